@@ -1,0 +1,1 @@
+"""TOML to frozen structs, with errors that name the setting."""

@@ -1,0 +1,18 @@
+"""What every table of the config shares."""
+
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+Count = Annotated[int, msgspec.Meta(gt=0)]
+Seconds = Annotated[float, msgspec.Meta(gt=0, le=10**8)]
+Name = Annotated[str, msgspec.Meta(min_length=1)]
+
+
+class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A table that refuses unknown settings. A `ValueError` in `__post_init__` stops the start."""
+
+
+FilePath = Path
+"""A setting of this type is resolved against the config file's folder."""

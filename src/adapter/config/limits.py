@@ -1,0 +1,23 @@
+"""`[limits]`: how large and how slow one request or turn may be."""
+
+from adapter.config.base import Count, Seconds, Table
+
+MIB = 1 << 20
+
+
+class Limits(Table, frozen=True, kw_only=True):
+    body_bytes: Count = 128 * MIB
+    json_depth: Count = 64
+    input_items: Count = 10_000
+    vars_bytes: Count = 64 * 1024
+    attachments: Count = 16
+    attachment_bytes: Count = 25 * MIB
+    upstream_event_bytes: Count = 16 * MIB
+    output_bytes: Count = 64 * MIB
+    connect_seconds: Seconds = 5
+    silence_seconds: Seconds = 300
+    turn_seconds: Seconds = 3600
+
+    def __post_init__(self) -> None:
+        if self.json_depth > 500:
+            raise ValueError("`json_depth` can be at most 500")

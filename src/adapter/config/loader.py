@@ -1,0 +1,127 @@
+"""Reads a config file. It starts nothing."""
+
+import datetime
+import os
+import re
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from adapter.config.agent import AgentSettings
+from adapter.config.settings import Config
+from adapter.model.errors import ConfigError
+
+T = TypeVar("T")
+SettingsOf = Callable[[str], type[AgentSettings]]
+
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_AGENT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:@-]{0,127}")
+_SQLITE = "sqlite:///"
+
+
+def load(path: Path, settings_of: SettingsOf) -> Config:
+    """`settings_of` gives the settings class of an engine by its name."""
+    try:
+        return parse(read_toml(path), path.absolute().parent, settings_of)
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigError("is not UTF-8; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"is not valid TOML: {error}") from None
+
+
+def parse(tables: dict[str, Any], folder: Path, settings_of: SettingsOf) -> Config:
+    config = convert(_expand(tables, ""), Config, folder)
+    agents = {name: _agent(name, table, folder, settings_of) for name, table in config.agents.items()}
+    store = msgspec.structs.replace(config.store, url=_store_url(config.store.url, folder))
+    config = msgspec.structs.replace(config, agents=agents, store=store)
+    _check_names(config)
+    return config
+
+
+def convert(table: Any, kind: type[T], folder: Path, where: str = "") -> T:
+    """Decodes one table into its struct. `where` is the table's own place, for the message."""
+
+    def decode_path(wanted: type, value: Any) -> Path:
+        if wanted is Path and isinstance(value, str):
+            return folder / value
+        raise TypeError("Expected a path as a string")
+
+    try:
+        return msgspec.convert(table, kind, dec_hook=decode_path)
+    except msgspec.ValidationError as error:
+        cause, _, place = str(error).partition(" - at `$")
+        place = (where + place.removesuffix("`")).lstrip(".")
+        cause = cause.replace("Object contains unknown field", "unknown setting")
+        cause = cause.replace("Object missing required field", "missing setting")
+        raise ConfigError(f"{place}: {cause}" if place else cause) from None
+
+
+def _expand(value: Any, where: str) -> Any:
+    """Replaces `${NAME}` in strings, after parsing, so that a secret cannot break the TOML."""
+
+    def lookup(match: re.Match[str]) -> str:
+        if match[1]:
+            return match[0][1:]
+        if match[2] not in os.environ:
+            raise ConfigError(f"{where}: the environment variable {match[2]} is not set")
+        return os.environ[match[2]]
+
+    if isinstance(value, str):
+        return _VARIABLE.sub(lookup, value)
+    if isinstance(value, dict):
+        return {name: _expand(inner, f"{where}.{name}".lstrip(".")) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_expand(inner, f"{where}[{index}]") for index, inner in enumerate(value)]
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()  # vars travel as JSON, which has no dates
+    return value
+
+
+def _agent(name: str, table: Any, folder: Path, settings_of: SettingsOf) -> AgentSettings:
+    where = f"agents.{name}"
+    if not _AGENT_NAME.fullmatch(name):
+        raise ConfigError(f"{where}: an agent's name stands in URLs; use letters, digits and . _ : @ -")
+    if not isinstance(table, dict) or not isinstance(table.get("engine"), str):
+        raise ConfigError(f'{where}: needs an `engine`, such as engine = "workflow"')
+    try:
+        kind = settings_of(table["engine"])
+    except ConfigError as error:
+        raise ConfigError(f"{where}.engine: {error}") from None
+    return convert({"name": name, **table}, kind, folder, where)
+
+
+def _store_url(url: str, folder: Path) -> str:
+    if url.startswith(("postgresql://", "postgres://")):
+        return url
+    path = url.removeprefix(_SQLITE)
+    if path in (url, "", ":memory:"):
+        raise ConfigError("store.url: must be sqlite:///FILE or postgresql://USER@HOST/DATABASE")
+    # The same config must find the same conversations from whichever folder it is started.
+    return _SQLITE + str(folder / path)
+
+
+def _check_names(config: Config) -> None:
+    if not config.keys:
+        raise ConfigError("keys: add at least one [[keys]] table, or nobody can call")
+    if not config.agents:
+        raise ConfigError("agents: add at least one [agents.NAME] table")
+    names = set()
+    for index, key in enumerate(config.keys):
+        if key.name in names:
+            raise ConfigError(f"keys[{index}].name: two keys are named {key.name!r}")
+        names.add(key.name)
+        for agent in key.agents or ():
+            if agent not in config.agents:
+                raise ConfigError(f"keys[{index}].agents: there is no agent named {agent!r}")

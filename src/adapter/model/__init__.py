@@ -1,0 +1,1 @@
+"""The plain types of a turn and its events. They import nothing else of the package."""

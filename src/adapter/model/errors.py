@@ -1,0 +1,36 @@
+"""Errors that name their cause to a caller or an operator."""
+
+from collections.abc import Mapping
+
+
+class ConfigError(Exception):
+    """A config that cannot be used. The message names the setting."""
+
+
+class ApiError(Exception):
+    """A request that is refused. It becomes OpenAI's error object."""
+
+    def __init__(
+        self,
+        status: int,
+        code: str,
+        message: str,
+        param: str | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+        self.message = message
+        self.param = param
+        self.headers = headers or {}
+
+
+def not_found(kind: str, param: str | None = None) -> ApiError:
+    """The same words for what belongs to someone else as for what never existed."""
+    return ApiError(
+        404,
+        f"{kind}_not_found",
+        f"No such {kind}. It is only found with the same key and the same `user` that made it.",
+        param,
+    )

@@ -1,0 +1,81 @@
+"""One turn, as a connector sees it."""
+
+import hashlib
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import msgspec
+
+from adapter.model.events import Pause, Text, ToolCall, ToolResult
+
+Role = Literal["user", "assistant"]
+Step = Text | ToolCall | ToolResult
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    """A file whose bytes stay in the store until they are sent."""
+
+    filename: str
+    media_type: str
+    size: int
+    chunks: Callable[[], AsyncIterator[bytes]]
+
+    async def read(self) -> bytes:
+        return b"".join([chunk async for chunk in self.chunks()])
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """A message of the history. One response is one assistant message."""
+
+    id: str
+    role: Role
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+    steps: tuple[Step, ...] = ()
+    """Text, tool calls and results in their order, if the response ran tools; else empty."""
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """A person's reply to a pause: a yes or no with an optional reason, or only text."""
+
+    pause: Pause
+    approve: bool | None
+    """None when the caller answered in plain text."""
+    text: str = ""
+
+
+@dataclass(slots=True, kw_only=True)
+class Turn:
+    response_id: str
+    thread_id: str
+    key: str
+    user: str | None
+    model: str
+    prompt: str
+    """Empty when the turn holds only files, or is driven by an approval."""
+    attachments: tuple[Attachment, ...] = ()
+    instructions: str = ""
+    vars: dict[str, Any] = field(default_factory=dict)
+    extra_fields: dict[str, Any] = field(default_factory=dict)
+    session_id: str | None = None
+    """None asks for a new session. It follows the connector's own `Session` events."""
+    history: tuple[Message, ...] = ()
+    """The messages that the session has not seen: all of them when `session_id` is None."""
+    memo: Any = None
+    answers: tuple[Answer, ...] = ()
+    """One for each pause of the turn before, if it paused."""
+    notes: dict[str, Any] = field(default_factory=dict)
+    """The connector's own, for this run only: what `cancel` will need, such as a run id."""
+
+    @property
+    def engine_user(self) -> str:
+        return engine_user(self.key, self.user)
+
+
+def engine_user(key: str, user: str | None) -> str:
+    """An id for the end user that is safe in a URL, and the same for no two (key, user) pairs."""
+    return hashlib.sha256(msgspec.json.encode([key, user])).hexdigest()[:32]
