@@ -1,0 +1,29 @@
+"""A configured agent: its connector, with the pool and the carrier that serve it."""
+
+import httpx
+
+from adapter.config.agent import AgentSettings
+from adapter.config.limits import Limits
+from adapter.engines.carry import Carrier
+from adapter.engines.registry import connector
+from adapter.engines.upstream import Upstream
+from adapter.model.errors import ConfigError
+
+
+class Agent:
+    def __init__(
+        self,
+        name: str,
+        settings: AgentSettings,
+        limits: Limits,
+        transport: httpx.AsyncBaseTransport | None = None,
+    ) -> None:
+        self.name = name
+        self.settings = settings
+        self.limits = limits
+        try:
+            self.engine = connector(settings.engine)(settings)
+            self.carrier = Carrier(settings, self.engine.abilities)
+            self.upstream = Upstream(settings, limits, transport)
+        except ConfigError as error:
+            raise ConfigError(f"agents.{name}: {error}") from None

@@ -1,0 +1,65 @@
+"""What a connector is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass
+from typing import ClassVar, Generic, TypeVar
+
+from adapter.config.agent import AgentSettings
+from adapter.engines.link import Link
+from adapter.model.events import Event
+from adapter.model.turn import Turn, engine_user
+
+S = TypeVar("S", bound=AgentSettings)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Abilities:
+    """What the engine has a field for. The adapter deals with the rest before `run` is called."""
+
+    instructions: bool = False
+    """If False, they come in the prompt or in a var. So for `history`."""
+    history: bool = False
+    files: bool = False
+    """If False, a request with attachments is refused."""
+    vars: bool = False
+    """If False, a caller's vars are named in `x-adapter-ignored`. So for `extra_fields`."""
+    extra_fields: bool = False
+    reserved_fields: frozenset[str] = frozenset()
+    """Keys of `extra_fields` that the connector fills itself. They are refused."""
+    reserved_var_prefixes: tuple[str, ...] = ()
+    """A caller's vars that start so would reach past its own session. They are refused."""
+
+
+@dataclass(frozen=True, slots=True)
+class OwnedSession:
+    id: str
+    key: str
+    user: str | None
+
+    @property
+    def engine_user(self) -> str:
+        return engine_user(self.key, self.user)
+
+
+class Engine(ABC, Generic[S]):
+    """One agent's connector. It is shared by all turns, so a turn's state belongs in `run` or `turn.notes`.
+
+    The constructor does no network I/O, and raises `ConfigError` for settings that it cannot use.
+    """
+
+    Settings: ClassVar[type[AgentSettings]] = AgentSettings
+    abilities: Abilities = Abilities()
+
+    def __init__(self, settings: S) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
+        """Yields the turn's events. It is closed at the first `Done` or `Failure`, or on a cancel."""
+
+    async def cancel(self, turn: Turn, link: Link) -> None:
+        """Stops the run in the engine, after its connection was closed. The default does no more."""
+
+    async def delete_session(self, session: OwnedSession, link: Link) -> None:
+        """Removes a session that no thread uses any longer, if the engine has a call for that."""

@@ -1,0 +1,205 @@
+"""How a connector talks to its engine during one turn. No httpx error gets past this module."""
+
+import asyncio
+import contextlib
+import functools
+import time
+from collections.abc import AsyncIterator, Container, Mapping
+from typing import Any, Literal, TypeVar, overload
+
+import httpx
+import msgspec
+
+from adapter.engines.body import Body, Multipart, json_body, multipart_body
+from adapter.engines.errors import EngineError, HttpError, SessionLost, Unreachable
+from adapter.engines.framing import JsonLines, ServerSentEvents, too_large
+from adapter.engines.upstream import NETWORK_ERRORS, Upstream, never_connected
+from adapter.model.trace import Trace
+
+T = TypeVar("T")
+Framing = Literal["sse", "ndjson"]
+
+ERROR_BODY_BYTES = 4096
+RETRY_SECONDS = 0.1
+_DEFAULT_HEADERS = {
+    "user-agent": "responses-adapter",
+    "accept": "text/event-stream, application/x-ndjson, application/json",
+    "accept-encoding": "identity",
+}
+_parse_url = functools.lru_cache(maxsize=256)(httpx.URL)
+
+
+class Link:
+    def __init__(
+        self, upstream: Upstream, headers: Mapping[str, str] | None = None, trace: Trace | None = None
+    ) -> None:
+        """`headers` are the caller's that the engine gets. The agent's own win over them."""
+        self.upstream = upstream
+        self.trace = trace
+        self.reached = False
+        """Whether a request that can start a run may have got to the engine."""
+        self.last_heard = time.monotonic()
+        self._headers = headers or {}
+
+    @contextlib.asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        url: str,
+        *,
+        json: Any = None,
+        form: Multipart | None = None,
+        headers: Mapping[str, str] | None = None,
+        lost: Container[int] = (),
+        harmless: bool = False,
+    ) -> AsyncIterator["Reply"]:
+        """Sends a request and gives its 2xx reply, unread. Any other status raises `HttpError`.
+
+        A status in `lost` raises `SessionLost`. A `harmless` request starts no run (it fetches a card,
+        say), so the turn still counts as never having reached the engine.
+        """
+        body = multipart_body(form) if form else None if json is None else json_body(json)
+        response = await self._send(method, url, body, headers or {}, harmless)
+        reply = Reply(response, self)
+        try:
+            if not response.is_success:
+                text = await reply.excerpt()
+                if response.status_code in lost:
+                    raise SessionLost(f"HTTP {response.status_code}: {text}")
+                raise HttpError(response.status_code, text)
+            yield reply
+        except GeneratorExit:  # the connector was closed at its last event
+            reply.leave()
+            raise
+        except BaseException:
+            await response.aclose()
+            raise
+        else:
+            reply.leave()
+
+    async def call(self, method: str, url: str, **options: Any) -> Any:
+        """A request with `open`'s options whose reply is one JSON value, or None if it is empty."""
+        async with self.open(method, url, **options) as reply:
+            body = await reply.read()
+        return decode(body) if body.strip() else None
+
+    async def _send(
+        self, method: str, url: str, body: Body | None, headers: Mapping[str, str], harmless: bool
+    ) -> httpx.Response:
+        reached_before, attempt = self.reached, 0
+        while True:
+            self.reached = reached_before or not harmless
+            try:
+                request = self._request(method, url, body, headers)
+                response = await self.upstream.transport.handle_async_request(request)
+                break
+            except NETWORK_ERRORS as error:
+                cause = f"{type(error).__name__}: {error}"
+                if not never_connected(error):
+                    raise (EngineError if self.reached else Unreachable)(cause) from error
+                self.reached = reached_before
+                if attempt == self.upstream.connect_retries:
+                    raise (EngineError if reached_before else Unreachable)(cause) from error
+            await asyncio.sleep(RETRY_SECONDS * 2 ** min(attempt, 4))
+            attempt += 1
+        self.last_heard = time.monotonic()
+        if self.trace:
+            self.trace.note("reply", response)
+        return response
+
+    def _request(self, method: str, url: str, body: Body | None, own: Mapping[str, str]) -> httpx.Request:
+        headers = {**_DEFAULT_HEADERS, **self._headers}
+        content: bytes | AsyncIterator[bytes] | None = None
+        if body:
+            headers["content-type"] = body.content_type
+            headers["content-length"] = str(body.size)
+            only = body.pieces[0] if len(body.pieces) == 1 else None
+            content = only if isinstance(only, bytes) else body.chunks()
+        headers |= {name.lower(): value for name, value in own.items()}
+        headers |= self.upstream.headers
+        extensions = {"timeout": {"connect": self.upstream.limits.connect_seconds}, "adapter.body": body}
+        request = httpx.Request(
+            method, _parse_url(url), headers=headers, content=content, extensions=extensions
+        )
+        if self.trace:
+            self.trace.note("request", request)
+        return request
+
+
+class Reply:
+    def __init__(self, response: httpx.Response, link: Link) -> None:
+        self.status = response.status_code
+        self.headers = response.headers
+        self.media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+        self._response = response
+        self._link = link
+        self._limit = link.upstream.limits.upstream_event_bytes
+        self._ended = False
+        # httpx's own iterator costs three more generators a chunk, and is only needed to decompress.
+        assert isinstance(response.stream, httpx.AsyncByteStream)
+        compressed = "content-encoding" in response.headers
+        self._chunks = response.aiter_bytes() if compressed else aiter(response.stream)
+
+    @property
+    def framing(self) -> Framing | None:
+        """What the content type says: None for one whole body."""
+        if self.media_type == "text/event-stream":
+            return "sse"
+        return "ndjson" if self.media_type.endswith(("ndjson", "jsonl", "jsonlines")) else None
+
+    async def frames(self, framing: Framing = "sse") -> AsyncIterator[tuple[str, bytes]]:
+        """Each upstream event as (SSE name or "", data). Decode the data with `decode`."""
+        framer = (ServerSentEvents if framing == "sse" else JsonLines)(self._limit)
+        trace = self._link.trace
+        while not self._ended:
+            chunk = await self._next()
+            for frame in framer.close() if self._ended else framer.feed(chunk):
+                if trace:
+                    text = frame[1].decode(errors="replace")
+                    trace.note("frame", f"{frame[0]}: {text}" if frame[0] else text)
+                yield frame
+
+    async def read(self) -> bytes:
+        """The whole body, which counts as one upstream event."""
+        body = await self._read_up_to(self._limit)
+        if len(body) > self._limit:
+            raise too_large(self._limit)
+        return body
+
+    async def excerpt(self) -> str:
+        """The start of the body, for an error's message."""
+        return (await self._read_up_to(ERROR_BODY_BYTES))[:ERROR_BODY_BYTES].decode(errors="replace")
+
+    def leave(self) -> None:
+        self._link.upstream.drain(self._response, self._chunks)
+
+    async def _read_up_to(self, size: int) -> bytes:
+        body = bytearray()
+        while not self._ended and len(body) <= size:
+            body += await self._next()
+        if self._link.trace:
+            self._link.trace.note("frame", body.decode(errors="replace"))
+        return bytes(body)
+
+    async def _next(self) -> bytes:
+        try:
+            chunk = await anext(self._chunks)
+        except StopAsyncIteration:
+            self._ended = True
+            return b""
+        except NETWORK_ERRORS as error:
+            raise EngineError(f"the reply broke off: {type(error).__name__}: {error}") from error
+        self._link.last_heard = time.monotonic()
+        return chunk
+
+
+@overload
+def decode(data: bytes) -> Any: ...
+@overload
+def decode(data: bytes, decoder: msgspec.json.Decoder[T]) -> T: ...
+def decode(data: bytes, decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder()) -> Any:  # noqa: B008
+    """An engine's JSON, or an `EngineError` that shows what came instead."""
+    try:
+        return decoder.decode(data)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise EngineError(f"unreadable event ({error}): {data[:200]!r}") from None

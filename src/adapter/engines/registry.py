@@ -1,0 +1,48 @@
+"""Engine names to connectors. A module is imported only when a config names it."""
+
+import pkgutil
+from importlib.metadata import entry_points
+from typing import Any
+
+from adapter.config.agent import AgentSettings
+from adapter.engines.base import Engine
+from adapter.model.errors import ConfigError
+
+ENTRY_POINT_GROUP = "adapter.engines"
+
+BUILT_IN = {
+    "workflow": "adapter.engines.workflow:Workflow",
+    "langgraph": "adapter.engines.langgraph:LangGraph",
+    "a2a": "adapter.engines.a2a:A2A",
+    "ag-ui": "adapter.engines.ag_ui:AgUi",
+    "adk": "adapter.engines.adk:Adk",
+    "chat-completions": "adapter.engines.chat_completions:ChatCompletions",
+    "responses": "adapter.engines.responses:Responses",
+    "mapped": "adapter.engines.mapped:Mapped",
+    "dify": "adapter.engines.mapped:Preset",
+    "dify-workflow": "adapter.engines.mapped:Preset",
+    "n8n": "adapter.engines.mapped:Preset",
+    "flowise": "adapter.engines.mapped:Preset",
+    "langflow": "adapter.engines.mapped:Preset",
+}
+
+
+def connector(engine: str) -> type[Engine[Any]]:
+    if engine in BUILT_IN:
+        found = pkgutil.resolve_name(BUILT_IN[engine])
+    else:
+        installed = entry_points(group=ENTRY_POINT_GROUP)
+        if engine not in installed.names:
+            known = ", ".join([*BUILT_IN, *sorted(installed.names)])
+            raise ConfigError(f"there is no engine named {engine!r}; choose one of {known}")
+        try:
+            found = installed[engine].load()
+        except (ImportError, AttributeError) as error:
+            raise ConfigError(f"the connector for {engine!r} cannot be loaded: {error}") from error
+    if not (isinstance(found, type) and issubclass(found, Engine)):
+        raise ConfigError(f"the entry point {engine!r} is not a subclass of adapter.engines.Engine")
+    return found
+
+
+def settings_of(engine: str) -> type[AgentSettings]:
+    return connector(engine).Settings

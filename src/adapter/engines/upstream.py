@@ -1,0 +1,85 @@
+"""One agent's connection pool. It calls the transport directly: a client would keep cookies across callers."""
+
+import asyncio
+import contextlib
+import functools
+import ssl
+from collections.abc import AsyncIterator
+
+import aiohttp
+import httpx
+from httpx_aiohttp import AiohttpTransport
+
+from adapter.config.agent import AgentSettings
+from adapter.config.limits import Limits
+from adapter.model.errors import ConfigError
+
+NETWORK_ERRORS = (httpx.HTTPError, httpx.InvalidURL, aiohttp.ClientError, aiohttp.http.HttpProcessingError)
+DRAIN_SECONDS = 1
+# Below the 5 s after which uvicorn and Node close an idle connection, so that we never race them.
+IDLE_SECONDS = 4
+
+
+class Upstream:
+    def __init__(
+        self, settings: AgentSettings, limits: Limits, transport: httpx.AsyncBaseTransport | None = None
+    ) -> None:
+        self.limits = limits
+        self.connect_retries = settings.connect_retries
+        self.headers = {name.lower(): value for name, value in settings.headers.items()}
+        self.transport = transport or AiohttpTransport(
+            verify=_tls(settings), limits=httpx.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS)
+        )
+        self._drains: set[asyncio.Task[None]] = set()
+
+    def drain(self, response: httpx.Response, rest: AsyncIterator[bytes]) -> None:
+        """Reads a reply to its end in the background, which keeps its connection for the next turn."""
+        task = asyncio.create_task(_drain(response, rest))
+        self._drains.add(task)
+        task.add_done_callback(self._drains.discard)
+
+    async def close(self) -> None:
+        for task in self._drains:
+            task.cancel()
+        await asyncio.gather(*self._drains, return_exceptions=True)
+        await self.transport.aclose()
+
+
+def never_connected(error: Exception) -> bool:
+    """The transport also calls it a `ConnectError` when the engine hangs up after it got the request."""
+    if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+        return False
+    cause = error.__cause__
+    if isinstance(cause, aiohttp.ClientError):
+        return isinstance(cause, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
+    return True
+
+
+async def _drain(response: httpx.Response, rest: AsyncIterator[bytes]) -> None:
+    try:
+        with contextlib.suppress(TimeoutError, *NETWORK_ERRORS):
+            async with asyncio.timeout(DRAIN_SECONDS):
+                async for _ in rest:
+                    pass
+    finally:
+        await response.aclose()
+
+
+@functools.cache
+def _default_tls() -> ssl.SSLContext:
+    return ssl.create_default_context()
+
+
+def _tls(settings: AgentSettings) -> ssl.SSLContext:
+    if not (settings.ca_bundle or settings.client_cert):
+        return _default_tls()
+    try:
+        context = ssl.create_default_context(cafile=settings.ca_bundle)
+    except OSError as error:
+        raise ConfigError(f"ca_bundle: {settings.ca_bundle} cannot be used: {error}") from None
+    try:
+        if settings.client_cert:
+            context.load_cert_chain(settings.client_cert, settings.client_key, password="")
+    except OSError as error:
+        raise ConfigError(f"client_cert: {settings.client_cert} cannot be used: {error}") from None
+    return context

@@ -1,0 +1,139 @@
+"""The workflow protocol: the least that a team needs to put its own engine behind the adapter."""
+
+from collections.abc import AsyncGenerator, Sequence
+from typing import Any
+
+import msgspec
+
+from adapter.config.agent import AgentSettings, check_url
+from adapter.engines.base import Abilities, Engine
+from adapter.engines.body import Base64
+from adapter.engines.errors import EngineError
+from adapter.engines.link import Link, decode
+from adapter.model import events
+from adapter.model.events import Event, arguments_text, as_text
+from adapter.model.turn import Attachment, Message, Turn
+
+
+class WorkflowSettings(AgentSettings, frozen=True, kw_only=True):
+    cancel_url: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.cancel_url is not None:
+            check_url("cancel_url", self.cancel_url)
+
+
+class _Sent(msgspec.Struct, gc=False):
+    """Any event. Fields are checked by type of event, since an unknown type may use them otherwise."""
+
+    type: Any = None
+    delta: Any = None
+    id: Any = None
+    name: Any = None
+    arguments: Any = None
+    output: Any = None
+    error: Any = None
+    message: Any = None
+    question: Any = None
+    input_tokens: Any = None
+    output_tokens: Any = None
+
+
+_ONE = msgspec.json.Decoder(_Sent)
+_ALL = msgspec.json.Decoder(list[_Sent])
+
+
+class Workflow(Engine[WorkflowSettings]):
+    Settings = WorkflowSettings
+    abilities = Abilities(instructions=True, history=True, files=True, vars=True, extra_fields=True)
+
+    async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
+        lost = () if turn.session_id is None else (404, 410)
+        async with link.open("POST", self.settings.url, json=_request(turn), lost=lost) as reply:
+            if reply.framing is None:
+                for sent in decode(await reply.read(), _ALL):
+                    if event := _event(sent, turn):
+                        yield event
+                return
+            async for _, data in reply.frames(reply.framing):
+                if event := _event(decode(data, _ONE), turn):
+                    yield event
+
+    async def cancel(self, turn: Turn, link: Link) -> None:
+        if self.settings.cancel_url:
+            body = {"session_id": turn.session_id, "response_id": turn.response_id}
+            async with link.open("POST", self.settings.cancel_url, json=body):
+                pass
+
+
+def _request(turn: Turn) -> dict[str, Any]:
+    node = {"user_prompt": turn.prompt, "session_id": turn.session_id, "model": turn.model}
+    body = {
+        "input": {**turn.extra_fields, **node},
+        "instructions": turn.instructions,
+        "vars": turn.vars,
+        "key": turn.key,
+        "user": turn.user,
+        "history": [_entry(message) for message in turn.history],
+        "attachments": _files(turn.attachments),
+        "response_id": turn.response_id,
+        "thread_id": turn.thread_id,
+    }
+    if turn.answers:
+        answer = turn.answers[0]
+        body["resume"] = {"id": answer.pause.id, "approve": answer.approve, "text": answer.text}
+    return body
+
+
+def _entry(message: Message) -> dict[str, Any]:
+    entry: dict[str, Any] = {"role": message.role, "text": message.text}
+    if message.attachments:
+        entry["attachments"] = _files(message.attachments)
+    return entry
+
+
+def _files(files: Sequence[Attachment]) -> list[dict[str, Any]]:
+    return [
+        {"filename": file.filename, "media_type": file.media_type, "data": Base64(file)} for file in files
+    ]
+
+
+def _event(sent: _Sent, turn: Turn) -> Event | None:
+    match sent.type:
+        case "text":
+            return events.Text(sent.delta if type(sent.delta) is str else _text(sent, "delta"))
+        case "reasoning":
+            return events.Reasoning(_text(sent, "delta"))
+        case "session":
+            return events.Session(_id(sent))
+        case "tool_call":
+            return events.ToolCall(_id(sent), _text(sent, "name"), arguments_text(sent.arguments))
+        case "tool_result":
+            output = "" if sent.output is None else as_text(sent.output)
+            return events.ToolResult(_id(sent), output, as_text(sent.error) if sent.error else None)
+        case "pause":
+            if turn.notes.get("paused"):
+                raise EngineError("a turn can pause only once")
+            turn.notes["paused"] = True
+            question = as_text(sent.question or "")
+            pause_id, arguments = _id(sent), arguments_text(sent.arguments)
+            return events.Pause(pause_id, _text(sent, "name"), arguments, question, call_id=pause_id)
+        case "usage":
+            return events.Usage(sent.input_tokens or 0, sent.output_tokens or 0)
+        case "error":
+            return events.Failure(as_text(sent.message or "an error event with no message"))
+        case "done":
+            return events.Done()
+    return None
+
+
+def _text(sent: _Sent, field: str) -> str:
+    value = getattr(sent, field)
+    if not isinstance(value, str):
+        raise EngineError(f"a `{sent.type}` event needs a string in `{field}`, not {as_text(value)[:200]}")
+    return value
+
+
+def _id(sent: _Sent) -> str:
+    return str(sent.id) if type(sent.id) is int else _text(sent, "id")
