@@ -1,0 +1,122 @@
+"""Scripted LangGraph agent: no model, no keys.
+
+The first word of the last user message picks the script: tool, think, fail,
+pause, slow, inner, static, unicode. Anything else reports what the graph saw.
+"""
+
+import asyncio
+import json
+import uuid
+from typing import Annotated
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.outputs import ChatGenerationChunk
+from langchain_core.tools import tool
+from langgraph.graph import END, START, StateGraph, add_messages
+from langgraph.prebuilt import ToolNode, ToolRuntime, tools_condition
+from langgraph.runtime import Runtime
+from langgraph.types import interrupt
+from typing_extensions import TypedDict
+
+USAGE = {"input_tokens": 11, "output_tokens": 7, "total_tokens": 18}
+
+
+class State(TypedDict, total=False):
+    messages: Annotated[list, add_messages]
+    topic: str  # an extra input field
+
+
+class Context(TypedDict, total=False):
+    tenant: str
+    instructions: str
+
+
+class Script(BaseChatModel):
+    """Streams its steps: str is text, dict is chunk fields, float sleeps, None raises."""
+
+    steps: list
+
+    @property
+    def _llm_type(self):
+        return "script"
+
+    def _generate(self, *args, **kwargs):
+        raise NotImplementedError("streaming only")
+
+    async def _astream(self, messages, stop=None, run_manager=None, **kwargs):
+        for step in self.steps:
+            if step is None:
+                raise RuntimeError("scripted failure")
+            if isinstance(step, float):
+                await asyncio.sleep(step)
+                continue
+            fields = {"content": step} if isinstance(step, str) else {"content": "", **step}
+            yield ChatGenerationChunk(message=AIMessageChunk(**fields))
+        last = AIMessageChunk(content="", usage_metadata=USAGE, chunk_position="last")
+        yield ChatGenerationChunk(message=last)
+
+
+async def say(*steps):
+    return await Script(steps=list(steps)).ainvoke("-", stream=True)
+
+
+@tool
+def weather(city: str, runtime: ToolRuntime[Context]) -> str:
+    """Report the weather."""
+    return f"sunny in {city} (tenant={(runtime.context or {}).get('tenant')})"
+
+
+def word(state):
+    users = [m for m in state["messages"] if m.type == "human"]
+    return users[-1].text.split(" ")[0] if users else ""
+
+
+async def router(state: State):
+    if word(state) == "inner":
+        await say("ROUTE=agent")  # a private model call, never added to the state
+    return {}
+
+
+async def agent(state: State, runtime: Runtime[Context]):
+    last, script = state["messages"][-1], word(state)
+    if last.type == "tool":
+        reply = await say("It is ", last.text)
+    elif script == "tool":
+        call_id = "call_" + uuid.uuid4().hex[:8]
+        reply = await say(
+            {"tool_call_chunks": [{"index": 0, "id": call_id, "name": "weather", "args": '{"city":'}]},
+            {"tool_call_chunks": [{"index": 0, "id": None, "name": None, "args": '"Oslo"}'}]},
+        )
+    elif script == "think":
+        reply = await say(
+            {"content": [{"type": "reasoning", "reasoning": "Let me think.", "index": 0}]},
+            {"content": [{"type": "text", "text": "42", "index": 1}]},
+        )
+    elif script == "fail":
+        reply = await say("Starting ", 0.1, None)
+    elif script == "pause":
+        answer = interrupt({"question": "Approve?"})
+        reply = await say(f"resumed with {json.dumps(answer)}")
+    elif script == "slow":
+        reply = await say("tick ", 6.0, "tock")
+    elif script == "static":
+        reply = AIMessage("built without a model")
+    elif script == "unicode":
+        reply = await say("a\u2028b\u0085c")
+    else:
+        seen = {
+            "history": [f"{m.type}:{m.text[:12]}" for m in state["messages"]],
+            "context": runtime.context,
+            "topic": state.get("topic"),
+            "blocks": [b["type"] for b in last.content] if isinstance(last.content, list) else None,
+        }
+        reply = await say("saw ", json.dumps({k: v for k, v in seen.items() if v}))
+    return {"messages": [reply]}
+
+
+builder = StateGraph(State, context_schema=Context)
+builder.add_node(router).add_node(agent).add_node("tools", ToolNode([weather]))
+builder.add_edge(START, "router").add_edge("router", "agent").add_edge("tools", "agent")
+builder.add_conditional_edges("agent", tools_condition, ["tools", END])
+graph = builder.compile()
