@@ -1,0 +1,175 @@
+"""CEL, the expression language of mappings and rules. The library is imported by the first `Language`."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+
+from adapter.model.errors import ConfigError
+
+# A call into the library costs some 10 µs and copies every variable that it reads. Most expressions
+# only follow a path, or compare one with a word, and those are done here at a twentieth of that.
+_PATH = re.compile(
+    r"""\s*(?P<path>[A-Za-z_]\w*(?:\.[A-Za-z_]\w*|\[[0-9]{1,9}\])*)
+    (?:\s*==\s*(?P<quote>['"])(?P<word>[^'"\\\n]*)(?P=quote))?\s*""",
+    re.ASCII | re.VERBOSE,
+)
+_NAME = re.compile(r"(?<![\w.])(?<!\.\?)\w+")
+_LITERAL = re.compile(r"""//.*|('''|"{3}|['"])(?s:\\.|[^\\])*?\1""")  # or a comment
+_MISSING = re.compile("Key not found|Index error|SELECT to non-message|Invalid container type")
+_STATUS = re.compile(r"^[A-Z_]+: (?:ERROR: <input>:)?| \(in container ''\)| \[[A-Z_]+\]$")
+
+# The library cuts a string at NUL, so NUL goes through it as a noncharacter.
+_NUL, _ESCAPE = "\ufdd0", "\ufdd1"
+_HIDE = str.maketrans({"\0": _NUL, _NUL: _ESCAPE + "0", _ESCAPE: _ESCAPE + "1"})
+_HIDDEN = re.compile(f"{_NUL}|{_ESCAPE}[01]")
+_SHOWN = {hidden: chr(code) for code, hidden in _HIDE.items()}
+
+
+class ExpressionError(Exception):
+    """An expression that has no value for these variables."""
+
+
+class Missing(ExpressionError):
+    """It reads a key or an index that is not there."""
+
+
+class Language:
+    """CEL over these variables, with its string, list and optional extensions and `json(text)`."""
+
+    def __init__(self, variables: Iterable[str]) -> None:
+        from cel_expr_python import cel
+        from cel_expr_python.ext import ext_bindings, ext_lists, ext_optional, ext_strings
+
+        self.variables = frozenset(variables)
+        self._error = cel.Type.ERROR
+        self._conditions = (cel.Type.BOOL, cel.Type.DYN)
+        parse = cel.Overload("json_string", cel.Type.DYN, [cel.Type.STRING], impl=_parse_json)
+        self._env = cel.NewEnv(
+            variables=dict.fromkeys(self.variables, cel.Type.DYN),
+            functions=[cel.FunctionDecl("json", [parse])],
+            extensions=[
+                ext_strings.ExtStrings(),
+                ext_lists.ExtLists(),
+                ext_optional.ExtOptional(),
+                ext_bindings.ExtBindings(),
+            ],
+        )
+
+    def compile(self, source: str, *, condition: bool = False) -> "Expression":
+        """Raises `ConfigError` with the cause; the caller adds the setting's name."""
+        try:
+            program = self._env.compile(source)
+        except RuntimeError as error:
+            cause = _STATUS.sub("", str(error).partition("\n")[0])
+            if "undeclared reference" in cause:
+                cause += f"; the variables here are {', '.join(sorted(self.variables))}"
+            raise ConfigError(f"{source.strip()!r} is not valid CEL: {cause}") from None
+        if condition and program.return_type() not in self._conditions:
+            raise ConfigError(f"{source.strip()!r} must give true or false")
+        return Expression(source, program, self)
+
+
+class Scope:
+    """JSON values for the variables. One scope serves any number of expressions of one language."""
+
+    __slots__ = ("_activation", "_loaded", "values")
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        self.values = values
+        self._loaded: dict[str, Any] = {}
+        self._activation: Any = None
+
+    def _with(self, names: frozenset[str], env: Any) -> Any:
+        """The library's view of the values. Only variables that some expression names are copied."""
+        if self._activation is None or not self._loaded.keys() >= names:
+            wanted = (names & self.values.keys()) - self._loaded.keys()
+            self._loaded |= {name: _for_cel(self.values[name]) for name in wanted}
+            self._activation = env.Activation(self._loaded)
+        return self._activation
+
+
+class Expression:
+    __slots__ = ("_language", "_path", "_program", "_word", "source", "variables")
+
+    def __init__(self, source: str, program: Any, language: Language) -> None:
+        self.source = source
+        self._program = program
+        self._language = language
+        self.variables = language.variables.intersection(_NAME.findall(_LITERAL.sub(" ", source)))
+        """The variables that it reads."""
+        self._path: tuple[str | int, ...] = ()
+        self._word: str | None = None
+        if self.variables and (simple := _PATH.fullmatch(source)):
+            steps = re.findall(r"\w+", simple["path"])
+            self._path = tuple(int(step) if step.isdigit() else step for step in steps)
+            self._word = simple["word"]
+
+    def evaluate(self, scope: Scope) -> Any:
+        """The result as a plain JSON value. Raises `Missing` or another `ExpressionError`."""
+        if not self._path:
+            return self._run(scope)
+        value: Any = scope.values
+        try:
+            for step in self._path:
+                if type(value) is str:
+                    raise KeyError
+                value = value[step]
+        except (LookupError, TypeError):
+            raise Missing(f"{self.source.strip()!r} reads {step!r}, which is not there") from None
+        return value if self._word is None else value == self._word
+
+    def holds(self, scope: Scope) -> bool:
+        """The result of a condition. Anything but true or false is an `ExpressionError`."""
+        result = self.evaluate(scope)
+        if type(result) is not bool:
+            raise ExpressionError(f"{self.source.strip()!r} must give true or false")
+        return result
+
+    def _run(self, scope: Scope) -> Any:
+        language = self._language
+        try:
+            result = self._program.eval(scope._with(self.variables, language._env))
+            value = result.plain_value()
+            if type(value) is not str or result.type() != language._error:
+                return _from_cel(value)
+            cause = value
+        except (RuntimeError, TypeError) as error:  # RecursionError is a RuntimeError
+            cause = str(error)
+        kind = Missing if _MISSING.search(cause) else ExpressionError
+        raise kind(f"{self.source.strip()!r} failed: {_STATUS.sub('', cause)}")
+
+
+def _parse_json(text: str) -> Any:
+    try:
+        return _for_cel(msgspec.json.decode(_from_cel(text)))
+    except (msgspec.DecodeError, RecursionError):
+        return None
+
+
+def _for_cel(value: Any) -> Any:
+    kind = type(value)
+    if kind is str:
+        return value.translate(_HIDE) if "\0" in value or _NUL in value or _ESCAPE in value else value
+    if kind is dict:
+        return {_for_cel(key): _for_cel(inner) for key, inner in value.items()}
+    if kind is list or kind is tuple:
+        return [_for_cel(inner) for inner in value]
+    if kind is int and not -(2**63) <= value < 2**64:  # it would make the whole variable unreadable
+        return float(value) if value.bit_length() < 1024 else math.inf if value > 0 else -math.inf
+    return value
+
+
+def _from_cel(value: Any) -> Any:
+    kind = type(value)
+    if kind is str:
+        return _HIDDEN.sub(lambda hidden: _SHOWN[hidden[0]], value)
+    if kind is dict:  # the library's own order differs from run to run
+        return {_from_cel(key): _from_cel(value[key]) for key in sorted(value, key=str)}
+    if kind is list:
+        return [_from_cel(inner) for inner in value]
+    if value is None or kind in (bool, int, float):
+        return value
+    raise TypeError(f"a {kind.__name__} is not a JSON value; wrap it in string()")

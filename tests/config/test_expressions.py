@@ -1,0 +1,110 @@
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from adapter.config.expressions import ExpressionError, Language, Missing, Scope
+from adapter.model.errors import ConfigError
+
+LANGUAGE = Language(["a", "b"])
+TEXT = st.text("ab01\0\ufdd0\ufdd1é😀", max_size=4)
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers(-(2**63), 2**64 - 1) | TEXT,
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from("xy") | TEXT, inner),
+    max_leaves=6,
+)
+
+
+def evaluate(source, **values):
+    return LANGUAGE.compile(source).evaluate(Scope(values))
+
+
+def outcome(source, **values):
+    try:
+        return evaluate(source, **values)
+    except Missing:
+        return Missing
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("c.x", "undeclared reference to 'c.x'; the variables here are a, b"),
+        ("a ==", "Syntax error"),
+        ("'yes'", "must give true or false"),
+    ],
+)
+def test_mistakes_fail_at_load(source, cause):
+    with pytest.raises(ConfigError, match=cause):
+        LANGUAGE.compile(source, condition=True)
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(JSON, st.sampled_from(["a", "a.x", "a[0]", "a.x[1].y", "a[0][0]", "a.x == 'a'", 'a == ""']))
+def test_the_shortcut_for_paths_agrees_with_the_library(value, source):
+    assert outcome(source, a=value) == outcome(f"({source})", a=value)
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(JSON)
+def test_any_value_comes_back_whole(value):
+    assert evaluate("[a]", a=value) == [value]
+
+
+def test_text_after_nul_is_seen():
+    assert evaluate("a.contains('secret') && size(a) == 8", a="x\0secret") is True
+    assert evaluate("json(a).x + '!'", a='{"x": "a\\u0000b"}') == "a\0b!"
+
+
+@pytest.mark.parametrize("huge", [2**64, 10**400])
+def test_a_huge_integer_compares_and_leaves_its_neighbours_readable(huge):
+    assert evaluate("a.x > 5 && a.low < -5 && a.y == 1", a={"x": huge, "low": -huge, "y": 1}) is True
+    assert evaluate("a.x", a={"x": huge}) == huge
+
+
+def test_deep_json_is_whole_or_an_error():
+    def nested(depth):
+        value = 1
+        for _ in range(depth):
+            value = [value]
+        return value
+
+    assert evaluate("(a)", a=nested(200)) == nested(200)
+    with pytest.raises(ExpressionError, match="recursion"):
+        evaluate("(a)", a=nested(100_000))
+
+
+@pytest.mark.parametrize("source", ["a + 1", "a.?x", "timestamp(1)", "lists.range(20000).all(n, n >= 0)"])
+def test_other_failures_are_errors_but_not_missing(source):
+    with pytest.raises(ExpressionError) as raised:
+        evaluate(source, a={})
+    assert not isinstance(raised.value, Missing)
+
+
+def test_a_condition_gives_only_true_or_false():
+    with pytest.raises(ExpressionError, match="true or false"):
+        LANGUAGE.compile("a", condition=True).holds(Scope({"a": "yes"}))
+
+
+def test_json_of_other_text_is_null():
+    assert evaluate("json(a)", a="{oops") is None
+
+
+def test_one_scope_serves_many_expressions():
+    scope = Scope({"a": 1, "b": (2,)})
+    assert [LANGUAGE.compile(source).evaluate(scope) for source in ("a + 1", "b[0] + a", "7")] == [2, 3, 7]
+
+
+@pytest.mark.parametrize(
+    ("source", "names"),
+    [("a.b + a.?b.orValue('b')", "a"), (r"r'\d' + b + 'it\'s a' // a", "b"), ("'''a ' a''' + b + a", "ab")],
+)
+def test_an_expression_knows_its_variables(source, names):
+    assert LANGUAGE.compile(source).variables == set(names)
+
+
+def test_the_library_is_not_imported_until_it_is_used():
+    code = "import sys, adapter.config.expressions; sys.exit('cel_expr_python' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
