@@ -1,4 +1,4 @@
-"""One agent's connection pool. It calls the transport directly: a client would keep cookies across callers."""
+"""One agent's connection pool: a bare transport, since a client would share cookies among callers."""
 
 import asyncio
 import contextlib
