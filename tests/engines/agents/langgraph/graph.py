@@ -1,10 +1,11 @@
 """Scripted LangGraph agent: no model, no keys.
 
 The first word of the last user message picks the script: tool, think, fail,
-pause, slow, inner, static, unicode. Anything else reports what the graph saw.
+pause, slow [seconds], inner, static, unicode. Anything else reports what the graph saw.
 """
 
 import asyncio
+import base64
 import json
 import uuid
 from typing import Annotated
@@ -13,6 +14,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.outputs import ChatGenerationChunk
 from langchain_core.tools import tool
+from langgraph.config import get_config
 from langgraph.graph import END, START, StateGraph, add_messages
 from langgraph.prebuilt import ToolNode, ToolRuntime, tools_condition
 from langgraph.runtime import Runtime
@@ -29,7 +31,15 @@ class State(TypedDict, total=False):
 
 class Context(TypedDict, total=False):
     tenant: str
-    instructions: str
+    user_id: str
+
+
+async def wait(seconds):
+    try:
+        await asyncio.sleep(seconds)
+    except asyncio.CancelledError:
+        print("slow: cancelled", flush=True)
+        raise
 
 
 class Script(BaseChatModel):
@@ -49,7 +59,7 @@ class Script(BaseChatModel):
             if step is None:
                 raise RuntimeError("scripted failure")
             if isinstance(step, float):
-                await asyncio.sleep(step)
+                await wait(step)
                 continue
             fields = {"content": step} if isinstance(step, str) else {"content": "", **step}
             yield ChatGenerationChunk(message=AIMessageChunk(**fields))
@@ -72,6 +82,30 @@ def word(state):
     return users[-1].text.split(" ")[0] if users else ""
 
 
+def spoken(state):
+    return [m for m in state["messages"] if m.type != "system"]
+
+
+def file_text(block):
+    data = block["base64"] if block["type"] == "file" else block["image_url"]["url"].partition(",")[2]
+    return f"{block['type']}:{base64.b64decode(data).decode(errors='replace')}"
+
+
+def report(state, context):
+    *earlier, last = spoken(state)
+    blocks = last.content if isinstance(last.content, list) else []
+    return {
+        "prompt": last.text,
+        "history": [m.text if m.type == "human" else m.text[:12] for m in earlier],
+        "instructions": [m.text for m in state["messages"] if m.type == "system"],
+        "vars": context.get("tenant"),
+        "extra": state.get("topic"),
+        "files": [file_text(block) for block in blocks if block["type"] != "text"],
+        "user": context.get("user_id"),
+        "session": get_config()["configurable"]["thread_id"],
+    }
+
+
 async def router(state: State):
     if word(state) == "inner":
         await say("ROUTE=agent")  # a private model call, never added to the state
@@ -79,7 +113,7 @@ async def router(state: State):
 
 
 async def agent(state: State, runtime: Runtime[Context]):
-    last, script = state["messages"][-1], word(state)
+    last, script = spoken(state)[-1], word(state)
     if last.type == "tool":
         reply = await say("It is ", last.text)
     elif script == "tool":
@@ -94,24 +128,18 @@ async def agent(state: State, runtime: Runtime[Context]):
             {"content": [{"type": "text", "text": "42", "index": 1}]},
         )
     elif script == "fail":
-        reply = await say("Starting ", 0.1, None)
+        reply = await say("Starting ", None)
     elif script == "pause":
         answer = interrupt({"question": "Approve?"})
         reply = await say(f"resumed with {json.dumps(answer)}")
     elif script == "slow":
-        reply = await say("tick ", 6.0, "tock")
+        reply = await say("tick ", float(last.text.partition(" ")[2] or 6), "tock")
     elif script == "static":
         reply = AIMessage("built without a model")
     elif script == "unicode":
         reply = await say("a\u2028b\u0085c")
     else:
-        seen = {
-            "history": [f"{m.type}:{m.text[:12]}" for m in state["messages"]],
-            "context": runtime.context,
-            "topic": state.get("topic"),
-            "blocks": [b["type"] for b in last.content] if isinstance(last.content, list) else None,
-        }
-        reply = await say("saw ", json.dumps({k: v for k, v in seen.items() if v}))
+        reply = await say("saw ", json.dumps(report(state, runtime.context or {})))
     return {"messages": [reply]}
 
 
