@@ -1,0 +1,1 @@
+"""OpenAI's shapes, in and out. No I/O."""
