@@ -1,0 +1,1 @@
+"""Tables, queries and migrations. Each query is a plain function of a `Transaction`, run by `Database`."""

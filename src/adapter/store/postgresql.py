@@ -1,0 +1,63 @@
+"""PostgreSQL: the one thing that replicas share."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import psycopg
+from sqlalchemy import Dialect
+from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
+
+from adapter.store.migrate import migrate
+from adapter.store.signals import CHANNEL
+
+_MIGRATION_LOCK = "BEGIN; SELECT pg_advisory_xact_lock(hashtext('adapter migrations'))"
+# Without these, a host that vanishes would hold a write, and the turns behind it, for many minutes.
+_NETWORK: dict[str, Any] = {
+    "connect_timeout": 5,
+    "tcp_user_timeout": 10_000,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "application_name": "responses-adapter",
+}
+
+
+class PostgreSql:
+    dialect: Dialect = PGDialect_psycopg(paramstyle="pyformat")  # type: ignore[no-untyped-call]
+    error: type[Exception] = psycopg.Error
+    begin = "BEGIN"
+    shared = True
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+
+    def prepare(self, *, serving: bool) -> None:
+        migrate("postgresql+psycopg://", self._connect, _MIGRATION_LOCK)
+
+    def connect(self) -> psycopg.Connection:
+        connection = self._connect()
+        # A replica that freezes in a transaction must not keep its locks for longer than its lease.
+        connection.execute("SET idle_in_transaction_session_timeout = '10s'")
+        return connection
+
+    async def listen(self, heard: Callable[[str], None]) -> None:
+        """Signals only make things quicker: whoever waits for one also looks each second."""
+        while True:
+            with contextlib.suppress(psycopg.Error):
+                connect = psycopg.AsyncConnection.connect(self._url, autocommit=True, **self._options())
+                async with await connect as connection:
+                    await connection.execute(f"LISTEN {CHANNEL}")
+                    async for notice in connection.notifies():
+                        heard(notice.payload)
+            await asyncio.sleep(1)
+
+    def close(self) -> None:
+        """The server does its own tidying."""
+
+    def _connect(self) -> psycopg.Connection:
+        return psycopg.connect(self._url, autocommit=True, **self._options())
+
+    def _options(self) -> dict[str, Any]:
+        given = psycopg.conninfo.conninfo_to_dict(self._url)
+        return {name: value for name, value in _NETWORK.items() if name not in given}

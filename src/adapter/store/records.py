@@ -1,0 +1,115 @@
+"""Rows as Python values, and the JSON inside their blobs."""
+
+from typing import Any
+
+import msgspec
+
+from adapter.model.events import Pause
+from adapter.model.journal import Entry, Header
+from adapter.model.request import Approval
+from adapter.model.transcript import Said
+
+RUNNING = "in_progress"
+DELETED = "deleted"
+HISTORY = ("completed", "cancelled")
+
+
+class Context(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a thread carries from turn to turn. Each response keeps a copy for forks."""
+
+    vars: dict[str, Any] = {}
+    system: str = ""
+
+
+class EngineState(msgspec.Struct, frozen=True, omit_defaults=True):
+    session_id: str | None = None
+    seen_depth: int = 0
+    """The session has seen the thread's responses down to this depth."""
+    memo: Any = None
+    pauses: dict[str, Pause] = {}
+    """The approvals that can be answered, by item id. Any next turn takes them all."""
+    dropped: bool = False
+    """A delete took the session away."""
+
+
+class Messages(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What one response added to its thread."""
+
+    seeds: tuple[Said, ...] = ()
+    """Seeded history. It stays when the turn fails or is deleted."""
+    prompt: Said | None = None
+    approvals: tuple[Approval, ...] = ()
+    answer: tuple[Said, ...] = ()
+
+    @property
+    def asked(self) -> tuple[Said, ...]:
+        return (*self.seeds, self.prompt) if self.prompt else self.seeds
+
+    @property
+    def exchange(self) -> tuple[Said, ...]:
+        return (self.prompt, *self.answer) if self.prompt else self.answer
+
+
+class Diagnosis(msgspec.Struct, frozen=True, omit_defaults=True):
+    """For operators only."""
+
+    session_id: str | None = None
+    reseed: str = ""
+    detail: str = ""
+
+
+class Thread(msgspec.Struct, frozen=True):
+    id: str
+    key_name: str
+    end_user: str
+    agent: str
+    parent_id: str | None
+    fork_depth: int
+    head_id: str
+    head_depth: int
+    status: str
+    latest_id: str | None
+    latest_depth: int
+    epoch: int
+    digest: int
+    created_at: float
+    updated_at: float
+    preview: str | None
+    context: Context
+    engine_state: EngineState
+
+
+class Place(msgspec.Struct, frozen=True):
+    """Where a response stands in the tree."""
+
+    id: str
+    key_name: str
+    end_user: str
+    agent: str
+    thread_id: str
+    depth: int
+    status: str
+
+
+class Step(msgspec.Struct, frozen=True):
+    """One response on a thread's path."""
+
+    id: str
+    depth: int
+    status: str
+    messages: Messages
+    journal: list[Entry] | None = None
+    """Only if asked for, and the turn ran tools."""
+
+    @property
+    def history(self) -> tuple[Said, ...]:
+        return self.messages.seeds + (self.messages.exchange if self.status in HISTORY else ())
+
+
+encode = msgspec.json.encode
+decode_context = msgspec.json.Decoder(Context).decode
+decode_engine_state = msgspec.json.Decoder(EngineState).decode
+decode_messages = msgspec.json.Decoder(Messages).decode
+decode_diagnosis = msgspec.json.Decoder(Diagnosis).decode
+decode_header = msgspec.json.Decoder(Header).decode
+decode_journal = msgspec.json.Decoder(list[Entry]).decode

@@ -1,0 +1,166 @@
+"""The schema as of the newest migration.
+
+Callers' text is stored inside JSON blobs, which can hold NUL on every database. Large columns come last,
+so that SQLite reads the others without following overflow pages. `end_user` is "" for the shared bucket.
+"""
+
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text, text
+
+metadata = MetaData()
+
+
+def _owner() -> list[Column[str]]:
+    return [Column("key_name", Text, nullable=False), Column("end_user", Text, nullable=False)]
+
+
+threads = Table(
+    "threads",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *_owner(),
+    Column("agent", Text, nullable=False),
+    Column("parent_id", Text),  # a fork's path leaves this thread's responses at `fork_depth`
+    Column("fork_depth", Integer, nullable=False),
+    Column("head_id", Text, nullable=False),  # the last response, whatever became of it
+    Column("head_depth", Integer, nullable=False),
+    Column("status", Text, nullable=False),  # the head's; `in_progress` is the claim on the thread
+    Column("latest_id", Text),  # the last response that is history
+    Column("latest_depth", Integer, nullable=False),
+    Column("epoch", Integer, nullable=False),  # raised whenever its history changes under it
+    Column("digest", BigInteger, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("updated_at", Double, nullable=False),
+    Column("preview", Text),  # null once no user message is left
+    Column("context", LargeBinary, nullable=False),
+    Column("engine_state", LargeBinary, nullable=False),
+    Index("threads_by_owner", "key_name", "end_user", "updated_at"),
+    Index("threads_by_age", "updated_at"),
+    Index(
+        "threads_by_parent",
+        "parent_id",
+        sqlite_where=text("parent_id IS NOT NULL"),
+        postgresql_where=text("parent_id IS NOT NULL"),
+    ),
+)
+
+responses = Table(
+    "responses",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *_owner(),
+    Column("agent", Text, nullable=False),
+    Column("thread_id", Text, nullable=False),
+    Column("parent_id", Text),
+    Column("depth", Integer, nullable=False),
+    Column("status", Text, nullable=False),  # in_progress, completed, cancelled, failed or deleted
+    Column("created_at", Double, nullable=False),
+    Column("ended_at", Double),
+    Column("first_delta_seconds", Double),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+    Column("ran_tools", Integer, nullable=False),
+    Column("header", LargeBinary),
+    Column("context", LargeBinary),
+    Column("diagnosis", LargeBinary),
+    Column("messages", LargeBinary, nullable=False),
+    Column("journal", LargeBinary),
+)
+
+running = Table(
+    "running",
+    metadata,
+    Column("response_id", Text, primary_key=True),
+    Column("thread_id", Text, nullable=False),
+    Column("runner_id", Text, nullable=False),
+    Column("fingerprint", Text, nullable=False),
+    Column("flushed", Integer, nullable=False),
+    Column("cancel_asked", Integer, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+journal_chunks = Table(
+    "journal_chunks",
+    metadata,
+    Column("response_id", Text, primary_key=True),
+    Column("position", Integer, primary_key=True),  # of the chunk's first entry in the journal
+    Column("entries", LargeBinary, nullable=False),
+)
+
+runners = Table(
+    "runners",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("expires_at", Double, nullable=False),
+)
+
+idempotency = Table(
+    "idempotency",
+    metadata,
+    Column("key_name", Text, primary_key=True),
+    Column("end_user", Text, primary_key=True),
+    Column("idempotency_key", Text, primary_key=True),
+    Column("fingerprint", Text, nullable=False),
+    Column("response_id", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Index("idempotency_by_age", "created_at"),
+)
+
+files = Table(
+    "files",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *_owner(),
+    Column("state", Text, nullable=False),  # staged, uploaded or inline
+    Column("purpose", Text, nullable=False),
+    Column("filename", Text, nullable=False),
+    Column("media_type", Text, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Index("files_by_owner", "key_name", "end_user", "id"),
+    Index("files_by_age", "state", "created_at"),
+)
+
+file_chunks = Table(
+    "file_chunks",
+    metadata,
+    Column("file_id", Text, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+file_uses = Table(
+    "file_uses",
+    metadata,
+    Column("response_id", Text, primary_key=True),
+    Column("file_id", Text, primary_key=True),
+    Index("file_uses_by_file", "file_id"),
+)
+
+# Each replica counts in rows of its own (`shard`), so that no two ever wait for one counter.
+usage = Table(
+    "usage",
+    metadata,
+    Column("key_name", Text, primary_key=True),
+    Column("end_user", Text, primary_key=True),
+    Column("day", Integer, primary_key=True),  # UTC days since 1970
+    Column("agent", Text, primary_key=True),
+    Column("shard", Text, primary_key=True),
+    Column("responses", BigInteger, nullable=False),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+    Column("spent_tokens", BigInteger, nullable=False),  # a delete does not give these back
+    sqlite_with_rowid=False,
+)
+
+key_spending = Table(
+    "key_spending",
+    metadata,
+    Column("key_name", Text, primary_key=True),
+    Column("day", Integer, primary_key=True),
+    Column("shard", Text, primary_key=True),
+    Column("spent_tokens", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# Named marks, such as that deleted words may still be in the search index's pages.
+flags = Table("flags", metadata, Column("name", Text, primary_key=True))
