@@ -29,6 +29,8 @@ class Abilities:
     """Keys of `extra_fields` that the connector fills itself. They are refused."""
     reserved_var_prefixes: tuple[str, ...] = ()
     """A caller's vars that start so would reach past its own session. They are refused."""
+    session_per_turn: bool = False
+    """A session id names one turn, as a response id does. A turn that named none comes as history."""
 
 
 @dataclass(frozen=True, slots=True)
