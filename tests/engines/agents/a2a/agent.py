@@ -1,12 +1,13 @@
-"""Scripted A2A agent: no model, no keys. Usage: python agent.py PORT
+"""Scripted A2A agent: no model, no keys. Usage: python agent.py PORT [no-streaming]
 
 Speaks protocol 1.0 under a2a-sdk 1.x and protocol 0.3 under a2a-sdk 0.3.x.
 The first word of the user message picks the script: tool, think, fail, crash,
-pause, slow [seconds], unicode, direct, status, cumulative. Anything else
-reports what the agent saw.
+pause, slow [seconds], unicode, direct, status, cumulative, inner. Anything
+else reports what the agent saw.
 """
 
 import asyncio
+import base64
 import json
 import os
 import sys
@@ -43,6 +44,24 @@ else:
         return ParseDict(fields, types.Part())
 
 
+USAGE = {"adk_usage_metadata": {"promptTokenCount": 11, "candidatesTokenCount": 7}}
+
+
+def report(context, earlier):
+    sent = plain(context.message)
+    files = [p.get("file", p) for p in sent["parts"] if "file" in p or "raw" in p]
+    variables = dict(context.metadata)
+    seen = {
+        "prompt": context.get_user_input(),
+        "history": earlier,
+        "user": variables.pop("end_user_id", None),
+        "vars": variables,
+        "extra": [p["data"] for p in sent["parts"] if "data" in p],
+        "files": [base64.b64decode(f.get("raw") or f["bytes"]).decode(errors="replace") for f in files],
+    }
+    return json.dumps({k: v for k, v in seen.items() if v})
+
+
 class Scripted(AgentExecutor):
     def __init__(self):
         self.history = defaultdict(list)  # the SDK keeps no memory across tasks
@@ -51,17 +70,17 @@ class Scripted(AgentExecutor):
         prompt = context.get_user_input()
         script, _, rest = prompt.partition(" ")
         history = self.history[context.context_id]
-        history.append(prompt[:12])
+        history.append(prompt)
         task = TaskUpdater(event_queue, context.task_id, context.context_id)
 
         def message(**fields):
             return task.new_agent_message([part(**fields)])
 
-        async def say(*chunks, append=True):
+        async def say(*chunks, append=True, metadata=None):
             for n, chunk in enumerate(chunks):
-                await task.add_artifact(
-                    [part(text=chunk)], "answer", append=append and n > 0, last_chunk=n == len(chunks) - 1
-                )
+                place = {"append": append and n > 0, "last_chunk": n == len(chunks) - 1}
+                about = metadata if n == 0 else None
+                await task.add_artifact([part(text=chunk)], "answer", metadata=about, **place)
 
         if context.current_task and context.current_task.status.state == WAITING:
             await task.start_work()
@@ -104,24 +123,24 @@ class Scripted(AgentExecutor):
             return await task.requires_input(message(text="Approve?"), **final)
         elif script == "slow":
             await task.add_artifact([part(text="tick ")], "answer")
-            await asyncio.sleep(int(rest) if rest.isdigit() else 6)
+            try:
+                await asyncio.sleep(int(rest) if rest.isdigit() else 6)
+            except asyncio.CancelledError:
+                print("slow: cancelled", flush=True)
+                raise
             await task.add_artifact([part(text="tock")], "answer", append=True, last_chunk=True)
         elif script == "unicode":
             await say("a\u2028b\u0085c")
         elif script == "status":
             await task.update_status(WORKING, message(text="Looking it up..."))
             return await task.complete(message(text="the answer is in the status"))
+        elif script == "inner":
+            await task.update_status(WORKING, message(text="ROUTE=agent"))
+            await say("routed")
         elif script == "cumulative":
             await say("One", "One two", "One two three", append=False)
         else:
-            sent = plain(context.message)
-            seen = {
-                "history": history,
-                "metadata": context.metadata,
-                "message_metadata": sent.get("metadata"),
-                "parts": [p for p in sent["parts"] if "text" not in p],
-            }
-            await say("saw ", json.dumps({k: v for k, v in seen.items() if v}))
+            await say("saw ", report(context, history[:-1]), metadata=USAGE)
         await task.complete()
         return None
 
@@ -129,12 +148,12 @@ class Scripted(AgentExecutor):
         await TaskUpdater(event_queue, context.task_id, context.context_id).cancel()
 
 
-def build(url):
+def build(url, streaming):
     about = {
         "name": "scripted",
         "description": "Offline test agent",
         "version": "1",
-        "capabilities": types.AgentCapabilities(streaming=True),
+        "capabilities": types.AgentCapabilities(streaming=streaming),
         "default_input_modes": ["text/plain"],
         "default_output_modes": ["text/plain"],
         "skills": [types.AgentSkill(id="script", name="script", description="Plays a script", tags=["test"])],
@@ -156,4 +175,5 @@ def build(url):
 
 if __name__ == "__main__":
     port = int(sys.argv[1])
-    uvicorn.run(build(f"http://127.0.0.1:{port}/"), host="127.0.0.1", port=port)
+    app = build(f"http://127.0.0.1:{port}/", streaming="no-streaming" not in sys.argv)
+    uvicorn.run(app, host="127.0.0.1", port=port)

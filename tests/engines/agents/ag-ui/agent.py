@@ -1,7 +1,7 @@
 """Scripted AG-UI agent: no model, no keys. Usage: python agent.py PORT
 
 The first word of the last user message picks the script: tool, think, fail,
-pause, slow [seconds], unicode, client (calls the first tool of the request).
+pause, slow [seconds], unicode, inner, client (calls the first tool of the request).
 Anything else reports what the model saw.
 """
 
@@ -10,17 +10,29 @@ import json
 import os
 import sys
 import uuid
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 os.environ["PYDANTIC_AI_NO_VERSION_CHECK"] = os.environ["PYDANTIC_AI_NO_BANNER"] = "1"
 
 import uvicorn
-from ag_ui.core import StateSnapshotEvent
+from ag_ui.core import StateSnapshotEvent, TextMessageChunkEvent
 from pydantic_ai import Agent, DeferredToolRequests, RunContext, ToolReturn
-from pydantic_ai.models.function import DeltaThinkingPart, DeltaToolCall, FunctionModel
+from pydantic_ai.models.function import (
+    DeltaThinkingPart,
+    DeltaToolCall,
+    FunctionModel,
+    FunctionStreamedResponse,
+)
 from pydantic_ai.ui.ag_ui import AGUIAdapter
+from pydantic_ai.usage import RequestUsage
 from starlette.applications import Starlette
 from starlette.routing import Route
+
+REQUEST = ContextVar("request")
+THREADS = {}
+# In place of an estimate from the text, so that tests know what to expect.
+FunctionStreamedResponse.usage = property(lambda _: RequestUsage(input_tokens=11, output_tokens=7))
 
 
 @dataclass
@@ -57,8 +69,12 @@ async def script(messages, info):
         raise RuntimeError("scripted failure")
     elif word == "pause":
         yield call("refund", '{"amount":5}')
+    elif word == "inner":
+        yield call("route", "{}")
     elif word == "client":
-        yield call(next(t.name for t in info.function_tools if t.name not in ("weather", "refund")), "{}")
+        yield call(
+            next(t.name for t in info.function_tools if t.name not in ("weather", "refund", "route")), "{}"
+        )
     elif word == "slow":
         yield "tick "
         try:
@@ -70,14 +86,25 @@ async def script(messages, info):
     elif word == "unicode":
         yield "a\u2028b\u0085c"
     else:
-        content = users[-1].content if users else ""
-        seen = {
-            "history": [f"{part.part_kind}:{text_of(part)[:12]}" for part in parts],
-            "instructions": info.instructions,
-            "files": [item.media_type for item in content if not isinstance(item, str)],
-        }
         yield "saw "
-        yield json.dumps({k: v for k, v in seen.items() if v})
+        yield report(parts, users[-1], info)
+
+
+def report(parts, prompt, info):
+    request = REQUEST.get()
+    earlier = [part for part in parts if part is not prompt and part.part_kind != "system-prompt"]
+    seen = {
+        "prompt": text_of(prompt),
+        "history": [
+            text_of(part) if part.part_kind == "user-prompt" else text_of(part)[:12] for part in earlier
+        ],
+        "instructions": [part.content for part in parts if part.part_kind == "system-prompt"],
+        "vars": info.instructions,
+        "user": request["forwardedProps"].pop("end_user_id", None),
+        "extra": request["forwardedProps"],
+        "files": [item.data.decode(errors="replace") for item in prompt.content if not isinstance(item, str)],
+    }
+    return json.dumps({k: v for k, v in seen.items() if v})
 
 
 agent = Agent(FunctionModel(stream_function=script), deps_type=Deps, output_type=[str, DeferredToolRequests])
@@ -101,20 +128,36 @@ def refund(amount: int):
     return f"refunded {amount}"
 
 
-async def default(request):
-    return await AGUIAdapter.dispatch_request(request, agent=agent, deps=Deps())
+@agent.tool_plain
+def route():
+    """Ask a sub-agent which way to go."""
+    chunk = TextMessageChunkEvent(message_id="inner", delta="ROUTE=agent", subagent_run_id="router")
+    return ToolReturn("routed", metadata=[chunk])
+
+
+async def run(request, **options):
+    REQUEST.set(await request.json())
+    return await AGUIAdapter.dispatch_request(request, agent=agent, deps=Deps(), **options)
 
 
 async def opted_in(request):
     """The same agent, but it accepts system messages and reports usage."""
-    return await AGUIAdapter.dispatch_request(
-        request, agent=agent, deps=Deps(), manage_system_prompt="client", include_usage=True
-    )
+    return await run(request, manage_system_prompt="client", include_usage=True)
 
 
-app = Starlette(
-    routes=[Route("/", default, methods=["POST"]), Route("/opted-in", opted_in, methods=["POST"])]
-)
+async def remembering(request):
+    """The same agent, but the server keeps each thread's messages."""
+    thread = (await request.json())["threadId"]
+
+    def keep(result):
+        THREADS[thread] = result.all_messages()
+
+    history = THREADS.get(thread, [])
+    return await run(request, manage_message_history="server", message_history=history, on_complete=keep)
+
+
+ROUTES = {"/": run, "/opted-in": opted_in, "/remembering": remembering}
+app = Starlette(routes=[Route(path, handler, methods=["POST"]) for path, handler in ROUTES.items()])
 
 if __name__ == "__main__":
     uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[1]))

@@ -1,0 +1,92 @@
+"""What an agent sends. One set of shapes reads both versions of the protocol."""
+
+from typing import Any
+
+import msgspec
+
+
+class _Shape(msgspec.Struct, rename="camel", gc=False):
+    pass
+
+
+class OldFile(_Shape):
+    uri: str | None = None
+    name: str | None = None
+    mime_type: str | None = None
+
+
+class Part(_Shape):
+    text: str | None = None
+    data: Any = None
+    url: str | None = None
+    filename: str | None = None
+    media_type: str | None = None
+    raw: msgspec.Raw = msgspec.Raw()
+    file: OldFile | None = None
+    metadata: dict[str, Any] | None = None
+
+
+class Content(_Shape):
+    """A message or an artifact."""
+
+    message_id: str | None = None
+    artifact_id: str | None = None
+    role: str | None = None
+    parts: list[Part] | None = None
+    metadata: dict[str, Any] | None = None
+
+    @property
+    def from_user(self) -> bool:
+        return self.role in ("ROLE_USER", "user")
+
+
+class Status(_Shape):
+    state: str = ""
+    message: Content | None = None
+    timestamp: str | None = None
+
+    @property
+    def plain_state(self) -> str:
+        """The state as protocol 0.3 spells it."""
+        return self.state.removeprefix("TASK_STATE_").lower().replace("_", "-")
+
+    @property
+    def stamp(self) -> str:
+        return f"{self.state} {self.timestamp} {self.message and self.message.message_id}"
+
+
+class Result(Content):
+    """A task, a message or an update. Protocol 1.0 wraps it in one of the first four fields."""
+
+    task: "Result | None" = None
+    message: "Result | None" = None
+    status_update: "Result | None" = None
+    artifact_update: "Result | None" = None
+
+    id: str | None = None
+    task_id: str | None = None
+    context_id: str | None = None
+    status: Status | None = None
+    artifact: Content | None = None
+    append: bool | None = None
+    artifacts: list[Content] | None = None
+    history: list[Content] | None = None
+
+    def unwrapped(self) -> "Result":
+        return self.artifact_update or self.status_update or self.task or self.message or self
+
+
+class RpcError(_Shape):
+    code: int = 0
+    message: str = ""
+
+    def __str__(self) -> str:
+        return f"JSON-RPC error {self.code}: {self.message}"
+
+
+class RpcReply(_Shape):
+    result: Result | None = None
+    error: RpcError | None = None
+
+
+REPLY = msgspec.json.Decoder(RpcReply)

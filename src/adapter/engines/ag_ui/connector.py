@@ -1,0 +1,77 @@
+"""One turn is one run. Closing the connection is the protocol's only way to stop it."""
+
+import uuid
+from collections.abc import AsyncGenerator
+from typing import Any, Literal
+
+import msgspec
+
+from adapter.config.agent import AgentSettings
+from adapter.engines.ag_ui import resume
+from adapter.engines.ag_ui.memory import Memory
+from adapter.engines.ag_ui.reader import Reader, Sent
+from adapter.engines.ag_ui.transcript import messages
+from adapter.engines.base import Abilities, Engine
+from adapter.engines.errors import EngineError
+from adapter.engines.link import Link, decode
+from adapter.model.events import Event, Session
+from adapter.model.turn import Turn
+
+USER_KEY = "end_user_id"
+_SENT = msgspec.json.Decoder(Sent)
+_HEADERS = {"accept": "text/event-stream"}
+
+
+class AgUiSettings(AgentSettings, frozen=True, kw_only=True):
+    replay: bool = True
+    # The protocol has system messages, but common servers drop them without a word.
+    instructions_via: Literal["engine", "prompt", "var"] | None = "prompt"
+
+
+class AgUi(Engine[AgUiSettings]):
+    Settings = AgUiSettings
+    abilities = Abilities(
+        instructions=True,
+        history=True,
+        files=True,
+        vars=True,
+        extra_fields=True,
+        reserved_fields=frozenset({USER_KEY, "command"}),
+    )
+
+    async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
+        memory = Memory.recall(turn.memo, turn.vars)
+        request = self._request(turn, memory)
+        reader = Reader(request, memory, turn.vars)
+        async with link.open("POST", self.settings.url, json=request, headers=_HEADERS) as reply:
+            if reply.media_type in ("application/json", "text/html"):
+                raise EngineError(f"the reply is no event stream: {await reply.excerpt()}")
+            if not self.settings.replay:
+                yield Session(request["threadId"])
+            async for _, data in reply.frames(reply.framing or "sse"):
+                if data != b"[DONE]":
+                    for event in reader.read(decode(data, _SENT)):
+                        yield event
+
+    def _request(self, turn: Turn, memory: Memory) -> dict[str, Any]:
+        prompt, props = turn.prompt, {**turn.extra_fields, USER_KEY: turn.engine_user}
+        # A replay goes to a new thread, so that a server which does keep messages holds none twice.
+        request: dict[str, Any] = {"threadId": turn.session_id or str(uuid.uuid4())}
+        if turn.answers:
+            first = turn.answers[0]
+            request["threadId"] = first.pause.token["thread"]
+            if first.pause.token.get("command"):
+                props["command"] = {"resume": resume.payload(first)}
+            else:
+                request["resume"] = [resume.entry(answer) for answer in turn.answers]
+            if first.approve is None and resume.carries_text(first):
+                prompt = prompt.removesuffix(first.text).rstrip()
+        return request | {
+            "runId": str(uuid.uuid4()),
+            "protocolVersion": "1.0",
+            "messages": messages(turn, prompt, memory.seals, replay=self.settings.replay),
+            "state": memory.state,
+            "tools": [],
+            "context": [],
+            "forwardedProps": props,
+        }

@@ -1,0 +1,59 @@
+"""What an AG-UI server expects its client to keep between runs, beside the messages."""
+
+import copy
+from typing import Any
+
+import jsonpatch
+import jsonpointer
+import msgspec
+import structlog
+
+KEPT_SEALS = 32
+
+
+class Seal(msgspec.Struct, omit_defaults=True):
+    """The opaque values that go back with one tool call. Models refuse to go on without theirs."""
+
+    call: str | None = None
+    result: str | None = None
+    reasoning: list[dict[str, Any]] = []
+    """The signed reasoning messages that led to the call."""
+
+
+class Memory(msgspec.Struct, omit_defaults=True):
+    state: Any = None
+    seals: dict[str, Seal] = {}
+    """By tool call id."""
+    last_message_id: str | None = None
+
+    @classmethod
+    def recall(cls, memo: Any, variables: dict[str, Any]) -> "Memory":
+        """The last run's memory, with this turn's vars laid over its state."""
+        memory = msgspec.convert(memo or {}, cls)
+        if isinstance(memory.state, dict):
+            memory.state = {**memory.state, **variables}
+        elif variables or memory.state is None:
+            memory.state = variables
+        memory.state = copy.deepcopy(memory.state)  # patches change it in place
+        return memory
+
+    def patch(self, operations: Any) -> None:
+        try:
+            self.state = jsonpatch.JsonPatch(operations).apply(self.state, in_place=True)
+        except (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError) as error:
+            # As in AG-UI's own clients, the answer stands and the next snapshot mends the state.
+            structlog.get_logger().warning("state_patch_skipped", cause=type(error).__name__)
+
+    def seal(self, call_id: str) -> Seal:
+        return self.seals.setdefault(call_id, Seal())
+
+    def memo(self, variables: dict[str, Any], *, paused: bool) -> Any:
+        """Without the vars, so that one which the caller has since cleared does not come back."""
+        state = self.state
+        if isinstance(state, dict):
+            state = {key: value for key, value in state.items() if key not in variables} or None
+        seals = {
+            call_id: seal if paused else Seal(seal.call, seal.result)
+            for call_id, seal in list(self.seals.items())[-KEPT_SEALS:]
+        }
+        return msgspec.to_builtins(Memory(state, seals, self.last_message_id))

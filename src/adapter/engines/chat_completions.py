@@ -1,0 +1,205 @@
+"""Any server with OpenAI's Chat Completions API. It keeps nothing, so it gets the whole thread each turn."""
+
+from collections.abc import AsyncGenerator, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from adapter.engines.base import Abilities
+from adapter.engines.body import Base64
+from adapter.engines.link import Link, decode
+from adapter.engines.openai_style import (
+    END_MARK,
+    Json,
+    OpenAiStyle,
+    OpenAiStyleSettings,
+    failure,
+    is_text,
+    quoted,
+    unrun,
+)
+from adapter.model import events
+from adapter.model.errors import ConfigError
+from adapter.model.events import Event, arguments_text, as_text
+from adapter.model.turn import Attachment, Message, Turn
+
+# Every other reason, known or not, means that the answer is not whole.
+NATURAL_ENDS = frozenset({"stop", "eos", "eos_token", "end_turn", "stop_sequence"})
+AUDIO_FORMATS = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mpeg": "mp3", "audio/mp3": "mp3"}
+
+
+class _Function(msgspec.Struct, gc=False):
+    name: str | None = None
+    arguments: Any = None
+
+
+class _CallPiece(msgspec.Struct, gc=False):
+    index: int | None = None
+    id: str | None = None
+    function: _Function | None = None
+
+
+class _Delta(msgspec.Struct, gc=False):
+    content: str | list[Json] | None = None
+    refusal: str | None = None
+    reasoning_content: str | None = None
+    reasoning: Any = None
+    tool_calls: list[_CallPiece] | None = None
+
+
+class _Choice(msgspec.Struct, gc=False):
+    delta: _Delta | None = None
+    message: _Delta | None = None
+    finish_reason: str | None = None
+
+
+class _Usage(msgspec.Struct, gc=False):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+
+
+class _Chunk(msgspec.Struct, gc=False):
+    """A chunk, a whole completion or an error."""
+
+    choices: list[_Choice] | None = None
+    usage: _Usage | None = None
+    error: Any = None
+    object: str | None = None
+
+
+_CHUNK = msgspec.json.Decoder(_Chunk)
+
+
+class ChatCompletions(OpenAiStyle[OpenAiStyleSettings]):
+    Settings = OpenAiStyleSettings
+    path = "/chat/completions"
+    needed_fields = frozenset({"model", "messages", "n"})
+    optional_fields = frozenset({"stream", "stream_options", "user"})
+
+    def __init__(self, settings: OpenAiStyleSettings) -> None:
+        super().__init__(settings)
+        if settings.vars:
+            raise ConfigError("vars: chat-completions has no field for vars; use `options` or `instructions`")
+        reserved = self.own_fields | {"tools", "functions", *settings.options}
+        self.abilities = Abilities(
+            instructions=True, history=True, files=True, extra_fields=True, reserved_fields=reserved
+        )
+
+    async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
+        messages = [{"role": "system", "content": turn.instructions}] if turn.instructions else []
+        for message in (*turn.history, Message("", "user", turn.prompt, turn.attachments)):
+            messages.append({"role": message.role, "content": await _content(message)})
+        stream_options = None if "stream" in self.settings.omit else {"include_usage": True}
+        body = self.body(turn, messages=messages, stream_options=stream_options)
+        reader = _Reader()
+        async with link.open("POST", self.url(), json=body) as reply:
+            marked_end = reply.framing is None
+            if reply.framing is None:
+                for event in reader.read("", await reply.read()):
+                    yield event
+            else:
+                async for name, data in reply.frames(reply.framing):
+                    if marked_end := data.strip() == END_MARK:
+                        break
+                    for event in reader.read(name, data):
+                        yield event
+            for event in reader.end(marked_end):
+                yield event
+
+
+@dataclass(slots=True)
+class _Call:
+    id: str
+    name: str = ""
+    pieces: list[str] = field(default_factory=list)
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._answered = self._spoke = False
+        self._finish_reason: str | None = None
+        self._usage: _Usage | None = None
+        self._calls: dict[int | str | None, _Call] = {}
+        self._call_count = 0
+
+    def read(self, name: str, data: bytes) -> Iterator[Event]:
+        if name not in ("", "message", "error") and b'"choices"' not in data:
+            return  # a server's own event, such as a ping
+        chunk = decode(data, _CHUNK)
+        if chunk.error or "error" in (name, chunk.object):
+            yield failure(chunk.error or decode(data))
+            return
+        self._usage = chunk.usage or self._usage  # a running total where it comes more than once
+        for choice in (chunk.choices or ())[:1]:
+            self._answered = True
+            self._finish_reason = choice.finish_reason or self._finish_reason
+            if delta := choice.delta or (None if self._spoke else choice.message):
+                yield from self._delta(delta)
+
+    def end(self, marked: bool) -> Iterator[Event]:
+        """Gives no last event if nothing shows that the answer is whole."""
+        if self._usage:
+            yield events.Usage(self._usage.prompt_tokens or 0, self._usage.completion_tokens or 0)
+        reason = self._finish_reason
+        if reason is None and not (marked and self._answered):
+            return
+        if self._calls:
+            yield unrun([call.name for call in self._calls.values()])
+        elif reason is None or reason.lower() in NATURAL_ENDS:
+            yield events.Done()
+        else:
+            yield events.Failure(f"the answer is not whole: its finish_reason is {reason!r}")
+
+    def _delta(self, delta: _Delta) -> Iterator[Event]:
+        if (reasoning := delta.reasoning_content or delta.reasoning) and isinstance(reasoning, str):
+            yield events.Reasoning(reasoning)
+        text = delta.content or delta.refusal
+        if isinstance(text, list):
+            if thinking := "".join(_joined(part.get("thinking")) for part in text):
+                yield events.Reasoning(thinking)
+            text = _joined(text)
+        if text:
+            if self._calls and not text.isspace():  # the server goes on, so it ran them itself
+                for call in self._calls.values():
+                    yield events.ToolCall(call.id, call.name, arguments_text("".join(call.pieces)))
+                self._calls.clear()
+                self._finish_reason = None
+            self._spoke = True
+            yield events.Text(text)
+        for piece in delta.tool_calls or ():
+            self._collect(piece)
+
+    def _collect(self, piece: _CallPiece) -> None:
+        key = piece.id if piece.index is None else piece.index
+        if key not in self._calls:
+            self._call_count += 1
+            self._calls[key] = _Call(piece.id or f"call_{self._call_count}")
+        if function := piece.function:
+            self._calls[key].name = function.name or self._calls[key].name
+            self._calls[key].pieces.append(as_text(function.arguments or ""))
+
+
+def _joined(parts: str | list[Json] | None) -> str:
+    if isinstance(parts, list):
+        return "".join(part.get("text") or "" for part in parts)
+    return parts or ""
+
+
+async def _content(message: Message) -> Any:
+    """One string where that is enough, since many model servers take nothing else."""
+    files = message.attachments
+    text = "\n\n".join(filter(None, [message.text, *[await quoted(file) for file in files if is_text(file)]]))
+    parts = [_part(file) for file in files if not is_text(file)]
+    if not parts:
+        return text
+    return [{"type": "text", "text": text}, *parts] if text else parts
+
+
+def _part(file: Attachment) -> Json:
+    if file.media_type.startswith("image/"):
+        return {"type": "image_url", "image_url": {"url": Base64(file, data_url=True)}}
+    if file.media_type in AUDIO_FORMATS:
+        audio = {"data": Base64(file), "format": AUDIO_FORMATS[file.media_type]}
+        return {"type": "input_audio", "input_audio": audio}
+    return {"type": "file", "file": {"filename": file.filename, "file_data": Base64(file, data_url=True)}}

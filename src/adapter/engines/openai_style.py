@@ -1,0 +1,73 @@
+"""What the connectors for Chat Completions and Responses upstreams share."""
+
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from adapter.config.agent import AgentSettings
+from adapter.engines.base import Engine
+from adapter.engines.errors import EngineError
+from adapter.model.errors import ConfigError
+from adapter.model.events import Failure, as_text
+from adapter.model.turn import Attachment, Turn
+
+Json = dict[str, Any]
+END_MARK = b"[DONE]"
+_TEXT_TYPES = ("json", "xml", "yaml", "toml")
+
+
+class OpenAiStyleSettings(AgentSettings, frozen=True, kw_only=True):
+    options: dict[str, Any] = {}
+    """Fields of every request, such as `temperature`. A caller's `extra_fields` cannot change them."""
+    omit: frozenset[str] = frozenset()
+    """Fields that the connector would send, and that this server refuses."""
+
+
+S = TypeVar("S", bound=OpenAiStyleSettings)
+
+
+class OpenAiStyle(Engine[S]):
+    path: str
+    needed_fields: frozenset[str]
+    optional_fields: frozenset[str]
+
+    def __init__(self, settings: S) -> None:
+        super().__init__(settings)
+        self.own_fields = self.needed_fields | self.optional_fields
+        if taken := sorted(settings.options.keys() & self.own_fields):
+            raise ConfigError(f"options.{taken[0]}: the connector fills this field itself")
+        if not settings.omit <= self.optional_fields:
+            raise ConfigError(f"omit: only these can be left out: {', '.join(sorted(self.optional_fields))}")
+
+    def url(self, *more: str) -> str:
+        """The configured URL may be the server's root, its `/v1` base or the endpoint itself."""
+        parts = urlsplit(self.settings.url)
+        base = (parts.path.rstrip("/") or "/v1").removesuffix(self.path)
+        return parts._replace(path="/".join([base + self.path, *more])).geturl()
+
+    def body(self, turn: Turn, **fields: Any) -> Json:
+        fields |= {"model": self.settings.name, "stream": True, "user": turn.engine_user}
+        kept = {name: value for name, value in fields.items() if value is not None}
+        for name in self.settings.omit:
+            kept.pop(name, None)
+        return {**turn.extra_fields, **self.settings.options, **kept}
+
+
+def is_text(file: Attachment) -> bool:
+    return file.media_type.startswith("text/") or file.media_type.endswith(_TEXT_TYPES)
+
+
+async def quoted(file: Attachment) -> str:
+    """A text file as part of a prompt, which is the one way that every model server takes it."""
+    try:
+        return f"File {as_text([file.filename])[1:-1]}:\n{(await file.read()).decode('utf-8-sig')}"
+    except UnicodeDecodeError:
+        raise EngineError(f"the text file {file.filename!r} is not UTF-8; save it as UTF-8") from None
+
+
+def failure(error: Any) -> Failure:
+    """From an error object, or whatever a server sends in its place."""
+    return Failure(as_text((error.get("message") if isinstance(error, dict) else None) or error))
+
+
+def unrun(names: list[str]) -> Failure:
+    return Failure(f"the model waits for its client to run a tool: {', '.join(names)}")

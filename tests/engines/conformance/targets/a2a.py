@@ -1,0 +1,32 @@
+from tests.engines.conformance.target import AGENTS, CAPABILITIES, Target
+from tests.support.processes import Process, virtualenv
+
+CAN = frozenset(CAPABILITIES) - {"instructions", "history"}
+
+
+def target(name, row, *, old=False, streaming=True, can=CAN, sessions="silent loss", **settings):
+    def server(port, folder):
+        version = "-v03" if old else ""
+        programs = virtualenv(f"a2a{version}", AGENTS / f"a2a/requirements{version}.txt")
+        options = [] if streaming else ["no-streaming"]
+        return Process([programs / "python", AGENTS / "a2a/agent.py", port, *options], port, folder / "log")
+
+    return Target(
+        name=name,
+        row=row,
+        server=server,
+        settings=lambda url: {"engine": "a2a", "url": url, **settings},
+        can=can,
+        sessions=sessions,
+        approved='resumed with "yes"',
+        refused='resumed with "no',
+    )
+
+
+TARGETS = [
+    target("a2a-1.0", "`a2a` 1.0"),
+    target("a2a-0.3", "`a2a` 0.3", old=True),
+    target("a2a-1.0-polled", "`a2a` 1.0, no streaming", streaming=False),
+    target("a2a-0.3-blocking", "`a2a` 0.3, no streaming", old=True, streaming=False, can=CAN - {"cancel"}),
+    target("a2a-checked", "`a2a`, `check_session = true`", sessions="reports loss", check_session=True),
+]
