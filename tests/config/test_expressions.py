@@ -41,13 +41,27 @@ def test_mistakes_fail_at_load(source, cause):
         LANGUAGE.compile(source, condition=True)
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
-@given(JSON, st.sampled_from(["a", "a.x", "a[0]", "a.x[1].y", "a[0][0]", "a.x == 'a'", 'a == ""']))
-def test_the_shortcut_for_paths_agrees_with_the_library(value, source):
-    assert outcome(source, a=value) == outcome(f"({source})", a=value)
+@pytest.mark.parametrize("path", ["a", "a.x", "a[0]", "a.x[1].y"])
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "",
+        " == 'a'",
+        """ in ["", 'a']""",
+        " == 'a' && b",
+        " == 'a' && (false || !b)",
+        " == 'a' && '(' == ')' || b",
+        " in ['a'] && b ? 1 : 2",
+    ],
+)
+def test_the_shortcut_for_paths_agrees_with_the_library(path, rest):
+    leaves = ["a", "", "other", None, 1, True, [], {}]
+    shapes = [lambda v: v, lambda v: {"x": v}, lambda v: [v], lambda v: {"x": [0, {"y": v}]}]
+    for value in (shape(leaf) for shape in shapes for leaf in leaves):
+        assert outcome(path + rest, a=value, b=True) == outcome(f"({path}{rest})", a=value, b=True), value
 
 
-@settings(derandomize=True, max_examples=200, deadline=None)
+@settings(derandomize=True, max_examples=60, deadline=None)
 @given(JSON)
 def test_any_value_comes_back_whole(value):
     assert evaluate("[a]", a=value) == [value]

@@ -10,12 +10,14 @@ import msgspec
 from adapter.model.errors import ConfigError
 
 # A call into the library costs some 10 µs and copies every variable that it reads. Most expressions
-# only follow a path, or compare one with a word, and those are done here at a twentieth of that.
-_PATH = re.compile(
-    r"""\s*(?P<path>[A-Za-z_]\w*(?:\.[A-Za-z_]\w*|\[[0-9]{1,9}\])*)
-    (?:\s*==\s*(?P<quote>['"])(?P<word>[^'"\\\n]*)(?P=quote))?\s*""",
-    re.ASCII | re.VERBOSE,
+# only follow a path, or start by comparing one with words, and that much is done here for far less.
+_WORD = r"""(?:'[^'\\\n]*'|"[^"\\\n]*")"""
+_SHORTCUT = re.compile(
+    rf"""\s*(?P<path>[A-Za-z_]\w*(?:\.[A-Za-z_]\w*|\[[0-9]{{1,9}}\])*)
+    (?:(?P<words>\s*==\s*{_WORD}|\s+in\s*\[\s*{_WORD}(?:\s*,\s*{_WORD})*\s*\])(?:\s*&&(?P<rest>.+))?)?\s*""",
+    re.ASCII | re.VERBOSE | re.DOTALL,
 )
+_BRACKETS = re.compile(r"[(\[{][^()\[\]{}]*[)\]}]")
 _NAME = re.compile(r"(?<![\w.])(?<!\.\?)\w+")
 _LITERAL = re.compile(r"""//.*|('''|"{3}|['"])(?s:\\.|[^\\])*?\1""")  # or a comment
 _MISSING = re.compile("Key not found|Index error|SELECT to non-message|Invalid container type")
@@ -92,7 +94,7 @@ class Scope:
 
 
 class Expression:
-    __slots__ = ("_language", "_path", "_program", "_word", "source", "variables")
+    __slots__ = ("_language", "_more", "_path", "_program", "_words", "source", "variables")
 
     def __init__(self, source: str, program: Any, language: Language) -> None:
         self.source = source
@@ -101,11 +103,14 @@ class Expression:
         self.variables = language.variables.intersection(_NAME.findall(_LITERAL.sub(" ", source)))
         """The variables that it reads."""
         self._path: tuple[str | int, ...] = ()
-        self._word: str | None = None
-        if self.variables and (simple := _PATH.fullmatch(source)):
-            steps = re.findall(r"\w+", simple["path"])
+        self._words: tuple[str, ...] = ()
+        self._more = False
+        start = _SHORTCUT.fullmatch(source)
+        if start and start["path"] not in ("true", "false", "null") and _only_narrows(start["rest"] or ""):
+            steps = re.findall(r"\w+", start["path"])
             self._path = tuple(int(step) if step.isdigit() else step for step in steps)
-            self._word = simple["word"]
+            self._words = tuple(word[1:-1] for word in re.findall(_WORD, start["words"] or ""))
+            self._more = bool(start["rest"])
 
     def evaluate(self, scope: Scope) -> Any:
         """The result as a plain JSON value. Raises `Missing` or another `ExpressionError`."""
@@ -118,8 +123,12 @@ class Expression:
                     raise KeyError
                 value = value[step]
         except (LookupError, TypeError):
+            if self._more:
+                return self._run(scope)
             raise Missing(f"{self.source.strip()!r} reads {step!r}, which is not there") from None
-        return value if self._word is None else value == self._word
+        if not self._words:
+            return value
+        return value in self._words and (not self._more or self._run(scope))
 
     def holds(self, scope: Scope) -> bool:
         """The result of a condition. Anything but true or false is an `ExpressionError`."""
@@ -140,6 +149,14 @@ class Expression:
             cause = str(error)
         kind = Missing if _MISSING.search(cause) else ExpressionError
         raise kind(f"{self.source.strip()!r} failed: {_STATUS.sub('', cause)}")
+
+
+def _only_narrows(rest: str) -> bool:
+    """Whether `false && rest` is false: no operator that binds more loosely stands outside brackets."""
+    rest, found = _LITERAL.sub(" ", rest), 1
+    while found:
+        rest, found = _BRACKETS.subn(" ", rest)
+    return "||" not in rest and ":" not in rest
 
 
 def _parse_json(text: str) -> Any:

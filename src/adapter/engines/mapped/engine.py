@@ -1,0 +1,65 @@
+"""The connectors: one for a team's own mapping, and one for the mappings in `presets/`."""
+
+from collections.abc import AsyncGenerator
+from pathlib import Path
+from typing import Any, ClassVar
+
+from adapter.config.agent import AgentSettings
+from adapter.config.base import FilePath
+from adapter.config.loader import read_toml
+from adapter.engines.base import Engine
+from adapter.engines.link import Link
+from adapter.engines.mapped.compiler import at
+from adapter.engines.mapped.mapping import Mapping
+from adapter.engines.mapped.run import Run
+from adapter.model.events import Event
+from adapter.model.turn import Turn
+
+PRESETS = Path(__file__).with_name("presets")
+
+
+class PresetSettings(AgentSettings, frozen=True, kw_only=True):
+    params: dict[str, Any] = {}
+    stateless: bool = False
+    """For a flow with no memory: every turn gets a new session and the whole history."""
+
+
+class MappedSettings(PresetSettings, frozen=True, kw_only=True):
+    mapping: dict[str, Any] | None = None
+    mapping_file: FilePath | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.mapping is None) == (self.mapping_file is None):
+            raise ValueError("give either `mapping_file` or a `mapping` table")
+
+
+class Mapped(Engine[PresetSettings]):
+    Settings: ClassVar[type[AgentSettings]] = MappedSettings
+
+    def __init__(self, settings: PresetSettings) -> None:
+        super().__init__(settings)
+        source = _source(settings)
+        with at(str(source) if isinstance(source, Path) else "mapping"):
+            written = read_toml(source) if isinstance(source, Path) else source
+            self.mapping = Mapping(written, settings.url, settings.params)
+        self.abilities = self.mapping.abilities
+
+    def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
+        run = Run(self.mapping, self.settings.name, turn, link, stateless=self.settings.stateless)
+        turn.notes["run"] = run
+        return run.events()
+
+    async def cancel(self, turn: Turn, link: Link) -> None:
+        if run := turn.notes.get("run"):
+            await run.cancel(link)
+
+
+class Preset(Mapped):
+    Settings = PresetSettings
+
+
+def _source(settings: PresetSettings) -> Path | dict[str, Any]:
+    if isinstance(settings, MappedSettings):
+        return settings.mapping_file or settings.mapping or {}
+    return PRESETS / f"{settings.engine}.toml"

@@ -1,0 +1,132 @@
+"""A whole mapping, checked and compiled."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from adapter.config.expressions import ExpressionError, Scope
+from adapter.config.loader import convert
+from adapter.engines.base import Abilities
+from adapter.engines.mapped import files
+from adapter.engines.mapped.call import Call
+from adapter.engines.mapped.compiler import Compiler, at
+from adapter.engines.mapped.rule import Rule
+from adapter.engines.mapped.schema import MappingTable, RuleTable
+from adapter.engines.mapped.template import keys_beside, template
+from adapter.model.errors import ConfigError
+
+_IDS = ("session_id", "response_id", "thread_id", "model", "name", "key", "user", "user_id")
+_EVERY_CALL = (*_IDS, "vars", "extra_fields", "params", "saved", "previous")
+_CONTENT = ("prompt", "instructions", "history", "files", "answer")
+_AT_CLOSE = ("reply", "saved", "params", "has_text")
+_ON_EVENT = (*_AT_CLOSE, "event", "event_name", "event_text")
+
+
+class Mapping:
+    def __init__(self, written: dict[str, Any], agent_url: str, params: dict[str, Any]) -> None:
+        table = convert(written, MappingTable, Path())
+        rules, at_close = _rule_tables("rules", table.rules), _rule_tables("at_close", table.at_close)
+        every_rule = [*rules.values(), *at_close.values()]
+        self.params = _params(table.params, params)
+        self.nothing_saved = dict.fromkeys(name for rule in every_rule for name in rule.save)
+        self._members: dict[str, Collection[str]] = {
+            "params": self.params.keys(),
+            "saved": self.nothing_saved.keys(),
+            "previous": self.nothing_saved.keys(),
+            "file": files.MEMBERS,
+            "answer": ("id", "approve", "text"),
+            "reply": ("status", "headers"),
+        }
+
+        sending, uploading = self._compiler(*_EVERY_CALL, *_CONTENT), self._compiler(*_EVERY_CALL, "file")
+        self.request = Call("request", table.request, agent_url, sending)
+        self.follow = Call("follow", table.follow, agent_url, sending) if table.follow else None
+        self.upload = Call("upload", table.upload, agent_url, uploading) if table.upload else None
+        self.cancel = (
+            Call("cancel", table.cancel, agent_url, self._compiler(*_EVERY_CALL)) if table.cancel else None
+        )
+        self.framing = table.request.framing
+        self.follow_framing = table.follow.framing if table.follow else None
+        self.poll_seconds = table.follow.poll_seconds if table.follow else None
+
+        reading, reading_each = self._compiler(*_ON_EVENT), self._compiler(*_ON_EVENT, "item", "index")
+        self.rules = _compile(rules, reading, reading_each)
+        closing, closing_each = self._compiler(*_AT_CLOSE), self._compiler(*_AT_CLOSE, "item", "index")
+        self.at_close = _compile(at_close, closing, closing_each)
+        with at("session.lost"):
+            self.lost = reading.compile(table.session.lost, condition=True) if table.session.lost else None
+        self.reads = frozenset(reading.read | reading_each.read | closing.read | closing_each.read)
+        self.kept = [
+            name for name in self.nothing_saved if f"previous.{name}" in sending.read | uploading.read
+        ]
+        """The saved values that the thread's next turn reads."""
+
+        self.mints_session = table.session.minted_by == "adapter"
+        self.has_session = self.mints_session or any(rule.session for rule in every_rule)
+        self.has_usage = any(rule.usage for rule in every_rule)
+        self.abilities = Abilities(
+            instructions="instructions" in sending.read,
+            history="history" in sending.read,
+            files="files" in sending.read,
+            vars="vars" in sending.read,
+            extra_fields="extra_fields" in sending.read,
+            reserved_fields=self._reserved_fields(table),
+        )
+        self._check(table, every_rule, sending.read)
+
+    def _compiler(self, *variables: str) -> Compiler:
+        return Compiler(variables, self._members)
+
+    def _reserved_fields(self, table: MappingTable) -> frozenset[str]:
+        calls = [call for call in (table.request, table.follow) if call]
+        keys = keys_beside("extra_fields", [[call.body, call.form] for call in calls])
+        compiler, scope = self._compiler(*_EVERY_CALL, *_CONTENT), Scope({"params": self.params})
+        reserved = set()
+        for key in keys:
+            try:
+                reserved.add(str(template(key, compiler)(scope)))
+            except ExpressionError:  # it depends on the turn; the table's own key still wins
+                continue
+        return frozenset(reserved)
+
+    def _check(self, table: MappingTable, rules: list[RuleTable], sent: set[str]) -> None:
+        """Mistakes that would lose a prompt, a file or a conversation with no error to show for it."""
+        if "prompt" not in sent:
+            raise ConfigError("request: nothing sends the prompt; put {{ prompt }} in it")
+        if not any(rule.done for rule in rules):
+            raise ConfigError("no turn can succeed: give one of [[rules]] or [[at_close]] `done = true`")
+        if self.has_session and "session_id" not in sent:
+            raise ConfigError("request: the session is never sent back; put {{ session_id }} in it")
+        if any(rule.pause for rule in rules) and "answer" not in sent:
+            raise ConfigError("request: a rule can pause, but nothing sends the `answer`")
+        if table.upload and "files" not in sent:
+            raise ConfigError("request: files are uploaded, but nothing reads `files` to refer to them")
+        if self.poll_seconds and table.at_close:
+            raise ConfigError("at_close: a polled engine ends by a rule, since every poll's reply closes")
+
+
+def _rule_tables(section: str, written: list[dict[str, Any]]) -> dict[str, RuleTable]:
+    """Each rule by its label, such as `rules[2] (tool call)`."""
+    tables = {}
+    for index, rule in enumerate(written):
+        label = f"{section}[{index}]" + (f" ({rule['name']})" if "name" in rule else "")
+        with at(label):
+            tables[label] = convert(rule, RuleTable, Path())
+    return tables
+
+
+def _compile(tables: dict[str, RuleTable], compiler: Compiler, each_compiler: Compiler) -> list[Rule]:
+    rules = []
+    for label, table in tables.items():
+        with at(label):
+            rules.append(Rule(label, table, compiler, each_compiler))
+    return rules
+
+
+def _params(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    for name, value in given.items():
+        if name not in defaults:
+            raise ConfigError(f"params.{name}: unknown; this mapping has {', '.join(defaults) or 'none'}")
+        if type(value) is not type(defaults[name]):
+            raise ConfigError(f"params.{name}: must be of the same type as its default, {defaults[name]!r}")
+    return defaults | given

@@ -1,0 +1,92 @@
+"""Runs a mapping's rules over one turn's upstream events. It does no I/O."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import httpx
+
+from adapter.config.expressions import ExpressionError, Scope
+from adapter.engines.errors import EngineError, HttpError, SessionLost
+from adapter.engines.link import decode
+from adapter.engines.mapped.mapping import Mapping
+from adapter.engines.mapped.output import Output
+from adapter.engines.mapped.rule import Rule, matches
+from adapter.model.events import Event
+from adapter.model.trace import Trace
+
+
+class Reader:
+    def __init__(self, mapping: Mapping, session_id: str | None, trace: Trace | None) -> None:
+        self.output = Output(session_id)
+        self.values: dict[str, Any] = {
+            "params": mapping.params,
+            "saved": mapping.nothing_saved,
+            "has_text": False,
+        }
+        self._mapping = mapping
+        self._trace = trace
+        self._wants_text = "event_text" in mapping.reads
+        # Once an event has come out, the turn can no longer start again in a new session.
+        self._lost = mapping.lost if session_id is not None else None
+
+    def begin(self, status: int, headers: httpx.Headers) -> None:
+        if "reply" in self._mapping.reads:
+            self.values["reply"] = {"status": status, "headers": dict(headers)}
+
+    def event(self, name: str, data: bytes) -> Iterator[Event]:
+        values = self.values
+        values["event_name"] = name
+        try:
+            values["event"] = decode(data)
+        except EngineError:
+            if data.lstrip().startswith(b"{") and not self._wants_text:
+                raise  # passing over an event that was cut short would lose text
+            values["event"] = data.decode(errors="replace")
+        if self._wants_text:
+            values["event_text"] = data.decode(errors="replace")
+        if self._lost:
+            self._check_lost(data.decode(errors="replace"))
+        return self._run(self._mapping.rules)
+
+    def refused(self, error: HttpError) -> None:
+        """Raises `SessionLost` if that is what this refusal means."""
+        self.begin(error.status, httpx.Headers())
+        try:
+            event = decode(error.body.encode())
+        except EngineError:
+            event = error.body
+        self.values |= {"event": event, "event_name": "", "event_text": error.body}
+        self._check_lost(str(error))
+
+    def close(self) -> Iterator[Event]:
+        if self._trace and self._mapping.at_close:
+            self._trace.note("frame", "(the reply closed)")
+        return self._run(self._mapping.at_close)
+
+    def _check_lost(self, reply: str) -> None:
+        try:
+            if self._lost and matches(self._lost, Scope(self.values)):
+                raise SessionLost(reply[:500])
+        except ExpressionError as error:
+            raise EngineError(f"the mapping's session.lost: {error}") from None
+
+    def _run(self, rules: list[Rule]) -> Iterator[Event]:
+        values, output = self.values, self.output
+        scope = Scope(values)
+        for rule in rules:
+            try:
+                if rule.when and not matches(rule.when, scope):
+                    continue
+                saved = values["saved"]
+                rule.apply(values, scope, output)
+            except ExpressionError as error:
+                raise EngineError(f"the mapping's {rule.label}: {error}") from None
+            # A rule with no condition sees every event, which must not hide those that nothing handles.
+            if self._trace and (rule.when or output.ready or saved != values["saved"]):
+                self._trace.note("rule", rule.label)
+            if output.ready:
+                ready, output.ready, self._lost = output.ready, [], None
+                yield from ready
+                if output.ended:
+                    return
+            scope = Scope(values)

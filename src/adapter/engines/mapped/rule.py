@@ -1,0 +1,112 @@
+"""One rule: when it applies to an upstream event, and what it then says."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from adapter.config.expressions import Expression, ExpressionError, Missing, Scope
+from adapter.engines.mapped.compiler import Compiler, at
+from adapter.engines.mapped.output import Output
+from adapter.engines.mapped.schema import RuleTable, Source
+from adapter.model.errors import ConfigError
+
+Action = Callable[[Scope, Output], None]
+
+# A turn must not pass for complete when its text is not where the mapping looks for it.
+_REQUIRED = frozenset({"text", "text_so_far", "final_text", "reasoning", "reasoning_so_far"})
+_NEVER_NULL = frozenset({"tool.id", "pause.id", "pause.name"})
+
+
+def matches(condition: Expression, scope: Scope) -> bool:
+    """Events differ in shape, so a condition on a key that is not there is false."""
+    try:
+        return condition.holds(scope)
+    except Missing:
+        return False
+
+
+class Rule:
+    def __init__(self, label: str, table: RuleTable, compiler: Compiler, each_compiler: Compiler) -> None:
+        """`each_compiler` also knows `item` and `index`."""
+        self.label = label
+        with at("when"):
+            self.when = None if table.when is None else compiler.compile(table.when, condition=True)
+        self._each = None if table.each is None else _value("each", table.each, compiler)
+        if self._each:
+            compiler = each_compiler
+        self._saves = {name: _value(f"save.{name}", source, compiler) for name, source in table.save.items()}
+        self._actions = _actions(table, compiler)
+
+    def apply(self, values: dict[str, Any], scope: Scope, output: Output) -> None:
+        if not self._each:
+            self._apply_once(values, scope, output)
+            return
+        items = self._each(scope)
+        if not isinstance(items, list | None):
+            raise ExpressionError("`each` must give a list")
+        for index, item in enumerate(items or ()):
+            if not output.ended:
+                values["index"], values["item"] = index, item
+                self._apply_once(values, Scope(values), output)
+
+    def _apply_once(self, values: dict[str, Any], scope: Scope, output: Output) -> None:
+        if self._saves:
+            found = {name: got for name, value in self._saves.items() if (got := value(scope)) is not None}
+            values["saved"] = values["saved"] | found
+            scope = Scope(values)
+        for action in self._actions:
+            action(scope, output)
+        values["has_text"] = output.has_text
+
+
+def _actions(table: RuleTable, compiler: Compiler) -> list[Action]:
+    """In the order of the table's fields, whatever the order in which they were written."""
+    if sum([table.done, table.error is not None, table.pause is not None]) > 1:
+        raise ConfigError("a rule can have only one of `done`, `error` and `pause`")
+    return [
+        _action(field, written, compiler)
+        for field, written in msgspec.structs.asdict(table).items()
+        if field not in ("name", "when", "each", "save") and written is not None and written is not False
+    ]
+
+
+def _action(field: str, written: Any, compiler: Compiler) -> Action:
+    say = getattr(Output, field)
+    if written is True:
+        return lambda _, output: say(output)
+    if isinstance(written, msgspec.Struct):
+        given = {name: part for name, part in msgspec.structs.asdict(written).items() if part is not None}
+        flags = {name: part for name, part in given.items() if isinstance(part, bool)}
+        parts = {
+            name: _value(f"{field}.{name}", given[name], compiler) for name in given if name not in flags
+        }
+        return lambda scope, output: say(output, **flags, **{name: get(scope) for name, get in parts.items()})
+    value = _value(field, written, compiler)
+
+    def act(scope: Scope, output: Output) -> None:
+        if (found := value(scope)) is not None or field == "error":
+            say(output, found)
+
+    return act
+
+
+def _value(field: str, source: Source, compiler: Compiler) -> Callable[[Scope], Any]:
+    with at(field):
+        choices = [compiler.compile(one) for one in ([source] if isinstance(source, str) else source)]
+    if len(choices) == 1 and field in _REQUIRED:
+        return choices[0].evaluate
+
+    def first_present(scope: Scope) -> Any:
+        missing = []
+        for choice in choices:
+            try:
+                if (found := choice.evaluate(scope)) is not None:
+                    return found
+            except Missing as error:
+                missing.append(str(error))
+        if field in _NEVER_NULL or (field in _REQUIRED and len(missing) == len(choices)):
+            raise ExpressionError("; ".join(missing) or f"`{field}` is null")
+        return None
+
+    return first_present

@@ -1,0 +1,125 @@
+"""One turn through a mapping: its uploads, its requests and its cancel."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncGenerator
+from typing import Any
+
+from adapter.engines.errors import EngineError, HttpError
+from adapter.engines.link import Link, decode
+from adapter.engines.mapped.call import Call, NotReady
+from adapter.engines.mapped.files import Files
+from adapter.engines.mapped.mapping import Mapping
+from adapter.engines.mapped.reader import Reader
+from adapter.model.events import Done, Event, Memo, Session
+from adapter.model.turn import Turn
+
+
+class Run:
+    def __init__(self, mapping: Mapping, name: str, turn: Turn, link: Link, *, stateless: bool) -> None:
+        self._mapping = mapping
+        self._link = link
+        self._stateless = stateless
+        session_id = None if stateless else turn.session_id
+        self._reader = Reader(mapping, session_id, link.trace)
+        self._minted = None
+        if mapping.mints_session and session_id is None:
+            self._minted = str(uuid.uuid4())
+        earlier = [file for message in turn.history for file in message.attachments]
+        self._files = Files([*earlier, *turn.attachments] if mapping.abilities.files else ())
+        answer = turn.answers[0] if turn.answers else None
+        self._turn: dict[str, Any] = {
+            "prompt": turn.prompt,
+            "instructions": turn.instructions,
+            "history": [{"role": message.role, "text": message.text} for message in turn.history],
+            "files": self._files.values,
+            "answer": answer and {"id": answer.pause.id, "approve": answer.approve, "text": answer.text},
+            "response_id": turn.response_id,
+            "thread_id": turn.thread_id,
+            "model": turn.model,
+            "name": name,
+            "key": turn.key,
+            "user": turn.user,
+            "user_id": turn.engine_user,
+            "vars": turn.vars,
+            "extra_fields": turn.extra_fields,
+            "params": mapping.params,
+            "previous": mapping.nothing_saved | ((turn.memo or {}) if session_id else {}),
+        }
+
+    async def events(self) -> AsyncGenerator[Event, None]:
+        mapping, reader = self._mapping, self._reader
+        if mapping.upload:
+            await self._upload(mapping.upload)
+        call, chosen = mapping.request, mapping.framing
+        while True:
+            try:
+                async with call.open(self._link, self._values(), self._files) as reply:
+                    reader.begin(reply.status, reply.headers)
+                    framing = chosen or reply.framing or "json"
+                    frames = _whole(await reply.read()) if framing == "json" else reply.frames(framing)
+                    async for name, data in frames:
+                        for event in reader.event(name, data):
+                            if type(event) in _ABOUT_THE_SESSION:
+                                for kept in self._with_session(event):
+                                    yield kept
+                            else:
+                                yield event
+                        if reader.output.ended:
+                            return
+            except HttpError as error:
+                if call is mapping.request:
+                    reader.refused(error)
+                raise
+            if mapping.follow and call is mapping.request:
+                call, chosen = mapping.follow, mapping.follow_framing
+            elif mapping.poll_seconds:
+                await asyncio.sleep(mapping.poll_seconds)
+            else:
+                break
+        for event in reader.close():
+            for kept in self._with_session(event):
+                yield kept
+        if not reader.output.ended:
+            raise EngineError("the reply closed before any rule of the mapping ended the turn")
+
+    async def cancel(self, link: Link) -> None:
+        if not self._mapping.cancel:
+            return
+        try:
+            request = self._mapping.cancel.open(link, self._values(), Files(()))
+        except NotReady:  # the engine has not yet named the run
+            return
+        async with request:
+            pass
+
+    async def _upload(self, upload: Call) -> None:
+        for file in self._files.values:
+            async with upload.open(self._link, self._values() | {"file": file}, self._files) as reply:
+                body = await reply.read()
+            file["upload"] = decode(body) if body.strip() else None
+
+    def _values(self) -> dict[str, Any]:
+        session_id = self._reader.output.session_id or self._minted
+        return self._turn | {"session_id": session_id, "saved": self._reader.values["saved"]}
+
+    def _with_session(self, event: Event) -> list[Event]:
+        """A minted session is named last: only a turn that ended well has surely left its history there."""
+        if self._stateless:
+            return [] if isinstance(event, Session) else [event]
+        first: list[Event] = []
+        if isinstance(event, Done):
+            if self._minted and not self._reader.output.session_id:
+                first.append(Session(self._minted))
+            if self._mapping.kept:
+                saved, previous = self._reader.values["saved"], self._turn["previous"]
+                kept = self._mapping.kept
+                first.append(Memo({key: previous[key] if saved[key] is None else saved[key] for key in kept}))
+        return [*first, event]
+
+
+_ABOUT_THE_SESSION = (Session, Done)
+
+
+async def _whole(body: bytes) -> AsyncGenerator[tuple[str, bytes], None]:
+    yield "", body

@@ -1,0 +1,85 @@
+"""The tables of a mapping, as they are written."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from adapter.config.base import Name, Seconds, Table
+
+Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
+Source = str | Annotated[list[str], msgspec.Meta(min_length=1)]
+"""A CEL expression, or several, of which the first that has a value counts."""
+
+
+class CallTable(Table, frozen=True, kw_only=True):
+    method: Method = "POST"
+    url: str = ""
+    headers: dict[str, Any] = {}
+    body: Any = None
+    form: dict[str, Any] | None = None
+
+
+class RequestTable(CallTable, frozen=True, kw_only=True):
+    framing: Literal["sse", "ndjson", "json"] | None = None
+
+
+class FollowTable(RequestTable, frozen=True, kw_only=True):
+    method: Method = "GET"
+    poll_seconds: Seconds | None = None
+
+
+class SessionTable(Table, frozen=True, kw_only=True):
+    minted_by: Literal["engine", "adapter"] = "engine"
+    lost: str | None = None
+
+
+class ToolTable(Table, frozen=True, kw_only=True):
+    id: Source
+    name: Source | None = None
+    arguments: Source | None = None
+    output: Source | None = None
+    error: Source | None = None
+
+
+class PauseTable(Table, frozen=True, kw_only=True):
+    id: Source
+    name: Source
+    arguments: Source | None = None
+    question: Source | None = None
+
+
+class UsageTable(Table, frozen=True, kw_only=True):
+    input_tokens: Source | None = None
+    output_tokens: Source | None = None
+    add: bool = False
+
+
+class RuleTable(Table, frozen=True, kw_only=True):
+    name: Name | None = None
+    when: str | None = None
+    each: Source | None = None
+    save: dict[str, Source] = {}
+    session: Source | None = None
+    break_: bool = msgspec.field(default=False, name="break")
+    reasoning: Source | None = None
+    reasoning_so_far: Source | None = None
+    tool: ToolTable | None = None
+    text: Source | None = None
+    text_so_far: Source | None = None
+    final_text: Source | None = None
+    usage: UsageTable | None = None
+    pause: PauseTable | None = None
+    error: Source | None = None
+    done: bool = False
+
+
+class MappingTable(Table, frozen=True, kw_only=True):
+    params: dict[str, Any] = {}
+    session: SessionTable = SessionTable()
+    upload: CallTable | None = None
+    request: RequestTable
+    follow: FollowTable | None = None
+    cancel: CallTable | None = None
+    rules: list[dict[str, Any]] = []
+    """Each is decoded apart, so that a mistake can be told by the rule's name. So for `at_close`."""
+    at_close: list[dict[str, Any]] = []
