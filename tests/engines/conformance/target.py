@@ -72,6 +72,8 @@ class Target:
     """Text that is in the reply after a refusal."""
     remembers: Callable[[str, str], bool] | None = None
     """If abandoned sessions are deleted: (URL, the `saw` reply's text) to whether the session exists."""
+    variants: Mapping[str, dict] = field(default_factory=dict)
+    """More agents on the same server, for tests of this engine alone: the settings in which each differs."""
 
     def __post_init__(self):
         assert self.can <= CAPABILITIES.keys(), f"unknown: {self.can - CAPABILITIES.keys()}"
