@@ -1,11 +1,21 @@
 """An engine that answers with recordings from `captures/`, or with bytes that a test makes up."""
 
+import asyncio
+import contextlib
 import json
 from pathlib import Path
 
 import httpx
+import respx
+
+from adapter.config.limits import Limits
+from adapter.config.loader import convert
+from adapter.engines import Attachment, Break, Done, Failure, Link, Memo, OwnedSession, Session, Text, Turn
+from adapter.engines.agent import Agent
+from adapter.engines.registry import settings_of
 
 CAPTURES = Path(__file__).with_name("captures")
+URL = "http://engine.test"
 
 
 class Pieces(httpx.AsyncByteStream):
@@ -46,3 +56,63 @@ def sse(*events, headers=None):
 def sent(route, call=-1):
     """The JSON body that a respx route was sent."""
     return json.loads(route.calls[call].request.content)
+
+
+class Connector:
+    """A connector in front of `routes`, run as the adapter runs it: up to the first `Done` or `Failure`."""
+
+    def __init__(self, engine, *, limits=None, **settings):
+        self.routes = respx.Router(base_url=URL, assert_all_called=False)
+        table = convert({"engine": engine, "url": URL, **settings}, settings_of(engine), Path())
+        transport = httpx.MockTransport(self.routes.async_handler)
+        self.agent = Agent("agent", table, limits or Limits(), transport)
+
+    def run(self, prompt="hello", **fields):
+        """The turn's events. If it raises, `events` holds those so far."""
+        self.turn = self.agent.carrier.prepare(turn(prompt, **fields))
+        self.link = Link(self.agent.upstream)
+        self.events = []
+        asyncio.run(self._run())
+        return self.events
+
+    def cancel(self):
+        asyncio.run(self.agent.engine.cancel(self.turn, self.link))
+
+    def delete(self, session, user=None):
+        owned = OwnedSession(session, "shop", user)
+        asyncio.run(self.agent.engine.delete_session(owned, Link(self.agent.upstream)))
+
+    async def _run(self):
+        async with contextlib.aclosing(self.agent.engine.run(self.turn, self.link)) as events:
+            async for event in events:
+                self.events.append(event)
+                if isinstance(event, Session):
+                    self.turn.session_id = event.id
+                if isinstance(event, Done | Failure):
+                    break
+
+
+def turn(prompt="hello", **fields):
+    caller = {"response_id": "resp_1", "thread_id": "thread-1", "key": "shop", "user": None, "model": "agent"}
+    return Turn(prompt=prompt, **caller | fields)
+
+
+def attachment(*chunks, filename="note.txt", media_type="text/plain"):
+    async def read():
+        for chunk in chunks:
+            yield chunk
+
+    return Attachment(filename, media_type, sum(map(len, chunks)), read)
+
+
+def only(events, *kinds):
+    return [event for event in events if isinstance(event, kinds)]
+
+
+def content(events):
+    """The events without the bookkeeping."""
+    return [event for event in events if not isinstance(event, Session | Memo | Break)]
+
+
+def texts(events):
+    return [event.delta for event in only(events, Text)]

@@ -31,5 +31,12 @@ ADK = Target(
     approved="refunded 5",
     refused="rejected",
     remembers=remembers,
+    variants={
+        "team": {"name": "team"},
+        "pipeline": {"name": "pipeline"},
+        "named-pipeline": {"name": "pipeline", "authors": ["writer"]},
+        "slot": {"instructions_via": "var"},
+        "missing": {"name": "missing"},
+    },
 )
 TARGETS = [ADK]

@@ -6,6 +6,7 @@ import httpx
 from tests.engines.conformance.target import AGENTS, CAPABILITIES, Target
 from tests.support.processes import Process, virtualenv
 
+GRAPHS = json.loads((AGENTS / "langgraph/langgraph.json").read_text())["graphs"]
 QUIET = {
     "LANGGRAPH_CLI_NO_ANALYTICS": "1",
     "LANGGRAPH_NO_VERSION_CHECK": "true",
@@ -36,5 +37,12 @@ LANGGRAPH = Target(
     approved="resumed with true",
     refused="resumed with false",
     remembers=remembers,
+    variants={
+        **{graph: {"name": graph} for graph in GRAPHS},
+        "named-supervisor": {"name": "supervisor", "nodes": ["writer"]},
+        "named-drafts": {"name": "drafts", "nodes": ["writer"]},
+        "missing": {"name": "missing"},
+        "strict": {"on_lost_session": "fail"},
+    },
 )
 TARGETS = [LANGGRAPH]

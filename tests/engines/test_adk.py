@@ -1,0 +1,262 @@
+"""The ADK connector against recordings of the real server."""
+
+import httpx
+import pytest
+
+from adapter.engines import (
+    Answer,
+    Done,
+    EngineError,
+    Failure,
+    Memo,
+    Message,
+    Pause,
+    Reasoning,
+    Session,
+    SessionLost,
+    Text,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
+from tests.engines.replay import Connector, attachment, content, only, recorded, sent, sse, texts
+
+USAGE = Usage(11, 7)
+REFUND = "adk-4c230012-3eea-44c6-8e3a-d5593e1617c8"
+CONFIRMATION = "adk-bac0fde2-9e8e-4ef7-8d04-e0ca9e367f25"
+
+
+class Server(Connector):
+    """Answers its runs with recordings or replies, in order. The app is named otherwise than its agent."""
+
+    def __init__(self, *replies, **settings):
+        super().__init__("adk", name="app", **settings)
+        replies = [recorded(f"adk/{each}") if isinstance(each, str) else each for each in replies]
+        self.info = self.routes.get("/apps/app/app-info").respond(json={"rootAgentName": "scripted"})
+        self.sessions = self.routes.post(path__regex="/sessions$").respond(json={})
+        self.runs = self.routes.post("/run_sse").mock(side_effect=replies)
+        self.deletes = self.routes.delete().respond(200)
+
+
+def event(*parts, author="scripted", **fields):
+    parts = [{"text": part} if isinstance(part, str) else part for part in parts]
+    return {"author": author, "content": {"parts": parts}, **fields}
+
+
+def test_the_whole_text_does_not_repeat_its_partials():
+    events = Server("01b-first-turn").run()
+
+    report = '{"history": ["user:hello"], "instruction": "tenant= plan= once= instructions="}'
+    assert content(events) == [Text("saw "), Text(report), USAGE, Done()]
+
+
+def test_a_reply_without_partials_is_kept():
+    assert content(Server("12-no-partials").run()) == [USAGE, Text("sent in one piece"), Done()]
+
+
+def test_repeats_are_told_for_each_model_call():
+    reply = sse(event("one", partial=True), event("one"), event("two"))
+
+    assert texts(Server(reply).run()) == ["one", "two"]
+
+
+def test_reasoning_is_kept_apart_and_said_once():
+    assert content(Server("04-reasoning").run()) == [Reasoning("Let me think."), Text("42"), USAGE, Done()]
+
+
+def test_line_separators_are_text():
+    assert texts(Server("11-line-separator").run()) == ["a\u2028b\u0085c"]
+
+
+def test_a_tool_call_and_its_unwrapped_result():
+    call = "adk-8225b50b-f30d-41af-88d6-04258f9b75a0"
+
+    assert content(Server("03-tool").run()) == [
+        USAGE,
+        ToolCall(call, "weather", '{"city":"Oslo"}'),
+        ToolResult(call, "sunny in Oslo (tenant=acme)"),
+        Text("Result: "),
+        Text('{"result": "sunny in Oslo (tenant=acme)"}'),
+        USAGE,
+        Done(),
+    ]
+
+
+def test_pieces_of_a_call_are_passed_over():
+    reply = sse(
+        event({"functionCall": {"name": "weather", "partialArgs": []}}, partial=True),
+        event({"functionCall": {"id": "c", "name": "weather", "args": {"city": "Oslo"}}}),
+        event({"functionResponse": {"id": "c", "response": {"error": "no such city"}}}),
+        event("Sorry."),
+    )
+
+    assert content(Server(reply).run()) == [
+        ToolCall("c", "weather", '{"city":"Oslo"}'),
+        ToolResult("c", error="no such city"),
+        Text("Sorry."),
+        Done(),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("05a-error", [Text("Starting "), Failure("RuntimeError: scripted failure")]),
+        ("05b-model-error", [Failure("SAFETY: scripted block")]),
+        (sse({"error": "ValueError: unknown id"}), [Failure("ValueError: unknown id")]),
+    ],
+)
+def test_an_error_under_http_200_is_a_failure(reply, expected):
+    assert content(Server(reply).run()) == expected
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "07a-disconnect",
+        recorded("adk/03-tool", until="functionResponse"),
+        recorded("adk/03-tool", until="Result: "),
+        sse(),
+    ],
+    ids=["in a reply", "after a call", "after a result", "empty, as for a repeated approval"],
+)
+def test_a_stream_that_ends_early_is_no_success(reply):
+    with pytest.raises(EngineError, match="middle of the run"):
+        Server(reply).run()
+
+
+def test_a_lost_session_is_reported_before_any_event():
+    server = Server("08-unknown-session")
+
+    with pytest.raises(SessionLost):
+        server.run(session_id="gone")
+    assert server.events == []
+
+
+def test_an_unknown_app_is_no_lost_session_and_the_servers_path_stays_private():
+    server = Server(httpx.Response(404, json={"detail": "No root_agent found in /srv/agents/app"}))
+
+    with pytest.raises(EngineError, match=r"^HTTP 404: the server has no app named 'app'$"):
+        server.run(session_id="s-1")
+
+
+def test_a_session_in_which_no_run_started_is_removed():
+    server = Server(httpx.Response(500))
+    with pytest.raises(EngineError):
+        server.run()
+
+    server.cancel()
+
+    session = sent(server.sessions)["sessionId"]
+    assert server.deletes.calls.last.request.url.path == f"/apps/app/users/{session}/sessions/{session}"
+
+
+def test_user_state_is_shared_only_by_one_user_of_one_key():
+    callers = [
+        ("shop", "a/n"),
+        ("shop", "a/n"),
+        ("shop", "bob"),
+        ("blog", "a/n"),
+        ("shop", None),
+        ("shop", None),
+    ]
+    server = Server(*["01b-first-turn"] * len(callers))
+
+    for key, user in callers:
+        server.run(key=key, user=user)
+
+    first, again, *others = (sent(server.runs, n)["userId"] for n in range(len(callers)))
+    assert first == again
+    assert len({first, *others}) == 5
+    assert "/" not in first
+
+
+def test_a_var_that_is_no_longer_sent_is_blanked():
+    server = Server("01b-first-turn", "02-second-turn")
+    events = server.run(vars={"tenant": "acme", "plan": 1, "user:name": "Ann"})
+
+    server.run(session_id=only(events, Session)[0].id, memo=only(events, Memo)[-1].value, vars={"plan": 2})
+
+    assert sent(server.runs)["stateDelta"] == {"tenant": None, "plan": 2}
+    assert server.sessions.call_count == server.info.call_count == 1
+
+
+def test_seeded_answers_are_under_the_agents_own_name():
+    server = Server("09b-context-files")
+    history = (Message("msg_1", "user", "old q"), Message("msg_2", "assistant", "old a"))
+
+    server.run("look", history=history, attachments=(attachment(b"hi"),), extra_fields={"topic": "lamps"})
+
+    assert [(each["author"], each["content"]) for each in sent(server.sessions)["events"]] == [
+        ("user", {"role": "user", "parts": [{"text": "old q"}]}),
+        ("scripted", {"role": "model", "parts": [{"text": "old a"}]}),
+    ]
+    file = {"mimeType": "text/plain", "displayName": "note.txt", "data": "aGk="}
+    assert sent(server.runs)["newMessage"]["parts"] == [{"text": "look"}, {"inlineData": file}]
+    assert sent(server.runs)["customMetadata"] == {"topic": "lamps"}
+
+
+def test_a_pause_hides_the_false_tool_result():
+    _, call, pause, done = content(Server("06a-pause").run())
+
+    assert (call, done) == (ToolCall(REFUND, "refund", '{"amount":5}'), Done())
+    assert (pause.id, pause.call_id, pause.name, pause.question) == (CONFIRMATION, REFUND, "refund", "")
+    assert pause.arguments == '{"amount":5}'
+
+
+def confirmation(confirmed):
+    fields = {"id": CONFIRMATION, "name": "adk_request_confirmation", "response": {"confirmed": confirmed}}
+    return [{"functionResponse": fields}]
+
+
+def test_an_approval_names_the_confirmation_and_brings_the_true_result():
+    server = Server("06a-pause", "06b-resume")
+    [pause] = only(server.run(), Pause)
+
+    events = server.run("", session_id="s-1", answers=(Answer(pause, True),))
+
+    assert sent(server.runs)["newMessage"]["parts"] == confirmation(True)
+    assert only(events, ToolResult) == [ToolResult(REFUND, "refunded 5")]
+
+
+def test_plain_text_withdraws_the_call_before_it_is_passed_on():
+    server = Server("06a-pause", sse(event("Not refunded.")), "06c-plain-text-on-pause")
+    [pause] = only(server.run(), Pause)
+
+    events = server.run("yes", session_id="s-1", answers=(Answer(pause, None, "yes"),))
+
+    assert [sent(server.runs, n)["newMessage"]["parts"] for n in (1, 2)] == [
+        confirmation(False),
+        [{"text": "yes"}],
+    ]
+    assert texts(events)[:2] == ["Not refunded.", "saw "]
+    assert only(events, Done) == [Done()]
+
+
+def test_a_request_to_sign_in_fails_the_turn():
+    call = {"functionCall": {"id": "c", "name": "adk_request_credential"}}
+
+    with pytest.raises(EngineError, match="sign in"):
+        Server(sse(event(call, longRunningToolIds=["c"]))).run()
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"), [({}, ["the answer"]), ({"authors": ["drafter"]}, ["a ", "draft"])]
+)
+def test_only_the_last_step_of_a_workflow_speaks_unless_authors_are_named(settings, expected):
+    reply = sse(
+        event("a ", author="drafter", partial=True),
+        event("draft", author="drafter", partial=True),
+        event("a draft", author="drafter"),
+        event("the ", author="writer", partial=True),
+        event("the answer", author="writer"),
+    )
+
+    assert texts(Server(reply, **settings).run()) == expected
+
+
+def test_parallel_authors_do_not_write_into_each_other():
+    partials = [event(name, author=name, partial=True) for name in "abab"]
+    reply = sse(*partials, event("bb", author="b"), event("aa", author="a"))
+
+    assert texts(Server(reply, authors=["a", "b"]).run()) == ["a", "a", "bb"]
