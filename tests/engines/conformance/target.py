@@ -64,6 +64,8 @@ class Target:
     can: frozenset[str]
     sessions: Literal["reports loss", "silent loss", "none"]
     """What the engine does with a session that it has forgotten; "none" if it is sent everything."""
+    delivery: Literal["stream", "poll", "whole"] = "stream"
+    """How its text arrives: in a stream, by asking again and again, or in one reply at the end."""
     prompts: Mapping[str, str] = field(default_factory=dict)
     """Where a script's prompt is not its name."""
     approved: str = ""

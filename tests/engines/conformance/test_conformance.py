@@ -15,9 +15,11 @@ pytestmark = pytest.mark.engines
 TARGETS = discover()
 
 
-def every(capability=None):
+def every(capability=None, *, delivery=None):
     """Collects a test for the targets that it applies to."""
-    chosen = [each for each in TARGETS if capability in (None, *each.can)]
+    chosen = [
+        each for each in TARGETS if capability in (None, *each.can) and delivery in (None, each.delivery)
+    ]
     return pytest.mark.parametrize("target", chosen, ids=lambda target: target.name)
 
 
@@ -40,6 +42,15 @@ def assert_knows(response, *words, forgot=()):
 
 def ignored(raw):
     return {name.strip() for name in raw.headers.get("x-adapter-ignored", "").split(",")}
+
+
+def start_slow(target, stack, after=None):
+    """A turn that the engine is in the middle of: its stream, its response and its text so far."""
+    runs, text = stack.tap.runs, "" if target.delivery == "whole" else "tick "
+    stream = streamed(stack.client, target.prompt("slow"), after)
+    running = read_until(stream, text)
+    wait_until(lambda: stack.tap.runs > runs, what="the run to start")
+    return stream, running, text
 
 
 @pytest.fixture
@@ -141,6 +152,16 @@ def test_instructions_hold_for_one_turn(target, client):
         assert one not in told(third, "history")
 
 
+@every("instructions")
+def test_the_instructions_of_a_failed_turn_do_not_linger(target, client):
+    rule = word()
+    first = say(client, "hello")
+    with pytest.raises(openai.APIError, match="scripted failure"):
+        say(client, target.prompt("fail"), first, instructions=rule)
+
+    assert rule not in say(client, "again", first).output_text
+
+
 @every("user")
 def test_the_engine_can_tell_end_users_apart(client):
     ann, ann_again, bob = (
@@ -215,7 +236,7 @@ def test_an_error_under_http_200_fails_the_turn_and_the_thread_goes_on(target, c
     assert_knows(say(client, after, failed), before, after)
 
 
-@every()
+@every(delivery="stream")
 def test_a_stream_that_ends_early_but_cleanly_is_a_failure(target, client, stack):
     stack.tap.cut_after, stopped = b"tick ", stack.stopped_runs()
     stream = streamed(client, target.prompt("slow"))
@@ -233,12 +254,11 @@ def test_a_stream_that_ends_early_but_cleanly_is_a_failure(target, client, stack
 @every()
 def test_a_cancel_keeps_the_text_and_frees_the_thread(target, client, stack):
     before, after, stopped = word(), word(), stack.stopped_runs()
-    stream = streamed(client, target.prompt("slow"), say(client, before))
-    running = read_until(stream, "tick ")
+    stream, running, text = start_slow(target, stack, say(client, before))
 
     cancelled = client.responses.cancel(running.id)
 
-    assert (cancelled.status, cancelled.output_text) == ("cancelled", "tick ")
+    assert (cancelled.status, cancelled.output_text) == ("cancelled", text)
     assert list(stream)[-1].type == "response.incomplete"
     if "cancel" in target.can:
         wait_until(lambda: stack.stopped_runs() > stopped, 30, "the engine to stop the run")
@@ -304,8 +324,7 @@ def test_plain_text_answers_a_pause_and_does_not_approve(target, client):
 def test_an_engine_that_dies_fails_the_turn_and_its_lost_session_is_reseeded(target, client, stack):
     before, after = word(), word()
     first = say(client, before)
-    stream = streamed(client, target.prompt("slow"))
-    running = read_until(stream, "tick ")
+    stream, running, _ = start_slow(target, stack)
 
     stack.kill_and_replace_engine()
 
