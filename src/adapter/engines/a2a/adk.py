@@ -60,14 +60,21 @@ def pauses(parts: list[Part], question: str, token: Json, dialect: Dialect) -> I
         )
 
 
+def answers_function(answer: Answer) -> bool:
+    return "function" in answer.pause.token
+
+
+def takes_text(answer: Answer) -> bool:
+    """The model is never shown what is sent with a confirmation."""
+    return bool(answer.pause.token["function"] != CONFIRMATION)
+
+
 def function_response(answer: Answer, dialect: Dialect) -> Json:
     """The part that answers one of `pauses`."""
     name = answer.pause.token["function"]
     response: Json
     if name == CONFIRMATION:
         response = {"confirmed": answer.approve is True}
-        if answer.text:
-            response["payload"] = {"reason": answer.text}
     elif answer.approve is None:
         response = {"result": answer.text}
     else:

@@ -18,6 +18,8 @@ class Endpoint:
     url: str
     dialect: Dialect
     streams: bool
+    tenant: str | None
+    """Picks the agent, where several share a URL."""
 
 
 class _Interface(msgspec.Struct, rename="camel"):
@@ -25,6 +27,15 @@ class _Interface(msgspec.Struct, rename="camel"):
     protocol_binding: str | None = None
     transport: str | None = None
     protocol_version: str | None = None
+    tenant: str | None = None
+
+    @property
+    def binding(self) -> str:
+        return (self.protocol_binding or self.transport or "JSONRPC").upper()
+
+    @property
+    def version(self) -> str:
+        return self.protocol_version or "0.3"
 
 
 class _Capabilities(msgspec.Struct):
@@ -39,13 +50,9 @@ class _Card(msgspec.Struct, rename="camel"):
     preferred_transport: str | None = None
     additional_interfaces: list[_Interface] | None = None
 
-    def offers(self) -> list[tuple[str, str, str]]:
-        """(binding, version, URL) of each interface."""
+    def offers(self) -> list[_Interface]:
         old = [_Interface(self.url, self.preferred_transport)] if self.url else []
-        return [
-            ((one.protocol_binding or one.transport or "JSONRPC"), one.protocol_version or "0.3", one.url)
-            for one in (*(self.supported_interfaces or ()), *old, *(self.additional_interfaces or ()))
-        ]
+        return [*(self.supported_interfaces or ()), *old, *(self.additional_interfaces or ())]
 
 
 _CARD = msgspec.json.Decoder(_Card)
@@ -56,10 +63,11 @@ async def discover(url: str, card_url: str | None, link: Link) -> Endpoint:
     streams = bool(card.capabilities and card.capabilities.streaming)
     offers = card.offers()
     for major, dialect in (("1", V1), ("0", V0_3)):
-        for binding, version, offered_url in offers:
-            if binding.upper() == "JSONRPC" and version.partition(".")[0] == major:
-                return Endpoint(url if card_url else _post_url(url, offered_url), dialect, streams)
-    offered = ", ".join(f"{binding} {version}" for binding, version, _ in offers) or "nothing"
+        for offer in offers:
+            if offer.binding == "JSONRPC" and offer.version.partition(".")[0] == major:
+                post_url = url if card_url else _post_url(url, offer.url)
+                return Endpoint(post_url, dialect, streams, offer.tenant)
+    offered = ", ".join(f"{offer.binding} {offer.version}" for offer in offers) or "nothing"
     raise EngineError(f"the agent card offers {offered}; the adapter speaks JSONRPC 1.0 and 0.3")
 
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import uuid
 from collections.abc import AsyncGenerator
+from functools import partial
 from typing import Any
 
 from cachetools import TTLCache
@@ -16,8 +17,9 @@ from adapter.engines.a2a.reader import Reader, WorkingText
 from adapter.engines.a2a.shapes import REPLY, RpcError, RpcReply
 from adapter.engines.base import Abilities, Engine
 from adapter.engines.errors import EngineError, HttpError, SessionLost
+from adapter.engines.follow_up import resume_and_follow_up
 from adapter.engines.link import Link, decode
-from adapter.model.events import Event, Failure, Memo, Session
+from adapter.model.events import Done, Event, Failure, Memo, Session
 from adapter.model.turn import Turn
 
 USER_KEY = "end_user_id"
@@ -55,6 +57,18 @@ class A2A(Engine[A2ASettings]):
         endpoint = await self._endpoint(link)
         if self.settings.check_session and turn.session_id and turn.memo:
             await _check_remembered(endpoint, turn.memo, link)
+        send = partial(self._send, endpoint=endpoint, link=link)
+        if any(map(adk.answers_function, turn.answers)):  # ADK refuses text beside a function's response
+            events = resume_and_follow_up(turn, send, adk.takes_text)
+        else:
+            events = send(turn)
+        async with contextlib.aclosing(events):
+            async for event in events:
+                yield event
+        yield Done()
+
+    async def _send(self, turn: Turn, endpoint: Endpoint, link: Link) -> AsyncGenerator[Event, None]:
+        """The events of one message, up to its task's end or pause."""
         paused = turn.answers[0].pause.token if turn.answers else None
         message_id = str(uuid.uuid4())
         reader = Reader(endpoint, self.settings.working_text, message_id, paused)
@@ -65,7 +79,7 @@ class A2A(Engine[A2ASettings]):
             async for reply in replies:
                 if reply.result is None:
                     yield self._failure(reply.error, lost=bool(turn.session_id) and not heard)
-                    return
+                    break
                 result = reply.result.unwrapped()
                 if not heard and result.context_id and not self.settings.replay:
                     yield Session(result.context_id)
@@ -73,7 +87,10 @@ class A2A(Engine[A2ASettings]):
                         yield Memo(result.task_id or result.id or turn.memo)
                 heard = True
                 for event in reader.read(result):
+                    if isinstance(event, Done):
+                        return
                     yield event
+        raise EngineError("the stream ended before the task did")
 
     async def cancel(self, turn: Turn, link: Link) -> None:
         reader, endpoint = turn.notes.get("reader"), turn.notes.get("endpoint")
@@ -92,7 +109,7 @@ class A2A(Engine[A2ASettings]):
         self, endpoint: Endpoint, params: Json, reader: Reader, link: Link
     ) -> AsyncGenerator[RpcReply, None]:
         dialect = endpoint.dialect
-        body = _envelope(dialect.stream if endpoint.streams else dialect.send, params)
+        body = _envelope(endpoint, dialect.stream if endpoint.streams else dialect.send, params)
         try:
             async with link.open("POST", endpoint.url, json=body, headers=dialect.headers) as reply:
                 if reply.framing:
@@ -132,13 +149,14 @@ async def _check_remembered(endpoint: Endpoint, task_id: str, link: Link) -> Non
 
 
 async def _call(endpoint: Endpoint, method: str, params: Json, link: Link, **options: Any) -> RpcReply:
-    body, headers = _envelope(method, params), endpoint.dialect.headers
+    body, headers = _envelope(endpoint, method, params), endpoint.dialect.headers
     async with link.open("POST", endpoint.url, json=body, headers=headers, **options) as reply:
         return decode(await reply.read(), REPLY)
 
 
-def _envelope(method: str, params: Json) -> Json:
-    return {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+def _envelope(endpoint: Endpoint, method: str, params: Json) -> Json:
+    tenant = {"tenant": endpoint.tenant} if endpoint.tenant else {}
+    return {"jsonrpc": "2.0", "id": 1, "method": method, "params": {**tenant, **params}}
 
 
 def _history(params: Json) -> Json:
@@ -162,13 +180,12 @@ def _params(turn: Turn, endpoint: Endpoint, message_id: str, paused: Json | None
 
 
 def _parts(turn: Turn, dialect: Dialect) -> list[Json]:
-    parts = [adk.function_response(one, dialect) for one in turn.answers if "function" in one.pause.token]
-    if not parts:  # ADK refuses text beside a function's response
-        texts = [turn.prompt]
-        if turn.answers and (answer := turn.answers[0]).approve is not None:
-            texts += ("yes" if answer.approve else "no", answer.text)
-        if text := "\n\n".join(filter(None, texts)):
-            parts.append(dialect.text(text))
+    if any(map(adk.answers_function, turn.answers)):
+        return [adk.function_response(answer, dialect) for answer in turn.answers]
+    texts = [turn.prompt]
+    if turn.answers and (answer := turn.answers[0]).approve is not None:
+        texts += ("yes" if answer.approve else "no", answer.text)
+    parts = [dialect.text(text)] if (text := "\n\n".join(filter(None, texts))) else []
     if turn.extra_fields:
         parts.append(dialect.data(turn.extra_fields))
     return [*parts, *map(dialect.file, turn.attachments)]

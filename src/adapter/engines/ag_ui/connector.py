@@ -27,6 +27,12 @@ class AgUiSettings(AgentSettings, frozen=True, kw_only=True):
     # The protocol has system messages, but common servers drop them without a word.
     instructions_via: Literal["engine", "prompt", "var"] | None = "prompt"
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.replay and self.history_via is None:
+            # A server that keeps messages may take only the last, and a fork would start empty.
+            msgspec.structs.force_setattr(self, "history_via", "prompt")
+
 
 class AgUi(Engine[AgUiSettings]):
     Settings = AgUiSettings
@@ -64,8 +70,7 @@ class AgUi(Engine[AgUiSettings]):
                 props["command"] = {"resume": resume.payload(first)}
             else:
                 request["resume"] = [resume.entry(answer) for answer in turn.answers]
-            if first.approve is None and resume.carries_text(first):
-                prompt = prompt.removesuffix(first.text).rstrip()
+            prompt = resume.unsaid(prompt, turn.answers)
         return request | {
             "runId": str(uuid.uuid4()),
             "protocolVersion": "1.0",

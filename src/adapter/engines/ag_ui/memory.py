@@ -1,6 +1,7 @@
 """What an AG-UI server expects its client to keep between runs, beside the messages."""
 
 import copy
+from collections.abc import Container
 from typing import Any
 
 import jsonpatch
@@ -43,6 +44,13 @@ class Memory(msgspec.Struct, omit_defaults=True):
         except (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError) as error:
             # As in AG-UI's own clients, the answer stands and the next snapshot mends the state.
             structlog.get_logger().warning("state_patch_skipped", cause=type(error).__name__)
+
+    def forget_transcript(self, message_ids: Container[str | None]) -> None:
+        """LangGraph's state holds a copy of the messages, which would make the memo grow with the thread."""
+        match self.state:
+            case {"messages": list(entries), **rest}:
+                if any(isinstance(one, dict) and str(one.get("id")) in message_ids for one in entries):
+                    self.state = rest
 
     def seal(self, call_id: str) -> Seal:
         return self.seals.setdefault(call_id, Seal())

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from adapter.engines.ag_ui.memory import Memory
+from adapter.engines.errors import EngineError
 from adapter.model import events
 from adapter.model.events import Event, arguments_text, as_text
+
+T = TypeVar("T")
 
 
 class _Shape(msgspec.Struct, rename="camel", gc=False):
@@ -64,6 +67,7 @@ class _Call:
     chunked: bool
     pieces: list[str] = field(default_factory=list)
     told: bool = False
+    answered: bool = False
 
     @property
     def arguments(self) -> str:
@@ -169,7 +173,9 @@ class Reader:
     def _result(self, sent: Sent) -> Iterator[Event]:
         call_id = sent.tool_call_id or self._call_id
         yield from self._tell([one for one in self._untold if one == call_id or self._calls[one].chunked])
-        if not (call_id in self._calls and self._calls[call_id].inner):
+        if call := self._calls.get(call_id):
+            call.answered = True
+        if not (call and call.inner):
             self._call_of_result[sent.message_id] = call_id
             yield events.ToolResult(call_id, as_text("" if sent.content is None else sent.content))
 
@@ -186,19 +192,27 @@ class Reader:
 
     def _finish(self, sent: Sent) -> Iterator[Event]:
         yield from self._tell(list(self._untold))
-        outcome = msgspec.convert(sent.outcome or {"type": "success"}, _Outcome)
+        given = sent.outcome or "success"
+        outcome = _Outcome(given) if isinstance(given, str) else _field("outcome", given, _Outcome)
         pauses = [self._pause(interrupt) for interrupt in outcome.interrupts or ()] or self._old_pauses()
+        closing = self._unstreamed_text() or ("" if self._said else sent.result)
+        # Before protocol 1.0, only a call with no result and no answer shows that the client should run it.
+        pending = outcome.pending_tool_call_ids or ([] if self._said or closing else self._without_result())
         if outcome.type != "success" and not pauses:
             yield events.Failure(f"the run ended with the outcome {outcome.type!r}")
-        elif outcome.pending_tool_call_ids and not pauses:
-            names = (self._calls[one].name for one in outcome.pending_tool_call_ids if one in self._calls)
+        elif pending and not pauses:
+            names = (self._calls[one].name for one in pending if one in self._calls)
             yield events.Failure(f"the agent waits for its client to run a tool: {', '.join(names)}")
         else:
-            if closing := self._unstreamed_text() or ("" if self._said else sent.result):
+            if closing:
                 yield from (events.Break(), events.Text(as_text(closing)))
+            self._memory.forget_transcript(self._known_ids)
             yield events.Memo(self._memory.memo(self._vars, paused=bool(pauses)))
             yield from pauses
             yield events.Done()
+
+    def _without_result(self) -> list[str]:
+        return [call_id for call_id, call in self._calls.items() if not (call.inner or call.answered)]
 
     def _unstreamed_text(self) -> str:
         """An answer that came only in a snapshot of the messages."""
@@ -227,5 +241,12 @@ class Reader:
 
 
 def _usage(sent: Sent) -> Iterator[Event]:
-    for usage in msgspec.convert(sent.usage or [], list[_Usage]):
+    for usage in _field("usage", sent.usage or [], list[_Usage]):
         yield events.Usage(usage.input_tokens or 0, usage.output_tokens or 0)
+
+
+def _field(name: str, value: Any, shape: type[T]) -> T:
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        raise EngineError(f"the last event's `{name}` is unreadable: {error}") from None

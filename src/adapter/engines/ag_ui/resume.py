@@ -1,5 +1,6 @@
 """A person's answer in the shape that the interrupt asked for."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -34,10 +35,20 @@ def payload(answer: Answer) -> Any:
     return _filled(schema, answer.text or "yes")
 
 
-def carries_text(answer: Answer) -> bool:
+def unsaid(prompt: str, answers: Sequence[Answer]) -> str:
+    """The prompt without the words that a payload holds, and with the reasons that none has room for."""
+    carried = {answer.text for answer in answers if _carries_text(answer)}
+    if answers[0].approve is None and answers[0].text in carried:
+        prompt = prompt.removesuffix(answers[0].text).rstrip()
+    reasons = [answer.text for answer in answers if answer.approve is not None and answer.text not in carried]
+    return "\n\n".join(dict.fromkeys(filter(None, [prompt, *reasons])))
+
+
+def _carries_text(answer: Answer) -> bool:
     value = payload(answer)
-    schema = answer.pause.token["schema"] or {}
-    return not isinstance(value, bool) and (not _switch(schema) or "reason" in value)
+    if value is None or isinstance(value, bool):
+        return False
+    return not _switch(answer.pause.token["schema"] or {}) or "reason" in value
 
 
 def _switch(schema: Json) -> str | None:

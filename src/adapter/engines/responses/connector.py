@@ -44,6 +44,7 @@ class Responses(OpenAiStyle[ResponsesSettings]):
             extra_fields=True,
             # With `tools` or `prompt` a caller could use the operator's account to reach other data.
             reserved_fields=self.own_fields | {"tools", "prompt", *settings.options},
+            session_per_turn=True,
         )
 
     async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
@@ -89,15 +90,14 @@ class Responses(OpenAiStyle[ResponsesSettings]):
 
     async def _input(self, turn: Turn) -> list[Json]:
         items = [await _message(message) for message in turn.history]
-        for answer in turn.answers:
-            if turn.session_id is None:
-                items.append(_approval_request(answer))
-        answers = [_approval_response(answer) for answer in turn.answers]
+        if turn.session_id is None:
+            items += map(_approval_request, turn.answers)
+        items += map(_approval_response, turn.answers)
         # Plain text that answers a pause travels as the reason.
         prompt = turn.prompt.removesuffix(turn.answers[0].text).rstrip() if turn.answers else turn.prompt
         if prompt or turn.attachments:
-            answers.append(await _message(Message("", "user", prompt, turn.attachments)))
-        return items + answers
+            items.append(await _message(Message("", "user", prompt, turn.attachments)))
+        return items
 
 
 def _whole(body: bytes, reader: Reader) -> Iterator[Event]:
@@ -108,8 +108,9 @@ def _whole(body: bytes, reader: Reader) -> Iterator[Event]:
 
 
 def _names_lost_response(error: HttpError, response_id: str) -> bool:
-    named = response_id in error.body or "previous_response" in error.body.lower().replace(" ", "_")
-    return error.status in (404, 410) or (error.status == 400 and named and "not found" in error.body)
+    words = error.body.lower().replace(" ", "_")
+    named = response_id in error.body or "previous_response" in words
+    return error.status in (404, 410) or (error.status == 400 and named and "not_found" in words)
 
 
 async def _try(link: Link, method: str, url: str) -> None:

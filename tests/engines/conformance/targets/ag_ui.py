@@ -32,6 +32,5 @@ TARGETS = [
         CAN - {"instructions", "usage", "history"},
         sessions="silent loss",
         replay=False,
-        history_via="prompt",
     ),
 ]
