@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
+
 from adapter.engines.a2a.dialects import Dialect, Json
 from adapter.engines.a2a.shapes import Part
+from adapter.engines.adk.pauses import pause as pause_of
+from adapter.engines.adk.pauses import response_part
 from adapter.model.events import Pause, ToolCall, ToolResult, Usage, arguments_text, as_text
 from adapter.model.turn import Answer
-
-CONFIRMATION = "adk_request_confirmation"
 
 
 def is_thought(part: Part) -> bool:
@@ -24,7 +26,7 @@ def tool_events(part: Part, about: Json, dialect: Dialect) -> Iterator[ToolCall 
     """`about` is the metadata of the update that holds the part."""
     step = _object(dialect.incoming(part.data))
     name, kind = step.get("name"), _object(part.metadata).get("adk_type")
-    if not isinstance(name, str) or name == CONFIRMATION:
+    if not isinstance(name, str) or _waits(part):
         return
     call_id = as_text(step.get("id") or name)
     # A call that waits for a confirmation first gets a false result that asks for one.
@@ -44,43 +46,25 @@ def usage(about: Json) -> Usage | None:
 
 def pauses(parts: list[Part], question: str, token: Json, dialect: Dialect) -> Iterator[Pause]:
     """One for each call that waits for its result."""
-    for part in parts:
-        if not _object(part.metadata).get("adk_is_long_running"):
-            continue
-        waiting = call = _object(dialect.incoming(part.data))
-        if waiting.get("name") == CONFIRMATION:
-            call = _object(_object(waiting.get("args")).get("originalFunctionCall"))
-        yield Pause(
-            as_text(waiting.get("id")),
-            as_text(call.get("name")),
-            arguments_text(call.get("args")),
-            question,
-            call_id=call.get("id"),
-            token={**token, "function": waiting.get("name")},
+    for part in filter(_waits, parts):
+        pause = pause_of(_object(dialect.incoming(part.data)))
+        yield msgspec.structs.replace(
+            pause, question=question or pause.question, token={**token, **pause.token, "adk": True}
         )
 
 
 def answers_function(answer: Answer) -> bool:
-    return "function" in answer.pause.token
-
-
-def takes_text(answer: Answer) -> bool:
-    """The model is never shown what is sent with a confirmation."""
-    return bool(answer.pause.token["function"] != CONFIRMATION)
+    return "adk" in answer.pause.token
 
 
 def function_response(answer: Answer, dialect: Dialect) -> Json:
     """The part that answers one of `pauses`."""
-    name = answer.pause.token["function"]
-    response: Json
-    if name == CONFIRMATION:
-        response = {"confirmed": answer.approve is True}
-    elif answer.approve is None:
-        response = {"result": answer.text}
-    else:
-        response = {"approved": answer.approve, "reason": answer.text}
-    part = dialect.data({"id": answer.pause.id, "name": name, "response": response})
+    part = dialect.data(response_part(answer)["functionResponse"])
     return {**part, "metadata": {"adk_type": "function_response"}}
+
+
+def _waits(part: Part) -> bool:
+    return bool(part.metadata and part.metadata.get("adk_is_long_running"))
 
 
 def _object(value: Any) -> Json:

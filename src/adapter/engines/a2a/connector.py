@@ -15,6 +15,7 @@ from adapter.engines.a2a.card import Endpoint, discover
 from adapter.engines.a2a.dialects import Dialect, Json
 from adapter.engines.a2a.reader import Reader, WorkingText
 from adapter.engines.a2a.shapes import REPLY, RpcError, RpcReply
+from adapter.engines.adk.pauses import takes_text
 from adapter.engines.base import Abilities, Engine
 from adapter.engines.errors import EngineError, HttpError, SessionLost
 from adapter.engines.follow_up import resume_and_follow_up
@@ -59,7 +60,7 @@ class A2A(Engine[A2ASettings]):
             await _check_remembered(endpoint, turn.memo, link)
         send = partial(self._send, endpoint=endpoint, link=link)
         if any(map(adk.answers_function, turn.answers)):  # ADK refuses text beside a function's response
-            events = resume_and_follow_up(turn, send, adk.takes_text)
+            events = resume_and_follow_up(turn, send, takes_text)
         else:
             events = send(turn)
         async with contextlib.aclosing(events):

@@ -4,11 +4,11 @@ from tests.support.processes import Process, virtualenv
 CAN = frozenset(CAPABILITIES) - {"instructions", "history"}
 
 
-def target(name, row, *, old=False, streaming=True, can=CAN, sessions="silent loss", **settings):
+def target(name, row, *, old=False, delivery="stream", sessions="silent loss", **settings):
     def server(port, folder):
         version = "-v03" if old else ""
         programs = virtualenv(f"a2a{version}", AGENTS / f"a2a/requirements{version}.txt")
-        options = [] if streaming else ["no-streaming"]
+        options = [] if delivery == "stream" else ["no-streaming"]
         return Process([programs / "python", AGENTS / "a2a/agent.py", port, *options], port, folder / "log")
 
     return Target(
@@ -16,7 +16,8 @@ def target(name, row, *, old=False, streaming=True, can=CAN, sessions="silent lo
         row=row,
         server=server,
         settings=lambda url: {"engine": "a2a", "url": url, **settings},
-        can=can,
+        can=CAN - {"cancel"} if delivery == "whole" else CAN,
+        delivery=delivery,
         sessions=sessions,
         approved='resumed with "yes"',
         refused='resumed with "no',
@@ -26,7 +27,7 @@ def target(name, row, *, old=False, streaming=True, can=CAN, sessions="silent lo
 TARGETS = [
     target("a2a-1.0", "`a2a` 1.0"),
     target("a2a-0.3", "`a2a` 0.3", old=True),
-    target("a2a-1.0-polled", "`a2a` 1.0, no streaming", streaming=False),
-    target("a2a-0.3-blocking", "`a2a` 0.3, no streaming", old=True, streaming=False, can=CAN - {"cancel"}),
+    target("a2a-1.0-polled", "`a2a` 1.0, no streaming", delivery="poll"),
+    target("a2a-0.3-blocking", "`a2a` 0.3, no streaming", old=True, delivery="whole"),
     target("a2a-checked", "`a2a`, `check_session = true`", sessions="reports loss", check_session=True),
 ]

@@ -1,0 +1,373 @@
+"""The AG-UI connector against recordings of real servers, and made-up streams for the rest."""
+
+import httpx
+import pytest
+
+from adapter.engines import (
+    Answer,
+    Done,
+    EngineError,
+    Failure,
+    HttpError,
+    Memo,
+    Message,
+    Pause,
+    Reasoning,
+    Session,
+    Text,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
+from tests.engines.replay import Connector, attachment, content, only, recorded, sent, sse, texts
+
+FINISHED = {"type": "RUN_FINISHED"}
+REFUND = ToolCall("call_41b2591d", "refund", '{"amount":5}')
+ASKED = (
+    Message("1", "user", "pause"),
+    Message("2", "assistant", "Approve?", steps=(REFUND, Text("Approve?"))),
+)
+
+
+class Server(Connector):
+    """Answers its runs with recordings or replies, in order."""
+
+    def __init__(self, *replies, **settings):
+        super().__init__("ag-ui", **settings)
+        replies = [recorded(f"ag-ui/{each}") if isinstance(each, str) else each for each in replies]
+        self.runs = self.routes.post().mock(side_effect=replies)
+
+    def then(self, prompt="hello", **fields):
+        """The next turn, with the last one's memo."""
+        return self.run(prompt, memo=only(self.events, Memo)[-1].value, **fields)
+
+    def resume(self, approve, text="", **fields):
+        answers = tuple(Answer(pause, approve, text) for pause in only(self.events, Pause))
+        return self.then(text if approve is None else "", answers=answers, **fields)
+
+    def messages(self):
+        messages = sent(self.runs)["messages"]
+        assert len({message.pop("id") for message in messages}) == len(messages)
+        return messages
+
+
+def event(kind, **fields):
+    return {"type": kind, **fields}
+
+
+def say(delta, id="m", **fields):
+    return event("TEXT_MESSAGE_CHUNK", messageId=id, delta=delta, **fields)
+
+
+def interrupted(schema):
+    interrupt = {"id": "i", "reason": "input_required", "message": "Well?", "responseSchema": schema}
+    return sse({**FINISHED, "outcome": {"type": "interrupt", "interrupts": [interrupt]}})
+
+
+def calling(call):
+    function = {"name": call.name, "arguments": call.arguments}
+    return {"role": "assistant", "toolCalls": [{"id": call.id, "type": "function", "function": function}]}
+
+
+def form(**kinds):
+    properties = {name: {"type": kind} for name, kind in kinds.items()}
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(kinds),
+        "additionalProperties": False,
+    }
+
+
+@pytest.mark.parametrize(
+    ("recording", "expected"),
+    [
+        ("04-reasoning", [Reasoning("Let me think."), Text("42")]),
+        ("09-line-separator", [Text("a\u2028b\u0085c")]),
+        ("langgraph-01-snapshot-only", [Text("not streamed")]),
+        (
+            "03-tool",
+            [
+                ToolCall("call_1ab07cbe", "weather", '{"city":"Oslo"}'),
+                ToolResult("call_1ab07cbe", "sunny in Oslo (tenant=acme)"),
+                Text("Result: "),
+                Text("sunny in Oslo (tenant=acme)"),
+            ],
+        ),
+    ],
+)
+def test_recorded_runs(recording, expected):
+    assert content(Server(recording).run()) == [*expected, Done()]
+
+
+@pytest.mark.parametrize(
+    ("events", "expected"),
+    [
+        pytest.param(
+            [
+                event("REASONING_MESSAGE_CHUNK", messageId="r", delta="Hm."),
+                event("TOOL_CALL_CHUNK", toolCallId="c", toolCallName="find", delta='{"a"'),
+                event("TOOL_CALL_CHUNK", delta=":1}"),
+                say("One"),
+                event("TEXT_MESSAGE_CHUNK", delta=" two"),
+            ],
+            [Reasoning("Hm."), ToolCall("c", "find", '{"a":1}'), Text("One"), Text(" two")],
+            id="short forms",
+        ),
+        pytest.param(
+            [event("THINKING_TEXT_MESSAGE_CONTENT", delta="Hm.")], [Reasoning("Hm.")], id="old name"
+        ),
+        pytest.param(
+            [
+                say("ROUTE", "inner", subagentRunId="s"),
+                say("=a", "inner"),
+                event("TOOL_CALL_CHUNK", toolCallId="c", toolCallName="route", subagentRunId="s"),
+                event("TOOL_CALL_RESULT", toolCallId="c", content="a"),
+                say("an echo", "echo", role="user"),
+                say("Hi"),
+            ],
+            [Text("Hi")],
+            id="not the agent's own",
+        ),
+        pytest.param(
+            [
+                say("Hi"),
+                event("MESSAGES_SNAPSHOT", messages=[{"id": "x", "role": "assistant", "content": "Hi"}]),
+            ],
+            [Text("Hi")],
+            id="snapshot of streamed text",
+        ),
+        pytest.param([{**FINISHED, "result": {"total": 5}}], [Text('{"total":5}')], id="only a result"),
+        pytest.param([say("Hi"), {**FINISHED, "outcome": "success"}], [Text("Hi")], id="outcome as a word"),
+        pytest.param(
+            [event("RAW", event={}), event("NEW", delta=[1]), say("Hi")], [Text("Hi")], id="unknown"
+        ),
+        pytest.param(
+            [{**FINISHED, "usage": [{"inputTokens": 3, "outputTokens": 1}, {"inputTokens": 4}]}],
+            [Usage(3, 1), Usage(4, 0)],
+            id="usage",
+        ),
+    ],
+)
+def test_other_servers_ways(events, expected):
+    assert content(Server(sse(*events, FINISHED)).run()) == [*expected, Done()]
+
+
+@pytest.mark.parametrize(
+    ("reply", "words"),
+    [
+        ("05-error", "scripted failure"),
+        ("10a-client-tool", "waits for its client to run a tool: locate"),
+        (
+            sse(event("TOOL_CALL_CHUNK", toolCallId="c", toolCallName="locate"), FINISHED),
+            "run a tool: locate",
+        ),
+        (sse(say("Hi"), {**FINISHED, "outcome": {"type": "cancelled"}}), "'cancelled'"),
+    ],
+)
+def test_a_run_that_did_not_end_well_is_a_failure(reply, words):
+    last = Server(reply).run()[-1]
+
+    assert isinstance(last, Failure) and words in last.message
+
+
+def test_a_stream_that_stops_short_gives_no_end():
+    assert content(Server("07-disconnect").run()) == [Text("tick ")]
+
+
+@pytest.mark.parametrize(
+    ("reply", "error", "words"),
+    [
+        ("11-invalid-request", HttpError, "HTTP 422"),
+        (httpx.Response(200, html="<p>Sign in</p>"), EngineError, "no event stream: <p>Sign in"),
+        (sse({**FINISHED, "usage": [{"inputTokens": "many"}]}), EngineError, "`usage` is unreadable"),
+    ],
+)
+def test_a_reply_outside_the_protocol_is_an_error(reply, error, words):
+    with pytest.raises(error, match=words):
+        Server(reply).run()
+
+
+def test_the_whole_thread_is_replayed_with_its_tools_and_files():
+    server, call = Server("01-first-turn"), ToolCall("c", "find", "{}")
+    steps = (Text("Looking."), call, ToolResult("c", "found"), Text("Here."))
+    picture = attachment(b"hi", filename="a.png", media_type="image/png")
+    history = (Message("1", "user", "", (picture,)), Message("2", "assistant", "Here.", steps=steps))
+
+    events = server.run(history=history, extra_fields={"topic": "billing"})
+
+    source = {"type": "data", "value": "aGk=", "mimeType": "image/png"}
+    assert server.messages() == [
+        {"role": "user", "content": [{"type": "image", "source": source, "metadata": {"filename": "a.png"}}]},
+        {**calling(call), "content": "Looking."},
+        {"role": "tool", "toolCallId": "c", "content": "found"},
+        {"role": "assistant", "content": "Here."},
+        {"role": "user", "content": "hello"},
+    ]
+    assert sent(server.runs)["forwardedProps"] == {"topic": "billing", "end_user_id": server.turn.engine_user}
+    assert only(events, Session) == []
+
+
+def test_a_call_that_never_got_its_result_is_not_left_open_for_the_server_to_run():
+    server = Server("01-first-turn")
+
+    server.run(history=ASKED)
+
+    assert [message["role"] for message in server.messages()] == [
+        "user",
+        "assistant",
+        "tool",
+        "assistant",
+        "user",
+    ]
+    assert "resume" not in sent(server.runs)
+
+
+def test_instructions_go_in_the_prompt_unless_the_server_takes_system_messages():
+    plain, opted_in = Server("01-first-turn"), Server("08b-opted-in", instructions_via="engine")
+
+    plain.run(instructions="Be brief.")
+    opted_in.run(instructions="Be brief.")
+
+    assert plain.messages() == [
+        {"role": "user", "content": "<instructions>\nBe brief.\n</instructions>\n\nhello"}
+    ]
+    assert opted_in.messages() == [
+        {"role": "system", "content": "Be brief."},
+        {"role": "user", "content": "hello"},
+    ]
+
+
+def test_without_replay_the_thread_is_a_session_and_seeded_history_is_in_its_one_message():
+    server = Server("01-first-turn", "02b-no-replay", replay=False)
+
+    [session] = only(server.run(history=(Message("1", "user", "earlier"),)), Session)
+    seeded = server.messages()
+    server.then("again", session_id=session.id)
+
+    assert seeded == [{"role": "user", "content": "<history>\n<user>earlier</user>\n</history>\n\nhello"}]
+    assert sent(server.runs, 0)["threadId"] == sent(server.runs)["threadId"] == session.id
+    assert server.messages() == [{"role": "user", "content": "again"}]
+
+
+def test_state_is_kept_between_runs_and_a_cleared_var_leaves_it():
+    good, bad = [{"op": "add", "path": "/days", "value": 2}], [{"op": "remove", "path": "/nothing"}]
+    patches = sse(event("STATE_DELTA", delta=bad), event("STATE_DELTA", delta=good), FINISHED)
+    server = Server("03-tool", patches, sse(FINISHED))
+
+    server.run(vars={"tenant": "acme"})
+    server.then(vars={"tenant": "other"})
+    server.then()
+
+    states = [sent(server.runs, call)["state"] for call in range(3)]
+    assert states == [{"tenant": "acme"}, {"tenant": "other", "city": "Oslo"}, {"city": "Oslo", "days": 2}]
+
+
+@pytest.mark.parametrize(
+    ("reply", "kept"),
+    [
+        ("langgraph-01-snapshot-only", {"count": 1}),
+        (sse(event("STATE_SNAPSHOT", snapshot={"messages": ["mail"]}), FINISHED), {"messages": ["mail"]}),
+    ],
+)
+def test_only_a_copy_of_the_transcript_is_left_out_of_the_kept_state(reply, kept):
+    server = Server(reply, sse(FINISHED))
+
+    server.run(response_id="r")  # the id of the recording's prompt
+    server.then()
+
+    assert sent(server.runs)["state"] == kept
+
+
+@pytest.mark.parametrize(
+    ("approve", "text", "payload"),
+    [
+        (True, "", {"approved": True}),
+        (False, "too much", {"approved": False, "reason": "too much"}),
+        (None, "yes please", {"approved": False, "reason": "yes please"}),
+    ],
+)
+def test_a_resume_ends_with_the_call_that_waits(approve, text, payload):
+    server = Server("06a-pause", "06b-resume")
+    [pause] = only(server.run("pause"), Pause)
+
+    events = server.resume(approve, text, history=ASKED)
+
+    assert ToolCall(pause.call_id, pause.name, pause.arguments) == REFUND
+    assert server.messages() == [{"role": "user", "content": "pause"}, calling(REFUND)]
+    assert sent(server.runs)["resume"] == [
+        {"interruptId": pause.id, "status": "resolved", "payload": payload}
+    ]
+    assert sent(server.runs)["threadId"] == sent(server.runs, 0)["threadId"]
+    assert content(events)[0] == ToolResult(REFUND.id, "refunded 5")
+
+
+def test_an_encrypted_value_is_never_shown_and_goes_back_with_its_message():
+    server = Server("06a-pause", "06c-deny", sse(FINISHED))
+    server.run("pause")
+    denied = content(server.resume(False, "too much", history=ASKED))
+    steps = (REFUND, *only(denied, ToolResult, Text))
+
+    server.then(history=(*ASKED, Message("3", "assistant", "Result: too much", steps=steps)))
+
+    assert "denied" not in repr(denied)
+    [result] = [message for message in server.messages() if message["role"] == "tool"]
+    assert (result["content"], result["encryptedValue"]) == (
+        "too much",
+        '{"pydantic_ai": {"outcome": "denied"}}',
+    )
+
+
+def test_signed_reasoning_goes_back_before_the_call_that_waits():
+    interrupt = {"id": "i", "toolCallId": REFUND.id}
+    paused = sse(
+        event("REASONING_MESSAGE_CHUNK", messageId="r", delta="Hm."),
+        event("REASONING_ENCRYPTED_VALUE", entityId="r", encryptedValue="signed"),
+        event("TOOL_CALL_CHUNK", toolCallId=REFUND.id, toolCallName="refund", delta=REFUND.arguments),
+        {**FINISHED, "outcome": {"type": "interrupt", "interrupts": [interrupt]}},
+    )
+    server = Server(paused, sse(FINISHED))
+    server.run("pause")
+
+    server.resume(True, history=ASKED)
+
+    reasoning = {"role": "reasoning", "content": "Hm.", "encryptedValue": "signed"}
+    assert server.messages()[1:] == [reasoning, calling(REFUND)]
+
+
+@pytest.mark.parametrize(
+    ("schema", "approve", "text", "payload", "messages"),
+    [
+        (None, True, "", True, []),
+        (None, None, "blue", "blue", []),
+        (None, False, "too much", False, ["too much"]),
+        ({"type": "boolean"}, None, "rather not", False, ["rather not"]),
+        ({"type": "string"}, None, "blue", "blue", []),
+        (form(ok="boolean"), True, "go on", {"ok": True}, ["go on"]),
+        (form(colour="string"), None, "blue", {"colour": "blue"}, []),
+        (form(colour="string"), False, "too much", None, ["too much"]),
+        (form(a="integer", b="integer"), None, '{"a": 1, "b": 2}', {"a": 1, "b": 2}, []),
+    ],
+)
+def test_an_answer_takes_the_schemas_shape_and_its_words_arrive_once(
+    schema, approve, text, payload, messages
+):
+    server = Server(interrupted(schema), sse(FINISHED))
+    server.run()
+
+    server.resume(approve, text)
+
+    outcome = {"status": "cancelled"} if payload is None else {"status": "resolved", "payload": payload}
+    assert sent(server.runs)["resume"] == [{"interruptId": "i", **outcome}]
+    assert [message["content"] for message in server.messages()] == messages
+
+
+def test_langgraphs_custom_event_is_a_pause_and_a_command_resumes_it():
+    server = Server("langgraph-02a-interrupt", "langgraph-02b-refused")
+    [pause] = only(server.run("pause"), Pause)
+
+    events = server.resume(False)
+
+    assert pause.question == "Approve?"
+    assert sent(server.runs)["forwardedProps"]["command"] == {"resume": False}
+    assert texts(events) == ["resumed with false"]
