@@ -59,6 +59,8 @@ class TurnRequest:
     """The `system` and `developer` messages, joined."""
     vars: dict[str, Any] | None = None
     """None leaves the thread's vars as they are."""
+    vars_from: tuple[str, ...] = ()
+    """Which of the fields `vars` and `metadata` held any."""
     metadata: dict[str, Any] | None = None
     """What `Response.metadata` shows. None shows the thread's vars."""
     extra_fields: dict[str, Any] = field(default_factory=dict)
@@ -74,4 +76,5 @@ class TurnRequest:
     idempotency_key: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)
+    reply_headers: dict[str, str] = field(default_factory=dict)
     trace: Trace | None = None

@@ -13,7 +13,7 @@ from adapter.store.errors import StoreError
 
 
 def migrate(url: str, connect: Callable[[], Any], lock: str) -> None:
-    """`url` picks the dialect, `connect` gives an autocommit connection, and `lock` begins the transaction."""
+    """`url` picks the dialect, `connect` gives an autocommit connection, `lock` begins the transaction."""
     engine = sqlalchemy.create_engine(
         url, creator=connect, poolclass=sqlalchemy.NullPool, isolation_level="AUTOCOMMIT"
     )

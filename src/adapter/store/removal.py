@@ -126,7 +126,7 @@ def sweep_expired(tx: Transaction, before: float) -> Removed:
 
 
 def erase(tx: Transaction, key: str, bucket: str) -> Removed:
-    """One batch of all that one end user stored. Forks go before the threads that they share responses with."""
+    """One batch of all that one end user stored. Forks go before the threads that they stand on."""
     forks = threads.alias("forks")
     owned = select(threads.c.id).where(threads.c.key_name == key, threads.c.end_user == bucket)
     if found := tx.rows(owned.where(~exists().where(forks.c.parent_id == threads.c.id)).limit(BATCH)):

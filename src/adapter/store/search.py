@@ -10,6 +10,7 @@ from sqlalchemy import text
 from adapter.model.ids import parse_item_id
 from adapter.model.request import Caller
 from adapter.model.transcript import Said
+from adapter.store import responses
 from adapter.store.records import Place, encode
 from adapter.store.sql import Sql, Transaction
 
@@ -39,7 +40,7 @@ _REMOVE = _matching("DELETE FROM search WHERE {match} AND message_id = :message_
 _REMOVE_ALL = _matching("DELETE FROM search WHERE {match}")
 _POSITION = _matching("SELECT rowid FROM search WHERE {match} AND message_id = :message_id")
 _FIND = _matching(
-    "SELECT rowid, response_id, message_id FROM search WHERE {match} AND rowid < :before "
+    "SELECT response_id, message_id FROM search WHERE {match} AND rowid < :before "
     "ORDER BY rowid DESC LIMIT :limit"
 )
 _MARK_FOR_SCRUB = Sql(text("INSERT INTO flags VALUES ('scrub') ON CONFLICT DO NOTHING"))
@@ -85,17 +86,20 @@ def remove(tx: Transaction, response_id: str, messages: Iterable[Said] | None = 
         tx.run(_MARK_FOR_SCRUB)
 
 
-def position(tx: Transaction, message_id: str) -> int | None:
+def position(tx: Transaction, message_id: str, caller: Caller) -> int | None:
     """Where a message stands in the index, to go on from it."""
     parsed = parse_item_id(message_id)
-    row = parsed and tx.row(_POSITION, query=_all_of(tx, [_response_tag(parsed[0])]), message_id=message_id)
+    place = parsed and responses.place(tx, parsed[0])
+    if not (place and caller.owns(place.key_name, place.end_user, place.agent)):
+        return None
+    row = tx.row(_POSITION, query=_all_of(tx, [_response_tag(place.id)]), message_id=message_id)
     return row[0] if row else None
 
 
 def find(
     tx: Transaction, wanted: set[str], caller: Caller | None, limit: int, before: int = NEWEST
-) -> list[tuple[int, str, str]]:
-    """(position, response id, message id) of messages with all the words, newest first. None is anyone's."""
+) -> list[tuple[Place, Said]]:
+    """The messages that hold all the words, newest first. A caller of None finds anyone's."""
     if not wanted or (caller and not caller.agents):
         return []
     query = _all_of(tx, wanted)
@@ -103,7 +107,13 @@ def find(
         owners = [_all_of(tx, [_owner_tag(caller.key, caller.bucket, agent)]) for agent in caller.agents]
         both, either = (" AND ", " OR ") if tx.dialect.name == "sqlite" else (" & ", " | ")
         query += f"{both}({either.join(owners)})"
-    return tx.rows(_FIND, query=query, before=before, limit=limit)
+    hits = tx.rows(_FIND, query=query, before=before, limit=limit)
+    found: dict[str | None, tuple[Place, Said]] = {}
+    for response_id in {response_id for response_id, _ in hits}:
+        if place := responses.place(tx, response_id):
+            messages = responses.messages(tx, response_id)
+            found |= {said.id: (place, said) for said in (*messages.seeds, *messages.exchange)}
+    return [found[message_id] for _, message_id in hits if message_id in found]
 
 
 def _all_of(tx: Transaction, terms: Iterable[str]) -> str:

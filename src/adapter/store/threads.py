@@ -42,7 +42,8 @@ _SUMMARISE = Sql(
 
 def thread_of(row: Row) -> Thread:
     *columns, context, engine_state = row
-    return Thread(*(*columns, decode_context(context), decode_engine_state(engine_state)))
+    columns += (decode_context(context), decode_engine_state(engine_state))
+    return Thread(*columns)
 
 
 def get(tx: Transaction, thread_id: str) -> Thread | None:

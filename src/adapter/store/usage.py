@@ -12,7 +12,8 @@ DAY_SECONDS = 24 * 3600
 
 _COUNT = Sql(
     text(
-        "INSERT INTO usage VALUES (:key_name, :end_user, :day, :agent, :shard, :responses, :input, :output, :spent) "
+        "INSERT INTO usage "
+        "VALUES (:key_name, :end_user, :day, :agent, :shard, :responses, :input, :output, :spent) "
         "ON CONFLICT (key_name, end_user, day, agent, shard) DO UPDATE SET "
         "responses = usage.responses + excluded.responses, "
         "input_tokens = usage.input_tokens + excluded.input_tokens, "

@@ -81,6 +81,7 @@ def read_request(
         instructions=items.instructions(body.get("instructions")),
         system="\n\n".join(filter(None, items.system)) if items.system else None,
         vars=merged_vars,
+        vars_from=tuple(name for name in ("vars", "metadata") if body.get(name)),
         metadata=None if base.metadata_shows_vars else metadata,
         extra_fields=typed(body.get("extra_fields"), dict, "extra_fields", "invalid_extra_fields") or {},
         previous_id=None if previous is None else read_response_id(previous, "previous_response_id"),

@@ -1,0 +1,1 @@
+"""The HTTP routes. They decode, call `turns` or the store, and encode."""

@@ -1,0 +1,156 @@
+"""One HTTP request and its reply, on plain ASGI."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from typing import Any
+
+import msgspec
+
+from adapter.api.keyring import Grant
+from adapter.api.query import Query
+from adapter.api.services import Services
+from adapter.model.errors import ApiError
+from adapter.model.ids import new_id
+from adapter.model.request import Caller
+from adapter.wire.bases import Base
+from adapter.wire.body import typed
+from adapter.wire.errors import error_object
+
+Scope = dict[str, Any]
+Receive = Callable[[], Awaitable[Mapping[str, Any]]]
+Send = Callable[[dict[str, Any]], Awaitable[None]]
+
+USER_CHARACTERS = 256
+# Scope keys for a request made inside the process, such as the console's playground makes.
+AS_GRANT = "adapter.grant"
+WITH_TRACE = "adapter.trace"
+
+
+class Disconnected(Exception):
+    """The client left before its request was whole."""
+
+
+class Call:
+    __slots__ = (
+        "base",
+        "grant",
+        "headers",
+        "id",
+        "receive",
+        "reply_headers",
+        "scope",
+        "send",
+        "services",
+        "started",
+    )
+    grant: Grant
+
+    def __init__(self, services: Services, base: Base, scope: Scope, receive: Receive, send: Send) -> None:
+        self.services = services
+        self.base = base
+        self.scope = scope
+        self.receive = receive
+        self.send = send
+        self.id = new_id()
+        self.reply_headers = {"x-request-id": f"req_{self.id}"}
+        self.started = False
+        self.headers = read_headers(scope)
+
+    @property
+    def query(self) -> Query:
+        return Query(self.scope["query_string"])
+
+    def path_param(self, name: str) -> str:
+        value: str = self.scope["path_params"][name]
+        return value
+
+    async def authenticate(self) -> None:
+        self.grant = self.scope.get(AS_GRANT) or await self.services.site.keyring.grant(self.headers)
+        if self.base.agent_in_path and self.path_param("agent") not in self.grant.agents:
+            message = "No such agent, or this key may not use it. GET /v1/models lists the key's agents."
+            raise ApiError(404, "agent_not_found", message)
+
+    @property
+    def agents(self) -> frozenset[str]:
+        return frozenset([self.path_param("agent")]) if self.base.agent_in_path else self.grant.agents
+
+    def caller(self, user: Any = None, agent: str | None = None) -> Caller:
+        """`user` is the body's. `agent` narrows the request to one of its agents."""
+        grant = self.grant
+        agents = frozenset([agent]) if agent else self.agents
+        return Caller(grant.key, self._end_user(user), agents, grant.locked_vars, grant.claims)
+
+    def _end_user(self, in_body: Any) -> str | None:
+        user, in_query = typed(in_body, str, "user"), self.query.text("user")
+        if self.grant.user is not None:
+            user = self.grant.user
+        elif user and in_query and user != in_query:
+            raise ApiError(
+                400, "invalid_user", "`user` differs between the body and the query. Send one.", "user"
+            )
+        run_id = self.headers.get("x-workflow-run-id")
+        user = user or in_query or (f"wf:{run_id}" if run_id else None)
+        if user and (len(user) > USER_CHARACTERS or "\0" in user):
+            message = f"`user` can have at most {USER_CHARACTERS} characters, and no NUL."
+            raise ApiError(400, "invalid_user", message, "user")
+        return user
+
+    async def chunks(self) -> AsyncIterator[bytes]:
+        limit = self.services.site.config.limits.body_bytes
+        size, more = 0, True
+        if int(self.headers.get("content-length", 0)) > limit:
+            raise _too_large(limit)
+        while more:
+            message = await self.receive()
+            if message["type"] != "http.request":
+                raise Disconnected
+            chunk, more = message.get("body", b""), message.get("more_body", False)
+            size += len(chunk)
+            if size > limit:
+                raise _too_large(limit)
+            if chunk:
+                yield chunk
+
+    async def body(self) -> bytearray:
+        body = bytearray()
+        async for chunk in self.chunks():
+            body += chunk
+        return body
+
+    async def disconnected(self) -> None:
+        """Returns when the client has left, or the reply is complete."""
+        while (await self.receive())["type"] != "http.disconnect":
+            pass
+
+    async def start(self, content_type: str, status: int = 200, length: int | None = None) -> None:
+        headers = [(name.encode(), value.encode()) for name, value in self.reply_headers.items()]
+        headers.append((b"content-type", content_type.encode()))
+        if length is not None:
+            headers.append((b"content-length", b"%d" % length))
+        self.started = True
+        await self.send({"type": "http.response.start", "status": status, "headers": headers})
+
+    async def write(self, body: bytes, *, more: bool = False) -> None:
+        await self.send({"type": "http.response.body", "body": body, "more_body": more})
+
+    async def json(self, value: Any, status: int = 200) -> None:
+        body = msgspec.json.encode(value)
+        await self.start("application/json", status, len(body))
+        await self.write(body)
+
+    async def refuse(self, error: ApiError) -> None:
+        self.reply_headers.update(error.headers)
+        await self.json({"error": error_object(error)}, error.status)
+
+
+def read_headers(scope: Scope) -> dict[str, str]:
+    """A repeated header is joined, as HTTP says, so that no copy of it can hide another."""
+    headers: dict[str, str] = {}
+    for raw_name, raw_value in scope["headers"]:
+        name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1").strip(" \t")
+        headers[name] = f"{headers[name]}, {value}" if name in headers else value
+    return headers
+
+
+def _too_large(limit: int) -> ApiError:
+    message = f"The body can be at most {limit} bytes. Upload files first, and send their ids."
+    return ApiError(413, "request_too_large", message)

@@ -1,0 +1,108 @@
+"""Every route, and the one place where an exception becomes an error reply."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import structlog
+from litestar import Request, Response, asgi
+from litestar.exceptions import HTTPException
+from litestar.handlers import ASGIRouteHandler
+from litestar.types import Receive, Scope, Send
+
+from adapter.api import create, files, health, lists, models, responses
+from adapter.api.call import Call, Disconnected
+from adapter.api.services import Services
+from adapter.model.errors import ApiError
+from adapter.model.ids import new_id
+from adapter.store.errors import StoreError
+from adapter.wire.bases import BASES, PLAIN, Base
+from adapter.wire.errors import error_object
+
+log = structlog.get_logger()
+Methods = dict[str, Callable[[Call], Awaitable[None]]]
+
+FILES_PREFIX = "/api/openai/v1"
+FILE_ROUTES: dict[str, Methods] = {
+    "/files": {"POST": files.upload, "GET": files.list_files},
+    "/files/{file_id}": {"GET": files.retrieve, "DELETE": files.delete},
+    "/files/{file_id}/content": {"GET": files.content},
+}
+BASE_ROUTES: dict[str, Methods] = {
+    "/responses": {"POST": create.create_response},
+    "/responses/{response_id}": {"GET": responses.retrieve, "DELETE": responses.delete},
+    "/responses/{response_id}/input_items": {"GET": responses.input_items},
+    "/responses/{response_id}/cancel": {"POST": responses.cancel},
+    "/chat/completions": {"POST": create.create_chat_completion},
+    "/models": {"GET": models.list_models},
+    "/models/{model}": {"GET": models.retrieve},
+    "/usage": {"GET": lists.usage},
+    "/search": {"GET": lists.search},
+    "/threads": {"GET": lists.threads},
+    **FILE_ROUTES,
+}
+OPEN_ROUTES: dict[str, Methods] = {
+    "/healthz": {"GET": health.live, "HEAD": health.live},
+    "/readyz": {"GET": health.ready, "HEAD": health.ready},
+}
+
+
+def handlers(services: Services) -> list[ASGIRouteHandler]:
+    keyed = [(base.prefix + path, methods, base) for base in BASES for path, methods in BASE_ROUTES.items()]
+    keyed += [(FILES_PREFIX + path, methods, PLAIN) for path, methods in FILE_ROUTES.items()]
+    return [
+        *(route(services, path, methods, base) for path, methods, base in keyed),
+        *(route(services, path, methods, needs_key=False) for path, methods in OPEN_ROUTES.items()),
+    ]
+
+
+def route(
+    services: Services, path: str, methods: Methods, base: Base = PLAIN, *, needs_key: bool = True
+) -> ASGIRouteHandler:
+    """A plain ASGI route: Litestar's request and response objects would add a fifth to a turn's cost."""
+
+    async def handle(scope: Scope, receive: Receive, send: Send) -> None:
+        call = Call(services, base, scope, receive, send)  # type: ignore[arg-type]
+        try:
+            endpoint = methods.get(call.scope.get("method", ""))
+            if endpoint is None:
+                allowed = ", ".join(methods)
+                raise ApiError(
+                    405, "method_not_allowed", f"This route takes {allowed}.", None, {"allow": allowed}
+                )
+            if needs_key:
+                await call.authenticate()
+            await endpoint(call)
+        except Disconnected:
+            pass
+        except Exception as error:  # the edge of a request
+            refusal = _refusal(error, call.id)
+            if not call.started:  # else the server cuts the reply short, which no client takes for success
+                await call.refuse(refusal)
+
+    return asgi(path.replace("}", ":str}"), copy_scope=False)(handle)
+
+
+def error_reply(request: Request[Any, Any, Any], error: Exception) -> Response[Any]:
+    """For what Litestar itself raises, such as an unknown route."""
+    request_id = new_id()
+    refusal = _refusal(error, request_id)
+    headers = {"x-request-id": f"req_{request_id}", **refusal.headers}
+    return Response({"error": error_object(refusal)}, status_code=refusal.status, headers=headers)
+
+
+def _refusal(error: Exception, request_id: str) -> ApiError:
+    if isinstance(error, ApiError):
+        return error
+    if isinstance(error, HTTPException) and error.status_code == 404:
+        message = "No such route. The base URLs are /v1, /agent/{agent} and /api/agents/{agent}/v1."
+        return ApiError(404, "unknown_route", message)
+    if isinstance(error, HTTPException) and error.status_code < 500:
+        return ApiError(error.status_code, "invalid_request", error.detail)
+    if isinstance(error, StoreError):
+        log.warning("store_unavailable", request_id=f"req_{request_id}", detail=str(error))
+        message = "The store cannot be used just now. Try again."
+        return ApiError(503, "store_unavailable", message, headers={"retry-after": "1"})
+    log.error("request_fault", request_id=f"req_{request_id}", exc_info=error)
+    return ApiError(
+        500, "internal_error", "The adapter failed. Its log has the cause, under this request's id."
+    )

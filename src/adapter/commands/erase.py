@@ -1,0 +1,55 @@
+"""`adapter erase`"""
+
+import argparse
+import asyncio
+import sys
+from typing import TYPE_CHECKING
+
+from adapter.commands import Commands, add_config, load_config
+
+if TYPE_CHECKING:
+    from adapter.config.settings import Config
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add_parser("erase", help="remove all that one end user has stored")
+    add_config(parser)
+    parser.add_argument("--key", required=True, metavar="NAME", help="the key's name, not its secret")
+    parser.add_argument("--user", required=True, help="the end user; '' is the key's shared bucket")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    from adapter.telemetry import logs
+
+    logs.configure()
+    config = load_config(args.config)
+    threads, files, missed = asyncio.run(_erase(config, args.key, args.user))
+    # A key may have left the config since it stored something, so an unknown one is still looked for.
+    if not (threads or files) and args.key not in {key.name for key in config.keys}:
+        print(f"adapter: no key is named {args.key!r}, and it has stored nothing", file=sys.stderr)
+        return 1
+    print(f"Erased {threads} threads and {files} files.")
+    if missed:
+        print(f"adapter: {missed} engine sessions are left; the log above names them", file=sys.stderr)
+    return 1 if missed else 0
+
+
+async def _erase(config: "Config", key: str, user: str) -> tuple[int, int, int]:
+    from adapter.app import build_site, close_site
+    from adapter.store import removal
+    from adapter.store.database import Database
+    from adapter.turns.chores import Chores
+    from adapter.turns.sessions import Sessions
+
+    site, db = build_site(config), Database(config.store.url)
+    sessions, missed = Sessions(site.agents.get, Chores()), 0
+    await db.open(serving=False)
+    try:
+        threads, files = await db.read(removal.holdings, key, user)
+        while (removed := await db.write(removal.erase, key, user)).count:
+            missed += await sessions.delete(removed.sessions)
+    finally:
+        await close_site(site)
+        await db.close()
+    return threads, files, missed

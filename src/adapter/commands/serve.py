@@ -1,0 +1,31 @@
+"""`adapter serve`"""
+
+import argparse
+
+from adapter.commands import Commands, add_config, add_port, load_config
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add_parser("serve", help="run the adapter")
+    add_config(parser)
+    parser.add_argument("--host", default="127.0.0.1", metavar="H", help="default 127.0.0.1")
+    add_port(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    import uvloop
+
+    from adapter import server
+    from adapter.telemetry import logs
+
+    config = load_config(args.config)
+    logs.configure()
+    with server.bind(args.host, args.port) as listener:
+
+        def ready(running: server.Server) -> None:
+            server.take_over_process(running)
+            server.log.info("listening", url=server.address_of(listener), agents=list(config.agents))
+
+        uvloop.run(server.serve(config, listener, ready))
+    return 0

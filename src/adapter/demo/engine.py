@@ -1,0 +1,124 @@
+"""An order-support agent that speaks the workflow protocol. It is scripted: no model is behind it.
+
+It needs only aiohttp, so it can be copied as the start of an engine of your own: python engine.py 9000
+"""
+
+import asyncio
+import base64
+import json
+import re
+import sys
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from aiohttp import web
+
+Event = dict[str, Any]
+WORD_SECONDS = 0.02
+ORDERS: dict[str, dict[str, Any]] = {
+    "1001": {"item": "brass desk lamp", "status": "on its way", "days": 4, "price": 79},
+    "1002": {"item": "paper lantern", "status": "being packed", "days": 6, "price": 24},
+}
+HELP = (
+    "I am a scripted demo agent for a lamp shop. Ask me where order 1001 or 1002 is, when it arrives, "
+    "or for a refund. Say crash to see a failure."
+)
+
+
+@dataclass
+class Session:
+    order: str | None = None
+
+    def hear(self, text: str) -> None:
+        if number := re.search(r"\b\d{4}\b", text):
+            self.order = number[0]
+
+
+def answer(request: dict[str, Any], session: Session) -> Iterator[Event]:
+    """The agent itself. A real one would call a model here."""
+    prompt = request["input"]["user_prompt"].lower()
+    order = ORDERS.get(session.order or "")
+    if resume := request.get("resume"):
+        yield from refund(resume, session)
+    elif "crash" in prompt:
+        yield from say("Let me look that up")
+        yield {"type": "error", "message": "the order database is on fire (a scripted failure)"}
+    elif files := request["attachments"]:
+        listed = (f"{file['filename']} ({len(base64.b64decode(file['data']))} bytes)" for file in files)
+        yield from say(f"Thank you, I have {', '.join(listed)}.")
+    elif session.order is None or not re.search(r"order|where|when|arrive|refund|\d{4}", prompt):
+        yield from say(HELP)
+    elif order and "refund" in prompt:
+        yield from say(f"Shall I refund ${order['price']} for order {session.order}?")
+        arguments = {"order": session.order, "amount": order["price"]}
+        yield {"type": "pause", "id": uuid.uuid4().hex, "name": "refund_order", "arguments": arguments}
+    elif order and re.search("when|arrive", prompt):
+        plan = request["vars"].get("plan", "free")
+        days = order["days"] // 2 if plan == "business" else order["days"]
+        yield from say(f"Order {session.order} arrives in {days} days on the {plan} plan.")
+    else:
+        yield from look_up(session)
+
+
+def look_up(session: Session) -> Iterator[Event]:
+    call_id, order = uuid.uuid4().hex, ORDERS.get(session.order or "")
+    yield {"type": "reasoning", "delta": "The customer asks about an order, so I will look it up."}
+    yield {"type": "tool_call", "id": call_id, "name": "find_order", "arguments": {"order": session.order}}
+    if order:
+        yield {"type": "tool_result", "id": call_id, "output": order}
+        yield from say(f"Order {session.order}, a {order['item']}, is {order['status']}.")
+    else:
+        yield {"type": "tool_result", "id": call_id, "error": "no such order"}
+        yield from say(f"I cannot find order {session.order}. Try 1001 or 1002.")
+
+
+def refund(resume: dict[str, Any], session: Session) -> Iterator[Event]:
+    # `approve` is null when the person answered in words.
+    if resume["approve"] or (resume["approve"] is None and resume["text"].lower().strip(" .!") == "yes"):
+        yield {"type": "tool_result", "id": resume["id"], "output": {"refunded": True}}
+        yield from say(f"Done: order {session.order} is refunded.")
+    else:
+        yield from say(f"All right, order {session.order} is not refunded.")
+
+
+def say(text: str) -> Iterator[Event]:
+    return ({"type": "text", "delta": word} for word in re.findall(r"\S+\s*", text))
+
+
+def build() -> web.Application:
+    sessions: dict[str, Session] = {}
+
+    async def run(http: web.Request) -> web.StreamResponse:
+        request = await http.json()
+        session_id = request["input"]["session_id"]
+        if session_id is None:
+            session_id = uuid.uuid4().hex
+            sessions[session_id] = Session()
+        elif session_id not in sessions:
+            raise web.HTTPNotFound  # the adapter will start a new session, with the whole history
+        session = sessions[session_id]
+        for message in request["history"]:
+            if message["role"] == "user":
+                session.hear(message["text"])
+        session.hear(request["input"]["user_prompt"])
+
+        reply = web.StreamResponse(headers={"content-type": "application/x-ndjson"})
+        await reply.prepare(http)
+        events = [{"type": "session", "id": session_id}, *answer(request, session)]
+        # With no model there are no tokens, so this engine reports words.
+        read, written = len(request["input"]["user_prompt"].split()), sum(e["type"] == "text" for e in events)
+        events += ({"type": "usage", "input_tokens": read, "output_tokens": written}, {"type": "done"})
+        for event in events:
+            await reply.write(json.dumps(event).encode() + b"\n")
+            await asyncio.sleep(WORD_SECONDS * (event["type"] == "text"))
+        return reply
+
+    app = web.Application(client_max_size=1 << 30)
+    app.router.add_post("/run", run)
+    return app
+
+
+if __name__ == "__main__":
+    web.run_app(build(), host="127.0.0.1", port=int(sys.argv[1]), handler_cancellation=True)

@@ -1,0 +1,109 @@
+"""The HTTP server around the app: its socket, its signals and its drain."""
+
+import asyncio
+import contextlib
+import gc
+import resource
+import signal
+import socket
+from collections.abc import Callable, Iterator
+
+import httpx
+import structlog
+import uvicorn
+
+from adapter.api.services import Services
+from adapter.app import build_app, open_services
+from adapter.config.settings import Config
+from adapter.model.errors import ConfigError
+
+log = structlog.get_logger()
+BACKLOG = 8192
+# Above the 60 s after which most load balancers drop an idle connection, so that they close it first.
+KEEP_ALIVE_SECONDS = 75
+STALLED_CLIENT_SECONDS = 300
+
+
+class Server(uvicorn.Server):
+    def __init__(self, services: Services, on_ready: Callable[["Server"], None]) -> None:
+        config = uvicorn.Config(
+            build_app(services),
+            http="httptools",
+            ws="none",
+            lifespan="off",
+            interface="asgi3",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            backlog=BACKLOG,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=5,
+        )
+        super().__init__(config)
+        self.services = services
+        self._on_ready = on_ready
+
+    def stop(self) -> None:
+        """The first call drains; the second ends the running turns at once."""
+        if self.should_exit:
+            self.services.runs.stop_all()
+        self.should_exit = self.services.draining = True
+
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """uvicorn's own handlers would end the process before the store is closed."""
+        yield
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._on_ready(self)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """It goes on listening while turns end, so that they can be read and cancelled."""
+        log.info("draining", turns=len(list(self.services.runs)))
+        await self.services.runs.drain(self.services.site.config.server.drain_seconds)
+        await super().shutdown(sockets)
+
+
+async def serve(
+    config: Config,
+    listener: socket.socket,
+    on_ready: Callable[[Server], None],
+    transport: httpx.AsyncBaseTransport | None = None,
+) -> None:
+    async with open_services(config, transport) as services:
+        await Server(services, on_ready).serve([listener])
+
+
+def bind(host: str, port: int) -> socket.socket:
+    """Takes the port. Connections are refused until the server is ready and listens."""
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.socket(family, kind, protocol)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if hasattr(socket, "TCP_USER_TIMEOUT"):  # drops a client that has stopped reading
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, STALLED_CLIENT_SECONDS * 1000)
+        listener.bind(address)
+    except OSError as error:
+        raise ConfigError(f"cannot listen on {host} port {port}: {error.strerror}") from None
+    return listener
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def take_over_process(server: Server) -> None:
+    """For a server that has its process to itself."""
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, server.stop)
+    # Each open stream holds two sockets, and the usual soft limit is 1,024.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    # What is loaded by now stays, and a turn leaves few cycles, so the collector has little to look for.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)

@@ -1,0 +1,103 @@
+"""What a request's items mean: which drives the turn, which name a response, and which are history."""
+
+from adapter.model.errors import ApiError
+from adapter.model.ids import parse_item_id
+from adapter.model.request import Approval, Echo, InputItem, TurnRequest
+from adapter.model.transcript import Said, comparable
+from adapter.store import responses
+from adapter.store.records import Messages, Place
+from adapter.store.sql import Transaction
+
+TRAILING_MESSAGES = "assistant_messages_after_prompt"
+
+
+class Inputs:
+    def __init__(self, tx: Transaction, request: TurnRequest) -> None:
+        self._tx = tx
+        self._caller = request.caller
+        self._stored: dict[str, Messages] = {}
+        self.prompt: Said | None = None
+        self.approvals = _closing_approvals(request.items)
+        self.has_trailing_messages = False
+        self.earlier = request.items
+        if not self.approvals:
+            self._take_prompt()
+        self.stray_approvals = [
+            item for item in request.items if type(item) is Approval and item not in self.approvals
+        ]
+
+    def take_anchor(self) -> Place | None:
+        """The response of the last item id that the caller can read. Only what follows it stays earlier."""
+        for index in reversed(range(len(self.earlier))):
+            item = self.earlier[index]
+            named = None if isinstance(item, Approval) else parse_item_id(item.id)
+            place = named and responses.readable(self._tx, named[0], self._caller)
+            if place and not self._is_seed(item, place):
+                self.earlier = self._after_output(self.earlier[index + 1 :], place)
+                return place
+        return None
+
+    def history(self) -> list[Said]:
+        messages = map(self._message, self.earlier)
+        return [message for message in messages if message and (message.text or message.files)]
+
+    def _take_prompt(self) -> None:
+        for index in reversed(range(len(self.earlier))):
+            message = self._message(self.earlier[index])
+            if message and message.role == "user":
+                if not (message.text.strip() or message.files):
+                    raise _invalid("The last user message is empty. Send text or an attachment.")
+                self.prompt, self.earlier = message, self.earlier[:index]
+                return
+            self.has_trailing_messages |= message is not None
+        raise _invalid("There is no user message. Send one as the last item.")
+
+    def _message(self, item: InputItem) -> Said | None:
+        if isinstance(item, Said):
+            return item
+        if isinstance(item, Echo) and item.is_reference and (named := parse_item_id(item.id)):
+            stored = self._messages(named[0])
+            return next((said for said in (*stored.seeds, *stored.exchange) if said.id == item.id), None)
+        return None
+
+    def _messages(self, response_id: str) -> Messages:
+        if response_id not in self._stored:
+            found = responses.messages_of(self._tx, [response_id], self._caller)
+            self._stored[response_id] = found.get(response_id, Messages())
+        return self._stored[response_id]
+
+    def _is_seed(self, item: InputItem, place: Place) -> bool:
+        """A seeded message came before its response, so it cannot stand for it."""
+        return not isinstance(item, Approval) and any(
+            seed.id == item.id for seed in self._messages(place.id).seeds
+        )
+
+    def _after_output(self, items: list[InputItem], place: Place) -> list[InputItem]:
+        """Some clients keep the ids of a response's other items, and drop those of its messages."""
+        answer = "".join(map(comparable, self._messages(place.id).answer))
+        for index, item in enumerate(items):
+            if isinstance(item, Said) and (item.role == "user" or comparable(item) not in answer):
+                return items[index:]
+        return []
+
+
+def _closing_approvals(items: list[InputItem]) -> list[Approval]:
+    """The approvals that end the input and answer one response. Older ones are part of a resent history."""
+    approvals: list[Approval] = []
+    for item in reversed(items):
+        if isinstance(item, Said):
+            break
+        if isinstance(item, Approval):
+            if approvals and response_of(item) != response_of(approvals[0]):
+                break
+            approvals.append(item)
+    return approvals[::-1]
+
+
+def response_of(approval: Approval) -> str | None:
+    named = parse_item_id(approval.request_id)
+    return named[0] if named else None
+
+
+def _invalid(message: str) -> ApiError:
+    return ApiError(400, "invalid_input", message, "input")

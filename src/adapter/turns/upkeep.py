@@ -1,0 +1,107 @@
+"""What a serving process does by the clock: flushes, time limits, leases, and the retention sweep."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+import structlog
+
+from adapter.store import leases, removal, signals
+from adapter.store.database import Database
+from adapter.store.sql import Transaction
+from adapter.store.usage import DAY_SECONDS
+from adapter.turns import endings
+from adapter.turns.chores import Chores
+from adapter.turns.followers import Followers
+from adapter.turns.runs import FLUSH_SECONDS, Runs
+from adapter.turns.sessions import Sessions
+
+log = structlog.get_logger()
+TIME_CHECK_SECONDS = 0.25
+SWEEP_SECONDS = 600
+SWEEP_PAUSE_SECONDS = 0.05
+# After an outage every replica's lease has run out. They get this long to renew before one is judged.
+SETTLE_SECONDS = 3
+
+
+class Upkeep:
+    def __init__(
+        self,
+        db: Database,
+        runs: Runs,
+        followers: Followers,
+        sessions: Sessions,
+        chores: Chores,
+        retention_days: Callable[[], float | None],
+    ) -> None:
+        self._db = db
+        self._runs = runs
+        self._followers = followers
+        self._sessions = sessions
+        self._chores = chores
+        self._retention_days = retention_days
+        self._renewed_at = 0.0
+        self._steady_since = 0.0
+
+    async def start(self) -> None:
+        """Returns once this process may run turns."""
+        if self._db.backend.shared:
+            await self._renew()
+            self._chores.repeat(1, self._keep_lease)
+            self._chores.repeat(1, lambda: self._db.backend.listen(self._heard))
+        else:
+            await self._fail_orphans()
+        self._chores.repeat(FLUSH_SECONDS, self._runs.flush)
+        self._chores.repeat(1, self._followers.refresh_all)
+        self._chores.repeat(TIME_CHECK_SECONDS, self._check_times)
+        self._chores.repeat(SWEEP_SECONDS, self._sweep)
+
+    async def _check_times(self) -> None:
+        self._runs.check_times()
+
+    async def _renew(self) -> None:
+        for response_id in await self._db.write(leases.renew, self._db.runner_id):
+            self._cancel(response_id)
+        now = time.monotonic()
+        if now - self._renewed_at > SETTLE_SECONDS:
+            self._steady_since = now
+        self._renewed_at = now
+
+    async def _keep_lease(self) -> None:
+        await self._renew()
+        if self._renewed_at - self._steady_since > SETTLE_SECONDS:
+            await self._db.write(leases.forget_expired)
+            await self._fail_orphans()
+
+    async def _fail_orphans(self) -> None:
+        orphans = await self._db.read(leases.orphans)
+        failed = await asyncio.gather(*(self._db.write(leases.fail_orphan, orphan) for orphan in orphans))
+        for response_id, was_running in zip(orphans, failed, strict=True):
+            if was_running:
+                log.warning(
+                    "turn_interrupted", request_id=f"req_{response_id}", response_id=f"resp_{response_id}"
+                )
+
+    def _heard(self, payload: str) -> None:
+        signal, _, response_id = payload.partition(" ")
+        if signal == signals.CANCEL:
+            self._cancel(response_id)
+        elif response_id in self._followers:
+            self._chores.start(self._followers.refresh(response_id))
+
+    def _cancel(self, response_id: str) -> None:
+        if run := self._runs.get(response_id):
+            run.stop(endings.CANCELLED)
+
+    async def _sweep(self) -> None:
+        """In small batches, so that turns' commits get in between."""
+        now = time.time()
+        sweeps: list[tuple[Callable[[Transaction, float], removal.Removed], float]] = [
+            (removal.sweep_leftovers, now)
+        ]
+        if days := self._retention_days():
+            sweeps.append((removal.sweep_expired, now - days * DAY_SECONDS))
+        for sweep, moment in sweeps:
+            while (removed := await self._db.write(sweep, moment)).count:
+                await self._sessions.delete(removed.sessions)
+                await asyncio.sleep(SWEEP_PAUSE_SECONDS)
