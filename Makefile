@@ -36,7 +36,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 format: $(READY)
-	$(BIN)/ruff check --fix .
+	$(BIN)/ruff check --fix --exit-zero --quiet --ignore E501 .
 	$(BIN)/ruff format .
 
 $(UV):

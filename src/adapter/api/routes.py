@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 import structlog
-from litestar import Request, Response, asgi
+from litestar import HttpMethod, Request, Response
 from litestar.exceptions import HTTPException
-from litestar.handlers import ASGIRouteHandler
-from litestar.types import Receive, Scope, Send
+from litestar.handlers import HTTPRouteHandler
+from litestar.types import ASGIApp, Receive, Scope, Send
 
 from adapter.api import create, files, health, lists, models, responses
 from adapter.api.call import Call, Disconnected
@@ -46,7 +46,7 @@ OPEN_ROUTES: dict[str, Methods] = {
 }
 
 
-def handlers(services: Services) -> list[ASGIRouteHandler]:
+def handlers(services: Services) -> list[HTTPRouteHandler]:
     keyed = [(base.prefix + path, methods, base) for base in BASES for path, methods in BASE_ROUTES.items()]
     keyed += [(FILES_PREFIX + path, methods, PLAIN) for path, methods in FILE_ROUTES.items()]
     return [
@@ -57,8 +57,8 @@ def handlers(services: Services) -> list[ASGIRouteHandler]:
 
 def route(
     services: Services, path: str, methods: Methods, base: Base = PLAIN, *, needs_key: bool = True
-) -> ASGIRouteHandler:
-    """A plain ASGI route: Litestar's request and response objects would add a fifth to a turn's cost."""
+) -> HTTPRouteHandler:
+    """Litestar finds the route. The rest is plain ASGI, which keeps the path of each delta short."""
 
     async def handle(scope: Scope, receive: Receive, send: Send) -> None:
         call = Call(services, base, scope, receive, send)  # type: ignore[arg-type]
@@ -79,7 +79,11 @@ def route(
             if not call.started:  # else the server cuts the reply short, which no client takes for success
                 await call.refuse(refusal)
 
-    return asgi(path.replace("}", ":str}"), copy_scope=False)(handle)
+    async def pick() -> ASGIApp:
+        return handle
+
+    # Litestar's own `asgi` routes cannot have path parameters.
+    return HTTPRouteHandler(path.replace("}", ":str}"), http_method=list(HttpMethod))(pick)
 
 
 def error_reply(request: Request[Any, Any, Any], error: Exception) -> Response[Any]:

@@ -28,7 +28,7 @@ second = client.responses.create(model="demo", input="When does it arrive?", pre
 print(first.output_text, second.output_text, sep="\\n")
 
 In a browser: {url}/console, with the key demo-admin
-"""  # noqa: E501
+"""
 
 
 async def launch(port: int) -> None:

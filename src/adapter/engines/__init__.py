@@ -3,7 +3,14 @@
 from adapter.config.agent import AgentSettings
 from adapter.engines.base import Abilities, Engine, OwnedSession
 from adapter.engines.body import Base64, Multipart
-from adapter.engines.errors import EngineError, EngineTimeout, HttpError, SessionLost, Unreachable
+from adapter.engines.errors import (
+    BadAttachment,
+    EngineError,
+    EngineTimeout,
+    HttpError,
+    SessionLost,
+    Unreachable,
+)
 from adapter.engines.link import Link, Reply, decode
 from adapter.model.errors import ConfigError
 from adapter.model.events import (
@@ -25,8 +32,8 @@ from adapter.model.events import (
 from adapter.model.turn import Answer, Attachment, Message, Turn
 
 __all__ = [
-    "Abilities", "AgentSettings", "Answer", "Attachment", "Base64", "Break", "ConfigError", "Done", "Engine",
-    "EngineError", "EngineTimeout", "Event", "Failure", "HttpError", "Link", "Memo", "Message", "Multipart",
-    "OwnedSession", "Pause", "Reasoning", "Reply", "Session", "SessionLost", "Text", "ToolCall", "ToolResult",
-    "Turn", "Unreachable", "Usage", "arguments_text", "as_text", "decode",
+    "Abilities", "AgentSettings", "Answer", "Attachment", "BadAttachment", "Base64", "Break", "ConfigError",
+    "Done", "Engine", "EngineError", "EngineTimeout", "Event", "Failure", "HttpError", "Link", "Memo",
+    "Message", "Multipart", "OwnedSession", "Pause", "Reasoning", "Reply", "Session", "SessionLost", "Text",
+    "ToolCall", "ToolResult", "Turn", "Unreachable", "Usage", "arguments_text", "as_text", "decode",
 ]  # fmt: skip

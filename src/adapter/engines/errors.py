@@ -17,6 +17,10 @@ class SessionLost(EngineError):
     """The engine does not know the session. Raise it before any event, and the turn is reseeded."""
 
 
+class BadAttachment(EngineError):
+    """A file is of no use to this engine. Raise it before any request; the caller is shown the message."""
+
+
 class HttpError(EngineError):
     """The engine answered with a status other than 2xx."""
 

@@ -3,7 +3,14 @@
 import time
 from dataclasses import dataclass
 
-from adapter.engines.errors import EngineError, EngineTimeout, HttpError, SessionLost, Unreachable
+from adapter.engines.errors import (
+    BadAttachment,
+    EngineError,
+    EngineTimeout,
+    HttpError,
+    SessionLost,
+    Unreachable,
+)
 from adapter.model.journal import End, Status, interrupted
 
 DETAIL_CHARACTERS = 4096
@@ -35,6 +42,8 @@ def engine_said(message: str) -> Ending:
 
 
 def engine_error(error: EngineError) -> Ending:
+    if isinstance(error, BadAttachment):
+        return Ending("failed", "invalid_attachment", _storable(str(error)))
     code, message, may_run = "upstream_error", _FAILED, True
     if isinstance(error, Unreachable):
         code, message, may_run = (

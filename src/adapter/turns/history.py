@@ -32,7 +32,7 @@ async def unseen(db: Database, claim: Claim, seen_depth: int) -> tuple[Message, 
         attached = attachments(db, (file for file in said.files if file.id in kept))
         return Message(said.id or "", said.role, said.text, attached)
 
-    history = []
+    history: list[Message] = []
     for step in steps:
         counts = step.status in HISTORY
         history += map(message, step.messages.asked if counts else step.messages.seeds)

@@ -17,4 +17,6 @@ def turn_error(end: End) -> ApiError:
     """Clients repeat any 5xx, which is safe only if the agent's tools cannot have run."""
     if end.code == "upstream_unreachable":
         return ApiError(502, end.code, end.message)
+    if end.code == "invalid_attachment":
+        return ApiError(400, end.code, end.message)
     return ApiError(424, end.code, end.message, headers={"x-should-retry": "false"})

@@ -1,0 +1,54 @@
+"""A PostgreSQL server of the test run's own."""
+
+import itertools
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psycopg
+
+from tests.support.processes import free_port
+
+
+class Postgres:
+    def __init__(self):
+        self.port = free_port()
+        self._folder = Path(tempfile.mkdtemp(prefix="adapter-postgres-"))
+        self._numbers = itertools.count()
+        self._user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
+        found = shutil.which("pg_ctl") or max(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), default=None)
+        assert found, "these tests need PostgreSQL's server programs"
+        self._pg_ctl = found
+
+    def new_database(self):
+        name = f"adapter_{next(self._numbers)}"
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def url(self, database):
+        return f"postgresql://adapter@127.0.0.1:{self.port}/{database}"
+
+    def start(self):
+        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
+        self._control("start", "-l", self._folder / "log", "-o", options)
+
+    def stop(self, mode="fast"):
+        self._control("stop", "-m", mode)
+
+    def __enter__(self):
+        if self._user:
+            shutil.chown(self._folder, self._user)
+        self._control("initdb", "-o", "--username=adapter --auth=trust --encoding=UTF8 --no-locale --no-sync")
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop("immediate")
+        shutil.rmtree(self._folder)
+
+    def _control(self, *arguments):
+        command = [self._pg_ctl, "--silent", "-D", self._folder / "data", *arguments]
+        subprocess.run(command, check=True, user=self._user, cwd=self._folder, stdout=subprocess.DEVNULL)
