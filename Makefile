@@ -36,8 +36,9 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 format: $(READY)
-	$(BIN)/ruff check --fix --exit-zero --quiet --ignore E501 .
-	$(BIN)/ruff format .
+	$(BIN)/ruff format --quiet .
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format --quiet .
 
 $(UV):
 	$(PYTHON) -m venv $(TOOLS)

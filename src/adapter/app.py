@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 import httpx
 from litestar import Litestar
 
+from adapter import console
 from adapter.api import routes
 from adapter.api.keyring import Keyring
 from adapter.api.services import Services, Site
@@ -66,7 +67,7 @@ async def open_services(
 
 def build_app(services: Services) -> Litestar:
     return Litestar(
-        routes.handlers(services),
+        [*routes.handlers(services), *console.handlers(services)],
         exception_handlers={Exception: routes.error_reply},
         openapi_config=None,
         logging_config=None,

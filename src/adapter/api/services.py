@@ -1,6 +1,7 @@
 """The parts that routes use. `adapter.app` builds them."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 
 from adapter.api.keyring import Keyring
 from adapter.config.settings import Config
@@ -32,3 +33,5 @@ class Services:
     creator: Creator
     responses: Responses
     draining: bool = False
+    rule_hits: Counter[str] = field(default_factory=Counter)
+    """By the rule's name, since this process started."""

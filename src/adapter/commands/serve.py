@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> int:
     with server.bind(args.host, args.port) as listener:
 
         def ready(running: server.Server) -> None:
-            server.take_over_process(running)
+            server.take_over_process(running, args.config)
             server.log.info("listening", url=server.address_of(listener), agents=list(config.agents))
 
         uvloop.run(server.serve(config, listener, ready))

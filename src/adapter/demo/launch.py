@@ -17,7 +17,8 @@ There is no model behind it, and what it stores is removed when you stop it (Ctr
 
 With curl:
 
-curl -N {url}/v1/responses -H 'Authorization: Bearer demo' -d '{{"model": "demo", "input": "Where is order 1001?", "stream": true}}'
+curl -N {url}/v1/responses -H 'Authorization: Bearer demo' \
+-d '{{"model": "demo", "input": "Where is order 1001?", "stream": true}}'
 
 With the SDK (pip install openai):
 
