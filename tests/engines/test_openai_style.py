@@ -7,9 +7,9 @@ import pytest
 
 from adapter.engines import (
     Answer,
+    BadAttachment,
     ConfigError,
     Done,
-    EngineError,
     Failure,
     HttpError,
     Message,
@@ -134,6 +134,14 @@ def test_settings_that_cannot_work_stop_the_start(engine, settings, words):
         Server(engine, **settings)
 
 
+def test_chat_roles_alternate_after_a_turn_with_no_answer():
+    server = Server(CHAT, "01-answer")
+
+    server.run(history=HISTORY[:1])
+
+    assert sent(server.calls)["messages"] == [{"role": "user", "content": "My name is Ada.\n\nhello"}]
+
+
 def test_chat_takes_text_files_as_text_and_others_as_parts():
     server = Server(CHAT, "01-answer")
     note = attachment("\ufeffcafé".encode())
@@ -152,7 +160,7 @@ def test_chat_takes_text_files_as_text_and_others_as_parts():
 def test_a_text_file_that_is_not_utf_8_never_reaches_the_model(engine):
     server = Server(engine)
 
-    with pytest.raises(EngineError, match=r"'note\.txt' is not UTF-8"):
+    with pytest.raises(BadAttachment, match=r"'note\.txt' is not UTF-8"):
         server.run(attachments=(attachment("café".encode("latin-1")),))
 
     assert not server.calls.called

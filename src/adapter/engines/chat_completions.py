@@ -1,5 +1,6 @@
 """Any server with OpenAI's Chat Completions API. It keeps nothing, so it gets the whole thread each turn."""
 
+import itertools
 from collections.abc import AsyncGenerator, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -88,8 +89,10 @@ class ChatCompletions(OpenAiStyle[OpenAiStyleSettings]):
 
     async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
         messages = [{"role": "system", "content": turn.instructions}] if turn.instructions else []
-        for message in (*turn.history, Message("", "user", turn.prompt, turn.attachments)):
-            messages.append({"role": message.role, "content": await _content(message)})
+        thread = (*turn.history, Message("", "user", turn.prompt, turn.attachments))
+        # Many chat templates demand that roles alternate, and a cancelled turn may have no answer.
+        for role, run in itertools.groupby(thread, lambda message: message.role):
+            messages.append({"role": role, "content": await _content(list(run))})
         stream_options = None if "stream" in self.settings.omit else {"include_usage": True}
         body = self.body(turn, messages=messages, stream_options=stream_options)
         reader = _Reader()
@@ -186,11 +189,13 @@ def _joined(parts: str | list[Json] | None) -> str:
     return parts or ""
 
 
-async def _content(message: Message) -> Any:
+async def _content(messages: list[Message]) -> Any:
     """One string where that is enough, since many model servers take nothing else."""
-    files = message.attachments
-    text = "\n\n".join(filter(None, [message.text, *[await quoted(file) for file in files if is_text(file)]]))
-    parts = [_part(file) for file in files if not is_text(file)]
+    texts: list[str] = []
+    for message in messages:
+        texts += [message.text, *[await quoted(file) for file in message.attachments if is_text(file)]]
+    text = "\n\n".join(filter(None, texts))
+    parts = [_part(file) for message in messages for file in message.attachments if not is_text(file)]
     if not parts:
         return text
     return [{"type": "text", "text": text}, *parts] if text else parts

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from adapter.config.agent import AgentSettings
 from adapter.engines.base import Engine
-from adapter.engines.errors import EngineError
+from adapter.engines.errors import BadAttachment
 from adapter.model.errors import ConfigError
 from adapter.model.events import Failure, as_text
 from adapter.model.turn import Attachment, Turn
@@ -61,7 +61,7 @@ async def quoted(file: Attachment) -> str:
     try:
         return f"File {as_text([file.filename])[1:-1]}:\n{(await file.read()).decode('utf-8-sig')}"
     except UnicodeDecodeError:
-        raise EngineError(f"the text file {file.filename!r} is not UTF-8; save it as UTF-8") from None
+        raise BadAttachment(f"The text file {file.filename!r} is not UTF-8. Save it as UTF-8.") from None
 
 
 def failure(error: Any) -> Failure:

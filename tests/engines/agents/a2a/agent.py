@@ -10,6 +10,7 @@ import asyncio
 import base64
 import json
 import os
+import re
 import sys
 from collections import defaultdict
 from importlib.metadata import version
@@ -47,13 +48,18 @@ else:
 USAGE = {"adk_usage_metadata": {"promptTokenCount": 11, "candidatesTokenCount": 7}}
 
 
+def shortened(prompt):
+    """Earlier replies that came in the prompt are reported in part, like any others."""
+    return re.sub(r"(<assistant>.{12}).*?(?=</assistant>)", r"\1", prompt)
+
+
 def report(context, earlier):
     sent = plain(context.message)
     files = [p.get("file", p) for p in sent["parts"] if "file" in p or "raw" in p]
     variables = dict(context.metadata)
     seen = {
-        "prompt": context.get_user_input(),
-        "history": earlier,
+        "prompt": shortened(context.get_user_input()),
+        "history": [shortened(prompt) for prompt in earlier],
         "user": variables.pop("end_user_id", None),
         "vars": variables,
         "extra": [p["data"] for p in sent["parts"] if "data" in p],

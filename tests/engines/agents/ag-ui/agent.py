@@ -8,6 +8,7 @@ Anything else reports what the model saw.
 import asyncio
 import json
 import os
+import re
 import sys
 import uuid
 from contextvars import ContextVar
@@ -90,13 +91,19 @@ async def script(messages, info):
         yield report(parts, users[-1], info)
 
 
+def shortened(prompt):
+    """Earlier replies that came in the prompt are reported in part, like any others."""
+    return re.sub(r"(<assistant>.{12}).*?(?=</assistant>)", r"\1", prompt)
+
+
 def report(parts, prompt, info):
     request = REQUEST.get()
     earlier = [part for part in parts if part is not prompt and part.part_kind != "system-prompt"]
     seen = {
-        "prompt": text_of(prompt),
+        "prompt": shortened(text_of(prompt)),
         "history": [
-            text_of(part) if part.part_kind == "user-prompt" else text_of(part)[:12] for part in earlier
+            shortened(text_of(part)) if part.part_kind == "user-prompt" else text_of(part)[:12]
+            for part in earlier
         ],
         "instructions": [part.content for part in parts if part.part_kind == "system-prompt"],
         "vars": info.instructions,

@@ -1,0 +1,96 @@
+"""The connector of docs/connectors.md, found through its entry point as the page says."""
+
+import json
+import re
+import subprocess
+import sys
+import tomllib
+
+import httpx
+import openai
+import pytest
+import respx
+
+from adapter.engines import ConfigError
+from tests.engines.calls import say
+from tests.support.processes import ROOT, UV
+
+PAGE = (ROOT / "docs/connectors.md").read_text()
+PROJECT, CONFIG = re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL)
+[MODULE] = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+AGENT = tomllib.loads(CONFIG)["agents"]["support"]
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """A folder of installed packages."""
+    folder = tmp_path / "site"
+    folder.mkdir()
+    monkeypatch.syspath_prepend(folder)
+    yield folder
+    sys.modules.pop("adapter_helpdesk", None)
+
+
+def place(site, module=MODULE):
+    """Leaves what an installer would, without the network that building needs."""
+    [(group, points)] = tomllib.loads(PROJECT)["project"]["entry-points"].items()
+    about = site / "adapter_helpdesk-1.0.dist-info"
+    about.mkdir()
+    (about / "METADATA").write_text("Name: adapter-helpdesk\nVersion: 1.0\n")
+    (about / "entry_points.txt").write_text("\n".join([f"[{group}]", *map(" = ".join, points.items())]))
+    (site / "adapter_helpdesk.py").write_text(module)
+
+
+def install(site):
+    source = site.with_name("helpdesk")
+    source.mkdir()
+    (source / "pyproject.toml").write_text(PROJECT)
+    (source / "adapter_helpdesk.py").write_text(MODULE)
+    subprocess.run([UV, "pip", "install", "--python", sys.executable, "--target", site, source], check=True)
+
+
+def lines(*events):
+    return httpx.Response(200, text="\n".join(map(json.dumps, events)))
+
+
+@pytest.mark.parametrize("add", [place, pytest.param(install, marks=pytest.mark.install)])
+def test_the_example_has_memory_survives_a_lost_ticket_and_reports_failure(add, site, serve):
+    add(site)
+    desk = respx.Router()
+    ask = desk.post(f"{AGENT['url']}/ask")
+    ask.side_effect = [
+        lines({"ticket": "t1"}, {"words": "One"}, {"end": True}),
+        httpx.Response(404),
+        lines({"ticket": "t2"}, {"words": "Two"}, {"end": True}),
+        lines({"problem": "closed"}),
+    ]
+    client = serve(agents={"agent": AGENT}, transport=httpx.MockTransport(desk.async_handler)).openai()
+
+    first = say(client, "first")
+    second = say(client, "second", first)
+    with pytest.raises(openai.APIError):
+        say(client, "third", second)
+
+    assert (first.output_text, second.output_text) == ("One", "Two")
+    reseeded = "<history>\n<user>first</user>\n<assistant>One</assistant>\n</history>\n\nsecond"
+    assert [json.loads(call.request.content) for call in ask.calls] == [
+        {"question": question, "ticket": ticket, "queue": "lamps"}
+        for question, ticket in [("first", None), ("second", "t1"), (reseeded, None), ("third", "t2")]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("module", "changes", "words"),
+    [
+        (MODULE, {"queu": "lamps"}, "agents.support: unknown setting `queu`"),
+        (MODULE, {"engine": "help-desk"}, "no engine named 'help-desk'; choose one of .*, helpdesk"),
+        ("import not_installed", {}, "'helpdesk' cannot be loaded: No module named 'not_installed'"),
+        ("class HelpDesk: ...", {}, "not a subclass of adapter.engines.Engine"),
+    ],
+    ids=["mistyped setting", "mistyped engine", "missing dependency", "no connector"],
+)
+def test_a_connector_that_cannot_be_used_stops_the_start(module, changes, words, site, serve):
+    place(site, module)
+
+    with pytest.raises(ConfigError, match=words):
+        serve(agents={"support": AGENT | changes})
