@@ -292,11 +292,20 @@ def test_the_next_turn_removes_the_instructions():
     server = Server(*["01-first-turn"] * 3)
 
     [memo] = only(server.run(instructions="Be brief."), Memo)
-    [memo] = only(server.run(session_id="t-1", memo=memo.value), Memo)
+    *_, memo = only(server.run(session_id="t-1", memo=memo.value), Memo)
     server.run(session_id="t-1", memo=memo.value)
 
     roles = [[each["role"] for each in sent(server.runs, n)["input"]["messages"]] for n in range(3)]
     assert roles == [["system", "user"], ["system", "remove", "user"], ["user"]]
+
+
+def test_instructions_are_removed_even_if_their_run_stopped_in_its_first_node():
+    server = Server(sse(RUN, ("error", "broke")), "01-first-turn")
+
+    [memo] = only(server.run(session_id="t-1", instructions="Be brief."), Memo)
+    server.run(session_id="t-1", memo=memo.value)
+
+    assert [each["role"] for each in sent(server.runs)["input"]["messages"]] == ["system", "remove", "user"]
 
 
 def test_an_interrupt_is_a_pause_with_its_question():

@@ -9,6 +9,8 @@ from adapter.engines.langgraph import interrupts
 from adapter.model.turn import Attachment, Turn
 
 INSTRUCTIONS_ID = "responses-adapter-instructions"
+UNSURE = "unsure"
+"""A memo that is no digest: the thread may hold any instructions, or none."""
 
 
 def starting(turn: Turn) -> tuple[dict[str, Any], str]:
