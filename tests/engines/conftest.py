@@ -28,4 +28,5 @@ def stack_of(tmp_path_factory):
 def stack(stack_of, target):
     stack = stack_of(target)
     stack.tap.reset()
-    return stack
+    yield stack
+    stack.check_replies()

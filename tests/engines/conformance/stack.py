@@ -2,15 +2,14 @@
 
 import contextlib
 import json
-import sys
-from pathlib import Path
 
 import openai
 
 from tests.engines.conformance.tap import Tap
-from tests.support.processes import Process, free_port
+from tests.support import strict
+from tests.support.adapter import SECRET, AdapterProcess
+from tests.support.processes import free_port
 
-KEY = "conformance-secret"
 VISIBLE = {"show": ["reasoning", "tools"], "expose_errors": True}
 
 
@@ -21,6 +20,7 @@ class Stack(contextlib.ExitStack):
         super().__init__()
         self._target = target
         self._new_folder = new_folder
+        self._replies = []
 
     def start(self):
         self.engine = self._target.server(free_port(), self._new_folder()).start()
@@ -30,14 +30,24 @@ class Stack(contextlib.ExitStack):
         agents = {
             name: settings | changes for name, changes in {"agent": {}, **self._target.variants}.items()
         }
-        folder, port = self._new_folder(), free_port()
-        config = folder / "adapter.toml"
-        config.write_text(f'keys = [{{name = "suite", secret = "{KEY}"}}]\nagents = {_toml(agents)}\n')
-        command = [Path(sys.executable).with_name("adapter"), "serve", "--config", config, "--port", port]
-        self.adapter = self.enter_context(Process(command, port, folder / "log"))
-        self.client = self.enter_context(
-            openai.OpenAI(base_url=f"{self.adapter.url}/v1", api_key=KEY, max_retries=0)
-        )
+        config = f'keys = [{{name = "suite", secret = "{SECRET}"}}]\nagents = {_toml(agents)}\n'
+        self.adapter = self.enter_context(AdapterProcess(config, self._new_folder()))
+        watched = openai.DefaultHttpxClient(trust_env=False, event_hooks={"response": [self._keep]})
+        self.client = self.enter_context(self.adapter.openai(agent="agent", http_client=watched))
+
+    def check_replies(self):
+        """Checks strictly all that the client has read since the last call."""
+        replies, self._replies = self._replies, []
+        for is_stream, body in replies:
+            if not is_stream:
+                strict.check_body(json.loads(body))
+                continue
+            whole = body.endswith(b"data: [DONE]\n\n")
+            events = strict.read_events(b"".join(body.rpartition(b"\n\n")[:2]), whole=whole)
+            assert events
+            strict.check_events(events)
+            if whole:
+                strict.check_stream(events)
 
     def kill_and_replace_engine(self):
         """The new server has the same port, and none of the sessions."""
@@ -46,6 +56,17 @@ class Stack(contextlib.ExitStack):
 
     def stopped_runs(self):
         return self.engine.output().count("slow: cancelled")
+
+    def _keep(self, reply):
+        body, read = bytearray(), reply.iter_raw
+
+        def read_and_keep():
+            for chunk in read():
+                body.extend(chunk)
+                yield chunk
+
+        reply.iter_raw = read_and_keep
+        self._replies.append((reply.headers["content-type"].startswith("text/event-stream"), body))
 
 
 def _toml(value):

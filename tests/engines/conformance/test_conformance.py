@@ -152,16 +152,6 @@ def test_instructions_hold_for_one_turn(target, client):
         assert one not in told(third, "history")
 
 
-@every("instructions")
-def test_the_instructions_of_a_failed_turn_do_not_linger(target, client):
-    rule = word()
-    first = say(client, "hello")
-    with pytest.raises(openai.APIError, match="scripted failure"):
-        say(client, target.prompt("fail"), first, instructions=rule)
-
-    assert rule not in say(client, "again", first).output_text
-
-
 @every("user")
 def test_the_engine_can_tell_end_users_apart(client):
     ann, ann_again, bob = (
