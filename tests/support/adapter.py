@@ -1,6 +1,7 @@
 """The adapter on a real socket: on a thread of the test, or as an `adapter serve` process."""
 
 import json
+import subprocess
 import sys
 import threading
 from pathlib import Path
@@ -18,6 +19,15 @@ from tests.support.processes import Process, free_port, wait_until
 SECRET = "sk-test-0123456789"
 STATEFUL, AGENT, PLAIN = BASES = ("/api/agents/{agent}/v1", "/agent/{agent}", "/v1")
 COMMAND = Path(sys.executable).with_name("adapter")
+
+
+def run_command(*arguments, status=0, command=COMMAND, **options):
+    """Runs `adapter` to its end. Returns what it printed, or its complaint if it should fail."""
+    done = subprocess.run(
+        [command, *map(str, arguments)], capture_output=True, text=True, timeout=100, **options
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stderr if status else done.stdout
 
 
 class Clients:

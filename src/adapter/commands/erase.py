@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
     threads, files, missed = asyncio.run(_erase(config, args.key, args.user))
     # A key may have left the config since it stored something, so an unknown one is still looked for.
     if not (threads or files) and args.key not in {key.name for key in config.keys}:
-        print(f"adapter: no key is named {args.key!r}, and it has stored nothing", file=sys.stderr)
+        print("adapter: no key is named so, and nothing is stored under it; give its name", file=sys.stderr)
         return 1
     print(f"Erased {threads} threads and {files} files.")
     if missed:
