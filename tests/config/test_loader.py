@@ -37,7 +37,7 @@ def path(tmp_path, monkeypatch):
         (KEY.replace("SHOP_KEY", "UNSET_NAME") + AGENT, "UNSET_NAME is not set"),
         (KEY, "agents: add at least one"),
         (AGENT, "keys: add at least one"),
-        (KEY + AGENT + "url =", "line 7"),
+        (KEY + AGENT + "show =\n", "line 7"),
     ],
 )
 def test_a_mistake_is_named(path, capsys, text, named):

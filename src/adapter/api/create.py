@@ -59,7 +59,6 @@ async def _read(call: Call, *, chat: bool) -> tuple[TurnRequest, Agent, bool]:
 def _decode(call: Call, raw: bytearray, chat: bool) -> tuple[TurnRequest, Agent, bool]:
     site, base = call.services.site, call.base
     body = decode_object(raw, site.config.limits.json_depth)
-    raw.clear()
     name = call.path_param("agent") if base.agent_in_path else read_model(body, base)
     if name not in call.grant.agents or name not in site.agents:
         raise model_not_found()

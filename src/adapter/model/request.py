@@ -1,6 +1,6 @@
 """A request for a turn, whichever base and shape it came in."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,7 +52,7 @@ class TurnRequest:
     caller: Caller
     model: str
     items: list[InputItem]
-    inline_files: dict[str, list[bytes]] = field(default_factory=dict)
+    inline_files: Mapping[str, Iterable[bytes]] = field(default_factory=dict)
     """The bytes of each inline `FileRef` in `items`, in chunks."""
     instructions: str | None = None
     system: str | None = None

@@ -56,7 +56,7 @@ class Creator:
             staged -= files.refs(prepared.claim.messages.asked).keys()
             return request.id
         finally:
-            request.inline_files.clear()
+            request.inline_files = {}
             if release:
                 release()
             for file_id in staged:

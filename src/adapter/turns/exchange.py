@@ -75,11 +75,8 @@ class Exchange:
                 before, pauses=self._prepared.pending if status == "failed" else {}
             )
         took_history = status == "completed" or self.recorder.heard or not self._sent_history
-        if status == "failed":
-            if self._lost or per_turn or not took_history or not self.session_id:
-                return before
-            return EngineState(self.session_id, self._depth, before.memo)
-        if not took_history:
+        keeps_session = self.session_id and not self._lost and not per_turn
+        if not took_history or (status == "failed" and not keeps_session):
             return before
         memo = self.recorder.memo.value if self.recorder.memo else None if self._lost else before.memo
         if not self.session_id:
