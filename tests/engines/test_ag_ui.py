@@ -171,13 +171,10 @@ def test_a_run_that_did_not_end_well_is_a_failure(reply, words):
     assert isinstance(last, Failure) and words in last.message
 
 
-def test_a_stream_that_stops_short_gives_no_end():
-    assert content(Server("07-disconnect").run()) == [Text("tick ")]
-
-
 @pytest.mark.parametrize(
     ("reply", "error", "words"),
     [
+        ("07-disconnect", EngineError, "ended before the run did"),
         ("11-invalid-request", HttpError, "HTTP 422"),
         (httpx.Response(200, html="<p>Sign in</p>"), EngineError, "no event stream: <p>Sign in"),
         (sse({**FINISHED, "usage": [{"inputTokens": "many"}]}), EngineError, "`usage` is unreadable"),
@@ -273,7 +270,7 @@ def test_state_is_kept_between_runs_and_a_cleared_var_leaves_it():
 def test_only_a_copy_of_the_transcript_is_left_out_of_the_kept_state(reply, kept):
     server = Server(reply, sse(FINISHED))
 
-    server.run(response_id="r")  # the id of the recording's prompt
+    server.run()
     server.then()
 
     assert sent(server.runs)["state"] == kept
@@ -371,3 +368,18 @@ def test_langgraphs_custom_event_is_a_pause_and_a_command_resumes_it():
     assert pause.question == "Approve?"
     assert sent(server.runs)["forwardedProps"]["command"] == {"resume": False}
     assert texts(events) == ["resumed with false"]
+
+
+def test_a_reason_follows_langgraphs_command_in_a_second_run_on_the_paused_thread():
+    server = Server("langgraph-02a-interrupt", "langgraph-02b-refused", sse(say("I see."), FINISHED))
+    server.run("pause")
+
+    events = server.resume(False, "too much", history=ASKED)
+
+    assert content(events) == [Text("resumed with false"), Text("I see."), Done()]
+    assert server.messages() == [{"role": "user", "content": "too much"}]
+    assert sent(server.runs)["threadId"] == sent(server.runs, 0)["threadId"]
+    assert (sent(server.runs)["state"], "command" in sent(server.runs)["forwardedProps"]) == (
+        {"count": 1},
+        False,
+    )

@@ -1,7 +1,10 @@
 """One turn is one run. Closing the connection is the protocol's only way to stop it."""
 
+import contextlib
+import dataclasses
 import uuid
 from collections.abc import AsyncGenerator
+from functools import partial
 from typing import Any, Literal
 
 import msgspec
@@ -13,8 +16,9 @@ from adapter.engines.ag_ui.reader import Reader, Sent
 from adapter.engines.ag_ui.transcript import messages
 from adapter.engines.base import Abilities, Engine
 from adapter.engines.errors import EngineError
+from adapter.engines.follow_up import resume_and_follow_up
 from adapter.engines.link import Link, decode
-from adapter.model.events import Event, Session
+from adapter.model.events import Done, Event, Memo, Session
 from adapter.model.turn import Turn
 
 USER_KEY = "end_user_id"
@@ -46,6 +50,19 @@ class AgUi(Engine[AgUiSettings]):
     )
 
     async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
+        run = partial(self._run, link=link)
+        if turn.answers and (token := turn.answers[0].pause.token).get("command"):
+            # LangGraph's server holds the paused thread, and reads no messages beside a command.
+            turn = dataclasses.replace(turn, session_id=token["thread"], history=())
+            events = resume_and_follow_up(turn, run, lambda answer: answer.approve is None)
+        else:
+            events = run(turn)
+        async with contextlib.aclosing(events):
+            async for event in events:
+                yield event
+        yield Done()
+
+    async def _run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
         memory = Memory.recall(turn.memo, turn.vars)
         request = self._request(turn, memory)
         reader = Reader(request, memory, turn.vars)
@@ -55,9 +72,15 @@ class AgUi(Engine[AgUiSettings]):
             if not self.settings.replay:
                 yield Session(request["threadId"])
             async for _, data in reply.frames(reply.framing or "sse"):
-                if data != b"[DONE]":
-                    for event in reader.read(decode(data, _SENT)):
-                        yield event
+                if data == b"[DONE]":
+                    continue
+                for event in reader.read(decode(data, _SENT)):
+                    if isinstance(event, Done):
+                        return
+                    if isinstance(event, Memo):
+                        turn.memo = event.value  # for a second run in this turn
+                    yield event
+        raise EngineError("the stream ended before the run did")
 
     def _request(self, turn: Turn, memory: Memory) -> dict[str, Any]:
         prompt, props = turn.prompt, {**turn.extra_fields, USER_KEY: turn.engine_user}
@@ -68,9 +91,10 @@ class AgUi(Engine[AgUiSettings]):
             request["threadId"] = first.pause.token["thread"]
             if first.pause.token.get("command"):
                 props["command"] = {"resume": resume.payload(first)}
+                turn, prompt = dataclasses.replace(turn, attachments=()), ""
             else:
                 request["resume"] = [resume.entry(answer) for answer in turn.answers]
-            prompt = resume.unsaid(prompt, turn.answers)
+                prompt = resume.unsaid(prompt, turn.answers)
         return request | {
             "runId": str(uuid.uuid4()),
             "protocolVersion": "1.0",

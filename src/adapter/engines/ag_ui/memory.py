@@ -1,7 +1,6 @@
 """What an AG-UI server expects its client to keep between runs, beside the messages."""
 
 import copy
-from collections.abc import Container
 from typing import Any
 
 import jsonpatch
@@ -45,12 +44,11 @@ class Memory(msgspec.Struct, omit_defaults=True):
             # As in AG-UI's own clients, the answer stands and the next snapshot mends the state.
             structlog.get_logger().warning("state_patch_skipped", cause=type(error).__name__)
 
-    def forget_transcript(self, message_ids: Container[str | None]) -> None:
+    def forget_copy_of(self, transcript: list[Any]) -> None:
         """LangGraph's state holds a copy of the messages, which would make the memo grow with the thread."""
         match self.state:
-            case {"messages": list(entries), **rest}:
-                if any(isinstance(one, dict) and str(one.get("id")) in message_ids for one in entries):
-                    self.state = rest
+            case {"messages": list(entries), **rest} if _ids(entries) & _ids(transcript):
+                self.state = rest
 
     def seal(self, call_id: str) -> Seal:
         return self.seals.setdefault(call_id, Seal())
@@ -65,3 +63,7 @@ class Memory(msgspec.Struct, omit_defaults=True):
             for call_id, seal in list(self.seals.items())[-KEPT_SEALS:]
         }
         return msgspec.to_builtins(Memory(state, seals, self.last_message_id))
+
+
+def _ids(messages: list[Any]) -> set[str]:
+    return {str(message["id"]) for message in messages if isinstance(message, dict) and "id" in message}

@@ -91,7 +91,7 @@ class Reader:
         self._untold: list[str] = []
         self._call_id = ""
         self._call_of_result: dict[str | None, str] = {}
-        self._last_message: Any = None
+        self._transcript: list[Any] = []
         self._old_interrupts: list[Any] = []
 
     def read(self, sent: Sent) -> Iterator[Event]:
@@ -112,8 +112,8 @@ class Reader:
                 self._memory.state = sent.snapshot
             case "STATE_DELTA":
                 self._memory.patch(sent.delta)
-            case "MESSAGES_SNAPSHOT" if sent.messages:
-                self._last_message = sent.messages[-1]
+            case "MESSAGES_SNAPSHOT" if isinstance(sent.messages, list):
+                self._transcript = sent.messages
             case "CUSTOM" if sent.name == "on_interrupt":  # how LangGraph's server pauses by default
                 self._old_interrupts.append(sent.value)
             case "RUN_FINISHED":
@@ -206,7 +206,7 @@ class Reader:
         else:
             if closing:
                 yield from (events.Break(), events.Text(as_text(closing)))
-            self._memory.forget_transcript(self._known_ids)
+            self._memory.forget_copy_of(self._transcript)
             yield events.Memo(self._memory.memo(self._vars, paused=bool(pauses)))
             yield from pauses
             yield events.Done()
@@ -216,8 +216,8 @@ class Reader:
 
     def _unstreamed_text(self) -> str:
         """An answer that came only in a snapshot of the messages."""
-        match self._last_message:
-            case {"role": "assistant", "id": str(its_id), "content": str(text), **rest}:
+        match self._transcript:
+            case [*_, {"role": "assistant", "id": str(its_id), "content": str(text), **rest}]:
                 self._memory.last_message_id = its_id
                 new = its_id not in self._known_ids and text.strip() not in "".join(self._said)
                 return text if new and not rest.get("subagentRunId") else ""
