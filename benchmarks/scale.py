@@ -1,0 +1,89 @@
+"""Whether the adapter's cost stays flat: with many streams, many turns, a long thread and a large store."""
+
+import asyncio
+import contextlib
+import sqlite3
+import statistics
+import sys
+
+from benchmarks import drive, servers
+
+STREAMS = 5000
+STORED = 1_000_000
+TURNS_PER_RUN = 1000
+
+
+def open_streams(folder, engine):
+    """KB of resident memory for each stream, at the moment when all are open. A wrong stream ends the run."""
+
+    async def measure(adapter):
+        await drive.run(adapter.port, 5, 0, 4, 100)
+        before, peak, most_open = drive.rss_mb(adapter.pid), 0, 0
+        turns = asyncio.create_task(drive.run(adapter.port, 15, 2000, STREAMS, STREAMS))
+        while not turns.done():
+            await asyncio.sleep(0.5)
+            peak, most_open = max(peak, drive.rss_mb(adapter.pid)), max(most_open, _count(store, "running"))
+        await turns
+        assert most_open == STREAMS, f"only {most_open} streams were open at once"
+        return (peak - before) * 1024 / STREAMS
+
+    store = folder / "streams.db"
+    with servers.adapter(folder, engine, store.stem) as adapter:
+        return asyncio.run(measure(adapter))
+
+
+def memory_growth(folder, engine):
+    """Resident MB after turn 10,000 and after turn 100,000."""
+    sizes = []
+    with servers.adapter(folder, engine, "growth") as adapter:
+        for turns in (10_000, 90_000):
+            asyncio.run(drive.run(adapter.port, 5, 0, 16, turns))
+            sizes.append(drive.rss_mb(adapter.pid))
+    return sizes
+
+
+def flat_cost(folder, engine, rounds):
+    """Median CPU ms of a `single` turn: in a new store, from turn 1,000 of a thread, and in a large store."""
+    with servers.adapter(folder, engine, "large") as adapter:
+        asyncio.run(drive.run(adapter.port, 1, 0, 1, 1))
+    _multiply(folder / "large.db")
+    runs, chain = {"empty": [], "long": [], "large": []}, {}
+    with servers.adapter(folder, engine, "long") as long, servers.adapter(folder, engine, "large") as large:
+        asyncio.run(drive.run(long.port, 1, 0, 1, 999, chain))
+        for number in range(rounds):
+            with servers.adapter(folder, engine, f"empty-{number}") as empty:
+                for name, adapter, its_chain in (
+                    ("empty", empty, None),
+                    ("long", long, chain),
+                    ("large", large, None),
+                ):
+                    run = asyncio.run(
+                        drive.measure(adapter.port, adapter.pid, "single", TURNS_PER_RUN, its_chain)
+                    )
+                    runs[name].append(run["cpu_ms_per_turn"])
+                    print(f"{name:8}", run, file=sys.stderr)
+    return {name: statistics.median(figures) for name, figures in runs.items()}
+
+
+def _multiply(store):
+    """Copies a store's one turn, with its thread and its search entries, under older ids and times."""
+    numbers = f"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT {STORED - 1})"
+    new_id = "printf('%08x-0000-7000-8000-000000000000', i)"
+    changed = dict.fromkeys(("id", "thread_id", "head_id", "latest_id", "response_id"), new_id)
+    changed |= {name: f"{name} - {STORED} + i" for name in ("created_at", "updated_at", "ended_at")}
+    changed["words"] = f"substr(words, 1, 26) || '¶' || replace({new_id}, '-', '') || substr(words, 60)"
+    with contextlib.closing(sqlite3.connect(store)) as connection, connection:
+        connection.execute("PRAGMA cache_size = -1000000")
+        for table in ("threads", "responses", "search"):
+            columns = [column for _, column, *_ in connection.execute(f"PRAGMA table_info({table})")]
+            values = ", ".join(changed.get(column, column) for column in columns)
+            connection.execute(f"CREATE TEMP TABLE first_{table} AS SELECT * FROM {table}")
+            connection.execute(
+                f"INSERT INTO {table} {numbers} SELECT {values} FROM n CROSS JOIN first_{table}"
+            )
+    assert _count(store, "responses") == STORED
+
+
+def _count(store, table):
+    with contextlib.closing(sqlite3.connect(store)) as connection:
+        return connection.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
