@@ -152,6 +152,20 @@ def test_instructions_hold_for_one_turn(target, client):
         assert one not in told(third, "history")
 
 
+@every()
+def test_the_instructions_and_vars_of_a_failed_turn_do_not_linger(target, client):
+    rule, tenant = word(), word()
+    # In the prompt, instructions would hide the script's name.
+    given = {"instructions": rule} if "instructions" in target.can else {}
+    first = say(client, "hello")
+    with pytest.raises(openai.APIError, match="scripted failure"):
+        say(client, target.prompt("fail"), first, extra_body={"vars": {"tenant": tenant}}, **given)
+
+    in_force = told(say(client, "again", first, extra_body={"vars": {}}), "instructions", "vars")
+
+    assert [each for each in (rule, tenant) if each in in_force] == []
+
+
 @every("user")
 def test_the_engine_can_tell_end_users_apart(client):
     ann, ann_again, bob = (
