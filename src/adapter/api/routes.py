@@ -1,8 +1,10 @@
 """Every route, and the one place where an exception becomes an error reply."""
 
+import functools
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+import msgspec
 import structlog
 from litestar import HttpMethod, Request, Response
 from litestar.exceptions import HTTPException
@@ -11,11 +13,12 @@ from litestar.types import ASGIApp, Receive, Scope, Send
 
 from adapter.api import create, files, health, lists, models, responses
 from adapter.api.call import Call, Disconnected
+from adapter.api.openapi import Group, document
 from adapter.api.services import Services
 from adapter.model.errors import ApiError
 from adapter.model.ids import new_id
 from adapter.store.errors import StoreError
-from adapter.wire.bases import BASES, PLAIN, Base
+from adapter.wire.bases import AGENT, PLAIN, STATEFUL, Base
 from adapter.wire.errors import error_object
 
 log = structlog.get_logger()
@@ -40,19 +43,38 @@ BASE_ROUTES: dict[str, Methods] = {
     "/threads": {"GET": lists.threads},
     **FILE_ROUTES,
 }
+
+
+async def _describe(call: Call) -> None:
+    await call.json(_document())
+
+
 OPEN_ROUTES: dict[str, Methods] = {
     "/healthz": {"GET": health.live, "HEAD": health.live},
     "/readyz": {"GET": health.ready, "HEAD": health.ready},
+    "/openapi.json": {"GET": _describe},
 }
+GROUPS = (
+    Group("plain", PLAIN.prefix, BASE_ROUTES, PLAIN),
+    Group("agent", AGENT.prefix, BASE_ROUTES, AGENT),
+    Group("stateful", STATEFUL.prefix, BASE_ROUTES, STATEFUL),
+    Group("files", FILES_PREFIX, FILE_ROUTES, PLAIN),
+    Group("server", "", OPEN_ROUTES, PLAIN, needs_key=False),
+)
 
 
 def handlers(services: Services) -> list[HTTPRouteHandler]:
-    keyed = [(base.prefix + path, methods, base) for base in BASES for path, methods in BASE_ROUTES.items()]
-    keyed += [(FILES_PREFIX + path, methods, PLAIN) for path, methods in FILE_ROUTES.items()]
     return [
-        *(route(services, path, methods, base) for path, methods, base in keyed),
-        *(route(services, path, methods, needs_key=False) for path, methods in OPEN_ROUTES.items()),
+        route(services, group.prefix + path, methods, group.base, needs_key=group.needs_key)
+        for group in GROUPS
+        for path, methods in group.routes.items()
     ]
+
+
+@functools.cache
+def _document() -> msgspec.Raw:
+    """Built once, since anyone may ask for it."""
+    return msgspec.Raw(msgspec.json.encode(document(GROUPS)))
 
 
 def route(

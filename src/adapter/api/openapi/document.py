@@ -1,0 +1,147 @@
+"""Puts the document together from the routes that are served."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+from adapter.api.openapi import replies, requests
+from adapter.api.openapi.operations import OF_TURN, REQUIRED_QUERY, Operation, operations
+from adapter.api.openapi.shapes import STRING, UUID, Schema, ref, told
+from adapter.wire.bases import Base
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """The routes under one prefix."""
+
+    name: str
+    prefix: str
+    routes: Mapping[str, dict[str, Any]]
+    """By path, then by method."""
+    base: Base
+    needs_key: bool = True
+
+
+_IN_PATH = {
+    "agent": "The agent's name.",
+    "model": "The agent's name.",
+    "response_id": "`resp_<uuid>` or the bare UUID.",
+    "file_id": "A UUID, with or without `file-` before it.",
+}
+_RUN_ID = told("Without `user`, the end user is `wf:` and this.")
+_REPLY_HEADERS = {
+    "x-request-id": told("Names this request in the log."),
+    "x-response-id": told("The response's id."),
+    "x-thread-id": told("The response's thread.", UUID),
+    "x-adapter-ignored": told("The fields that were sent and had no effect, with commas between."),
+    "x-should-retry": told("`false` where the agent's tools may have run."),
+    "retry-after": told("Seconds to wait."),
+}
+_KEYED_ERRORS = (400, 401, 404, 503)
+_ERRORS: dict[int, tuple[str, tuple[str, ...]]] = {
+    400: ("The request is malformed. `param` names the field.", ()),
+    401: ("The key is missing or wrong.", ()),
+    403: ("A rule refuses the request.", ()),
+    404: ("It does not exist, or belongs to another key or `user`.", ()),
+    409: ("The thread is running a turn, or the `Idempotency-Key` was used with another body.", ()),
+    410: ("The events are too old to replay.", ()),
+    413: ("The body or a file is too large.", ()),
+    424: (
+        "The engine failed, and its tools may have run.",
+        (*OF_TURN, "x-should-retry"),
+    ),
+    429: ("A limit is used up.", ("retry-after",)),
+    502: ("The engine was never reached, so a retry is safe.", OF_TURN),
+    503: ("The store is unavailable, or the server is shutting down.", ()),
+}
+
+
+def document(groups: Iterable[Group]) -> Schema:
+    paths: Schema = {}
+    for group in groups:
+        known = operations(group.base)
+        for path, methods in group.routes.items():
+            paths[group.prefix + path] = {
+                method.lower(): _operation(group, path, known[method, path])
+                for method in methods
+                if method != "HEAD"
+            }
+    return {
+        "openapi": "3.1.0",
+        "info": {
+            "title": "responses-adapter",
+            "version": version("responses-adapter"),
+            "description": "Agent engines behind OpenAI's stateful Responses API, under three base URLs.",
+        },
+        "security": [{"key": []}],
+        "paths": paths,
+        "components": {
+            "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
+            "schemas": requests.SCHEMAS | replies.SCHEMAS,
+            "headers": {name: _described(schema) for name, schema in _REPLY_HEADERS.items()},
+            "responses": {
+                f"Error{status}": _reply(description, {"application/json": {"schema": ref("Error")}}, headers)
+                for status, (description, headers) in _ERRORS.items()
+            },
+        },
+    }
+
+
+def _operation(group: Group, path: str, operation: Operation) -> Schema:
+    errors = sorted({*operation.errors, *(_KEYED_ERRORS if group.needs_key else ())})
+    described = {
+        "operationId": f"{group.name}_{operation.name}",
+        "summary": operation.summary,
+        "tags": [group.name],
+        "parameters": _parameters(group.prefix + path, operation),
+        "responses": {
+            "200": _reply("Done.", _content(operation), operation.reply_headers),
+            **{str(status): {"$ref": f"#/components/responses/Error{status}"} for status in errors},
+        },
+    }
+    if operation.body:
+        body = {"required": True, "content": {operation.body_type: {"schema": operation.body}}}
+        described["requestBody"] = body
+    return described if group.needs_key else described | {"security": []}
+
+
+def _parameters(path: str, operation: Operation) -> list[Schema]:
+    places = {
+        "path": {name: told(_IN_PATH[name]) for name in re.findall(r"{(\w+)}", path)},
+        "query": operation.query | ({"user": requests.USER} if operation.has_user else {}),
+        "header": operation.headers | ({"x-workflow-run-id": _RUN_ID} if operation.has_user else {}),
+    }
+    return [
+        {
+            "name": name,
+            "in": place,
+            "required": place == "path" or name in REQUIRED_QUERY,
+            **_described(schema),
+        }
+        for place, schemas in places.items()
+        for name, schema in schemas.items()
+    ]
+
+
+def _content(operation: Operation) -> Schema:
+    if operation.reply is None:
+        return {"*/*": {"schema": told("The bytes, under the file's own media type.", format="binary")}}
+    content = {"application/json": {"schema": operation.reply}}
+    if operation.events:
+        frames = (
+            f"With `stream`: the `data` of each event is a {operation.events}, and of the last, `[DONE]`."
+        )
+        content["text/event-stream"] = {"schema": told(frames, STRING)}
+    return content
+
+
+def _reply(description: str, content: Schema, headers: tuple[str, ...]) -> Schema:
+    named = {name: {"$ref": f"#/components/headers/{name}"} for name in ("x-request-id", *headers)}
+    return {"description": description, "headers": named, "content": content}
+
+
+def _described(schema: Schema) -> Schema:
+    rest = {name: value for name, value in schema.items() if name != "description"}
+    return {"description": schema["description"], "schema": rest}

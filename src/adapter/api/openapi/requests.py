@@ -1,0 +1,145 @@
+"""The schemas of what callers send."""
+
+from adapter.api.call import USER_CHARACTERS
+from adapter.api.files import PURPOSES
+from adapter.api.openapi.shapes import (
+    ANYTHING,
+    BOOLEAN,
+    NUMBER,
+    OBJECT,
+    STRING,
+    Schema,
+    array,
+    either,
+    one_of,
+    record,
+    ref,
+    sent,
+    told,
+)
+from adapter.wire.attachments import FILENAME_CHARACTERS
+from adapter.wire.bases import Base
+from adapter.wire.create import MAX_VARS, MODEL_CHARACTERS
+
+USER = told(
+    "The end user. A thread or a file is found only with the `user` that made it. "
+    "The caller sets it, so it proves nothing about identity.",
+    maxLength=USER_CHARACTERS,
+)
+_DROPPED = "Checked, then dropped: it never reaches the engine."
+_NOT_ENFORCED = told("Accepted and not enforced: the agent runs its own tools.", ANYTHING)
+_TOKENS = told(_DROPPED, {"type": "integer", "minimum": 1})
+_FILE_ID = told("An uploaded file's id: a UUID, with or without `file-` before it.")
+_FILE = {
+    "file_data": told("A base64 data URL, or bare base64. Send this or `file_id`."),
+    "file_id": _FILE_ID,
+    "filename": told("The name of `file_data`.", maxLength=FILENAME_CHARACTERS),
+}
+_DATA_URL = told("A base64 data URL. The adapter fetches no URL.")
+_ROLES = ("user", "assistant", "system", "developer")
+_CONTENT = either(STRING, array(ref("InputPart")))
+_STRICT_METADATA = {
+    "maxProperties": 16,
+    "propertyNames": {"maxLength": 64},
+    "additionalProperties": {"type": "string", "maxLength": 512},
+}
+
+SCHEMAS: dict[str, Schema] = {
+    "InputPart": either(
+        sent({"type": one_of("input_text", "output_text", "text"), "text": STRING}),
+        sent({"type": one_of("refusal"), "refusal": STRING}),
+        sent({"type": one_of("input_file")}, _FILE),
+        sent({"type": one_of("file"), "file": sent({}, _FILE)}),
+        sent(
+            {"type": one_of("input_image", "image_url")},
+            {"image_url": either(_DATA_URL, sent({"url": _DATA_URL})), "file_id": _FILE_ID},
+        ),
+    ),
+    "InputItem": either(
+        told(
+            "The last `user` message drives the turn. Earlier messages are history, "
+            "and `system` and `developer` messages are instructions.",
+            sent({"role": one_of(*_ROLES)}, {"type": one_of("message"), "id": STRING, "content": _CONTENT}),
+        ),
+        told(
+            "One of the caller's own stored items.", sent({"id": STRING}, {"type": one_of("item_reference")})
+        ),
+        told(
+            "As the last item, it answers a pause and drives the turn.",
+            sent(
+                {"type": one_of("mcp_approval_response"), "approval_request_id": STRING, "approve": BOOLEAN},
+                {"reason": STRING},
+            ),
+        ),
+        told(
+            "Any other item is skipped, though its `id` can name the thread.",
+            sent({"type": {"type": "string", "not": {"enum": ["message", "mcp_approval_response"]}}}),
+        ),
+    ),
+    "ChatMessage": either(ref("InputItem"), told("Skipped.", sent({"role": one_of("tool", "function")}))),
+    "Upload": record(
+        {"file": {"type": "string", "format": "binary"}}, {"purpose": one_of(*PURPOSES), "user": USER}
+    ),
+}
+
+
+def response_request(base: Base) -> Schema:
+    given = told("A prompt, or a list of items.", either(STRING, array(ref("InputItem"), minItems=1)))
+    dropped = {"max_output_tokens": _TOKENS, "include": told(_DROPPED, array(STRING))}
+    return _request(base, {"input": given}, dropped) | {"examples": [{"model": "support", "input": "Hello"}]}
+
+
+def chat_request(base: Base) -> Schema:
+    optional = {
+        "stream_options": sent({}, {"include_usage": told("End the stream with the usage.", BOOLEAN)}),
+        "max_completion_tokens": _TOKENS,
+        "max_tokens": _TOKENS,
+    }
+    example = {"model": "support", "messages": [{"role": "user", "content": "Hello"}]}
+    return _request(base, {"messages": array(ref("ChatMessage"), minItems=1)}, optional) | {
+        "examples": [example]
+    }
+
+
+def _request(base: Base, required: dict[str, Schema], optional: dict[str, Schema]) -> Schema:
+    meaning = "Any name; it is echoed." if base.agent_in_path else "The agent's name."
+    model = told(meaning, maxLength=MODEL_CHARACTERS)
+    if base.default_model:
+        optional = {"model": model | {"default": base.default_model}, **optional}
+    else:
+        required = {"model": model | {"minLength": 1}, **required}
+    shared = {
+        "instructions": told(
+            "For this turn only, after the agent's own. Never stored.",
+            either(STRING, array(sent({"content": _CONTENT}))),
+        ),
+        "previous_response_id": told(
+            "`resp_<uuid>` or the bare UUID. One that is not its thread's latest response forks the thread."
+        ),
+        "user": USER,
+        "stream": told("Answer with server-sent events.", BOOLEAN),
+        "vars": told(
+            f"Extension. Merged over `metadata`, up to {MAX_VARS} keys, it replaces the thread's vars. "
+            "The engine gets each value with its JSON type.",
+            OBJECT,
+        ),
+        "metadata": told("Sets vars too.", OBJECT | (_STRICT_METADATA if base.strict_metadata else {})),
+        "extra_fields": told(
+            "Extension. Merged into the engine's input, for this turn only.",
+            OBJECT,
+            propertyNames={"not": {"enum": ["user_prompt", "session_id", "model"]}},
+        ),
+        "attachments": told("Extension. Files that go with the last user message.", array(_FILE_ID)),
+        "background": told("Not supported.", {"const": False}),
+        "store": told("Accepted. Every response is stored.", BOOLEAN),
+        "tools": _NOT_ENFORCED,
+        "tool_choice": _NOT_ENFORCED,
+        "temperature": told(_DROPPED, NUMBER),
+        "top_p": told(_DROPPED, NUMBER),
+        "parallel_tool_calls": told(_DROPPED, BOOLEAN),
+    }
+    schema = sent(required, shared | optional)
+    schema["properties"]["conversation"] = told(
+        "Not supported: use `previous_response_id`.", {"type": "null"}
+    )
+    return told("Any other field is accepted and dropped, and named in `x-adapter-ignored`.", schema)
