@@ -6,7 +6,7 @@ from msgspec.json import encode
 
 from adapter.model.events import Usage
 from adapter.model.journal import End, Entry, Header
-from adapter.wire.errors import error_object, turn_error
+from adapter.wire.errors import stream_error
 from adapter.wire.output import BLANK_LINE, Item, Listener, Output
 from adapter.wire.stream import DONE, take
 
@@ -46,7 +46,7 @@ class ChatStream(Listener):
 
     def ended(self, end: End) -> None:
         if end.status == "failed":
-            self._emit({"error": error_object(turn_error(end))})
+            self._emit({"error": stream_error(end)})
         else:
             self._chunk({}, _finish_reason(end))
             if self._include_usage:

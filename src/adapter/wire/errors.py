@@ -20,3 +20,12 @@ def turn_error(end: End) -> ApiError:
     if end.code == "invalid_attachment":
         return ApiError(400, end.code, end.message)
     return ApiError(424, end.code, end.message, headers={"x-should-retry": "false"})
+
+
+def stream_error(end: End) -> dict[str, Any]:
+    """A stream has no status left to say "do not repeat this", so the type says it.
+
+    The Vercel AI SDK posts again after an early error, unless the type holds a word such as "invalid".
+    """
+    error = turn_error(end)
+    return error_object(error) | ({"type": "invalid_result_error"} if error.status == 424 else {})

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.json import encode
 
 from adapter.model.journal import End, Entry, Header
-from adapter.wire.errors import error_object, turn_error
+from adapter.wire.errors import stream_error
 from adapter.wire.output import Item, Listener, Output
 from adapter.wire.response import NO_ECHO, Echoed, item_object, response_object, summary_part, text_part
 
@@ -85,7 +85,7 @@ class ResponseStream(Listener):
             self._number = self._starting_after + 1
         if end.status == "failed":
             # Flat for the schema, and nested because SDKs raise only for that.
-            error = error_object(turn_error(end))
+            error = stream_error(end)
             self._emit("error", {"code": end.code, "message": end.message, "param": None, "error": error})
         self._emit(_TERMINAL[end.status], {"response": response_object(self._output, self._echoed)})
         self._frames.append(DONE)
