@@ -1,0 +1,29 @@
+"""The programs in docs/clients.md. A client's is cut at its comments, to run one part after its set-up."""
+
+import re
+from dataclasses import dataclass
+
+from tests.support.processes import ROOT
+
+PAGE = (ROOT / "docs/clients.md").read_text()
+PLAIN, STREAMED, APPROVAL = "Three turns", "Three turns, streamed", "An approval"
+_SECTION = re.compile(r"^### ([^\n]+)\n.*?^```(python|js)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+_PART = re.compile(rf"^(?:#|//) ({STREAMED}|{PLAIN}|{APPROVAL})\n", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Snippet:
+    client: str
+    language: str
+    whole: str
+
+    @property
+    def parts(self):
+        _, *named = _PART.split(self.whole)
+        return dict(zip(named[::2], named[1::2], strict=True))
+
+    def program(self, part=None):
+        return _PART.split(self.whole)[0] + self.parts[part] if part else self.whole
+
+
+SNIPPETS = [Snippet(*found) for found in _SECTION.findall(PAGE)]

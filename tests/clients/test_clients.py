@@ -1,0 +1,108 @@
+"""Six real clients, unmodified, running the snippets of docs/clients.md over a socket."""
+
+import pytest
+
+from tests.clients import snippets
+from tests.clients.snippets import APPROVAL, SNIPPETS, STREAMED
+from tests.support.adapter import AGENT, BASES, PLAIN
+from tests.support.engine import DONE, RESET, failure, pause, text, tool
+
+pytestmark = pytest.mark.clients
+PROMPTS = ["Hello", "Where is my order?", "Thanks"]
+THOUGHT = {"type": "reasoning", "delta": "Let me see."}
+
+
+def each(wanted):
+    return pytest.mark.parametrize("snippet", wanted, ids=lambda snippet: snippet.client.replace(" ", "-"))
+
+
+each_client = each(SNIPPETS)
+each_approver = each([snippet for snippet in SNIPPETS if APPROVAL in snippet.parts])
+streamed_or_not = pytest.mark.parametrize("part", [snippets.PLAIN, STREAMED], ids=["plain", "streamed"])
+
+
+@pytest.fixture
+def support(serve, engine, snippet):
+    """Starts an adapter whose agent has only the settings that the docs say this client needs."""
+
+    def start(**settings):
+        needed = {"recognise_history": snippet.client == "Pydantic AI"}
+        return serve(
+            agents={"support": {"engine": "workflow", "url": f"{engine.url}/run", **needed, **settings}}
+        )
+
+    return start
+
+
+def printed(result):
+    assert (result.returncode, result.stderr) == (0, "")
+    return result.stdout.splitlines()
+
+
+def assert_one_session(engine):
+    assert [(sent["input"]["user_prompt"], sent["input"]["session_id"]) for sent in engine.requests] == list(
+        zip(PROMPTS, [None, "s1", "s1"], strict=True)
+    )
+    for sent in engine.requests:
+        assert (sent["history"], sent["instructions"], sent["user"]) == ([], "Be brief.", "customer-1")
+
+
+@each_client
+@streamed_or_not
+@pytest.mark.parametrize("base", BASES)
+def test_three_turns_share_one_session(run, support, engine, part, base):
+    # The stateful base does not follow echoed ids.
+    adapter = support() if base in (PLAIN, AGENT) else support(recognise_history=True)
+
+    assert printed(run(part, adapter, base)) == [f"re: {prompt}" for prompt in PROMPTS]
+    assert_one_session(engine)
+
+
+@each_client
+@streamed_or_not
+@pytest.mark.parametrize("show", [[], ["reasoning", "tools"]], ids=["hidden", "shown"])
+def test_a_tool_that_the_engine_ran_is_passed_over(run, support, engine, part, show):
+    broken = {"type": "tool_result", "id": "c2", "error": "no such city"}
+    engine.script(THOUGHT, text("Looking."), *tool(), tool("c2")[0], broken, THOUGHT, text("Sunny."), DONE)
+    engine.script(*tool(), DONE)
+    engine.script(*tool(), text("Bye."), DONE)
+
+    *first, second, third = printed(run(part, support(show=show), PLAIN))
+
+    assert (first[-1].endswith("Sunny."), second, third) == (True, "(no reply)", "Bye.")
+    assert_one_session(engine)
+
+
+@each_client
+@streamed_or_not
+@pytest.mark.parametrize(
+    "script",
+    [(500,), (failure(),), (text("Half"), *tool(), failure()), (text("Half"), RESET)],
+    ids=["http-500", "error-at-once", "error-after-a-tool", "cut-short"],
+)
+def test_a_failure_is_reported_and_the_engine_runs_once(run, support, engine, part, script):
+    engine.script(*script)
+
+    result = run(part, support(show=["tools"]), PLAIN)
+
+    assert result.returncode == 1
+    assert "The agent's engine failed" in result.stderr
+    assert len(engine.requests) == 1
+
+
+@each_approver
+@pytest.mark.parametrize("base", BASES)
+@pytest.mark.parametrize("show", [[], ["reasoning", "tools"]], ids=["hidden", "shown"])
+def test_an_approval_resumes_the_paused_session(run, support, engine, base, show):
+    engine.script(THOUGHT, *tool(), pause(question="Refund 5?"), DONE)
+    engine.script(text("Refunded."), DONE)
+
+    assert printed(run(APPROVAL, support(show=show), base)) == ["Approving refund", "Refunded."]
+    assert len(engine.requests) == 2
+    assert (engine.session, engine.history) == ("s1", [])
+    assert engine.last["resume"] == {"id": "p1", "approve": True, "text": ""}
+
+
+@each_client
+def test_a_snippet_runs_whole_as_written(run, support):
+    assert printed(run(None, support(), PLAIN))[:6] == [f"re: {prompt}" for prompt in PROMPTS] * 2
