@@ -38,6 +38,12 @@ class Postgres:
     def stop(self, mode="fast"):
         self._control("stop", "-m", mode)
 
+    def set_read_only(self, read_only):
+        """For open connections too."""
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"ALTER SYSTEM SET default_transaction_read_only = {read_only}")
+            connection.execute("SELECT pg_reload_conf()")
+
     def __enter__(self):
         if self._user:
             shutil.chown(self._folder, self._user)

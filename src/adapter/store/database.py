@@ -122,6 +122,9 @@ class Database:
         try:
             values = [query(tx) for query in queries]
             tx.connection.commit()
+        except self.backend.error:
+            self._disconnect()  # after a failover it may lead to a standby, and a new one to the primary
+            raise
         except Exception:
             try:
                 tx.connection.rollback()

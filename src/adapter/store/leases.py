@@ -27,6 +27,7 @@ _FORGET_EXPIRED = Sql(
     )
 )
 _ORPHANS = Sql(select(running.c.response_id).where(running.c.runner_id.not_in(select(runners.c.id))))
+_HELD = Sql(select(running.c.response_id).where(running.c.runner_id == bindparam("id")))
 _ASK_TO_CANCEL = Sql(update(running, cancel_asked=1).where(running.c.response_id == bindparam("response")))
 _ASKED_TO_CANCEL = Sql(
     select(running.c.response_id).where(running.c.runner_id == bindparam("id"), running.c.cancel_asked == 1)
@@ -48,13 +49,20 @@ def orphans(tx: Transaction) -> list[str]:
     return [response_id for (response_id,) in tx.rows(_ORPHANS)]
 
 
+def held_by(tx: Transaction, runner_id: str) -> list[str]:
+    return [response_id for (response_id,) in tx.rows(_HELD, id=runner_id)]
+
+
 def ask_to_cancel(tx: Transaction, response_id: str) -> None:
     tx.run(_ASK_TO_CANCEL, response=response_id)
     signals.announce(tx, signals.CANCEL, response_id)
 
 
-def fail_orphan(tx: Transaction, response_id: str) -> bool:
-    """Ends a turn as failed, with the text that it had flushed. False if it was not running."""
+def fail_orphan(tx: Transaction, response_id: str, unused_key: str | None = None) -> bool:
+    """Ends a turn as failed, with the text that it had flushed. False if it was not running.
+
+    `unused_key` is its idempotency key, if the turn surely never reached the engine.
+    """
     if not turns.release(tx, response_id):
         return False
     place = responses.place(tx, response_id)
@@ -67,6 +75,7 @@ def fail_orphan(tx: Transaction, response_id: str) -> bool:
         entries=responses.flushed(tx, response_id),
         end=interrupted(time.time(), cut=True),
         diagnosis=Diagnosis(thread.engine_state.session_id, detail="the process that ran the turn is gone"),
+        unused_key=unused_key,
     )
     turns.record(tx, outcome)
     return True

@@ -39,6 +39,8 @@ class PostgreSql:
         connection = self._connect()
         # A replica that freezes in a transaction must not keep its locks for longer than its lease.
         connection.execute("SET idle_in_transaction_session_timeout = '10s'")
+        # Nor may another wait for them until its own lease, which the same writer renews, has run out.
+        connection.execute("SET lock_timeout = '2s'")
         return connection
 
     async def listen(self, heard: Callable[[str], None]) -> None:

@@ -19,8 +19,9 @@ class Followers:
     def follow(self, journal: Journal) -> Journal:
         """Start reading the result before the next await, or it may be dropped as unread."""
         shared = self._journals.setdefault(journal.header.id, journal)
-        for entry in journal.entries[len(shared.entries) :]:
-            shared.append(entry)
+        if not shared.end:
+            for entry in journal.entries[len(shared.entries) :]:
+                shared.append(entry)
         return shared
 
     async def refresh_all(self) -> None:

@@ -22,6 +22,7 @@ SWEEP_SECONDS = 600
 SWEEP_PAUSE_SECONDS = 0.05
 # After an outage every replica's lease has run out. They get this long to renew before one is judged.
 SETTLE_SECONDS = 3
+STRAY_SECONDS = 5
 
 
 class Upkeep:
@@ -42,6 +43,7 @@ class Upkeep:
         self._retention_days = retention_days
         self._renewed_at = 0.0
         self._steady_since = 0.0
+        self._strays: set[str] = set()
 
     async def start(self) -> None:
         """Returns once this process may run turns."""
@@ -51,6 +53,7 @@ class Upkeep:
             self._chores.repeat(1, lambda: self._db.backend.listen(self._heard))
         else:
             await self._fail_orphans()
+        self._chores.repeat(STRAY_SECONDS, self._fail_strays)
         self._chores.repeat(FLUSH_SECONDS, self._runs.flush)
         self._chores.repeat(1, self._followers.refresh_all)
         self._chores.repeat(TIME_CHECK_SECONDS, self._check_times)
@@ -74,7 +77,18 @@ class Upkeep:
             await self._fail_orphans()
 
     async def _fail_orphans(self) -> None:
-        orphans = await self._db.read(leases.orphans)
+        await self._fail(await self._db.read(leases.orphans))
+
+    async def _fail_strays(self) -> None:
+        """Claims in this process's name that no task runs, as when a commit arrives after it was given up.
+
+        A claim is stored a moment before its task starts, so only one that is found twice is a stray.
+        """
+        held = await self._db.read(leases.held_by, self._db.runner_id)
+        before, self._strays = self._strays, {claim for claim in held if self._runs.get(claim) is None}
+        await self._fail(list(before & self._strays))
+
+    async def _fail(self, orphans: list[str]) -> None:
         failed = await asyncio.gather(*(self._db.write(leases.fail_orphan, orphan) for orphan in orphans))
         for response_id, was_running in zip(orphans, failed, strict=True):
             if was_running:

@@ -1,0 +1,117 @@
+"""One adapter on a PostgreSQL that restarts, fails over, blocks, or loses the answer to a commit."""
+
+import psycopg
+import pytest
+
+from tests.replicas.cable import Cable
+from tests.support.engine import DONE, text
+from tests.support.processes import wait_until
+from tests.support.serving import HeldTurn, ask, code_of, text_of
+
+pytestmark = pytest.mark.postgres
+
+
+@pytest.fixture
+def store_url(postgres):
+    return postgres.new_database()
+
+
+@pytest.fixture
+def cable(postgres):
+    with Cable(postgres) as relay:
+        yield relay
+
+
+@pytest.fixture
+def cabled(cable, serve, store_url):
+    return serve(store={"url": cable.reroute(store_url)}).http()
+
+
+def statuses(store_url):
+    with psycopg.connect(store_url) as connection:
+        return [
+            status for (status,) in connection.execute("SELECT status FROM responses ORDER BY created_at")
+        ]
+
+
+@pytest.mark.parametrize("mode", ["fast", "immediate"])
+def test_a_running_turn_outlasts_a_restart(adapter, engine, postgres, mode):
+    http, root = adapter.http(), adapter.http("")
+    turn = HeldTurn(http, engine)
+    postgres.stop(mode)
+    try:
+        assert code_of(root.get("/readyz")) == code_of(ask(http)) == (503, "store_unavailable")
+        assert root.get("/healthz").status_code == 200
+    finally:
+        postgres.start()
+    assert root.get("/readyz").status_code == 200
+    assert turn.finish()["status"] == http.get(turn.path).json()["status"] == "completed"
+
+
+def test_a_turn_that_ends_during_an_outage_fails_and_its_thread_is_freed_later(adapter, engine, postgres):
+    http = adapter.http()
+    turn = HeldTurn(http, engine)
+    postgres.stop()
+    try:
+        turn.release()
+        error, failed = turn.rest()[-2:]
+    finally:
+        postgres.start()
+    assert (error["code"], failed["type"]) == ("store_unavailable", "response.failed")
+    wait_until(lambda: ask(http, headers={"x-thread-id": turn.thread_id}).status_code == 200)
+    assert http.get(turn.path).json() == failed["response"]
+
+
+def test_a_connection_to_what_is_now_a_standby_is_replaced(serve, store_url):
+    """A database's setting holds for the connections that are made meanwhile, for as long as they last."""
+    http, name = serve().http(), store_url.rpartition("/")[2]
+    with psycopg.connect(store_url, autocommit=True) as connection:
+        connection.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
+        connection.execute(
+            "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
+            "WHERE application_name = 'responses-adapter' AND datname = current_database()"
+        )
+        assert code_of(ask(http)) == (503, "store_unavailable")
+        connection.execute(f"ALTER DATABASE {name} RESET ALL")
+    wait_until(lambda: ask(http).status_code == 200)
+
+
+def test_a_row_that_another_replica_holds_does_not_stop_other_turns(adapter, store_url):
+    http = adapter.http()
+    thread = {"x-thread-id": ask(http).headers["x-thread-id"]}
+    with psycopg.connect(store_url) as frozen:
+        frozen.execute("SELECT 1 FROM threads FOR UPDATE")
+        assert code_of(ask(http, headers=thread)) == (503, "store_unavailable")
+        assert ask(http).status_code == 200
+    assert ask(http, headers=thread).status_code == 200
+
+
+def test_a_last_commit_that_loses_its_answer_counts_once(cabled, cable, engine, store_url):
+    engine.script(text("the answer"), DONE)
+    cable.lose_answer(b"the answer")
+    assert text_of(ask(cabled).json()) == "the answer" and cable.arrived.wait(10)
+    assert statuses(store_url) == ["completed"] and cabled.get("/usage").json()["responses"] == 1
+
+
+def test_a_claim_on_a_thread_that_loses_its_answer_runs_once(cabled, cable, engine, store_url):
+    thread = {"x-thread-id": ask(cabled).headers["x-thread-id"]}
+    cable.lose_answer(b"the prompt")
+    assert text_of(ask(cabled, "the prompt", headers=thread).json()) == "re: the prompt"
+    assert cable.arrived.wait(10) and statuses(store_url) == ["completed"] * 2 and len(engine.requests) == 2
+
+
+def test_a_claim_of_a_new_thread_that_loses_its_answer_is_failed(cabled, cable, engine, store_url):
+    cable.lose_answer(b"the prompt")
+    assert code_of(ask(cabled, "the prompt")) == (503, "store_unavailable")
+    wait_until(lambda: statuses(store_url) == ["failed"])
+    assert not engine.requests
+
+
+def test_a_claim_that_arrives_after_it_was_given_up_does_not_hold_the_thread(cabled, cable, store_url):
+    thread = {"x-thread-id": ask(cabled).headers["x-thread-id"]}
+    cable.delay_commit(b"the prompt")
+    assert code_of(ask(cabled, "the prompt", headers=thread)) == (503, "store_unavailable")
+    assert ask(cabled).status_code == 200  # writes go in order, so the first look for the claim is over
+    cable.may_arrive.set()
+    wait_until(lambda: statuses(store_url) == ["completed", "failed", "completed"], 30)
+    assert ask(cabled, headers=thread).status_code == 200
