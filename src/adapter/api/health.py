@@ -1,7 +1,13 @@
 """Probes. They need no key."""
 
+import asyncio
+
 from adapter.api.call import Call
 from adapter.model.errors import ApiError
+from adapter.store import readiness
+from adapter.store.errors import StoreError
+
+READY_SECONDS = 2
 
 
 async def live(call: Call) -> None:
@@ -11,5 +17,9 @@ async def live(call: Call) -> None:
 async def ready(call: Call) -> None:
     if call.services.draining:
         raise ApiError(503, "shutting_down", "This server is draining, and takes no new turns.")
-    await call.services.db.write(lambda tx: None)  # an empty transaction, through the writer that turns use
+    try:
+        async with asyncio.timeout(READY_SECONDS):
+            await call.services.db.write(readiness.try_a_write)
+    except TimeoutError:
+        raise StoreError(f"no commit within {READY_SECONDS} seconds") from None
     await call.json({"status": "ready"})
