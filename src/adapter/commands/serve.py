@@ -10,7 +10,16 @@ def register(commands: Commands) -> None:
     add_config(parser)
     parser.add_argument("--host", default="127.0.0.1", metavar="H", help="default 127.0.0.1")
     add_port(parser)
+    parser.add_argument(
+        "--workers", type=count, default=1, metavar="N", help="processes; default 1, more need PostgreSQL"
+    )
     parser.set_defaults(run=run)
+
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -18,10 +27,14 @@ def run(args: argparse.Namespace) -> int:
 
     from adapter import server
     from adapter.telemetry import logs
+    from adapter.workers import Workers
 
     config = load_config(args.config)
     logs.configure()
     with server.bind(args.host, args.port) as listener:
+        if args.workers > 1:
+            Workers(args.workers, config, args.config, listener).run()
+            return 0
 
         def ready(running: server.Server) -> None:
             server.take_over_process(running, args.config)

@@ -1,0 +1,99 @@
+"""`adapter serve --workers N`"""
+
+import contextlib
+import os
+import signal
+
+import pytest
+
+from tests.support.adapter import AdapterProcess
+from tests.support.processes import listening, wait_until
+from tests.support.serving import HeldTurn, ask, code_of, config_text
+
+pytestmark = pytest.mark.postgres
+
+
+@pytest.fixture
+def parent(postgres, engine, tmp_path):
+    with AdapterProcess(config_text(postgres.new_database(), engine), tmp_path, "--workers", "2") as process:
+        wait_until(lambda: len(process.log_lines("listening")) == 2, 60)
+        yield process
+    assert "Traceback" not in process.output()
+
+
+def workers(parent):
+    return {line["worker"]: line["pid"] for line in parent.log_lines("listening")}
+
+
+@contextlib.contextmanager
+def only(parent, index, **client):
+    """A client for one worker: the other is frozen, and so accepts no connection."""
+    other = workers(parent)[1 - index]
+    os.kill(other, signal.SIGSTOP)
+    try:
+        with parent.http(**client) as http:
+            yield http
+    finally:
+        os.kill(other, signal.SIGCONT)
+
+
+def replace(parent, index):
+    dead = workers(parent)[index]
+    os.kill(dead, signal.SIGKILL)
+    wait_until(lambda: workers(parent)[index] != dead, 60, "a new worker")
+    return dead
+
+
+def test_a_thread_goes_from_worker_to_worker_and_on_to_the_one_that_replaces_a_dead_one(parent, engine):
+    with only(parent, 0) as http:
+        thread = {"x-thread-id": ask(http).headers["x-thread-id"]}
+    with only(parent, 1) as http:
+        assert ask(http, headers=thread).status_code == 200
+    dead = replace(parent, 1)
+    with only(parent, 1) as http:
+        assert ask(http, headers=thread).status_code == 200
+    assert engine.session == "s1"
+    assert [(line["pid"], line["status"]) for line in parent.log_lines("worker_died")] == [(dead, -9)]
+
+
+@pytest.mark.parametrize(
+    ("send", "number"),
+    [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGTERM), (os.killpg, signal.SIGINT)],
+    ids=["to the parent", "to all, as systemd does", "ctrl-c"],
+)
+def test_a_signal_drains_every_worker(parent, engine, send, number):
+    turn = HeldTurn(parent.http(), engine)
+    send(parent.pid, number)
+    wait_until(lambda: len(parent.log_lines("draining")) == 2)
+    assert code_of(parent.http("").get("/readyz")) == (503, "shutting_down")
+    assert turn.finish()["status"] == "completed"
+    assert parent.popen.wait(30) == 0 and not listening(parent.port) and not parent.log_lines("worker_died")
+
+
+def test_a_second_signal_ends_running_turns(parent, engine):
+    turn = HeldTurn(parent.http(), engine)
+    parent.popen.terminate()
+    wait_until(lambda: len(parent.log_lines("draining")) == 2)
+    parent.popen.terminate()
+    assert turn.rest()[-2]["code"] == "turn_interrupted" and parent.popen.wait(20) == 0
+
+
+def test_workers_drain_and_free_the_port_when_their_parent_is_killed(parent, engine):
+    turn = HeldTurn(parent.http(), engine)
+    parent.popen.kill()
+    wait_until(lambda: len(parent.log_lines("draining")) == 2)
+    assert turn.finish()["status"] == "completed"
+    wait_until(lambda: not listening(parent.port), 30)
+
+
+def test_a_worker_that_cannot_start_is_tried_again(parent, postgres):
+    dead = workers(parent)[0]
+    postgres.stop()
+    try:
+        os.kill(dead, signal.SIGKILL)
+        wait_until(lambda: parent.log_lines("worker_cannot_start"), 30)
+    finally:
+        postgres.start()
+    wait_until(lambda: workers(parent)[0] != dead, 30)
+    with only(parent, 0) as http:
+        assert ask(http).status_code == 200
