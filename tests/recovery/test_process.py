@@ -1,0 +1,97 @@
+"""A whole process on SQLite that is killed, drained, doubled, or runs out of disk."""
+
+import contextlib
+import sqlite3
+
+import pytest
+
+from tests.support.adapter import AdapterProcess
+from tests.support.processes import wait_until
+from tests.support.serving import HeldTurn, ask, code_of, config_text, events_of, text_of
+
+
+@pytest.fixture
+def process(engine, tmp_path):
+    with AdapterProcess(config_text("sqlite:///adapter.db", engine), tmp_path) as running:
+        yield running
+    assert "Traceback" not in running.output()
+
+
+def wait_for_flush(folder):
+    with contextlib.closing(sqlite3.connect(folder / "adapter.db")) as store:
+        wait_until(lambda: store.execute("SELECT 1 FROM journal_chunks").fetchone(), 30, "a flush")
+
+
+def test_after_a_kill_ended_turns_are_kept_and_the_running_one_has_failed(process, engine, tmp_path):
+    http = process.http()
+    ended = ask(http).json()
+    turn = HeldTurn(http, engine, headers={"idempotency-key": "k"})
+    wait_for_flush(tmp_path)
+    process.kill()
+    http = process.start().http()
+
+    assert http.get(f"/responses/{ended['id']}").json() == ended
+    cut = http.get(turn.path).json()
+    assert (cut["status"], text_of(cut)) == ("failed", "so far")
+    with http.stream("GET", turn.path, params={"starting_after": 40}) as reply:
+        numbered = [(event["type"], event["sequence_number"]) for event in events_of(reply)]
+    assert numbered == [("error", 41), ("response.failed", 42)]
+    assert "response.failed" in ask(http, "held", stream=True, headers={"idempotency-key": "k"}).text
+    assert len(engine.requests) == 2
+
+    again = ask(http, previous_response_id=turn.id)
+    assert (again.headers["x-thread-id"], engine.session) == (turn.thread_id, "s2")
+    assert [line["response_id"] for line in process.log_lines("turn_interrupted")] == [turn.id]
+
+
+def test_sigterm_drains_and_readyz_says_so(process, engine):
+    http, root = process.http(), process.http("", secret=None)
+    assert root.get("/readyz").json() == {"status": "ready"}
+    finishing, cancelled = HeldTurn(http, engine), HeldTurn(http, engine)
+    process.popen.terminate()
+    wait_until(lambda: root.get("/readyz").status_code == 503)
+
+    assert code_of(root.get("/readyz")) == code_of(ask(http)) == (503, "shutting_down")
+    assert root.get("/healthz").status_code == 200
+    assert http.post(f"{cancelled.path}/cancel").json()["status"] == "cancelled"
+    assert text_of(finishing.finish()) == "so far and the rest"
+    assert process.popen.wait(30) == 0
+
+
+def test_a_second_process_on_the_file_is_refused_and_harms_no_turn(process, engine, tmp_path):
+    turn = HeldTurn(process.http(), engine)
+    (tmp_path / "link.db").symlink_to("adapter.db")
+    second = AdapterProcess(config_text("sqlite:///link.db", engine), tmp_path)
+    with pytest.raises(AssertionError, match="another adapter is serving from"):
+        second.start()
+    assert second.popen.returncode == 1 and "only on PostgreSQL" in second.output()
+    assert turn.finish()["status"] == "completed"
+
+
+def test_a_turn_that_outlasts_the_drain_fails_with_its_text_and_is_stopped_in_the_engine(engine, tmp_path):
+    config = config_text("sqlite:///adapter.db", engine, "[server]\ndrain_seconds = 0.1")
+    with AdapterProcess(config, tmp_path) as process:
+        turn = HeldTurn(process.http(), engine)
+        process.popen.terminate()
+        error, failed = turn.rest()[-2:]
+        assert process.popen.wait(30) == 0
+    assert (error["code"], text_of(failed["response"])) == ("turn_interrupted", "so far")
+    assert engine.cancels == [{"session_id": "s1", "response_id": turn.id}]
+    with contextlib.closing(sqlite3.connect(tmp_path / "adapter.db")) as store:
+        assert store.execute("SELECT status FROM threads").fetchall() == [("failed",)]
+
+
+def test_workers_are_refused_on_sqlite(engine, tmp_path):
+    process = AdapterProcess(config_text("sqlite:///adapter.db", engine), tmp_path, "--workers", "2")
+    with pytest.raises(AssertionError, match=r"--workers needs PostgreSQL.*adapter store copy"):
+        process.start()
+    assert process.popen.returncode == 1 and not (tmp_path / "adapter.db").exists()
+
+
+def test_readyz_does_not_wait_for_a_store_that_is_stuck(serve, logs, tmp_path):
+    root = serve(store={"url": "sqlite:///adapter.db"}).http("")
+    with contextlib.closing(sqlite3.connect(tmp_path / "adapter.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        reply = root.get("/readyz")
+    assert code_of(reply) == (503, "store_unavailable") and root.get("/readyz").status_code == 200
+    assert "no commit within 2 seconds" in [line.get("detail") for line in logs]

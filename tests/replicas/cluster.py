@@ -1,0 +1,71 @@
+"""Two replicas behind a real nginx, with the settings that the project ships."""
+
+import contextlib
+import shutil
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tests.support.adapter import AdapterProcess, Clients
+from tests.support.processes import ROOT, Process, free_port, wait_until
+
+NGINX = shutil.which("nginx") or "/usr/sbin/nginx"
+AROUND = """
+daemon off;
+master_process off;
+pid nginx.pid;
+events {{}}
+http {{
+    access_log off;
+    client_body_temp_path body;
+    proxy_temp_path proxy;
+    fastcgi_temp_path fastcgi;
+    uwsgi_temp_path uwsgi;
+    scgi_temp_path scgi;
+    add_header x-replica $upstream_addr always;
+    {shipped}
+}}
+"""
+
+
+class Cluster(Clients):
+    def __init__(self, config_text):
+        self._config_text = config_text
+
+    def __enter__(self):
+        with contextlib.ExitStack() as stack:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="adapter-cluster-")))
+            self.replicas = [AdapterProcess(self._config_text, folder) for _ in range(2)]
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(stack.enter_context, self.replicas))
+            self.url = stack.enter_context(self._nginx(folder)).url
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        with self._stack:
+            faults = [
+                line for one in self.replicas for line in one.output().splitlines() if '"error"' in line
+            ]
+        assert not faults
+
+    def answered(self, reply):
+        """The replica that gave a reply."""
+        return next(one for one in self.replicas if reply.headers["x-replica"].endswith(f":{one.port}"))
+
+    def other(self, replica):
+        return self.replicas[self.replicas[0] is replica]
+
+    def next_goes_to(self, replica, seconds=10):
+        """Takes round robin on to where the next request goes to `replica`."""
+        with self.http("") as http:
+            wait_until(lambda: self.answered(http.get("/healthz")) is not replica, seconds)
+
+    def _nginx(self, folder):
+        port, shipped = free_port(), (ROOT / "deploy/nginx.conf").read_text()
+        addresses = {f"adapter-{n}:8080": f"127.0.0.1:{one.port}" for n, one in enumerate(self.replicas, 1)}
+        for theirs, ours in {**addresses, "listen 8080": f"listen 127.0.0.1:{port}"}.items():
+            assert theirs in shipped
+            shipped = shipped.replace(theirs, ours)
+        (folder / "nginx.conf").write_text(AROUND.format(shipped=shipped))
+        return Process([NGINX, "-p", folder, "-c", "nginx.conf", "-e", "stderr"], port, folder / "nginx.log")
