@@ -1,0 +1,150 @@
+"""One fault run: kills among other faults, then the other faults alone, then a look at what is left."""
+
+import asyncio
+import contextlib
+import random
+import time
+
+from tests.faults import checker
+from tests.faults.clients import SECRET, User, http_client
+from tests.faults.engine import FaultyEngine
+from tests.faults.record import Record
+from tests.faults.replica import Replica
+
+USERS = 16
+TURNS_BETWEEN_FAULTS = 10
+# The longest outlasts the time for which a turn tries to commit.
+FAULT_SECONDS = (0.3, 1, 4.5)
+# Well past a lease, so that a loaded machine is not taken for a stuck turn.
+SETTLE_SECONDS = 60
+CONFIG = """
+store.url = "{store_url}"
+limits.silence_seconds = 3
+keys = [{{ name = "shop", secret = "{secret}" }}]
+agents.a = {{ engine = "workflow", url = "http://127.0.0.1:{engine_port}/run" }}
+"""
+
+
+class FaultRun:
+    def __init__(self, store, folder, seed, advance):
+        """`advance` is called after each kill."""
+        self.record = Record(over_network=store.over_network)
+        self._store, self._folder, self._seed, self._advance = store, folder, seed, advance
+        self._random = random.Random(seed)
+        self._engine = FaultyEngine(self.record)
+        self._faults = (*store.faults, self.sessions_lost)
+        self._replicas = []
+        self._users = 0
+
+    async def run(self, kills):
+        async with self._engine.serving(), contextlib.AsyncExitStack() as started:
+            config = self._folder / "adapter.toml"
+            config.write_text(
+                CONFIG.format(store_url=self._store.url, secret=SECRET, engine_port=self._engine.port)
+            )
+            for _ in range(self._store.replicas):
+                self._replicas.append(replica := Replica(config, self._engine.port))
+                started.push_async_callback(replica.kill)
+            await asyncio.gather(*(replica.start() for replica in self._replicas))
+            await self._kill_often(kills)
+            await self._look_for_leaks(rounds=1 + kills // 40)
+            await self._read_back()
+            for replica in self._replicas:
+                if status := await replica.stop():
+                    self.record.surprises.append(f"SIGTERM ended a replica with status {status}")
+                self.record.surprises += replica.own_faults()
+        return self.record
+
+    async def sessions_lost(self, replicas, seconds):
+        self._engine.forget_sessions()
+
+    async def _kill_often(self, kills):
+        async with self._traffic():
+            for _ in range(kills):
+                await self._let_turns_complete(TURNS_BETWEEN_FAULTS)
+                victim = self._random.choice(self._replicas)
+                if self._random.random() < 0.25:
+                    await self._strike(self._random.choice(self._faults), self._random.choice(FAULT_SECONDS))
+                await asyncio.sleep(self._random.uniform(0, 1.5))
+                self.record.turns_killed += victim.open_turns
+                self.record.faults["kill"] += 1
+                await victim.kill()
+                await victim.start()
+                self._advance()
+            await self._let_turns_complete(100)  # the new process loads what its first turns need
+
+    async def _look_for_leaks(self, rounds):
+        """A kill would hide a leak, so this stretch has none."""
+        before = [await self._census(replica) for replica in self._replicas]
+        async with self._traffic():
+            for fault in self._faults * rounds:
+                await self._let_turns_complete(3 * TURNS_BETWEEN_FAULTS)
+                await self._strike(fault, max(FAULT_SECONDS))
+            await self._let_turns_complete(TURNS_BETWEEN_FAULTS)
+        for replica, first in zip(self._replicas, before, strict=True):
+            self.record.censuses.append((first, await self._census(replica, first)))
+
+    async def _strike(self, fault, seconds):
+        self.record.faults[fault.__name__] += 1
+        await fault(self._replicas, seconds)
+
+    @contextlib.asynccontextmanager
+    async def _traffic(self):
+        stop = asyncio.Event()
+        async with http_client() as http, asyncio.TaskGroup() as users:
+            for number in range(self._users, self._users + USERS):
+                users.create_task(User(number, self._seed, self.record, self._replicas, http).live(stop))
+            self._users += USERS
+            yield
+            stop.set()
+        await _until(lambda: not any(self._store.leftovers().values()), 1)
+
+    async def _let_turns_complete(self, count):
+        def completed():
+            return sum(turn.status == "completed" for turn in self.record.turns.values())
+
+        wanted = completed() + count
+        if not await _until(lambda: completed() >= wanted, 0.1):
+            self.record.surprises.append(f"turns stopped completing, after {dict(self.record.faults)}")
+
+    async def _census(self, replica, first=None):
+        """Idle connections take some seconds to close, so it looks until nothing seems to be left."""
+        deadline = time.monotonic() + SETTLE_SECONDS / 3
+        census = await replica.census()
+        while time.monotonic() < deadline:
+            await asyncio.sleep(1)
+            earlier, census = census, await replica.census()
+            if not any(checker.no_leak(Record(censuses=[(first or earlier, census)]))):
+                break
+        return census
+
+    async def _read_back(self):
+        record = self.record
+        record.leftovers = self._store.leftovers()
+        in_engine = {run.name: run for run in record.engine_runs}
+        by_user = {}
+        for turn in record.turns.values():
+            if place := turn if turn.response_id else in_engine.get(turn.name):
+                by_user.setdefault(turn.user, []).append((turn, place))
+
+        async def read(name, turns):
+            user = User(name.removeprefix("u"), self._seed, record, self._replicas, http, len(record.turns))
+            for turn, place in turns:
+                if stored := await user.read_back(place.response_id):
+                    record.stored[turn.name] = stored
+            for thread_id in {place.thread_id for turn, place in turns if not turn.status}:
+                turn = await user.go_on_with(thread_id)
+                if turn.status != "completed":
+                    record.surprises.append(f"the thread {thread_id} takes no turn")
+                elif stored := await user.read_back(turn.response_id):
+                    record.stored[turn.name] = stored
+
+        async with http_client() as http:
+            await asyncio.gather(*(read(name, turns) for name, turns in by_user.items()))
+
+
+async def _until(condition, pause):
+    deadline = time.monotonic() + SETTLE_SECONDS
+    while not (met := condition()) and time.monotonic() < deadline:
+        await asyncio.sleep(pause)
+    return met
