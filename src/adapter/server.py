@@ -13,10 +13,12 @@ import httpx
 import structlog
 import uvicorn
 
+from adapter.api.cors import with_cors
 from adapter.api.services import Services
 from adapter.app import build_app, open_services
 from adapter.config.settings import Config
 from adapter.model.errors import ConfigError
+from adapter.reload import Reloader
 
 log = structlog.get_logger()
 BACKLOG = 8192
@@ -28,7 +30,7 @@ STALLED_CLIENT_SECONDS = 300
 class Server(uvicorn.Server):
     def __init__(self, services: Services, on_ready: Callable[["Server"], None]) -> None:
         config = uvicorn.Config(
-            build_app(services),
+            with_cors(build_app(services), services),
             http="httptools",
             ws="none",
             lifespan="off",
@@ -72,8 +74,11 @@ async def serve(
     listener: socket.socket,
     on_ready: Callable[[Server], None],
     transport: httpx.AsyncBaseTransport | None = None,
+    *,
+    worker: int | None = None,
 ) -> None:
-    async with open_services(config, transport) as services:
+    """`worker` is this process's number from 0, when several share the listener."""
+    async with open_services(config, transport, worker) as services:
         await Server(services, on_ready).serve([listener])
 
 
@@ -100,6 +105,10 @@ def take_over_process(server: Server, config_path: Path | None = None) -> None:
     """For a server that has its process to itself."""
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, server.stop)
+    if config_path:
+        asyncio.get_running_loop().add_signal_handler(
+            signal.SIGHUP, Reloader(server.services, config_path).start
+        )
     # Each open stream holds two sockets, and the usual soft limit is 1,024.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError):

@@ -1,22 +1,45 @@
 """`adapter check`"""
 
 import argparse
+from pathlib import Path
 
 from adapter.commands import Commands, add_config, load_config
+from adapter.model.errors import ConfigError
 
 
 def register(commands: Commands) -> None:
     parser = commands.add_parser("check", help="check a config without starting anything")
     add_config(parser)
+    trial = parser.add_argument_group("to try a request against the rules")
+    trial.add_argument("--request", type=Path, metavar="FILE", help="a Responses or Chat Completions body")
+    trial.add_argument("--key", metavar="NAME", help="the key's name, if there are several")
+    trial.add_argument("--agent", metavar="NAME", help="default: the body's `model`, or the key's only agent")
+    trial.add_argument(
+        "--header", action="append", default=[], metavar="'NAME: VALUE'", help="can be repeated"
+    )
+    trial.add_argument("--claims", metavar="JSON", help="for a key that takes JWTs: the token's claims")
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
     from adapter.app import build_site
 
-    site = build_site(load_config(args.config))
+    if not args.request and (args.key or args.agent or args.header or args.claims):
+        raise ConfigError("--key, --agent, --header and --claims go with --request FILE")
+    config = load_config(args.config)
+    try:
+        site = build_site(config)
+    except ConfigError as error:
+        raise ConfigError(f"{args.config}: {error}") from None
     print(f"{args.config} is fine.")
+    if args.request:
+        from adapter.api.rehearsal import rehearse
+
+        print(rehearse(site, args.request, args.key, args.agent, args.header, args.claims))
+        return 0
     for name, agent in site.agents.items():
         keys = ", ".join(key for key, grant in site.keyring.by_name.items() if name in grant.agents)
         print(f"  agent {name}: {agent.settings.engine}, for the keys: {keys or 'none'}")
+    for rule in config.rules:
+        print(f"  rule {rule.name}: {rule.action}{' (audit only)' if rule.mode == 'audit' else ''}")
     return 0

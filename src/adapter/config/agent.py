@@ -11,7 +11,8 @@ from adapter.config.base import Count, FilePath, Name, Table
 HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 # A caller's key is never passed on, and the adapter frames its own requests.
 NEVER_FORWARDED = frozenset(
-    {"authorization", "host", "connection", "content-length", "content-type", "transfer-encoding"}
+    {"authorization", "host", "connection", "keep-alive", "upgrade", "expect", "te", "transfer-encoding"}
+    | {"content-length", "content-type", "content-encoding", "accept", "accept-encoding"}
 )
 
 
@@ -21,6 +22,18 @@ def check_url(setting: str, url: str) -> None:
         raise ValueError(f"`{setting}` must be an http:// or https:// URL with a host")
     if parts.username is not None:
         raise ValueError(f"`{setting}` must not hold credentials; put them in `headers`")
+
+
+def check_headers(headers: dict[str, str]) -> None:
+    for name, value in headers.items():
+        check_header_name(name)
+        if not (value.isascii() and value.isprintable()):
+            raise ValueError(f"`headers.{name}` must be printable ASCII on one line")
+
+
+def check_header_name(name: str) -> None:
+    if not HEADER_NAME.fullmatch(name):
+        raise ValueError(f"{name!r} is not a header name")
 
 
 class AgentSettings(Table, frozen=True, kw_only=True):
@@ -58,13 +71,9 @@ class AgentSettings(Table, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         check_url("url", self.url)
-        for name in (*self.headers, *self.forward_headers):
-            if not HEADER_NAME.fullmatch(name):
-                raise ValueError(f"{name!r} is not a header name")
-        for name, value in self.headers.items():
-            if not (value.isascii() and value.isprintable()):
-                raise ValueError(f"`headers.{name}` must be printable ASCII on one line")
+        check_headers(self.headers)
         for name in self.forward_headers:
+            check_header_name(name)
             if name.lower() in NEVER_FORWARDED:
                 raise ValueError(f"`forward_headers` cannot include {name!r}")
         if self.client_key and not self.client_cert:

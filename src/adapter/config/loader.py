@@ -4,7 +4,7 @@ import datetime
 import os
 import re
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -117,11 +117,25 @@ def _check_names(config: Config) -> None:
         raise ConfigError("keys: add at least one [[keys]] table, or nobody can call")
     if not config.agents:
         raise ConfigError("agents: add at least one [agents.NAME] table")
-    names = set()
+    _check_unique("keys", [key.name for key in config.keys])
+    _check_unique("rules", [rule.name for rule in config.rules])
+    keys = {key.name for key in config.keys}
     for index, key in enumerate(config.keys):
-        if key.name in names:
-            raise ConfigError(f"keys[{index}].name: two keys are named {key.name!r}")
-        names.add(key.name)
-        for agent in key.agents or ():
-            if agent not in config.agents:
-                raise ConfigError(f"keys[{index}].agents: there is no agent named {agent!r}")
+        _check_known(f"keys[{index}].agents", "agent", key.agents, config.agents)
+    for index, rule in enumerate(config.rules):
+        _check_known(f"rules[{index}].agents", "agent", rule.agents, config.agents)
+        _check_known(f"rules[{index}].keys", "key", rule.keys, keys)
+
+
+def _check_unique(table: str, names: list[str]) -> None:
+    seen = set()
+    for index, name in enumerate(names):
+        if name in seen:
+            raise ConfigError(f"{table}[{index}].name: two {table} are named {name!r}")
+        seen.add(name)
+
+
+def _check_known(where: str, kind: str, names: tuple[str, ...] | None, known: Container[str]) -> None:
+    for name in names or ():
+        if name not in known:
+            raise ConfigError(f"{where}: there is no {kind} named {name!r}")

@@ -2,10 +2,15 @@
 
 from typing import Any
 
+from msgspec.structs import force_setattr
+
 from adapter.config.agent import AgentSettings
 from adapter.config.base import Name, Seconds, Table
 from adapter.config.keys import KeySettings
 from adapter.config.limits import Limits
+from adapter.config.origins import origin
+from adapter.config.rules import RuleSettings
+from adapter.config.telemetry import MetricsSettings, TraceSettings
 
 
 class StoreSettings(Table, frozen=True, kw_only=True):
@@ -17,13 +22,20 @@ class ServerSettings(Table, frozen=True, kw_only=True):
     drain_seconds: Seconds = 30
     heartbeat_seconds: Seconds = 15
     reserved_var_prefixes: tuple[Name, ...] = ("x_alien_",)
+    cors_origins: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "cors_origins", tuple(map(origin, self.cors_origins)))
 
 
 class Config(Table, frozen=True, kw_only=True):
     store: StoreSettings = StoreSettings()
     server: ServerSettings = ServerSettings()
     limits: Limits = Limits()
+    metrics: MetricsSettings | None = None
+    traces: TraceSettings | None = None
     keys: tuple[KeySettings, ...] = ()
+    rules: tuple[RuleSettings, ...] = ()
     agents: dict[str, Any] = {}
     """Each value is an `AgentSettings` of its engine's own class, once loaded."""
 

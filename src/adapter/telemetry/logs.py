@@ -1,7 +1,8 @@
 """JSON lines on standard error, one for each turn."""
 
+import contextlib
 import logging
-import sys
+import os
 from typing import Any
 
 import msgspec
@@ -21,13 +22,22 @@ def configure() -> None:
     structlog.configure(
         processors=[*shared, structlog.processors.JSONRenderer(_encode)],
         wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
-        logger_factory=structlog.BytesLoggerFactory(sys.stderr.buffer),
+        logger_factory=lambda *_: _Stderr(),
         cache_logger_on_first_use=True,
     )
     libraries = logging.StreamHandler()
     renderer = structlog.processors.JSONRenderer()
     libraries.setFormatter(structlog.stdlib.ProcessorFormatter(renderer, foreign_pre_chain=shared))
     logging.basicConfig(level=logging.WARNING, handlers=[libraries], force=True)
+
+
+class _Stderr:
+    def msg(self, line: bytes) -> None:
+        """One write keeps workers' lines whole. A full disk or a closed pipe costs the line and no more."""
+        with contextlib.suppress(OSError):
+            os.write(2, line + b"\n")
+
+    debug = info = warning = error = exception = critical = msg
 
 
 def _encode(line: dict[str, Any], **_: Any) -> bytes:

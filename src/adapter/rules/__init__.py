@@ -1,0 +1,1 @@
+"""Policy on a normalised turn: rules, schemas and limits. docs/gateway.md is the reference."""

@@ -1,0 +1,41 @@
+"""What a rule's expressions can read."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from adapter.model.request import Caller
+from adapter.turns.gate import Draft
+
+OF_THE_CALLER = frozenset({"key", "user", "claims", "agent"})
+
+
+def of_the_caller(caller: Caller, agent: str) -> dict[str, Any]:
+    return {"key": caller.key, "user": caller.user, "claims": dict(caller.claims), "agent": agent}
+
+
+def _attachments(draft: Draft) -> list[dict[str, Any]]:
+    files = [*(file for message in draft.history for file in message.files), *draft.attachments]
+    return [{"name": file.filename, "media_type": file.media_type, "size": file.size} for file in files]
+
+
+def _headers(draft: Draft) -> dict[str, str]:
+    return {name: value for name, value in draft.request.headers.items() if name != "authorization"}
+
+
+_OF_THE_TURN: dict[str, Callable[[Draft], Any]] = {
+    "headers": _headers,
+    # When approvals drive the turn, their reasons are what the caller says to the engine.
+    "prompt": lambda draft: draft.prompt or "\n\n".join(filter(None, draft.reasons)),
+    "history": lambda draft: [{"role": said.role, "text": said.text} for said in draft.history],
+    "instructions": lambda draft: draft.instructions,
+    "vars": lambda draft: draft.vars,
+    "extra_fields": lambda draft: draft.extra_fields,
+    "attachments": _attachments,
+}
+VARIABLES = OF_THE_CALLER | _OF_THE_TURN.keys()
+
+
+def of_the_turn(draft: Draft, wanted: Iterable[str]) -> dict[str, Any]:
+    """The caller's facts, and those of `wanted`: a long history is copied only if a rule reads it."""
+    facts = of_the_caller(draft.request.caller, draft.agent.name)
+    return facts | {name: _OF_THE_TURN[name](draft) for name in wanted if name not in OF_THE_CALLER}

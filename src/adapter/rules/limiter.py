@@ -1,0 +1,171 @@
+"""Limits on keys, end users and agents. Tokens and bytes come from the store; the rest is counted here."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import structlog
+
+from adapter.config.keys import Quota
+from adapter.config.settings import Config
+from adapter.model.errors import ApiError
+from adapter.model.request import Caller
+from adapter.rules.meters import MINUTE, Meters, Owner
+from adapter.store import files, quotas
+from adapter.store.database import Database
+from adapter.store.usage import DAY_SECONDS, day_of
+from adapter.turns.gate import Draft
+
+log = structlog.get_logger()
+Quotas = list[tuple[Owner, Quota]]
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """How much is left of one limit."""
+
+    setting: str
+    holder: Owner | str
+    unit: str
+    limit: int
+    left: int
+    reset_seconds: float
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {
+            f"x-ratelimit-limit-{self.unit}": str(self.limit),
+            f"x-ratelimit-remaining-{self.unit}": str(max(self.left, 0)),
+            f"x-ratelimit-reset-{self.unit}": _duration(self.reset_seconds),
+        }
+
+
+class Limiter:
+    def __init__(self, config: Config, db: Database, meters: Meters) -> None:
+        self._keys = {key.name: key for key in config.keys}
+        self._db = db
+        self._meters = meters
+
+    async def admit(self, draft: Draft) -> Callable[[], None]:
+        request, meters, owned = draft.request, self._meters, self._quotas(draft.request.caller)
+        at_once: dict[Owner | str, int] = {
+            who: quota.turns_at_once for who, quota in owned if quota.turns_at_once
+        }
+        if most := draft.agent.settings.turns_at_once:
+            at_once[draft.agent.name] = most
+        self._check_counts(owned, at_once)  # a flood is turned away before it costs a read
+        tokens = await self._check_tokens(owned)
+        arriving = _inline_sizes(draft) if request.inline_files else {}
+        if arriving:
+            await self._check_storage(owned, sum(arriving.values()))
+        # Nothing is awaited from here on, so two requests cannot both take the last place.
+        self._check_counts(owned, at_once)
+        requests = self._count_request(owned)
+        meters.running.update(at_once.keys())
+        for file_id, size in arriving.items():
+            meters.arriving[file_id] = (Owner(request.caller.key, request.caller.bucket), size)
+        for standings in filter(None, (requests, tokens)):
+            request.reply_headers |= min(standings, key=lambda standing: standing.left).headers
+
+        def release() -> None:
+            meters.end_turn(at_once)
+            for file_id in arriving:
+                del meters.arriving[file_id]
+
+        return release
+
+    async def admit_file(self, caller: Caller, size: int) -> None:
+        owned = self._quotas(caller)
+        await self._check_storage(owned, size)
+        self._check_counts(owned, {})
+        self._count_request(owned)
+
+    def _quotas(self, caller: Caller) -> Quotas:
+        key = self._keys.get(caller.key)  # a reload may have removed it since the request came
+        levels = ((caller.bucket, key.user_limits), (None, key.limits)) if key else ()
+        return [(Owner(caller.key, user), quota) for user, quota in levels if quota]
+
+    def _check_counts(self, owned: Quotas, at_once: dict[Owner | str, int]) -> None:
+        for owner, quota in owned:
+            if (most := quota.requests_per_minute) and len(ends := self._meters.requests(owner)) >= most:
+                raise _refusal(self._requests(owner, most), ends[-most] - self._meters.clock())
+        for holder, most in at_once.items():
+            if self._meters.running[holder] >= most:
+                raise _refusal(Standing("turns_at_once", holder, "requests", most, 0, 1), 1)
+
+    def _count_request(self, owned: Quotas) -> list[Standing]:
+        standings = []
+        for owner, quota in owned:
+            if quota.requests_per_minute:
+                self._meters.count_request(owner)
+                standings.append(self._requests(owner, quota.requests_per_minute))
+        return standings
+
+    def _requests(self, owner: Owner, most: int) -> Standing:
+        ends = self._meters.requests(owner)
+        reset = ends[-1] - self._meters.clock() if ends else 0
+        return Standing("requests_per_minute", owner, "requests", most, most - len(ends), reset)
+
+    async def _check_tokens(self, owned: Quotas) -> list[Standing]:
+        standings, now = [], self._meters.clock()
+        for owner, quota in owned:
+            if most := quota.tokens_per_day:
+                spent = await self._db.peek(quotas.spent_tokens, owner.key, owner.user, day_of(now))
+                standing = Standing("tokens_per_day", owner, "tokens", most, most - spent, -now % DAY_SECONDS)
+                if standing.left <= 0:
+                    raise _refusal(standing, standing.reset_seconds, "It starts again at 00:00 UTC.")
+                standings.append(standing)
+        return standings
+
+    async def _check_storage(self, owned: Quotas, size: int) -> None:
+        limited = [(owner, quota.stored_file_bytes) for owner, quota in owned if quota.stored_file_bytes]
+        if not limited:
+            return
+        async with self._meters.storage_locks[limited[0][0].key]:
+            # An upload that was admitted has its write queued. Once this one is through, so is that.
+            await self._db.write(lambda tx: None)
+            for owner, most in limited:
+                arriving = {
+                    file_id: bytes_
+                    for file_id, (whose, bytes_) in self._meters.arriving.items()
+                    if whose.key == owner.key and owner.user in (None, whose.user)
+                }
+                stored = await self._db.read(quotas.stored_bytes, owner.key, owner.user, arriving)
+                left = most - stored - sum(arriving.values())
+                if size > left:
+                    advice = (
+                        f"This request has {size} bytes of files. Delete files or responses to make room."
+                    )
+                    raise _refusal(
+                        Standing("stored_file_bytes", owner, "bytes", most, left, MINUTE), MINUTE, advice
+                    )
+
+
+def _inline_sizes(draft: Draft) -> dict[str, int]:
+    """Of the files that this turn will store. Those of a resent history are stored already."""
+    refs = [*files.refs(draft.history).values(), *draft.attachments]
+    return {ref.id: ref.size for ref in refs if ref.id in draft.request.inline_files}
+
+
+def _refusal(standing: Standing, retry_seconds: float, advice: str = "") -> ApiError:
+    """`advice` is for a limit that a short wait will not lift."""
+    holder, seconds = standing.holder, max(1, math.ceil(retry_seconds))
+    if isinstance(holder, str):
+        whose, named = "agent", {"agent": holder}
+    else:
+        whose, named = "key" if holder.user is None else "user", {"key": holder.key}
+    log.info("limit_reached", limit=standing.setting, per=whose, **named)
+    headers = standing.headers | {"retry-after": str(seconds)}
+    message = f"This {whose}'s limit `{standing.setting}` of {standing.limit} is reached."
+    if advice:
+        return ApiError(
+            429, "insufficient_quota", f"{message} {advice}", None, headers | {"x-should-retry": "false"}
+        )
+    return ApiError(429, "rate_limit_exceeded", f"{message} Try again in {seconds} s.", None, headers)
+
+
+def _duration(seconds: float) -> str:
+    """As OpenAI writes one: 1s, 6m0s, 2h5m0s."""
+    minutes, rest = divmod(max(0, math.ceil(seconds)), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}h{minutes}m{rest}s" if hours else f"{minutes}m{rest}s" if minutes else f"{rest}s"

@@ -1,0 +1,44 @@
+"""Replaces a pattern in a caller's words. RE2 takes linear time, whatever the pattern and the text."""
+
+import msgspec
+
+from adapter.config.rules import Redact
+from adapter.model.errors import ConfigError
+from adapter.turns.gate import Draft
+
+
+class Redaction:
+    def __init__(self, settings: Redact) -> None:
+        import re2
+
+        options = re2.Options()
+        options.log_errors, options.never_capture = False, True
+        try:
+            self._pattern = re2.compile(settings.pattern.encode(), options)
+        except re2.error as error:
+            raise ConfigError(f"`pattern` is not valid RE2: {error.args[0].decode()}") from None
+        if self._pattern.search(b""):
+            raise ConfigError("`pattern` matches an empty text, so it would match everywhere")
+        self._replacement = settings.replacement.encode()
+
+    def finds(self, draft: Draft) -> bool:
+        texts = (draft.prompt, draft.instructions, *draft.reasons, *(said.text for said in draft.history))
+        return any(text and self._pattern.search(text.encode()) for text in texts)
+
+    def apply(self, draft: Draft) -> None:
+        draft.prompt = self.text(draft.prompt)
+        draft.instructions = self.text(draft.instructions)
+        draft.reasons = [self.text(reason) for reason in draft.reasons]
+        draft.history = [msgspec.structs.replace(said, text=self.text(said.text)) for said in draft.history]
+        if draft.request.system:  # it is stored, where it holds for later turns
+            draft.request.system = self.text(draft.request.system)
+
+    def text(self, text: str) -> str:
+        # As bytes, since for a str the library spends most of its time on counting characters.
+        source, result, position = text.encode(), bytearray(), 0
+        for match in self._pattern.finditer(source):
+            start, end = match.span()
+            if end > start:
+                result += source[position:start] + self._replacement
+                position = end
+        return (result + source[position:]).decode(errors="replace") if position else text

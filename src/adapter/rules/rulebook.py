@@ -1,0 +1,80 @@
+"""A config's rules, run in their order."""
+
+import contextlib
+from collections.abc import Callable
+
+from adapter.config.expressions import ExpressionError, Scope
+from adapter.config.rules import RuleSettings
+from adapter.config.settings import Config
+from adapter.engines.agent import Agent
+from adapter.engines.mapped.compiler import Compiler, at
+from adapter.model.errors import ApiError, ConfigError
+from adapter.model.request import Caller
+from adapter.rules import facts
+from adapter.rules.rule import Rule
+from adapter.turns.gate import Draft
+from adapter.turns.prepare import RESERVED_FIELDS
+
+Witness = Callable[[Draft, RuleSettings, str], None]
+"""Told of each rule that fires. The text says why, if instead the rule could not be evaluated."""
+
+
+class Rulebook:
+    def __init__(self, config: Config, agents: dict[str, Agent]) -> None:
+        compiler = Compiler(facts.VARIABLES, {})
+        self._rules: list[Rule] = []
+        for index, settings in enumerate(config.rules):
+            with at(f"rules[{index}] ({settings.name})"):
+                _check_fields(settings, agents)
+                self._rules.append(Rule(settings, compiler))
+        self._read = compiler.read
+
+    def run(self, draft: Draft, witness: Witness) -> None:
+        """Each rule sees what those before it have changed."""
+        key, agent, scope = draft.request.caller.key, draft.agent.name, None
+        for rule in self._rules:
+            if not rule.covers(key, agent):
+                continue
+            scope = scope or Scope(facts.of_the_turn(draft, self._read))
+            try:
+                if not rule.fires(draft, scope):
+                    continue
+                witness(draft, rule.settings, "")
+                if rule.enforced:
+                    rule.act(draft, scope)
+                    scope = None
+            except ExpressionError as error:
+                witness(draft, rule.settings, str(error))
+                if rule.enforced:
+                    raise _failed(rule.settings.name) from None
+
+    def redacted(self, text: str, caller: Caller, agent: str) -> str:
+        """The text after the redactions that may have applied in an earlier turn of this caller."""
+        for rule in self._rules:
+            if rule.redaction and rule.enforced and _may_fire(rule, caller, agent):
+                text = rule.redaction.text(text)
+        return text
+
+
+def _may_fire(rule: Rule, caller: Caller, agent: str) -> bool:
+    if not rule.covers(caller.key, agent):
+        return False
+    if rule.when and rule.when.variables <= facts.OF_THE_CALLER:
+        with contextlib.suppress(ExpressionError):  # the turn itself is refused for it
+            return rule.when.holds(Scope(facts.of_the_caller(caller, agent)))
+    return True
+
+
+def _check_fields(settings: RuleSettings, agents: dict[str, Agent]) -> None:
+    for name in settings.agents or agents:
+        reserved = RESERVED_FIELDS.union(agents[name].engine.abilities.reserved_fields)
+        if taken := reserved.intersection(settings.set_extra_fields or ()):
+            raise ConfigError(f"set_extra_fields: the adapter fills `{min(taken)}` for the agent {name}")
+
+
+def _failed(name: str) -> ApiError:
+    message = (
+        f"The rule `{name}` could not be evaluated for this request, so it is refused. "
+        "The adapter's log has the cause, under this request's id."
+    )
+    return ApiError(403, "rule_failed", message)

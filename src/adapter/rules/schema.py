@@ -1,0 +1,83 @@
+"""An agent's JSON Schema for its vars or its extra fields."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from jsonschema import Draft202012Validator, SchemaError, ValidationError
+from jsonschema.exceptions import best_match
+from jsonschema.validators import validator_for
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from adapter.model.errors import ApiError, ConfigError
+from adapter.model.events import as_text
+
+SHOWN_CHARACTERS = 200
+
+
+class Schema:
+    def __init__(self, field: str, path: Path) -> None:
+        """`field` is `vars` or `extra_fields`."""
+        self._field = field
+        try:
+            schema = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=dict)
+            kind = validator_for(schema, Draft202012Validator)
+            kind.check_schema(schema)
+            root = Resource.from_contents(schema, DRAFT202012)
+            _check_references(root, Registry().resolver_with_root(root))
+        except OSError as error:
+            raise ConfigError(f"{path} cannot be read: {error.strerror}") from None
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise ConfigError(f"{path} is not a JSON object in UTF-8: {error}") from None
+        except SchemaError as error:
+            raise ConfigError(f"{path} is not a JSON Schema: at {error.json_path}, {error.message}") from None
+        except Unresolvable as error:
+            raise ConfigError(
+                f"{path}: a `$ref` must point inside this file; {error.ref!r} does not"
+            ) from None
+        # With no registry of its own, the library would fetch a remote `$ref`.
+        self._validator = kind(schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
+
+    def check(self, value: dict[str, Any]) -> None:
+        first = next(self._validator.iter_errors(value), None)
+        if first is None:
+            return
+        path, cause = _explain(best_match([first]))
+        steps = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+        param = (self._field + steps)[:SHOWN_CHARACTERS]
+        raise ApiError(400, f"invalid_{self._field}", f"`{param}` {cause}.", param)
+
+
+def _explain(error: ValidationError) -> tuple[list[str | int], str]:
+    """The library's own message quotes the value, which may be a locked var that the caller must not read."""
+    path: list[str | int] = list(error.absolute_path)
+    given: Any = error.instance
+    wanted: Any = error.validator_value
+    if error.validator == "required":
+        return [*path, next(name for name in wanted if name not in given)], "is required by this agent"
+    if error.validator == "additionalProperties":
+        schema: Any = error.schema
+        known = {"patternProperties": dict.fromkeys(schema.get("patternProperties", ()), True)}
+        alone = Draft202012Validator(known | {"additionalProperties": False})
+        unlisted = (name for name in given if name not in schema.get("properties", ()))
+        return [*path, next(name for name in unlisted if not alone.is_valid({name: 0}))], _UNKNOWN
+    if error.validator is None:  # its schema is `false`
+        return path, _UNKNOWN
+    return (
+        path,
+        f"does not meet this agent's schema ({error.validator}: {as_text(wanted)[:SHOWN_CHARACTERS]})",
+    )
+
+
+_UNKNOWN = "is not taken by this agent. Leave it out"
+
+
+def _check_references(resource: Resource[Any], resolver: Any) -> None:
+    """The library follows a `$ref` only when a value gets there, which would be in some caller's turn."""
+    resolver = resolver.in_subresource(resource)
+    if isinstance(resource.contents, dict) and isinstance(target := resource.contents.get("$ref"), str):
+        resolver.lookup(target)
+    for inner in resource.subresources():
+        _check_references(inner, resolver)
