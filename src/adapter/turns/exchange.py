@@ -41,6 +41,10 @@ class Exchange:
     def session_id(self) -> str | None:
         return self.recorder.session_id or (None if self._lost else self._before.session_id)
 
+    @property
+    def new_session_id(self) -> str | None:
+        return None if self.recorder.session_id == self._before.session_id else self.recorder.session_id
+
     async def hold(self) -> Done | Failure:
         try:
             return await self._attempt(self._before)

@@ -112,6 +112,8 @@ class Run:
                 outcome = self._outcome(ending)
             elif ended is Ended.SESSION_DROPPED:
                 self.abandoned_session = self._exchange.session_id
+            elif self._exchange.recorder.session_id != outcome.thread.engine_state.session_id:
+                self.abandoned_session = self._exchange.new_session_id
         self._fill_report(outcome)
         self.journal.append(outcome.end)
 
