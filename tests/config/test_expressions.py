@@ -33,6 +33,7 @@ def outcome(source, **values):
     [
         ("c.x", "undeclared reference to 'c.x'; the variables here are a, b"),
         ("a ==", "Syntax error"),
+        ("a ? null : 'x'", "wrap one in dyn"),
         ("'yes'", "must give true or false"),
     ],
 )

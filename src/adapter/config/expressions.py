@@ -68,6 +68,8 @@ class Language:
             cause = _STATUS.sub("", str(error).partition("\n")[0])
             if "undeclared reference" in cause:
                 cause += f"; the variables here are {', '.join(sorted(self.variables))}"
+            elif "'_?_:_'" in cause:
+                cause += "; where the two results differ in type, wrap one in dyn()"
             raise ConfigError(f"{source.strip()!r} is not valid CEL: {cause}") from None
         if condition and program.return_type() not in self._conditions:
             raise ConfigError(f"{source.strip()!r} must give true or false")

@@ -1,5 +1,6 @@
 """Where a request goes. No value of a turn can change the host, or the shape of the path or query."""
 
+import contextlib
 import re
 from urllib.parse import quote, urljoin, urlsplit
 
@@ -56,12 +57,11 @@ class Address:
         named = text_of(given.evaluate(scope))
         if not named:
             raise Missing(f"{given.source.strip()!r} has no value yet")
-        url = urljoin(self._agent_url, named)
-        if _origin(url) != _origin(self._agent_url):
-            raise ExpressionError(
-                f"the engine named {url!r}, which is not on the server of the agent's `url`"
-            )
-        return url
+        with contextlib.suppress(ValueError):
+            url = urljoin(self._agent_url, named)
+            if _origin(url) == _origin(self._agent_url):
+                return url
+        raise ExpressionError(f"the engine named {named!r}, which is not on the server of the agent's `url`")
 
 
 def _origin(url: str) -> tuple[str, str]:

@@ -26,6 +26,8 @@ class Compiler:
         """The variables that its expressions have read so far, and their members as `variable.member`."""
 
     def compile(self, source: str, *, condition: bool = False) -> Expression:
+        if source.lstrip().startswith("{{"):
+            raise ConfigError(f"{source!r}: a rule's values are bare CEL, with no {{{{ }}}}")
         expression = self._language.compile(source, condition=condition)
         self.read |= expression.variables
         for variable in expression.variables & self._members.keys():

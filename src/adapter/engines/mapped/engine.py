@@ -1,5 +1,6 @@
 """The connectors: one for a team's own mapping, and one for the mappings in `presets/`."""
 
+import re
 from collections.abc import AsyncGenerator
 from pathlib import Path
 from typing import Any, ClassVar
@@ -12,6 +13,7 @@ from adapter.engines.link import Link
 from adapter.engines.mapped.compiler import at
 from adapter.engines.mapped.mapping import Mapping
 from adapter.engines.mapped.run import Run
+from adapter.model.errors import ConfigError
 from adapter.model.events import Event
 from adapter.model.turn import Turn
 
@@ -25,13 +27,15 @@ class PresetSettings(AgentSettings, frozen=True, kw_only=True):
 
 
 class MappedSettings(PresetSettings, frozen=True, kw_only=True):
-    mapping: dict[str, Any] | None = None
+    mapping: Any = None
     mapping_file: FilePath | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if (self.mapping is None) == (self.mapping_file is None):
             raise ValueError("give either `mapping_file` or a `mapping` table")
+        if not isinstance(self.mapping, dict | None):
+            raise ValueError("`mapping` is a table; name a file with `mapping_file`")
 
 
 class Mapped(Engine[PresetSettings]):
@@ -41,7 +45,7 @@ class Mapped(Engine[PresetSettings]):
         super().__init__(settings)
         source = _source(settings)
         with at(str(source) if isinstance(source, Path) else "mapping"):
-            written = read_toml(source) if isinstance(source, Path) else source
+            written = _read(source) if isinstance(source, Path) else source
             self.mapping = Mapping(written, settings.url, settings.params)
         self.abilities = self.mapping.abilities
 
@@ -63,3 +67,10 @@ def _source(settings: PresetSettings) -> Path | dict[str, Any]:
     if isinstance(settings, MappedSettings):
         return settings.mapping_file or settings.mapping or {}
     return PRESETS / f"{settings.engine}.toml"
+
+
+def _read(file: Path) -> dict[str, Any]:
+    written = read_toml(file)
+    if variable := re.search(r"\$\{[A-Z_][A-Z0-9_]*\}", str(written)):
+        raise ConfigError(f"only the config reads {variable[0]}; put it in the agent's `headers` or `params`")
+    return written

@@ -16,7 +16,7 @@ from adapter.engines.mapped.template import keys_beside, template
 from adapter.model.errors import ConfigError
 
 _IDS = ("session_id", "response_id", "thread_id", "model", "name", "key", "user", "user_id")
-_EVERY_CALL = (*_IDS, "vars", "extra_fields", "params", "saved", "previous")
+_EVERY_CALL = (*_IDS, "new_session", "vars", "extra_fields", "params", "saved", "previous")
 _CONTENT = ("prompt", "instructions", "history", "files", "answer")
 _AT_CLOSE = ("reply", "saved", "params", "has_text")
 _ON_EVENT = (*_AT_CLOSE, "event", "event_name", "event_text")
@@ -42,6 +42,9 @@ class Mapping:
         self.request = Call("request", table.request, agent_url, sending)
         self.follow = Call("follow", table.follow, agent_url, sending) if table.follow else None
         self.upload = Call("upload", table.upload, agent_url, uploading) if table.upload else None
+        with at("upload.when"):
+            when = table.upload.when if table.upload else None
+            self.upload_when = uploading.compile(when, condition=True) if when else None
         self.cancel = (
             Call("cancel", table.cancel, agent_url, self._compiler(*_EVERY_CALL)) if table.cancel else None
         )

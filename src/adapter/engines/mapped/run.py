@@ -5,12 +5,14 @@ import uuid
 from collections.abc import AsyncGenerator
 from typing import Any
 
+from adapter.config.expressions import ExpressionError, Scope
 from adapter.engines.errors import EngineError, HttpError
 from adapter.engines.link import Link, decode
 from adapter.engines.mapped.call import Call, NotReady
 from adapter.engines.mapped.files import Files
 from adapter.engines.mapped.mapping import Mapping
 from adapter.engines.mapped.reader import Reader
+from adapter.engines.mapped.rule import matches
 from adapter.model.events import Done, Event, Memo, Session
 from adapter.model.turn import Turn
 
@@ -34,6 +36,7 @@ class Run:
             "history": [{"role": message.role, "text": message.text} for message in turn.history],
             "files": self._files.values,
             "answer": answer and {"id": answer.pause.id, "approve": answer.approve, "text": answer.text},
+            "new_session": session_id is None,
             "response_id": turn.response_id,
             "thread_id": turn.thread_id,
             "model": turn.model,
@@ -95,7 +98,13 @@ class Run:
 
     async def _upload(self, upload: Call) -> None:
         for file in self._files.values:
-            async with upload.open(self._link, self._values() | {"file": file}, self._files) as reply:
+            values, when = self._values() | {"file": file}, self._mapping.upload_when
+            try:
+                if when and not matches(when, Scope(values)):
+                    continue
+            except ExpressionError as error:
+                raise EngineError(f"the mapping's upload.when: {error}") from None
+            async with upload.open(self._link, values, self._files) as reply:
                 body = await reply.read()
             file["upload"] = decode(body) if body.strip() else None
 

@@ -19,6 +19,10 @@ class CallTable(Table, frozen=True, kw_only=True):
     form: dict[str, Any] | None = None
 
 
+class UploadTable(CallTable, frozen=True, kw_only=True):
+    when: str | None = None
+
+
 class RequestTable(CallTable, frozen=True, kw_only=True):
     framing: Literal["sse", "ndjson", "json"] | None = None
 
@@ -76,7 +80,7 @@ class RuleTable(Table, frozen=True, kw_only=True):
 class MappingTable(Table, frozen=True, kw_only=True):
     params: dict[str, Any] = {}
     session: SessionTable = SessionTable()
-    upload: CallTable | None = None
+    upload: UploadTable | None = None
     request: RequestTable
     follow: FollowTable | None = None
     cancel: CallTable | None = None

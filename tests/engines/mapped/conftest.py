@@ -1,0 +1,25 @@
+import tomllib
+
+import httpx
+import pytest
+import respx
+
+URL = "http://engine.test/api"
+SHOW_ALL = {"show": ["reasoning", "tools"], "expose_errors": True}
+
+
+@pytest.fixture
+def router():
+    return respx.Router(base_url="http://engine.test", assert_all_called=False)
+
+
+@pytest.fixture
+def connect(serve, router):
+    """An `openai` client for an agent named `agent`, whose engine is `router`. A mapping is given as TOML."""
+
+    def connect(mapping=None, *, key=None, **settings):
+        own = {"engine": "mapped", "mapping": tomllib.loads(mapping)} if mapping else {}
+        agents = {"agent": {"url": URL, **SHOW_ALL, **own, **settings}}
+        return serve(agents=agents, key=key, transport=httpx.MockTransport(router.async_handler)).openai()
+
+    return connect

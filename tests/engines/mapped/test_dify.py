@@ -1,0 +1,154 @@
+"""The Dify presets, on streams composed from Dify's source. None of them is a recording."""
+
+import json
+
+import httpx
+import pytest
+
+from tests.engines.calls import say
+from tests.engines.mapped.turns import failure, shown, tokens, with_files
+from tests.engines.replay import sent, sse
+from tests.support.processes import wait_until
+
+
+def event(kind, **fields):
+    return {"event": kind, "conversation_id": "c1", "task_id": "t1", **fields}
+
+
+def finished(status="succeeded", **data):
+    return event("workflow_finished", data={"status": status, "error": None, "outputs": {}, **data})
+
+
+def thought(**fields):
+    return event("agent_thought", **{"id": "a1", "tool": "", "tool_input": "", "observation": "", **fields})
+
+
+def chunk(text, node="llm"):
+    return event("text_chunk", data={"text": text, "from_variable_selector": [node, "text"]})
+
+
+HI = event("message", answer="Hi")
+END = event("message_end", metadata={"usage": {"prompt_tokens": 9, "completion_tokens": 3}})
+CALL = {"tool": "weather", "tool_input": json.dumps({"weather": {"city": "Oslo"}})}
+TOOL_NODE = {"id": "n1", "node_type": "tool", "title": "weather", "inputs": {"city": "Oslo"}, "error": None}
+
+
+@pytest.fixture
+def dify(connect, router):
+    def dify(*events, engine="dify", **settings):
+        path = "/api/chat-messages" if engine == "dify" else "/api/workflows/run"
+        router.post(path, name="run").mock(side_effect=lambda _: sse(*events))
+        return connect(engine=engine, **settings)
+
+    router.post(path__regex=r"/stop$", name="stop").respond(json={"result": "success"})
+    return dify
+
+
+def test_a_conversation_is_continued_and_reseeded_when_dify_has_lost_it(dify, router):
+    client = dify(HI, END, key={"vars": {"tenant": "shop"}})
+    first = say(client, "one", extra_body={"extra_fields": {"tenant": "other", "topic": "lamps"}})
+    gone = httpx.Response(404, json={"code": "not_found", "message": "Conversation Not Exists."})
+    router["run"].side_effect = [gone, sse(HI, END)]
+    say(client, "two", first)
+
+    one, two, again = (sent(router["run"], call) for call in range(3))
+    assert tokens(first) == (9, 3)
+    assert one["inputs"] == {"tenant": "shop", "topic": "lamps"}
+    assert [each.get("conversation_id") for each in (one, two, again)] == [None, "c1", None]
+    assert one["user"] == two["user"] and two["query"] == "two" and "<user>one</user>" in again["query"]
+
+
+@pytest.mark.parametrize("preset", ["dify", "dify-workflow"])
+def test_files_are_uploaded_as_the_same_user(dify, router, preset):
+    upload = router.post("/api/files/upload").respond(201, json={"id": "f1"})
+    files = [("a.png", "image/png", b"1"), ("b.pdf", "application/pdf", b"2")]
+    say(dify(finished(), engine=preset), with_files("", *files))
+    body = sent(router["run"])
+    assert [(each["type"], each["upload_file_id"]) for each in body["files"]] == [
+        ("image", "f1"),
+        ("document", "f1"),
+    ]
+    assert body["user"].encode() in upload.calls.last.request.content
+    assert body.get("query") != ""
+
+
+@pytest.mark.parametrize(
+    ("events", "expected"),
+    [
+        ([event("agent_message", answer="Hi"), HI, END], ["Hi"]),
+        ([HI, finished()], ["Hi"]),
+        ([HI, END, finished("failed")], ["Hi"]),
+        ([event("message_replace", answer="No."), END], ["No."]),
+        ([event("reasoning_chunk", data={"reasoning": "Hm"}), HI, END], [("reasoning", "Hm"), "Hi"]),
+        (
+            [thought(), thought(tool="weather", tool_input='{"wea'), thought(**CALL),
+             thought(**CALL, observation='{"weather": "sunny"}'), HI, END],
+            [("weather", '{"city":"Oslo"}', "sunny"), "Hi"],
+        ),
+        (
+            [thought(tool="weather", tool_input='{"city":"Oslo"}', observation="42"), HI, END],
+            [("weather", '{"city":"Oslo"}', "42"), "Hi"],
+        ),
+        (
+            [event("node_finished", data=TOOL_NODE | {"outputs": {"text": "sunny"}}), HI, END],
+            [("weather", '{"city":"Oslo"}', '{"text":"sunny"}'), "Hi"],
+        ),
+    ],
+)  # fmt: skip
+def test_a_chat_app_answers(dify, events, expected):
+    assert shown(say(dify(*events), "hi")) == expected
+
+
+@pytest.mark.parametrize("preset", ["dify", "dify-workflow"])
+@pytest.mark.parametrize(
+    ("events", "cause"),
+    [
+        ([{"event": "error", "message": "quota"}], "quota"),
+        ([finished("failed", error="bad input"), END], "bad input"),
+        ([finished("stopped"), END], "ended as stopped"),
+        ([event("workflow_paused", data={})], "waits for a form"),
+    ],
+)
+def test_a_failure_under_http_200(dify, preset, events, cause):
+    assert cause in failure(dify(*events, engine=preset))[0]
+
+
+def test_an_answer_that_moderation_replaces_fails_the_turn(dify):
+    assert "replaced text" in failure(dify(HI, event("message_replace", answer="No."), END))[0]
+
+
+@pytest.mark.parametrize(
+    ("preset", "path"),
+    [("dify", "/api/chat-messages/t1/stop"), ("dify-workflow", "/api/workflows/tasks/t1/stop")],
+)
+def test_a_run_whose_stream_ends_early_is_stopped(dify, router, preset, path):
+    failure(dify(event("workflow_started"), engine=preset))
+    wait_until(lambda: router["stop"].called)
+    assert router["stop"].calls.last.request.url.path == path
+    assert sent(router["stop"]) == {"user": sent(router["run"])["user"]}
+
+
+@pytest.mark.parametrize(
+    ("events", "params", "expected"),
+    [
+        ([chunk("a"), chunk("b"), chunk("c", "other"), finished(outputs={"x": "abc"})], {}, "ab\n\nc"),
+        ([finished(outputs={"x": "only"})], {}, "only"),
+        ([finished(outputs={"x": 1, "y": 2})], {}, '{"x":1,"y":2}'),
+        ([finished(outputs=None)], {}, "(no reply)"),
+        ([chunk("draft"), finished(outputs={"x": 1, "y": "chosen"})], {"output": "y"}, "chosen"),
+    ],
+)
+def test_a_workflow_answers(dify, events, params, expected):
+    assert say(dify(*events, engine="dify-workflow", params=params), "hi").output_text == expected
+
+
+def test_a_workflow_gets_the_whole_conversation_in_its_input_and_reports_usage(dify, router):
+    usage = {"prompt_tokens": 4, "completion_tokens": 1}
+    model = event("node_finished", data={"node_type": "llm", "outputs": {"usage": usage}})
+    client = dify(
+        model, model, finished(outputs={"x": "ok"}), engine="dify-workflow", params={"input": "text"}
+    )
+    second = say(client, "two", say(client, "one"), extra_body={"vars": {"text": "mine", "n": 1}})
+    conversation = "<history>\n<user>one</user>\n<assistant>ok</assistant>\n</history>\n\ntwo"
+    assert sent(router["run"])["inputs"] == {"n": 1, "text": conversation}
+    assert tokens(second) == (8, 2)
