@@ -31,7 +31,7 @@ class Redactor:
         """`more` has any other values that may be secret."""
         self._headers = {name.lower() for name in (*settings.headers, *settings.forward_headers)}
         query = parse_qsl(urlsplit(settings.url).query)
-        named = _under_secret_names([msgspec.to_builtins(settings, enc_hook=str), dict(query)])
+        named = under_secret_names([msgspec.to_builtins(settings, enc_hook=str), dict(query)])
         others = [*settings.headers.values(), *(value for _, value in query), *more]
         values = {*named, *(value for value in others if len(value) >= _DISTINCTIVE)}
         forms = {form for value in values for part in _parts(value) for form in _forms(part) if form}
@@ -51,13 +51,13 @@ class Redactor:
         }
 
 
-def _under_secret_names(value: Any, name: str = "") -> Iterator[str]:
+def under_secret_names(value: Any, name: str = "") -> Iterator[str]:
     if isinstance(value, dict):
         for key, inner in value.items():
-            yield from _under_secret_names(inner, key)
+            yield from under_secret_names(inner, key)
     elif isinstance(value, list | tuple):
         for inner in value:
-            yield from _under_secret_names(inner, name)
+            yield from under_secret_names(inner, name)
     elif isinstance(value, str) and _SECRET_NAME.search(name) and "{{" not in value:
         yield value
 

@@ -1,0 +1,172 @@
+"""What the probe concludes from its conversation, with a hint for each miss."""
+
+from dataclasses import dataclass
+from typing import Literal
+from urllib.parse import quote
+
+from adapter.engines.agent import Agent
+from adapter.engines.errors import EngineTimeout, HttpError, SessionLost
+from adapter.engines.mapped import Mapped, Preset
+from adapter.model import events
+from adapter.model.events import as_text
+from adapter.probe.conversation import CANCELLED_TURN, Exchange
+from adapter.probe.recording import RecordedTurn, outcome
+from adapter.probe.redaction import Redactor
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    verdict: Literal["ok", "miss", "n/a"]
+    detail: str
+    hint: str = ""
+
+
+_NOT_TRIED = Finding("n/a", "not tried")
+
+
+class Checklist:
+    def __init__(self, agent: Agent, exchanges: list[Exchange], redactor: Redactor) -> None:
+        self._redactor = redactor
+        self._exchanges = exchanges
+        self._whole = exchanges[:CANCELLED_TURN]
+        self._abilities = agent.engine.abilities
+        self._mapped = agent.engine if isinstance(agent.engine, Mapped) else None
+        # What a team's own mapping leaves out may be an oversight. What a preset leaves out is not.
+        self._own = self._mapped is not None and not isinstance(self._mapped, Preset)
+
+    def findings(self, recorded: list[RecordedTurn] | None = None) -> dict[str, Finding]:
+        """By the names that `--skip` takes."""
+        checks = {
+            "text": self._text,
+            "end": self._end,
+            "session": self._session,
+            "usage": self._usage,
+            "cancel": self._cancel,
+        }
+        found = {"reached": self._reached()}
+        for name, check in checks.items():
+            found[name] = check() if found["reached"].verdict == "ok" else _NOT_TRIED
+        return found | ({"recorded": self._as_recorded(recorded)} if recorded else {})
+
+    def _reached(self) -> Finding:
+        first = self._exchanges[0]
+        replies = [reply for kind, reply in first.trace.steps[: first.cancel_from] if kind == "reply"]
+        error = first.error
+        if isinstance(error, HttpError):
+            hint = "Compare the request above with one that works in curl."
+            if error.status in (401, 403):
+                hint = "Put the engine's credentials in the agent's `headers`."
+            elif error.status in (404, 405) or error.status < 400:
+                hint = "Check the method and the URL above. Redirects are not followed."
+            return Finding("miss", f"the engine answered HTTP {error.status}", hint)
+        if replies:
+            return Finding("ok", f"HTTP {replies[-1].status_code}")
+        if isinstance(error, EngineTimeout):
+            hint = "No reply began. Check the URL above and the engine's own log, or raise --timeout."
+            return Finding("miss", str(error), hint)
+        if not first.steps("request"):
+            return Finding("miss", str(error), "Correct the request, or give it --vars or --extra-fields.")
+        return Finding("miss", str(error), "Check that the engine is running at the agent's `url`.")
+
+    def _text(self) -> Finding:
+        for number, exchange in enumerate(self._whole, 1):
+            if exchange.text.strip() or exchange.events(events.Pause):
+                continue
+            hint = "Check that the agent's flow ends in a step that writes a reply."
+            if exchange.failure:
+                hint = "Mend the turn's failure first."
+            if self._own and not exchange.steps("frame"):
+                hint = "No event was read. If the reply has a body, set `framing` to what it really is."
+            elif self._own:
+                hint = (
+                    "Give the event that holds the answer a rule with `text`, `text_so_far` or `final_text`."
+                )
+            return Finding("miss", f"turn {number} gave no text", hint)
+        return Finding("ok", repr(self._redactor.text(self._whole[0].text)))
+
+    def _end(self) -> Finding:
+        for number, exchange in enumerate(self._whole, 1):
+            if not exchange.failure:
+                continue
+            hint = "See the turn's last event above, and the engine's own log."
+            if isinstance(exchange.error, EngineTimeout):
+                hint = "If the engine is only slow, raise --timeout. " + hint
+            elif self._own and exchange.error:
+                hint = (
+                    "Correct the rule that is named, if any. The last event needs a rule with `done = true`; "
+                    "if the stream just closes, put that rule under [[at_close]]."
+                )
+            return Finding("miss", f"turn {number}: {exchange.failure}", hint)
+        return Finding("ok", "each turn ended cleanly")
+
+    def _session(self) -> Finding:
+        if len(self._whole) < 2:
+            return _NOT_TRIED
+        second = self._whole[1]
+        if (named := second.session_sent) is None:
+            mapped = self._mapped
+            if mapped and not mapped.settings.stateless and (self._own or mapped.mapping.has_session):
+                hint = (
+                    'Give a rule `session`, or set [session] minted_by = "adapter". '
+                    "If the engine has no memory, set `stateless = true` on the agent."
+                )
+                return Finding("miss", "no session was named", hint)
+            return Finding("n/a", "none was named, so each turn carries the whole history")
+        hint = "Check that the id is the conversation's, not a run's, and goes where the engine reads it."
+        if not _sent(named, second):
+            return Finding("miss", f"{named!r} was named but not sent back", hint)
+        refused = isinstance(second.error, HttpError) and second.error.status < 500
+        if refused or isinstance(second.error, SessionLost):
+            return Finding("miss", f"{named!r} was sent back and refused", hint)
+        renamed = [event.id for event in second.events(events.Session) if event.id != named]
+        if renamed and not self._abilities.session_per_turn:
+            hint += " If the engine names a new one on every turn, add --skip session."
+            return Finding("miss", f"{named!r} was sent back, but the engine named {renamed[-1]!r}", hint)
+        return Finding("ok", f"{named!r} was named and sent back")
+
+    def _usage(self) -> Finding:
+        if counts := self._whole[0].events(events.Usage):
+            tokens = sum(each.input_tokens for each in counts), sum(each.output_tokens for each in counts)
+            return Finding("ok", "{} tokens in, {} out".format(*tokens))
+        if self._mapped and not self._own and not self._mapped.mapping.has_usage:
+            return Finding("n/a", "this engine reports none")
+        hint = "Give the event that holds them a rule with `usage`. " if self._own else ""
+        return Finding("miss", "no token counts", hint + "If the engine reports none, add --skip usage.")
+
+    def _cancel(self) -> Finding:
+        if len(self._exchanges) <= CANCELLED_TURN:
+            return _NOT_TRIED
+        last = self._exchanges[CANCELLED_TURN]
+        slower = "If the run was already over, give a third --prompt that takes longer."
+        if last.failure or last.cancel_from is None:
+            return Finding("miss", f"the turn ended first: {last.failure or 'it gave no output'}", slower)
+        if last.cancel_error:
+            return Finding("miss", str(last.cancel_error), f"Check the cancel request above. {slower}")
+        if any(kind == "request" for kind, _ in last.trace.steps[last.cancel_from :]):
+            return Finding("ok", "the engine accepted the request to stop")
+        if self._mapped and self._mapped.mapping.cancel:
+            hint = "Check that a rule has saved, by then, each value that [cancel] reads."
+            return Finding("miss", "the cancel request could not be made", hint)
+        if self._own:
+            hint = "Add [cancel]. If the engine has no such call, add --skip cancel."
+            return Finding("miss", "the connection was only closed", hint)
+        return Finding("n/a", "the connection was closed; there is no request to stop a run")
+
+    def _as_recorded(self, recorded: list[RecordedTurn]) -> Finding:
+        for number, (exchange, turn) in enumerate(zip(self._exchanges, recorded, strict=False), 1):
+            if (now := outcome(exchange, self._redactor)) != turn.outcome:
+                pairs = zip([*now, "nothing more"], [*turn.outcome, "nothing more"], strict=False)
+                new, old = next((new, old) for new, old in pairs if new != old)
+                hint = "If that change is meant, run once with --record as well, to keep the new result."
+                return Finding("miss", f"turn {number} gives {new} in place of {old}", hint)
+        return Finding("ok", "the same result as when it was recorded")
+
+
+def _sent(session_id: str, exchange: Exchange) -> bool:
+    forms = (session_id, quote(session_id, safe=""), as_text([session_id])[2:-2])
+    for request in exchange.steps("request"):
+        body = request.extensions.get("adapter.body")
+        sent = " ".join([str(request.url), *request.headers.values(), body.outline() if body else ""])
+        if any(form in sent for form in forms):
+            return True
+    return False

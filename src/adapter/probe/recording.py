@@ -1,0 +1,83 @@
+"""The file that `adapter probe --record` writes and `--replay` reads. It holds no secret."""
+
+import itertools
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from adapter.model import events
+from adapter.model.errors import ConfigError
+from adapter.probe.conversation import Exchange
+from adapter.probe.redaction import Redactor
+from adapter.probe.view import describe
+
+_AFTER_LINE_END = re.compile(r"(?<=\n)(?=[^\r\n])")
+
+
+class RecordedCall(msgspec.Struct, omit_defaults=True):
+    method: str
+    path: str
+    sent: str = ""
+    """The request's body, for people to read. A replay does not compare it."""
+    status: int = 200
+    headers: dict[str, str] = {}
+    body: list[str] = []
+    """In pieces, so that changes show well in a diff."""
+    whole: bool = True
+    """False if the reply broke off, or was left before its end."""
+
+
+class RecordedTurn(msgspec.Struct):
+    prompt: str
+    calls: list[RecordedCall]
+    outcome: list[str]
+
+
+class Recording(msgspec.Struct):
+    version: Literal[1]
+    turns: Annotated[list[RecordedTurn], msgspec.Meta(min_length=1)]
+
+
+def pieces(body: str) -> list[str]:
+    return _AFTER_LINE_END.split(body) if body else []
+
+
+def outcome(exchange: Exchange, redactor: Redactor) -> list[str]:
+    """What a turn gave, however its text was cut into deltas. Session ids can differ from run to run."""
+    given = [
+        event for event in exchange.steps("event") if not isinstance(event, events.Session | events.Memo)
+    ]
+    joined = []
+    for kind, run in itertools.groupby(given, type):
+        if kind in (events.Text, events.Reasoning):
+            joined.append(kind("".join(event.delta for event in run)))
+        else:
+            joined.extend(run)
+    return [describe(event, redactor) for event in joined]
+
+
+def read(path: Path) -> Recording:
+    try:
+        return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=Recording)
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot be read: {error.strerror}") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise ConfigError(f"{path}: is not a recording of `adapter probe --record`: {error}") from None
+
+
+def check_target(path: Path) -> None:
+    """A slip such as `--record adapter.toml` must not cost a file."""
+    if path.is_file() and path.stat().st_size:
+        try:
+            read(path)
+        except ConfigError:
+            raise ConfigError(f"{path}: is not a recording, so it is not overwritten") from None
+
+
+def write(path: Path, turns: list[RecordedTurn]) -> None:
+    try:
+        path.write_bytes(msgspec.json.format(msgspec.json.encode(Recording(1, turns)), indent=1) + b"\n")
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot be written: {error.strerror}") from None
