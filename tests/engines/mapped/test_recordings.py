@@ -1,0 +1,72 @@
+"""The presets on what the real engines sent, and on some rarer replies, which are made up."""
+
+import json
+
+import pytest
+
+from adapter.cli import main
+from tests.engines.calls import say
+from tests.engines.mapped.recorded import CASES, RECORDINGS, probe_arguments
+from tests.engines.mapped.turns import failure
+from tests.engines.replay import sse
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_recording_gives_the_same_result_again(tmp_path, capsys, name):
+    case, file = CASES[name], RECORDINGS / f"{name}.json"
+    path = f"/webhook/{case.flow}/chat" if case.preset == "n8n" else ""
+    settings = {"engine": case.preset, "url": f"http://engine.test{path}", "name": case.flow}
+
+    assert main([*probe_arguments(case, settings, tmp_path), f"--replay={file}"]) == case.status
+
+    assert ["ok", "recorded"] in [line.split()[:2] for line in capsys.readouterr().out.splitlines()]
+    for turn, start in zip(json.loads(file.read_bytes())["turns"], case.texts, strict=True):
+        said = next(each for each in turn["outcome"] if each.startswith(("text ", "failure ")))
+        assert json.loads(said.partition(" ")[2]).startswith(start)
+
+
+def lines(*events):
+    """Each event is (type, content, the node's name), or the start of that."""
+    padded = ((*event, *(None, None, "Agent")[len(event) :]) for event in events)
+    made = ({"type": kind, "content": text, "metadata": {"nodeName": node}} for kind, text, node in padded)
+    return "".join(json.dumps({key: value for key, value in each.items() if value}) + "\n" for each in made)
+
+
+BEGIN, END = ("begin",), ("end",)
+
+
+@pytest.mark.parametrize(
+    ("body", "params", "expected"),
+    [
+        (lines(BEGIN, ("error", "boom"), BEGIN, ("item", "ok"), END, ("keepalive",)), {}, "ok"),
+        (lines(BEGIN, ("item", "route", "Inner"), ("item", "ok"), END), {"node": "Agent"}, "ok"),
+        (lines(BEGIN, ("item", "ok"), END, BEGIN, ("item", '{"output":"ok"}', "Respond"), END), {}, "ok"),
+        (lines(BEGIN, ("item", '{"output":'), ("item", "1}"), END), {}, '{"output":1}'),
+        ('[{"output": "ok"}]', {}, "ok"),
+    ],
+)
+def test_n8n_answers(connect, router, body, params, expected):
+    router.post("/api").respond(content=body, content_type="application/json")
+    assert say(connect(engine="n8n", params=params), "hi").output_text == expected
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (lines(BEGIN, ("item", "a"), END, ("error",)), "a node failed"),
+        (lines(BEGIN, ("item", "a")), "in the middle of a reply"),
+        ("", "sent no text"),
+        ('{"message": "Workflow was started"}', "sent no text"),
+    ],
+)
+def test_n8n_fails(connect, router, body, cause):
+    router.post("/api").respond(content=body, content_type="application/json")
+    assert cause in failure(connect(engine="n8n"))[0]
+
+
+def test_a_flowise_flow_whose_last_node_streams_nothing_answers_with_its_output(connect, router):
+    nodes = [{"data": {"output": {"content": text}}} for text in ("first", "last")]
+    router.post().mock(
+        sse({"event": "agentFlowExecutedData", "data": nodes}, {"event": "end", "data": "[DONE]"})
+    )
+    assert say(connect(engine="flowise"), "hi").output_text == "last"
