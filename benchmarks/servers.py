@@ -40,7 +40,7 @@ def adapter(folder, engine, store, connector='engine = "workflow"'):
 
 
 def mapped(folder, engine):
-    return adapter(folder, engine, "mapped", f'engine = "mapped"\nmapping = "{HERE / "mapped.toml"}"')
+    return adapter(folder, engine, "mapped", f'engine = "mapped"\nmapping_file = "{HERE / "mapped.toml"}"')
 
 
 def litellm(folder, engine):

@@ -44,7 +44,8 @@ def virtualenv(name, requirements):
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / ".ready").exists():
             subprocess.run([UV, "venv", "-q", "--clear", "--python", sys.executable, folder], check=True)
-            subprocess.run([UV, "pip", "install", "-q", "--python", folder, "-r", requirements], check=True)
+            install = [UV, "pip", "install", "-q", "--compile-bytecode", "--python", folder]
+            subprocess.run([*install, "-r", requirements], check=True)
             (folder / ".ready").touch()
     return folder / "bin"
 

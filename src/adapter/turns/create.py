@@ -69,7 +69,7 @@ class Creator:
             return False
         except StoreError:
             if self._db.backend.shared:  # only a network can lose the answer to a commit
-                self._runs.fail_unclaimed(prepared.claim.header.id)
+                self._runs.fail_unclaimed(prepared.claim.header.id, prepared.claim.idempotency_key)
             raise
         return True
 

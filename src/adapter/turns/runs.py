@@ -87,9 +87,10 @@ class Runs:
         for run in self:
             run.stop(endings.cut_short("the server was shut down"))
 
-    def fail_unclaimed(self, response_id: str) -> None:
+    def fail_unclaimed(self, response_id: str, unused_key: str | None = None) -> None:
         """For a claim whose commit gave an error, and may have gone through all the same."""
-        self._chores.start(until_stored(functools.partial(self._db.write, leases.fail_orphan, response_id)))
+        fail = functools.partial(self._db.write, leases.fail_orphan, response_id, unused_key)
+        self._chores.start(until_stored(fail))
 
     async def _see_through(self, run: Run, release: Callable[[], None]) -> None:
         try:
