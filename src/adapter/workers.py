@@ -1,6 +1,7 @@
 """Several replicas on one machine: processes that are forked from this one and share its socket."""
 
 import asyncio
+import contextlib
 import multiprocessing
 import os
 import signal
@@ -15,11 +16,13 @@ from adapter import server
 from adapter.app import build_site
 from adapter.config.settings import Config
 from adapter.model.errors import ConfigError
+from adapter.reload import reread
 from adapter.store.backend import backend_for
 from adapter.store.errors import StoreError
 
 log = structlog.get_logger()
 RESTART_SECONDS = 1
+_CANNOT_START = 3
 _SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGCHLD, signal.SIGALRM}
 # A terminal and systemd signal every process at once, so a worker cannot take a second SIGTERM for "now".
 _STOP_NOW = signal.SIGQUIT
@@ -34,12 +37,14 @@ class Workers:
         self._config_path = config_path
         self._listener = listener
         self._running: dict[int, BaseProcess] = {}
+        self._replaced: set[int] = set()
         self._stopping = False
+        self._status = 0
         # Nothing is ever written to this pipe: its end tells the workers that the parent is gone.
         self._lifeline, self._parents_end = os.pipe()
 
-    def run(self) -> None:
-        """Returns when told to stop, once every worker has."""
+    def run(self) -> int:
+        """Returns the exit status, once every worker has stopped."""
         self._check()
         signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
         self._start_missing()
@@ -52,8 +57,12 @@ class Workers:
                 case signal.SIGHUP:
                     self._reload()
                 case _:
-                    self._pass_on(_STOP_NOW if self._stopping else signal.SIGTERM)
-                    self._stopping = True
+                    self._stop()
+        return self._status
+
+    def _stop(self) -> None:
+        self._pass_on(_STOP_NOW if self._stopping else signal.SIGTERM)
+        self._stopping = True
 
     def _check(self) -> None:
         """What would stop every worker is said once, here."""
@@ -76,13 +85,23 @@ class Workers:
 
     def _note_ended(self) -> None:
         for index, worker in list(self._running.items()):
-            if worker.exitcode is not None:
-                del self._running[index]
-                if not self._stopping:
-                    log.warning("worker_died", worker=index, pid=worker.pid, status=worker.exitcode)
-                    signal.alarm(RESTART_SECONDS)
+            if worker.exitcode is None:
+                continue
+            del self._running[index]
+            if self._stopping:
+                continue
+            if worker.exitcode == _CANNOT_START and index not in self._replaced:
+                self._status = 1  # it never worked, so waiting will not help
+                self._stop()
+            else:
+                log.warning("worker_died", worker=index, pid=worker.pid, status=worker.exitcode)
+                self._replaced.add(index)
+                signal.alarm(RESTART_SECONDS)
 
     def _reload(self) -> None:
+        """A worker that starts later gets the last good config. The workers log a bad one."""
+        with contextlib.suppress(ConfigError):
+            self._config = build_site(reread(self._config_path, self._config)).config
         self._pass_on(signal.SIGHUP)
 
     def _pass_on(self, number: signal.Signals) -> None:
@@ -104,10 +123,10 @@ class Workers:
             log.info("listening", url=url, agents=list(self._config.agents), worker=index, pid=os.getpid())
 
         try:
-            uvloop.run(server.serve(self._config, self._listener, ready))
+            uvloop.run(server.serve(self._config, self._listener, ready, worker=index))
         except (ConfigError, StoreError) as error:
             log.error("worker_cannot_start", worker=index, detail=str(error))
-            raise SystemExit(1) from None
+            raise SystemExit(_CANNOT_START) from None
 
     def _take_orders(self, running: server.Server) -> None:
         loop = asyncio.get_running_loop()

@@ -1,6 +1,7 @@
 """A whole process on SQLite that is killed, drained, doubled, or runs out of disk."""
 
 import contextlib
+import resource
 import sqlite3
 
 import pytest
@@ -66,6 +67,28 @@ def test_a_second_process_on_the_file_is_refused_and_harms_no_turn(process, engi
         second.start()
     assert second.popen.returncode == 1 and "only on PostgreSQL" in second.output()
     assert turn.finish()["status"] == "completed"
+
+
+def test_on_a_full_disk_no_turn_is_called_completed_and_all_works_again_after(process, engine, tmp_path):
+    http, root = process.http(), process.http("")
+    earlier = ask(http).json()
+    turn = HeldTurn(http, engine)
+    usual = resource.prlimit(process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (0, usual[1]))  # the log cannot be written either
+
+    assert code_of(root.get("/readyz")) == code_of(ask(http)) == (503, "store_unavailable")
+    assert http.get(f"/responses/{earlier['id']}").json() == earlier
+    turn.release()
+    error, failed = turn.rest()[-2:]
+    assert (error["code"], failed["type"]) == ("store_unavailable", "response.failed")
+    assert len(engine.requests) == 2
+
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, usual)
+    wait_until(lambda: ask(http, headers={"x-thread-id": turn.thread_id}).status_code == 200)
+    assert root.get("/readyz").status_code == 200 and http.get(turn.path).json() == failed["response"]
+    later = HeldTurn(http, engine)
+    wait_for_flush(tmp_path)
+    assert later.finish()["status"] == "completed"
 
 
 def test_a_turn_that_outlasts_the_drain_fails_with_its_text_and_is_stopped_in_the_engine(engine, tmp_path):

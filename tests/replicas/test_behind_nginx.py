@@ -12,6 +12,18 @@ from tests.support.processes import wait_until
 from tests.support.serving import HeldTurn, ask, code_of, config_text, events_of, text_of, wait_for_text
 
 pytestmark = pytest.mark.postgres
+LIMITED_KEYS = """
+[[keys]]
+name = "budgeted"
+secret = "budgeted"
+limits = { tokens_per_day = 20, stored_file_bytes = 15 }
+user_limits = { tokens_per_day = 10 }
+
+[[keys]]
+name = "paced"
+secret = "paced"
+limits = { requests_per_minute = 1 }
+"""
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +34,7 @@ def engine():
 
 @pytest.fixture(scope="module")
 def cluster(postgres, engine):
-    with Cluster(config_text(postgres.new_database(), engine)) as running:
+    with Cluster(config_text(postgres.new_database(), engine, LIMITED_KEYS)) as running:
         yield running
 
 
@@ -157,6 +169,28 @@ def test_usage_search_and_threads_cover_both_replicas(cluster, http):
         assert (usage["responses"], usage["total_tokens"]) == (4, 20)
     assert len(http.get("/search?user=lister&q=lamp").json()["data"]) == 8
     assert len(http.get("/threads?user=lister").json()["data"]) == 4
+
+
+def test_daily_budgets_hold_across_replicas(cluster):
+    """Each turn spends 5 tokens, so no replica alone has seen enough to refuse one."""
+    http = cluster.http(secret="budgeted")
+    for user in ("ann", "bob"):
+        replies = [ask(http, user=user) for _ in range(4)]
+        assert set(map(cluster.answered, replies[:2])) == set(cluster.replicas)
+        assert [reply.status_code for reply in replies] == [200, 200, 429, 429]
+    assert [code_of(ask(http, user="cy")) for _ in cluster.replicas] == [(429, "insufficient_quota")] * 2
+
+
+def test_the_limit_on_stored_files_holds_across_replicas(cluster):
+    http, form = cluster.http(secret="budgeted"), {"purpose": "user_data"}
+    first, second = (http.post("/files", files={"file": ("a", b"ten bytes!")}, data=form) for _ in range(2))
+    assert cluster.answered(first) is not cluster.answered(second)
+    assert (first.status_code, second.status_code) == (200, 429)
+
+
+def test_each_replica_counts_requests_a_minute_for_itself(cluster):
+    http = cluster.http(secret="paced")
+    assert [ask(http).status_code for _ in range(4)] == [200, 200, 429, 429]
 
 
 def test_a_file_above_nginxs_default_limit_is_read_from_the_other_replica(cluster, http):

@@ -3,10 +3,11 @@
 import contextlib
 import os
 import signal
+import socket
 
 import pytest
 
-from tests.support.adapter import AdapterProcess
+from tests.support.adapter import SECRET, AdapterProcess
 from tests.support.processes import listening, wait_until
 from tests.support.serving import HeldTurn, ask, code_of, config_text
 
@@ -97,3 +98,31 @@ def test_a_worker_that_cannot_start_is_tried_again(parent, postgres):
     wait_until(lambda: workers(parent)[0] != dead, 30)
     with only(parent, 0) as http:
         assert ask(http).status_code == 200
+
+
+def test_sighup_reloads_every_worker_and_a_new_one_gets_the_last_good_config(parent):
+    parent.config.write_text(parent.config.read_text().replace(SECRET, "rotated"))
+    parent.popen.send_signal(signal.SIGHUP)
+    wait_until(lambda: len(parent.log_lines("reloaded")) == 2)
+    parent.config.write_text("not = TOML")
+    parent.popen.send_signal(signal.SIGHUP)
+    wait_until(lambda: len(parent.log_lines("reload_failed")) == 2)
+    replace(parent, 0)
+    for index in (0, 1):
+        with only(parent, index, secret="rotated") as http:
+            assert ask(http).status_code == 200
+            assert ask(http, headers={"authorization": f"Bearer {SECRET}"}).status_code == 401
+
+
+def test_the_start_fails_if_one_workers_metrics_port_is_taken(postgres, engine, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        config = config_text(postgres.new_database(), engine, f"[metrics]\nport = {port - 1}")
+        process = AdapterProcess(config, tmp_path, "--workers", "2")
+        with contextlib.suppress(AssertionError):  # the other worker may or may not get to listen first
+            process.start()
+        try:
+            assert process.popen.wait(60) == 1
+        finally:
+            process.kill()
+    assert "metrics" in process.log_lines("worker_cannot_start")[0]["detail"]

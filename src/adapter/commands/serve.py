@@ -33,8 +33,7 @@ def run(args: argparse.Namespace) -> int:
     logs.configure()
     with server.bind(args.host, args.port) as listener:
         if args.workers > 1:
-            Workers(args.workers, config, args.config, listener).run()
-            return 0
+            return Workers(args.workers, config, args.config, listener).run()
 
         def ready(running: server.Server) -> None:
             server.take_over_process(running, args.config)
