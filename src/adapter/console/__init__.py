@@ -1,9 +1,5 @@
 """The operators' pages, at /console."""
 
-from litestar.types import ControllerRouterHandler
+from adapter.console.routes import handlers
 
-from adapter.api.services import Services
-
-
-def handlers(services: Services) -> list[ControllerRouterHandler]:
-    return []
+__all__ = ["handlers"]

@@ -164,3 +164,19 @@ key_spending = Table(
 
 # Named marks, such as that deleted words may still be in the search index's pages.
 flags = Table("flags", metadata, Column("name", Text, primary_key=True))
+
+console_sign_ins = Table(
+    "console_sign_ins",
+    metadata,
+    Column("digest", Text, primary_key=True),  # of the cookie and the key's settings; neither is stored
+    Column("expires_at", Double, nullable=False),
+)
+
+# The console's figures for each period that is over. They can always be counted again from `responses`.
+console_tallies = Table(
+    "console_tallies",
+    metadata,
+    Column("seconds", Integer, primary_key=True),
+    Column("start", BigInteger, primary_key=True),
+    Column("by_agent", LargeBinary, nullable=False),
+)

@@ -1,0 +1,69 @@
+"""The console's routes, and what every one of them checks and sends."""
+
+from collections.abc import Awaitable, Callable
+
+from litestar.handlers import HTTPRouteHandler
+
+from adapter.api.call import Call
+from adapter.api.routes import Methods, route
+from adapter.api.services import Services
+from adapter.console import access, assets, playground, thread
+from adapter.console.finder import Finder
+from adapter.console.overview import Overview
+from adapter.console.reader import Reader
+from adapter.model.errors import ApiError
+
+Endpoint = Callable[[Call], Awaitable[None]]
+
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'; trusted-types 'none'"
+)
+HEADERS = {
+    "content-security-policy": POLICY,
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "cross-origin-opener-policy": "same-origin",
+    "cross-origin-resource-policy": "same-origin",
+    "cache-control": "no-store",
+}
+
+
+def handlers(services: Services) -> list[HTTPRouteHandler]:
+    reader = Reader(services.db)
+    for_anyone: dict[str, Methods] = {
+        "": {"GET": assets.page},
+        "/static/{folder}/{name}": {"GET": assets.file},
+        "/api/session": {"POST": access.sign_in, "GET": access.describe, "DELETE": access.sign_out},
+    }
+    for_operators: dict[str, Methods] = {
+        "/api/playground": {"POST": playground.run},
+        "/api/overview": {"GET": Overview(reader).show},
+        "/api/threads": {"GET": Finder(reader).find},
+        "/api/threads/{id}": {"GET": thread.show, "DELETE": thread.delete},
+        "/api/turns/{id}": {"GET": thread.show_turn, "DELETE": thread.delete_turn},
+        "/api/turns/{id}/cancel": {"POST": thread.cancel_turn},
+    }
+    return [
+        route(
+            services,
+            f"/console{path}",
+            {method: _guarded(endpoint, path in for_operators) for method, endpoint in methods.items()},
+            needs_key=False,
+        )
+        for path, methods in (for_anyone | for_operators).items()
+    ]
+
+
+def _guarded(endpoint: Endpoint, needs_sign_in: bool) -> Endpoint:
+    async def guarded(call: Call) -> None:
+        call.reply_headers |= HEADERS
+        if not access.admin_keys(call):
+            message = "The console is off. To use it, give one of the config's keys `admin = true`."
+            raise ApiError(404, "unknown_route", message)
+        if needs_sign_in:
+            await access.operator(call)
+        await endpoint(call)
+
+    return guarded

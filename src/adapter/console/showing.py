@@ -1,0 +1,25 @@
+"""What a text goes through on its way to the page: secrets are hidden, and a long one is cut."""
+
+import msgspec
+
+from adapter.api.services import Site
+from adapter.config.agent import AgentSettings
+from adapter.probe.redaction import Redactor
+
+SHOWN_CHARACTERS = 100_000
+_NO_AGENT = AgentSettings(engine="", url="http://removed.invalid")
+
+
+def redactor_for(site: Site, agent: str, key: str) -> Redactor:
+    """Knows the secrets of the agent, the key's locked vars, and all keys. Either may have been removed."""
+    settings = site.agents[agent].settings if agent in site.agents else _NO_AGENT
+    grant = site.keyring.by_name.get(key)
+    all_vars = {"of_agent": settings.vars, "locked": dict(grant.locked_vars) if grant else {}}
+    return Redactor(
+        msgspec.structs.replace(settings, vars=all_vars), [key.secret for key in site.config.keys]
+    )
+
+
+def cut(text: str) -> str:
+    more = len(text) - SHOWN_CHARACTERS
+    return f"{text[:SHOWN_CHARACTERS]}\n[{more:,} more characters are not shown]" if more > 0 else text

@@ -1,0 +1,42 @@
+// A request as a command or a program that runs as written. The key's secret comes from the environment.
+
+const SDK_ARGUMENTS = ["model", "input", "instructions", "user", "previous_response_id", "stream"];
+const PYTHON_WORDS = { true: "True", false: "False", null: "None" };
+
+const baseUrl = (agent) => `${location.origin}/agent/${encodeURIComponent(agent).replaceAll("'", "%27")}`;
+
+export function curl({ agent, body }) {
+  return `curl -N '${baseUrl(agent)}/responses' \\
+  -H "Authorization: Bearer $ADAPTER_KEY" \\
+  -H 'Content-Type: application/json' \\
+  --data-binary @- <<'JSON'
+${JSON.stringify(body, null, 2)}
+JSON
+`;
+}
+
+export function python({ agent, body }) {
+  const given = Object.entries(body).filter(([, value]) => value !== undefined);
+  const named = given.filter(([name]) => SDK_ARGUMENTS.includes(name));
+  const others = given.filter(([name]) => !SDK_ARGUMENTS.includes(name));
+  if (others.length) named.push(["extra_body", Object.fromEntries(others)]);
+  return `import os
+
+from openai import OpenAI
+
+client = OpenAI(base_url="${baseUrl(agent)}", api_key=os.environ["ADAPTER_KEY"])
+stream = client.responses.create(
+${named.map(([name, value]) => `    ${name}=${literal(value).replaceAll("\n", "\n    ")},`).join("\n")}
+)
+for event in stream:
+    if event.type == "response.output_text.delta":
+        print(event.delta, end="", flush=True)
+print()
+`;
+}
+
+/** JSON is Python but for three words. Indented, they can only stand last on a line, where no string's inside can. */
+function literal(value) {
+  const lines = JSON.stringify(value, null, 4).split("\n");
+  return lines.map((line) => line.replace(/(true|false|null)(?=,?$)/, (word) => PYTHON_WORDS[word])).join("\n");
+}

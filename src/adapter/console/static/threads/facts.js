@@ -1,0 +1,30 @@
+// What is known about a thread as a whole: its owner, its session, its vars and its forks.
+
+import { h } from "../shared/dom.js";
+import { dateTime } from "../shared/format.js";
+import { icon } from "../shared/icons.js";
+import { threadLink, threadsLink } from "../shared/links.js";
+import { copyable, userName, when } from "../shared/widgets.js";
+import { varsOf } from "./turn.js";
+
+export function threadFacts(thread) {
+  const { agent, key_name: key, end_user: user } = thread;
+  const listed = (filters, label) => h("a", { href: threadsLink(filters) }, label);
+  const facts = {
+    Agent: listed({ agent }, agent),
+    Key: listed({ key }, key),
+    User: user ? listed({ key, user }, userName(user)) : userName(user),
+    Began: dateTime(thread.created_at),
+    Thread: copyable(thread.id, "thread id"),
+    "Engine session": thread.session_id ? copyable(thread.session_id, "session id") : h("span.muted", "none"),
+    Vars: varsOf(thread),
+    "System messages": thread.system && h("pre", thread.system),
+    "Forked from": thread.parent_id && forkLink(thread.parent_id, `a thread, after turn ${thread.fork_depth}`),
+    Forks: thread.forks.length > 0 && thread.forks.map(fork),
+  };
+  const known = Object.entries(facts).filter(([, value]) => value);
+  return h("dl", known.map(([name, value]) => [h("dt", name), h("dd", value)]));
+}
+
+const forkLink = (id, label) => h("a.fork", { href: threadLink(id) }, icon("fork"), label);
+const fork = (it) => h("div.row", forkLink(it.id, `after turn ${it.fork_depth}`), h("span.muted", when(it.updated_at)));

@@ -1,0 +1,111 @@
+"""The routes of one thread and of one turn, whoever they belong to."""
+
+from typing import Any
+
+from adapter.api.call import Call
+from adapter.api.services import Site
+from adapter.console import access
+from adapter.console.showing import cut, redactor_for
+from adapter.console.transcript import turn_view
+from adapter.model.errors import ApiError
+from adapter.model.events import as_text
+from adapter.model.ids import parse_uuid
+from adapter.store import browse, inspection, removal, responses, threads
+from adapter.store.records import DELETED, RUNNING, Place, Thread
+from adapter.store.sql import Transaction
+from adapter.turns.sessions import Sessions
+
+TURNS_PER_PAGE = 30
+
+
+async def show(call: Call) -> None:
+    """Its last turns, or those that end with `until`, or enough to include `turn`."""
+    until, turn = (parse_uuid(call.query.text(name) or "") for name in ("until", "turn"))
+    thread = await _thread(call)
+    await call.json(await call.services.db.read(_thread_view, call.services.site, thread, until, turn))
+
+
+async def delete(call: Call) -> None:
+    """Turns that a fork stands on stay, and so does the thread that holds them."""
+    services, thread = call.services, await _thread(call)
+    await access.audit(call, "delete_thread", thread_id=thread.id)
+    if thread.status == RUNNING:
+        await services.responses.cancel(thread.head_id)
+    removed = await services.db.write(removal._shorten_all, [thread.id], float("inf"))
+    Sessions(services.site.agents.get, services.chores).delete_soon(removed.sessions)
+    await call.json({"gone": await services.db.peek(threads.get, thread.id) is None})
+
+
+async def show_turn(call: Call) -> None:
+    await call.json(await call.services.db.read(_turn_view, call.services.site, await _place(call)))
+
+
+async def cancel_turn(call: Call) -> None:
+    place = await _place(call)
+    await access.audit(call, "cancel", response_id=f"resp_{place.id}")
+    _, cancelled = await call.services.responses.cancel(place.id)
+    await call.json({"cancelled": cancelled})
+
+
+async def delete_turn(call: Call) -> None:
+    place = await _place(call)
+    await access.audit(call, "delete_turn", response_id=f"resp_{place.id}")
+    await call.services.responses.delete(place)
+    await call.json({})
+
+
+async def _thread(call: Call) -> Thread:
+    thread = await call.services.db.peek(threads.get, parse_uuid(call.path_param("id")) or "")
+    if thread is None:
+        raise _gone("thread")
+    return thread
+
+
+async def _place(call: Call) -> Place:
+    place = await call.services.db.peek(responses.place, parse_uuid(call.path_param("id"), "resp_") or "")
+    if place is None or place.status == DELETED:
+        raise _gone("response")
+    return place
+
+
+def _thread_view(
+    tx: Transaction, site: Site, thread: Thread, until: str | None, turn: str | None
+) -> dict[str, Any]:
+    sought = responses.place(tx, turn) if turn else None
+    if sought and sought.thread_id == thread.id and sought.depth <= thread.head_depth - TURNS_PER_PAGE:
+        until = sought.id
+    redactor = redactor_for(site, thread.agent, thread.key_name)
+    turns: list[dict[str, Any]] = []
+    next_id: str | None = until or thread.head_id
+    while next_id and len(turns) < TURNS_PER_PAGE and (record := inspection.record(tx, next_id)):
+        turns.append(turn_view(record, redactor))
+        next_id = record.parent_id
+    return {
+        "id": thread.id,
+        "agent": thread.agent,
+        "key_name": thread.key_name,
+        "end_user": thread.end_user,
+        "status": thread.status,
+        "preview": thread.preview,
+        "created_at": thread.created_at,
+        "head_depth": thread.head_depth,
+        "parent_id": thread.parent_id,
+        "fork_depth": thread.fork_depth,
+        "session_id": thread.engine_state.session_id,
+        "awaits_approval": bool(thread.engine_state.pauses),
+        "vars": redactor.text(as_text(thread.context.vars)),
+        "system": cut(thread.context.system),
+        "forks": browse.forks(tx, thread.id),
+        "turns": turns[::-1],
+    }
+
+
+def _turn_view(tx: Transaction, site: Site, place: Place) -> dict[str, Any]:
+    record = inspection.record(tx, place.id)
+    if record is None:
+        raise _gone("response")
+    return turn_view(record, redactor_for(site, place.agent, place.key_name))
+
+
+def _gone(kind: str) -> ApiError:
+    return ApiError(404, f"{kind}_not_found", f"No such {kind}. It may have been deleted, or have expired.")

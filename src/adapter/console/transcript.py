@@ -1,0 +1,67 @@
+"""A stored turn as an operator reads it: with the reasoning and tools that its caller may not have seen."""
+
+from typing import Any
+
+import msgspec
+
+from adapter.console.showing import cut
+from adapter.model.events import as_text
+from adapter.model.journal import End
+from adapter.model.transcript import Said
+from adapter.probe.redaction import Redactor
+from adapter.store.inspection import Record
+from adapter.wire.output import Item, Output
+
+SEEDS_SHOWN = 200
+
+
+def turn_view(record: Record, redactor: Redactor) -> dict[str, Any]:
+    messages, diagnosis = record.messages, record.diagnosis
+    items: list[dict[str, Any]] = []
+    end: End | None = None
+    if record.journal:
+        header, entries = record.journal
+        output = Output.of(msgspec.structs.replace(header, show_reasoning=True, show_tools=True), entries)
+        hidden = {"reasoning": not header.show_reasoning, "mcp_call": not header.show_tools}
+        items = [{**_item(item, redactor), "hidden": hidden.get(item.kind, False)} for item in output.items]
+        end = output.end
+    failure = None
+    if end and end.status == "failed":
+        said, detail = redactor.text(end.message), redactor.text(diagnosis.detail)
+        failure = {"code": end.code, "message": said, "detail": detail}
+    return {
+        "id": record.id,
+        "thread_id": record.thread_id,
+        "parent_id": record.parent_id,
+        "depth": record.depth,
+        "status": record.status,
+        "created_at": record.created_at,
+        "seconds": record.ended_at and record.ended_at - record.created_at,
+        "first_delta_seconds": record.first_delta_seconds,
+        "input_tokens": record.input_tokens,
+        "output_tokens": record.output_tokens,
+        "session_id": diagnosis.session_id,
+        "reseed": diagnosis.reseed,
+        "vars": redactor.text(as_text(record.context.vars)),
+        "seed_count": len(messages.seeds),
+        "seeds": [_said(seed) for seed in messages.seeds[-SEEDS_SHOWN:]],
+        "prompt": messages.prompt and _said(messages.prompt),
+        "approvals": [{"approve": it.approve, "reason": cut(it.reason)} for it in messages.approvals],
+        "items": items,
+        "failure": failure,
+    }
+
+
+def _said(message: Said) -> dict[str, Any]:
+    files = [{"name": file.filename, "size": file.size} for file in message.files]
+    return {"role": message.role, "text": cut(message.text), "files": files}
+
+
+def _item(item: Item, redactor: Redactor) -> dict[str, Any]:
+    if item.call is None:
+        return {"type": item.kind, "text": cut(item.text)}
+    texts = {"arguments": item.call.arguments}
+    if result := item.result:
+        texts |= {"output": result.output} if result.error is None else {"error": result.error}
+    shown = {name: cut(redactor.text(text)) for name, text in texts.items()}
+    return {"type": item.kind, "name": item.call.name, "status": item.status, **shown}
