@@ -63,7 +63,7 @@ async def sign_in(call: Call) -> None:
     )
     if key is None:
         log.warning("console_sign_in_refused", request_id=f"req_{call.id}")
-        message = "That is not the secret of a key with `admin = true`."
+        message = "That is not the secret of an admin key."
         raise ApiError(401, "invalid_api_key", message, "secret")
     token = secrets.token_hex(32)
     signed_in = _operator(token, key)

@@ -17,7 +17,7 @@ from adapter.store.tallies import HOUR, MINUTE, Tally
 # After this long a reply says how far it has counted, and the page asks again.
 PATIENCE_SECONDS = 0.25
 RUNNING_SHOWN = 20
-FAILURES_SHOWN = 8
+FAILURES_SHOWN = 6
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """The routes of one thread and of one turn, whoever they belong to."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from adapter.api.call import Call
@@ -18,11 +19,20 @@ from adapter.turns.sessions import Sessions
 TURNS_PER_PAGE = 30
 
 
+@dataclass(frozen=True, slots=True)
+class Window:
+    """Which page of a thread's turns to show. By default it is the last."""
+
+    until: str | None
+    including: str | None
+    from_depth: int
+
+
 async def show(call: Call) -> None:
-    """Its last turns, or those that end with `until`, or enough to include `turn`."""
-    until, turn = (parse_uuid(call.query.text(name) or "") for name in ("until", "turn"))
-    thread = await _thread(call)
-    await call.json(await call.services.db.read(_thread_view, call.services.site, thread, until, turn))
+    query = call.query
+    until, turn = (parse_uuid(query.text(name) or "") for name in ("until", "turn"))
+    window = Window(until, turn, query.number("from", 1, 1 << 31) or 1)
+    await call.json(await call.services.db.read(_thread_view, call.services.site, await _thread(call), window))
 
 
 async def delete(call: Call) -> None:
@@ -68,10 +78,9 @@ async def _place(call: Call) -> Place:
     return place
 
 
-def _thread_view(
-    tx: Transaction, site: Site, thread: Thread, until: str | None, turn: str | None
-) -> dict[str, Any]:
-    sought = responses.place(tx, turn) if turn else None
+def _thread_view(tx: Transaction, site: Site, thread: Thread, window: Window) -> dict[str, Any]:
+    until = window.until
+    sought = responses.place(tx, window.including) if window.including else None
     if sought and sought.thread_id == thread.id and sought.depth <= thread.head_depth - TURNS_PER_PAGE:
         until = sought.id
     redactor = redactor_for(site, thread.agent, thread.key_name)
@@ -79,7 +88,7 @@ def _thread_view(
     next_id: str | None = until or thread.head_id
     while next_id and len(turns) < TURNS_PER_PAGE and (record := inspection.record(tx, next_id)):
         turns.append(turn_view(record, redactor))
-        next_id = record.parent_id
+        next_id = record.parent_id if record.depth > window.from_depth else None
     return {
         "id": thread.id,
         "agent": thread.agent,

@@ -18,7 +18,7 @@ const SECTIONS = [
 export function shell(app, session, signedIn) {
   const main = h("main", { tabindex: -1 });
   const links = SECTIONS.map(({ name, title, symbol }) => h("a", { href: `#/${name}` }, icon(symbol), title));
-  const chat = playground(session); // made once, so that a chat outlasts a look at another page
+  const chat = playground(session);
   let visit = null;
 
   function show() {
@@ -32,7 +32,7 @@ export function shell(app, session, signedIn) {
       query: Object.fromEntries(address.searchParams),
       signal: AbortSignal.any([visit.signal, signedIn]),
     };
-    const pages = { playground: () => chat, threads: id ? threadPage : threadList, overview };
+    const pages = { playground: chat, threads: id ? threadPage : threadList, overview };
     main.replaceChildren(pages[section.name](context, id));
     links.forEach((link, at) => (link.ariaCurrent = SECTIONS[at] === section ? "page" : null));
     document.title = `${section.title} · responses-adapter`;

@@ -26,7 +26,11 @@ export function overview({ query, signal }) {
     { hidden: true },
     h("div.charts", charts.map(({ element }) => element)),
     h("section.card.agents", { "aria-label": "Agents", tabindex: 0 }, agents),
-    h("div.listings", card("Latest failures", failures), card("Running now", running), card("Rule hits", rules, "since this process began")),
+    h(
+      "div.listings",
+      card("Latest failures", failures),
+      h("div.figures", card("Running now", running), card("Rule hits", rules, "since this process began")),
+    ),
   );
   let data = null;
   let loading = null;

@@ -12,10 +12,11 @@ import { inputOf, start } from "./wire.js";
 
 const NEAR_THE_END = 80;
 
+/** Gives the function that shows it. Its chat outlasts a look at another page. */
 export function playground(session) {
   if (!session.agents.length) {
     const advice = h("p", "Add an ", h("code", "[agents.NAME]"), " table to the config, then reload this page.");
-    return emptyState("chat", "The config has no agents", advice);
+    return () => emptyState("chat", "The config has no agents", advice);
   }
   let turns = [];
   let running = null; // resolves to the running turn's stream, once it is accepted
@@ -118,5 +119,9 @@ export function playground(session) {
 
   clear();
   const chat = h("section.chat", { "aria-label": "Playground" }, choices.element, log, box.element);
-  return h("div.playground", h("h1.unseen", "Playground"), chat, panel.element);
+  const page = h("div.playground", h("h1.unseen", "Playground"), chat, panel.element);
+  return () => {
+    requestAnimationFrame(() => (log.scrollTop = log.scrollHeight));
+    return page;
+  };
 }

@@ -14,12 +14,18 @@ export function h(selector, ...children) {
   return element;
 }
 
-/** Replaces the children. The focus goes to the new element with the same `data-key` or link. */
+/**
+ * Sets the child elements. One that stays is not touched, so it keeps its selection and its scrolling.
+ * If the focus is removed, it goes to the new element with the same `data-key` or link.
+ */
 export function fill(parent, ...children) {
   const keyOf = (element) => element.dataset.key ?? element.getAttribute("href");
-  const focused = parent.contains(document.activeElement) && keyOf(document.activeElement);
-  parent.replaceChildren(...present(children));
-  if (!focused) return;
+  const focus = document.activeElement;
+  const focused = parent.contains(focus) && keyOf(focus);
+  const wanted = present(children);
+  for (const child of [...parent.childNodes]) if (!wanted.includes(child)) child.remove();
+  wanted.forEach((child, at) => parent.childNodes[at] === child || parent.insertBefore(child, parent.childNodes[at] ?? null));
+  if (!focused || focus.isConnected) return;
   const again = [...parent.querySelectorAll("[data-key], [href]")].find((it) => keyOf(it) === focused);
   again?.focus({ preventScroll: true });
 }

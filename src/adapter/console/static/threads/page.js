@@ -3,12 +3,13 @@
 import { call, later } from "../shared/api.js";
 import { fill, h } from "../shared/dom.js";
 import { plural } from "../shared/format.js";
-import { threadLink, threadsLink } from "../shared/links.js";
+import { threadsLink } from "../shared/links.js";
 import { badge, button, confirmDanger, emptyState, errorState, toast } from "../shared/widgets.js";
 import { threadFacts } from "./facts.js";
 import { turnCard } from "./turn.js";
 
-const REFRESH_SECONDS = 1;
+const RUNNING_REFRESH_SECONDS = 1;
+const IDLE_REFRESH_SECONDS = 10;
 
 export function threadPage({ query, signal }, id) {
   const heading = h("div.heading");
@@ -21,28 +22,31 @@ export function threadPage({ query, signal }, id) {
   let thread = null;
   let timer = null;
 
-  async function load(which = { turn: query.turn }) {
+  async function load(which) {
     try {
       const { turns, ...about } = await call("GET", `threads/${id}`, { query: which, signal });
-      if (JSON.stringify(about) !== JSON.stringify(thread)) drawAbout(about);
-      turns.forEach(remember);
-      drawTurns();
+      const changed = JSON.stringify(about) !== JSON.stringify(thread);
+      if (changed) drawAbout(about);
+      // News that does not join on to what is shown would leave a gap in it.
+      const news = which.from && !cards.has(turns[0]?.depth) ? [] : turns.filter(remember);
+      if (changed || news.length) drawTurns();
       fill(problem);
     } catch (error) {
       if (signal.aborted) return;
       if (error.status === 404) return fill(page, back, emptyState("search", "Thread not found", h("p", error.message)));
       fill(problem, errorState(error, () => load(which)));
-      if (!thread) fill(transcript);
+      if (!thread) return fill(transcript);
     }
     clearTimeout(timer);
-    if (thread?.status === "in_progress") timer = later(REFRESH_SECONDS, signal, () => load());
+    const pause = thread.status === "in_progress" ? RUNNING_REFRESH_SECONDS : IDLE_REFRESH_SECONDS;
+    timer = later(pause, signal, () => load({ from: thread.head_depth }));
   }
 
-  /** A turn that has not changed keeps its element, and one that has keeps what was opened in it. */
+  /** Whether the turn has changed. Its new card has the same parts open as its old one. */
   function remember(turn) {
     const json = JSON.stringify(turn);
     const old = cards.get(turn.depth);
-    if (old?.json === json) return;
+    if (old?.json === json) return false;
     const element = turnCard(turn, thread.id, { onCancel: cancel, onDelete: deleteTurn });
     element.classList.toggle("sought", turn.id === query.turn);
     for (const kind of [".step", ".more"]) {
@@ -50,21 +54,29 @@ export function threadPage({ query, signal }, id) {
       old?.element.querySelectorAll(kind).forEach((part, at) => parts[at] && (parts[at].open = part.open));
     }
     cards.set(turn.depth, { turn, json, element });
+    return true;
   }
 
   function drawTurns() {
     const shown = [...cards.values()].filter(({ turn }) => turn.depth <= thread.head_depth);
     shown.sort((a, b) => a.turn.depth - b.turn.depth);
-    if (shown.every(({ element }) => element.isConnected) && transcript.querySelectorAll(".turn").length === shown.length) return;
     const [first, last] = [shown[0].turn, shown.at(-1).turn];
-    const earlier = () => load({ until: first.parent_id }).then(() => shown[0].element.focus());
-    const laterTurns = plural(thread.head_depth - last.depth, "later turn");
+    const showEarlier = () => load({ until: first.parent_id }).then(() => focusTurn(first.depth - 1));
+    const unshown = thread.head_depth - last.depth;
     fill(
       transcript,
-      first.parent_id && button(`Show earlier turns (${first.depth - 1})`, earlier),
+      first.parent_id && button(`Show earlier turns (${first.depth - 1})`, showEarlier),
       shown.map(({ element }) => element),
-      last.depth < thread.head_depth && h("a.button.plain", { href: threadLink(id) }, `Skip to the end (${laterTurns})`),
+      unshown > 0 && button(`Skip to the end (${plural(unshown, "later turn")})`, showEnd),
     );
+  }
+
+  const focusTurn = (depth) => cards.get(depth)?.element.focus();
+
+  async function showEnd() {
+    cards.clear();
+    await load({});
+    focusTurn(thread.head_depth);
   }
 
   function drawAbout(about) {
@@ -85,7 +97,7 @@ export function threadPage({ query, signal }, id) {
   async function cancel(turn) {
     const done = await act("POST", `turns/${turn.id}/cancel`);
     if (done) toast(done.cancelled ? "The turn is cancelled." : "The turn had already ended.");
-    await load();
+    await load({ until: turn.id });
   }
 
   async function deleteTurn(turn) {
@@ -93,7 +105,7 @@ export function threadPage({ query, signal }, id) {
     if (!(await confirmDanger(`Delete turn ${turn.depth}?`, consequence, "Delete"))) return;
     if (await act("DELETE", `turns/${turn.id}`)) toast("The turn is deleted.");
     await load({ until: turn.id });
-    cards.get(turn.depth).element.focus();
+    focusTurn(turn.depth);
   }
 
   async function deleteThread() {
@@ -104,9 +116,13 @@ export function threadPage({ query, signal }, id) {
     if (!done) return;
     toast(done.gone ? "The thread is deleted." : "What is left of the thread is what its forks stand on.");
     if (done.gone) location.replace(threadsLink());
-    else await load({});
+    else await showEnd();
   }
 
-  load().then(() => transcript.querySelector(".sought")?.focus());
+  load({ turn: query.turn }).then(() => {
+    const sought = transcript.querySelector(".sought");
+    if (sought) sought.focus();
+    else if (["failed", "in_progress"].includes(thread?.status)) focusTurn(thread.head_depth);
+  });
   return page;
 }

@@ -1,0 +1,101 @@
+"""The playground's route: the public API as a chosen key, with the engine's side of the turn."""
+
+import json
+
+from adapter.console import live_trace
+from tests.support.adapter import SECRET
+from tests.support.console import ADMIN_SECRET, KEYS, Operator, lines_of
+from tests.support.engine import DONE, Hold, failure, text, tool
+from tests.support.processes import wait_until
+
+
+def table_of(reply):
+    """Each row, with the types of the events that it became."""
+    rows = list({row["index"]: row for row in lines_of(reply, "row")}.values())
+    made = [[] for _ in rows]
+    for event in lines_of(reply, "event")[2:]:
+        at = max(row["index"] for row in rows if row["first_event"] <= event["sequence_number"])
+        made[at].append(event["type"].removeprefix("response."))
+    return [(row["kind"], row.get("events"), types) for row, types in zip(rows, made, strict=True)]
+
+
+def test_each_engine_event_stands_beside_what_it_became(operator, engine):
+    engine.script(text("a"), {"type": "novel"}, *tool(), text("b"), DONE)
+    assert table_of(operator.play()) == [
+        ("request", [], []),
+        ("reply", [], []),
+        ("frame", ['session "s1"'], []),
+        ("frame", ['text "a"'], ["output_item.added", "content_part.added", "output_text.delta"]),
+        ("frame", [], []),
+        ("frame", ['toolcall id="c1" name="weather" arguments="{\\"city\\":\\"Oslo\\"}"'], []),
+        ("frame", ['toolresult id="c1" output="sunny"'], []),
+        ("frame", ['text "b"'], ["output_text.delta"]),
+        ("frame", ["done"], []),
+        ("end", None, ["output_text.done", "content_part.done", "output_item.done", "completed"]),
+    ]
+
+
+def test_the_events_are_the_ones_that_the_chosen_key_can_read(adapter, operator, engine):
+    reply = operator.play("hello", key="other", user="ana", vars={"plan": "pro"})
+    url = f"/responses/{reply.headers['x-response-id']}?user=ana&stream=true"
+    replayed = [line[6:] for line in adapter.http(secret="other").get(url).text.split("\n") if line[:7] == "data: {"]
+    assert lines_of(reply, "event")[2:-1] == [json.loads(line) for line in replayed[2:-1]]
+    assert adapter.http().get(url).status_code == 404
+    assert reply.headers["x-request-id"] == reply.headers["x-response-id"].replace("resp_", "req_")
+    assert json.loads(lines_of(reply, "row")[0]["body"]) == engine.last
+    assert (engine.last["key"], engine.last["user"], engine.last["vars"]) == ("other", "ana", {"plan": "pro"})
+
+
+def test_the_apis_refusals_come_through(serve, engine):
+    operator = Operator(serve(keys=[{**KEYS[0], "agents": ["b"]}, KEYS[-1]]).url).sign_in()
+    replies = [operator.play(), operator.play(agent="b", vars=[1]), operator.play(key="x"), operator.play(agent="x")]
+    assert [(reply.status_code, reply.json()["error"]["code"]) for reply in replies] == [
+        (404, "agent_not_found"),
+        (400, "invalid_vars"),
+        (400, "invalid_value"),
+        (400, "invalid_value"),
+    ]
+    assert engine.requests == []
+
+
+def test_no_secret_reaches_the_page_and_no_cookie_the_engine(serve, engine):
+    agent = {
+        "headers": {"authorization": "Bearer engine-secret"},
+        "vars": {"db_password": "hunter2"},
+        "forward_headers": ["cookie", "x-csrf-token"],
+        "expose_errors": True,
+    }
+    keys = [{**KEYS[0], "vars": {"crm_token": "locked-secret"}}, KEYS[-1]]
+    operator = Operator(serve(agent=agent, keys=keys).url).sign_in()
+    secrets = ["engine-secret", "hunter2", "locked-secret", SECRET, ADMIN_SECRET]
+    engine.script(*tool(output=" ".join(secrets)), failure("refused: " + " ".join(secrets)))
+    reply = operator.play()
+    paths = (f"threads/{reply.headers['x-thread-id']}", f"turns/{reply.headers['x-response-id']}", "overview")
+    for shown in (reply.text, *(operator.get(path).text for path in paths)):
+        assert "refused: [hidden] [hidden]" in shown
+        assert [secret for secret in secrets if secret in shown] == []
+    assert engine.last["vars"] == {"db_password": "hunter2", "crm_token": "locked-secret"}
+    assert not {"cookie", "x-csrf-token"} & {name.lower() for name in engine.headers[-1]}
+
+
+def test_rows_come_while_the_engine_is_silent_and_the_turn_outlives_the_page(adapter, operator, engine):
+    engine.script(hold := Hold(), text("late"), DONE)
+    body = {"model": "a", "input": "hi", "stream": True}
+    with operator.stream("POST", "playground?key=shop&agent=a", json=body) as reply:
+        assert any("session" in line for line in reply.iter_lines())
+    hold.release()
+    path = f"turns/{reply.headers['x-response-id']}"
+    wait_until(lambda: operator.read(path)["status"] == "completed")
+    assert operator.read(path)["items"][0]["text"] == "late"
+
+
+def test_a_long_exchange_is_cut_and_the_answer_is_not(operator, engine, monkeypatch):
+    monkeypatch.setattr(live_trace, "MOST_ROWS", 10)
+    engine.script(*[text("x")] * 50, DONE)
+    table = table_of(operator.play())
+    assert [kind for kind, _, _ in table[9:]] == ["frame", "cut", "end"]
+    assert table[10][2] == ["output_text.delta"] * 43
+
+
+def test_a_reply_that_is_not_streamed_comes_as_it_is(operator):
+    assert operator.play("hi", stream=False).json()["output"][0]["content"][0]["text"] == "re: hi"

@@ -1,0 +1,110 @@
+"""For the console's tests: a config with an admin key, a signed-in client, and stores full of old turns."""
+
+import json
+import random
+
+import httpx
+from sqlalchemy import bindparam
+
+from adapter.model.ids import item_id
+from adapter.model.journal import End, Header
+from adapter.model.transcript import Said
+from adapter.store import search, tables
+from adapter.store.backend import backend_for
+from adapter.store.records import Diagnosis, Messages, Place, encode
+from adapter.store.sql import Sql, Transaction
+from adapter.store.tallies import first_id_at
+from tests.support.adapter import SECRET
+
+ADMIN_SECRET = "admin-secret-0123456789"
+KEYS = [
+    {"name": "shop", "secret": SECRET},
+    {"name": "other", "secret": "other"},
+    {"name": "ops", "secret": ADMIN_SECRET, "admin": True},
+]
+
+
+class Operator(httpx.Client):
+    """Calls the console's routes as its page does."""
+
+    def __init__(self, url):
+        headers = {"x-csrf-token": "none"}
+        super().__init__(base_url=f"{url}/console/api", headers=headers, timeout=60, trust_env=False, verify=False)
+
+    def sign_in(self, secret=ADMIN_SECRET):
+        session = self.post("session", json={"secret": secret}).raise_for_status().json()
+        self.headers["x-csrf-token"] = session["csrf_token"]
+        return self
+
+    def read(self, path, **query):
+        return self.get(path, params=query).raise_for_status().json()
+
+    def play(self, text="hi", *, key="shop", agent="a", **body):
+        body = {"model": agent, "input": text, "stream": True, **body}
+        return self.post("playground", params={"key": key, "agent": agent}, json=body)
+
+
+def lines_of(reply, kind):
+    lines = map(json.loads, filter(None, reply.raise_for_status().text.split("\n")))
+    return [line[kind] for line in lines if kind in line]
+
+
+def old_turn(at, *, agent="a", key="shop", user="", status="completed", first_delta=0.2, prompt="hi", tokens=(3, 2)):
+    return locals()
+
+
+def store_old_turns(store_url, turns):
+    """Writes each `old_turn` as a thread of its own, straight into the tables."""
+    backend = backend_for(store_url)
+    backend.prepare(serving=False)
+    connection = backend.connect()
+    tx, numbers = Transaction(connection, backend.dialect, ""), random.Random(0)
+    connection.execute(backend.begin)
+    for turn in turns:
+        _store(tx, first_id_at(turn["at"])[:24] + f"{numbers.getrandbits(48):012x}", **turn)
+    connection.commit()
+    connection.close()
+
+
+_THREAD, _RESPONSE = (
+    Sql(table.insert().values({name: bindparam(name) for name in table.c.keys()}))  # noqa: SIM118
+    for table in (tables.threads, tables.responses)
+)
+
+
+def _store(tx, turn_id, at, agent, key, user, status, first_delta, prompt, tokens):
+    thread_id = turn_id.replace("-0000-", "-0001-", 1)
+    answer = "Your order has left our warehouse, and should be with you within four working days. " * 3
+    asked = Said("user", prompt, id=item_id("msg", turn_id, "in0"))
+    messages = Messages(prompt=asked, answer=(Said("assistant", answer, id=item_id("msg", turn_id, "0")),))
+    failure = ("upstream_error", "The agent's engine failed.") if status == "failed" else ()
+    both = {"key_name": key, "end_user": user, "agent": agent, "status": status, "created_at": at}
+    both |= {"parent_id": None, "context": b"{}"}
+    tx.run(
+        _THREAD,
+        **both,
+        **dict.fromkeys(("fork_depth", "epoch", "digest"), 0),
+        **dict.fromkeys(("head_depth", "latest_depth"), 1),
+        **dict.fromkeys(("head_id", "latest_id"), turn_id),
+        id=thread_id,
+        updated_at=at,
+        preview=prompt,
+        engine_state=b"{}",
+    )
+    tx.run(
+        _RESPONSE,
+        **both,
+        id=turn_id,
+        thread_id=thread_id,
+        depth=1,
+        ended_at=at + 2,
+        first_delta_seconds=first_delta,
+        input_tokens=tokens[0],
+        output_tokens=tokens[1],
+        ran_tools=0,
+        header=encode(Header(turn_id, thread_id, at, agent, "(no reply)")),
+        diagnosis=encode(Diagnosis(detail="HTTP 503: the model is overloaded" if failure else "")),
+        messages=encode(messages),
+        journal=encode([answer, End(status, at + 2, *failure)]),
+    )
+    search.add(tx, Place(turn_id, key, user, agent, thread_id, 1, status), [asked])
