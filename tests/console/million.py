@@ -13,7 +13,12 @@ from tests.support.console import KEYS, Operator, old_turn, store_old_turns
 from tests.support.postgres import Postgres
 
 AGENTS = ("support", "billing", "research", "triage", "sales")
-PROMPTS = ("Where is order {}?", "Refund order {}, please", "Why was invoice {} charged twice?", "Close ticket {}")
+PROMPTS = (
+    "Where is order {}?",
+    "Refund order {}, please",
+    "Why was invoice {} charged twice?",
+    "Close ticket {}",
+)
 LISTS = {
     "newest": {},
     "agent and status": {"agent": "billing", "status": "failed"},
@@ -53,10 +58,13 @@ def measure(operator):
     while not calls or calls[-1][1]["counted_since"] > calls[-1][1]["since"]:
         calls.append(milliseconds(operator, "overview", span="month"))
     times, counted = [taken for taken, _ in calls], calls[-1][1]["all"]["total"]["turns"]
-    print(f"overview, first ever: {counted} turns in {sum(times):.0f} ms; {len(times)} replies, longest {max(times):.0f} ms")
+    print(f"overview, first ever: {counted} turns in {sum(times):.0f} ms")
+    print(f"  of its {len(times)} replies, the longest: {max(times):.0f} ms")
     cases = [(f"overview, {span}", "overview", {"span": span}) for span in ("hour", "day", "week", "month")]
     for name, path, query in [*cases, *((f"threads, {name}", "threads", it) for name, it in LISTS.items())]:
-        print(f"{name}: {statistics.median(milliseconds(operator, path, **query)[0] for _ in range(5)):.0f} ms")
+        print(
+            f"{name}: {statistics.median(milliseconds(operator, path, **query)[0] for _ in range(5)):.0f} ms"
+        )
     total, after = 0, ""
     while after is not None:
         taken, reply = milliseconds(operator, "threads", agent="removed", after=after)
@@ -72,7 +80,11 @@ def main():
     args = parser.parse_args()
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        url = stack.enter_context(Postgres()).new_database() if args.postgres else f"sqlite:///{folder}/store.db"
+        url = (
+            stack.enter_context(Postgres()).new_database()
+            if args.postgres
+            else f"sqlite:///{folder}/store.db"
+        )
         store_old_turns(url, traffic(args.turns, args.days, time.time()))
         adapter = stack.enter_context(Adapter({"store": {"url": url}, "keys": KEYS}, folder))
         measure(Operator(adapter.url).sign_in())

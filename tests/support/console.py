@@ -29,7 +29,9 @@ class Operator(httpx.Client):
 
     def __init__(self, url):
         headers = {"x-csrf-token": "none"}
-        super().__init__(base_url=f"{url}/console/api", headers=headers, timeout=60, trust_env=False, verify=False)
+        super().__init__(
+            base_url=f"{url}/console/api", headers=headers, timeout=60, trust_env=False, verify=False
+        )
 
     def sign_in(self, secret=ADMIN_SECRET):
         session = self.post("session", json={"secret": secret}).raise_for_status().json()
@@ -49,7 +51,9 @@ def lines_of(reply, kind):
     return [line[kind] for line in lines if kind in line]
 
 
-def old_turn(at, *, agent="a", key="shop", user="", status="completed", first_delta=0.2, prompt="hi", tokens=(3, 2)):
+def old_turn(
+    at, *, agent="a", key="shop", user="", status="completed", first_delta=0.2, prompt="hi", tokens=(3, 2)
+):
     return locals()
 
 

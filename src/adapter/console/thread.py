@@ -32,7 +32,9 @@ async def show(call: Call) -> None:
     query = call.query
     until, turn = (parse_uuid(query.text(name) or "") for name in ("until", "turn"))
     window = Window(until, turn, query.number("from", 1, 1 << 31) or 1)
-    await call.json(await call.services.db.read(_thread_view, call.services.site, await _thread(call), window))
+    await call.json(
+        await call.services.db.read(_thread_view, call.services.site, await _thread(call), window)
+    )
 
 
 async def delete(call: Call) -> None:

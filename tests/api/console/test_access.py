@@ -81,9 +81,13 @@ def test_a_change_needs_the_sign_ins_own_token(adapter, operator, engine):
     assert engine.requests == []
 
 
-@pytest.mark.parametrize(("origin", "more"), [("http://ops.example", []), ("https://ops.example", ["Secure"])])
+@pytest.mark.parametrize(
+    ("origin", "more"), [("http://ops.example", []), ("https://ops.example", ["Secure"])]
+)
 def test_the_cookie_is_out_of_reach_and_holds_no_secret(adapter, origin, more):
-    reply = Operator(adapter.url).post("session", json={"secret": f" {ADMIN_SECRET}\n"}, headers={"origin": origin})
+    reply = Operator(adapter.url).post(
+        "session", json={"secret": f" {ADMIN_SECRET}\n"}, headers={"origin": origin}
+    )
     _, *attributes = reply.headers["set-cookie"].split("; ")
     assert attributes == ["Path=/console", "Max-Age=43200", "HttpOnly", "SameSite=Strict", *more]
     assert not any(secret in reply.text + str(reply.headers) for secret in (ADMIN_SECRET, SECRET))

@@ -53,7 +53,9 @@ def test_filters_and_words_narrow_everyones_threads(adapter, operator, engine):
 def test_a_hit_names_its_turn_and_shows_the_words(adapter, operator):
     responses = adapter.openai().responses
     first = responses.create(model="a", input="start")
-    second = responses.create(model="a", input="hay " * 100 + "Needle " + "hay " * 100, previous_response_id=first.id)
+    second = responses.create(
+        model="a", input="hay " * 100 + "Needle " + "hay " * 100, previous_response_id=first.id
+    )
     (hit,) = operator.read("threads", q="needle")["threads"]
     assert f"resp_{hit['turn']}" == second.id
     assert hit["excerpt"] == "…" + "hay " * 10 + "Needle " + "hay " * 28 + "h…"
@@ -72,13 +74,20 @@ def test_any_pasted_id_leads_to_its_thread(adapter, operator):
     assert operator.get("threads", params={"q": f"req_{new_id()}"}).json()["error"]["code"] == "id_not_found"
 
 
-@pytest.mark.parametrize("filters", [{}, {"agent": "b"}, {"key": "other"}, {"q": "turn"}, {"q": "turn", "agent": "b"}])
-def test_pages_give_each_thread_once_however_little_one_call_looks_at(operator, store_url, monkeypatch, filters):
+@pytest.mark.parametrize(
+    "filters", [{}, {"agent": "b"}, {"key": "other"}, {"q": "turn"}, {"q": "turn", "agent": "b"}]
+)
+def test_pages_give_each_thread_once_however_little_one_call_looks_at(
+    operator, store_url, monkeypatch, filters
+):
     monkeypatch.setattr(browse, "THREADS_PER_CALL", 70)
     monkeypatch.setattr(browse, "MESSAGES_PER_CALL", 70)
     rare, now = {"agent": "b", "key": "other"}, time.time()
     # Every three share one time, so that pages and calls end among equals.
-    turns = [old_turn(now - 900 + n // 3, prompt=f"turn {n}", **(rare if n in (0, 131) else {})) for n in range(300)]
+    turns = [
+        old_turn(now - 900 + n // 3, prompt=f"turn {n}", **(rare if n in (0, 131) else {}))
+        for n in range(300)
+    ]
     store_old_turns(store_url, turns)
     pages = every_page(operator, **filters)
     wanted = [0, 131] if filters.keys() - {"q"} else range(300)
@@ -87,7 +96,8 @@ def test_pages_give_each_thread_once_however_little_one_call_looks_at(operator, 
 
 
 @pytest.mark.parametrize(
-    "query", [{"user": "a\0"}, {"q": "x" * 1001}, {"status": "odd"}, {"after": "nan_"}, {"q": "a", "after": "x"}]
+    "query",
+    [{"user": "a\0"}, {"q": "x" * 1001}, {"status": "odd"}, {"after": "nan_"}, {"q": "a", "after": "x"}],
 )
 def test_a_bad_filter_is_named(operator, query):
     reply = operator.get("threads", params=query)

@@ -61,7 +61,9 @@ def test_each_step_has_its_own_turns_when_counted_and_when_kept(operator, store_
             pass
         assert [agent["name"] for agent in shown["agents"]] == ["a", "b", "removed"]
         for series in (shown["all"], *shown["agents"]):
-            own = [it for it in turns if it["at"] >= shown["since"] and series.get("name") in (None, it["agent"])]
+            own = [
+                it for it in turns if it["at"] >= shown["since"] and series.get("name") in (None, it["agent"])
+            ]
             assert_agrees(series["total"], own)
             for at, step in enumerate(series["steps"]):
                 assert_agrees(step, [it for it in own if (it["at"] - shown["since"]) // shown["step"] == at])
@@ -91,7 +93,9 @@ def test_it_lists_running_turns_failures_and_rule_hits(adapter, operator, engine
         engine.script(failure(cause))
         http.post("/responses", json={"model": "b", "input": "hi"})
     hold = engine.hold()
-    with http.stream("POST", "/responses", json={"model": "a", "input": "slow", "user": "ana", "stream": True}):
+    with http.stream(
+        "POST", "/responses", json={"model": "a", "input": "slow", "user": "ana", "stream": True}
+    ):
         hold.wait_until_reached()
     adapter.services.rule_hits.update({"rare": 1, "common": 5})
     shown = operator.read("overview")
@@ -106,7 +110,9 @@ def test_a_turn_touches_nothing_of_the_consoles(adapter, operator, monkeypatch):
     statements, run = [], Transaction.run
 
     def noted(tx, statement, /, **values):
-        statements.append(statement.compiled(tx.dialect)[0] if hasattr(statement, "compiled") else str(statement))
+        statements.append(
+            statement.compiled(tx.dialect)[0] if hasattr(statement, "compiled") else str(statement)
+        )
         return run(tx, statement, **values)
 
     monkeypatch.setattr(Transaction, "run", noted)

@@ -38,7 +38,9 @@ def test_each_engine_event_stands_beside_what_it_became(operator, engine):
 def test_the_events_are_the_ones_that_the_chosen_key_can_read(adapter, operator, engine):
     reply = operator.play("hello", key="other", user="ana", vars={"plan": "pro"})
     url = f"/responses/{reply.headers['x-response-id']}?user=ana&stream=true"
-    replayed = [line[6:] for line in adapter.http(secret="other").get(url).text.split("\n") if line[:7] == "data: {"]
+    replayed = [
+        line[6:] for line in adapter.http(secret="other").get(url).text.split("\n") if line[:7] == "data: {"
+    ]
     assert lines_of(reply, "event")[2:-1] == [json.loads(line) for line in replayed[2:-1]]
     assert adapter.http().get(url).status_code == 404
     assert reply.headers["x-request-id"] == reply.headers["x-response-id"].replace("resp_", "req_")
@@ -48,7 +50,12 @@ def test_the_events_are_the_ones_that_the_chosen_key_can_read(adapter, operator,
 
 def test_the_apis_refusals_come_through(serve, engine):
     operator = Operator(serve(keys=[{**KEYS[0], "agents": ["b"]}, KEYS[-1]]).url).sign_in()
-    replies = [operator.play(), operator.play(agent="b", vars=[1]), operator.play(key="x"), operator.play(agent="x")]
+    replies = [
+        operator.play(),
+        operator.play(agent="b", vars=[1]),
+        operator.play(key="x"),
+        operator.play(agent="x"),
+    ]
     assert [(reply.status_code, reply.json()["error"]["code"]) for reply in replies] == [
         (404, "agent_not_found"),
         (400, "invalid_vars"),

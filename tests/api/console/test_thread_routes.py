@@ -50,7 +50,11 @@ def test_it_shows_what_the_caller_was_not_shown(operator, engine, say):
     ]
     assert (good["input_tokens"], good["output_tokens"], good["failure"]) == (7, 1, None)
     assert 0 < good["first_delta_seconds"] <= good["seconds"]
-    assert (bad["status"], bad["failure"]["code"], bad["failure"]["detail"]) == ("failed", "upstream_error", "disk full")
+    assert (bad["status"], bad["failure"]["code"], bad["failure"]["detail"]) == (
+        "failed",
+        "upstream_error",
+        "disk full",
+    )
     assert "disk full" not in bad["failure"]["message"]
 
 
@@ -99,7 +103,10 @@ def test_a_deleted_turn_is_gone_for_the_caller_and_the_engine(adapter, operator,
     second, _ = say("two", first)
     operator.delete(f"turns/{first}").raise_for_status()
     assert "private" not in operator.get(f"threads/{thread}").text
-    assert [turn["status"] for turn in operator.read(f"threads/{thread}")["turns"]] == ["deleted", "completed"]
+    assert [turn["status"] for turn in operator.read(f"threads/{thread}")["turns"]] == [
+        "deleted",
+        "completed",
+    ]
     assert operator.delete(f"turns/{first}").status_code == 404
     assert adapter.http().get(f"/responses/{first}?user=ana").status_code == 404
     say("three", second)

@@ -36,21 +36,31 @@ export function chart({ name, title, headline, describe, layers, legend, scale }
   function moment(at) {
     const clock = { hour: "numeric", minute: "2-digit" };
     const day = { month: "short", day: "numeric" };
-    const parts = data.step >= DAY ? { ...day, timeZone: "UTC" } : data.step >= 3600 ? { ...day, ...clock } : clock;
+    const parts =
+      data.step >= DAY ? { ...day, timeZone: "UTC" } : data.step >= 3600 ? { ...day, ...clock } : clock;
     return dateTime(data.since + at * data.step, parts);
   }
 
   function point(at) {
     pointed = at == null ? null : Math.min(Math.max(at, 0), data.steps.length - 1);
     [...plot.children].forEach((column, index) => column.classList.toggle("pointed", index === pointed));
-    readout.textContent = pointed == null ? describe(data.total) : `${moment(pointed)}: ${describe(data.steps[pointed], true)}`;
+    readout.textContent =
+      pointed == null ? describe(data.total) : `${moment(pointed)}: ${describe(data.steps[pointed], true)}`;
     plot.ariaValueNow = pointed ?? data.steps.length - 1;
     plot.ariaValueText = readout.textContent;
   }
 
   const key = legend?.map((label, layer) => h(`span.key.layer-${layer}`, label)).reverse();
   return {
-    element: h(`section.card.chart.${name}`, h("header", h("h2", title), key), figure, readout, top, plot, axis),
+    element: h(
+      `section.card.chart.${name}`,
+      h("header", h("h2", title), key),
+      figure,
+      readout,
+      top,
+      plot,
+      axis,
+    ),
     draw(latest) {
       data = latest;
       const most = Math.max(...data.steps.flatMap(layers));
@@ -71,5 +81,10 @@ export function columns(steps) {
     element.style.height = `${(100 * value) / most}%`;
     return element;
   };
-  return steps.map((values) => h("span.column", values.map((value, layer) => value > 0 && bar(value, layer))));
+  return steps.map((values) =>
+    h(
+      "span.column",
+      values.map((value, layer) => value > 0 && bar(value, layer)),
+    ),
+  );
 }

@@ -11,7 +11,8 @@ export const MEASURES = [
     name: "turns",
     title: "Turns",
     headline: (it) => count(it.turns),
-    describe: (it, alone) => `${alone ? `${plural(it.turns, "turn")}, ` : ""}${count(it.cancelled)} cancelled`,
+    describe: (it, alone) =>
+      `${alone ? `${plural(it.turns, "turn")}, ` : ""}${count(it.cancelled)} cancelled`,
     layers: (it) => [0, it.turns],
     scale: count,
   },
@@ -19,7 +20,10 @@ export const MEASURES = [
     name: "failures",
     title: "Failures",
     headline: (it) => count(it.failed),
-    describe: (it, alone) => (it.turns ? `${alone ? `${count(it.failed)}, ` : ""}${percent(it.failed, it.turns)} of turns` : "no turns"),
+    describe: (it, alone) =>
+      it.turns
+        ? `${alone ? `${count(it.failed)}, ` : ""}${percent(it.failed, it.turns)} of turns`
+        : "no turns",
     layers: (it) => [0, it.failed],
     scale: count,
   },
@@ -28,7 +32,10 @@ export const MEASURES = [
     title: "Time to first delta",
     legend: ["p95", "median"],
     headline: (it) => roughly(it.first_delta_median),
-    describe: (it) => (it.first_delta_median ? `median ${roughly(it.first_delta_median)}, p95 ${roughly(it.first_delta_p95)}` : "no text"),
+    describe: (it) =>
+      it.first_delta_median
+        ? `median ${roughly(it.first_delta_median)}, p95 ${roughly(it.first_delta_p95)}`
+        : "no text",
     layers: (it) => [it.first_delta_p95 ?? 0, it.first_delta_median ?? 0],
     scale: roughly,
   },
@@ -37,7 +44,8 @@ export const MEASURES = [
     title: "Tokens",
     legend: ["in", "out"],
     headline: (it) => (tokens(it) ? count(tokens(it)) : NONE),
-    describe: (it) => (tokens(it) ? `${count(it.input_tokens)} in, ${count(it.output_tokens)} out` : "none reported"),
+    describe: (it) =>
+      tokens(it) ? `${count(it.input_tokens)} in, ${count(it.output_tokens)} out` : "none reported",
     layers: (it) => [tokens(it), it.output_tokens],
     scale: count,
   },

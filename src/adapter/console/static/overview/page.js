@@ -20,11 +20,15 @@ export function overview({ query, signal }) {
   const spans = Object.entries(SPANS).map(([span, label]) =>
     h("button", { type: "button", value: span, onclick: () => choose({ span }) }, label),
   );
-  const card = (title, body, note) => h("section.card.listing", h("header", h("h2", title), note && h("span.muted", note)), body);
+  const card = (title, body, note) =>
+    h("section.card.listing", h("header", h("h2", title), note && h("span.muted", note)), body);
   const figures = h(
     "div.figures",
     { hidden: true },
-    h("div.charts", charts.map(({ element }) => element)),
+    h(
+      "div.charts",
+      charts.map(({ element }) => element),
+    ),
     h("section.card.agents", { "aria-label": "Agents", tabindex: 0 }, agents),
     h(
       "div.listings",
@@ -54,7 +58,14 @@ export function overview({ query, signal }) {
     try {
       data = await call("GET", "overview", { query: { span: chosen.span }, signal: current });
       const partial = data.counted_since > data.since;
-      fill(notice, partial && h("div.notice", h("p", `Still counting. The figures reach back to ${dateTime(data.counted_since)}.`)));
+      fill(
+        notice,
+        partial &&
+          h(
+            "div.notice",
+            h("p", `Still counting. The figures reach back to ${dateTime(data.counted_since)}.`),
+          ),
+      );
       if (partial) pause = 0;
       draw();
     } catch (error) {
@@ -67,10 +78,14 @@ export function overview({ query, signal }) {
   function draw() {
     const names = data.agents.map(({ name }) => name);
     const series = data.agents.find(({ name }) => name === chosen.agent) ?? data.all;
-    if (agent.length !== names.length + 1) fill(agent, h("option", { value: "" }, "All agents"), options(names));
+    if (agent.length !== names.length + 1)
+      fill(agent, h("option", { value: "" }, "All agents"), options(names));
     agent.value = series.name ?? "";
     for (const it of charts) it.draw({ ...series, since: data.since, step: data.step });
-    fill(agents, agentTable(data.agents, series.name, (name) => choose({ agent: name })));
+    fill(
+      agents,
+      agentTable(data.agents, series.name, (name) => choose({ agent: name })),
+    );
     fill(running, runningList(data));
     fill(failures, failureList(data));
     fill(rules, ruleList(data));
@@ -80,5 +95,10 @@ export function overview({ query, signal }) {
   fill(notice, h("p.muted", "Loading…"));
   restart();
   const period = h("div.segments", { role: "group", "aria-label": "Period" }, spans);
-  return h("div.page", h("div.heading", h("h1", "Overview"), h("div.actions", agent, period)), notice, figures);
+  return h(
+    "div.page",
+    h("div.heading", h("h1", "Overview"), h("div.actions", agent, period)),
+    notice,
+    figures,
+  );
 }

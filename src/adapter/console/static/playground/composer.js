@@ -34,24 +34,34 @@ export function composer(mostBytes, { onSend, onStop }) {
       const attributes = { kind: "quiet", symbol: "close", "aria-label": `Remove ${file.name}` };
       return button("", () => (setFiles(files.filter((it) => it !== file)), text.focus()), attributes);
     };
-    fill(chips, files.map((file) => fileChip(file, remove(file))));
+    fill(
+      chips,
+      files.map((file) => fileChip(file, remove(file))),
+    );
   }
 
   function pick() {
     const large = [...picker.files].find((file) => file.size > mostBytes);
-    complain(large && new Refusal(`${large.name} is larger than limits.attachment_bytes (${size(mostBytes)}).`));
+    complain(
+      large && new Refusal(`${large.name} is larger than limits.attachment_bytes (${size(mostBytes)}).`),
+    );
     if (!large) setFiles([...files, ...picker.files]);
     picker.value = "";
     text.focus();
   }
 
   function submit() {
-    if (!send.hidden && (text.value.trim() || files.length)) onSend({ role: "user", text: text.value, files });
+    if (!send.hidden && (text.value.trim() || files.length))
+      onSend({ role: "user", text: text.value, files });
   }
 
   const hint = h("span.hint.muted", "Enter sends · Shift+Enter adds a line");
   return {
-    element: h("div.composer", problem, h("div.box", chips, text, h("div.row", attach, picker, hint, stop, send))),
+    element: h(
+      "div.composer",
+      problem,
+      h("div.box", chips, text, h("div.row", attach, picker, hint, stop, send)),
+    ),
     complain,
     /** Empties it, or puts back a message that was refused, unless another has been begun. */
     set(message = null) {

@@ -51,7 +51,10 @@ const SIDES = {
     row.body && h("pre", { tabindex: 0 }, pretty(row.body)),
     outcomes(row),
   ],
-  reply: (row) => [expandable([h("span.tag", "reply"), h("span.line", row.text)], () => headerLines(row)), outcomes(row)],
+  reply: (row) => [
+    expandable([h("span.tag", "reply"), h("span.line", row.text)], () => headerLines(row)),
+    outcomes(row),
+  ],
   frame: (row) => [
     row.text && expandable(h("span.line", row.text.slice(0, LINE_CHARACTERS)), () => pretty(row.text)),
     outcomes(row),

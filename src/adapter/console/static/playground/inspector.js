@@ -11,14 +11,17 @@ export function inspector() {
   let tab = "Exchange";
   const body = h("div.scroll", { tabindex: 0, role: "group", "aria-label": "Details of the turn" });
   const caption = h("span.muted");
-  const tabs = Object.keys(TABS).map((name) => h("button", { type: "button", onclick: () => draw(name) }, name));
+  const tabs = Object.keys(TABS).map((name) =>
+    h("button", { type: "button", onclick: () => draw(name) }, name),
+  );
 
   function draw(chosen = tab) {
     tab = chosen;
     tabs.forEach((it) => (it.ariaPressed = it.textContent === tab));
     caption.textContent = turn ? `Turn ${turn.number}` : "";
     if (!turn) {
-      const advice = "Each turn shows here: what the engine was sent, its raw events, and the OpenAI events that they became.";
+      const advice =
+        "Each turn shows here: what the engine was sent, its raw events, and the OpenAI events that they became.";
       fill(body, emptyState("exchange", "Nothing sent yet", h("p", advice)));
     } else {
       fill(body, TABS[tab] ? snippet(TABS[tab](turn.request), turn.request.key) : turn.exchange.element);
@@ -28,7 +31,12 @@ export function inspector() {
 
   draw();
   return {
-    element: h("section.inspector", { "aria-label": "Inspector" }, h("header", h("div.segments", tabs), caption), body),
+    element: h(
+      "section.inspector",
+      { "aria-label": "Inspector" },
+      h("header", h("div.segments", tabs), caption),
+      body,
+    ),
     show(chosen) {
       turn = chosen;
       draw();
@@ -37,8 +45,23 @@ export function inspector() {
 }
 
 function snippet(code, key) {
-  const advice = h("p.muted", "Set ", h("code", "ADAPTER_KEY"), " to the secret of the key ", h("code", key), ".");
+  const advice = h(
+    "p.muted",
+    "Set ",
+    h("code", "ADAPTER_KEY"),
+    " to the secret of the key ",
+    h("code", key),
+    ".",
+  );
   // The copy has every byte of a file. The page need not.
   const shown = code.replace(/(;base64,[\w+/]{32})[\w+/=]+/g, "$1…");
-  return h("div.snippet", h("div.row", advice, button("Copy", () => copy(code), { symbol: "copy" })), h("pre", shown));
+  return h(
+    "div.snippet",
+    h(
+      "div.row",
+      advice,
+      button("Copy", () => copy(code), { symbol: "copy" }),
+    ),
+    h("pre", shown),
+  );
 }

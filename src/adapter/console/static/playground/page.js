@@ -15,7 +15,12 @@ const NEAR_THE_END = 80;
 /** Gives the function that shows it. Its chat outlasts a look at another page. */
 export function playground(session) {
   if (!session.agents.length) {
-    const advice = h("p", "Add an ", h("code", "[agents.NAME]"), " table to the config, then reload this page.");
+    const advice = h(
+      "p",
+      "Add an ",
+      h("code", "[agents.NAME]"),
+      " table to the config, then reload this page.",
+    );
     return () => emptyState("chat", "The config has no agents", advice);
   }
   let turns = [];
@@ -23,7 +28,10 @@ export function playground(session) {
   const log = h("div.scroll.log", { role: "log", "aria-label": "Chat", tabindex: 0 });
   const panel = inspector();
   const choices = settings(session, { onNewChat: () => (clear(), box.focus()), onOwnerChange });
-  const box = composer(session.attachment_bytes, { onSend: (message) => send(message, turns, true), onStop: stop });
+  const box = composer(session.attachment_bytes, {
+    onSend: (message) => send(message, turns, true),
+    onStop: stop,
+  });
 
   function show(shown) {
     turns = shown;
@@ -76,7 +84,13 @@ export function playground(session) {
   async function begin(message, before) {
     const { agent, key, fields } = choices.read();
     const previous = before.at(-1);
-    const body = { model: agent, input: await inputOf(message), previous_response_id: previous?.id, ...fields, stream: true };
+    const body = {
+      model: agent,
+      input: await inputOf(message),
+      previous_response_id: previous?.id,
+      ...fields,
+      stream: true,
+    };
     // A thread keeps its vars until a request replaces them, so an emptied field has to say so.
     if (!body.vars && Object.keys(previous?.request.body.vars ?? {}).length) body.vars = {};
     const request = { agent, key, body };

@@ -27,7 +27,9 @@ export class Reply {
       this.#problem,
       h("footer", this.#facts, this.#links),
     );
-    this.#links.append(button("Inspect", onInspect, { kind: "quiet", symbol: "exchange", "data-inspect": true }));
+    this.#links.append(
+      button("Inspect", onInspect, { kind: "quiet", symbol: "exchange", "data-inspect": true }),
+    );
   }
 
   hear(event) {
@@ -43,7 +45,10 @@ export class Reply {
   /** Adds what only an operator is told: the timings, and the engine's own words about a failure. */
   async finish({ id, threadId, ignored }) {
     const stored = await call("GET", `turns/${id}`).catch(() => null);
-    const lost = { title: "The connection was lost", message: "The turn may still be running. Open its thread." };
+    const lost = {
+      title: "The connection was lost",
+      message: "The turn may still be running. Open its thread.",
+    };
     const problem = this.#status ? (stored?.failure ?? this.#error) : lost;
     fill(this.#problem, problem && failure(problem));
     fill(
@@ -54,9 +59,13 @@ export class Reply {
     );
     // An approval works once, so the turn that gave it cannot be sent again.
     if (!this.message.approvals) {
-      this.#links.append(button("Regenerate", this.onRegenerate, { kind: "quiet", symbol: "again", "data-last": true }));
+      this.#links.append(
+        button("Regenerate", this.onRegenerate, { kind: "quiet", symbol: "again", "data-last": true }),
+      );
     }
-    this.#links.append(h("a.button.quiet", { href: threadLink(threadId, id.replace("resp_", "")) }, "Open thread"));
+    this.#links.append(
+      h("a.button.quiet", { href: threadLink(threadId, id.replace("resp_", "")) }, "Open thread"),
+    );
   }
 
   #draw(item) {

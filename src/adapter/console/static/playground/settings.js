@@ -70,7 +70,8 @@ export function settings(session, { onOwnerChange, onNewChat }) {
     lock: (locked) => (owner.disabled = newChat.disabled = locked),
     /** Throws a `Refusal` that names the field that is wrong. */
     read() {
-      if (!key.value) throw new Refusal("No key in the config may use this agent. Add it to a key's `agents`.");
+      if (!key.value)
+        throw new Refusal("No key in the config may use this agent. Add it to a key's `agents`.");
       const fields = {
         user: user.value || undefined,
         instructions: instructions.value.trim() || undefined,

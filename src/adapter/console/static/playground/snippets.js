@@ -38,5 +38,7 @@ print()
 /** JSON is Python but for three words. Indented, they can only stand last on a line, where no string's inside can. */
 function literal(value) {
   const lines = JSON.stringify(value, null, 4).split("\n");
-  return lines.map((line) => line.replace(/(true|false|null)(?=,?$)/, (word) => PYTHON_WORDS[word])).join("\n");
+  return lines
+    .map((line) => line.replace(/(true|false|null)(?=,?$)/, (word) => PYTHON_WORDS[word]))
+    .join("\n");
 }

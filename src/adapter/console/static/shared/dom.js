@@ -24,7 +24,10 @@ export function fill(parent, ...children) {
   const focused = parent.contains(focus) && keyOf(focus);
   const wanted = present(children);
   for (const child of [...parent.childNodes]) if (!wanted.includes(child)) child.remove();
-  wanted.forEach((child, at) => parent.childNodes[at] === child || parent.insertBefore(child, parent.childNodes[at] ?? null));
+  wanted.forEach(
+    (child, at) =>
+      parent.childNodes[at] === child || parent.insertBefore(child, parent.childNodes[at] ?? null),
+  );
   if (!focused || focus.isConnected) return;
   const again = [...parent.querySelectorAll("[data-key], [href]")].find((it) => keyOf(it) === focused);
   again?.focus({ preventScroll: true });

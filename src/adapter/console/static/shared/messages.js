@@ -17,7 +17,12 @@ export function fileChip(file, ...more) {
 }
 
 export function said({ role, text, files = [] }) {
-  const attached = files.length > 0 && h("div.files", files.map((file) => fileChip(file)));
+  const attached =
+    files.length > 0 &&
+    h(
+      "div.files",
+      files.map((file) => fileChip(file)),
+    );
   return h(`div.said.${role}`, h("div.text", { dir: "auto" }, text), attached);
 }
 

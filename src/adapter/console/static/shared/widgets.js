@@ -5,16 +5,28 @@ import { ago, dateTime } from "./format.js";
 import { icon } from "./icons.js";
 
 const TOAST_SECONDS = 5;
-export const STATUSES = { in_progress: "running", completed: "completed", failed: "failed", cancelled: "cancelled" };
+export const STATUSES = {
+  in_progress: "running",
+  completed: "completed",
+  failed: "failed",
+  cancelled: "cancelled",
+};
 
-export const badge = (status, label = STATUSES[status] ?? status) => h("span.badge", { "data-status": status }, label);
-export const field = (label, control, hint) => h("label.field", h("span", label, hint && h("small", hint)), control);
+export const badge = (status, label = STATUSES[status] ?? status) =>
+  h("span.badge", { "data-status": status }, label);
+export const field = (label, control, hint) =>
+  h("label.field", h("span", label, hint && h("small", hint)), control);
 export const options = (names) => names.map((name) => h("option", { value: name }, name));
 export const userName = (user) => (user ? h("bdi", user) : h("span.muted", "no user"));
 export const when = (seconds) => h("time", { title: dateTime(seconds) }, ago(seconds));
 
 export function button(label, onclick, { kind = "plain", symbol, ...attributes } = {}) {
-  return h(`button.button.${kind}`, { type: "button", onclick, ...attributes }, symbol && icon(symbol), label);
+  return h(
+    `button.button.${kind}`,
+    { type: "button", onclick, ...attributes },
+    symbol && icon(symbol),
+    label,
+  );
 }
 
 export function emptyState(symbol, title, ...advice) {
@@ -27,7 +39,17 @@ export function errorState(error, retry) {
 }
 
 export function table(headings, body) {
-  return h("table", h("thead", h("tr", headings.map((heading) => h("th", { scope: "col" }, heading)))), body);
+  return h(
+    "table",
+    h(
+      "thead",
+      h(
+        "tr",
+        headings.map((heading) => h("th", { scope: "col" }, heading)),
+      ),
+    ),
+    body,
+  );
 }
 
 export function toast(message) {
@@ -49,7 +71,11 @@ export async function copy(text) {
 
 export function copyable(text, name) {
   const attributes = { kind: "quiet", symbol: "copy", "aria-label": `Copy the ${name}`, title: "Copy" };
-  return h("span.copyable", h("code", text), button("", () => copy(text), attributes));
+  return h(
+    "span.copyable",
+    h("code", text),
+    button("", () => copy(text), attributes),
+  );
 }
 
 /** Resolves to whether the person agreed. */

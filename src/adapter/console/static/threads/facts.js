@@ -19,12 +19,17 @@ export function threadFacts(thread) {
     "Engine session": thread.session_id ? copyable(thread.session_id, "session id") : h("span.muted", "none"),
     Vars: varsOf(thread),
     "System messages": thread.system && h("pre", thread.system),
-    "Forked from": thread.parent_id && forkLink(thread.parent_id, `a thread, after turn ${thread.fork_depth}`),
+    "Forked from":
+      thread.parent_id && forkLink(thread.parent_id, `a thread, after turn ${thread.fork_depth}`),
     Forks: thread.forks.length > 0 && thread.forks.map(fork),
   };
   const known = Object.entries(facts).filter(([, value]) => value);
-  return h("dl", known.map(([name, value]) => [h("dt", name), h("dd", value)]));
+  return h(
+    "dl",
+    known.map(([name, value]) => [h("dt", name), h("dd", value)]),
+  );
 }
 
 const forkLink = (id, label) => h("a.fork", { href: threadLink(id) }, icon("fork"), label);
-const fork = (it) => h("div.row", forkLink(it.id, `after turn ${it.fork_depth}`), h("span.muted", when(it.updated_at)));
+const fork = (it) =>
+  h("div.row", forkLink(it.id, `after turn ${it.fork_depth}`), h("span.muted", when(it.updated_at)));

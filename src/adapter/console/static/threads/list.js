@@ -5,7 +5,18 @@ import { fill, h } from "../shared/dom.js";
 import { count, dateTime } from "../shared/format.js";
 import { icon } from "../shared/icons.js";
 import { threadLink, threadsLink } from "../shared/links.js";
-import { STATUSES, badge, button, emptyState, errorState, field, options, table, userName, when } from "../shared/widgets.js";
+import {
+  STATUSES,
+  badge,
+  button,
+  emptyState,
+  errorState,
+  field,
+  options,
+  table,
+  userName,
+  when,
+} from "../shared/widgets.js";
 
 // A reply covers only so many threads, so a rare match takes several. After this many, it asks first.
 const CALLS_UNASKED = 20;
@@ -13,7 +24,10 @@ const ENOUGH = 25;
 
 export function threadList({ session, query, signal }) {
   const rows = h("tbody");
-  const results = h("div.card.thread-list", table(["Thread", "Status", "Agent", "Key", "User", "Turns", "Last turn"], rows));
+  const results = h(
+    "div.card.thread-list",
+    table(["Thread", "Status", "Agent", "Key", "User", "Turns", "Last turn"], rows),
+  );
   const below = h("div.below", { "aria-live": "polite" });
   const form = filterForm(session, query, search);
   let searching = null;
@@ -42,10 +56,15 @@ export function threadList({ session, query, signal }) {
     } catch (error) {
       if (current.aborted) return;
       add([]);
-      const missing = error.code === "id_not_found" && emptyState("search", "Nothing has this id", h("p", error.message));
+      const missing =
+        error.code === "id_not_found" && emptyState("search", "Nothing has this id", h("p", error.message));
       return fill(below, missing || errorState(error, () => load(filters, after, current)));
     }
-    const more = after && button(shown.size ? "Show older threads" : "None so far. Look further back", () => load(filters, after, current));
+    const more =
+      after &&
+      button(shown.size ? "Show older threads" : "None so far. Look further back", () =>
+        load(filters, after, current),
+      );
     fill(below, more || (!shown.size && nothing(filters)));
   }
 
@@ -57,7 +76,11 @@ export function threadList({ session, query, signal }) {
 
   function nothing(filters) {
     if (!Object.values(filters).some(Boolean)) {
-      return emptyState("list", "No threads yet", h("p", "Call the API, or ", h("a", { href: "#/playground" }, "start one in the playground"), "."));
+      return emptyState(
+        "list",
+        "No threads yet",
+        h("p", "Call the API, or ", h("a", { href: "#/playground" }, "start one in the playground"), "."),
+      );
     }
     const advice = "A search finds messages that hold all of its words, whole. A user must match exactly.";
     const clear = () => {
@@ -86,8 +109,10 @@ function filterForm(session, query, search) {
     return control;
   }
   // A link may name an agent or a key that the config no longer has.
-  const named = (name, known) => select(name, options([...new Set([...known.map((it) => it.name), query[name]])].filter(Boolean)));
-  const input = (name, more) => h("input", { name, value: query[name], autocomplete: "off", spellcheck: "false", ...more });
+  const named = (name, known) =>
+    select(name, options([...new Set([...known.map((it) => it.name), query[name]])].filter(Boolean)));
+  const input = (name, more) =>
+    h("input", { name, value: query[name], autocomplete: "off", spellcheck: "false", ...more });
   const placeholder = "Words, or a response, thread or request id";
   return h(
     "form.filters",
@@ -96,17 +121,31 @@ function filterForm(session, query, search) {
     field("Agent", named("agent", session.agents)),
     field("Key", named("key", session.keys)),
     field("User", input("user", { placeholder: "All" })),
-    field("Status", select("status", Object.entries(STATUSES).map(([value, label]) => h("option", { value }, label)))),
+    field(
+      "Status",
+      select(
+        "status",
+        Object.entries(STATUSES).map(([value, label]) => h("option", { value }, label)),
+      ),
+    ),
     h("button.button.primary", icon("search"), "Find"),
   );
 }
 
 function threadRow(thread) {
-  const title = h("a.title", { href: threadLink(thread.id, thread.turn), dir: "auto" }, thread.preview || "(no message)");
+  const title = h(
+    "a.title",
+    { href: threadLink(thread.id, thread.turn), dir: "auto" },
+    thread.preview || "(no message)",
+  );
   const fork = thread.parent_id && h("span.fork.muted", icon("fork"), "fork");
   return h(
     "tr",
-    h("td", h("div.row", title, fork), thread.excerpt && h("div.excerpt.muted", { dir: "auto" }, thread.excerpt)),
+    h(
+      "td",
+      h("div.row", title, fork),
+      thread.excerpt && h("div.excerpt.muted", { dir: "auto" }, thread.excerpt),
+    ),
     h("td", badge(thread.status)),
     h("td", thread.agent),
     h("td", thread.key_name),

@@ -33,8 +33,12 @@ export function threadPage({ query, signal }, id) {
       fill(problem);
     } catch (error) {
       if (signal.aborted) return;
-      if (error.status === 404) return fill(page, back, emptyState("search", "Thread not found", h("p", error.message)));
-      fill(problem, errorState(error, () => load(which)));
+      if (error.status === 404)
+        return fill(page, back, emptyState("search", "Thread not found", h("p", error.message)));
+      fill(
+        problem,
+        errorState(error, () => load(which)),
+      );
       if (!thread) return fill(transcript);
     }
     clearTimeout(timer);
@@ -101,7 +105,8 @@ export function threadPage({ query, signal }, id) {
   }
 
   async function deleteTurn(turn) {
-    const consequence = "Its prompt, answer and files go for good, from every fork too. The agent will no longer know of it.";
+    const consequence =
+      "Its prompt, answer and files go for good, from every fork too. The agent will no longer know of it.";
     if (!(await confirmDanger(`Delete turn ${turn.depth}?`, consequence, "Delete"))) return;
     if (await act("DELETE", `turns/${turn.id}`)) toast("The turn is deleted.");
     await load({ until: turn.id });

@@ -9,7 +9,11 @@ import { badge, button, copyable } from "../shared/widgets.js";
 export function turnCard(turn, threadId, { onCancel, onDelete }) {
   const deleted = turn.status === "deleted";
   const inherited = turn.thread_id !== threadId;
-  const about = (action) => ({ kind: "quiet", "aria-label": `${action} turn ${turn.depth}`, "data-key": action + turn.id });
+  const about = (action) => ({
+    kind: "quiet",
+    "aria-label": `${action} turn ${turn.depth}`,
+    "data-key": action + turn.id,
+  });
   return h(
     "article.card.turn",
     { tabindex: -1, "data-key": turn.id, "data-status": turn.status },
@@ -21,22 +25,36 @@ export function turnCard(turn, threadId, { onCancel, onDelete }) {
       inherited && h("a", { href: threadLink(turn.thread_id, turn.id) }, "from before the fork"),
       h(
         "span.actions",
-        turn.status === "in_progress" && button("Cancel", () => onCancel(turn), { ...about("Cancel"), symbol: "stop" }),
+        turn.status === "in_progress" &&
+          button("Cancel", () => onCancel(turn), { ...about("Cancel"), symbol: "stop" }),
         !deleted && button("Delete", () => onDelete(turn), { ...about("Delete"), symbol: "trash" }),
       ),
     ),
     turn.seed_count > 0 && seeds(turn),
     turn.prompt && said(turn.prompt),
     turn.approvals.map(decision),
-    turn.items.length > 0 && h("div.items", turn.items.map((item) => outputItem(item))),
+    turn.items.length > 0 &&
+      h(
+        "div.items",
+        turn.items.map((item) => outputItem(item)),
+      ),
     turn.failure && failure(turn.failure),
-    !deleted && h("details.more", h("summary", h("span.facts", timings(turn), h("span.link", "ids and vars"))), facts(turn)),
+    !deleted &&
+      h(
+        "details.more",
+        h("summary", h("span.facts", timings(turn), h("span.link", "ids and vars"))),
+        facts(turn),
+      ),
   );
 }
 
 function seeds({ seeds: shown, seed_count: total }) {
   const which = total > shown.length && `, of which these are the last ${shown.length}`;
-  return h("details.step", h("summary", `${plural(total, "earlier message")} from the caller`, which), h("div.items", shown.map(said)));
+  return h(
+    "details.step",
+    h("summary", `${plural(total, "earlier message")} from the caller`, which),
+    h("div.items", shown.map(said)),
+  );
 }
 
 function facts(turn) {
