@@ -18,7 +18,8 @@ def browser():
 
 @pytest.fixture
 def adapter(serve):
-    return serve(keys=KEYS, agent={"show": ["reasoning", "tools"]})
+    front = {"name": "front", "secret": "front-secret", "user_header": "x-user"}
+    return serve(keys=[*KEYS, front], agent={"show": ["reasoning", "tools"]})
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tests.support.adapter import Adapter
 from tests.support.console import KEYS, Operator, old_turn, store_old_turns
+from tests.support.engine import ScriptedEngine
 from tests.support.postgres import Postgres
 
 AGENTS = ("support", "billing", "research", "triage", "sales")
@@ -86,7 +87,11 @@ def main():
             else f"sqlite:///{folder}/store.db"
         )
         store_old_turns(url, traffic(args.turns, args.days, time.time()))
-        adapter = stack.enter_context(Adapter({"store": {"url": url}, "keys": KEYS}, folder))
+        engine = stack.enter_context(ScriptedEngine())
+        agents = {name: {"engine": "workflow", "url": f"{engine.url}/run"} for name in AGENTS}
+        adapter = stack.enter_context(
+            Adapter({"store": {"url": url}, "keys": KEYS, "agents": agents}, folder)
+        )
         measure(Operator(adapter.url).sign_in())
 
 

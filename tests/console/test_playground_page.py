@@ -8,7 +8,6 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.adapter import SECRET
 from tests.support.engine import DONE, failure, pause, text, tool
 
 pytestmark = pytest.mark.browser
@@ -120,6 +119,8 @@ def test_another_user_starts_another_chat(page, say, engine):
 
 @pytest.mark.parametrize(("tab", "command"), [("curl", ["bash"]), ("Python", [sys.executable, "-"])])
 def test_the_copied_request_runs_and_sends_the_same(page, say, engine, tab, command):
+    page.get_by_label("Key").select_option("front")
+    page.get_by_label("User").fill("o'bo $x")
     click(page, "Options")
     page.get_by_label("Vars").fill(
         '{"on": true, "none": null, "words": ["true", "is null", false], "n": 1.0}'
@@ -130,10 +131,10 @@ def test_the_copied_request_runs_and_sends_the_same(page, say, engine, tab, comm
     click(page, "Copy")
     expect(page.get_by_role("status")).to_have_text("Copied")
     code = page.evaluate("() => navigator.clipboard.readText()")
-    env = {**os.environ, "ADAPTER_KEY": SECRET, "no_proxy": "127.0.0.1"}
+    env = {**os.environ, "ADAPTER_KEY": "front-secret", "no_proxy": "127.0.0.1"}
     ran = subprocess.run(command, input=code, env=env, text=True, capture_output=True, check=True)
 
     assert "re: " in ran.stdout
     first, second = ({**sent, "response_id": None, "thread_id": None} for sent in engine.requests)
     assert repr(first) == repr(second)
-    assert SECRET not in code
+    assert "front-secret" not in code

@@ -1,5 +1,6 @@
 """For the console's tests: a config with an admin key, a signed-in client, and stores full of old turns."""
 
+import contextlib
 import json
 import random
 
@@ -63,10 +64,13 @@ def store_old_turns(store_url, turns):
     backend.prepare(serving=False)
     connection = backend.connect()
     tx, numbers = Transaction(connection, backend.dialect, ""), random.Random(0)
-    connection.execute(backend.begin)
-    for turn in turns:
-        _store(tx, first_id_at(turn["at"])[:24] + f"{numbers.getrandbits(48):012x}", **turn)
-    connection.commit()
+    with connection.pipeline() if backend.shared else contextlib.nullcontext():
+        connection.execute(backend.begin)
+        for turn in turns:
+            _store(tx, first_id_at(turn["at"])[:24] + f"{numbers.getrandbits(48):012x}", **turn)
+        connection.execute("COMMIT")
+    if backend.shared:
+        connection.execute("VACUUM ANALYZE")  # as the server would have, by the time a store is so large
     connection.close()
 
 

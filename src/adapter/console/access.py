@@ -5,13 +5,13 @@ import hmac
 import re
 import secrets
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-import msgspec
 import structlog
 
 from adapter.api.call import Call
-from adapter.config.keys import KeySettings
+from adapter.config import keys
 from adapter.model.errors import ApiError
 from adapter.store import sign_ins
 from adapter.wire.body import decode_object, required
@@ -31,15 +31,14 @@ class Operator:
     csrf_token: str
 
 
-def admin_keys(call: Call) -> list[KeySettings]:
+def admin_keys(call: Call) -> list[keys.KeySettings]:
     return [key for key in call.services.site.config.keys if key.admin]
 
 
 async def operator(call: Call) -> Operator:
     """Whoever the cookie belongs to. A request that changes anything must also prove where it came from."""
     cookie = _TOKEN.search(call.headers.get("cookie", ""))
-    could_be = [_operator(cookie[1], key) for key in admin_keys(call)] if cookie else []
-    by_digest = {candidate.digest: candidate for candidate in could_be}
+    by_digest = {it.digest: it for it, _ in _candidates(call, cookie[1])} if cookie else {}
     digest = await call.services.db.peek(sign_ins.valid, by_digest, time.time()) if by_digest else None
     if digest is None:
         raise ApiError(401, "not_signed_in", "Sign in to the console with an admin key.")
@@ -52,23 +51,14 @@ async def operator(call: Call) -> Operator:
 async def sign_in(call: Call) -> None:
     if CSRF_HEADER not in call.headers:  # there is no token yet, but another site cannot even send the header
         raise _forged()
-    secret = await _secret(call)
-    try:
-        grant = await call.services.site.keyring.grant({"authorization": f"Bearer {secret}"})
-    except ApiError:
-        grant = None
-    # A JWT would buy a sign-in that outlives it.
-    key = next(
-        (key for key in admin_keys(call) if grant and not grant.claims and key.name == grant.key), None
-    )
-    if key is None:
-        log.warning("console_sign_in_refused", request_id=f"req_{call.id}")
-        message = "That is not the secret of an admin key."
-        raise ApiError(401, "invalid_api_key", message, "secret")
     token = secrets.token_hex(32)
-    signed_in = _operator(token, key)
+    offered = keys.digest((await _secret(call)).strip())
+    known = (it for it, secret in _candidates(call, token) if hmac.compare_digest(secret, offered))
+    if (signed_in := next(known, None)) is None:
+        log.warning("console_sign_in_refused", request_id=f"req_{call.id}")
+        raise ApiError(401, "invalid_api_key", "That is not the secret of an admin key.", "secret")
     await call.services.db.write(sign_ins.add, signed_in.digest, time.time(), SIGN_IN_SECONDS)
-    log.info("console_sign_in", request_id=f"req_{call.id}", key=key.name)
+    log.info("console_sign_in", request_id=f"req_{call.id}", admin=signed_in.key)
     _set_cookie(call, token, SIGN_IN_SECONDS)
     await _describe(call, signed_in)
 
@@ -105,20 +95,28 @@ async def _describe(call: Call, signed_in: Operator) -> None:
             "csrf_token": signed_in.csrf_token,
             "agents": [{"name": name, "engine": it.settings.engine} for name, it in site.agents.items()],
             "keys": [
-                {"name": name, "agents": sorted(grant.agents)} for name, grant in site.keyring.by_name.items()
+                {
+                    "name": key.name,
+                    "agents": sorted(site.keyring.by_name[key.name].agents),
+                    "user_header": key.user_header,
+                    "takes_jwt": key.jwt is not None,
+                }
+                for key in site.config.keys
             ],
             "attachment_bytes": site.config.limits.attachment_bytes,
         }
     )
 
 
-def _operator(token: str, key: KeySettings) -> Operator:
-    """The digest covers the key's settings, so a new secret ends every sign-in made with the old one."""
-    settings = msgspec.json.encode(key, enc_hook=str, order="deterministic")
-    digest, csrf_token = (
-        hmac.new(token.encode(), subject, hashlib.sha256).hexdigest() for subject in (settings, b"csrf")
-    )
-    return Operator(key.name, digest, csrf_token)
+def _candidates(call: Call, token: str) -> Iterator[tuple[Operator, bytes]]:
+    """Who the token would be, for each admin secret's hash. So a sign-in ends when its secret is removed."""
+
+    def signed(subject: bytes) -> str:
+        return hmac.new(token.encode(), subject, hashlib.sha256).hexdigest()
+
+    for key in admin_keys(call):
+        for secret in key.digests:
+            yield Operator(key.name, signed(secret + key.name.encode()), signed(b"csrf")), secret
 
 
 def _set_cookie(call: Call, token: str, seconds: int) -> None:

@@ -16,7 +16,8 @@ def redactor_for(site: Site, agent: str, key: str) -> Redactor:
     grant = site.keyring.by_name.get(key)
     all_vars = {"of_agent": settings.vars, "locked": dict(grant.locked_vars) if grant else {}}
     return Redactor(
-        msgspec.structs.replace(settings, vars=all_vars), [key.secret for key in site.config.keys]
+        msgspec.structs.replace(settings, vars=all_vars),
+        [secret for key in site.config.keys for secret in key.secrets],
     )
 
 

@@ -168,7 +168,7 @@ flags = Table("flags", metadata, Column("name", Text, primary_key=True))
 console_sign_ins = Table(
     "console_sign_ins",
     metadata,
-    Column("digest", Text, primary_key=True),  # of the cookie and the key's settings; neither is stored
+    Column("digest", Text, primary_key=True),  # of the cookie and the key's secret; neither is stored
     Column("expires_at", Double, nullable=False),
 )
 

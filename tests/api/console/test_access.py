@@ -1,6 +1,6 @@
 """Who gets into the console, and what every reply of it carries."""
 
-import dataclasses
+import hashlib
 
 import httpx
 import pytest
@@ -30,8 +30,7 @@ def refusal(reply):
 
 def reload(adapter, keys):
     config = parse({**adapter.tables, "keys": keys}, adapter.folder, settings_of)
-    site = adapter.services.site
-    adapter.services.site = dataclasses.replace(site, config=config, keyring=build_site(config).keyring)
+    adapter.services.site = build_site(config, ledger=adapter.services.ledger)
 
 
 def test_it_is_off_until_a_key_is_an_admin(serve):
@@ -123,6 +122,23 @@ def test_a_sign_in_ends_with_its_key(adapter, operator, change):
     assert operator.read("session")["key"] == "ops"
     reload(adapter, [KEYS[-1] | change, spare])
     assert refusal(operator.get("session")) == (401, "not_signed_in")
+
+
+def test_a_rotation_ends_only_the_old_secrets_sign_ins(adapter, operator):
+    new = {"name": "ops", "admin": True, "secret_sha256": hashlib.sha256(b"next").hexdigest()}
+    reload(adapter, [new | {"secret": ADMIN_SECRET}])
+    with_new = Operator(adapter.url).sign_in("next")
+    assert operator.get("session").status_code == 200
+    reload(adapter, [new])
+    assert [it.get("session").status_code for it in (operator, with_new)] == [401, 200]
+
+
+def test_origins_that_may_call_the_api_may_not_call_the_console(serve):
+    adapter = serve(keys=KEYS, server={"cors_origins": ["https://app.example"]})
+    preflight = {"origin": "https://app.example", "access-control-request-method": "POST"}
+    paths = ("/v1/responses", "/console/api/playground")
+    replies = [adapter.http("", secret=None).options(path, headers=preflight) for path in paths]
+    assert ["access-control-allow-origin" in reply.headers for reply in replies] == [True, False]
 
 
 def test_every_reply_has_the_policy_and_a_request_id(adapter, operator):

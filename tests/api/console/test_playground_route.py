@@ -65,6 +65,17 @@ def test_the_apis_refusals_come_through(serve, engine):
     assert engine.requests == []
 
 
+def test_the_keys_rules_and_limits_apply(serve, engine):
+    reject = {"status": 403, "code": "no_swearing", "message": "Please."}
+    rules = [{"name": "polite", "keys": ["shop"], "when": 'prompt.contains("darn")', "reject": reject}]
+    keys = [{**KEYS[0], "limits": {"tokens_per_day": 1}}, *KEYS[1:]]
+    operator = Operator(serve(keys=keys, rules=rules).url).sign_in()
+    replies = [operator.play("darn"), operator.play("darn", key="other"), operator.play(), operator.play()]
+    assert [reply.status_code for reply in replies] == [403, 200, 200, 429]
+    assert operator.read("overview")["rule_hits"] == [{"rule": "polite", "hits": 1}]
+    assert len(engine.requests) == 2
+
+
 def test_no_secret_reaches_the_page_and_no_cookie_the_engine(serve, engine):
     agent = {
         "headers": {"authorization": "Bearer engine-secret"},

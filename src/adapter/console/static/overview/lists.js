@@ -38,7 +38,7 @@ export function agentTable(agents, chosen, choose) {
       h("td", count(tokens(total))),
     );
   const headings = ["Agent", "Activity", "Turns", "Failures", "First delta", "p95", "Tokens"];
-  return agents.length ? table(headings, h("tbody", agents.map(row))) : quiet("The config has no agents.");
+  return table(headings, h("tbody", agents.map(row)));
 }
 
 const failed = (total) => `${count(total.failed)} (${percent(total.failed, total.turns)})`;

@@ -49,8 +49,8 @@ function snippet(code, key) {
     "p.muted",
     "Set ",
     h("code", "ADAPTER_KEY"),
-    " to the secret of the key ",
-    h("code", key),
+    key.takes_jwt ? " to a JWT for the key " : " to the secret of the key ",
+    h("code", key.name),
     ".",
   );
   // The copy has every byte of a file. The page need not.

@@ -14,15 +14,6 @@ const NEAR_THE_END = 80;
 
 /** Gives the function that shows it. Its chat outlasts a look at another page. */
 export function playground(session) {
-  if (!session.agents.length) {
-    const advice = h(
-      "p",
-      "Add an ",
-      h("code", "[agents.NAME]"),
-      " table to the config, then reload this page.",
-    );
-    return () => emptyState("chat", "The config has no agents", advice);
-  }
   let turns = [];
   let running = null; // resolves to the running turn's stream, once it is accepted
   const log = h("div.scroll.log", { role: "log", "aria-label": "Chat", tabindex: 0 });

@@ -70,15 +70,17 @@ export function settings(session, { onOwnerChange, onNewChat }) {
     lock: (locked) => (owner.disabled = newChat.disabled = locked),
     /** Throws a `Refusal` that names the field that is wrong. */
     read() {
-      if (!key.value)
-        throw new Refusal("No key in the config may use this agent. Add it to a key's `agents`.");
+      if (!key.value) throw new Refusal("No key in the config may use this agent. Add it to a key's agents.");
+      const chosen = session.keys.find(({ name }) => name === key.value);
+      if (chosen.user_header && !user.value)
+        throw new Refusal("This key needs a user, as it has a user_header.");
       const fields = {
         user: user.value || undefined,
         instructions: instructions.value.trim() || undefined,
         vars: object(vars, "Vars"),
         extra_fields: object(extraFields, "Extra fields"),
       };
-      return { agent: agent.value, key: key.value, fields };
+      return { agent: agent.value, key: chosen, fields };
     },
   };
 }

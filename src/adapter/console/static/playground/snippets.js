@@ -3,28 +3,35 @@
 const SDK_ARGUMENTS = ["model", "input", "instructions", "user", "previous_response_id", "stream"];
 const PYTHON_WORDS = { true: "True", false: "False", null: "None" };
 
-const baseUrl = (agent) => `${location.origin}/agent/${encodeURIComponent(agent).replaceAll("'", "%27")}`;
+const baseUrl = (agent) => `${location.origin}/agent/${encodeURIComponent(agent)}`;
+const userHeader = ({ key, body }) => (key.user_header ? { [key.user_header]: body.user } : {});
+const quoted = (word) => `'${word.replaceAll("'", "'\\''")}'`;
 
-export function curl({ agent, body }) {
-  return `curl -N '${baseUrl(agent)}/responses' \\
+export function curl({ agent, key, body }) {
+  const headers = Object.entries({ "Content-Type": "application/json", ...userHeader({ key, body }) });
+  return `curl -N ${quoted(`${baseUrl(agent)}/responses`)} \\
   -H "Authorization: Bearer $ADAPTER_KEY" \\
-  -H 'Content-Type: application/json' \\
+${headers.map((header) => `  -H ${quoted(header.join(": "))} \\`).join("\n")}
   --data-binary @- <<'JSON'
 ${JSON.stringify(body, null, 2)}
 JSON
 `;
 }
 
-export function python({ agent, body }) {
+export function python({ agent, key, body }) {
   const given = Object.entries(body).filter(([, value]) => value !== undefined);
   const named = given.filter(([name]) => SDK_ARGUMENTS.includes(name));
   const others = given.filter(([name]) => !SDK_ARGUMENTS.includes(name));
   if (others.length) named.push(["extra_body", Object.fromEntries(others)]);
+  if (key.user_header) named.push(["extra_headers", userHeader({ key, body })]);
   return `import os
 
 from openai import OpenAI
 
-client = OpenAI(base_url="${baseUrl(agent)}", api_key=os.environ["ADAPTER_KEY"])
+client = OpenAI(
+    base_url="${baseUrl(agent)}",
+    api_key=os.environ["ADAPTER_KEY"],
+)
 stream = client.responses.create(
 ${named.map(([name, value]) => `    ${name}=${literal(value).replaceAll("\n", "\n    ")},`).join("\n")}
 )
@@ -35,7 +42,7 @@ print()
 `;
 }
 
-/** JSON is Python but for three words. Indented, they can only stand last on a line, where no string's inside can. */
+/** JSON is Python but for three words. Once indented they end a line, which nothing in a string does. */
 function literal(value) {
   const lines = JSON.stringify(value, null, 4).split("\n");
   return lines

@@ -20,7 +20,7 @@ function filePart(file) {
 
 /** Resolves once the turn has been accepted. `batches` yields the lines that have arrived together. */
 export async function start({ agent, key, body }) {
-  const reply = await request("POST", "playground", { query: { agent, key }, body });
+  const reply = await request("POST", "playground", { query: { agent, key: key.name }, body });
   return {
     id: reply.headers.get("x-response-id"),
     threadId: reply.headers.get("x-thread-id"),
