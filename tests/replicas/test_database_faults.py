@@ -107,6 +107,14 @@ def test_a_claim_of_a_new_thread_that_loses_its_answer_is_failed(cabled, cable, 
     assert not engine.requests
 
 
+def test_a_retry_with_the_key_of_a_claim_that_lost_its_answer_runs(cabled, cable, engine, store_url):
+    key = {"idempotency-key": "k"}
+    cable.lose_answer(b"the prompt")
+    assert code_of(ask(cabled, "the prompt", headers=key)) == (503, "store_unavailable")
+    wait_until(lambda: statuses(store_url) == ["failed"])
+    assert ask(cabled, "the prompt", headers=key).status_code == 200 and len(engine.requests) == 1
+
+
 def test_a_claim_that_arrives_after_it_was_given_up_does_not_hold_the_thread(cabled, cable, store_url):
     thread = {"x-thread-id": ask(cabled).headers["x-thread-id"]}
     cable.delay_commit(b"the prompt")

@@ -51,3 +51,16 @@ def test_a_store_of_a_newer_release_is_refused(postgres, engine, tmp_path):
     with psycopg.connect(url) as connection:
         connection.execute("CREATE TABLE alembic_version AS SELECT '9999' AS version_num")
     assert "newer release" in refusal(config_text(url, engine), tmp_path)
+
+
+@pytest.mark.parametrize("encoding", ["SQL_ASCII", "LATIN1"])
+def test_a_database_that_is_not_utf8_is_refused(postgres, engine, tmp_path, encoding):
+    with psycopg.connect(postgres.url("postgres"), autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {encoding} ENCODING '{encoding}' TEMPLATE template0")
+    said = refusal(config_text(postgres.url(encoding.lower()), engine), tmp_path)
+    assert f"the database's encoding is {encoding}" in said
+
+
+def test_a_url_that_cannot_be_read_is_refused_without_its_password(postgres, engine, tmp_path):
+    said = refusal(config_text(postgres.url("postgres").replace("@", ":100%hunter2@"), engine), tmp_path)
+    assert "percent-encode" in said and "hunter2" not in said

@@ -30,7 +30,13 @@ class PostgreSql:
     shared = True
 
     def __init__(self, url: str) -> None:
-        self._url = url
+        try:
+            given = psycopg.conninfo.conninfo_to_dict(url)
+        except psycopg.ProgrammingError:  # its words can quote the password
+            raise StoreError(
+                "the PostgreSQL URL cannot be read. Check its parameters, and percent-encode its password"
+            ) from None
+        self._options: dict[str, Any] = {**_NETWORK, **given, "client_encoding": "UTF8"}
 
     def prepare(self, *, serving: bool) -> None:
         migrate("postgresql+psycopg://", self._connect, _MIGRATION_LOCK)
@@ -47,7 +53,7 @@ class PostgreSql:
         """Signals only make things quicker: whoever waits for one also looks each second."""
         while True:
             with contextlib.suppress(psycopg.Error):
-                connect = psycopg.AsyncConnection.connect(self._url, autocommit=True, **self._options())
+                connect = psycopg.AsyncConnection.connect(autocommit=True, **self._options)
                 async with await connect as connection:
                     await connection.execute(f"LISTEN {CHANNEL}")
                     async for notice in connection.notifies():
@@ -58,8 +64,8 @@ class PostgreSql:
         """The server does its own tidying."""
 
     def _connect(self) -> psycopg.Connection:
-        return psycopg.connect(self._url, autocommit=True, **self._options())
-
-    def _options(self) -> dict[str, Any]:
-        given = psycopg.conninfo.conninfo_to_dict(self._url)
-        return {name: value for name, value in _NETWORK.items() if name not in given}
+        connection = psycopg.connect(autocommit=True, **self._options)
+        if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
+            connection.close()
+            raise StoreError(f"the database's encoding is {encoding}. Create it with ENCODING 'UTF8'")
+        return connection
