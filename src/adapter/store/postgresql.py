@@ -9,6 +9,7 @@ import psycopg
 from sqlalchemy import Dialect
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
+from adapter.store.errors import StoreError
 from adapter.store.migrate import migrate
 from adapter.store.signals import CHANNEL
 
