@@ -39,7 +39,7 @@ class Link:
         self.reached = False
         """Whether a request that can start a run may have got to the engine."""
         self.last_heard = time.monotonic()
-        self._headers = headers or {}
+        self._headers = {} if headers is None else headers  # not a copy: tracing adds to it
 
     @contextlib.asynccontextmanager
     async def open(
@@ -108,7 +108,9 @@ class Link:
         return response
 
     def _request(self, method: str, url: str, body: Body | None, own: Mapping[str, str]) -> httpx.Request:
-        headers = {**_DEFAULT_HEADERS, **self._headers}
+        headers: dict[str, Any] = dict(_DEFAULT_HEADERS)
+        for name, value in self._headers.items():  # the server read their bytes as Latin-1
+            headers[name] = value if value.isascii() else value.encode("latin-1")
         content: bytes | AsyncIterator[bytes] | None = None
         if body:
             headers["content-type"] = body.content_type
