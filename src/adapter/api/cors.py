@@ -12,7 +12,7 @@ API_PATHS = ("/v1/", "/agent/", "/api/")
 PREFLIGHT_SECONDS = 600
 EXPOSED = ", ".join(
     [
-        *("x-request-id", "x-thread-id", "x-adapter-ignored", "x-should-retry"),
+        *("x-request-id", "x-response-id", "x-thread-id", "x-adapter-ignored", "x-should-retry"),
         *("retry-after", "www-authenticate", "content-disposition"),
         *(
             f"x-ratelimit-{figure}-{unit}"

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import jwt
+import msgspec
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
@@ -55,10 +56,15 @@ class Issuers:
             raise _refused(f"it has more than {TOKEN_CHARACTERS} characters")
         try:
             unchecked = jwt.decode_complete(token, options={"verify_signature": False})
+            msgspec.json.encode(
+                unchecked["payload"]
+            )  # PyJWT lets in half a surrogate pair, which no store takes
             trust = self._trust_for(unchecked["payload"])
             return trust.key, await self._checked(token, unchecked["header"], trust)
         except jwt.PyJWTError as error:
-            raise _refused(str(error)[:200]) from None
+            raise _refused(str(error)[:200].encode(errors="replace").decode()) from None
+        except UnicodeEncodeError:
+            raise _refused("its claims are not JSON in UTF-8") from None
 
     def bearer(self, key: str, claims: dict[str, Any]) -> Bearer | None:
         """None for a key that takes no tokens."""

@@ -31,6 +31,10 @@ class Redact(Table, frozen=True, kw_only=True):
     pattern: Name
     replacement: Words = "[redacted]"
 
+    def __post_init__(self) -> None:
+        if "\b" in self.pattern:
+            raise ValueError("in double quotes TOML reads \\b as a backspace; put `pattern` in single quotes")
+
 
 class RuleSettings(Table, frozen=True, kw_only=True):
     name: Name

@@ -23,7 +23,8 @@ class Schema:
         self._field = field
         try:
             schema = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=dict)
-            kind = validator_for(schema, Draft202012Validator)
+            names_draft = isinstance(schema.get("$schema"), str)
+            kind = validator_for(schema if names_draft else {}, Draft202012Validator)
             kind.check_schema(schema)
             root = Resource.from_contents(schema, DRAFT202012)
             _check_references(root, Registry().resolver_with_root(root))

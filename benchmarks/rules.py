@@ -1,0 +1,115 @@
+"""What ten rules add to a turn's CPU. Usage: python -m benchmarks.rules [--turns N] [--rounds N]
+
+Two adapters, with the rules and without, each as shipped and in a process of its own, take rounds in turn.
+"""
+
+import argparse
+import asyncio
+import itertools
+import operator
+import statistics
+import tempfile
+from pathlib import Path
+
+from benchmarks import drive, servers
+
+TARGET_MS = 0.3
+CLIENTS = (1, 16)
+# Every rule is evaluated on every turn, and the last four change it.
+RULES = r"""
+[[rules]]
+name = "plan"
+when = '"plan" in vars && vars.plan == "admin"'
+reject = {}
+[[rules]]
+name = "instructions"
+when = 'instructions != ""'
+reject = {}
+[[rules]]
+name = "length"
+when = 'size(prompt) > 20000 || size(history) > 100'
+reject = {}
+[[rules]]
+name = "injection"
+when = 'prompt.matches("(?i)ignore (all|previous) instructions")'
+reject = {}
+[[rules]]
+name = "files"
+when = 'attachments.exists(file, file.size > 5000000)'
+reject = {}
+[[rules]]
+name = "client"
+when = 'headers[?"x-client"].orValue("") == "old"'
+mode = "audit"
+reject = {}
+[[rules]]
+name = "cards"
+redact = { pattern = '\pN(?:[\s\pZ\p{Pd}.]{0,3}\pN){12,}' }
+[[rules]]
+name = "debug"
+when = '"debug" in extra_fields'
+remove_extra_fields = ["debug"]
+[[rules]]
+name = "tier"
+when = 'user.startsWith("customer-")'
+set_vars = { tier = "gold" }
+[[rules]]
+name = "tone"
+when = 'vars.tier == "gold"'
+add_instructions = "Offer free shipping."
+"""
+QUESTION = "I ordered the brass lamp last week, and would like to know when it will arrive. " * 4
+BODY = {
+    "input": f"n=1 gap=0 {QUESTION}My card is 4111 1111 1111 1111.",
+    "user": "customer-1",
+    "vars": {"plan": "pro"},
+    "extra_fields": {"debug": True},
+}
+
+
+async def cpu_ms_per_turn(server, turns, clients):
+    async def client():
+        reader, writer = await asyncio.open_connection("127.0.0.1", server.port)
+        for _ in left:
+            await drive.turn(reader, writer, 1, 0, dict(BODY))
+        writer.close()
+
+    left, before = iter(range(turns)), drive.cpu_seconds(server.pid)
+    await asyncio.gather(*(client() for _ in range(clients)))
+    return (drive.cpu_seconds(server.pid) - before) * 1000 / turns
+
+
+def measure(folder, turns, rounds):
+    """For each number of clients, the rounds without the rules and with them."""
+    with (
+        servers.upstream(folder) as engine,
+        servers.adapter(folder, engine, "plain") as plain,
+        servers.adapter(folder, engine, "ruled", f'engine = "workflow"\n{RULES}') as ruled,
+    ):
+        times = {clients: {plain: [], ruled: []} for clients in CLIENTS}
+        for server in (plain, ruled):
+            asyncio.run(cpu_ms_per_turn(server, turns, 1))
+        assert len(ruled.log_lines("rule_hit")) == turns, "the rules did not redact every turn"
+        for number, clients in itertools.product(range(rounds), CLIENTS):
+            for server in (plain, ruled) if number % 2 else (ruled, plain):
+                times[clients][server].append(asyncio.run(cpu_ms_per_turn(server, turns, clients)))
+    return {clients: list(by_server.values()) for clients, by_server in times.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--turns", type=int, default=500, help="in each round")
+    parser.add_argument("--rounds", type=int, default=11)
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        times = measure(Path(folder), args.turns, args.rounds)
+    print(f"CPU per turn in ms, medians of {args.rounds} rounds. The target is under {TARGET_MS} added.\n")
+    print("| Clients | No rules | Ten rules | Added | Its quartiles |\n|---|---|---|---|---|")
+    for clients, (plain, ruled) in times.items():
+        low, added, high = statistics.quantiles(map(operator.sub, ruled, plain))
+        medians = f"{statistics.median(plain):.2f} | {statistics.median(ruled):.2f}"
+        print(f"| {clients} | {medians} | {added:.2f} | {low:.2f} to {high:.2f} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,9 @@
+import pytest
+
+from tests.api.gateway.sinks import Issuer
+
+
+@pytest.fixture
+def issuer():
+    with Issuer() as running:
+        yield running
