@@ -3,6 +3,7 @@
 import contextlib
 import resource
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -57,6 +58,19 @@ def test_sigterm_drains_and_readyz_says_so(process, engine):
     assert http.post(f"{cancelled.path}/cancel").json()["status"] == "cancelled"
     assert text_of(finishing.finish()) == "so far and the rest"
     assert process.popen.wait(30) == 0
+
+
+def test_a_drain_waits_for_a_turn_whose_claim_is_not_yet_stored(process, engine, tmp_path):
+    root = process.http("")
+    with ThreadPoolExecutor() as pool, contextlib.closing(sqlite3.connect(tmp_path / "adapter.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        claiming = pool.submit(HeldTurn, process.http(), engine)
+        assert code_of(root.get("/readyz")) == (503, "store_unavailable")
+        process.popen.terminate()
+        wait_until(lambda: process.log_lines("draining"))
+    turn = claiming.result()
+    assert code_of(root.get("/readyz")) == (503, "shutting_down")
+    assert turn.finish()["status"] == "completed"
 
 
 def test_a_second_process_on_the_file_is_refused_and_harms_no_turn(process, engine, tmp_path):

@@ -32,6 +32,7 @@ class Creator:
         staged: set[str] = set()
         release: Callable[[], None] | None = None
         prepared: Prepared | None = None
+        self._runs.starting += 1
         try:
             for _ in range(ATTEMPTS):
                 read = self._db.peek if _is_small(request) else self._db.read
@@ -56,6 +57,7 @@ class Creator:
             staged -= files.refs(prepared.claim.messages.asked).keys()
             return request.id
         finally:
+            self._runs.starting -= 1
             request.inline_files = {}
             if release:
                 release()

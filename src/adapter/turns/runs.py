@@ -22,6 +22,7 @@ from adapter.turns.sessions import Sessions
 
 log = structlog.get_logger()
 FLUSH_SECONDS = 1
+DRAIN_CHECK_SECONDS = 0.02
 # A stopped turn still tells its engine, and commits.
 STOPPING_SECONDS = 10
 
@@ -29,6 +30,8 @@ STOPPING_SECONDS = 10
 class Runs:
     def __init__(self, db: Database, chores: Chores, sessions: Sessions) -> None:
         self.observers: list[Observer] = []
+        self.starting = 0
+        """Requests that were let in, and whose turns are still being planned or claimed."""
         self._db = db
         self._chores = chores
         self._sessions = sessions
@@ -77,8 +80,8 @@ class Runs:
     async def drain(self, seconds: float) -> None:
         """Lets running turns end, and fails those that take longer."""
         deadline = time.monotonic() + seconds
-        while self._tasks and time.monotonic() < deadline:
-            await asyncio.wait(self._tasks, timeout=deadline - time.monotonic())
+        while (self._tasks or self.starting) and time.monotonic() < deadline:
+            await asyncio.sleep(DRAIN_CHECK_SECONDS)
         self.stop_all()
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=STOPPING_SECONDS)
