@@ -37,9 +37,19 @@ CASES = {
 }
 
 
-def probe_arguments(case, settings, folder):
-    lines = [f"{name} = {json.dumps(value)}" for name, value in settings.items() if name != "headers"]
-    lines += [f"headers.{name} = {json.dumps(value)}" for name, value in settings.get("headers", {}).items()]
+def write_config(settings, folder):
+    """A config with one agent, named `agent`."""
     config = folder / "adapter.toml"
-    config.write_text("\n".join(['keys = [{ name = "k", secret = "s" }]', "[agents.a]", *lines]))
-    return ["probe", f"--config={config}", "a", *(f"--skip={check}" for check in case.skip)]
+    config.write_text(f'keys = [{{ name = "k", secret = "s" }}]\nagents.agent = {_toml(settings)}\n')
+    return config
+
+
+def _toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(name)} = {_toml(each)}" for name, each in value.items()) + "}"
+    return json.dumps(value, default=str)
+
+
+def probe_arguments(case, settings, folder):
+    skipped = [f"--skip={check}" for check in case.skip]
+    return ["probe", f"--config={write_config(settings, folder)}", "agent", *skipped]

@@ -1,0 +1,26 @@
+"""`adapter probe` against the real server of each engine, and then on its recording alone."""
+
+import pytest
+
+from adapter.cli import main
+from tests.engines.conformance.target import discover
+from tests.engines.mapped.recorded import write_config
+
+pytestmark = pytest.mark.engines
+
+
+@pytest.mark.parametrize("target", discover(), ids=lambda target: target.name)
+def test_nothing_is_missed_that_the_engine_can_do(target, stack, tmp_path):
+    skipped = [f"--skip={check}" for check in ("usage", "cancel") if check not in target.can]
+    command = [
+        "probe",
+        f"--config={write_config(target.settings(stack.tap.url), tmp_path)}",
+        "agent",
+        *skipped,
+    ]
+    prompts = [f"--prompt={prompt}" for prompt in ("hello", "again", target.prompt("slow"))]
+
+    assert main([*command, *prompts, f"--record={tmp_path}/recording.json"]) == 0
+    runs = stack.tap.runs
+    assert main([*command, f"--replay={tmp_path}/recording.json"]) == 0
+    assert stack.tap.runs == runs
