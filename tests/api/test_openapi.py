@@ -82,7 +82,7 @@ def test_it_describes_real_replies(adapter, engine, document):
             values = [reply.json()]
         else:
             values = strict.read_events(reply.content)
-            schema = {"$ref": "#/components/schemas/" + re.search(r"\w+Event", schema["description"])[0]}
+            schema = schema["properties"]["data"]["anyOf"][0]["contentSchema"]
         for value in values:
             validator(document, schema).validate(value)
         return values[0]

@@ -1,6 +1,8 @@
 """Reads an upload's form, passing the file to the store as it arrives."""
 
+import re
 import time
+from urllib.parse import unquote
 
 import multipart
 
@@ -13,6 +15,7 @@ from adapter.wire.attachments import checked_filename, media_type, too_large
 CHUNK_BYTES = 384 * 1024
 FIELD_BYTES = 4096
 FIELDS = 32
+_UTF8_FILENAME = re.compile(r""";\s*filename\*=utf-8''([^\s;"]+)$""", re.IGNORECASE)
 
 
 class Upload:
@@ -61,8 +64,10 @@ class Upload:
         self._segment = segment
         if segment.name in self.fields or (segment.name == "file" and self.filename):
             raise _invalid("A field is given twice")
+        if segment.header("content-transfer-encoding", "").lower() in ("base64", "quoted-printable"):
+            raise _invalid("A part must hold its bytes as they are, with no Content-Transfer-Encoding")
         if segment.name == "file":
-            self.filename = checked_filename(segment.filename or "file", "file")
+            self.filename = checked_filename(_filename(segment), "file")
             self.media_type = media_type(segment.content_type, self.filename)
 
     async def _store(self, *, last: bool) -> None:
@@ -76,6 +81,15 @@ class Upload:
             self.size += len(data)
             self._buffer.clear()
             await services.db.write(files.stage, self.id, position, data, time.time())
+
+
+def _filename(segment: multipart.MultipartSegment) -> str:
+    """.NET sends a name beyond ASCII only as `filename*`."""
+    extended = _UTF8_FILENAME.search(segment.header("content-disposition"))
+    filename = unquote(extended[1], errors="strict") if extended else segment.filename
+    if not filename:
+        raise _invalid("`file` is text and not a file, as from curl's `-F file=NAME` without `@`")
+    return filename
 
 
 def _invalid(cause: str) -> ApiError:

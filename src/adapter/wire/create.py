@@ -13,6 +13,7 @@ from adapter.model.request import Caller, TurnRequest
 from adapter.wire.bases import Base
 from adapter.wire.body import typed
 from adapter.wire.items import Items
+from adapter.wire.large import LongString
 
 MAX_VARS = 32
 MODEL_CHARACTERS = 256
@@ -179,5 +180,6 @@ def _idempotency_key(headers: Mapping[str, str]) -> str | None:
 
 
 def _fingerprint(body: dict[str, Any], caller: Caller) -> str:
-    whole = msgspec.json.encode([caller.key, caller.user, sorted(caller.agents), body], order="sorted")
+    request = [caller.key, caller.user, sorted(caller.agents), body]
+    whole = msgspec.json.encode(request, enc_hook=LongString.digest, order="sorted")
     return hashlib.sha256(whole).hexdigest()[:32]

@@ -8,7 +8,7 @@ from typing import Any
 
 from adapter.api.openapi import replies, requests
 from adapter.api.openapi.operations import OF_TURN, REQUIRED_QUERY, Operation, operations
-from adapter.api.openapi.shapes import STRING, UUID, Schema, ref, told
+from adapter.api.openapi.shapes import STRING, UUID, Schema, either, one_of, record, ref, told
 from adapter.wire.bases import Base
 
 
@@ -130,10 +130,10 @@ def _content(operation: Operation) -> Schema:
         return {"*/*": {"schema": told("The bytes, under the file's own media type.", format="binary")}}
     content = {"application/json": {"schema": operation.reply}}
     if operation.events:
-        frames = (
-            f"With `stream`: the `data` of each event is a {operation.events}, and of the last, `[DONE]`."
-        )
-        content["text/event-stream"] = {"schema": told(frames, STRING)}
+        as_json = STRING | {"contentMediaType": "application/json", "contentSchema": ref(operation.events)}
+        data = either(as_json, told("After the last event.", one_of("[DONE]")))
+        event = told("One event of the reply to `stream`.", record({"data": data}, {"event": STRING}))
+        content["text/event-stream"] = {"schema": event}
     return content
 
 
