@@ -323,6 +323,12 @@ def test_odd_paths(adapter):
             assert status in (400, 404)
 
 
+def test_an_unknown_method_is_told_the_known_ones(shop):
+    for method, path in (("PUT", "/files"), ("QUERY", "/files"), ("PROPFIND", "/files/")):
+        reply = shop.http.request(method, path)
+        assert (*refusal(reply), reply.headers["allow"]) == (405, "method_not_allowed", "POST, GET")
+
+
 def test_a_body_that_stops_short_starts_nothing(adapter, shop, engine):
     head = "POST /v1/responses HTTP/1.1\r\ncontent-length: 99\r\nauthorization: {authorization}\r\n\r\n"
     with socket.create_connection((shop.http.base_url.host, shop.http.base_url.port)) as connection:

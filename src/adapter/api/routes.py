@@ -7,9 +7,10 @@ from typing import Any
 import msgspec
 import structlog
 from litestar import HttpMethod, Request, Response
-from litestar.exceptions import HTTPException
+from litestar.exceptions import HTTPException, MethodNotAllowedException
 from litestar.handlers import HTTPRouteHandler
 from litestar.types import ASGIApp, Receive, Scope, Send
+from litestar.utils import normalize_path
 
 from adapter.api import create, files, health, lists, models, responses
 from adapter.api.call import Call, Disconnected
@@ -87,10 +88,7 @@ def route(
         try:
             endpoint = methods.get(call.scope.get("method", ""))
             if endpoint is None:
-                allowed = ", ".join(methods)
-                raise ApiError(
-                    405, "method_not_allowed", f"This route takes {allowed}.", None, {"allow": allowed}
-                )
+                raise _not_allowed(methods)
             if needs_key:
                 await call.authenticate()
             await endpoint(call)
@@ -105,15 +103,23 @@ def route(
         return handle
 
     # Litestar's own `asgi` routes cannot have path parameters.
-    return HTTPRouteHandler(path.replace("}", ":str}"), http_method=list(HttpMethod))(pick)
+    return HTTPRouteHandler(path.replace("}", ":str}"), http_method=list(HttpMethod), methods=methods)(pick)
 
 
 def error_reply(request: Request[Any, Any, Any], error: Exception) -> Response[Any]:
     """For what Litestar itself raises, such as an unknown route."""
     request_id = new_id()
+    if isinstance(error, MethodNotAllowedException):  # one that Litestar does not know, such as QUERY
+        handler = request.app.asgi_router.handle_routing(normalize_path(request.scope["path"]), "GET")[1]
+        error = _not_allowed(handler.opt["methods"])
     refusal = _refusal(error, request_id)
     headers = {"x-request-id": f"req_{request_id}", **refusal.headers}
     return Response({"error": error_object(refusal)}, status_code=refusal.status, headers=headers)
+
+
+def _not_allowed(methods: Methods) -> ApiError:
+    allowed = ", ".join(methods)
+    return ApiError(405, "method_not_allowed", f"This route takes {allowed}.", None, {"allow": allowed})
 
 
 def _refusal(error: Exception, request_id: str) -> ApiError:

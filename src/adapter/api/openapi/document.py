@@ -114,15 +114,16 @@ def _parameters(path: str, operation: Operation) -> list[Schema]:
         "header": operation.headers | ({"x-workflow-run-id": _RUN_ID} if operation.has_user else {}),
     }
     return [
-        {
-            "name": name,
-            "in": place,
-            "required": place == "path" or name in REQUIRED_QUERY,
-            **_described(schema),
-        }
+        {"name": name, "in": place, **_presence(name, place), **_described(schema)}
         for place, schemas in places.items()
         for name, schema in schemas.items()
     ]
+
+
+def _presence(name: str, place: str) -> Schema:
+    if place == "path" or name in REQUIRED_QUERY:
+        return {"required": True}
+    return {"allowEmptyValue": True} if place == "query" else {}  # an empty value counts as none
 
 
 def _content(operation: Operation) -> Schema:
