@@ -55,7 +55,7 @@ def run(name, kills, seed):
 
 def figures(record, seconds):
     turns = record.turns.values()
-    codes = Counter(turn.code for turn in turns if turn.status == "failed")
+    codes = Counter(turn.code for turn in turns if turn.code)
     return {
         "seconds": round(seconds),
         "faults": _listed(record.faults),

@@ -12,7 +12,12 @@ from tests.support.processes import wait_until
 from tests.support.serving import HeldTurn, ask, code_of, config_text, events_of, text_of, wait_for_text
 
 pytestmark = pytest.mark.postgres
-LIMITED_KEYS = """
+MORE_KEYS = """
+[[keys]]
+name = "operator"
+secret = "operator"
+admin = true
+
 [[keys]]
 name = "budgeted"
 secret = "budgeted"
@@ -34,7 +39,7 @@ def engine():
 
 @pytest.fixture(scope="module")
 def cluster(postgres, engine):
-    with Cluster(config_text(postgres.new_database(), engine, LIMITED_KEYS)) as running:
+    with Cluster(config_text(postgres.new_database(), engine, MORE_KEYS)) as running:
         yield running
 
 
@@ -191,6 +196,15 @@ def test_the_limit_on_stored_files_holds_across_replicas(cluster):
 def test_each_replica_counts_requests_a_minute_for_itself(cluster):
     http = cluster.http(secret="paced")
     assert [ask(http).status_code for _ in range(4)] == [200, 200, 429, 429]
+
+
+def test_a_console_sign_in_and_its_end_hold_on_both_replicas(cluster):
+    console = cluster.http("/console/api", secret=None)
+    signed_in = console.post("/session", json={"secret": "operator"}, headers={"x-csrf-token": "none"})
+    assert [console.get("/overview").status_code for _ in cluster.replicas] == [200, 200]
+    console.delete("/session", headers={"x-csrf-token": signed_in.json()["csrf_token"]})
+    cookie = {"cookie": signed_in.headers["set-cookie"].partition(";")[0]}
+    assert [console.get("/overview", headers=cookie).status_code for _ in cluster.replicas] == [401, 401]
 
 
 def test_a_file_above_nginxs_default_limit_is_read_from_the_other_replica(cluster, http):
