@@ -6,6 +6,7 @@ import random
 import statistics
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from tests.support.adapter import Adapter
@@ -48,35 +49,41 @@ def traffic(turns, days, now):
         )
 
 
-def milliseconds(operator, path, **query):
-    started = time.perf_counter()
-    reply = operator.read(path, **query)
-    return (time.perf_counter() - started) * 1000, reply
+def report(name, work, repeats=5):
+    """The CPU time is this process's: the adapter, its client, and SQLite but not PostgreSQL."""
+    runs = []
+    for _ in range(repeats):
+        wall, cpu = time.perf_counter(), time.process_time()
+        work()
+        runs.append((time.perf_counter() - wall, time.process_time() - cpu))
+    wall, cpu = (statistics.median(seconds) * 1000 for seconds in zip(*runs, strict=True))
+    print(f"{name:<36}{wall:8.0f} ms{cpu:8.0f} ms of CPU", flush=True)
 
 
-def measure(operator):
-    calls = []
-    while not calls or calls[-1][1]["counted_since"] > calls[-1][1]["since"]:
-        calls.append(milliseconds(operator, "overview", span="month"))
-    times, counted = [taken for taken, _ in calls], calls[-1][1]["all"]["total"]["turns"]
-    print(f"overview, first ever: {counted} turns in {sum(times):.0f} ms")
-    print(f"  of its {len(times)} replies, the longest: {max(times):.0f} ms")
-    cases = [(f"overview, {span}", "overview", {"span": span}) for span in ("hour", "day", "week", "month")]
-    for name, path, query in [*cases, *((f"threads, {name}", "threads", it) for name, it in LISTS.items())]:
-        print(
-            f"{name}: {statistics.median(milliseconds(operator, path, **query)[0] for _ in range(5)):.0f} ms"
-        )
-    total, after = 0, ""
-    while after is not None:
-        taken, reply = milliseconds(operator, "threads", agent="removed", after=after)
-        total, after = total + taken, reply["next"]
-    print(f"threads, no match, to the oldest: {total:.0f} ms")
+def measure(operator, turns):
+    def count_all():
+        while (reply := operator.read("overview", span="month"))["counted_since"] > reply["since"]:
+            pass
+        assert reply["all"]["total"]["turns"] == turns
+
+    def look_through_all():
+        after = ""
+        while after is not None:
+            after = operator.read("threads", agent="removed", after=after)["next"]
+
+    report("overview, first reply ever", partial(operator.read, "overview", span="day"), repeats=1)
+    report("overview, counting the rest once", count_all, repeats=1)
+    for span in ("hour", "day", "week", "month"):
+        report(f"overview, {span}", partial(operator.read, "overview", span=span))
+    for name, query in LISTS.items():
+        report(f"threads, {name}", partial(operator.read, "threads", **query))
+    report("threads, no match, to the oldest", look_through_all, repeats=1)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=1_000_000)
-    parser.add_argument("--days", type=float, default=29)
+    parser.add_argument("--days", type=float, default=28)
     parser.add_argument("--postgres", action="store_true")
     args = parser.parse_args()
     with contextlib.ExitStack() as stack:
@@ -92,7 +99,7 @@ def main():
         adapter = stack.enter_context(
             Adapter({"store": {"url": url}, "keys": KEYS, "agents": agents}, folder)
         )
-        measure(Operator(adapter.url).sign_in())
+        measure(Operator(adapter.url).sign_in(), args.turns)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,9 @@ from adapter.probe.redaction import Redactor
 # Never the cookie, which `forward_headers` could pass on to an engine.
 PASSED_ON = (b"host", b"user-agent", b"content-type", b"content-length")
 _REPLACED = ("content-type", "content-length", "cache-control")
-_MAY_QUOTE_SECRETS = (b"error", b"response.failed")
+# The fields of errors and of tool calls. An answer's own text is shown as its caller gets it.
+_MAY_QUOTE_SECRETS = ("message", "arguments", "delta", "output", "content")
+_ANSWER_DELTAS = (b"event: response.output_text.delta", b"event: response.reasoning_summary_text.delta")
 
 
 async def run(call: Call) -> None:
@@ -96,19 +98,18 @@ class _Relay:
             for frame in frames.split(b"\n\n"):
                 head, _, data = frame.partition(b"\ndata: ")
                 if data:
-                    quotes = head.removeprefix(b"event: ") in _MAY_QUOTE_SECRETS
-                    lines.append(b'{"event":%s}' % (self._hidden(data) if quotes else data))
+                    lines.append(b'{"event":%s}' % (data if head in _ANSWER_DELTAS else self._hidden(data)))
             if not more:
                 self.close()
             # With no lines it is an empty one, which keeps proxies from closing a silent stream.
             await self._call.write(b"\n".join(lines) + b"\n", more=more)
 
     def _hidden(self, json: bytes) -> bytes:
-        """Errors are all under `message`, and with `expose_errors` they hold the engine's own words."""
+        return msgspec.json.encode(self._hide(msgspec.json.decode(json)))
 
-        def hide(value: Any) -> Any:
-            if not isinstance(value, dict):
-                return value
-            return {k: self._redactor.text(v) if k == "message" else hide(v) for k, v in value.items()}
-
-        return msgspec.json.encode(hide(msgspec.json.decode(json)))
+    def _hide(self, value: Any, name: str = "") -> Any:
+        if isinstance(value, dict):
+            return {key: self._hide(inner, key) for key, inner in value.items()}
+        if isinstance(value, list):
+            return [self._hide(inner) for inner in value]
+        return self._redactor.text(value) if isinstance(value, str) and name in _MAY_QUOTE_SECRETS else value

@@ -6,6 +6,7 @@ is counted once, and its tally kept.
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Iterable
 
 import msgspec
@@ -154,10 +155,19 @@ class _Counter:
         return found, since
 
     def _count(self, first: str, last: str) -> ByAgent:
-        period: ByAgent = {}
+        period: defaultdict[str, Tally] = defaultdict(Tally)
         for agent, status, millis, turns, read, written in self._tx.rows(_COUNT, first=first, last=last):
-            bins = {} if millis is None else {round(math.log2(max(millis, 1)) * BINS_PER_DOUBLING): turns}
-            failed, cancelled, running = (turns * (status == it) for it in ("failed", "cancelled", RUNNING))
-            group = Tally(turns, failed, cancelled, running, int(read), int(written), bins)
-            period.setdefault(agent, Tally()).add(group)
-        return period
+            tally = period[agent]
+            tally.turns += turns
+            tally.input_tokens += int(read)
+            tally.output_tokens += int(written)
+            if status == "failed":
+                tally.failed += turns
+            elif status == "cancelled":
+                tally.cancelled += turns
+            elif status == RUNNING:
+                tally.running += turns
+            if millis is not None:
+                number = round(math.log2(millis or 1) * BINS_PER_DOUBLING)
+                tally.first_delta[number] = tally.first_delta.get(number, 0) + turns
+        return dict(period)

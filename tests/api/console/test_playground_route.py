@@ -82,11 +82,15 @@ def test_no_secret_reaches_the_page_and_no_cookie_the_engine(serve, engine):
         "vars": {"db_password": "hunter2"},
         "forward_headers": ["cookie", "x-csrf-token"],
         "expose_errors": True,
+        "show": ["tools"],
     }
     keys = [{**KEYS[0], "vars": {"crm_token": "locked-secret"}}, KEYS[-1]]
     operator = Operator(serve(agent=agent, keys=keys).url).sign_in()
     secrets = ["engine-secret", "hunter2", "locked-secret", SECRET, ADMIN_SECRET]
-    engine.script(*tool(output=" ".join(secrets)), failure("refused: " + " ".join(secrets)))
+    quoted = " ".join(secrets)
+    call = {"type": "tool_call", "id": "c2", "name": "fetch", "arguments": {"with": quoted}}
+    failed_call = {"type": "tool_result", "id": "c2", "error": quoted}
+    engine.script(*tool(output=quoted), call, failed_call, failure(f"refused: {quoted}"))
     reply = operator.play()
     paths = (f"threads/{reply.headers['x-thread-id']}", f"turns/{reply.headers['x-response-id']}", "overview")
     for shown in (reply.text, *(operator.get(path).text for path in paths)):

@@ -57,16 +57,8 @@ export function overview({ query, signal }) {
     let pause = REFRESH_SECONDS;
     try {
       data = await call("GET", "overview", { query: { span: chosen.span }, signal: current });
-      const partial = data.counted_since > data.since;
-      fill(
-        notice,
-        partial &&
-          h(
-            "div.notice",
-            h("p", `Still counting. The figures reach back to ${dateTime(data.counted_since)}.`),
-          ),
-      );
-      if (partial) pause = 0;
+      if (isPartial(data)) pause = 0;
+      fill(notice, remark(data));
       draw();
     } catch (error) {
       if (current.aborted) return;
@@ -100,5 +92,19 @@ export function overview({ query, signal }) {
     h("div.heading", h("h1", "Overview"), h("div.actions", agent, period)),
     notice,
     figures,
+  );
+}
+
+const isPartial = (data) => data.counted_since > data.since;
+
+function remark(data) {
+  const note = (...words) => h("div.notice", h("p", words));
+  if (isPartial(data))
+    return note(`Still counting. The figures reach back to ${dateTime(data.counted_since)}.`);
+  if (data.all.total.turns) return null;
+  return note(
+    "No turns in this period. Call the API, or use the ",
+    h("a", { href: "#/playground" }, "playground"),
+    ".",
   );
 }

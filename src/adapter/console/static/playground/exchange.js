@@ -56,7 +56,7 @@ const SIDES = {
     outcomes(row),
   ],
   frame: (row) => [
-    row.text && expandable(h("span.line", row.text.slice(0, LINE_CHARACTERS)), () => pretty(row.text)),
+    row.text && expandable(h("span.line", row.text.slice(0, LINE_CHARACTERS)), () => prettyFrame(row.text)),
     outcomes(row),
   ],
   cut: () => h("span.muted", "The engine's later events are not listed."),
@@ -69,6 +69,12 @@ function outcomes({ rules, events, unmatched }) {
     notes.map((note) => h("div.outcome.line", note.slice(0, LINE_CHARACTERS))),
     unmatched && h("div.outcome.nothing", "gave nothing"),
   ];
+}
+
+/** An event that has a name begins with it. */
+function prettyFrame(text) {
+  const [name] = text.match(/^[^\s"{[]+: /) ?? [""];
+  return name + pretty(text.slice(name.length));
 }
 
 function headerLines({ text, headers }) {

@@ -16,6 +16,7 @@ const NEAR_THE_END = 80;
 export function playground(session) {
   let turns = [];
   let running = null; // resolves to the running turn's stream, once it is accepted
+  let frame = null;
   const log = h("div.scroll.log", { role: "log", "aria-label": "Chat", tabindex: 0 });
   const panel = inspector();
   const choices = settings(session, { onNewChat: () => (clear(), box.focus()), onOwnerChange });
@@ -99,21 +100,26 @@ export function playground(session) {
     show([...before, turn]);
     log.scrollTop = log.scrollHeight;
     for await (const lines of turn.batches) {
-      await keepingTheEnd(() => {
-        for (const { row, event } of lines) {
-          if (row) turn.exchange.addRow(row);
-          if (event) turn.exchange.addEvent(event);
-          if (event) turn.reply.hear(event);
-        }
-      });
+      keepTheEnd();
+      for (const { row, event } of lines) {
+        if (row) turn.exchange.addRow(row);
+        if (event) turn.exchange.addEvent(event);
+        if (event) turn.reply.hear(event);
+      }
     }
-    await keepingTheEnd(() => turn.reply.finish(turn));
+    const stored = await call("GET", `turns/${turn.id}`).catch(() => null);
+    keepTheEnd();
+    turn.reply.finish(turn, stored);
   }
 
-  async function keepingTheEnd(change) {
+  /** Called before a change. It measures once a frame, since each time lays the whole chat out. */
+  function keepTheEnd() {
+    if (frame) return;
     const atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < NEAR_THE_END;
-    await change();
-    if (atEnd) log.scrollTop = log.scrollHeight;
+    frame = requestAnimationFrame(() => {
+      frame = null;
+      if (atEnd) log.scrollTop = log.scrollHeight;
+    });
   }
 
   async function stop() {

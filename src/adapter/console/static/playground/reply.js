@@ -1,6 +1,5 @@
 // One turn of the chat, drawn from the same events that any caller gets.
 
-import { call } from "../shared/api.js";
 import { fill, h } from "../shared/dom.js";
 import { threadLink } from "../shared/links.js";
 import { decision, failure, outputItem, said, timings } from "../shared/messages.js";
@@ -27,24 +26,21 @@ export class Reply {
       this.#problem,
       h("footer", this.#facts, this.#links),
     );
-    this.#links.append(
-      button("Inspect", onInspect, { kind: "quiet", symbol: "exchange", "data-inspect": true }),
-    );
+    this.#links.append(button("Inspect", onInspect, { kind: "quiet", symbol: "exchange" }));
   }
 
   hear(event) {
     const element = this.#items.children[event.output_index];
     if (event.type === "response.output_item.added") this.#items.append(this.#draw(event.item));
-    else if (TEXT_DELTAS.includes(event.type)) element.querySelector(".text").append(event.delta);
+    else if (TEXT_DELTAS.includes(event.type)) write(element.querySelector(".text"), event.delta);
     else if (event.type === "response.output_item.done") {
       element.replaceWith(Object.assign(this.#draw(event.item), { open: element.open }));
     } else if (event.type === "error") this.#error = event;
     else if (TERMINAL.includes(event.type)) this.#status = event.response.status;
   }
 
-  /** Adds what only an operator is told: the timings, and the engine's own words about a failure. */
-  async finish({ id, threadId, ignored }) {
-    const stored = await call("GET", `turns/${id}`).catch(() => null);
+  /** `stored` has what only an operator is told: the timings, and the engine's own words about a failure. */
+  finish({ id, threadId, ignored }, stored) {
     const lost = {
       title: "The connection was lost",
       message: "The turn may still be running. Open its thread.",
@@ -89,4 +85,10 @@ export class Reply {
     const approvals = [...this.#asked.values()];
     if (approvals.every(Boolean)) this.onAnswer(approvals);
   }
+}
+
+/** Into one text node: thousands of them would be slow to lay out. */
+function write(element, text) {
+  if (element.firstChild) element.firstChild.appendData(text);
+  else element.append(text);
 }
