@@ -36,6 +36,9 @@ _FILE = {
     "filename": told("The name of `file_data`.", maxLength=FILENAME_CHARACTERS),
 }
 _DATA_URL = told("A base64 data URL. The adapter fetches no URL.")
+_ITEM_ID = told(
+    "A string that is the id of a stored item can name its thread. Any other value is ignored.", ANYTHING
+)
 _ROLES = ("user", "assistant", "system", "developer")
 _CONTENT = either(STRING, array(ref("InputPart")))
 _STRICT_METADATA = {
@@ -59,7 +62,7 @@ SCHEMAS: dict[str, Schema] = {
         told(
             "The last `user` message drives the turn. Earlier messages are history, "
             "and `system` and `developer` messages are instructions.",
-            sent({"role": one_of(*_ROLES)}, {"type": one_of("message"), "id": STRING, "content": _CONTENT}),
+            sent({"role": one_of(*_ROLES)}, {"type": one_of("message"), "id": _ITEM_ID, "content": _CONTENT}),
         ),
         told(
             "One of the caller's own stored items.", sent({"id": STRING}, {"type": one_of("item_reference")})
