@@ -16,7 +16,7 @@ test: $(READY)
 	$(PYTEST) -q -n 3
 
 test-engines test-presets test-clients test-browser test-install: $(READY)
-	$(PYTEST) -q -m $(@:test-%=%)
+	$(PYTEST) -q -m $(@:test-%=%) $(ARGS)
 
 # The API suite again on PostgreSQL, then replicas, store copies and the short fault runs.
 test-postgres: $(READY)

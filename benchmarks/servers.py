@@ -28,10 +28,10 @@ def floor(folder, engine):
 
 
 def adapter(folder, engine, store, connector='engine = "workflow"'):
-    """As shipped: its store on disk, a key, and a log line for each turn."""
+    """As shipped: its store on disk, a key, a log line for each turn, metrics and the console."""
     config = f"""
         store.url = "sqlite:///{store}.db"
-        keys = [{{ name = "bench", secret = "{KEY}" }}]
+        keys = [{{ name = "bench", secret = "{KEY}", admin = true }}]
         [agents.m]
         url = "{engine.url}/run"
         {connector}

@@ -3,12 +3,13 @@
 import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import openai
 import pytest
 
 from tests.support.adapter import COMMAND, run_command
-from tests.support.processes import Process, free_port, wait_until
+from tests.support.processes import ROOT, Process, free_port, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +47,12 @@ def test_it_has_a_tool_vars_and_an_approval(responses):
     assert responses.create(model="demo", input=[approval]).output_text == "Done: order 1002 is refunded."
     fork = responses.create(model="demo", input="When?", previous_response_id=first.id)
     assert fork.output_text == second.output_text
+
+
+def test_the_api_pages_approval_example_runs(responses, capsys):
+    example = re.search("```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL)[1]
+    exec(example, {"client": SimpleNamespace(responses=responses)})
+    assert capsys.readouterr().out == "Done: order 1001 is refunded.\n"
 
 
 def test_a_port_in_use_is_a_clear_error(demo):

@@ -97,6 +97,11 @@ def delete_response(tx: Transaction, response_id: str) -> Removed:
     return Removed(1, sessions)
 
 
+def delete_thread(tx: Transaction, thread_id: str) -> Removed:
+    """Removes a thread, but for the responses that its forks still stand on."""
+    return _shorten_all(tx, [thread_id], float("inf"))
+
+
 def sweep_leftovers(tx: Transaction, now: float) -> Removed:
     """One batch of what has no use whatever the retention: old idempotency keys and broken uploads."""
     expired = idempotency.c.created_at < now - response_queries.IDEMPOTENCY_SECONDS

@@ -28,5 +28,3 @@ STATEFUL = Base(
 )
 AGENT = Base(prefix="/agent/{agent}", strict_metadata=True, cancel_reports_flag=True)
 PLAIN = Base(prefix="/v1", agent_in_path=False)
-
-BASES = (STATEFUL, AGENT, PLAIN)

@@ -35,10 +35,12 @@ def model(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def servers(model, tmp_path_factory):
+def servers(request, model, tmp_path_factory):
+    """Only the engines that the chosen tests name, so that `-k langflow` installs no other."""
+    chosen = " ".join(test.name for test in request.session.items if test.path == request.path)
     running = {}
     try:
-        for name in ("langflow", "n8n", "flowise"):
+        for name in (name for name in ("langflow", "n8n", "flowise") if name in chosen):
             start = getattr(real_engines, name)
             running[name] = start(free_port(), tmp_path_factory.mktemp(name), f"{model.url}/v1").start()
         yield running
