@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 import pytest
 
+from tests.support.adapter import STATEFUL
 from tests.support.shop import Shop, assistant, refusal, user
 
 ODD_TEXTS = ["a\0b", "a\r\nb: c", "\u2028\x85\ufeff\uffff x", "😀 \u202eé", "%s {0} ${X} '\"\\ --", " a "]
@@ -117,6 +118,13 @@ def test_a_million_values_are_refused_but_not_as_text(shop, engine):
     assert refusal(post(shop, b'"unknown": %s' % values)) == (413, "request_too_large")
     assert post(shop, b'"instructions": "%s"' % values).is_success
     assert engine.last["instructions"] == values.decode()
+
+
+def test_a_repeated_reference_stands_for_its_message_once(adapter, engine):
+    shop = Shop(adapter.http(STATEFUL))
+    reference = {"type": "item_reference", "id": shop.say("one").output[0]["id"]}
+    shop.say([user("same"), *[reference] * 9000, user("same"), user("two")])
+    assert engine.history == ["same", "re: one", "same"]
 
 
 def test_json_is_read_whatever_the_content_type_says(shop, engine):

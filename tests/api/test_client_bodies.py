@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.adapter import AGENT, PLAIN
-from tests.support.engine import DONE, pause, text, tool
+from tests.support.engine import DONE, failure, pause, text, tool
 from tests.support.shop import Shop, assistant, user
 
 THOUGHT = {"type": "reasoning", "delta": "Let me see."}
@@ -117,3 +117,21 @@ def test_an_approval_in_each_clients_shape_resumes_the_session(shop, engine):
 
         assert shop.say(**shape(paused, yes)).thread == paused.thread
         assert (engine.session, engine.history, engine.last["resume"]["approve"]) == (f"s{number}", [], True)
+
+
+@pytest.mark.parametrize("echo", [list, references])
+def test_a_history_with_an_answered_approval_in_it_goes_on(shop, engine, echo):
+    engine.script(pause(), DONE)
+    paused = shop.say("one")
+    yes = {"type": "mcp_approval_response", "approval_request_id": paused.output[-1]["id"], "approve": True}
+    history = [user("one"), *echo(paused.output), yes]
+    history += echo(shop.say(history).output)
+
+    assert shop.say([*history, user("two")]).thread == paused.thread
+    assert (engine.session, engine.history, "resume" in engine.last) == ("s1", [], False)
+
+
+def test_an_early_stream_error_has_a_type_that_the_ai_sdk_does_not_retry(shop, engine):
+    engine.script(failure())
+    error = shop.events()[2]["error"]
+    assert (error["type"], error["code"]) == ("invalid_result_error", "upstream_error")

@@ -16,14 +16,17 @@ class Inputs:
         self._tx = tx
         self._caller = request.caller
         self._stored: dict[str, Messages] = {}
+        self._by_id: dict[str | None, Said] = {}
+        self._seed_ids: set[str | None] = set()
         self.prompt: Said | None = None
         self.approvals = _closing_approvals(request.items)
         self.has_trailing_messages = False
         self.earlier = request.items
         if not self.approvals:
             self._take_prompt()
+        closing = set(self.approvals)
         self.stray_approvals = [
-            item for item in request.items if type(item) is Approval and item not in self.approvals
+            item for item in request.items if type(item) is Approval and item not in closing
         ]
 
     def take_anchor(self) -> Place | None:
@@ -38,7 +41,9 @@ class Inputs:
         return None
 
     def history(self) -> list[Said]:
-        messages = map(self._message, self.earlier)
+        """A repeated reference counts once, or a small body could stand for gigabytes."""
+        once = {item if type(item) is Echo else index: item for index, item in enumerate(self.earlier)}
+        messages = map(self._message, once.values())
         return [message for message in messages if message and (message.text or message.files)]
 
     def _take_prompt(self) -> None:
@@ -56,25 +61,26 @@ class Inputs:
         if isinstance(item, Said):
             return item
         if isinstance(item, Echo) and item.is_reference and (named := parse_item_id(item.id)):
-            stored = self._messages(named[0])
-            return next((said for said in (*stored.seeds, *stored.exchange) if said.id == item.id), None)
+            self._load(named[0])
+            return self._by_id.get(item.id)
         return None
 
-    def _messages(self, response_id: str) -> Messages:
+    def _load(self, response_id: str) -> Messages:
         if response_id not in self._stored:
             found = responses.messages_of(self._tx, [response_id], self._caller)
-            self._stored[response_id] = found.get(response_id, Messages())
+            stored = self._stored[response_id] = found.get(response_id, Messages())
+            self._by_id |= {said.id: said for said in (*stored.seeds, *stored.exchange)}
+            self._seed_ids |= {said.id for said in stored.seeds}
         return self._stored[response_id]
 
     def _is_seed(self, item: InputItem, place: Place) -> bool:
         """A seeded message came before its response, so it cannot stand for it."""
-        return not isinstance(item, Approval) and any(
-            seed.id == item.id for seed in self._messages(place.id).seeds
-        )
+        self._load(place.id)
+        return not isinstance(item, Approval) and item.id in self._seed_ids
 
     def _after_output(self, items: list[InputItem], place: Place) -> list[InputItem]:
         """Some clients keep the ids of a response's other items, and drop those of its messages."""
-        answer = "".join(map(comparable, self._messages(place.id).answer))
+        answer = "".join(map(comparable, self._load(place.id).answer))
         for index, item in enumerate(items):
             if isinstance(item, Said) and (item.role == "user" or comparable(item) not in answer):
                 return items[index:]
