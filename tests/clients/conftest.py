@@ -58,8 +58,8 @@ def run(request, snippet, tmp_path):
     """Runs a part of the client's snippet against an adapter's base URL."""
     runner = request.getfixturevalue(f"run_{snippet.language}")
 
-    def run_part(part, adapter, base):
+    def run_part(part, adapter, base, before=""):
         env = {"OPENAI_BASE_URL": adapter.url + base.format(agent="support"), "OPENAI_API_KEY": SECRET}
-        return runner(snippet.program(part), env, tmp_path)
+        return runner(snippet.program(part, before), env, tmp_path)
 
     return run_part

@@ -22,8 +22,12 @@ class Snippet:
         _, *named = _PART.split(self.whole)
         return dict(zip(named[::2], named[1::2], strict=True))
 
-    def program(self, part=None):
-        return _PART.split(self.whole)[0] + self.parts[part] if part else self.whole
+    def program(self, part=None, before=""):
+        if part is None:
+            return self.whole
+        body = before + self.parts[part]
+        # In a block, `before` can shadow an import.
+        return _PART.split(self.whole)[0] + (f"{{\n{body}}}" if self.language == "js" else body)
 
 
 SNIPPETS = [Snippet(*found) for found in _SECTION.findall(PAGE)]

@@ -11,6 +11,36 @@ pytestmark = pytest.mark.clients
 PROMPTS = ["Hello", "Where is my order?", "Thanks"]
 THOUGHT = {"type": "reasoning", "delta": "Let me see."}
 
+# Put between a snippet's set-up and a part, each makes that part's calls stream.
+STREAMING = {
+    "OpenAI for Python": """
+from functools import partial
+def streamed(create, **request):
+    return list(create(**request, stream=True))[-1].response
+client.responses.create = partial(streamed, client.responses.create)
+""",
+    "OpenAI for Node": """
+const other = new OpenAI();
+client.responses.create = (request) => other.responses.stream(request).finalResponse();
+""",
+    "OpenAI Agents SDK": """
+async def streamed(*given):
+    result = Runner.run_streamed(*given)
+    async for _ in result.stream_events():
+        pass
+    return result
+Runner.run = streamed
+""",
+    "LangChain": "model.streaming = True\n",
+    "Vercel AI SDK": """
+const generateText = async (request) => {
+  const result = streamText(request);
+  const { content, responseMessages, text } = result;
+  return { content: await content, responseMessages: await responseMessages, text: await text };
+};
+""",
+}
+
 
 def each(wanted):
     return pytest.mark.parametrize("snippet", wanted, ids=lambda snippet: snippet.client.replace(" ", "-"))
@@ -101,6 +131,35 @@ def test_an_approval_resumes_the_paused_session(run, support, engine, base, show
     assert len(engine.requests) == 2
     assert (engine.session, engine.history) == ("s1", [])
     assert engine.last["resume"] == {"id": "p1", "approve": True, "text": ""}
+
+
+@each_approver
+def test_an_approval_can_be_streamed(run, support, engine, snippet):
+    engine.script(text("One moment."), *tool(), pause(question="Refund 5?"), DONE)
+    engine.script(text("Refunded."), DONE)
+    adapter = support(show=["tools"])
+
+    assert printed(run(APPROVAL, adapter, PLAIN, STREAMING[snippet.client])) == [
+        "Approving refund",
+        "Refunded.",
+    ]
+    assert [sent.get("resume") for sent in engine.requests] == [
+        None,
+        {"id": "p1", "approve": True, "text": ""},
+    ]
+    assert (engine.session, engine.history) == ("s1", [])
+
+
+@each([snippet for snippet in SNIPPETS if APPROVAL not in snippet.parts])
+@streamed_or_not
+def test_the_next_prompt_answers_a_pause(run, support, engine, part):
+    engine.script(pause(question="Refund 5?"), DONE)
+
+    result = run(part, support(), PLAIN)
+
+    assert (result.returncode, result.stdout.splitlines()[0]) == (0, "Refund 5?")
+    assert engine.requests[1]["resume"] == {"id": "p1", "approve": None, "text": PROMPTS[1]}
+    assert_one_session(engine)
 
 
 @each_client
