@@ -15,7 +15,6 @@ from benchmarks import drive, servers
 
 TARGET_MS = 0.3
 CLIENTS = (1, 16)
-# Every rule is evaluated on every turn, and the last four change it.
 RULES = r"""
 [[rules]]
 name = "plan"
@@ -59,56 +58,68 @@ when = 'vars.tier == "gold"'
 add_instructions = "Offer free shipping."
 """
 QUESTION = "I ordered the brass lamp last week, and would like to know when it will arrive. " * 4
-BODY = {
-    "input": f"n=1 gap=0 {QUESTION}My card is 4111 1111 1111 1111.",
-    "user": "customer-1",
-    "vars": {"plan": "pro"},
-    "extra_fields": {"debug": True},
+# Every rule is evaluated for both. The last four change the second, and its redaction is logged.
+BODIES = {
+    "none": {"input": f"n=1 gap=0 {QUESTION}", "user": "guest-1", "vars": {"plan": "pro", "tier": "tin"}},
+    "four": {
+        "input": f"n=1 gap=0 {QUESTION}My card is 4111 1111 1111 1111.",
+        "user": "customer-1",
+        "vars": {"plan": "pro"},
+        "extra_fields": {"debug": True},
+    },
 }
 
 
-async def cpu_ms_per_turn(server, turns, clients):
+def cpu_seconds(server):
+    """From the scheduler, whose clock is fine enough for short rounds."""
+    threads = Path(f"/proc/{server.pid}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+
+async def cpu_ms_per_turn(server, turns, firing, clients):
     async def client():
         reader, writer = await asyncio.open_connection("127.0.0.1", server.port)
         for _ in left:
-            await drive.turn(reader, writer, 1, 0, dict(BODY))
+            await drive.turn(reader, writer, 1, 0, dict(BODIES[firing]))
         writer.close()
 
-    left, before = iter(range(turns)), drive.cpu_seconds(server.pid)
+    left, before = iter(range(turns)), cpu_seconds(server)
     await asyncio.gather(*(client() for _ in range(clients)))
-    return (drive.cpu_seconds(server.pid) - before) * 1000 / turns
+    return (cpu_seconds(server) - before) * 1000 / turns
 
 
 def measure(folder, turns, rounds):
-    """For each number of clients, the rounds without the rules and with them."""
+    """For each case, the rounds without the rules and with them."""
     with (
         servers.upstream(folder) as engine,
         servers.adapter(folder, engine, "plain") as plain,
         servers.adapter(folder, engine, "ruled", f'engine = "workflow"\n{RULES}') as ruled,
     ):
-        times = {clients: {plain: [], ruled: []} for clients in CLIENTS}
-        for server in (plain, ruled):
-            asyncio.run(cpu_ms_per_turn(server, turns, 1))
-        assert len(ruled.log_lines("rule_hit")) == turns, "the rules did not redact every turn"
-        for number, clients in itertools.product(range(rounds), CLIENTS):
+        times = {case: {plain: [], ruled: []} for case in itertools.product(BODIES, CLIENTS)}
+        for server, firing in itertools.product((plain, ruled), BODIES):
+            asyncio.run(cpu_ms_per_turn(server, turns, firing, 1))
+        assert len(ruled.log_lines("rule_hit")) == turns, "the rules did not fire as they should"
+        for number, case in itertools.product(range(rounds), times):
             for server in (plain, ruled) if number % 2 else (ruled, plain):
-                times[clients][server].append(asyncio.run(cpu_ms_per_turn(server, turns, clients)))
-    return {clients: list(by_server.values()) for clients, by_server in times.items()}
+                times[case][server].append(asyncio.run(cpu_ms_per_turn(server, turns, *case)))
+    return {case: list(by_server.values()) for case, by_server in times.items()}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--turns", type=int, default=500, help="in each round")
-    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--turns", type=int, default=100, help="in each round")
+    parser.add_argument("--rounds", type=int, default=31)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         times = measure(Path(folder), args.turns, args.rounds)
     print(f"CPU per turn in ms, medians of {args.rounds} rounds. The target is under {TARGET_MS} added.\n")
-    print("| Clients | No rules | Ten rules | Added | Its quartiles |\n|---|---|---|---|---|")
-    for clients, (plain, ruled) in times.items():
+    print(
+        "| Rules that fire | Clients | No rules | Ten rules | Added | Its quartiles |\n|---|---|---|---|---|---|"
+    )
+    for (firing, clients), (plain, ruled) in times.items():
         low, added, high = statistics.quantiles(map(operator.sub, ruled, plain))
         medians = f"{statistics.median(plain):.2f} | {statistics.median(ruled):.2f}"
-        print(f"| {clients} | {medians} | {added:.2f} | {low:.2f} to {high:.2f} |")
+        print(f"| {firing} | {clients} | {medians} | {added:.2f} | {low:.2f} to {high:.2f} |")
 
 
 if __name__ == "__main__":

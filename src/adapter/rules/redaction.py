@@ -36,7 +36,7 @@ class Redaction:
     def text(self, text: str) -> str:
         # As bytes, since for a str the library spends most of its time on counting characters.
         source, result, position = text.encode(), bytearray(), 0
-        for match in self._pattern.finditer(source):
+        for match in self._pattern.finditer(source) if source else ():
             start, end = match.span()
             if end > start:
                 result += source[position:start] + self._replacement

@@ -28,11 +28,9 @@ class Rule:
         keys, agents = self.settings.keys, self.settings.agents
         return (keys is None or key in keys) and (agents is None or agent in agents)
 
-    def fires(self, draft: Draft, scope: Scope) -> bool:
+    def holds(self, key: str, agent: str, scope: Scope) -> bool:
         """Raises `ExpressionError`."""
-        if self.when and not self.when.holds(scope):
-            return False
-        return self.redaction is None or self.redaction.finds(draft)
+        return self.covers(key, agent) and (self.when is None or self.when.holds(scope))
 
     def _action(self, compiler: Compiler) -> Action:
         settings, redaction = self.settings, self.redaction

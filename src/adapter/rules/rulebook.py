@@ -11,6 +11,7 @@ from adapter.engines.mapped.compiler import Compiler, at
 from adapter.model.errors import ApiError, ConfigError
 from adapter.model.request import Caller
 from adapter.rules import facts
+from adapter.rules.lookahead import Lookahead
 from adapter.rules.rule import Rule
 from adapter.turns.gate import Draft
 from adapter.turns.prepare import RESERVED_FIELDS
@@ -27,26 +28,18 @@ class Rulebook:
             with at(f"rules[{index}] ({settings.name})"):
                 _check_fields(settings, agents)
                 self._rules.append(Rule(settings, compiler))
+        self._lookahead = Lookahead(self._rules, compiler)
         self._read = compiler.read
 
     def run(self, draft: Draft, witness: Witness) -> None:
         """Each rule sees what those before it have changed."""
-        key, agent, scope = draft.request.caller.key, draft.agent.name, None
-        for rule in self._rules:
-            if not rule.covers(key, agent):
-                continue
+        position, scope = 0, None
+        while position < len(self._rules):
             scope = scope or Scope(facts.of_the_turn(draft, self._read))
-            try:
-                if not rule.fires(draft, scope):
-                    continue
-                witness(draft, rule.settings, "")
-                if rule.enforced:
-                    rule.act(draft, scope)
-                    scope = None
-            except ExpressionError as error:
-                witness(draft, rule.settings, str(error))
-                if rule.enforced:
-                    raise _failed(rule.settings.name) from None
+            position, holds = self._lookahead.skip(position, scope)
+            if position < len(self._rules) and _apply(self._rules[position], draft, scope, holds, witness):
+                scope = None
+            position += 1
 
     def redacted(self, text: str, caller: Caller, agent: str) -> str:
         """The text after the redactions that may have applied in an earlier turn of this caller."""
@@ -54,6 +47,23 @@ class Rulebook:
             if rule.redaction and rule.enforced and _may_fire(rule, caller, agent):
                 text = rule.redaction.text(text)
         return text
+
+
+def _apply(rule: Rule, draft: Draft, scope: Scope, holds: bool, witness: Witness) -> bool:
+    """Whether the rule changed the draft. `holds` says that it covers the turn and its condition is true."""
+    try:
+        if not (holds or rule.holds(draft.request.caller.key, draft.agent.name, scope)):
+            return False
+        if rule.redaction and not rule.redaction.finds(draft):
+            return False
+        witness(draft, rule.settings, "")
+        if rule.enforced:
+            rule.act(draft, scope)
+    except ExpressionError as error:
+        witness(draft, rule.settings, str(error))
+        if rule.enforced:
+            raise _failed(rule.settings.name) from None
+    return rule.enforced
 
 
 def _may_fire(rule: Rule, caller: Caller, agent: str) -> bool:
