@@ -50,7 +50,10 @@ async def create_chat_completion(call: Call) -> None:
 
 
 async def _read(call: Call, *, chat: bool) -> tuple[TurnRequest, Agent, bool]:
+    keyring = call.services.site.keyring
     raw = await call.body()
+    if call.services.site.keyring is not keyring:  # a reload may have revoked the key while its body came
+        await call.authenticate()
     if len(raw) > SMALL_BODY_BYTES:
         return await asyncio.to_thread(_decode, call, raw, chat)
     return _decode(call, raw, chat)

@@ -3,11 +3,14 @@
 import gc
 import os
 import signal
+import socket
 
 import openai
 import pytest
 
 from adapter.app import build_site, switch_site
+from adapter.config.loader import parse
+from adapter.engines.registry import settings_of
 from tests.support.adapter import BASES, SECRET, AdapterProcess
 from tests.support.processes import wait_until
 
@@ -90,10 +93,11 @@ def test_a_bad_file_changes_nothing_and_counts_go_on(engine, store_url, tmp_path
         assert 'adapter_reloads_total{outcome="failed"} 4' in process.http("").get("/metrics").text
 
 
-def switch(adapter):
-    """A reload of the same config, for an adapter that has no process of its own to signal."""
+def switch(adapter, **tables):
+    """A reload, for an adapter that has no process of its own to signal."""
     services, before = adapter.services, adapter.services.site
-    site = build_site(before.config, services.transport, services.ledger, before.keyring)
+    changed = parse(adapter.tables | tables, adapter.folder, settings_of)
+    site = build_site(changed, services.transport, services.ledger, before.keyring)
     adapter._loop.call_soon_threadsafe(switch_site, services, site)
     wait_until(lambda: services.site is site)
 
@@ -116,6 +120,20 @@ def test_an_old_pool_closes_when_its_last_turn_has_ended(adapter, engine):
     hold.release()
     assert [*stream][-1].type == "response.completed"
     wait_until(lambda: closed(busy))
+
+
+def test_a_request_that_was_held_open_does_not_outlive_its_key(adapter, engine):
+    body = b'{"model": "a", "input": "hi"}'
+    with socket.create_connection(("127.0.0.1", int(adapter.url.rpartition(":")[2])), 20) as client:
+        client.sendall(
+            f"POST /v1/responses HTTP/1.1\r\nhost: a\r\nauthorization: Bearer {SECRET}\r\n"
+            f"expect: 100-continue\r\ncontent-length: {len(body)}\r\n\r\n".encode()
+        )
+        assert client.recv(4096).startswith(b"HTTP/1.1 100")  # its key has been accepted
+        switch(adapter, keys=[{"name": "other", "secret": "other"}])
+        client.sendall(body)
+        assert client.recv(4096).startswith(b"HTTP/1.1 401")
+    assert engine.requests == []
 
 
 def test_signing_keys_outlive_a_reload(serve, issuer):
