@@ -113,9 +113,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         times = measure(Path(folder), args.turns, args.rounds)
     print(f"CPU per turn in ms, medians of {args.rounds} rounds. The target is under {TARGET_MS} added.\n")
-    print(
-        "| Rules that fire | Clients | No rules | Ten rules | Added | Its quartiles |\n|---|---|---|---|---|---|"
-    )
+    print("| Rules that fire | Clients | No rules | Ten rules | Added | Its quartiles |")
+    print("|---|---|---|---|---|---|")
     for (firing, clients), (plain, ruled) in times.items():
         low, added, high = statistics.quantiles(map(operator.sub, ruled, plain))
         medians = f"{statistics.median(plain):.2f} | {statistics.median(ruled):.2f}"

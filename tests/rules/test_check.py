@@ -99,6 +99,12 @@ def test_a_bad_schema_is_named(check, tmp_path, schema, named):
     assert status == 1 and "agents.a.vars_schema" in said and named in said
 
 
+def test_traces_without_the_extra_say_what_to_install(check, monkeypatch):
+    monkeypatch.setitem(sys.modules, "opentelemetry.sdk.trace", None)
+    status, said = check(config=KEY + AGENT + '[traces]\nurl = "http://collector.invalid"')
+    assert status == 1 and "[otel]" in said
+
+
 def test_the_trial_in_the_docs_prints_what_they_show(check):
     status, said = check(*EXAMPLE, *AS_ANN, "--request", ROOT / "config/gateway-request.json")
     shown = said.partition("\n")[2]

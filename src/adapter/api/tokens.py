@@ -63,7 +63,7 @@ class Issuers:
             return trust.key, await self._checked(token, unchecked["header"], trust)
         except jwt.PyJWTError as error:
             raise _refused(str(error)[:200].encode(errors="replace").decode()) from None
-        except UnicodeEncodeError:
+        except (UnicodeEncodeError, RecursionError):
             raise _refused("its claims are not JSON in UTF-8") from None
 
     def bearer(self, key: str, claims: dict[str, Any]) -> Bearer | None:

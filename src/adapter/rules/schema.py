@@ -15,6 +15,9 @@ from adapter.model.errors import ApiError, ConfigError
 from adapter.model.events import as_text
 
 SHOWN_CHARACTERS = 200
+_UNKNOWN = "is not taken by this agent. Leave it out"
+# For these the library's message names the field, and quotes no value.
+_NAMES_ONLY = ("dependentRequired", "dependencies", "unevaluatedProperties")
 
 
 class Schema:
@@ -27,7 +30,7 @@ class Schema:
             kind = validator_for(schema if names_draft else {}, Draft202012Validator)
             kind.check_schema(schema)
             root = Resource.from_contents(schema, DRAFT202012)
-            _check_references(root, Registry().resolver_with_root(root))
+            _prepare(root, Registry().resolver_with_root(root))
         except OSError as error:
             raise ConfigError(f"{path} cannot be read: {error.strerror}") from None
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -56,7 +59,11 @@ def _explain(error: ValidationError) -> tuple[list[str | int], str]:
     path: list[str | int] = list(error.absolute_path)
     given: Any = error.instance
     wanted: Any = error.validator_value
-    if error.validator == "required":
+    if "propertyNames" in error.absolute_schema_path and isinstance(given, str):
+        return [*path, given], _UNKNOWN
+    if error.validator in _NAMES_ONLY:
+        return path, f"does not meet this agent's schema: {error.message[:SHOWN_CHARACTERS]}"
+    if error.validator == "required" and isinstance(wanted, list):
         return [*path, next(name for name in wanted if name not in given)], "is required by this agent"
     if error.validator == "additionalProperties":
         schema: Any = error.schema
@@ -64,7 +71,7 @@ def _explain(error: ValidationError) -> tuple[list[str | int], str]:
         alone = Draft202012Validator(known | {"additionalProperties": False})
         unlisted = (name for name in given if name not in schema.get("properties", ()))
         return [*path, next(name for name in unlisted if not alone.is_valid({name: 0}))], _UNKNOWN
-    if error.validator is None:  # its schema is `false`
+    if error.validator == "not" and wanted == {}:
         return path, _UNKNOWN
     return (
         path,
@@ -72,13 +79,15 @@ def _explain(error: ValidationError) -> tuple[list[str | int], str]:
     )
 
 
-_UNKNOWN = "is not taken by this agent. Leave it out"
-
-
-def _check_references(resource: Resource[Any], resolver: Any) -> None:
-    """The library follows a `$ref` only when a value gets there, which would be in some caller's turn."""
-    resolver = resolver.in_subresource(resource)
-    if isinstance(resource.contents, dict) and isinstance(target := resource.contents.get("$ref"), str):
+def _prepare(resource: Resource[Any], resolver: Any) -> None:
+    resolver, schema = resolver.in_subresource(resource), resource.contents
+    if not isinstance(schema, dict):
+        return
+    # The library follows a `$ref` only when a value gets there, which would be in some caller's turn.
+    if isinstance(target := schema.get("$ref"), str):
         resolver.lookup(target)
+    # It names no field whose schema is `false`, but does for the long way to say so.
+    for fields in (schema.get("properties", {}), schema.get("patternProperties", {})):
+        fields |= {name: {"not": {}} for name, inner in fields.items() if inner is False}
     for inner in resource.subresources():
-        _check_references(inner, resolver)
+        _prepare(inner, resolver)

@@ -46,6 +46,28 @@ def test_a_miss_names_the_field(serve, engine, base, field):
     assert create(model="a", input="hi", extra_body={field: {"plan": "pro"}}).status == "completed"
 
 
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"properties": {"colour": False}},
+        {"properties": {"colour": {"anyOf": [{"type": "integer"}, {"type": "null"}]}}},
+        {"patternProperties": {"^col": False}},
+        {"additionalProperties": {"type": "integer"}},
+        {"unevaluatedProperties": False},
+        {"unevaluatedProperties": {"type": "integer"}},
+        {"propertyNames": {"maxLength": 3}},
+        {"dependentRequired": {"colour": ["shade"]}},
+        {"$schema": "http://json-schema.org/draft-07/schema#", "dependencies": {"colour": ["shade"]}},
+    ],
+)
+def test_however_a_schema_forbids_a_field_it_is_named_and_not_quoted(serve, tmp_path, schema):
+    (tmp_path / "own.json").write_text(json.dumps(schema))
+    create = serve(agent={"vars_schema": "own.json"}).openai().responses.create
+    with pytest.raises(openai.BadRequestError) as raised:
+        create(model="a", input="hi", metadata={"colour": "private"})
+    assert "colour" in raised.value.message and "private" not in raised.value.message
+
+
 def test_it_checks_what_the_engine_would_get_and_shows_no_locked_value(serve):
     adapter = serve(
         agent={"vars_schema": "schema.json", "vars": {"plan": "free"}},

@@ -77,6 +77,13 @@ def test_only_an_admin_key_reads_them_on_the_apis_port(serve):
     assert statuses == [401, 403]
 
 
+def test_the_port_that_workers_share_points_to_their_own(serve):
+    adapter = serve(key={"admin": True})
+    adapter.services.worker = 0
+    reply = adapter.http("").get("/metrics")
+    assert reply.status_code == 404 and "metrics.port" in reply.json()["error"]["message"]
+
+
 def test_their_own_port_needs_no_key_and_closes_with_the_server(serve):
     port = free_port()
     adapter = serve(metrics={"port": port})

@@ -42,6 +42,10 @@ def forged(header, claims, sign=lambda message: b"x"):
     return (message + b"." + encoded(sign(message))).decode()
 
 
+def with_payload(payload):
+    return jwt.PyJWS().encode(payload, ec.generate_private_key(ec.SECP256R1()), "ES256")
+
+
 @every_base
 def test_claims_fix_the_user_and_lock_vars(trusting, issuer, engine, base):
     adapter = trusting(key={"vars": {"app": "web"}})
@@ -96,6 +100,7 @@ def test_a_token_that_is_not_right_is_refused_with_the_cause(trusting, issuer):
         (forged(header, [good]), "json object"),
         (forged(header, good | {"iss": [ISSUER], "aud": [{}]}), "`iss`"),
         (forged(header | {"crit": ["\ud800"]}, good), "crit"),
+        (with_payload(b'{"a":' + b"[" * 5000 + b"]" * 5000 + b"}"), "not accepted"),
         ("a.b.c", "Invalid"),
     ]
     for token, cause in causes:
