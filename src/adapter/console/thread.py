@@ -43,7 +43,7 @@ async def delete(call: Call) -> None:
     await access.audit(call, "delete_thread", thread_id=thread.id)
     if thread.status == RUNNING:
         await services.responses.cancel(thread.head_id)
-    removed = await services.db.write(removal._shorten_all, [thread.id], float("inf"))
+    removed = await services.db.write(removal.delete_thread, thread.id)
     Sessions(services.site.agents.get, services.chores).delete_soon(removed.sessions)
     await call.json({"gone": await services.db.peek(threads.get, thread.id) is None})
 
