@@ -16,6 +16,7 @@ import multiprocessing
 import random
 import re
 import statistics
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -23,10 +24,10 @@ from pathlib import Path
 import aiohttp
 from aiohttp import web
 
-from tests.support.adapter import SECRET, AdapterProcess
-from tests.support.processes import free_port
+from tests.support.processes import Process, free_port
 
 MIB = 1 << 20
+SECRET = "sk-bench-0123456789abcdef"
 TICK_SECONDS = 0.005
 CONFIG = """
 [[keys]]
@@ -179,7 +180,10 @@ def memory_mib(pid, name):
 
 async def measure(workload, folder):
     ports, sink = {"sink": free_port(), "clock": free_port()}, Sink()
-    adapter = AdapterProcess(CONFIG.format(secret=SECRET, **ports), folder)
+    config, port = folder / "adapter.toml", free_port()
+    config.write_text(CONFIG.format(secret=SECRET, **ports))
+    command = [sys.executable, "-m", "adapter", "serve", "--config", config, "--port", port]
+    adapter = Process(command, port, folder / "adapter.log")
     spawn = multiprocessing.get_context("spawn")
     pipe, far_end = spawn.Pipe()
     watcher = spawn.Process(target=neighbour, args=(adapter.url, ports["clock"], far_end), daemon=True)
