@@ -33,6 +33,7 @@ class Postgres:
 
     def start(self):
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
+        options += " -c fsync=off"  # only a power cut could tell, and each new database would wait for it
         self._control("start", "-l", self._folder / "log", "-o", options)
 
     def stop(self, mode="fast"):
