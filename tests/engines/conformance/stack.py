@@ -54,6 +54,9 @@ class Stack(contextlib.ExitStack):
         self.engine.kill()
         self.engine = self._target.server(self.engine.port, self._new_folder()).start()
 
+    def waiting_runs(self):
+        return self.engine.output().count("slow: waiting")
+
     def stopped_runs(self):
         return self.engine.output().count("slow: cancelled")
 

@@ -27,6 +27,8 @@ class Tap:
         """Each byte of a character goes in a packet of its own."""
         self.cut_after = None
         """A reply ends, as if cleanly, after the event that holds these bytes."""
+        self.before_cut = lambda: None
+        """Called on a thread, so it can wait."""
 
     def __enter__(self):
         self._loop = asyncio.new_event_loop()
@@ -86,6 +88,7 @@ class Tap:
                 await reply.write(piece)
             so_far += chunk
             if self.cut_after and self.cut_after in so_far and so_far.endswith(b"\n"):
+                await asyncio.to_thread(self.before_cut)
                 return
 
 

@@ -6,7 +6,8 @@ script by the first word of the prompt:
     tool     calls `weather` with {"city": "Oslo", ...}; the result and the closing text say "sunny", once
     think    reasons "Let me think.", then says "42"
     fail     says "Starting ", then reports "scripted failure" under HTTP 200
-    slow N   says "tick ", waits N seconds, says "tock"; if it is stopped, prints `slow: cancelled`
+    slow N   says "tick ", prints `slow: waiting`, waits N seconds, says "tock"; if it is stopped while it
+             waits, prints `slow: cancelled`
     pause    waits for a person; the reply after a plain-text answer repeats that text
     unicode  says "a\\u2028b\\u0085c", sent as raw UTF-8 if the engine can
     inner    an inner step says "ROUTE=agent", which is no part of the answer

@@ -46,10 +46,10 @@ def ignored(raw):
 
 def start_slow(target, stack, after=None):
     """A turn that the engine is in the middle of: its stream, its response and its text so far."""
-    runs, text = stack.tap.runs, "" if target.delivery == "whole" else "tick "
+    waiting, text = stack.waiting_runs(), "" if target.delivery == "whole" else "tick "
     stream = streamed(stack.client, target.prompt("slow"), after)
     running = read_until(stream, text)
-    wait_until(lambda: stack.tap.runs > runs, what="the run to start")
+    wait_until(lambda: stack.waiting_runs() > waiting, 30, "the run to wait")
     return stream, running, text
 
 
@@ -242,7 +242,8 @@ def test_an_error_under_http_200_fails_the_turn_and_the_thread_goes_on(target, c
 
 @every(delivery="stream")
 def test_a_stream_that_ends_early_but_cleanly_is_a_failure(target, client, stack):
-    stack.tap.cut_after, stopped = b"tick ", stack.stopped_runs()
+    stack.tap.cut_after, waiting, stopped = b"tick ", stack.waiting_runs(), stack.stopped_runs()
+    stack.tap.before_cut = lambda: wait_until(lambda: stack.waiting_runs() > waiting, 30, "the run to wait")
     stream = streamed(client, target.prompt("slow"))
     started = next(stream).response
 

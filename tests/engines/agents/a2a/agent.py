@@ -130,6 +130,7 @@ class Scripted(AgentExecutor):
         elif script == "slow":
             await task.add_artifact([part(text="tick ")], "answer")
             try:
+                print("slow: waiting", flush=True)
                 await asyncio.sleep(int(rest) if rest.isdigit() else 6)
             except asyncio.CancelledError:
                 print("slow: cancelled", flush=True)

@@ -79,6 +79,7 @@ async def script(messages, info):
     elif word == "slow":
         yield "tick "
         try:
+            print("slow: waiting", flush=True)
             await asyncio.sleep(int(rest) if rest.isdigit() else 6)
         except asyncio.CancelledError:
             print("slow: cancelled", flush=True)

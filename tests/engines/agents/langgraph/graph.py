@@ -36,6 +36,7 @@ class Context(TypedDict, total=False):
 
 async def wait(seconds):
     try:
+        print("slow: waiting", flush=True)
         await asyncio.sleep(seconds)
     except asyncio.CancelledError:
         print("slow: cancelled", flush=True)

@@ -60,6 +60,7 @@ async def script(run, seen, decision, entry):
     elif word == "slow":
         try:
             await say("tick ")
+            print("slow: waiting", flush=True)
             await asyncio.sleep(int(rest))
         except asyncio.CancelledError:
             print("slow: cancelled", flush=True)

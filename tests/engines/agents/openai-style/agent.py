@@ -60,6 +60,7 @@ async def script(body, messages):
     elif word == "slow":
         yield "text", "tick "
         try:
+            print("slow: waiting", flush=True)
             await asyncio.sleep(int(rest) if rest.isdigit() else 6)
         except asyncio.CancelledError:
             print("slow: cancelled", flush=True)

@@ -49,6 +49,7 @@ async def script(body, history):
     elif word == "slow":
         yield text("tick ")
         try:
+            print("slow: waiting", flush=True)
             await asyncio.sleep(int(rest))
         except asyncio.CancelledError:
             print("slow: cancelled", flush=True)

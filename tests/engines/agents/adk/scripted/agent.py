@@ -57,6 +57,7 @@ def instruction(context):
 
 async def wait(seconds):
     try:
+        print("slow: waiting", flush=True)
         await asyncio.sleep(seconds)
     except asyncio.CancelledError:
         print("slow: cancelled", flush=True)
