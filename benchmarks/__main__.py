@@ -1,4 +1,4 @@
-"""`make bench`: measures the adapter against its targets, in about a quarter of an hour. Linux only."""
+"""`make bench`: measures the adapter against its targets, in about ten minutes. Linux only."""
 
 import argparse
 import resource

@@ -123,3 +123,18 @@ def test_an_expression_knows_its_variables(source, names):
 def test_the_library_is_not_imported_until_it_is_used():
     code = "import sys, adapter.config.expressions; sys.exit('cel_expr_python' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("pattern", ["^a", "(?i)B$", "^.é.$", r"\d\b", r"^\pL+$", "^$"])
+@given(TEXT)
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+def test_a_kept_pattern_matches_as_the_librarys_own_does(pattern, text):
+    assert evaluate(f"a.matches(r'{pattern}')", a=text) is evaluate("a.matches(b)", a=text, b=pattern)
+
+
+def test_matches_inside_a_string_is_text_and_its_mistakes_are_named():
+    assert evaluate("\"a.matches('b')\"") == "a.matches('b')"
+    with pytest.raises(ExpressionError, match="not valid RE2: missing"):
+        evaluate("a.matches('(')", a="x")
+    with pytest.raises(ExpressionError, match=r"\(int64\)\.matches\(string\)"):
+        evaluate("a.matches('x')", a=5)

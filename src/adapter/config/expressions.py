@@ -1,5 +1,6 @@
 """CEL, the expression language of mappings and rules. The library is imported by the first `Language`."""
 
+import functools
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -20,8 +21,10 @@ _SHORTCUT = re.compile(
 _BRACKETS = re.compile(r"[(\[{][^()\[\]{}]*[)\]}]")
 _NAME = re.compile(r"(?<![\w.])(?<!\.\?)\w+")
 _LITERAL = re.compile(r"""//.*|('''|"{3}|['"])(?s:\\.|[^\\])*?\1""")  # or a comment
+# The library's `matches` compiles its pattern at each call, so such calls go to one that keeps patterns.
+_MATCHES = re.compile(rf"""{_LITERAL.pattern}|(?P<call>\.matches)(?=\(r?['"])""")
 _MISSING = re.compile("Key not found|Index error|SELECT to non-message|Invalid container type")
-_STATUS = re.compile(r"^[A-Z_]+: (?:ERROR: <input>:)?| \(in container ''\)| \[[A-Z_]+\]$")
+_STATUS = re.compile(r"^[A-Z_]+: (?:ERROR: <input>:)?| \(in container ''\)| \[[A-Z_]+\]$|(?<=matches)_")
 
 # The library cuts a string at NUL, so NUL goes through it as a noncharacter.
 _NUL, _ESCAPE = "\ufdd0", "\ufdd1"
@@ -49,9 +52,11 @@ class Language:
         self._error = cel.Type.ERROR
         self._conditions = (cel.Type.BOOL, cel.Type.DYN)
         parse = cel.Overload("json_string", cel.Type.DYN, [cel.Type.STRING], impl=_parse_json)
+        strings = [cel.Type.STRING] * 2
+        matches = cel.Overload("matches_kept", cel.Type.BOOL, strings, is_member=True, impl=_matches)
         self._env = cel.NewEnv(
             variables=dict.fromkeys(self.variables, cel.Type.DYN),
-            functions=[cel.FunctionDecl("json", [parse])],
+            functions=[cel.FunctionDecl("json", [parse]), cel.FunctionDecl("matches_", [matches])],
             extensions=[
                 ext_strings.ExtStrings(),
                 ext_lists.ExtLists(),
@@ -73,7 +78,8 @@ class Language:
             raise ConfigError(f"{source.strip()!r} is not valid CEL: {cause}") from None
         if condition and program.return_type() not in self._conditions:
             raise ConfigError(f"{source.strip()!r} must give true or false")
-        return Expression(source, program, self)
+        quicker = _MATCHES.sub(lambda found: found[0] + "_" * bool(found["call"]), source)
+        return Expression(source, program if quicker == source else self._env.compile(quicker), self)
 
 
 class Scope:
@@ -159,6 +165,22 @@ def _only_narrows(rest: str) -> bool:
     while found:
         rest, found = _BRACKETS.subn(" ", rest)
     return "||" not in rest and ":" not in rest
+
+
+def _matches(text: str, pattern: str) -> bool:
+    return _compiled(pattern).search(text.encode()) is not None
+
+
+@functools.lru_cache(maxsize=256)
+def _compiled(pattern: str) -> Any:
+    import re2
+
+    options = re2.Options()
+    options.log_errors, options.never_capture = False, True
+    try:
+        return re2.compile(pattern.encode(), options)
+    except re2.error as error:
+        raise ValueError(f"the pattern is not valid RE2: {error.args[0].decode()}") from None
 
 
 def _parse_json(text: str) -> Any:
