@@ -1,6 +1,5 @@
 """CEL, the expression language of mappings and rules. The library is imported by the first `Language`."""
 
-import functools
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -8,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from adapter.config import patterns
 from adapter.model.errors import ConfigError
 
 # A call into the library costs some 10 µs and copies every variable that it reads. Most expressions
@@ -168,19 +168,7 @@ def _only_narrows(rest: str) -> bool:
 
 
 def _matches(text: str, pattern: str) -> bool:
-    return _compiled(pattern).search(text.encode()) is not None
-
-
-@functools.lru_cache(maxsize=256)
-def _compiled(pattern: str) -> Any:
-    import re2
-
-    options = re2.Options()
-    options.log_errors, options.never_capture = False, True
-    try:
-        return re2.compile(pattern.encode(), options)
-    except re2.error as error:
-        raise ValueError(f"the pattern is not valid RE2: {error.args[0].decode()}") from None
+    return patterns.compiled(pattern).search(text.encode()) is not None
 
 
 def _parse_json(text: str) -> Any:

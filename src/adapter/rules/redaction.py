@@ -1,7 +1,8 @@
-"""Replaces a pattern in a caller's words. RE2 takes linear time, whatever the pattern and the text."""
+"""Replaces a pattern in a caller's words."""
 
 import msgspec
 
+from adapter.config import patterns
 from adapter.config.rules import Redact
 from adapter.model.errors import ConfigError
 from adapter.turns.gate import Draft
@@ -9,14 +10,10 @@ from adapter.turns.gate import Draft
 
 class Redaction:
     def __init__(self, settings: Redact) -> None:
-        import re2
-
-        options = re2.Options()
-        options.log_errors, options.never_capture = False, True
         try:
-            self._pattern = re2.compile(settings.pattern.encode(), options)
-        except re2.error as error:
-            raise ConfigError(f"`pattern` is not valid RE2: {error.args[0].decode()}") from None
+            self._pattern = patterns.compiled(settings.pattern)
+        except ValueError as error:
+            raise ConfigError(f"`pattern` is {error}") from None
         if self._pattern.search(b""):
             raise ConfigError("`pattern` matches an empty text, so it would match everywhere")
         self._replacement = settings.replacement.encode()
@@ -34,7 +31,6 @@ class Redaction:
             draft.request.system = self.text(draft.request.system)
 
     def text(self, text: str) -> str:
-        # As bytes, since for a str the library spends most of its time on counting characters.
         source, result, position = text.encode(), bytearray(), 0
         for match in self._pattern.finditer(source) if source else ():
             start, end = match.span()

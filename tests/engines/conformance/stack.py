@@ -6,7 +6,7 @@ import json
 import openai
 
 from tests.engines.conformance.tap import Tap
-from tests.support import strict
+from tests.support import strict, toml
 from tests.support.adapter import SECRET, AdapterProcess
 from tests.support.processes import free_port
 
@@ -30,7 +30,7 @@ class Stack(contextlib.ExitStack):
         agents = {
             name: settings | changes for name, changes in {"agent": {}, **self._target.variants}.items()
         }
-        config = f'keys = [{{name = "suite", secret = "{SECRET}"}}]\nagents = {_toml(agents)}\n'
+        config = f'keys = [{{name = "suite", secret = "{SECRET}"}}]\nagents = {toml.inline(agents)}\n'
         self.adapter = self.enter_context(AdapterProcess(config, self._new_folder()))
         watched = openai.DefaultHttpxClient(trust_env=False, event_hooks={"response": [self._keep]})
         self.client = self.enter_context(self.adapter.openai(agent="agent", http_client=watched))
@@ -70,11 +70,3 @@ class Stack(contextlib.ExitStack):
 
         reply.iter_raw = read_and_keep
         self._replies.append((reply.headers["content-type"].startswith("text/event-stream"), body))
-
-
-def _toml(value):
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{json.dumps(name)} = {_toml(each)}" for name, each in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(_toml, value)) + "]"
-    return json.dumps(value, default=str, ensure_ascii=False)

@@ -1,8 +1,9 @@
 """The conversations in `recordings/`, which `adapter probe --record` held with real engines."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
+
+from tests.support import toml
 
 RECORDINGS = Path(__file__).with_name("recordings")
 
@@ -40,14 +41,8 @@ CASES = {
 def write_config(settings, folder):
     """A config with one agent, named `agent`."""
     config = folder / "adapter.toml"
-    config.write_text(f'keys = [{{ name = "k", secret = "s" }}]\nagents.agent = {_toml(settings)}\n')
+    config.write_text(f'keys = [{{ name = "k", secret = "s" }}]\nagents.agent = {toml.inline(settings)}\n')
     return config
-
-
-def _toml(value):
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{json.dumps(name)} = {_toml(each)}" for name, each in value.items()) + "}"
-    return json.dumps(value, default=str)
 
 
 def probe_arguments(case, settings, folder):
