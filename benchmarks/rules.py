@@ -1,12 +1,14 @@
 """What ten rules add to a turn's CPU. Usage: python -m benchmarks.rules [--turns N] [--rounds N]
 
-Two adapters, with the rules and without, each as shipped and in a process of its own, take rounds in turn.
+Three adapters, each as shipped and in a process of its own, take rounds in turn: one with no rules, one with
+the ten, and one with the same ten written so that every condition needs the CEL library.
 """
 
 import argparse
 import asyncio
 import itertools
 import operator
+import re
 import statistics
 import tempfile
 from pathlib import Path
@@ -57,6 +59,7 @@ name = "tone"
 when = 'vars.tier == "gold"'
 add_instructions = "Offer free shipping."
 """
+THROUGH_THE_LIBRARY = re.sub(r"when = '(.*)'", r"when = 'dyn(\1)'", RULES)
 QUESTION = "I ordered the brass lamp last week, and would like to know when it will arrive. " * 4
 # Every rule is evaluated for both. The last four change the second, and its redaction is logged.
 BODIES = {
@@ -89,18 +92,21 @@ async def cpu_ms_per_turn(server, turns, firing, clients):
 
 
 def measure(folder, turns, rounds):
-    """For each case, the rounds without the rules and with them."""
+    """For each case, the rounds of each adapter."""
     with (
         servers.upstream(folder) as engine,
         servers.adapter(folder, engine, "plain") as plain,
         servers.adapter(folder, engine, "ruled", f'engine = "workflow"\n{RULES}') as ruled,
+        servers.adapter(folder, engine, "slow", f'engine = "workflow"\n{THROUGH_THE_LIBRARY}') as slow,
     ):
-        times = {case: {plain: [], ruled: []} for case in itertools.product(BODIES, CLIENTS)}
-        for server, firing in itertools.product((plain, ruled), BODIES):
+        adapters = [plain, ruled, slow]
+        times = {case: {server: [] for server in adapters} for case in itertools.product(BODIES, CLIENTS)}
+        for server, firing in itertools.product(adapters, BODIES):
             asyncio.run(cpu_ms_per_turn(server, turns, firing, 1))
-        assert len(ruled.log_lines("rule_hit")) == turns, "the rules did not fire as they should"
+        for server in (ruled, slow):
+            assert len(server.log_lines("rule_hit")) == turns, "the rules did not fire as they should"
         for number, case in itertools.product(range(rounds), times):
-            for server in (plain, ruled) if number % 2 else (ruled, plain):
+            for server in adapters[number % 3 :] + adapters[: number % 3]:
                 times[case][server].append(asyncio.run(cpu_ms_per_turn(server, turns, *case)))
     return {case: list(by_server.values()) for case, by_server in times.items()}
 
@@ -113,12 +119,17 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         times = measure(Path(folder), args.turns, args.rounds)
     print(f"CPU per turn in ms, medians of {args.rounds} rounds. The target is under {TARGET_MS} added.\n")
-    print("| Rules that fire | Clients | No rules | Ten rules | Added | Its quartiles |")
-    print("|---|---|---|---|---|---|")
-    for (firing, clients), (plain, ruled) in times.items():
+    print(
+        "| Rules that fire | Clients | No rules | Ten rules | Added | Its quartiles | Through the library |"
+    )
+    print("|---|---|---|---|---|---|---|")
+    for (firing, clients), (plain, ruled, slow) in times.items():
         low, added, high = statistics.quantiles(map(operator.sub, ruled, plain))
+        slow_added = statistics.median(map(operator.sub, slow, plain))
         medians = f"{statistics.median(plain):.2f} | {statistics.median(ruled):.2f}"
-        print(f"| {firing} | {clients} | {medians} | {added:.2f} | {low:.2f} to {high:.2f} |")
+        print(
+            f"| {firing} | {clients} | {medians} | {added:.2f} | {low:.2f} to {high:.2f} | {slow_added:.2f} |"
+        )
 
 
 if __name__ == "__main__":

@@ -21,13 +21,6 @@ def evaluate(source, **values):
     return LANGUAGE.compile(source).evaluate(Scope(values))
 
 
-def outcome(source, **values):
-    try:
-        return evaluate(source, **values)
-    except Missing:
-        return Missing
-
-
 @pytest.mark.parametrize(
     ("source", "cause"),
     [
@@ -42,34 +35,20 @@ def test_mistakes_fail_at_load(source, cause):
         LANGUAGE.compile(source, condition=True)
 
 
-@pytest.mark.parametrize("path", ["a", "a.x", "a[0]", "a.x[1].y"])
-@pytest.mark.parametrize(
-    "rest",
-    [
-        "",
-        " == 'a'",
-        """ in ["", 'a']""",
-        " == 'a' && b",
-        " == 'a' && (false || !b)",
-        " == 'a' && '(' == ')' || b",
-        " in ['a'] && b ? 1 : 2",
-    ],
-)
-def test_the_shortcut_for_paths_agrees_with_the_library(path, rest):
-    leaves = ["a", "", "other", None, 1, True, [], {}]
-    shapes = [lambda v: v, lambda v: {"x": v}, lambda v: [v], lambda v: {"x": [0, {"y": v}]}]
-    for value in (shape(leaf) for shape in shapes for leaf in leaves):
-        assert outcome(path + rest, a=value, b=True) == outcome(f"({path}{rest})", a=value, b=True), value
-
-
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(JSON)
 def test_any_value_comes_back_whole(value):
     assert evaluate("[a]", a=value) == [value]
 
 
+def test_a_noncharacter_does_not_pass_for_other_text():
+    assert evaluate("dyn(a).contains('0') || a.contains('1')", a="\ufdd0\ufdd1") is False
+
+
 def test_text_after_nul_is_seen():
-    assert evaluate("a.contains('secret') && size(a) == 8", a="x\0secret") is True
+    for a in ("a", "dyn(a)"):
+        assert evaluate(rf"{a}.matches(r'x\x00s') && size({a}) == 8", a="x\0secret") is True
+        assert evaluate(f"{a}.contains('secret')", a="x\0secret") is True
     assert evaluate("json(a).x + '!'", a='{"x": "a\\u0000b"}') == "a\0b!"
 
 
@@ -86,9 +65,9 @@ def test_deep_json_is_whole_or_an_error():
             value = [value]
         return value
 
-    assert evaluate("(a)", a=nested(200)) == nested(200)
+    assert evaluate("dyn(a)", a=nested(200)) == nested(200)
     with pytest.raises(ExpressionError, match="recursion"):
-        evaluate("(a)", a=nested(100_000))
+        evaluate("dyn(a)", a=nested(100_000))
 
 
 @pytest.mark.parametrize("source", ["a + 1", "a.?x", "timestamp(1)", "lists.range(20000).all(n, n >= 0)"])
@@ -126,10 +105,10 @@ def test_the_library_is_not_imported_until_it_is_used():
 
 
 @pytest.mark.parametrize("pattern", ["^a", "(?i)B$", "^.é.$", r"\d\b", r"^\pL+$", "^$"])
-@given(TEXT)
+@given(st.text("ab01é😀", max_size=4))
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
 def test_a_kept_pattern_matches_as_the_librarys_own_does(pattern, text):
-    assert evaluate(f"a.matches(r'{pattern}')", a=text) is evaluate("a.matches(b)", a=text, b=pattern)
+    assert evaluate(f"dyn(a).matches(r'{pattern}')", a=text) is evaluate("a.matches(b)", a=text, b=pattern)
 
 
 def test_matches_inside_a_string_is_text_and_its_mistakes_are_named():

@@ -1,4 +1,4 @@
-"""Conditions are evaluated several at a time, which must be the same as one after the other."""
+"""Each rule sees what those before it have changed."""
 
 from pathlib import Path
 

@@ -8,17 +8,9 @@ from typing import Any
 import msgspec
 
 from adapter.config import patterns
+from adapter.config.shortcuts import Absent, Undecided, shortcut
 from adapter.model.errors import ConfigError
 
-# A call into the library costs some 10 µs and copies every variable that it reads. Most expressions
-# only follow a path, or start by comparing one with words, and that much is done here for far less.
-_WORD = r"""(?:'[^'\\\n]*'|"[^"\\\n]*")"""
-_SHORTCUT = re.compile(
-    rf"""\s*(?P<path>[A-Za-z_]\w*(?:\.[A-Za-z_]\w*|\[[0-9]{{1,9}}\])*)
-    (?:(?P<words>\s*==\s*{_WORD}|\s+in\s*\[\s*{_WORD}(?:\s*,\s*{_WORD})*\s*\])(?:\s*&&(?P<rest>.+))?)?\s*""",
-    re.ASCII | re.VERBOSE | re.DOTALL,
-)
-_BRACKETS = re.compile(r"[(\[{][^()\[\]{}]*[)\]}]")
 _NAME = re.compile(r"(?<![\w.])(?<!\.\?)\w+")
 _LITERAL = re.compile(r"""//.*|('''|"{3}|['"])(?s:\\.|[^\\])*?\1""")  # or a comment
 # The library's `matches` compiles its pattern at each call, so such calls go to one that keeps patterns.
@@ -28,8 +20,8 @@ _STATUS = re.compile(r"^[A-Z_]+: (?:ERROR: <input>:)?| \(in container ''\)| \[[A
 
 # The library cuts a string at NUL, so NUL goes through it as a noncharacter.
 _NUL, _ESCAPE = "\ufdd0", "\ufdd1"
-_HIDE = str.maketrans({"\0": _NUL, _NUL: _ESCAPE + "0", _ESCAPE: _ESCAPE + "1"})
-_HIDDEN = re.compile(f"{_NUL}|{_ESCAPE}[01]")
+_HIDE = str.maketrans({"\0": _NUL, _NUL: _ESCAPE + _NUL, _ESCAPE: _ESCAPE * 2})
+_HIDDEN = re.compile(f"{_ESCAPE}?[{_NUL}{_ESCAPE}]")
 _SHOWN = {hidden: chr(code) for code, hidden in _HIDE.items()}
 
 
@@ -102,7 +94,7 @@ class Scope:
 
 
 class Expression:
-    __slots__ = ("_language", "_more", "_path", "_program", "_words", "source", "variables")
+    __slots__ = ("_language", "_program", "_shortcut", "source", "variables")
 
     def __init__(self, source: str, program: Any, language: Language) -> None:
         self.source = source
@@ -110,33 +102,19 @@ class Expression:
         self._language = language
         self.variables = language.variables.intersection(_NAME.findall(_LITERAL.sub(" ", source)))
         """The variables that it reads."""
-        self._path: tuple[str | int, ...] = ()
-        self._words: tuple[str, ...] = ()
-        self._more = False
-        start = _SHORTCUT.fullmatch(source)
-        if start and start["path"] not in ("true", "false", "null") and _only_narrows(start["rest"] or ""):
-            steps = re.findall(r"\w+", start["path"])
-            self._path = tuple(int(step) if step.isdigit() else step for step in steps)
-            self._words = tuple(word[1:-1] for word in re.findall(_WORD, start["words"] or ""))
-            self._more = bool(start["rest"])
+        self._shortcut = shortcut(source, language.variables)
 
     def evaluate(self, scope: Scope) -> Any:
         """The result as a plain JSON value. Raises `Missing` or another `ExpressionError`."""
-        if not self._path:
-            return self._run(scope)
-        value: Any = scope.values
-        try:
-            for step in self._path:
-                if type(value) is str:
-                    raise KeyError
-                value = value[step]
-        except (LookupError, TypeError):
-            if self._more:
-                return self._run(scope)
-            raise Missing(f"{self.source.strip()!r} reads {step!r}, which is not there") from None
-        if not self._words:
-            return value
-        return value in self._words and (not self._more or self._run(scope))
+        if self._shortcut:
+            try:
+                return self._shortcut(scope.values)
+            except Absent as absent:
+                key = absent.args[0]
+                raise Missing(f"{self.source.strip()!r} reads {key!r}, which is not there") from None
+            except Undecided:
+                pass
+        return self._run(scope)
 
     def holds(self, scope: Scope) -> bool:
         """The result of a condition. Anything but true or false is an `ExpressionError`."""
@@ -159,16 +137,8 @@ class Expression:
         raise kind(f"{self.source.strip()!r} failed: {_STATUS.sub('', cause)}")
 
 
-def _only_narrows(rest: str) -> bool:
-    """Whether `false && rest` is false: no operator that binds more loosely stands outside brackets."""
-    rest, found = _LITERAL.sub(" ", rest), 1
-    while found:
-        rest, found = _BRACKETS.subn(" ", rest)
-    return "||" not in rest and ":" not in rest
-
-
 def _matches(text: str, pattern: str) -> bool:
-    return patterns.compiled(pattern).search(text.encode()) is not None
+    return patterns.compiled(pattern).search(_from_cel(text).encode()) is not None
 
 
 def _parse_json(text: str) -> Any:

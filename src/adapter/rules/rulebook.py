@@ -11,7 +11,6 @@ from adapter.engines.mapped.compiler import Compiler, at
 from adapter.model.errors import ApiError, ConfigError
 from adapter.model.request import Caller
 from adapter.rules import facts
-from adapter.rules.lookahead import Lookahead
 from adapter.rules.rule import Rule
 from adapter.turns.gate import Draft
 from adapter.turns.prepare import RESERVED_FIELDS
@@ -28,18 +27,15 @@ class Rulebook:
             with at(f"rules[{index}] ({settings.name})"):
                 _check_fields(settings, agents)
                 self._rules.append(Rule(settings, compiler))
-        self._lookahead = Lookahead(self._rules, compiler)
         self._read = compiler.read
 
     def run(self, draft: Draft, witness: Witness) -> None:
         """Each rule sees what those before it have changed."""
-        position, scope = 0, None
-        while position < len(self._rules):
+        scope = None
+        for rule in self._rules:
             scope = scope or Scope(facts.of_the_turn(draft, self._read))
-            position, holds = self._lookahead.skip(position, scope)
-            if position < len(self._rules) and _apply(self._rules[position], draft, scope, holds, witness):
+            if _apply(rule, draft, scope, witness):
                 scope = None
-            position += 1
 
     def redacted(self, text: str, caller: Caller, agent: str) -> str:
         """The text after the redactions that may have applied in an earlier turn of this caller."""
@@ -49,10 +45,10 @@ class Rulebook:
         return text
 
 
-def _apply(rule: Rule, draft: Draft, scope: Scope, holds: bool, witness: Witness) -> bool:
-    """Whether the rule changed the draft. `holds` says that it covers the turn and its condition is true."""
+def _apply(rule: Rule, draft: Draft, scope: Scope, witness: Witness) -> bool:
+    """Whether the rule changed the draft."""
     try:
-        if not (holds or rule.holds(draft.request.caller.key, draft.agent.name, scope)):
+        if not rule.holds(draft.request.caller.key, draft.agent.name, scope):
             return False
         if rule.redaction and not rule.redaction.finds(draft):
             return False
