@@ -77,6 +77,10 @@ def _step(node: ast.expr, names: frozenset[str]) -> Step:
             return lambda values: not inner(values)
         case ast.BoolOp(op, operands):
             return _joined([_step(operand, names) for operand in operands], isinstance(op, ast.Or))
+        case ast.Compare(left, [ast.Eq()], [ast.Constant(str() as word)]):
+            # Mappings ask this of every event, so it gets the shortest way.
+            inner = _step(left, names)
+            return lambda values: inner(values) == word
         case ast.Compare(left, [ast.In()], [ast.List(items)]):
             inner, listed = _typed(_step(left, names), str, type(None)), [_constant(item) for item in items]
             return lambda values: inner(values) in listed
