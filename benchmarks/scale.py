@@ -10,7 +10,7 @@ from benchmarks import drive, servers
 
 STREAMS = 5000
 STORED = 1_000_000
-TURNS_PER_RUN = 1000
+SLICES, TURNS_PER_SLICE = 20, 100
 
 
 def open_streams(folder, engine):
@@ -52,17 +52,21 @@ def flat_cost(folder, engine, rounds):
         asyncio.run(drive.run(long.port, 1, 0, 1, 999, chain))
         for number in range(rounds):
             with servers.adapter(folder, engine, f"empty-{number}") as empty:
-                for name, adapter, its_chain in (
-                    ("empty", empty, None),
-                    ("long", long, chain),
-                    ("large", large, None),
-                ):
-                    run = asyncio.run(
-                        drive.measure(adapter.port, adapter.pid, "single", TURNS_PER_RUN, its_chain)
-                    )
-                    runs[name].append(run["cpu_ms_per_turn"])
-                    print(f"{name:8}", run, file=sys.stderr)
+                costs = _in_turns({"empty": (empty, None), "long": (long, chain), "large": (large, None)})
+            print(costs, file=sys.stderr)
+            for name, cost in costs.items():
+                runs[name].append(cost)
     return {name: statistics.median(figures) for name, figures in runs.items()}
+
+
+def _in_turns(chosen):
+    """Mean CPU ms of a turn. The servers alternate quickly, so that a machine's drift falls on all alike."""
+    costs = {name: [] for name in chosen}
+    for _ in range(SLICES):
+        for name, (adapter, chain) in chosen.items():
+            run = asyncio.run(drive.measure(adapter.port, adapter.pid, "single", TURNS_PER_SLICE, chain))
+            costs[name].append(run["cpu_ms_per_turn"])
+    return {name: round(statistics.mean(figures), 2) for name, figures in costs.items()}
 
 
 def _multiply(store):
