@@ -1,4 +1,4 @@
-"""`make bench`: measures the adapter against its targets, in about ten minutes. Linux only."""
+"""`make bench`: measures the adapter against its targets, in 10 to 25 minutes. Linux only."""
 
 import argparse
 import resource
