@@ -62,6 +62,19 @@ def test_forms_inside_one_another_agree_with_the_library(seed):
 
 
 @pytest.mark.parametrize(
+    ("source", "settled"),
+    [
+        ("a == 'x' && json(b) != null", False),
+        ("a != 'x' || b + 1 > 1", True),
+        ("(a == 'x' && dyn(b)) || a == 'y'", True),
+    ],
+)
+def test_an_early_operand_settles_it_without_the_library(source, settled):
+    assert shortcut(source, LANGUAGE.variables)({"a": "y"}) is settled
+    assert agrees(source, itertools.product(VALUES, VALUES))
+
+
+@pytest.mark.parametrize(
     "source",
     [
         "a == '&& true || !null.?x'",

@@ -76,7 +76,7 @@ def _step(node: ast.expr, names: frozenset[str]) -> Step:
             inner = _typed(_step(operand, names), bool)
             return lambda values: not inner(values)
         case ast.BoolOp(op, operands):
-            return _joined([_step(operand, names) for operand in operands], isinstance(op, ast.Or))
+            return _joined([_operand(operand, names) for operand in operands], isinstance(op, ast.Or))
         case ast.Compare(left, [ast.Eq()], [ast.Constant(str() as word)]):
             # Mappings ask this of every event, so it gets the shortest way.
             inner = _step(left, names)
@@ -146,6 +146,18 @@ def _verdict(step: Step, values: Values) -> bool:
             return value
     except Absent:
         pass
+    raise Undecided
+
+
+def _operand(node: ast.expr, names: frozenset[str]) -> Step:
+    """One that needs the library costs nothing if an earlier one settles the result."""
+    try:
+        return _step(node, names)
+    except Undecided:
+        return _undecided
+
+
+def _undecided(_: Values) -> Any:
     raise Undecided
 
 
