@@ -9,7 +9,8 @@ from adapter.engines.base import Abilities
 from adapter.model.errors import ConfigError
 from adapter.model.turn import Message, Turn
 
-_OUR_TAGS = re.compile(r"<(?=\s*/?\s*(?:instructions|history|user|assistant)\s*>)", re.IGNORECASE)
+# Possessive, or two runs of spaces side by side would take quadratic time.
+_OUR_TAGS = re.compile(r"<(?=\s*+(?:/\s*+)?(?:instructions|history|user|assistant)\s*+>)", re.IGNORECASE)
 
 
 class Carrier:
