@@ -1,0 +1,107 @@
+"""A store that a release wrote opens whole, and its threads go on. `released/make.py` makes one."""
+
+import json
+import shutil
+import time
+import tomllib
+
+import psycopg
+import pytest
+
+from tests.store.released.reading import HERE, KEYED, USER, config_text, everything
+from tests.support.adapter import Adapter
+from tests.support.processes import wait_until
+from tests.support.serving import ask, text_of
+
+REVISIONS = ["0002"]
+STORES = ["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)]
+
+
+@pytest.fixture(params=REVISIONS)
+def folder(request):
+    return HERE / request.param
+
+
+@pytest.fixture(params=STORES)
+def store(request):
+    return request.param
+
+
+@pytest.fixture
+def noted(folder, store):
+    return json.loads((folder / f"{store}.json").read_text())
+
+
+@pytest.fixture
+def http(request, folder, store, noted, engine, logs, tmp_path, monkeypatch):
+    """A client of today's adapter on the released store, a minute after the release stopped."""
+    if store == "sqlite":
+        url = f"sqlite:///{shutil.copy(folder / 'store.sqlite', tmp_path)}"
+    else:
+        url = request.getfixturevalue("postgres").new_database()
+        with psycopg.connect(url) as connection:
+            connection.execute((folder / "store.sql").read_text(encoding="utf-8"))
+    now, behind = time.time, time.time() - noted["at"] - 60
+    monkeypatch.setattr(time, "time", lambda: now() - behind)
+    engine.sessions.update(noted["sessions"])
+    with Adapter(tomllib.loads(config_text(url, engine)), tmp_path) as adapter:
+        yield adapter.http()
+
+
+def as_far_as(old, new):
+    """`new` without the fields that a later release has added."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {name: as_far_as(old[name], value) for name, value in new.items() if name in old}
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return list(map(as_far_as, old, new))
+    return new
+
+
+def test_it_reads_as_the_release_read_it(http, noted):
+    assert as_far_as(noted["read"], everything(http, noted["ids"])) == noted["read"]
+
+
+def test_its_threads_go_on(http, noted, engine):
+    def go_on(after, prompt="Next", **fields):
+        reply = ask(http, prompt, user=USER, previous_response_id=noted["ids"].get(after), **fields)
+        assert reply.json()["status"] == "completed"
+        return reply.json()
+
+    go_on("failed")
+    assert (engine.session, engine.history) == ("s1", [])
+    assert (engine.last["vars"], engine.last["instructions"]) == ({"plan": "free"}, "Be brief.")
+    go_on("fork")
+    assert (engine.session, engine.history) == ("s2", [])
+
+    go_on("first")
+    seeded = ["Seeded question", "Seeded answer"]
+    assert engine.history == [*seeded, "Où est ma lampe? \0", "Looking. \n\nIn Oslo."]
+    assert [file["data"] for file in engine.last["history"][2]["attachments"]] == [
+        "ZG90",
+        "TGFtcGU6IDQwIOKCrA==",
+    ]
+
+    go_on("after_delete")
+    assert engine.session is None
+    assert engine.history == ["Keep this", "re: Keep this", "Keep this too", "re: Keep this too"]
+
+    request = noted["read"][f"/responses/{noted['ids']['paused']}?"]["output"][-1]["id"]
+    go_on(None, [{"type": "mcp_approval_response", "approval_request_id": request, "approve": True}])
+    assert (engine.session, engine.last["resume"]) == ("s4", {"id": "p1", "approve": True, "text": ""})
+
+    resent = [("user", "held"), ("assistant", "so far"), ("user", "Go on")]
+    go_on(None, [{"role": role, "content": content} for role, content in resent])
+    assert (engine.session, engine.history) == (noted["sessions"][-2], [])
+
+    runs = len(engine.requests)
+    assert http.post("/responses", **KEYED).json()["id"] == noted["ids"]["keyed"]
+    assert len(engine.requests) == runs
+
+
+def test_a_turn_that_it_left_running_fails_with_its_text(http, noted):
+    def read():
+        return http.get(f"/responses/{noted['crashed']}", params={"user": "crashed"}).json()
+
+    wait_until(lambda: read()["status"] == "failed", 30)
+    assert text_of(read()) == "so far"
+    assert ask(http, user="crashed", previous_response_id=noted["crashed"]).is_success
