@@ -9,10 +9,11 @@ import httpx
 from litestar import Litestar
 
 from adapter import console
-from adapter.api import metrics, routes
-from adapter.api.keyring import Keyring
+from adapter.api import router as routes
+from adapter.api.auth.keyring import Keyring
 from adapter.api.retired import RetiredPools
-from adapter.api.services import Services, Site
+from adapter.api.routes import metrics
+from adapter.api.services import LoadedConfig, Services
 from adapter.config.settings import Config
 from adapter.config.telemetry import TraceSettings
 from adapter.engines.agent import Agent
@@ -20,37 +21,36 @@ from adapter.model.errors import ConfigError
 from adapter.rules.policy import Ledger, build_gate
 from adapter.store.database import Database
 from adapter.telemetry.logs import TurnLog
-from adapter.turns.chores import Chores
-from adapter.turns.create import Creator
+from adapter.turns.background import Background
 from adapter.turns.followers import Followers
-from adapter.turns.responses import Responses
-from adapter.turns.runs import Runs
-from adapter.turns.sessions import Sessions
-from adapter.turns.upkeep import Upkeep
+from adapter.turns.maintenance import Maintenance
+from adapter.turns.running.registry import RunRegistry
+from adapter.turns.running.session_cleaner import SessionCleaner
+from adapter.turns.service import Turns
 
 
-def build_site(
+def prepare_config(
     config: Config,
     transport: httpx.AsyncBaseTransport | None = None,
     ledger: Ledger | None = None,
     previous: Keyring | None = None,
-) -> Site:
-    """Starts nothing. It raises `ConfigError` for what only shows when settings are put to use."""
+) -> LoadedConfig:
+    """Builds the agents, keys and gate, and starts nothing. It raises `ConfigError` for a bad setting."""
     agents = {name: Agent(name, config.agent(name), config.limits, transport) for name in config.agents}
     if config.traces and not _has_otel():
         raise ConfigError("traces: needs the extra `otel`: pip install 'responses-adapter[otel]'")
-    return Site(config, agents, Keyring(config, previous), build_gate(config, agents, ledger))
+    return LoadedConfig(config, agents, Keyring(config, previous), build_gate(config, agents, ledger))
 
 
-def switch_site(services: Services, site: Site) -> None:
-    for agent in services.site.agents.values():
+def switch_config(services: Services, loaded: LoadedConfig) -> None:
+    for agent in services.loaded.agents.values():
         services.retired.add(agent)
-    services.site = site
+    services.loaded = loaded
     _keep_metrics(services)
 
 
-async def close_site(site: Site) -> None:
-    for agent in site.agents.values():
+async def close_pools(loaded: LoadedConfig) -> None:
+    for agent in loaded.agents.values():
         await agent.upstream.close()
 
 
@@ -59,24 +59,25 @@ async def open_services(
     config: Config, transport: httpx.AsyncBaseTransport | None = None, worker: int | None = None
 ) -> AsyncIterator[Services]:
     """`transport` stands in for the network between the adapter and every engine."""
-    db, chores = Database(config.store.url), Chores()
+    db, background = Database(config.store.url), Background()
     ledger = Ledger(db)
-    sessions = Sessions(lambda name: services.site.agents.get(name), chores)
-    runs, followers = Runs(db, chores, sessions), Followers(db)
+    sessions = SessionCleaner(lambda name: services.loaded.agents.get(name), background)
+    runs, followers = RunRegistry(db, background, sessions), Followers(db)
     runs.observers.append(TurnLog())
     services: Services = Services(
-        site=build_site(config, transport, ledger),
+        loaded=prepare_config(config, transport, ledger),
         db=db,
-        chores=chores,
+        background=background,
         runs=runs,
-        creator=Creator(db, runs, chores),
-        responses=Responses(db, runs, followers, sessions),
+        turns=Turns(db, runs, followers, sessions, background),
         ledger=ledger,
-        retired=RetiredPools(chores),
+        retired=RetiredPools(background),
         transport=transport,
         worker=worker,
     )
-    upkeep = Upkeep(db, runs, followers, sessions, chores, lambda: services.site.config.store.retention_days)
+    maintenance = Maintenance(
+        db, runs, followers, sessions, background, lambda: services.loaded.config.store.retention_days
+    )
     async with contextlib.AsyncExitStack() as watchers:
         _keep_metrics(services)
         if config.metrics and services.metrics:
@@ -86,13 +87,13 @@ async def open_services(
             await watchers.enter_async_context(_tracing(config.traces, runs))
         await db.open()
         try:
-            await upkeep.start()
+            await maintenance.start()
             yield services
         finally:
             await runs.drain(0)
-            await chores.close()
+            await background.close()
             await services.retired.close()
-            await close_site(services.site)
+            await close_pools(services.loaded)
             await db.close()
 
 
@@ -111,11 +112,11 @@ def build_app(services: Services) -> Litestar:
 
 def _keep_metrics(services: Services) -> None:
     """They are counted from the moment that somebody could read them."""
-    config = services.site.config
+    config = services.loaded.config
     if services.metrics is None and (config.metrics or any(key.admin for key in config.keys)):
         from adapter.telemetry.metrics import Metrics
 
-        services.metrics = Metrics(services.runs, services.rule_hits, lambda: services.site.config)
+        services.metrics = Metrics(services.runs, services.rule_hits, lambda: services.loaded.config)
         services.runs.observers.append(services.metrics)
         services.db.on_commit = services.metrics.on_commit
     if services.metrics:
@@ -130,7 +131,7 @@ def _has_otel() -> bool:
 
 
 @contextlib.asynccontextmanager
-async def _tracing(settings: TraceSettings, runs: Runs) -> AsyncIterator[None]:
+async def _tracing(settings: TraceSettings, runs: RunRegistry) -> AsyncIterator[None]:
     from adapter.telemetry.traces import Traces
 
     traces = Traces(settings)

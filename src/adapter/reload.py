@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 import structlog
 
-from adapter.api.services import Services, Site
-from adapter.app import build_site, switch_site
+from adapter.api.services import LoadedConfig, Services
+from adapter.app import prepare_config, switch_config
 from adapter.config.loader import load
 from adapter.config.settings import Config
 from adapter.engines.registry import settings_of
@@ -37,23 +37,23 @@ class Reloader:
         self._one_at_a_time = asyncio.Lock()
 
     def start(self) -> None:
-        self._services.chores.start(self._reload())
+        self._services.background.start(self._reload())
 
     async def _reload(self) -> None:
         services = self._services
         async with self._one_at_a_time:
             try:
-                site = await asyncio.to_thread(self._build)
+                loaded = await asyncio.to_thread(self._build)
             except ConfigError as error:
                 log.error("reload_failed", detail=str(error))
-                site = None
-            if site:
-                switch_site(services, site)
-                log.info("reloaded", agents=list(site.agents), rules=len(site.config.rules))
+                loaded = None
+            if loaded:
+                switch_config(services, loaded)
+                log.info("reloaded", agents=list(loaded.agents), rules=len(loaded.config.rules))
             if services.metrics:
-                services.metrics.reloaded(applied=site is not None)
+                services.metrics.reloaded(applied=loaded is not None)
 
-    def _build(self) -> Site:
+    def _build(self) -> LoadedConfig:
         services = self._services
-        config = reread(self._path, services.site.config)
-        return build_site(config, services.transport, services.ledger, services.site.keyring)
+        config = reread(self._path, services.loaded.config)
+        return prepare_config(config, services.transport, services.ledger, services.loaded.keyring)

@@ -51,7 +51,7 @@ class Server(uvicorn.Server):
         """The first call drains; the second ends the running turns at once."""
         if self.should_exit:
             self.services.runs.stop_all()
-        self.should_exit = self.services.draining = True
+        self.should_exit = self.services.turns.draining = True
 
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -65,7 +65,7 @@ class Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """It goes on listening while turns end, so that they can be read and cancelled."""
         log.info("draining", turns=len(list(self.services.runs)))
-        await self.services.runs.drain(self.services.site.config.server.drain_seconds)
+        await self.services.runs.drain(self.services.loaded.config.server.drain_seconds)
         await super().shutdown(sockets)
 
 

@@ -13,11 +13,11 @@ import structlog
 import uvloop
 
 from adapter import server
-from adapter.app import build_site
+from adapter.app import prepare_config
 from adapter.config.settings import Config
 from adapter.model.errors import ConfigError
 from adapter.reload import reread
-from adapter.store.backend import backend_for
+from adapter.store.backends.base import backend_for
 from adapter.store.errors import StoreError
 
 log = structlog.get_logger()
@@ -72,7 +72,7 @@ class Workers:
                 "--workers needs PostgreSQL, since one process serves a SQLite file. Leave the flag out, "
                 "or move the store with `adapter store copy` and set store.url to postgresql://..."
             )
-        build_site(self._config)
+        prepare_config(self._config)
         backend.prepare(serving=True)
 
     def _start_missing(self) -> None:
@@ -101,7 +101,7 @@ class Workers:
     def _reload(self) -> None:
         """A worker that starts later gets the last good config. The workers log a bad one."""
         with contextlib.suppress(ConfigError):
-            self._config = build_site(reread(self._config_path, self._config)).config
+            self._config = prepare_config(reread(self._config_path, self._config)).config
         self._pass_on(signal.SIGHUP)
 
     def _pass_on(self, number: signal.Signals) -> None:

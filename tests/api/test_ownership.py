@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from adapter.api.routes import BASE_ROUTES
+from adapter.api.router import BASE_ROUTES
 from tests.support.adapter import AGENT, BASES, SECRET, STATEFUL
 from tests.support.engine import DONE, pause
 from tests.support.shop import Shop, refusal, user

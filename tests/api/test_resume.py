@@ -67,7 +67,7 @@ def test_an_agent_can_cancel_when_its_last_client_leaves(serve, engine):
     with shop.running(headers=key) as turn:
         with shop.running(headers=key):
             pass
-        wait_until(lambda: [run.creators for run in adapter.services.runs] == [1])
+        wait_until(lambda: [run.journal.readers for run in adapter.services.runs] == [1])
         assert shop.read(turn.id).status == "in_progress"
     wait_until(lambda: shop.read(turn.id).status == "cancelled")
     assert len(engine.cancels) == 1

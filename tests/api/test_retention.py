@@ -6,7 +6,7 @@ import time
 import pytest
 from sqlalchemy import func, select, table
 
-from adapter.store.backend import backend_for
+from adapter.store.backends.base import backend_for
 from adapter.store.sql import Transaction
 from tests.support.adapter import SECRET, run_command
 from tests.support.processes import wait_until

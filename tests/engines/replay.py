@@ -10,9 +10,11 @@ import respx
 
 from adapter.config.limits import Limits
 from adapter.config.loader import convert
-from adapter.engines import Attachment, Break, Done, Failure, Link, Memo, OwnedSession, Session, Text, Turn
+from adapter.engines import Attachment, Break, Link, Memo, OwnedSession, Session, Text, Turn
 from adapter.engines.agent import Agent
+from adapter.engines.driver import Driver, StoppedShort
 from adapter.engines.registry import settings_of
+from adapter.model.trace import Trace
 
 CAPTURES = Path(__file__).with_name("captures")
 URL = "http://engine.test"
@@ -59,7 +61,7 @@ def sent(route, call=-1):
 
 
 class Connector:
-    """A connector in front of `routes`, run as the adapter runs it: up to the first `Done` or `Failure`."""
+    """A connector in front of `routes`, run by the server's own driver."""
 
     def __init__(self, engine, *, limits=None, **settings):
         self.routes = respx.Router(base_url=URL, assert_all_called=False)
@@ -68,28 +70,27 @@ class Connector:
         self.agent = Agent("agent", table, limits or Limits(), transport)
 
     def run(self, prompt="hello", **fields):
-        """The turn's events. If it raises, `events` holds those so far."""
-        self.turn = self.agent.carrier.prepare(turn(prompt, **fields))
-        self.link = Link(self.agent.upstream)
-        self.events = []
-        asyncio.run(self._run())
+        """The turn's events, with no end if the reply had none. If it raises, they are in `events`."""
+        self.link, self.entries = Link(self.agent.upstream, trace=Trace()), []
+        self._driver = Driver(self.agent, self.link, self.entries.append)
+        with contextlib.suppress(StoppedShort):
+            asyncio.run(self._driver.run(turn(prompt, **fields)))
         return self.events
 
+    @property
+    def events(self):
+        return [detail for kind, detail in self.link.trace.steps if kind == "event"]
+
+    @property
+    def turn(self):
+        return self._driver.turn
+
     def cancel(self):
-        asyncio.run(self.agent.engine.cancel(self.turn, self.link))
+        asyncio.run(self._driver.stop_engine())
 
     def delete(self, session, user=None):
         owned = OwnedSession(session, "shop", user)
         asyncio.run(self.agent.engine.delete_session(owned, Link(self.agent.upstream)))
-
-    async def _run(self):
-        async with contextlib.aclosing(self.agent.engine.run(self.turn, self.link)) as events:
-            async for event in events:
-                self.events.append(event)
-                if isinstance(event, Session):
-                    self.turn.session_id = event.id
-                if isinstance(event, Done | Failure):
-                    break
 
 
 def turn(prompt="hello", **fields):

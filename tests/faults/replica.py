@@ -24,8 +24,8 @@ _FORKS.set_forkserver_preload(
     [
         __name__,
         "adapter.server",
-        "adapter.store.postgresql",
-        "adapter.store.sqlite",
+        "adapter.store.backends.postgresql",
+        "adapter.store.backends.sqlite",
         "adapter.engines.workflow",
     ]
 )

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from adapter.store.leases import LEASE_SECONDS
+from adapter.store.queries.leases import LEASE_SECONDS
 from tests.replicas.cluster import Cluster
 from tests.support.processes import wait_until
 from tests.support.serving import HeldTurn, ask, code_of, config_text, events_of, text_of, wait_for_text

@@ -11,7 +11,7 @@ import psycopg
 import pytest
 
 from adapter import cli
-from adapter.store.tables import metadata
+from adapter.store.schema.tables import metadata
 from tests.support.adapter import COMMAND, AdapterProcess
 from tests.support.processes import wait_until
 from tests.support.serving import HeldTurn, ask, config_text

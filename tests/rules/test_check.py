@@ -169,7 +169,7 @@ from adapter import app, commands, server
 async def start():
     async with app.open_services(commands.load_config(pathlib.Path("adapter.toml"))) as services:
         server.Server(services, print)
-        print(type(services.site.gate).__name__, len(services.runs.observers), *sys.modules)
+        print(type(services.loaded.gate).__name__, len(services.runs.observers), *sys.modules)
 
 asyncio.run(start())
 """

@@ -5,7 +5,7 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from adapter.app import build_site
+from adapter.app import prepare_config
 from adapter.config.loader import parse
 from adapter.engines.registry import settings_of
 from adapter.model.errors import ApiError
@@ -53,7 +53,7 @@ def one_after_the_other(rules):
 
 
 def as_run(rules):
-    site, told = build_site(parse(TABLES | {"rules": rules}, Path(), settings_of)), []
+    loaded, told = prepare_config(parse(TABLES | {"rules": rules}, Path(), settings_of)), []
     request = TurnRequest(id="1", caller=Caller(KEY, None, frozenset("a")), model="a", items=[])
     empty = {
         "reasons": [],
@@ -63,9 +63,9 @@ def as_run(rules):
         "extra_fields": {},
         "attachments": (),
     }
-    draft = Draft(request=request, agent=site.agents["a"], prompt="hi", **empty)
+    draft = Draft(request=request, agent=loaded.agents["a"], prompt="hi", **empty)
     try:
-        site.gate.rulebook.run(draft, lambda _, rule, error: told.append((rule.name, bool(error))))
+        loaded.gate.rulebook.run(draft, lambda _, rule, error: told.append((rule.name, bool(error))))
     except ApiError:
         return None, told
     return draft.vars, told

@@ -8,9 +8,9 @@ import sqlalchemy
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from adapter.store.backends.sqlite import Sqlite
 from adapter.store.errors import StoreError
-from adapter.store.sqlite import Sqlite
-from adapter.store.tables import metadata
+from adapter.store.schema.tables import metadata
 
 
 def test_the_migrations_match_the_tables(tmp_path):

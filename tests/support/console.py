@@ -9,12 +9,13 @@ from sqlalchemy import bindparam
 
 from adapter.model.ids import item_id
 from adapter.model.journal import End, Header
-from adapter.model.transcript import Said
-from adapter.store import search, tables
-from adapter.store.backend import backend_for
-from adapter.store.records import Diagnosis, Messages, Place, encode
+from adapter.model.transcript import ThreadMessage
+from adapter.store.backends.base import backend_for
+from adapter.store.console.tallies import first_id_at
+from adapter.store.queries import search
+from adapter.store.records import Diagnosis, Messages, ResponseRef, encode
+from adapter.store.schema import tables
 from adapter.store.sql import Sql, Transaction
-from adapter.store.tallies import first_id_at
 from tests.support.adapter import SECRET
 
 ADMIN_SECRET = "admin-secret-0123456789"
@@ -83,8 +84,10 @@ _THREAD, _RESPONSE = (
 def _store(tx, turn_id, at, agent, key, user, status, first_delta, prompt, tokens):
     thread_id = turn_id.replace("-0000-", "-0001-", 1)
     answer = "Your order has left our warehouse, and should be with you within four working days. " * 3
-    asked = Said("user", prompt, id=item_id("msg", turn_id, "in0"))
-    messages = Messages(prompt=asked, answer=(Said("assistant", answer, id=item_id("msg", turn_id, "0")),))
+    asked = ThreadMessage("user", prompt, id=item_id("msg", turn_id, "in0"))
+    messages = Messages(
+        prompt=asked, answer=(ThreadMessage("assistant", answer, id=item_id("msg", turn_id, "0")),)
+    )
     failure = ("upstream_error", "The agent's engine failed.") if status == "failed" else ()
     both = {"key_name": key, "end_user": user, "agent": agent, "status": status, "created_at": at}
     both |= {"parent_id": None, "context": b"{}"}
@@ -115,4 +118,4 @@ def _store(tx, turn_id, at, agent, key, user, status, first_delta, prompt, token
         messages=encode(messages),
         journal=encode([answer, End(status, at + 2, *failure)]),
     )
-    search.add(tx, Place(turn_id, key, user, agent, thread_id, 1, status), [asked])
+    search.add(tx, ResponseRef(turn_id, key, user, agent, thread_id, 1, status), [asked])

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from adapter.config.limits import Limits
 from adapter.model.errors import ApiError
-from adapter.wire import large
-from adapter.wire.attachments import Attachments
-from adapter.wire.body import decode_object
+from adapter.wire.reading import large
+from adapter.wire.reading.attachments import Attachments
+from adapter.wire.reading.body import decode_object
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 TRICKY = st.lists(st.sampled_from(['"', "\\", ",", "[", "{", "é", "😀", "\n", "a", '"url":"'])).map("".join)

@@ -5,15 +5,16 @@ from typing import Any
 
 import msgspec
 
-from adapter.api.keyring import Grant
+from adapter.api.auth.keyring import Grant
 from adapter.api.query import Query
 from adapter.api.services import Services
 from adapter.model.errors import ApiError
 from adapter.model.ids import new_id
 from adapter.model.request import Caller
 from adapter.wire.bases import Base
-from adapter.wire.body import typed
 from adapter.wire.errors import error_object
+from adapter.wire.reading.body import typed
+from adapter.wire.shapes import ErrorReply
 
 Scope = dict[str, Any]
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
@@ -64,7 +65,7 @@ class Call:
         return value
 
     async def authenticate(self) -> None:
-        self.grant = self.scope.get(AS_GRANT) or await self.services.site.keyring.grant(self.headers)
+        self.grant = self.scope.get(AS_GRANT) or await self.services.loaded.keyring.grant(self.headers)
         if self.base.agent_in_path and self.path_param("agent") not in self.grant.agents:
             message = "No such agent, or this key may not use it. GET /v1/models lists the key's agents."
             raise ApiError(404, "agent_not_found", message)
@@ -95,7 +96,7 @@ class Call:
         return user
 
     async def chunks(self) -> AsyncIterator[bytes]:
-        limit = self.services.site.config.limits.body_bytes
+        limit = self.services.loaded.config.limits.body_bytes
         size, more = 0, True
         if int(self.headers.get("content-length", 0)) > limit:
             raise _too_large(limit)
@@ -139,7 +140,7 @@ class Call:
 
     async def refuse(self, error: ApiError) -> None:
         self.reply_headers.update(error.headers)
-        await self.json({"error": error_object(error)}, error.status)
+        await self.json(ErrorReply(error_object(error)), error.status)
 
 
 def read_headers(scope: Scope) -> dict[str, str]:

@@ -27,7 +27,7 @@ def with_cors(app: App, services: Services) -> App:
     """Litestar's own CORS is fixed at the start, and covers every route."""
 
     def dispatch(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        origins = services.site.config.server.cors_origins
+        origins = services.loaded.config.server.cors_origins
         if origins and scope["path"].startswith(API_PATHS):
             return _answer(app, origins, scope, receive, send)
         return app(scope, receive, send)

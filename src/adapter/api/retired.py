@@ -5,12 +5,12 @@ import weakref
 
 from adapter.engines.agent import Agent
 from adapter.engines.upstream import Upstream
-from adapter.turns.chores import Chores
+from adapter.turns.background import Background
 
 
 class RetiredPools:
-    def __init__(self, chores: Chores) -> None:
-        self._chores = chores
+    def __init__(self, background: Background) -> None:
+        self._background = background
         self._open: dict[Upstream, weakref.finalize[..., Agent]] = {}
 
     def add(self, agent: Agent) -> None:
@@ -26,4 +26,4 @@ class RetiredPools:
 
     def _unused(self, upstream: Upstream) -> None:
         if self._open.pop(upstream, None):
-            self._chores.start(upstream.close())
+            self._background.start(upstream.close())

@@ -6,24 +6,23 @@ from typing import TYPE_CHECKING
 
 import httpx
 
-from adapter.api.keyring import Keyring
+from adapter.api.auth.keyring import Keyring
 from adapter.api.retired import RetiredPools
 from adapter.config.settings import Config
 from adapter.engines.agent import Agent
 from adapter.rules.policy import Ledger
 from adapter.store.database import Database
-from adapter.turns.chores import Chores
-from adapter.turns.create import Creator
+from adapter.turns.background import Background
 from adapter.turns.gate import Gate
-from adapter.turns.responses import Responses
-from adapter.turns.runs import Runs
+from adapter.turns.running.registry import RunRegistry
+from adapter.turns.service import Turns
 
 if TYPE_CHECKING:
     from adapter.telemetry.metrics import Metrics
 
 
 @dataclass(frozen=True, slots=True)
-class Site:
+class LoadedConfig:
     """All that follows from the config. A reload replaces it whole."""
 
     config: Config
@@ -34,12 +33,12 @@ class Site:
 
 @dataclass(slots=True, kw_only=True)
 class Services:
-    site: Site
+    loaded: LoadedConfig
     db: Database
-    chores: Chores
-    runs: Runs
-    creator: Creator
-    responses: Responses
+    background: Background
+    runs: RunRegistry
+    """For the drain and for what watches turns. Routes go through `turns`."""
+    turns: Turns
     ledger: Ledger
     retired: RetiredPools
     transport: httpx.AsyncBaseTransport | None = None
@@ -47,7 +46,6 @@ class Services:
     """None while nobody could read them."""
     worker: int | None = None
     """This process's number, when several share the port."""
-    draining: bool = False
 
     @property
     def rule_hits(self) -> Counter[str]:

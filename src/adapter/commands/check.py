@@ -5,6 +5,9 @@ from pathlib import Path
 
 from adapter.commands import Commands, add_config, load_config
 from adapter.model.errors import ConfigError
+from adapter.wire.bases import AGENT, PLAIN, STATEFUL
+
+BASES = {"/api/agents": STATEFUL, "/agent": AGENT, "/v1": PLAIN}
 
 
 def register(commands: Commands) -> None:
@@ -12,6 +15,7 @@ def register(commands: Commands) -> None:
     add_config(parser)
     trial = parser.add_argument_group("to try a request against the rules")
     trial.add_argument("--request", type=Path, metavar="FILE", help="a Responses or Chat Completions body")
+    trial.add_argument("--base", choices=BASES, help="the base URL that it is sent to; default /api/agents")
     trial.add_argument("--key", metavar="NAME", help="the key's name, if there are several")
     trial.add_argument("--agent", metavar="NAME", help="default: the body's `model`, or the key's only agent")
     trial.add_argument(
@@ -22,23 +26,31 @@ def register(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from adapter.app import build_site
+    from adapter.app import prepare_config
 
-    if not args.request and (args.key or args.agent or args.header or args.claims):
-        raise ConfigError("--key, --agent, --header and --claims go with --request FILE")
+    if not args.request and (args.base or args.key or args.agent or args.header or args.claims):
+        raise ConfigError("--base, --key, --agent, --header and --claims go with --request FILE")
     config = load_config(args.config)
     try:
-        site = build_site(config)
+        loaded = prepare_config(config)
     except ConfigError as error:
         raise ConfigError(f"{args.config}: {error}") from None
     print(f"{args.config} is fine.")
     if args.request:
-        from adapter.api.rehearsal import rehearse
+        from adapter.dry_run import Trial, dry_run
 
-        print(rehearse(site, args.request, args.key, args.agent, args.header, args.claims))
+        trial = Trial(
+            path=args.request,
+            base=BASES.get(args.base, STATEFUL),
+            key=args.key,
+            agent=args.agent,
+            header_lines=args.header,
+            claims=args.claims,
+        )
+        print(dry_run(config, trial))
         return 0
-    for name, agent in site.agents.items():
-        keys = ", ".join(key for key, grant in site.keyring.by_name.items() if name in grant.agents)
+    for name, agent in loaded.agents.items():
+        keys = ", ".join(key for key, grant in loaded.keyring.by_name.items() if name in grant.agents)
         print(f"  agent {name}: {agent.settings.engine}, for the keys: {keys or 'none'}")
     for rule in config.rules:
         print(f"  rule {rule.name}: {rule.action}{' (audit only)' if rule.mode == 'audit' else ''}")

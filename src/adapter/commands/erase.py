@@ -36,20 +36,20 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def _erase(config: "Config", key: str, user: str) -> tuple[int, int, int]:
-    from adapter.app import build_site, close_site
-    from adapter.store import removal
+    from adapter.app import close_pools, prepare_config
     from adapter.store.database import Database
-    from adapter.turns.chores import Chores
-    from adapter.turns.sessions import Sessions
+    from adapter.store.queries import removal
+    from adapter.turns.background import Background
+    from adapter.turns.running.session_cleaner import SessionCleaner
 
-    site, db = build_site(config), Database(config.store.url)
-    sessions, missed = Sessions(site.agents.get, Chores()), 0
+    loaded, db = prepare_config(config), Database(config.store.url)
+    sessions, missed = SessionCleaner(loaded.agents.get, Background()), 0
     await db.open(serving=False)
     try:
         threads, files = await db.read(removal.holdings, key, user)
         while (removed := await db.write(removal.erase, key, user)).count:
             missed += await sessions.delete(removed.sessions)
     finally:
-        await close_site(site)
+        await close_pools(loaded)
         await db.close()
     return threads, files, missed

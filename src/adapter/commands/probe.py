@@ -5,14 +5,10 @@ import json
 import math
 import os
 import re
-from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from adapter.model.errors import ConfigError
-
-if TYPE_CHECKING:
-    from adapter.model.turn import Attachment
 
 
 def register(commands: Any) -> None:
@@ -48,7 +44,8 @@ def run(args: argparse.Namespace) -> int:
     from adapter.engines.registry import settings_of
     from adapter.probe.conversation import PROMPTS
     from adapter.probe.redaction import Redactor, under_secret_names
-    from adapter.probe.run import Plan, probe
+    from adapter.probe.request import read_flags
+    from adapter.probe.run import ProbeOptions, probe
 
     config = load(args.config, settings_of)
     if args.agent not in config.agents:
@@ -58,11 +55,13 @@ def run(args: argparse.Namespace) -> int:
         raise ConfigError("--prompt: the probe has three turns, and a replay has its own prompts")
     if args.file and not agent.engine.abilities.files:
         raise ConfigError(f"--file: the agent {args.agent!r} takes no files")
-    plan = Plan(
+    fields = {"vars": args.vars, "extra_fields": args.extra_fields}
+    request, files = read_flags(config, agent, args.prompt, args.file, fields)
+    options = ProbeOptions(
         prompts=args.prompt,
-        files=[_attachment(path) for path in args.file],
-        vars=args.vars,
-        extra_fields=args.extra_fields,
+        files=files,
+        vars=request.vars or {},
+        extra_fields=request.extra_fields,
         skip=args.skip,
         seconds=args.timeout,
         record=args.record,
@@ -70,31 +69,13 @@ def run(args: argparse.Namespace) -> int:
     )
     given = under_secret_names([args.vars, args.extra_fields])
     redactor = Redactor(agent.settings, [*given, *_from_environment(args.config)])
-    return 0 if asyncio.run(probe(agent, plan, redactor, Console())) else 1
+    return 0 if asyncio.run(probe(agent, options, redactor, Console())) else 1
 
 
 def _from_environment(config: Path) -> list[str]:
     """What a config keeps out of its own text may be secret. Where an engine runs is worth seeing."""
     values = (os.environ.get(name, "") for name in re.findall(r"\$\{(\w+)\}", config.read_text("utf-8-sig")))
     return [value for value in values if not value.startswith(("http://", "https://"))]
-
-
-def _attachment(path: Path) -> "Attachment":
-    import mimetypes
-
-    from adapter.model.turn import Attachment
-
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise ConfigError(f"--file: {path} cannot be read: {error.strerror}") from None
-
-    async def chunks() -> AsyncIterator[bytes]:
-        yield content
-
-    return Attachment(
-        path.name, mimetypes.guess_type(path)[0] or "application/octet-stream", len(content), chunks
-    )
 
 
 def _json_object(text: str) -> dict[str, Any]:

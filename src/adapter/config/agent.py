@@ -54,7 +54,7 @@ class AgentSettings(Table, frozen=True, kw_only=True):
     cancel_on_disconnect: bool = False
 
     instructions_via: Literal["engine", "prompt", "var"] | None = None
-    """Default: the engine's own field if it has one, else the prompt. So for `history_via`."""
+    """Default: the engine's own field if it has one, else the prompt. `history_via` is alike."""
     instructions_var: Name = "instructions"
     history_via: Literal["engine", "prompt", "var"] | None = None
     history_var: Name = "history"

@@ -13,8 +13,8 @@ import structlog
 from adapter.api.call import Call
 from adapter.config import keys
 from adapter.model.errors import ApiError
-from adapter.store import sign_ins
-from adapter.wire.body import decode_object, required
+from adapter.store.console import sign_ins
+from adapter.wire.reading.body import decode_object, required
 
 log = structlog.get_logger()
 COOKIE = "adapter_console"
@@ -32,7 +32,7 @@ class Operator:
 
 
 def admin_keys(call: Call) -> list[keys.KeySettings]:
-    return [key for key in call.services.site.config.keys if key.admin]
+    return [key for key in call.services.loaded.config.keys if key.admin]
 
 
 async def operator(call: Call) -> Operator:
@@ -88,22 +88,22 @@ async def _secret(call: Call) -> str:
 
 
 async def _describe(call: Call, signed_in: Operator) -> None:
-    site = call.services.site
+    loaded = call.services.loaded
     await call.json(
         {
             "key": signed_in.key,
             "csrf_token": signed_in.csrf_token,
-            "agents": [{"name": name, "engine": it.settings.engine} for name, it in site.agents.items()],
+            "agents": [{"name": name, "engine": it.settings.engine} for name, it in loaded.agents.items()],
             "keys": [
                 {
                     "name": key.name,
-                    "agents": sorted(site.keyring.by_name[key.name].agents),
+                    "agents": sorted(loaded.keyring.by_name[key.name].agents),
                     "user_header": key.user_header,
                     "takes_jwt": key.jwt is not None,
                 }
-                for key in site.config.keys
+                for key in loaded.config.keys
             ],
-            "attachment_bytes": site.config.limits.attachment_bytes,
+            "attachment_bytes": loaded.config.limits.attachment_bytes,
         }
     )
 

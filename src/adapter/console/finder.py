@@ -7,10 +7,11 @@ import msgspec
 
 from adapter.api.call import Call
 from adapter.api.query import Query, invalid
-from adapter.console.reader import Reader
+from adapter.console.reader import LongReads
 from adapter.model.errors import ApiError
 from adapter.model.ids import parse_item_id, parse_uuid
-from adapter.store import browse, responses, search, threads
+from adapter.store.console import browse
+from adapter.store.queries import responses, search, threads
 from adapter.store.sql import Transaction
 
 PAGE = 50
@@ -21,7 +22,7 @@ _POSITION = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,20})?)_([-0-9a-f]{36}|)")
 
 
 class Finder:
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: LongReads) -> None:
         self._reader = reader
 
     async def find(self, call: Call) -> None:

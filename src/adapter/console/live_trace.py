@@ -10,7 +10,7 @@ from adapter.model.trace import StepKind, Trace
 from adapter.probe import view
 from adapter.probe.redaction import Redactor
 from adapter.turns.journal import Journal
-from adapter.wire.stream import ResponseStream
+from adapter.wire.responses.stream import ResponseStream
 
 MOST_ROWS = 2000
 _BEGIN_ROWS = ("request", "reply", "frame")

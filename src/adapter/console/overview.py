@@ -7,12 +7,12 @@ from typing import Any
 import msgspec
 
 from adapter.api.call import Call
-from adapter.api.services import Site
-from adapter.console.reader import Reader
+from adapter.api.services import LoadedConfig
+from adapter.console.reader import LongReads
 from adapter.console.showing import redactor_for
-from adapter.store import inspection, tallies
+from adapter.store.console import inspection, tallies
+from adapter.store.console.tallies import HOUR, MINUTE, Tally
 from adapter.store.sql import Transaction
-from adapter.store.tallies import HOUR, MINUTE, Tally
 
 # After this long a reply says how far it has counted, and the page asks again.
 PATIENCE_SECONDS = 0.25
@@ -35,13 +35,13 @@ SPANS = {
 
 
 class Overview:
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: LongReads) -> None:
         self._reader = reader
 
     async def show(self, call: Call) -> None:
         services, now = call.services, time.time()
         span = SPANS[call.query.choice("span", *SPANS) or "day"]
-        shown, settled = await self._reader.read(_look, services.site, span, now)
+        shown, settled = await self._reader.read(_look, services.loaded, span, now)
         if settled:
             await services.db.write(tallies.keep, settled, now)
         hits = [{"rule": rule, "hits": count} for rule, count in services.rule_hits.most_common()]
@@ -49,12 +49,12 @@ class Overview:
 
 
 def _look(
-    tx: Transaction, site: Site, span: Span, now: float
+    tx: Transaction, loaded: LoadedConfig, span: Span, now: float
 ) -> tuple[dict[str, Any], list[tuple[int, int, bytes]]]:
     """On a reader's thread, sums and all, so that streams go on meanwhile."""
     since = (int(now // span.step) - span.steps + 1) * span.step
     counted = tallies.count(tx, min(span.step, HOUR), since, now, PATIENCE_SECONDS)
-    names = dict.fromkeys([*site.agents, *sorted({name for it in counted.periods.values() for name in it})])
+    names = dict.fromkeys([*loaded.agents, *sorted({name for it in counted.periods.values() for name in it})])
     steps = {name: [Tally() for _ in range(span.steps)] for name in names}
     for start, period in counted.periods.items():
         for name, tally in period.items():
@@ -72,7 +72,7 @@ def _look(
         "running": running,
         "failures": [
             msgspec.structs.replace(
-                turn, detail=redactor_for(site, turn.agent, turn.key_name).text(turn.detail)
+                turn, detail=redactor_for(loaded, turn.agent, turn.key_name).text(turn.detail)
             )
             for turn in failures
         ],

@@ -25,15 +25,15 @@ _ANSWER_DELTAS = (b"event: response.output_text.delta", b"event: response.reason
 
 
 async def run(call: Call) -> None:
-    site, key, agent = call.services.site, call.query.text("key") or "", call.query.text("agent") or ""
-    if key not in site.keyring.by_name:
+    loaded, key, agent = call.services.loaded, call.query.text("key") or "", call.query.text("agent") or ""
+    if key not in loaded.keyring.by_name:
         raise invalid("key", "the name of a configured key")
-    if agent not in site.agents:
+    if agent not in loaded.agents:
         raise invalid("agent", "the name of a configured agent")
     await access.audit(call, "playground", key=key, agent=agent)
-    relay = _Relay(call, redactor_for(site, agent, key))
+    relay = _Relay(call, redactor_for(loaded, agent, key))
     scope = _api_scope(call.scope, f"/agent/{agent}/responses")
-    scope |= {AS_GRANT: site.keyring.by_name[key], WITH_TRACE: relay.trace}
+    scope |= {AS_GRANT: loaded.keyring.by_name[key], WITH_TRACE: relay.trace}
     try:
         await call.scope["app"](scope, call.receive, relay.send)
     finally:
@@ -80,9 +80,7 @@ class _Relay:
         if not headers["content-type"].startswith("text/event-stream"):
             await call.start(headers["content-type"], status)
             return
-        self.trace.follow(
-            await call.services.responses.journal(headers["x-response-id"].removeprefix("resp_"))
-        )
+        self.trace.follow(await call.services.turns.read(headers["x-response-id"].removeprefix("resp_")))
         await call.start("application/x-ndjson")
         self._watcher = asyncio.create_task(self._watch())
 

@@ -11,7 +11,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class Reader:
+class LongReads:
     """Runs one at a time, so that however many operators look, turns find a free reader in the store."""
 
     def __init__(self, db: Database) -> None:

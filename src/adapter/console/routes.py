@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable
 from litestar.handlers import HTTPRouteHandler
 
 from adapter.api.call import Call
-from adapter.api.routes import Methods, route
+from adapter.api.router import Methods, route
 from adapter.api.services import Services
 from adapter.console import access, assets, playground, thread
 from adapter.console.finder import Finder
 from adapter.console.overview import Overview
-from adapter.console.reader import Reader
+from adapter.console.reader import LongReads
 from adapter.model.errors import ApiError
 
 Endpoint = Callable[[Call], Awaitable[None]]
@@ -31,7 +31,7 @@ HEADERS = {
 
 
 def handlers(services: Services) -> list[HTTPRouteHandler]:
-    reader = Reader(services.db)
+    reader = LongReads(services.db)
     for_anyone: dict[str, Methods] = {
         "": {"GET": assets.page},
         "/static/{folder}/{name}": {"GET": assets.file},

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from adapter.api.services import Site
+from adapter.api.services import LoadedConfig
 from adapter.config.agent import AgentSettings
 from adapter.probe.redaction import Redactor
 
@@ -10,14 +10,14 @@ SHOWN_CHARACTERS = 100_000
 _NO_AGENT = AgentSettings(engine="", url="http://removed.invalid")
 
 
-def redactor_for(site: Site, agent: str, key: str) -> Redactor:
+def redactor_for(loaded: LoadedConfig, agent: str, key: str) -> Redactor:
     """Knows the secrets of the agent, the key's locked vars, and all keys. Either may have been removed."""
-    settings = site.agents[agent].settings if agent in site.agents else _NO_AGENT
-    grant = site.keyring.by_name.get(key)
+    settings = loaded.agents[agent].settings if agent in loaded.agents else _NO_AGENT
+    grant = loaded.keyring.by_name.get(key)
     all_vars = {"of_agent": settings.vars, "locked": dict(grant.locked_vars) if grant else {}}
     return Redactor(
         msgspec.structs.replace(settings, vars=all_vars),
-        [secret for key in site.config.keys for secret in key.secrets],
+        [secret for key in loaded.config.keys for secret in key.secrets],
     )
 
 

@@ -4,17 +4,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from adapter.api.call import Call
-from adapter.api.services import Site
+from adapter.api.services import LoadedConfig
 from adapter.console import access
 from adapter.console.showing import cut, redactor_for
 from adapter.console.transcript import turn_view
 from adapter.model.errors import ApiError
 from adapter.model.events import as_text
 from adapter.model.ids import parse_uuid
-from adapter.store import browse, inspection, removal, responses, threads
-from adapter.store.records import DELETED, RUNNING, Place, Thread
+from adapter.store.console import browse, inspection
+from adapter.store.queries import responses, threads
+from adapter.store.records import DELETED, ResponseRef, Thread
 from adapter.store.sql import Transaction
-from adapter.turns.sessions import Sessions
 
 TURNS_PER_PAGE = 30
 
@@ -33,7 +33,7 @@ async def show(call: Call) -> None:
     until, turn = (parse_uuid(query.text(name) or "") for name in ("until", "turn"))
     window = Window(until, turn, query.number("from", 1, 1 << 31) or 1)
     await call.json(
-        await call.services.db.read(_thread_view, call.services.site, await _thread(call), window)
+        await call.services.db.read(_thread_view, call.services.loaded, await _thread(call), window)
     )
 
 
@@ -41,28 +41,25 @@ async def delete(call: Call) -> None:
     """Turns that a fork stands on stay, and so does the thread that holds them."""
     services, thread = call.services, await _thread(call)
     await access.audit(call, "delete_thread", thread_id=thread.id)
-    if thread.status == RUNNING:
-        await services.responses.cancel(thread.head_id)
-    removed = await services.db.write(removal.delete_thread, thread.id)
-    Sessions(services.site.agents.get, services.chores).delete_soon(removed.sessions)
+    await services.turns.delete_thread(thread)
     await call.json({"gone": await services.db.peek(threads.get, thread.id) is None})
 
 
 async def show_turn(call: Call) -> None:
-    await call.json(await call.services.db.read(_turn_view, call.services.site, await _place(call)))
+    await call.json(await call.services.db.read(_turn_view, call.services.loaded, await _place(call)))
 
 
 async def cancel_turn(call: Call) -> None:
     place = await _place(call)
     await access.audit(call, "cancel", response_id=f"resp_{place.id}")
-    _, cancelled = await call.services.responses.cancel(place.id)
+    _, cancelled = await call.services.turns.cancel(place.id)
     await call.json({"cancelled": cancelled})
 
 
 async def delete_turn(call: Call) -> None:
     place = await _place(call)
     await access.audit(call, "delete_turn", response_id=f"resp_{place.id}")
-    await call.services.responses.delete(place)
+    await call.services.turns.delete(place)
     await call.json({})
 
 
@@ -73,19 +70,19 @@ async def _thread(call: Call) -> Thread:
     return thread
 
 
-async def _place(call: Call) -> Place:
+async def _place(call: Call) -> ResponseRef:
     place = await call.services.db.peek(responses.place, parse_uuid(call.path_param("id"), "resp_") or "")
     if place is None or place.status == DELETED:
         raise _gone("response")
     return place
 
 
-def _thread_view(tx: Transaction, site: Site, thread: Thread, window: Window) -> dict[str, Any]:
+def _thread_view(tx: Transaction, loaded: LoadedConfig, thread: Thread, window: Window) -> dict[str, Any]:
     until = window.until
     sought = responses.place(tx, window.including) if window.including else None
     if sought and sought.thread_id == thread.id and sought.depth <= thread.head_depth - TURNS_PER_PAGE:
         until = sought.id
-    redactor = redactor_for(site, thread.agent, thread.key_name)
+    redactor = redactor_for(loaded, thread.agent, thread.key_name)
     turns: list[dict[str, Any]] = []
     next_id: str | None = until or thread.head_id
     while next_id and len(turns) < TURNS_PER_PAGE and (record := inspection.record(tx, next_id)):
@@ -111,11 +108,11 @@ def _thread_view(tx: Transaction, site: Site, thread: Thread, window: Window) ->
     }
 
 
-def _turn_view(tx: Transaction, site: Site, place: Place) -> dict[str, Any]:
+def _turn_view(tx: Transaction, loaded: LoadedConfig, place: ResponseRef) -> dict[str, Any]:
     record = inspection.record(tx, place.id)
     if record is None:
         raise _gone("response")
-    return turn_view(record, redactor_for(site, place.agent, place.key_name))
+    return turn_view(record, redactor_for(loaded, place.agent, place.key_name))
 
 
 def _gone(kind: str) -> ApiError:

@@ -7,9 +7,9 @@ import msgspec
 from adapter.console.showing import cut
 from adapter.model.events import as_text
 from adapter.model.journal import End
-from adapter.model.transcript import Said
+from adapter.model.transcript import ThreadMessage
 from adapter.probe.redaction import Redactor
-from adapter.store.inspection import Record
+from adapter.store.console.inspection import Record
 from adapter.wire.output import Item, Output
 
 SEEDS_SHOWN = 200
@@ -52,7 +52,7 @@ def turn_view(record: Record, redactor: Redactor) -> dict[str, Any]:
     }
 
 
-def _said(message: Said) -> dict[str, Any]:
+def _said(message: ThreadMessage) -> dict[str, Any]:
     files = [{"name": file.filename, "size": file.size} for file in message.files]
     return {"role": message.role, "text": cut(message.text), "files": files}
 

@@ -28,7 +28,7 @@ HELP = (
 
 
 @dataclass
-class Session:
+class Shopper:
     order: str | None = None
 
     def hear(self, text: str) -> None:
@@ -36,7 +36,7 @@ class Session:
             self.order = number[0]
 
 
-def answer(request: dict[str, Any], session: Session) -> Iterator[Event]:
+def answer(request: dict[str, Any], session: Shopper) -> Iterator[Event]:
     """The agent itself. A real one would call a model here."""
     prompt = request["input"]["user_prompt"].lower()
     order = ORDERS.get(session.order or "")
@@ -62,7 +62,7 @@ def answer(request: dict[str, Any], session: Session) -> Iterator[Event]:
         yield from look_up(session)
 
 
-def look_up(session: Session) -> Iterator[Event]:
+def look_up(session: Shopper) -> Iterator[Event]:
     call_id, order = uuid.uuid4().hex, ORDERS.get(session.order or "")
     yield {"type": "reasoning", "delta": "The customer asks about an order, so I will look it up."}
     yield {"type": "tool_call", "id": call_id, "name": "find_order", "arguments": {"order": session.order}}
@@ -74,7 +74,7 @@ def look_up(session: Session) -> Iterator[Event]:
         yield from say(f"I cannot find order {session.order}. Try 1001 or 1002.")
 
 
-def refund(resume: dict[str, Any], session: Session) -> Iterator[Event]:
+def refund(resume: dict[str, Any], session: Shopper) -> Iterator[Event]:
     # `approve` is null when the person answered in words.
     if resume["approve"] or (resume["approve"] is None and resume["text"].lower().strip(" .!") == "yes"):
         yield {"type": "tool_result", "id": resume["id"], "output": {"refunded": True}}
@@ -88,14 +88,14 @@ def say(text: str) -> Iterator[Event]:
 
 
 def build() -> web.Application:
-    sessions: dict[str, Session] = {}
+    sessions: dict[str, Shopper] = {}
 
     async def run(http: web.Request) -> web.StreamResponse:
         request = await http.json()
         session_id = request["input"]["session_id"]
         if session_id is None:
             session_id = uuid.uuid4().hex
-            sessions[session_id] = Session()
+            sessions[session_id] = Shopper()
         elif session_id not in sessions:
             raise web.HTTPNotFound  # the adapter will start a new session, with the whole history
         session = sessions[session_id]

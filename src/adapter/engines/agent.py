@@ -1,10 +1,10 @@
-"""A configured agent: its connector, with the pool and the carrier that serve it."""
+"""A configured agent: its connector, with the pool and the fallback that serve it."""
 
 import httpx
 
 from adapter.config.agent import AgentSettings
 from adapter.config.limits import Limits
-from adapter.engines.carry import Carrier
+from adapter.engines.prompt_fallback import PromptFallback
 from adapter.engines.registry import connector
 from adapter.engines.upstream import Upstream
 from adapter.model.errors import ConfigError
@@ -23,7 +23,7 @@ class Agent:
         self.limits = limits
         try:
             self.engine = connector(settings.engine)(settings)
-            self.carrier = Carrier(settings, self.engine.abilities)
+            self.fallback = PromptFallback(settings, self.engine.abilities)
             self.upstream = Upstream(settings, limits, transport)
         except ConfigError as error:
             raise ConfigError(f"agents.{name}: {error}") from None

@@ -18,13 +18,15 @@ class Abilities:
     """What the engine has a field for. The adapter deals with the rest before `run` is called."""
 
     instructions: bool = False
-    """If False, they come in the prompt or in a var. So for `history`."""
+    """If False, the instructions come in the prompt or in a var."""
     history: bool = False
+    """If False, the history comes in the prompt or in a var."""
     files: bool = False
     """If False, a request with attachments is refused."""
     vars: bool = False
-    """If False, a caller's vars are named in `x-adapter-ignored`. So for `extra_fields`."""
+    """If False, a caller's vars are named in `x-adapter-ignored`."""
     extra_fields: bool = False
+    """If False, a caller's `extra_fields` are named in `x-adapter-ignored`."""
     reserved_fields: frozenset[str] = frozenset()
     """Keys of `extra_fields` that the connector fills itself. They are refused."""
     reserved_var_prefixes: tuple[str, ...] = ()

@@ -6,8 +6,8 @@ from collections.abc import AsyncGenerator, Callable
 
 import msgspec
 
-from adapter.engines.carry import history_text
 from adapter.engines.errors import EngineError
+from adapter.engines.prompt_fallback import history_text
 from adapter.model.events import Break, Event, Pause
 from adapter.model.turn import Answer, Turn
 
@@ -39,7 +39,7 @@ async def resume_and_follow_up(
 def _unsaid(turn: Turn, takes_text: Callable[[Answer], bool]) -> str:
     taken = {answer.text for answer in turn.answers if takes_text(answer)}
     waiting = [answer.pause.token.get("unsaid") for answer in turn.answers]
-    # The prompt is a plain-text answer with whatever the carrier put before it.
+    # The prompt is a plain-text answer with whatever the fallback put before it.
     fresh = [
         turn.prompt if answer.approve is None else answer.text
         for answer in turn.answers

@@ -46,7 +46,7 @@ class Upstream:
 
 
 def never_connected(error: Exception) -> bool:
-    """The transport also calls it a `ConnectError` when the engine hangs up after it got the request."""
+    """Whether no request left. The transport also raises `ConnectError` for a hang-up after one has."""
     if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
         return False
     cause = error.__cause__

@@ -10,10 +10,10 @@ _ITEM = re.compile(r"(?:msg|rs|mcp|mcpr)_([0-9a-f]{32})((?:in)?[0-9]{1,9})")
 
 def new_id() -> str:
     """A version 7 UUID. They sort by time, so a large store's indexes grow at one end."""
-    random = os.urandom(10).hex()
-    now = f"{time.time_ns() // 1_000_000:012x}"
-    variant = "89ab"[int(random[3], 16) & 3]
-    return f"{now[:8]}-{now[8:]}-7{random[:3]}-{variant}{random[4:7]}-{random[7:19]}"
+    random = os.urandom(8).hex()
+    now = f"{time.time_ns() * 4096 // 1_000_000:015x}"  # milliseconds, and 12 bits of their fraction
+    variant = "89ab"[int(random[0], 16) & 3]
+    return f"{now[:8]}-{now[8:12]}-7{now[12:]}-{variant}{random[1:4]}-{random[4:]}"
 
 
 def parse_uuid(text: str, *prefixes: str) -> str | None:

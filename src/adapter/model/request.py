@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from adapter.model.trace import Trace
-from adapter.model.transcript import Said
+from adapter.model.transcript import ThreadMessage
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +28,7 @@ class Caller:
 
 
 @dataclass(frozen=True, slots=True)
-class Echo:
+class ItemRef:
     """An input item that is no message, but whose id may be one of ours."""
 
     id: str
@@ -42,11 +42,13 @@ class Approval:
     reason: str = ""
 
 
-InputItem = Said | Echo | Approval
+InputItem = ThreadMessage | ItemRef | Approval
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class TurnRequest:
+    """What a caller asked for. It is an input only: the gate changes a `Draft` of it."""
+
     id: str
     """The request's UUID, which becomes its response's."""
     caller: Caller
@@ -75,6 +77,6 @@ class TurnRequest:
     """The same for a request that repeats this one."""
     idempotency_key: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
-    ignored: list[str] = field(default_factory=list)
-    reply_headers: dict[str, str] = field(default_factory=dict)
+    ignored: tuple[str, ...] = ()
+    """The fields that no turn has a use for."""
     trace: Trace | None = None

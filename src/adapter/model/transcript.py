@@ -23,7 +23,7 @@ class FileRef(msgspec.Struct, frozen=True, omit_defaults=True):
     inline: bool = False
 
 
-class Said(msgspec.Struct, frozen=True, omit_defaults=True):
+class ThreadMessage(msgspec.Struct, frozen=True, omit_defaults=True):
     """A user's or an assistant's message."""
 
     role: Role
@@ -35,21 +35,21 @@ class Said(msgspec.Struct, frozen=True, omit_defaults=True):
     """The id that the caller gave a seeded message, so that it is known when it is sent again."""
 
 
-def comparable(message: Said) -> str:
+def comparable(message: ThreadMessage) -> str:
     """Text whose concatenation is the same however a client joined or split one response's messages."""
     if message.role == "user":
         return f"\x02{message.text.strip()}\x03"
     return "".join(_THOUGHT.sub("", message.text).split())
 
 
-def digest(messages: Iterable[Said], before: int = 0) -> int:
+def digest(messages: Iterable[ThreadMessage], before: int = 0) -> int:
     """A checksum that can be continued turn by turn. It finds candidates; it proves nothing."""
     for message in messages:
         before = zlib.crc32(comparable(message).encode(), before)
     return before
 
 
-def preview(messages: Iterable[Said]) -> str | None:
+def preview(messages: Iterable[ThreadMessage]) -> str | None:
     for message in messages:
         if message.role == "user":
             text = message.text or ", ".join(file.filename for file in message.files)

@@ -9,7 +9,8 @@ from adapter.engines.errors import EngineTimeout, HttpError, SessionLost
 from adapter.engines.mapped import Mapped, Preset
 from adapter.model import events
 from adapter.model.events import as_text
-from adapter.probe.conversation import CANCELLED_TURN, Exchange
+from adapter.model.journal import total_usage
+from adapter.probe.conversation import CANCELLED_TURN, ProbedTurn
 from adapter.probe.recording import RecordedTurn, outcome
 from adapter.probe.redaction import Redactor
 
@@ -25,7 +26,7 @@ _NOT_TRIED = Finding("n/a", "not tried")
 
 
 class Checklist:
-    def __init__(self, agent: Agent, exchanges: list[Exchange], redactor: Redactor) -> None:
+    def __init__(self, agent: Agent, exchanges: list[ProbedTurn], redactor: Redactor) -> None:
         self._redactor = redactor
         self._exchanges = exchanges
         self._whole = exchanges[:CANCELLED_TURN]
@@ -125,9 +126,9 @@ class Checklist:
         return Finding("ok", f"{named!r} was named and sent back")
 
     def _usage(self) -> Finding:
-        if counts := self._whole[0].events(events.Usage):
-            tokens = sum(each.input_tokens for each in counts), sum(each.output_tokens for each in counts)
-            return Finding("ok", "{} tokens in, {} out".format(*tokens))
+        if events.Usage in map(type, entries := self._whole[0].entries):
+            tokens = total_usage(entries)
+            return Finding("ok", f"{tokens.input_tokens} tokens in, {tokens.output_tokens} out")
         if self._mapped and not self._own and not self._mapped.mapping.has_usage:
             return Finding("n/a", "this engine reports none")
         hint = "Give the event that holds them a rule with `usage`. " if self._own else ""
@@ -162,7 +163,7 @@ class Checklist:
         return Finding("ok", "the same result as when it was recorded")
 
 
-def _sent(session_id: str, exchange: Exchange) -> bool:
+def _sent(session_id: str, exchange: ProbedTurn) -> bool:
     forms = (session_id, quote(session_id, safe=""), as_text([session_id])[2:-2])
     for request in exchange.steps("request"):
         body = request.extensions.get("adapter.body")

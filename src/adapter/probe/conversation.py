@@ -1,7 +1,8 @@
-"""The probe's short conversation with an engine. It needs no store and no server."""
+"""The probe's short conversation with an engine, through the server's own driver and with no store."""
 
 import asyncio
 import contextlib
+import time
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,26 +10,32 @@ from typing import Any
 
 from adapter.engines.agent import Agent
 from adapter.engines.base import OwnedSession
+from adapter.engines.driver import Driver
 from adapter.engines.errors import EngineError, EngineTimeout
 from adapter.engines.link import Link
 from adapter.model import events
 from adapter.model.events import Event
-from adapter.model.trace import Trace
+from adapter.model.journal import Entry
+from adapter.model.trace import StepKind, Trace
 from adapter.model.turn import Answer, Attachment, Message, Turn
+from adapter.store.records import EngineState
+from adapter.turns.maintenance import TIME_CHECK_SECONDS
+from adapter.turns.running.session_state import Contact, state_after
 
 KEY_NAME = "probe"
 PROMPTS = ("My name is Ada. Please say hello.", "What is my name?", "Count from 1 to 200, a number a line.")
 CANCELLED_TURN = 2
-_OUTPUT = (events.Text, events.Reasoning, events.ToolCall)
 
 
 @dataclass(slots=True)
-class Exchange:
+class ProbedTurn:
     """One turn and what came of it."""
 
     prompt: str
     session_sent: str | None
-    trace: Trace = field(default_factory=Trace)
+    trace: Trace
+    entries: list[Entry] = field(default_factory=list)
+    """What the server would have in its journal."""
     error: EngineError | None = None
     cancel_from: int | None = None
     """Where in the trace the adapter hung up and told the engine to stop, if it did."""
@@ -42,7 +49,7 @@ class Exchange:
 
     @property
     def text(self) -> str:
-        return "".join(event.delta for event in self.events(events.Text))
+        return "".join(entry for entry in self.entries if isinstance(entry, str))
 
     @property
     def failure(self) -> str | None:
@@ -50,7 +57,22 @@ class Exchange:
         return str(self.error) if self.error else next(iter(reported), None)
 
 
+class _FirstOutput(Exception):
+    pass
+
+
+class _UntilFirstOutput(Trace):
+    """Stops the driver at the same event on every run, so that a recording of it can be compared."""
+
+    def note(self, kind: StepKind, detail: Any) -> None:
+        super().note(kind, detail)
+        if isinstance(detail, events.Text | events.Reasoning | events.ToolCall):
+            raise _FirstOutput
+
+
 class Conversation:
+    """One thread with one agent, kept in memory."""
+
     def __init__(
         self, agent: Agent, vars: dict[str, Any], extra_fields: dict[str, Any], seconds: float
     ) -> None:
@@ -59,38 +81,32 @@ class Conversation:
         self._extra_fields = extra_fields
         self._seconds = seconds
         self._thread_id = str(uuid.uuid4())
-        self._session_id: str | None = None
-        self._memo: Any = None
-        self._unseen: list[Message] = []
-        self._pauses: list[events.Pause] = []
+        self._state = EngineState()
+        self._turns: list[tuple[Message, Message]] = []
 
-    async def say(self, prompt: str, files: Sequence[Attachment] = (), *, cancel: bool = False) -> Exchange:
-        """With `cancel`, the turn is stopped at the engine's first output."""
-        exchange = Exchange(prompt, self._session_id)
-        turn = self._agent.carrier.prepare(self._turn(prompt, files))
-        link = Link(self._agent.upstream, trace=exchange.trace)
+    async def say(self, prompt: str, files: Sequence[Attachment] = (), *, cancel: bool = False) -> ProbedTurn:
+        """Runs one turn. With `cancel`, it is stopped at the engine's first output."""
+        probed = ProbedTurn(prompt, self._state.session_id, _UntilFirstOutput() if cancel else Trace())
+        driver = Driver(self._agent, Link(self._agent.upstream, trace=probed.trace), probed.entries.append)
         try:
-            async with asyncio.timeout(self._seconds):
-                ended = await self._read(turn, link, exchange.trace, cancel)
-        except TimeoutError:
-            ended, exchange.error = False, EngineTimeout(f"the turn did not end within {self._seconds:g} s")
-        except EngineError as error:
-            ended, exchange.error = False, error
-        if not ended and link.reached:
-            await self._cancel(turn, link, exchange)
-        self._remember(exchange, turn, files)
-        return exchange
+            await self._within_limits(driver, self._turn(prompt, files))
+        except (_FirstOutput, EngineError) as error:
+            probed.error = error if isinstance(error, EngineError) else None
+            await _stop_engine(driver, probed)
+        self._remember(probed, driver, files)
+        return probed
 
     async def close(self) -> None:
         """Leaves no session behind in an engine that can delete one."""
-        if self._session_id:
+        if self._state.session_id:
             with contextlib.suppress(EngineError, TimeoutError):
                 async with asyncio.timeout(self._seconds):
-                    session = OwnedSession(self._session_id, KEY_NAME, None)
+                    session = OwnedSession(self._state.session_id, KEY_NAME, None)
                     await self._agent.engine.delete_session(session, Link(self._agent.upstream))
         await self._agent.upstream.close()
 
     def _turn(self, prompt: str, files: Sequence[Attachment]) -> Turn:
+        state = self._state
         return Turn(
             response_id=f"resp_{uuid.uuid4()}",
             thread_id=self._thread_id,
@@ -102,47 +118,46 @@ class Conversation:
             instructions=self._agent.settings.instructions,
             vars=self._vars,
             extra_fields=self._extra_fields,
-            session_id=self._session_id,
-            history=tuple(self._unseen),
-            memo=self._memo,
-            answers=tuple(Answer(pause, None, prompt) for pause in self._pauses),
+            session_id=state.session_id,
+            history=tuple(message for turn in self._turns[state.seen_depth :] for message in turn),
+            memo=state.memo,
+            answers=tuple(Answer(pause, None, prompt) for pause in state.pauses.values()),
         )
 
-    async def _read(self, turn: Turn, link: Link, trace: Trace, cancel: bool) -> bool:
-        """Whether the engine ended the turn itself."""
-        async with contextlib.aclosing(self._agent.engine.run(turn, link)) as run:
-            async for event in run:
-                trace.note("event", event)
-                if isinstance(event, events.Session):
-                    turn.session_id = event.id
-                elif isinstance(event, events.Done | events.Failure):
-                    return True
-                elif cancel and isinstance(event, _OUTPUT):
-                    # As a cancelled task does. Merely closing `run` would keep its connection for reuse.
-                    with contextlib.suppress(asyncio.CancelledError, StopAsyncIteration):
-                        await run.athrow(asyncio.CancelledError())
-                    return False
-        raise EngineError("the reply ended before the engine said that the turn was done")
-
-    async def _cancel(self, turn: Turn, link: Link, exchange: Exchange) -> None:
-        exchange.cancel_from = len(exchange.trace.steps)
+    async def _within_limits(self, driver: Driver, turn: Turn) -> None:
+        """Runs the driver under the config's time limits and the probe's own."""
+        running, timeout = asyncio.create_task(driver.run(turn)), None
         try:
-            async with asyncio.timeout(self._seconds):
-                await self._agent.engine.cancel(turn, link)
-        except TimeoutError:
-            exchange.cancel_error = EngineTimeout(f"no reply within {self._seconds:g} s")
-        except EngineError as error:
-            exchange.cancel_error = error
+            while not (timeout or (await asyncio.wait([running], timeout=TIME_CHECK_SECONDS))[0]):
+                timeout = driver.overdue(now := time.monotonic())
+                if now - driver.started > self._seconds:
+                    timeout = EngineTimeout(f"the turn did not end within {self._seconds:g} s")
+        finally:
+            running.cancel()
+            await asyncio.wait([running])
+        if timeout and running.cancelled():
+            raise timeout
+        running.result()
 
-    def _remember(self, exchange: Exchange, turn: Turn, files: Sequence[Attachment]) -> None:
-        self._session_id = turn.session_id
-        self._pauses = exchange.events(events.Pause)
-        for memo in exchange.events(events.Memo):
-            self._memo = memo.value
-        if self._session_id:
-            self._unseen.clear()
-        else:
-            self._unseen += (
-                Message(f"msg_{uuid.uuid4().hex}", "user", exchange.prompt, tuple(files)),
-                Message(f"msg_{uuid.uuid4().hex}", "assistant", exchange.text),
-            )
+    def _remember(self, probed: ProbedTurn, driver: Driver, files: Sequence[Attachment]) -> None:
+        asked = Message(f"msg_{uuid.uuid4().hex}", "user", probed.prompt, tuple(files))
+        self._turns.append((asked, Message(f"msg_{uuid.uuid4().hex}", "assistant", probed.text)))
+        contact = Contact(
+            before=self._state,
+            depth=len(self._turns),
+            session_per_turn=self._agent.engine.abilities.session_per_turn,
+            named=driver.session_id,
+            memo=driver.memo,
+        )
+        pauses = {str(at): entry for at, entry in enumerate(probed.entries) if type(entry) is events.Pause}
+        # The probe stops at a turn that ends otherwise, and then only needs its session, to delete it.
+        self._state = state_after(contact, "completed", pauses)
+
+
+async def _stop_engine(driver: Driver, probed: ProbedTurn) -> None:
+    if driver.link.reached:
+        probed.cancel_from = len(probed.trace.steps)
+        try:
+            await driver.stop_engine()
+        except EngineError as error:
+            probed.cancel_error = error

@@ -9,7 +9,7 @@ import msgspec
 
 from adapter.model import events
 from adapter.model.errors import ConfigError
-from adapter.probe.conversation import Exchange
+from adapter.probe.conversation import ProbedTurn
 from adapter.probe.redaction import Redactor
 from adapter.probe.view import describe
 
@@ -44,7 +44,7 @@ def pieces(body: str) -> list[str]:
     return _AFTER_LINE_END.split(body) if body else []
 
 
-def outcome(exchange: Exchange, redactor: Redactor) -> list[str]:
+def outcome(exchange: ProbedTurn, redactor: Redactor) -> list[str]:
     """What a turn gave, however its text was cut into deltas. Session ids can differ from run to run."""
     given = [
         event for event in exchange.steps("event") if not isinstance(event, events.Session | events.Memo)

@@ -11,14 +11,14 @@ from adapter.engines.agent import Agent
 from adapter.model.turn import Attachment
 from adapter.probe import recording, terminal
 from adapter.probe.checklist import Checklist, Finding
-from adapter.probe.conversation import CANCELLED_TURN, PROMPTS, Conversation, Exchange
+from adapter.probe.conversation import CANCELLED_TURN, PROMPTS, Conversation, ProbedTurn
 from adapter.probe.recording import RecordedTurn
 from adapter.probe.redaction import Redactor
 from adapter.probe.transports import Recorder, Replayer
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Plan:
+class ProbeOptions:
     prompts: Sequence[str]
     """They replace the first of the usual ones."""
     files: Sequence[Attachment]
@@ -30,26 +30,28 @@ class Plan:
     replay: Path | None
 
 
-async def probe(agent: Agent, plan: Plan, redactor: Redactor, console: Console) -> bool:
+async def probe(agent: Agent, options: ProbeOptions, redactor: Redactor, console: Console) -> bool:
     """Whether nothing on the checklist was missed."""
-    if plan.record:
-        recording.check_target(plan.record)
-    replayed = recording.read(plan.replay).turns if plan.replay else None
+    if options.record:
+        recording.check_target(options.record)
+    replayed = recording.read(options.replay).turns if options.replay else None
     prompts = (
-        [turn.prompt for turn in replayed] if replayed else [*plan.prompts, *PROMPTS[len(plan.prompts) :]]
+        [turn.prompt for turn in replayed]
+        if replayed
+        else [*options.prompts, *PROMPTS[len(options.prompts) :]]
     )
     replayer = Replayer(redactor)
     recorder = Recorder(replayer if replayed else agent.upstream.transport, redactor)
     agent.upstream.transport = recorder
-    conversation = Conversation(agent, plan.vars, plan.extra_fields, plan.seconds)
-    exchanges: list[Exchange] = []
+    conversation = Conversation(agent, options.vars, options.extra_fields, options.seconds)
+    exchanges: list[ProbedTurn] = []
     recorded: list[RecordedTurn] = []
     try:
-        for index, prompt in enumerate(prompts[: CANCELLED_TURN + ("cancel" not in plan.skip)]):
+        for index, prompt in enumerate(prompts[: CANCELLED_TURN + ("cancel" not in options.skip)]):
             replayer.load(replayed[index].calls if replayed else ())
-            recorder.read_on = plan.record is not None and index != CANCELLED_TURN
+            recorder.read_on = options.record is not None and index != CANCELLED_TURN
             exchange = await conversation.say(
-                prompt, () if index else plan.files, cancel=index == CANCELLED_TURN
+                prompt, () if index else options.files, cancel=index == CANCELLED_TURN
             )
             exchanges.append(exchange)
             calls = replayed[index].calls if replayed else await recorder.take()
@@ -60,10 +62,10 @@ async def probe(agent: Agent, plan: Plan, redactor: Redactor, console: Console) 
     finally:
         await conversation.close()
 
-    findings = Checklist(agent, exchanges, redactor).findings(None if plan.record else replayed)
-    findings |= {name: Finding("n/a", "skipped") for name in plan.skip if name in findings}
+    findings = Checklist(agent, exchanges, redactor).findings(None if options.record else replayed)
+    findings |= {name: Finding("n/a", "skipped") for name in options.skip if name in findings}
     terminal.print_checklist(console, findings, redactor)
-    if plan.record:
+    if options.record:
         # Turns that a replay did not get to are kept.
-        recording.write(plan.record, recorded + (replayed or [])[len(recorded) :])
+        recording.write(options.record, recorded + (replayed or [])[len(recorded) :])
     return all(finding.verdict != "miss" for finding in findings.values())

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from adapter.probe.checklist import Finding
-from adapter.probe.conversation import Exchange
+from adapter.probe.conversation import ProbedTurn
 from adapter.probe.redaction import Redactor
 from adapter.probe.view import Row, rows
 
@@ -18,7 +18,7 @@ _STYLES = {"ok": "green", "miss": "bold red", "n/a": "dim"}
 _ROUTINE_HEADERS = frozenset({"host", "user-agent", "accept", "accept-encoding", "content-length"})
 
 
-def print_exchange(console: Console, number: int, exchange: Exchange, redactor: Redactor) -> None:
+def print_exchange(console: Console, number: int, exchange: ProbedTurn, redactor: Redactor) -> None:
     table = Table(box=box.SIMPLE_HEAD, expand=True, show_edge=False, pad_edge=False)
     for title, share in (("Engine", 5), ("Rule", 2), ("Result", 3)):
         table.add_column(title, ratio=share, overflow="fold")

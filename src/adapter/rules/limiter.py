@@ -1,7 +1,6 @@
 """Limits on keys, end users and agents. Tokens and bytes come from the store; the rest is counted here."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import structlog
@@ -11,10 +10,10 @@ from adapter.config.settings import Config
 from adapter.model.errors import ApiError
 from adapter.model.request import Caller
 from adapter.rules.meters import MINUTE, Meters, Owner
-from adapter.store import files, quotas
 from adapter.store.database import Database
-from adapter.store.usage import DAY_SECONDS, day_of
-from adapter.turns.gate import Draft
+from adapter.store.queries import files, quotas
+from adapter.store.queries.usage import DAY_SECONDS, day_of
+from adapter.turns.gate import Admission, Draft
 
 log = structlog.get_logger()
 Quotas = list[tuple[Owner, Quota]]
@@ -46,7 +45,7 @@ class Limiter:
         self._db = db
         self._meters = meters
 
-    async def admit(self, draft: Draft) -> Callable[[], None]:
+    async def admit(self, draft: Draft) -> Admission:
         request, meters, owned = draft.request, self._meters, self._quotas(draft.request.caller)
         at_once: dict[Owner | str, int] = {
             who: quota.turns_at_once for who, quota in owned if quota.turns_at_once
@@ -64,15 +63,16 @@ class Limiter:
         meters.running.update(at_once.keys())
         for file_id, size in arriving.items():
             meters.arriving[file_id] = (Owner(request.caller.key, request.caller.bucket), size)
+        headers: dict[str, str] = {}
         for standings in filter(None, (requests, tokens)):
-            request.reply_headers |= min(standings, key=lambda standing: standing.left).headers
+            headers |= min(standings, key=lambda standing: standing.left).headers
 
         def release() -> None:
             meters.end_turn(at_once)
             for file_id in arriving:
                 del meters.arriving[file_id]
 
-        return release
+        return Admission(release, headers)
 
     async def admit_file(self, caller: Caller, size: int) -> None:
         owned = self._quotas(caller)

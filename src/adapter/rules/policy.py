@@ -1,7 +1,6 @@
 """The gate of a config that has rules, schemas or limits."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -15,7 +14,7 @@ from adapter.model.request import Caller
 from adapter.rules.limiter import Limiter
 from adapter.rules.meters import Meters
 from adapter.store.database import Database
-from adapter.turns.gate import Draft, Gate
+from adapter.turns.gate import Admission, Draft, Gate
 
 if TYPE_CHECKING:
     from adapter.rules.rulebook import Rulebook, Witness
@@ -63,14 +62,14 @@ class Policy(Gate):
     limiter: Limiter | None
     witness: "Witness"
 
-    def police(self, draft: Draft) -> None:
+    def apply(self, draft: Draft) -> None:
         if self.rulebook:
             self.rulebook.run(draft, self.witness)
         for name, value in (("vars", draft.vars), ("extra_fields", draft.extra_fields)):
             if schema := self.schemas.get((draft.agent.name, name)):
                 schema.check(value)
 
-    async def admit(self, draft: Draft) -> Callable[[], None]:
+    async def admit(self, draft: Draft) -> Admission:
         return await (self.limiter.admit(draft) if self.limiter else super().admit(draft))
 
     async def admit_file(self, caller: Caller, size: int) -> None:

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from adapter.config import patterns
 from adapter.config.rules import Redact
+from adapter.expressions import patterns
 from adapter.model.errors import ConfigError
 from adapter.turns.gate import Draft
 
@@ -27,8 +27,8 @@ class Redaction:
         draft.instructions = self.text(draft.instructions)
         draft.reasons = [self.text(reason) for reason in draft.reasons]
         draft.history = [msgspec.structs.replace(said, text=self.text(said.text)) for said in draft.history]
-        if draft.request.system:  # it is stored, where it holds for later turns
-            draft.request.system = self.text(draft.request.system)
+        if draft.system:  # it is stored, where it holds for later turns
+            draft.system = self.text(draft.system)
 
     def text(self, text: str) -> str:
         source, result, position = text.encode(), bytearray(), 0

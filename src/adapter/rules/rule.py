@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from adapter.config.expressions import Scope
 from adapter.config.rules import RuleSettings
-from adapter.engines.mapped.compiler import Compiler, at
-from adapter.engines.mapped.template import template, text_of
+from adapter.expressions.compiler import Compiler, at
+from adapter.expressions.language import Scope
+from adapter.expressions.template import template, text_of
 from adapter.model.errors import ApiError
 from adapter.rules.redaction import Redaction
 from adapter.turns.gate import Draft

@@ -3,17 +3,17 @@
 import contextlib
 from collections.abc import Callable
 
-from adapter.config.expressions import ExpressionError, Scope
 from adapter.config.rules import RuleSettings
 from adapter.config.settings import Config
 from adapter.engines.agent import Agent
-from adapter.engines.mapped.compiler import Compiler, at
+from adapter.expressions.compiler import Compiler, at
+from adapter.expressions.language import ExpressionError, Scope
 from adapter.model.errors import ApiError, ConfigError
 from adapter.model.request import Caller
 from adapter.rules import facts
 from adapter.rules.rule import Rule
 from adapter.turns.gate import Draft
-from adapter.turns.prepare import RESERVED_FIELDS
+from adapter.turns.planning.draft import RESERVED_FIELDS
 
 Witness = Callable[[Draft, RuleSettings, str], None]
 """Told of each rule that fires. The text says why, if instead the rule could not be evaluated."""

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from adapter.store.backend import Backend, backend_for
+from adapter.store.backends.base import Backend, backend_for
 from adapter.store.errors import StoreError
-from adapter.store.tables import metadata, runners
+from adapter.store.schema.tables import metadata, runners
 
 SQLITE = "sqlite:///"
 

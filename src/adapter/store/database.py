@@ -9,10 +9,13 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from sqlalchemy import text
+
 from adapter.model.ids import new_id
-from adapter.store.backend import backend_for
+from adapter.store.backends.base import backend_for
 from adapter.store.errors import StoreError
-from adapter.store.sql import Transaction
+from adapter.store.schema.migrate import REVISION, newer_release
+from adapter.store.sql import Sql, Transaction
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -22,14 +25,19 @@ Result = tuple[Any, Exception | None]
 
 READERS = 4
 WRITES_PER_COMMIT = 256
+_FORMAT = Sql(text("SELECT version_num FROM alembic_version"))
 
 
 class Database:
+    """Runs the functions of `store.queries` off the event loop. No driver's error gets past it."""
+
     def __init__(self, url: str) -> None:
         self.backend = backend_for(url)
         self.runner_id = new_id()
         self.on_commit: Callable[[float], None] | None = None
         """Told each commit's seconds, on the writer's thread."""
+        self.leased_until = 0.0
+        """Until this monotonic time the process holds a lease, so no newer release can migrate the store."""
         self._shard = self.runner_id if self.backend.shared else ""
         self._writes: queue.SimpleQueue[Write | None] = queue.SimpleQueue()
         self._writer = threading.Thread(target=self._write_forever, name="store-writer", daemon=True)
@@ -74,9 +82,9 @@ class Database:
     def _read(self, query: Query) -> Any:
         try:
             with contextlib.suppress(self.backend.error):
-                return query(self._transaction())
+                return query(self._in_our_format(self._transaction()))
             self._disconnect()  # the database may have restarted since this connection was last used
-            return query(self._transaction())
+            return query(self._in_our_format(self._transaction()))
         except self.backend.error as error:
             raise StoreError(_describe(error)) from error
 
@@ -121,7 +129,7 @@ class Database:
             raise StoreError(_describe(error)) from error
         try:
             values = [query(tx) for query in queries]
-            tx.connection.commit()
+            self._in_our_format(tx).connection.commit()  # last, as a query may have waited for a migration
         except self.backend.error:
             self._disconnect()  # after a failover it may lead to a standby, and a new one to the primary
             raise
@@ -140,6 +148,14 @@ class Database:
         if thread not in self._by_thread:
             self._by_thread[thread] = Transaction(self.backend.connect(), self.backend.dialect, self._shard)
         return self._by_thread[thread]
+
+    def _in_our_format(self, tx: Transaction) -> Transaction:
+        """Keeps a replica that was cut off during an upgrade from data that it cannot read."""
+        if self.backend.shared and time.monotonic() > self.leased_until:
+            (found,) = tx.rows(_FORMAT)[0]
+            if found != REVISION:
+                raise newer_release(found)
+        return tx
 
     def _disconnect(self) -> None:
         if tx := self._by_thread.pop(threading.get_ident(), None):

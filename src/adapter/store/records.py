@@ -7,7 +7,7 @@ import msgspec
 from adapter.model.events import Pause
 from adapter.model.journal import Entry, Header
 from adapter.model.request import Approval
-from adapter.model.transcript import Said
+from adapter.model.transcript import ThreadMessage
 
 RUNNING = "in_progress"
 DELETED = "deleted"
@@ -35,18 +35,18 @@ class EngineState(msgspec.Struct, frozen=True, omit_defaults=True):
 class Messages(msgspec.Struct, frozen=True, omit_defaults=True):
     """What one response added to its thread."""
 
-    seeds: tuple[Said, ...] = ()
+    seeds: tuple[ThreadMessage, ...] = ()
     """Seeded history. It stays when the turn fails or is deleted."""
-    prompt: Said | None = None
+    prompt: ThreadMessage | None = None
     approvals: tuple[Approval, ...] = ()
-    answer: tuple[Said, ...] = ()
+    answer: tuple[ThreadMessage, ...] = ()
 
     @property
-    def asked(self) -> tuple[Said, ...]:
+    def asked(self) -> tuple[ThreadMessage, ...]:
         return (*self.seeds, self.prompt) if self.prompt else self.seeds
 
     @property
-    def exchange(self) -> tuple[Said, ...]:
+    def exchange(self) -> tuple[ThreadMessage, ...]:
         return (self.prompt, *self.answer) if self.prompt else self.answer
 
 
@@ -79,7 +79,7 @@ class Thread(msgspec.Struct, frozen=True):
     engine_state: EngineState
 
 
-class Place(msgspec.Struct, frozen=True):
+class ResponseRef(msgspec.Struct, frozen=True):
     """Where a response stands in the tree."""
 
     id: str
@@ -91,7 +91,7 @@ class Place(msgspec.Struct, frozen=True):
     status: str
 
 
-class Step(msgspec.Struct, frozen=True):
+class Ancestor(msgspec.Struct, frozen=True):
     """One response on a thread's path."""
 
     id: str
@@ -102,7 +102,7 @@ class Step(msgspec.Struct, frozen=True):
     """Only if asked for, and the turn ran tools."""
 
     @property
-    def history(self) -> tuple[Said, ...]:
+    def history(self) -> tuple[ThreadMessage, ...]:
         return self.messages.seeds + (self.messages.exchange if self.status in HISTORY else ())
 
 

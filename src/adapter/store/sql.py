@@ -1,6 +1,7 @@
 """SQLAlchemy Core statements, compiled once and run on the driver's own cursor.
 
 Going through an SQLAlchemy connection would cost several times what the statements themselves do.
+Its type processors are skipped too, so a column can only be of a type that the drivers take as it is.
 """
 
 from typing import Any

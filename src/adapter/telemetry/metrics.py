@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 from adapter.config.settings import Config
 from adapter.model.errors import ConfigError
 from adapter.model.report import TurnReport
-from adapter.turns.runs import Runs
+from adapter.turns.running.registry import RunRegistry
 
 TURN_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600)
 COMMIT_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
@@ -21,7 +21,7 @@ OUTCOMES = ("completed", "cancelled", "failed")
 class Metrics(Collector):
     content_type = prometheus.CONTENT_TYPE_PLAIN_0_0_4
 
-    def __init__(self, runs: Runs, rule_hits: Mapping[str, int], config: Callable[[], Config]) -> None:
+    def __init__(self, runs: RunRegistry, rule_hits: Mapping[str, int], config: Callable[[], Config]) -> None:
         self._runs, self._rule_hits, self._config = runs, rule_hits, config
         registry = self._registry = prometheus.CollectorRegistry()
 

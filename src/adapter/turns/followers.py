@@ -3,8 +3,8 @@
 import time
 
 from adapter.model.journal import End
-from adapter.store import responses
 from adapter.store.database import Database
+from adapter.store.queries import responses
 from adapter.turns.journal import Journal
 
 
@@ -17,7 +17,7 @@ class Followers:
         return response_id in self._journals
 
     def follow(self, journal: Journal) -> Journal:
-        """Start reading the result before the next await, or it may be dropped as unread."""
+        """The one copy of this journal that all its readers share. It is dropped once it has none."""
         shared = self._journals.setdefault(journal.header.id, journal)
         if not shared.end:
             for entry in journal.entries[len(shared.entries) :]:

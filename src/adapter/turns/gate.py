@@ -1,12 +1,12 @@
 """Where policy meets a turn. This gate lets everything through; `adapter.rules` has the one that does not."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from adapter.engines.agent import Agent
 from adapter.model.request import Caller, TurnRequest
-from adapter.model.transcript import FileRef, Said
+from adapter.model.transcript import FileRef, ThreadMessage
 
 
 @dataclass(slots=True, kw_only=True)
@@ -18,10 +18,12 @@ class Draft:
     prompt: str
     reasons: list[str]
     """The words that came with each approval, when approvals drive the turn."""
-    history: list[Said]
+    history: list[ThreadMessage]
     """What this request seeds."""
     instructions: str
     """The caller's, in every spelling, with those that stand from earlier turns."""
+    system: str | None = None
+    """The request's own `system` messages, which are stored if they hold for later turns."""
     vars: dict[str, Any]
     """As the engine will get them. A change holds for this turn only."""
     extra_fields: dict[str, Any]
@@ -29,22 +31,37 @@ class Draft:
     """The prompt's. Those of seeded messages are in `history`."""
     added_instructions: list[str] = field(default_factory=list)
 
+    @property
+    def all_instructions(self) -> str:
+        """What the engine gets: the agent's own, the caller's, then those that rules added."""
+        return paragraphs(self.agent.settings.instructions, self.instructions, *self.added_instructions)
+
+
+@dataclass(frozen=True, slots=True)
+class Admission:
+    """A turn's place within its limits."""
+
+    release: Callable[[], None] = lambda: None
+    """Called when the turn ends, or never begins."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """What is left of the limits, for the reply."""
+
 
 class Gate:
-    def police(self, draft: Draft) -> None:
-        """Changes the draft or raises `ApiError`. A request that lost a race is policed again."""
+    def apply(self, draft: Draft) -> None:
+        """Changes the draft or raises `ApiError`. A request that lost a race comes here again."""
 
-    async def admit(self, draft: Draft) -> Callable[[], None]:
-        """Counts a turn against its limits, once. The result is called when the turn ends or never begins."""
-        return _nothing
+    async def admit(self, draft: Draft) -> Admission:
+        """Counts a turn against its limits, once, or raises `ApiError`."""
+        return Admission()
 
     async def admit_file(self, caller: Caller, size: int) -> None:
         """Raises `ApiError` if an upload may not be kept."""
 
     def as_stored(self, text: str, caller: Caller, agent: Agent) -> str:
-        """What `police` may have made of a text, so that a client's resent copy is still recognised."""
+        """What `apply` may have made of a text, so that a client's resent copy is still recognised."""
         return text
 
 
-def _nothing() -> None:
-    pass
+def paragraphs(*texts: str | None) -> str:
+    return "\n\n".join(filter(None, texts))

@@ -6,12 +6,15 @@ from adapter.model.journal import End, Entry, Header
 
 
 class Journal:
+    """A list of entries that only grows, and that wakes those who wait for it."""
+
     __slots__ = ("_for_end", "_for_news", "entries", "header", "readers")
 
     def __init__(self, header: Header, entries: list[Entry]) -> None:
         self.header = header
         self.entries = entries
         self.readers = 0
+        """How many `Attendance`s hold it."""
         self._for_news: list[asyncio.Future[None]] = []
         self._for_end: list[asyncio.Future[None]] = []
 
@@ -34,14 +37,10 @@ class Journal:
         return future
 
     async def ended(self) -> End:
-        self.readers += 1
-        try:
-            while (end := self.end) is None:
-                self._for_end.append(asyncio.get_running_loop().create_future())
-                await self._for_end[-1]
-            return end
-        finally:
-            self.readers -= 1
+        while (end := self.end) is None:
+            self._for_end.append(asyncio.get_running_loop().create_future())
+            await self._for_end[-1]
+        return end
 
 
 def _wake(futures: list[asyncio.Future[None]]) -> None:

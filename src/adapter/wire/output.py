@@ -1,13 +1,15 @@
 """The state machine from journal entries to output items. Every rendering of a response goes through it."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, assert_never
 
 from adapter.model.events import Break, Pause, Reasoning, ToolCall, ToolResult, Usage
 from adapter.model.ids import item_id
 from adapter.model.journal import End, Entry, Header
 
-Kind = Literal["message", "reasoning", "mcp_call", "mcp_approval_request"]
+Prose = Literal["message", "reasoning"]
+Kind = Literal[Prose, "mcp_call", "mcp_approval_request"]
+ItemStatus = Literal["in_progress", "completed", "incomplete", "failed"]
 _PREFIXES = {"message": "msg", "reasoning": "rs", "mcp_call": "mcp", "mcp_approval_request": "mcpr"}
 BLANK_LINE = "\n\n"
 
@@ -17,7 +19,7 @@ class Item:
     kind: Kind
     id: str
     index: int
-    status: str = "in_progress"
+    status: ItemStatus = "in_progress"
     deltas: list[str] = field(default_factory=list)
     call: ToolCall | Pause | None = None
     result: ToolResult | None = None
@@ -32,7 +34,7 @@ class Listener:
 
     def added(self, item: Item) -> None: ...
 
-    def delta(self, item: Item, text: str) -> None: ...
+    def delta(self, kind: Prose, item: Item, text: str) -> None: ...
 
     def done(self, item: Item) -> None: ...
 
@@ -43,6 +45,8 @@ class Listener:
 
 
 class Output:
+    """A response's items, usage and end, as far as the entries that it has been fed."""
+
     def __init__(self, header: Header, listener: Listener | None = None) -> None:
         self.header = header
         self.items: list[Item] = []
@@ -80,10 +84,12 @@ class Output:
                     self.usage.input_tokens + entry.input_tokens,
                     self.usage.output_tokens + entry.output_tokens,
                 )
-            else:
+            elif isinstance(entry, End):
                 self._finish(entry)
+            else:
+                assert_never(entry)
 
-    def _write(self, kind: Kind, text: str) -> None:
+    def _write(self, kind: Prose, text: str) -> None:
         item = self._writing
         if item is None or item.kind != kind:
             item = self._writing = self._add(kind)
@@ -91,7 +97,7 @@ class Output:
             text = BLANK_LINE + text
         self._break = False
         item.deltas.append(text)
-        self._listener.delta(item, text)
+        self._listener.delta(kind, item, text)
 
     def _call(self, call: ToolCall) -> None:
         if self.header.show_tools:
@@ -119,7 +125,7 @@ class Output:
         self._listener.ended(end)
 
     def _ensure_final_text(self) -> None:
-        """Frameworks post again if a response has no text after its last tool call."""
+        """Ends with a pause's question or `empty_reply` if need be, since frameworks post again otherwise."""
         last = next((item for item in reversed(self.items) if item.kind != "reasoning"), None)
         final = last.text.strip() if last else ""
         if self._pauses:
@@ -142,11 +148,11 @@ class Output:
         self._listener.added(item)
         return item
 
-    def _stop_writing(self, status: str) -> None:
+    def _stop_writing(self, status: ItemStatus) -> None:
         if self._writing:
             self._close(self._writing, status)
             self._writing = None
 
-    def _close(self, item: Item, status: str) -> None:
+    def _close(self, item: Item, status: ItemStatus) -> None:
         item.status = status
         self._listener.done(item)

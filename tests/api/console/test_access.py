@@ -5,7 +5,7 @@ import hashlib
 import httpx
 import pytest
 
-from adapter.app import build_site
+from adapter.app import prepare_config
 from adapter.config.loader import parse
 from adapter.console import access
 from adapter.engines.registry import settings_of
@@ -30,7 +30,7 @@ def refusal(reply):
 
 def reload(adapter, keys):
     config = parse({**adapter.tables, "keys": keys}, adapter.folder, settings_of)
-    adapter.services.site = build_site(config, ledger=adapter.services.ledger)
+    adapter.services.loaded = prepare_config(config, ledger=adapter.services.ledger)
 
 
 def test_it_is_off_until_a_key_is_an_admin(serve):

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from adapter.model.ids import new_id
-from adapter.store import browse
+from adapter.store.console import browse
 from tests.support.console import old_turn, store_old_turns
 from tests.support.engine import failure
 

@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import select
 
 from adapter.console import overview
-from adapter.store import tables
+from adapter.store.schema import tables
 from adapter.store.sql import Transaction
 from tests.support.console import old_turn, store_old_turns
 from tests.support.engine import failure

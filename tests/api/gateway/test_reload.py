@@ -8,7 +8,7 @@ import socket
 import openai
 import pytest
 
-from adapter.app import build_site, switch_site
+from adapter.app import prepare_config, switch_config
 from adapter.config.loader import parse
 from adapter.engines.registry import settings_of
 from tests.support.adapter import BASES, SECRET, AdapterProcess
@@ -95,11 +95,11 @@ def test_a_bad_file_changes_nothing_and_counts_go_on(engine, store_url, tmp_path
 
 def switch(adapter, **tables):
     """A reload, for an adapter that has no process of its own to signal."""
-    services, before = adapter.services, adapter.services.site
+    services, before = adapter.services, adapter.services.loaded
     changed = parse(adapter.tables | tables, adapter.folder, settings_of)
-    site = build_site(changed, services.transport, services.ledger, before.keyring)
-    adapter._loop.call_soon_threadsafe(switch_site, services, site)
-    wait_until(lambda: services.site is site)
+    loaded = prepare_config(changed, services.transport, services.ledger, before.keyring)
+    adapter._loop.call_soon_threadsafe(switch_config, services, loaded)
+    wait_until(lambda: services.loaded is loaded)
 
 
 def closed(pool):
@@ -112,7 +112,7 @@ def test_an_old_pool_closes_when_its_last_turn_has_ended(adapter, engine):
     hold = engine.hold()
     stream = adapter.openai().responses.create(model="a", input="go", stream=True)
     hold.wait_until_reached()
-    busy, idle = (adapter.services.site.agents[name].upstream.transport.client for name in "ab")
+    busy, idle = (adapter.services.loaded.agents[name].upstream.transport.client for name in "ab")
     switch(adapter)
 
     wait_until(lambda: closed(idle))

@@ -11,7 +11,7 @@ import openai
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
-from adapter.api import jwks
+from adapter.api.auth import jwks
 from adapter.model.errors import ApiError
 from tests.api.gateway.sinks import AUDIENCE, ISSUER, usual_claims
 from tests.support.adapter import BASES

@@ -8,7 +8,7 @@ from typing import Any
 
 from adapter.api.openapi import replies, requests
 from adapter.api.openapi.operations import OF_TURN, REQUIRED_QUERY, Operation, operations
-from adapter.api.openapi.shapes import STRING, UUID, Schema, either, one_of, record, ref, told
+from adapter.api.openapi.shapes import STRING, UUID, Schema, described, either, one_of, record, ref
 from adapter.wire.bases import Base
 
 
@@ -30,14 +30,14 @@ _IN_PATH = {
     "response_id": "`resp_<uuid>` or the bare UUID.",
     "file_id": "A UUID, with or without `file-` before it.",
 }
-_RUN_ID = told("Without `user`, the end user is `wf:` and this.")
+_RUN_ID = described("Without `user`, the end user is `wf:` and this.")
 _REPLY_HEADERS = {
-    "x-request-id": told("Names this request in the log."),
-    "x-response-id": told("The response's id."),
-    "x-thread-id": told("The response's thread.", UUID),
-    "x-adapter-ignored": told("The fields that were sent and had no effect, with commas between."),
-    "x-should-retry": told("`false` where the agent's tools may have run."),
-    "retry-after": told("Seconds to wait."),
+    "x-request-id": described("Names this request in the log."),
+    "x-response-id": described("The response's id."),
+    "x-thread-id": described("The response's thread.", UUID),
+    "x-adapter-ignored": described("The fields that were sent and had no effect, with commas between."),
+    "x-should-retry": described("`false` where the agent's tools may have run."),
+    "retry-after": described("Seconds to wait."),
 }
 _KEYED_ERRORS = (400, 401, 404, 503)
 _ERRORS: dict[int, tuple[str, tuple[str, ...]]] = {
@@ -79,7 +79,7 @@ def document(groups: Iterable[Group]) -> Schema:
         "paths": paths,
         "components": {
             "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
-            "schemas": requests.SCHEMAS | replies.SCHEMAS,
+            "schemas": requests.SCHEMAS | replies.schemas(),
             "headers": {name: _described(schema) for name, schema in _REPLY_HEADERS.items()},
             "responses": {
                 f"Error{status}": _reply(description, {"application/json": {"schema": ref("Error")}}, headers)
@@ -109,7 +109,7 @@ def _operation(group: Group, path: str, operation: Operation) -> Schema:
 
 def _parameters(path: str, operation: Operation) -> list[Schema]:
     places = {
-        "path": {name: told(_IN_PATH[name]) for name in re.findall(r"{(\w+)}", path)},
+        "path": {name: described(_IN_PATH[name]) for name in re.findall(r"{(\w+)}", path)},
         "query": operation.query | ({"user": requests.USER} if operation.has_user else {}),
         "header": operation.headers | ({"x-workflow-run-id": _RUN_ID} if operation.has_user else {}),
     }
@@ -128,12 +128,12 @@ def _presence(name: str, place: str) -> Schema:
 
 def _content(operation: Operation) -> Schema:
     if operation.reply is None:
-        return {"*/*": {"schema": told("The bytes, under the file's own media type.", format="binary")}}
+        return {"*/*": {"schema": described("The bytes, under the file's own media type.", format="binary")}}
     content = {"application/json": {"schema": operation.reply}}
     if operation.events:
         as_json = STRING | {"contentMediaType": "application/json", "contentSchema": ref(operation.events)}
-        data = either(as_json, told("After the last event.", one_of("[DONE]")))
-        event = told("One event of the reply to `stream`.", record({"data": data}, {"event": STRING}))
+        data = either(as_json, described("After the last event.", one_of("[DONE]")))
+        event = described("One event of the reply to `stream`.", record({"data": data}, {"event": STRING}))
         content["text/event-stream"] = {"schema": event}
     return content
 

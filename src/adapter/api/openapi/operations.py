@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from adapter.api.files import MOST_LISTED, PURPOSES
 from adapter.api.openapi import requests
-from adapter.api.openapi.shapes import BOOLEAN, OBJECT, STRING, UUID, Schema, one_of, record, ref, told
+from adapter.api.openapi.shapes import BOOLEAN, OBJECT, STRING, UUID, Schema, described, one_of, ref
+from adapter.api.routes.files import MOST_LISTED, PURPOSES
 from adapter.wire.bases import Base
-from adapter.wire.create import IDEMPOTENCY_KEY_CHARACTERS
+from adapter.wire.reading.fields import IDEMPOTENCY_KEY_CHARACTERS
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,25 +31,32 @@ _OF_RESPONSE = ("x-response-id", "x-thread-id")
 OF_TURN = (*_OF_RESPONSE, "x-adapter-ignored")
 _TURN_ERRORS = (403, 409, 413, 424, 429, 502)
 _TURN_HEADERS = {
-    "x-thread-id": told("Continue this thread, from an earlier reply's header.", UUID),
-    "Idempotency-Key": told(
+    "x-thread-id": described("Continue this thread, from an earlier reply's header.", UUID),
+    "Idempotency-Key": described(
         "Within 24 hours, the same key and body give the first response again, and the engine runs once.",
         maxLength=IDEMPOTENCY_KEY_CHARACTERS,
     ),
 }
-_ORDER = told("Oldest or newest first.", one_of("asc", "desc"), default="desc")
+_ORDER = described("Oldest or newest first.", one_of("asc", "desc"), default="desc")
 _REPLAY = {
-    "stream": told("Replay the events, then follow the turn. It works for 24 hours after the end.", BOOLEAN),
-    "starting_after": told(
+    "stream": described(
+        "Replay the events, then follow the turn. It works for 24 hours after the end.", BOOLEAN
+    ),
+    "starting_after": described(
         "Stream only the events after this sequence number.", {"type": "integer", "minimum": -1}
     ),
 }
-_DAYS = {"from": told("The first UTC day.", format="date"), "to": told("The last UTC day.", format="date")}
+_DAYS = {
+    "from": described("The first UTC day.", format="date"),
+    "to": described("The last UTC day.", format="date"),
+}
 
 
 def _paging(default: int = 20, most: int = 100) -> dict[str, Schema]:
-    limit = told("The size of a page.", {"type": "integer", "minimum": 1, "maximum": most}, default=default)
-    return {"limit": limit, "after": told("The `last_id` of the page before.")}
+    limit = described(
+        "The size of a page.", {"type": "integer", "minimum": 1, "maximum": most}, default=default
+    )
+    return {"limit": limit, "after": described("The `last_id` of the page before.")}
 
 
 def operations(base: Base) -> dict[tuple[str, str], Operation]:
@@ -67,8 +74,7 @@ def operations(base: Base) -> dict[tuple[str, str], Operation]:
             errors=_TURN_ERRORS,
         )
 
-    flag = record({"cancelled": told("Whether this request stopped the turn.", BOOLEAN)})
-    cancelled = {"allOf": [ref("Response"), flag]} if base.cancel_reports_flag else ref("Response")
+    cancelled = ref("FlaggedResponse" if base.cancel_reports_flag else "Response")
     return {
         ("POST", "/responses"): turn(
             "createResponse", "Run a turn", requests.response_request(base), "Response", "ResponseEvent"
@@ -112,7 +118,9 @@ def operations(base: Base) -> dict[tuple[str, str], Operation]:
             "Find an end user's messages",
             ref("Messages"),
             {
-                "q": told("The words that a message must all hold. Text, never query syntax.", minLength=1),
+                "q": described(
+                    "The words that a message must all hold. Text, never query syntax.", minLength=1
+                ),
                 **_paging(),
             },
         ),
@@ -134,7 +142,7 @@ def operations(base: Base) -> dict[tuple[str, str], Operation]:
             {
                 **_paging(MOST_LISTED, MOST_LISTED),
                 "order": _ORDER,
-                "purpose": told(f"Only this purpose: {', '.join(PURPOSES)}.", STRING),
+                "purpose": described(f"Only this purpose: {', '.join(PURPOSES)}.", STRING),
             },
         ),
         ("GET", "/files/{file_id}"): Operation("getFile", "Read a file's details", ref("File")),

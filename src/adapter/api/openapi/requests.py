@@ -1,7 +1,6 @@
 """The schemas of what callers send."""
 
 from adapter.api.call import USER_CHARACTERS
-from adapter.api.files import PURPOSES
 from adapter.api.openapi.shapes import (
     ANYTHING,
     BOOLEAN,
@@ -10,33 +9,34 @@ from adapter.api.openapi.shapes import (
     STRING,
     Schema,
     array,
+    described,
     either,
     one_of,
     record,
     ref,
     sent,
-    told,
 )
-from adapter.wire.attachments import FILENAME_CHARACTERS
+from adapter.api.routes.files import PURPOSES
 from adapter.wire.bases import Base
-from adapter.wire.create import MAX_VARS, MODEL_CHARACTERS
+from adapter.wire.reading.attachments import FILENAME_CHARACTERS
+from adapter.wire.reading.fields import MAX_VARS, MODEL_CHARACTERS
 
-USER = told(
+USER = described(
     "The end user. A thread or a file is found only with the `user` that made it. "
     "The caller sets it, so it proves nothing about identity.",
     maxLength=USER_CHARACTERS,
 )
 _DROPPED = "Checked, then dropped: it never reaches the engine."
-_NOT_ENFORCED = told("Accepted and not enforced: the agent runs its own tools.", ANYTHING)
-_TOKENS = told(_DROPPED, {"type": "integer", "minimum": 1})
-_FILE_ID = told("An uploaded file's id: a UUID, with or without `file-` before it.")
+_NOT_ENFORCED = described("Accepted and not enforced: the agent runs its own tools.", ANYTHING)
+_TOKENS = described(_DROPPED, {"type": "integer", "minimum": 1})
+_FILE_ID = described("An uploaded file's id: a UUID, with or without `file-` before it.")
 _FILE = {
-    "file_data": told("A base64 data URL, or bare base64. Send this or `file_id`."),
+    "file_data": described("A base64 data URL, or bare base64. Send this or `file_id`."),
     "file_id": _FILE_ID,
-    "filename": told("The name of `file_data`.", maxLength=FILENAME_CHARACTERS),
+    "filename": described("The name of `file_data`.", maxLength=FILENAME_CHARACTERS),
 }
-_DATA_URL = told("A base64 data URL. The adapter fetches no URL.")
-_ITEM_ID = told(
+_DATA_URL = described("A base64 data URL. The adapter fetches no URL.")
+_ITEM_ID = described(
     "A string that is the id of a stored item can name its thread. Any other value is ignored.", ANYTHING
 )
 _ROLES = ("user", "assistant", "system", "developer")
@@ -59,27 +59,29 @@ SCHEMAS: dict[str, Schema] = {
         ),
     ),
     "InputItem": either(
-        told(
+        described(
             "The last `user` message drives the turn. Earlier messages are history, "
             "and `system` and `developer` messages are instructions.",
             sent({"role": one_of(*_ROLES)}, {"type": one_of("message"), "id": _ITEM_ID, "content": _CONTENT}),
         ),
-        told(
+        described(
             "One of the caller's own stored items.", sent({"id": STRING}, {"type": one_of("item_reference")})
         ),
-        told(
+        described(
             "As the last item, it answers a pause and drives the turn.",
             sent(
                 {"type": one_of("mcp_approval_response"), "approval_request_id": STRING, "approve": BOOLEAN},
                 {"reason": STRING},
             ),
         ),
-        told(
+        described(
             "Any other item is skipped, though its `id` can name the thread.",
             sent({"type": {"type": "string", "not": {"enum": ["message", "mcp_approval_response"]}}}),
         ),
     ),
-    "ChatMessage": either(ref("InputItem"), told("Skipped.", sent({"role": one_of("tool", "function")}))),
+    "ChatMessage": either(
+        ref("InputItem"), described("Skipped.", sent({"role": one_of("tool", "function")}))
+    ),
     "Upload": record(
         {"file": {"type": "string", "format": "binary"}}, {"purpose": one_of(*PURPOSES), "user": USER}
     ),
@@ -87,14 +89,14 @@ SCHEMAS: dict[str, Schema] = {
 
 
 def response_request(base: Base) -> Schema:
-    given = told("A prompt, or a list of items.", either(STRING, array(ref("InputItem"), minItems=1)))
-    dropped = {"max_output_tokens": _TOKENS, "include": told(_DROPPED, array(STRING))}
+    given = described("A prompt, or a list of items.", either(STRING, array(ref("InputItem"), minItems=1)))
+    dropped = {"max_output_tokens": _TOKENS, "include": described(_DROPPED, array(STRING))}
     return _request(base, {"input": given}, dropped) | {"examples": [{"model": "support", "input": "Hello"}]}
 
 
 def chat_request(base: Base) -> Schema:
     optional = {
-        "stream_options": sent({}, {"include_usage": told("End the stream with the usage.", BOOLEAN)}),
+        "stream_options": sent({}, {"include_usage": described("End the stream with the usage.", BOOLEAN)}),
         "max_completion_tokens": _TOKENS,
         "max_tokens": _TOKENS,
     }
@@ -106,43 +108,43 @@ def chat_request(base: Base) -> Schema:
 
 def _request(base: Base, required: dict[str, Schema], optional: dict[str, Schema]) -> Schema:
     meaning = "Any name; it is echoed." if base.agent_in_path else "The agent's name."
-    model = told(meaning, maxLength=MODEL_CHARACTERS)
+    model = described(meaning, maxLength=MODEL_CHARACTERS)
     if base.default_model:
         optional = {"model": model | {"default": base.default_model}, **optional}
     else:
         required = {"model": model | {"minLength": 1}, **required}
     shared = {
-        "instructions": told(
+        "instructions": described(
             "For this turn only, after the agent's own. Never stored.",
             either(STRING, array(sent({"content": _CONTENT}))),
         ),
-        "previous_response_id": told(
+        "previous_response_id": described(
             "`resp_<uuid>` or the bare UUID. One that is not its thread's latest response forks the thread."
         ),
         "user": USER,
-        "stream": told("Answer with server-sent events.", BOOLEAN),
-        "vars": told(
+        "stream": described("Answer with server-sent events.", BOOLEAN),
+        "vars": described(
             f"Extension. Merged over `metadata`, up to {MAX_VARS} keys, it replaces the thread's vars. "
             "The engine gets each value with its JSON type.",
             OBJECT,
         ),
-        "metadata": told("Sets vars too.", OBJECT | (_STRICT_METADATA if base.strict_metadata else {})),
-        "extra_fields": told(
+        "metadata": described("Sets vars too.", OBJECT | (_STRICT_METADATA if base.strict_metadata else {})),
+        "extra_fields": described(
             "Extension. Merged into the engine's input, for this turn only.",
             OBJECT,
             propertyNames={"not": {"enum": ["user_prompt", "session_id", "model"]}},
         ),
-        "attachments": told("Extension. Files that go with the last user message.", array(_FILE_ID)),
-        "background": told("Not supported.", {"const": False}),
-        "store": told("Accepted. Every response is stored.", BOOLEAN),
+        "attachments": described("Extension. Files that go with the last user message.", array(_FILE_ID)),
+        "background": described("Not supported.", {"const": False}),
+        "store": described("Accepted. Every response is stored.", BOOLEAN),
         "tools": _NOT_ENFORCED,
         "tool_choice": _NOT_ENFORCED,
-        "temperature": told(_DROPPED, NUMBER),
-        "top_p": told(_DROPPED, NUMBER),
-        "parallel_tool_calls": told(_DROPPED, BOOLEAN),
+        "temperature": described(_DROPPED, NUMBER),
+        "top_p": described(_DROPPED, NUMBER),
+        "parallel_tool_calls": described(_DROPPED, BOOLEAN),
     }
     schema = sent(required, shared | optional)
-    schema["properties"]["conversation"] = told(
+    schema["properties"]["conversation"] = described(
         "Not supported: use `previous_response_id`.", {"type": "null"}
     )
-    return told("Any other field is accepted and dropped, and named in `x-adapter-ignored`.", schema)
+    return described("Any other field is accepted and dropped, and named in `x-adapter-ignored`.", schema)

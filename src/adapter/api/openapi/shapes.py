@@ -17,7 +17,7 @@ def ref(name: str) -> Schema:
     return {"$ref": f"#/components/schemas/{name}"}
 
 
-def told(description: str, schema: Schema = STRING, **keywords: Any) -> Schema:
+def described(description: str, schema: Schema = STRING, **keywords: Any) -> Schema:
     return {"description": description, **schema, **keywords}
 
 

@@ -13,7 +13,7 @@ from adapter.config.agent import AgentSettings, check_url
 from adapter.engines.a2a import adk
 from adapter.engines.a2a.card import Endpoint, discover
 from adapter.engines.a2a.dialects import Dialect, Json
-from adapter.engines.a2a.reader import Reader, WorkingText
+from adapter.engines.a2a.reader import A2AReader, WorkingText
 from adapter.engines.a2a.shapes import REPLY, RpcError, RpcReply
 from adapter.engines.adk.pauses import takes_text
 from adapter.engines.base import Abilities, Engine
@@ -72,7 +72,7 @@ class A2A(Engine[A2ASettings]):
         """The events of one message, up to its task's end or pause."""
         paused = turn.answers[0].pause.token if turn.answers else None
         message_id = str(uuid.uuid4())
-        reader = Reader(endpoint, self.settings.working_text, message_id, paused)
+        reader = A2AReader(endpoint, self.settings.working_text, message_id, paused)
         turn.notes.update(endpoint=endpoint, reader=reader)
         params = _params(turn, endpoint, message_id, paused)
         heard = False
@@ -107,7 +107,7 @@ class A2A(Engine[A2ASettings]):
         return endpoint
 
     async def _replies(
-        self, endpoint: Endpoint, params: Json, reader: Reader, link: Link
+        self, endpoint: Endpoint, params: Json, reader: A2AReader, link: Link
     ) -> AsyncGenerator[RpcReply, None]:
         dialect = endpoint.dialect
         body = _envelope(endpoint, dialect.stream if endpoint.streams else dialect.send, params)

@@ -17,7 +17,7 @@ _WORKING, _CLOSING = "\nworking", "\nclosing"
 _TEXT, _THOUGHT, _BLOCK = _KINDS = ("text", "thought", "block")
 
 
-class Reader:
+class A2AReader:
     def __init__(self, endpoint: Endpoint, working_text: WorkingText, sent: str, paused: Json | None) -> None:
         """`sent` is the id of this turn's message, and `paused` the token of the pause that it resumes."""
         self.task_id: str | None = paused["task"] if paused else None

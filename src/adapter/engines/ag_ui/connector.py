@@ -12,7 +12,7 @@ import msgspec
 from adapter.config.agent import AgentSettings
 from adapter.engines.ag_ui import resume
 from adapter.engines.ag_ui.memory import Memory
-from adapter.engines.ag_ui.reader import Reader, Sent
+from adapter.engines.ag_ui.reader import AgUiReader, Sent
 from adapter.engines.ag_ui.transcript import messages
 from adapter.engines.base import Abilities, Engine
 from adapter.engines.errors import EngineError
@@ -65,7 +65,7 @@ class AgUi(Engine[AgUiSettings]):
     async def _run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
         memory = Memory.recall(turn.memo, turn.vars)
         request = self._request(turn, memory)
-        reader = Reader(request, memory, turn.vars)
+        reader = AgUiReader(request, memory, turn.vars)
         async with link.open("POST", self.settings.url, json=request, headers=_HEADERS) as reply:
             if reply.media_type in ("application/json", "text/html"):
                 raise EngineError(f"the reply is no event stream: {await reply.excerpt()}")

@@ -74,7 +74,7 @@ class _Call:
         return arguments_text("".join(self.pieces))
 
 
-class Reader:
+class AgUiReader:
     def __init__(self, request: dict[str, Any], memory: Memory, variables: dict[str, Any]) -> None:
         self._thread_id = request["threadId"]
         self._memory = memory

@@ -5,9 +5,9 @@ import re
 from urllib.parse import quote, urljoin, urlsplit
 
 from adapter.config.agent import check_url
-from adapter.config.expressions import Expression, ExpressionError, Missing, Scope
-from adapter.engines.mapped.compiler import Compiler
-from adapter.engines.mapped.template import Parts, split, text_of
+from adapter.expressions.compiler import Compiler
+from adapter.expressions.language import Expression, ExpressionError, Missing, Scope
+from adapter.expressions.template import Parts, split, text_of
 from adapter.model.errors import ConfigError
 
 _WHOLE_HOST = re.compile(r"https?://[^/?]+[/?]")

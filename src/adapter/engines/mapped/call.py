@@ -6,14 +6,14 @@ from typing import Any
 from urllib.parse import quote
 
 from adapter.config.agent import HEADER_NAME
-from adapter.config.expressions import ExpressionError, Missing, Scope
 from adapter.engines.errors import EngineError
 from adapter.engines.link import Link, Reply
 from adapter.engines.mapped.address import Address
-from adapter.engines.mapped.compiler import Compiler, at
 from adapter.engines.mapped.files import Files
 from adapter.engines.mapped.schema import CallTable
-from adapter.engines.mapped.template import MERGE, template, text_of
+from adapter.expressions.compiler import Compiler, at
+from adapter.expressions.language import ExpressionError, Missing, Scope
+from adapter.expressions.template import MERGE, template, text_of
 from adapter.model.errors import ConfigError
 
 _UNSAFE_IN_HEADER = re.compile(r"[^ -~]+|%|^ | \Z")
@@ -24,7 +24,7 @@ class NotReady(EngineError):
     """A request needs a value that the turn does not have."""
 
 
-class Call:
+class MappedCall:
     def __init__(self, name: str, table: CallTable, agent_url: str, compiler: Compiler) -> None:
         self._name = name
         self._method = table.method

@@ -10,9 +10,9 @@ from adapter.config.base import FilePath
 from adapter.config.loader import read_toml
 from adapter.engines.base import Engine
 from adapter.engines.link import Link
-from adapter.engines.mapped.compiler import at
 from adapter.engines.mapped.mapping import Mapping
-from adapter.engines.mapped.run import Run
+from adapter.engines.mapped.run import MappedRun
+from adapter.expressions.compiler import at
 from adapter.model.errors import ConfigError
 from adapter.model.events import Event
 from adapter.model.turn import Turn
@@ -50,7 +50,7 @@ class Mapped(Engine[PresetSettings]):
         self.abilities = self.mapping.abilities
 
     def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
-        run = Run(self.mapping, self.settings.name, turn, link, stateless=self.settings.stateless)
+        run = MappedRun(self.mapping, self.settings.name, turn, link, stateless=self.settings.stateless)
         turn.notes["run"] = run
         return run.events()
 

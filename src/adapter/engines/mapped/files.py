@@ -4,8 +4,8 @@ import secrets
 from collections.abc import Sequence
 from typing import Any
 
-from adapter.config.expressions import ExpressionError
 from adapter.engines.body import Base64, Multipart
+from adapter.expressions.language import ExpressionError
 from adapter.model.events import as_text
 from adapter.model.turn import Attachment
 

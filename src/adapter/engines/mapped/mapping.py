@@ -4,15 +4,15 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from adapter.config.expressions import ExpressionError, Scope
 from adapter.config.loader import convert
 from adapter.engines.base import Abilities
 from adapter.engines.mapped import files
-from adapter.engines.mapped.call import Call
-from adapter.engines.mapped.compiler import Compiler, at
-from adapter.engines.mapped.rule import Rule
+from adapter.engines.mapped.call import MappedCall
+from adapter.engines.mapped.rule import MappingRule
 from adapter.engines.mapped.schema import MappingTable, RuleTable
-from adapter.engines.mapped.template import keys_beside, template
+from adapter.expressions.compiler import Compiler, at
+from adapter.expressions.language import ExpressionError, Scope
+from adapter.expressions.template import keys_beside, template
 from adapter.model.errors import ConfigError
 
 _IDS = ("session_id", "response_id", "thread_id", "model", "name", "key", "user", "user_id")
@@ -39,14 +39,16 @@ class Mapping:
         }
 
         sending, uploading = self._compiler(*_EVERY_CALL, *_CONTENT), self._compiler(*_EVERY_CALL, "file")
-        self.request = Call("request", table.request, agent_url, sending)
-        self.follow = Call("follow", table.follow, agent_url, sending) if table.follow else None
-        self.upload = Call("upload", table.upload, agent_url, uploading) if table.upload else None
+        self.request = MappedCall("request", table.request, agent_url, sending)
+        self.follow = MappedCall("follow", table.follow, agent_url, sending) if table.follow else None
+        self.upload = MappedCall("upload", table.upload, agent_url, uploading) if table.upload else None
         with at("upload.when"):
             when = table.upload.when if table.upload else None
             self.upload_when = uploading.compile(when, condition=True) if when else None
         self.cancel = (
-            Call("cancel", table.cancel, agent_url, self._compiler(*_EVERY_CALL)) if table.cancel else None
+            MappedCall("cancel", table.cancel, agent_url, self._compiler(*_EVERY_CALL))
+            if table.cancel
+            else None
         )
         self.framing = table.request.framing
         self.follow_framing = table.follow.framing if table.follow else None
@@ -78,7 +80,7 @@ class Mapping:
         self._check(table, every_rule, sending.read)
 
     def _compiler(self, *variables: str) -> Compiler:
-        return Compiler(variables, self._members)
+        return Compiler(variables, self._members, quick_forms=True)
 
     def _reserved_fields(self, table: MappingTable) -> frozenset[str]:
         calls = [call for call in (table.request, table.follow) if call]
@@ -118,11 +120,11 @@ def _rule_tables(section: str, written: list[dict[str, Any]]) -> dict[str, RuleT
     return tables
 
 
-def _compile(tables: dict[str, RuleTable], compiler: Compiler, each_compiler: Compiler) -> list[Rule]:
+def _compile(tables: dict[str, RuleTable], compiler: Compiler, each_compiler: Compiler) -> list[MappingRule]:
     rules = []
     for label, table in tables.items():
         with at(label):
-            rules.append(Rule(label, table, compiler, each_compiler))
+            rules.append(MappingRule(label, table, compiler, each_compiler))
     return rules
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from adapter.config.expressions import ExpressionError
+from adapter.expressions.language import ExpressionError
 from adapter.model import events
 from adapter.model.events import Event, arguments_text, as_text
 
@@ -28,7 +28,7 @@ class _Tool:
     arguments: Any = None
 
 
-class Output:
+class MappedEvents:
     def __init__(self, session_id: str | None) -> None:
         self.ready: list[Event] = []
         self.session_id = session_id

@@ -5,19 +5,19 @@ from typing import Any
 
 import httpx
 
-from adapter.config.expressions import ExpressionError, Scope
 from adapter.engines.errors import EngineError, HttpError, SessionLost
 from adapter.engines.link import decode
 from adapter.engines.mapped.mapping import Mapping
-from adapter.engines.mapped.output import Output
-from adapter.engines.mapped.rule import Rule, matches
+from adapter.engines.mapped.output import MappedEvents
+from adapter.engines.mapped.rule import MappingRule, matches
+from adapter.expressions.language import ExpressionError, Scope
 from adapter.model.events import Event
 from adapter.model.trace import Trace
 
 
-class Reader:
+class MappingReader:
     def __init__(self, mapping: Mapping, session_id: str | None, trace: Trace | None) -> None:
-        self.output = Output(session_id)
+        self.output = MappedEvents(session_id)
         self.values: dict[str, Any] = {
             "params": mapping.params,
             "saved": mapping.nothing_saved,
@@ -70,7 +70,7 @@ class Reader:
         except ExpressionError as error:
             raise EngineError(f"the mapping's session.lost: {error}") from None
 
-    def _run(self, rules: list[Rule]) -> Iterator[Event]:
+    def _run(self, rules: list[MappingRule]) -> Iterator[Event]:
         values, output = self.values, self.output
         scope = Scope(values)
         for rule in rules:

@@ -5,13 +5,13 @@ from typing import Any
 
 import msgspec
 
-from adapter.config.expressions import Expression, ExpressionError, Missing, Scope
-from adapter.engines.mapped.compiler import Compiler, at
-from adapter.engines.mapped.output import Output
+from adapter.engines.mapped.output import MappedEvents
 from adapter.engines.mapped.schema import RuleTable, Source
+from adapter.expressions.compiler import Compiler, at
+from adapter.expressions.language import Expression, ExpressionError, Missing, Scope
 from adapter.model.errors import ConfigError
 
-Action = Callable[[Scope, Output], None]
+Action = Callable[[Scope, MappedEvents], None]
 
 # A turn must not pass for complete when its text is not where the mapping looks for it.
 _REQUIRED = frozenset({"text", "text_so_far", "final_text", "reasoning", "reasoning_so_far"})
@@ -26,7 +26,7 @@ def matches(condition: Expression, scope: Scope) -> bool:
         return False
 
 
-class Rule:
+class MappingRule:
     def __init__(self, label: str, table: RuleTable, compiler: Compiler, each_compiler: Compiler) -> None:
         """`each_compiler` also knows `item` and `index`."""
         self.label = label
@@ -38,7 +38,7 @@ class Rule:
         self._saves = {name: _value(f"save.{name}", source, compiler) for name, source in table.save.items()}
         self._actions = _actions(table, compiler)
 
-    def apply(self, values: dict[str, Any], scope: Scope, output: Output) -> None:
+    def apply(self, values: dict[str, Any], scope: Scope, output: MappedEvents) -> None:
         if not self._each:
             self._apply_once(values, scope, output)
             return
@@ -50,7 +50,7 @@ class Rule:
                 values["index"], values["item"] = index, item
                 self._apply_once(values, Scope(values), output)
 
-    def _apply_once(self, values: dict[str, Any], scope: Scope, output: Output) -> None:
+    def _apply_once(self, values: dict[str, Any], scope: Scope, output: MappedEvents) -> None:
         if self._saves:
             found = {name: got for name, value in self._saves.items() if (got := value(scope)) is not None}
             values["saved"] = values["saved"] | found
@@ -72,7 +72,7 @@ def _actions(table: RuleTable, compiler: Compiler) -> list[Action]:
 
 
 def _action(field: str, written: Any, compiler: Compiler) -> Action:
-    say = getattr(Output, field)
+    say = getattr(MappedEvents, field)
     if written is True:
         return lambda _, output: say(output)
     if isinstance(written, msgspec.Struct):
@@ -84,7 +84,7 @@ def _action(field: str, written: Any, compiler: Compiler) -> Action:
         return lambda scope, output: say(output, **flags, **{name: get(scope) for name, get in parts.items()})
     value = _value(field, written, compiler)
 
-    def act(scope: Scope, output: Output) -> None:
+    def act(scope: Scope, output: MappedEvents) -> None:
         if (found := value(scope)) is not None or field == "error":
             say(output, found)
 

@@ -5,25 +5,25 @@ import uuid
 from collections.abc import AsyncGenerator
 from typing import Any
 
-from adapter.config.expressions import ExpressionError, Scope
 from adapter.engines.errors import EngineError, HttpError
 from adapter.engines.link import Link, decode
-from adapter.engines.mapped.call import Call, NotReady
+from adapter.engines.mapped.call import MappedCall, NotReady
 from adapter.engines.mapped.files import Files
 from adapter.engines.mapped.mapping import Mapping
-from adapter.engines.mapped.reader import Reader
+from adapter.engines.mapped.reader import MappingReader
 from adapter.engines.mapped.rule import matches
+from adapter.expressions.language import ExpressionError, Scope
 from adapter.model.events import Done, Event, Memo, Session
 from adapter.model.turn import Turn
 
 
-class Run:
+class MappedRun:
     def __init__(self, mapping: Mapping, name: str, turn: Turn, link: Link, *, stateless: bool) -> None:
         self._mapping = mapping
         self._link = link
         self._stateless = stateless
         session_id = None if stateless else turn.session_id
-        self._reader = Reader(mapping, session_id, link.trace)
+        self._reader = MappingReader(mapping, session_id, link.trace)
         self._minted = None
         if mapping.mints_session and session_id is None:
             self._minted = str(uuid.uuid4())
@@ -96,7 +96,7 @@ class Run:
         async with request:
             pass
 
-    async def _upload(self, upload: Call) -> None:
+    async def _upload(self, upload: MappedCall) -> None:
         for file in self._files.values:
             values, when = self._values() | {"file": file}, self._mapping.upload_when
             try:

@@ -11,7 +11,7 @@ from adapter.engines.body import Base64
 from adapter.engines.errors import EngineError, HttpError, SessionLost
 from adapter.engines.link import Link, decode
 from adapter.engines.openai_style import END_MARK, Json, OpenAiStyle, OpenAiStyleSettings, is_text, quoted
-from adapter.engines.responses.reader import Reader, Response, Sent
+from adapter.engines.responses.reader import Response, ResponsesReader, Sent
 from adapter.model.events import Done, Event, Session, as_text
 from adapter.model.turn import Answer, Attachment, Message, Turn
 
@@ -56,7 +56,7 @@ class Responses(OpenAiStyle[ResponsesSettings]):
             previous_response_id=turn.session_id,
             store=not self.settings.replay,
         )
-        reader = turn.notes["reader"] = Reader()
+        reader = turn.notes["reader"] = ResponsesReader()
         try:
             async with link.open("POST", self.url(), json=body) as reply:
                 if reply.framing is None:
@@ -81,7 +81,7 @@ class Responses(OpenAiStyle[ResponsesSettings]):
     async def delete_session(self, session: OwnedSession, link: Link) -> None:
         await _try(link, "DELETE", self.url(quote(session.id, safe="")))
 
-    def _with_session(self, events: Iterator[Event], reader: Reader) -> Iterator[Event]:
+    def _with_session(self, events: Iterator[Event], reader: ResponsesReader) -> Iterator[Event]:
         """The next turn can only go on from a response that ended well."""
         for event in events:
             if isinstance(event, Done) and reader.response_id and not self.settings.replay:
@@ -100,7 +100,7 @@ class Responses(OpenAiStyle[ResponsesSettings]):
         return items
 
 
-def _whole(body: bytes, reader: Reader) -> Iterator[Event]:
+def _whole(body: bytes, reader: ResponsesReader) -> Iterator[Event]:
     response = decode(body, _RESPONSE)
     if response.output is None and not (response.output_text or response.status or response.error):
         raise EngineError(f"the reply is no response: {body[:200]!r}")

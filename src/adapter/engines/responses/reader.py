@@ -19,7 +19,7 @@ class _Part(msgspec.Struct, gc=False):
     refusal: str | None = None
 
 
-class Item(msgspec.Struct, gc=False):
+class SentItem(msgspec.Struct, gc=False):
     type: str | None = None
     id: str | None = None
     role: str | None = None
@@ -53,7 +53,7 @@ class _Usage(msgspec.Struct, gc=False):
 class Response(msgspec.Struct, gc=False):
     id: str | None = None
     status: str | None = None
-    output: list[Item] | None = None
+    output: list[SentItem] | None = None
     output_text: str | None = None
     usage: _Usage | None = None
     error: Any = None
@@ -65,7 +65,7 @@ class Sent(msgspec.Struct, gc=False):
     delta: Any = None
     text: Any = None
     refusal: Any = None
-    item: Item | None = None
+    item: SentItem | None = None
     response: Response | None = None
     error: Any = None
     message: Any = None
@@ -88,7 +88,7 @@ class _Channel:
         return "" if whole in "".join(self.pieces) else whole
 
 
-class Reader:
+class ResponsesReader:
     def __init__(self) -> None:
         self.response_id: str | None = None
         self._answer, self._thoughts = _Channel(), _Channel()
@@ -151,7 +151,7 @@ class Reader:
 
     def _catch_up(self, response: Response) -> Iterator[Event]:
         """Shows whatever the final response holds and the stream left out."""
-        items = response.output or [Item(content=response.output_text)]
+        items = response.output or [SentItem(content=response.output_text)]
         shown = "".join(self._answer.pieces)
         whole = "".join(_words(item.content) for item in items if item.is_answer)
         to_skip = len(shown) if whole.startswith(shown) else len(whole)
@@ -188,7 +188,7 @@ class Reader:
             self._thoughts.pieces.append(text := as_text(delta))
             yield events.Reasoning(gap + text)
 
-    def _item(self, item: Item) -> Iterator[Event]:
+    def _item(self, item: SentItem) -> Iterator[Event]:
         kind = item.type or ""
         if item.is_answer:
             yield from self._say(self._answer.rest("item", _words(item.content)))
@@ -207,7 +207,7 @@ class Reader:
         elif kind.endswith("_call"):
             yield from self._call(item, kind)
 
-    def _call(self, item: Item, kind: str) -> Iterator[Event]:
+    def _call(self, item: SentItem, kind: str) -> Iterator[Event]:
         call_id = item.call_id or item.id or f"call_{len(self._call_ids)}"
         name = item.name or kind.removesuffix("_call")
         self._call_ids.add(call_id)

@@ -1,0 +1,75 @@
+"""What an end user has stored: usage, search and threads."""
+
+import datetime
+
+from adapter.api.call import Call
+from adapter.api.query import invalid
+from adapter.model.errors import ApiError, not_found
+from adapter.model.ids import parse_uuid
+from adapter.store.queries import search as search_queries
+from adapter.store.queries import threads as thread_queries
+from adapter.store.queries import usage as usage_queries
+from adapter.store.records import RUNNING, Thread
+from adapter.wire.shapes import DayOfUsage, SearchHit, SearchHits, ThreadObject, Threads, UsageObject
+
+SEARCH_WORDS = 64
+_DAY_ZERO = datetime.date(1970, 1, 1)
+
+
+async def usage(call: Call) -> None:
+    first, last = call.query.date("from") or datetime.date.min, call.query.date("to") or datetime.date.max
+    if first > last:
+        raise invalid("from", "no later than `to`")
+    span = ((first - _DAY_ZERO).days, (last - _DAY_ZERO).days)
+    days = await call.services.db.read(usage_queries.by_day, call.caller(), *span)
+    data = [DayOfUsage(*_counts(*counts), _DAY_ZERO + datetime.timedelta(day)) for day, *counts in days]
+    totals = (sum(day[column] for day in days) for column in (1, 2, 3))
+    await call.json(UsageObject(*_counts(*totals), data))
+
+
+def _counts(responses: int, input_tokens: int, output_tokens: int) -> tuple[int, int, int, int]:
+    return responses, input_tokens, output_tokens, input_tokens + output_tokens
+
+
+async def search(call: Call) -> None:
+    query, db = call.query, call.services.db
+    text, limit, caller = query.text("q"), query.limit(), call.caller()
+    if text is None:
+        raise ApiError(400, "missing_required_parameter", "`q` is required: the words to find.", "q")
+    words = search_queries.words(text)
+    if len(words) > SEARCH_WORDS:
+        raise invalid("q", f"at most {SEARCH_WORDS} different words")
+    before: int | None = search_queries.NEWEST
+    if after := query.text("after"):
+        before = await db.read(search_queries.position, after, caller)
+    if before is None:
+        raise invalid("after", "the id of a message from an earlier page")
+    hits = await db.read(search_queries.find, words, caller, limit + 1, before)
+    found = [
+        SearchHit(message.id or "", message.role, message.text, f"resp_{place.id}", place.thread_id)
+        for place, message in hits
+    ]
+    await call.json(SearchHits.of(found, limit))
+
+
+async def threads(call: Call) -> None:
+    query, db = call.query, call.services.db
+    limit, caller, last_seen = query.limit(), call.caller(), None
+    if after := query.text("after"):
+        if not (thread_id := parse_uuid(after)):
+            raise invalid("after", "the id of a thread from an earlier page")
+        if not (last_seen := await db.read(thread_queries.readable, thread_id, caller)):
+            raise not_found("thread", "after")
+    found = await db.read(thread_queries.newest, caller, last_seen, limit + 1)
+    await call.json(Threads.of([_thread(thread) for thread in found], limit))
+
+
+def _thread(thread: Thread) -> ThreadObject:
+    return ThreadObject(
+        id=thread.id,
+        agent=thread.agent,
+        latest_response_id=thread.latest_id and f"resp_{thread.latest_id}",
+        running_response_id=f"resp_{thread.head_id}" if thread.status == RUNNING else None,
+        preview=thread.preview,
+        updated_at=int(thread.updated_at),
+    )

@@ -1,0 +1,186 @@
+"""`adapter check --request`: one request through the real server, on an empty store and with no engine."""
+
+import asyncio
+import dataclasses
+import json
+import tempfile
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import httpx
+import msgspec
+import structlog.testing
+
+from adapter.api.auth.keyring import Grant
+from adapter.api.call import AS_GRANT, read_headers
+from adapter.api.services import LoadedConfig, Services
+from adapter.app import build_app, open_services
+from adapter.config.rules import RuleSettings
+from adapter.config.settings import Config, StoreSettings
+from adapter.engines.errors import Unreachable
+from adapter.model.errors import ApiError, ConfigError
+from adapter.model.transcript import FileRef
+from adapter.rules.policy import Policy
+from adapter.turns.gate import Draft
+from adapter.wire.bases import Base
+from adapter.wire.errors import turn_error
+from adapter.wire.reading.body import decode_object
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Trial:
+    """The command's flags."""
+
+    path: Path
+    base: Base
+    key: str | None
+    agent: str | None
+    header_lines: list[str]
+    claims: str | None
+
+
+@dataclass
+class _Watch(httpx.AsyncBaseTransport):
+    """Notes what the gate does, and stands where the engine would."""
+
+    fired: list[str] = field(default_factory=list)
+    engine_called: bool = False
+
+    def rule(self, draft: Draft, rule: RuleSettings, error: str) -> None:
+        outcome = f"cannot be evaluated: {error}" if error else rule.action
+        self.fired.append(f"  {rule.name}: {outcome}{' (audit only)' if rule.mode == 'audit' else ''}")
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        self.engine_called = True
+        raise Unreachable("a dry run calls no engine")
+
+
+@dataclass(frozen=True)
+class _KeepingPolicy(Policy):
+    drafts: list[Draft] = field(default_factory=list)
+
+    def apply(self, draft: Draft) -> None:
+        super().apply(draft)
+        self.drafts.append(draft)
+
+
+def dry_run(config: Config, trial: Trial) -> str:
+    """Says which rules fire, and what the engine would get or why the request is refused."""
+    with tempfile.TemporaryDirectory() as folder, structlog.testing.capture_logs():
+        store = StoreSettings(url=f"sqlite:///{folder}/empty.db")
+        return asyncio.run(
+            _run(msgspec.structs.replace(config, store=store, metrics=None, traces=None), trial)
+        )
+
+
+async def _run(config: Config, trial: Trial) -> str:
+    watch = _Watch()
+    async with open_services(config, watch) as services:
+        gate = services.loaded.gate
+        parts = (gate.rulebook, gate.schemas, gate.limiter) if isinstance(gate, Policy) else (None, {}, None)
+        policy = _KeepingPolicy(*parts, watch.rule)
+        services.loaded = dataclasses.replace(services.loaded, gate=policy)
+        try:
+            reply = await _send(services, trial)
+            if not watch.engine_called:
+                raise await _refusal(services, reply)
+            sent = json.dumps(_for_the_engine(policy.drafts[-1]), indent=2, ensure_ascii=False)
+            outcome = f"The engine would get:\n{sent}"
+        except ApiError as error:
+            outcome = f"Refused with {error.status} {error.code}: {error.message}"
+    return "\n".join(["Rules that fire:" if watch.fired else "No rule fires.", *watch.fired, outcome])
+
+
+async def _send(services: Services, trial: Trial) -> httpx.Response:
+    loaded, headers = services.loaded, _headers(trial.header_lines)
+    raw, body = _read(trial.path, loaded.config)
+    key = _choose("--key", trial.key, loaded.keyring.by_name)
+    agents, model = loaded.keyring.by_name[key].agents, body.get("model")
+    agent = trial.agent or next((name for name in agents if name == model), None)
+    if trial.base.agent_in_path:
+        agent = _choose("--agent", agent, agents)
+    elif trial.agent:
+        raise ConfigError("--agent: under this base the body's `model` names the agent")
+    grant, app = _grant(loaded, key, read_headers({"headers": headers}), trial.claims), build_app(services)
+
+    async def as_the_key(scope: Any, receive: Any, send: Any) -> None:
+        await app(scope | {AS_GRANT: grant}, receive, send)
+
+    route = "chat/completions" if "messages" in body and "input" not in body else "responses"
+    url = f"http://localhost{trial.base.prefix.format(agent=agent)}/{route}"
+    request = httpx.Request("POST", url, headers=headers, content=raw)
+    return await httpx.ASGITransport(as_the_key).handle_async_request(request)
+
+
+async def _refusal(services: Services, reply: httpx.Response) -> ApiError:
+    """Why no engine was called: the request was refused, or the connector could not make its call."""
+    if response_id := reply.headers.get("x-response-id"):
+        journal = await services.turns.read(response_id.removeprefix("resp_"))
+        return turn_error(await journal.ended())
+    error = json.loads(await reply.aread())["error"]
+    if error["code"] in ("response_not_found", "thread_not_found", "file_not_found"):
+        raise ConfigError(f"--request is tried on an empty store; leave out `{error['param']}`")
+    return ApiError(reply.status_code, error["code"], error["message"])
+
+
+def _read(path: Path, config: Config) -> tuple[bytes, dict[str, Any]]:
+    try:
+        raw = path.read_bytes()
+        return raw, decode_object(raw, config.limits.json_depth)
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot be read: {error.strerror}") from None
+    except ApiError as error:
+        raise ConfigError(f"{path}: {error.message}") from None
+
+
+def _headers(lines: list[str]) -> list[tuple[bytes, bytes]]:
+    headers = []
+    for line in lines:
+        name, colon, value = line.encode(errors="surrogateescape").partition(b":")
+        if not (colon and name.strip()):
+            raise ConfigError(f"--header: write {line!r} as 'NAME: VALUE'")
+        headers.append((name.strip().lower(), value.strip()))
+    return headers
+
+
+def _choose(flag: str, given: str | None, names: Collection[str]) -> str:
+    if given is None and len(names) == 1:
+        return next(iter(names))
+    if given is None or given not in names:
+        raise ConfigError(f"{flag} must be one of: {', '.join(sorted(names))}")
+    return given
+
+
+def _grant(loaded: LoadedConfig, key: str, headers: dict[str, str], claims: str | None) -> Grant:
+    takes_tokens = any(settings.jwt for settings in loaded.config.keys if settings.name == key)
+    if takes_tokens != (claims is not None):
+        needs = "takes JWTs, so give the token's claims" if takes_tokens else "takes no JWTs"
+        raise ConfigError(f"--claims: the key {key!r} {needs}")
+    try:
+        claimed = msgspec.json.decode((claims or "{}").encode(errors="surrogateescape"), type=dict)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise ConfigError(f"--claims must be a JSON object: {error}") from None
+    return loaded.keyring.assume(key, headers, claimed)
+
+
+def _for_the_engine(draft: Draft) -> dict[str, Any]:
+    caller, abilities = draft.request.caller, draft.agent.engine.abilities
+    return {
+        "key": caller.key,
+        "user": caller.user,
+        "prompt": draft.prompt,
+        "history": [
+            {"role": said.role, "text": said.text, "attachments": _files(said.files)}
+            for said in draft.history
+        ],
+        "instructions": draft.all_instructions,
+        "vars": draft.vars if abilities.vars else {},
+        "extra_fields": draft.extra_fields if abilities.extra_fields else {},
+        "attachments": _files(draft.attachments),
+    }
+
+
+def _files(refs: tuple[FileRef, ...]) -> list[dict[str, Any]]:
+    return [{"name": file.filename, "media_type": file.media_type, "size": file.size} for file in refs]

@@ -1,0 +1,175 @@
+"""Runs a connector for one turn, and checks its events. The server, the probe and the tests all use it."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncGenerator, Callable
+from typing import Any, TypeVar, assert_never
+
+import msgspec
+
+from adapter.engines.agent import Agent
+from adapter.engines.errors import EngineError, EngineTimeout
+from adapter.engines.link import Link
+from adapter.model.events import (
+    Break,
+    Done,
+    Event,
+    Failure,
+    Memo,
+    Pause,
+    Reasoning,
+    Session,
+    Text,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
+from adapter.model.journal import Entry
+from adapter.model.turn import Turn
+
+E = TypeVar("E", bound=Event)
+CANCEL_SECONDS = 5
+MOST_TOKENS = 1 << 40
+
+
+class StoppedShort(EngineError):
+    """The connector's events ended without `Done` or `Failure`."""
+
+
+class Driver:
+    """Turns a connector's events into journal entries, and lets none by that could not be stored or shown."""
+
+    def __init__(self, agent: Agent, link: Link, append: Callable[[Entry], None]) -> None:
+        self.link = link
+        self.turn: Turn | None = None
+        """As the connector got it."""
+        self.session_id: str | None = None
+        """The session that the connector named, if it did."""
+        self.memo: Memo | None = None
+        self.heard = False
+        """Whether the engine has shown that it is at work on this turn."""
+        self.started = time.monotonic()
+        self.first_delta_seconds: float | None = None
+        self._agent = agent
+        self._append = append
+        self._room = agent.limits.output_bytes
+        self._calls: dict[str, ToolCall] = {}
+        self._waiting: set[str] = set()
+        self._tokens = 0
+
+    async def run(self, turn: Turn) -> Done | Failure:
+        """Returns the engine's last word, or raises `EngineError`. A reseed runs it a second time."""
+        self.turn = turn = self._agent.fallback.prepare(turn)
+        trace = self.link.trace
+        async with contextlib.aclosing(self._agent.engine.run(turn, self.link)) as events:
+            async for event in events:
+                try:
+                    if trace:
+                        trace.note("event", event)
+                    if last := self._take(event, turn):
+                        return last
+                except Exception:
+                    await _hang_up(events)
+                    raise
+        raise StoppedShort("the reply ended before the run did")
+
+    def forget_session(self) -> None:
+        """Drops what the connector said of a session that has turned out to be lost."""
+        self.session_id = self.memo = None
+
+    async def stop_engine(self) -> None:
+        """Tells the engine to stop a run that may still be going. Raises `EngineError` if that fails."""
+        if self.turn and self.link.reached:
+            try:
+                async with asyncio.timeout(CANCEL_SECONDS):
+                    await self._agent.engine.cancel(self.turn, self.link)
+            except TimeoutError:
+                raise EngineTimeout(f"no reply within {CANCEL_SECONDS} s") from None
+
+    def overdue(self, now: float) -> EngineTimeout | None:
+        """The time limit that the turn has passed, if any. Its owner asks, so that no turn needs a timer."""
+        limits = self._agent.limits
+        if now - self.link.last_heard > limits.silence_seconds:
+            return EngineTimeout(
+                f"the engine was silent for limits.silence_seconds ({limits.silence_seconds:g})"
+            )
+        if now - self.started > limits.turn_seconds:
+            return EngineTimeout(f"the turn ran for limits.turn_seconds ({limits.turn_seconds:g})")
+        return None
+
+    def _take(self, event: Event, turn: Turn) -> Done | Failure | None:
+        match event:
+            case Text():
+                if delta := event.delta:
+                    self._add(delta, len(delta) if delta.isascii() else len(delta.encode()))
+                    if self.first_delta_seconds is None:
+                        self.first_delta_seconds = time.monotonic() - self.started
+            case Done() | Failure():
+                return event
+            case Usage():
+                self._add(Usage(self._count(event.input_tokens), self._count(event.output_tokens)), 1)
+            case Session():
+                if named := _storable(event)[0].id:
+                    self.session_id = turn.session_id = named
+            case Memo():
+                self.memo = _storable(event)[0]
+            case Reasoning():
+                if (thought := _storable(event)[0]).delta:
+                    self._add(thought, len(thought.delta.encode()))
+            case ToolCall():
+                self._call(event)
+            case ToolResult():
+                self._result(event, turn)
+            case Break() | Pause():
+                self._add(*_storable(event))
+            case _:
+                assert_never(event)
+        return None
+
+    def _call(self, event: ToolCall) -> None:
+        """Records a call once, though engines repeat it. After its result, another may take its id."""
+        call, size = _storable(event)
+        if call.id not in self._waiting and self._calls.get(call.id) != call:
+            self._calls[call.id] = call
+            self._waiting.add(call.id)
+            self._add(call, size)
+
+    def _result(self, event: ToolResult, turn: Turn) -> None:
+        """Records the result of a call that waits for one, or of the call that the last turn paused at."""
+        result, size = _storable(event)
+        if result.id not in self._calls:
+            for pause in (answer.pause for answer in turn.answers if answer.pause.call_id == result.id):
+                self._call(ToolCall(result.id, pause.name, pause.arguments))
+        if result.id in self._waiting:
+            self._waiting.remove(result.id)
+            self._add(result, size)
+
+    def _count(self, tokens: Any) -> int:
+        if type(tokens) not in (int, float) or not 0 <= tokens <= MOST_TOKENS - self._tokens or tokens % 1:
+            raise EngineError(f"usage must be a whole number of tokens, not {str(tokens)[:100]!r}")
+        self._tokens += int(tokens)
+        return int(tokens)
+
+    def _add(self, entry: Entry, size: int) -> None:
+        self._room -= size
+        if self._room < 0:
+            limit = self._agent.limits.output_bytes
+            raise EngineError(f"the turn's output is larger than limits.output_bytes ({limit})")
+        self.heard = True
+        self._append(entry)
+
+
+def _storable(event: E) -> tuple[E, int]:
+    """The event as the store would give it back, and its size there. What it cannot hold fails here."""
+    encoded = msgspec.json.encode(event)
+    try:
+        return msgspec.json.decode(encoded, type=type(event)), len(encoded)
+    except msgspec.ValidationError as error:
+        raise EngineError(f"a malformed {type(event).__name__} event: {error}") from None
+
+
+async def _hang_up(events: AsyncGenerator[Event, None]) -> None:
+    """Stops a connector as a cancel does. Merely closed, it would keep its connection for the next turn."""
+    with contextlib.suppress(asyncio.CancelledError, StopAsyncIteration):
+        await events.athrow(asyncio.CancelledError())

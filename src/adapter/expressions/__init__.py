@@ -1,0 +1,1 @@
+"""CEL, templates and RE2 patterns, for rules and mappings alike."""

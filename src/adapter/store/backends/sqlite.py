@@ -1,0 +1,78 @@
+"""SQLite: one file, served by one process."""
+
+import contextlib
+import fcntl
+import os
+import sqlite3
+from collections.abc import Callable
+from pathlib import Path
+
+from sqlalchemy import Dialect
+from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
+
+from adapter.store.errors import StoreError
+from adapter.store.schema.migrate import migrate
+
+BUSY_SECONDS = 5
+_PRAGMAS = ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON", "journal_size_limit = 67108864")
+
+
+class Sqlite:
+    dialect: Dialect = SQLiteDialect_pysqlite(paramstyle="named")
+    error: type[Exception] = sqlite3.Error
+    begin = "BEGIN IMMEDIATE"
+    shared = False
+
+    def __init__(self, path: str) -> None:
+        self._path = Path(path).resolve()
+        self._lock: int | None = None
+
+    def prepare(self, *, serving: bool) -> None:
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            if not self._path.exists():
+                self._path.touch(0o600)  # it holds conversations; SQLite gives its log the same mode
+            if serving:
+                self._lock = self._take_lock()
+        except OSError as error:
+            raise StoreError(f"{self._path} cannot be opened: {error.strerror}") from None
+        migrate("sqlite://", self.connect, self.begin, self._be_alone)
+
+    def connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(self._path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        for pragma in _PRAGMAS:
+            connection.execute(f"PRAGMA {pragma}")
+        return connection
+
+    async def listen(self, heard: Callable[[str], None]) -> None:
+        """No other process runs turns here."""
+
+    def close(self) -> None:
+        """FTS5 keeps deleted words in its pages until they are merged, and the log keeps old pages."""
+        try:
+            with contextlib.closing(self.connect()) as connection:
+                connection.execute(self.begin)
+                if connection.execute("DELETE FROM flags WHERE name = 'scrub'").rowcount:
+                    connection.execute("INSERT INTO search (search) VALUES ('optimize')")
+                connection.commit()
+                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        finally:
+            if self._lock is not None:
+                os.close(self._lock)
+
+    def _be_alone(self, _: object) -> None:
+        """Keeps a command such as `erase` from migrating the store under an older release's server."""
+        if self._lock is None:
+            os.close(self._take_lock())
+
+    def _take_lock(self) -> int:
+        lock = os.open(f"{self._path}.lock", os.O_CREAT | os.O_RDWR, 0o600)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(lock)
+            raise StoreError(
+                f"another adapter is serving from {self._path}. Stop it, or give this one its own file; "
+                "several processes can share a store only on PostgreSQL (see `adapter store copy`)"
+            ) from None
+        return lock

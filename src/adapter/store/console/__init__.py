@@ -1,0 +1,1 @@
+"""The queries that only the operators' console runs."""

@@ -1,0 +1,1 @@
+"""The queries that turns and routes run, one module for each subject."""

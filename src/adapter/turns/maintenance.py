@@ -1,0 +1,123 @@
+"""What a serving process does by the clock: flushes, time limits, leases, and the retention sweep."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+import structlog
+
+from adapter.store.database import Database
+from adapter.store.queries import leases, removal, signals
+from adapter.store.queries.usage import DAY_SECONDS
+from adapter.store.sql import Transaction
+from adapter.turns.background import Background
+from adapter.turns.followers import Followers
+from adapter.turns.running import endings
+from adapter.turns.running.registry import FLUSH_SECONDS, RunRegistry
+from adapter.turns.running.session_cleaner import SessionCleaner
+
+log = structlog.get_logger()
+TIME_CHECK_SECONDS = 0.25
+SWEEP_SECONDS = 600
+SWEEP_PAUSE_SECONDS = 0.05
+# After an outage every replica's lease has run out. They get this long to renew before one is judged.
+SETTLE_SECONDS = 3
+STRAY_SECONDS = 5
+
+
+class Maintenance:
+    def __init__(
+        self,
+        db: Database,
+        runs: RunRegistry,
+        followers: Followers,
+        sessions: SessionCleaner,
+        background: Background,
+        retention_days: Callable[[], float | None],
+    ) -> None:
+        self._db = db
+        self._runs = runs
+        self._followers = followers
+        self._sessions = sessions
+        self._background = background
+        self._retention_days = retention_days
+        self._renewed_at = 0.0
+        self._steady_since = 0.0
+        self._strays: set[str] = set()
+
+    async def start(self) -> None:
+        """Returns once this process may run turns."""
+        if self._db.backend.shared:
+            await self._renew()
+            self._background.repeat(1, self._keep_lease)
+            self._background.repeat(1, lambda: self._db.backend.listen(self._heard))
+        else:
+            await self._fail_orphans()
+        self._background.repeat(STRAY_SECONDS, self._fail_strays)
+        self._background.repeat(FLUSH_SECONDS, self._runs.flush)
+        self._background.repeat(1, self._followers.refresh_all)
+        self._background.repeat(TIME_CHECK_SECONDS, self._check_times)
+        self._background.repeat(SWEEP_SECONDS, self._sweep)
+
+    async def _check_times(self) -> None:
+        self._runs.check_times()
+
+    async def _renew(self) -> None:
+        asked_at = time.monotonic()
+        for response_id in await self._db.write(leases.renew, self._db.runner_id):
+            self._cancel(response_id)
+        self._db.leased_until = asked_at + leases.LEASE_SECONDS
+        now = time.monotonic()
+        if now - self._renewed_at > SETTLE_SECONDS:
+            self._steady_since = now
+        self._renewed_at = now
+
+    async def _keep_lease(self) -> None:
+        await self._renew()
+        if self._renewed_at - self._steady_since > SETTLE_SECONDS:
+            await self._db.write(leases.forget_expired)
+            await self._fail_orphans()
+
+    async def _fail_orphans(self) -> None:
+        await self._fail(await self._db.read(leases.orphans))
+
+    async def _fail_strays(self) -> None:
+        """Fails the claims in this process's name that no task runs, as when a commit arrives too late.
+
+        A claim is stored a moment before its task starts, so only one that is found twice is a stray.
+        """
+        held = await self._db.read(leases.held_by, self._db.runner_id)
+        before, self._strays = self._strays, {claim for claim in held if self._runs.get(claim) is None}
+        await self._fail(list(before & self._strays))
+
+    async def _fail(self, orphans: list[str]) -> None:
+        failed = await asyncio.gather(*(self._db.write(leases.fail_orphan, orphan) for orphan in orphans))
+        for response_id, was_running in zip(orphans, failed, strict=True):
+            if was_running:
+                log.warning(
+                    "turn_interrupted", request_id=f"req_{response_id}", response_id=f"resp_{response_id}"
+                )
+
+    def _heard(self, payload: str) -> None:
+        signal, _, response_id = payload.partition(" ")
+        if signal == signals.CANCEL:
+            self._cancel(response_id)
+        elif response_id in self._followers:
+            self._background.start(self._followers.refresh(response_id))
+
+    def _cancel(self, response_id: str) -> None:
+        if run := self._runs.get(response_id):
+            run.stop(endings.CANCELLED)
+
+    async def _sweep(self) -> None:
+        """Removes what has expired, in small batches so that turns' commits get in between."""
+        now = time.time()
+        sweeps: list[tuple[Callable[[Transaction, float], removal.Removed], float]] = [
+            (removal.sweep_leftovers, now)
+        ]
+        if days := self._retention_days():
+            sweeps.append((removal.sweep_expired, now - days * DAY_SECONDS))
+        for sweep, moment in sweeps:
+            while (removed := await self._db.write(sweep, moment)).count:
+                await self._sessions.delete(removed.sessions)
+                await asyncio.sleep(SWEEP_PAUSE_SECONDS)

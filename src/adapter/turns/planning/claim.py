@@ -1,0 +1,129 @@
+"""From a plan and its draft to what is stored and what the engine is asked."""
+
+import time
+from dataclasses import dataclass
+
+import msgspec
+
+from adapter.model import transcript
+from adapter.model.events import Pause, as_text
+from adapter.model.ids import item_id, new_id
+from adapter.model.journal import Header
+from adapter.model.request import Approval
+from adapter.model.transcript import ThreadMessage
+from adapter.model.turn import Turn
+from adapter.store.queries.lifecycle import Claim
+from adapter.store.records import RUNNING, Context, EngineState, Messages, Thread
+from adapter.turns.gate import Draft
+from adapter.turns.planning import approvals
+from adapter.turns.planning.plan import Plan
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    claim: Claim
+    turn: Turn
+    """Still without its session, history and files."""
+    pending: dict[str, Pause]
+    """The pauses that the claim took from the thread."""
+
+
+def prepare(draft: Draft, plan: Plan, runner_id: str) -> Prepared:
+    request, settings = draft.request, draft.agent.settings
+    messages = _messages(draft, plan)
+    holds = request.system_holds and draft.system is not None
+    context = Context(
+        plan.context.vars if request.vars is None else request.vars,
+        draft.system or "" if holds else plan.context.system,
+    )
+    thread = _claimed_thread(draft, plan, messages, context)
+    shown = context.vars if request.metadata is None else request.metadata
+    header = Header(
+        id=request.id,
+        thread_id=thread.id,
+        created_at=thread.updated_at,
+        model=request.model,
+        empty_reply=settings.empty_reply,
+        previous_id=plan.previous_id,
+        metadata={name: as_text(value) for name, value in shown.items()},
+        show_reasoning="reasoning" in settings.show,
+        show_tools="tools" in settings.show,
+    )
+    source = plan.source
+    claim = Claim(
+        header=header,
+        thread=thread,
+        parent_id=plan.fork.at.id if plan.fork else source.head_id if source else None,
+        continues=source is not None and plan.fork is None,
+        source_epoch=source.epoch if source else 0,
+        messages=messages,
+        fingerprint=request.fingerprint,
+        idempotency_key=request.idempotency_key,
+        runner_id=runner_id,
+    )
+    turn = Turn(
+        response_id=f"resp_{request.id}",
+        thread_id=thread.id,
+        key=request.caller.key,
+        user=request.caller.user,
+        model=request.model,
+        prompt=draft.prompt,
+        instructions=draft.all_instructions,
+        vars=draft.vars,
+        extra_fields=draft.extra_fields,
+        answers=approvals.answers(plan.pending, messages.approvals, draft.prompt),
+    )
+    return Prepared(claim, turn, plan.pending)
+
+
+def _messages(draft: Draft, plan: Plan) -> Messages:
+    def numbered(message: ThreadMessage, text: str, index: int) -> ThreadMessage:
+        own_id = item_id("msg", draft.request.id, f"in{index}")
+        return ThreadMessage(message.role, text, message.files, own_id, alias=message.id)
+
+    return Messages(
+        seeds=tuple(numbered(seed, seed.text, index) for index, seed in enumerate(draft.history)),
+        prompt=plan.prompt and numbered(plan.prompt, draft.prompt, len(draft.history)),
+        approvals=tuple(
+            Approval(approval.request_id, approval.approve, reason)
+            for approval, reason in zip(plan.approvals, draft.reasons, strict=True)
+        ),
+    )
+
+
+def _claimed_thread(draft: Draft, plan: Plan, messages: Messages, context: Context) -> Thread:
+    request, source, now = draft.request, plan.source, time.time()
+    if source and not plan.fork:
+        return msgspec.structs.replace(
+            source,
+            head_id=request.id,
+            head_depth=source.head_depth + 1,
+            status=RUNNING,
+            digest=transcript.digest(messages.seeds, source.digest),
+            updated_at=now,
+            preview=source.preview or transcript.preview(messages.asked),
+            context=context,
+            engine_state=msgspec.structs.replace(source.engine_state, pauses={}),
+        )
+    inherited = plan.fork.summary if plan.fork else {}
+    depth = plan.fork.at.depth if plan.fork else 0
+    return Thread(
+        id=new_id(),
+        key_name=request.caller.key,
+        end_user=request.caller.bucket,
+        agent=draft.agent.name,
+        parent_id=plan.fork.at.thread_id if plan.fork else None,
+        fork_depth=depth,
+        head_id=request.id,
+        head_depth=depth + 1,
+        status=RUNNING,
+        latest_id=inherited.get("latest_id"),
+        latest_depth=inherited.get("latest_depth", 0),
+        epoch=0,
+        digest=transcript.digest(messages.seeds, inherited.get("digest", 0)),
+        created_at=now,
+        updated_at=now,
+        preview=inherited.get("preview") or transcript.preview(messages.asked),
+        context=context,
+        engine_state=EngineState(),
+    )

@@ -1,0 +1,50 @@
+"""From a request and its plan to the draft that the gate sees."""
+
+from adapter.engines.agent import Agent
+from adapter.model.errors import ApiError
+from adapter.model.request import TurnRequest
+from adapter.turns.gate import Draft, paragraphs
+from adapter.turns.planning.plan import Plan
+
+RESERVED_FIELDS = frozenset({"user_prompt", "session_id", "model"})
+
+
+def check_abilities(request: TurnRequest, agent: Agent) -> list[str]:
+    """Refuses the fields that the engine must not get, and names those that it has no use for."""
+    abilities, ignored = agent.engine.abilities, []
+    for name in request.extra_fields:
+        if name in RESERVED_FIELDS or name in abilities.reserved_fields:
+            message = f"`extra_fields` cannot hold `{name}`: the adapter fills it. Use another name."
+            raise ApiError(400, "invalid_extra_fields", message, f"extra_fields.{name}")
+    for name in request.vars or ():
+        if name.startswith(abilities.reserved_var_prefixes):
+            message = f"This agent's engine shares a var named `{name[:64]}` beyond one thread. Rename it."
+            raise ApiError(400, "invalid_vars", message, "vars")
+        if name in agent.fallback.own_vars:
+            ignored.append(f"vars.{name}")
+    if request.vars and not abilities.vars:
+        ignored += request.vars_from
+    if request.extra_fields and not abilities.extra_fields:
+        ignored.append("extra_fields")
+    return ignored
+
+
+def draft_of(request: TurnRequest, agent: Agent, plan: Plan) -> Draft:
+    attachments = plan.prompt.files if plan.prompt else ()
+    if not agent.engine.abilities.files and (attachments or any(seed.files for seed in plan.seeds)):
+        message = "This agent's engine takes no files. Send the content as text."
+        raise ApiError(400, "attachments_not_supported", message, "attachments")
+    thread_vars = plan.context.vars if request.vars is None else request.vars
+    system = plan.context.system if request.system is None else request.system
+    return Draft(
+        request=request,
+        agent=agent,
+        prompt=plan.prompt.text if plan.prompt else "",
+        reasons=[approval.reason for approval in plan.approvals],
+        history=list(plan.seeds),
+        instructions=paragraphs(request.instructions, system),
+        system=request.system,
+        vars={**agent.settings.vars, **thread_vars, **request.caller.locked_vars},
+        extra_fields=dict(request.extra_fields),
+        attachments=attachments,
+    )

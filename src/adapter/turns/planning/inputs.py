@@ -1,0 +1,118 @@
+"""What a request's items mean: which drives the turn, which name a response, and which are history."""
+
+from adapter.model.errors import ApiError
+from adapter.model.ids import parse_item_id
+from adapter.model.request import Approval, InputItem, ItemRef, TurnRequest
+from adapter.model.transcript import ThreadMessage, comparable
+from adapter.store.queries import responses
+from adapter.store.records import Messages, ResponseRef
+from adapter.store.sql import Transaction
+
+TRAILING_MESSAGES = "assistant_messages_after_prompt"
+
+
+class Inputs:
+    """Splits the items into what drives the turn (`prompt` or `approvals`) and what came `earlier`."""
+
+    def __init__(self, tx: Transaction, request: TurnRequest) -> None:
+        self._tx = tx
+        self._caller = request.caller
+        self._stored: dict[str, Messages] = {}
+        self._by_id: dict[str | None, ThreadMessage] = {}
+        self._seed_ids: set[str | None] = set()
+        self.prompt: ThreadMessage | None = None
+        self.approvals = _closing_approvals(request.items)
+        self.has_trailing_messages = False
+        self.earlier = request.items
+        if not self.approvals:
+            self._take_prompt()
+        closing = set(self.approvals)
+        self.stray_approvals = [
+            item for item in request.items if type(item) is Approval and item not in closing
+        ]
+
+    def take_anchor(self) -> ResponseRef | None:
+        """The response of the last item id that the caller can read. Only what follows it stays earlier."""
+        for index in reversed(range(len(self.earlier))):
+            item = self.earlier[index]
+            named = None if isinstance(item, Approval) else parse_item_id(item.id)
+            place = named and responses.readable(self._tx, named[0], self._caller)
+            if place and not self._is_seed(item, place):
+                self.earlier = self._after_output(self.earlier[index + 1 :], place)
+                return place
+        return None
+
+    def history(self) -> list[ThreadMessage]:
+        """The messages before the prompt, with references resolved.
+
+        A repeated reference counts once, or a small body could stand for gigabytes.
+        """
+        once = {item if type(item) is ItemRef else index: item for index, item in enumerate(self.earlier)}
+        messages = map(self._message, once.values())
+        return [message for message in messages if message and (message.text or message.files)]
+
+    def _take_prompt(self) -> None:
+        for index in reversed(range(len(self.earlier))):
+            message = self._message(self.earlier[index])
+            if message and message.role == "user":
+                check_prompt(message)
+                self.prompt, self.earlier = message, self.earlier[:index]
+                return
+            self.has_trailing_messages |= message is not None
+        raise _invalid("There is no user message. Send one as the last item.")
+
+    def _message(self, item: InputItem) -> ThreadMessage | None:
+        if isinstance(item, ThreadMessage):
+            return item
+        if isinstance(item, ItemRef) and item.is_reference and (named := parse_item_id(item.id)):
+            self._load(named[0])
+            return self._by_id.get(item.id)
+        return None
+
+    def _load(self, response_id: str) -> Messages:
+        if response_id not in self._stored:
+            found = responses.messages_of(self._tx, [response_id], self._caller)
+            stored = self._stored[response_id] = found.get(response_id, Messages())
+            self._by_id |= {said.id: said for said in (*stored.seeds, *stored.exchange)}
+            self._seed_ids |= {said.id for said in stored.seeds}
+        return self._stored[response_id]
+
+    def _is_seed(self, item: InputItem, place: ResponseRef) -> bool:
+        """Whether the item was seeded. It then came before its response, and cannot stand for it."""
+        self._load(place.id)
+        return not isinstance(item, Approval) and item.id in self._seed_ids
+
+    def _after_output(self, items: list[InputItem], place: ResponseRef) -> list[InputItem]:
+        """Skips the response's own answer, whose id some clients drop while they keep its other items'."""
+        answer = "".join(map(comparable, self._load(place.id).answer))
+        for index, item in enumerate(items):
+            if isinstance(item, ThreadMessage) and (item.role == "user" or comparable(item) not in answer):
+                return items[index:]
+        return []
+
+
+def check_prompt(message: ThreadMessage) -> None:
+    if not (message.text.strip() or message.files):
+        raise _invalid("The last user message is empty. Send text or an attachment.")
+
+
+def _closing_approvals(items: list[InputItem]) -> list[Approval]:
+    """The approvals that end the input and answer one response. Older ones are part of a resent history."""
+    approvals: list[Approval] = []
+    for item in reversed(items):
+        if isinstance(item, ThreadMessage):
+            break
+        if isinstance(item, Approval):
+            if approvals and response_of(item) != response_of(approvals[0]):
+                break
+            approvals.append(item)
+    return approvals[::-1]
+
+
+def response_of(approval: Approval) -> str | None:
+    named = parse_item_id(approval.request_id)
+    return named[0] if named else None
+
+
+def _invalid(message: str) -> ApiError:
+    return ApiError(400, "invalid_input", message, "input")

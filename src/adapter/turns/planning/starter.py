@@ -1,0 +1,106 @@
+"""Starts a turn: plan, apply the gate, claim, run. A refused request leaves nothing behind."""
+
+import functools
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from adapter.engines.agent import Agent
+from adapter.model.errors import ApiError
+from adapter.model.request import TurnRequest
+from adapter.store.database import Database
+from adapter.store.errors import Conflict, StoreError
+from adapter.store.queries import files, lifecycle
+from adapter.store.queries.lifecycle import Claim
+from adapter.turns.background import Background, until_stored
+from adapter.turns.gate import Admission, Gate
+from adapter.turns.planning.claim import Prepared, prepare
+from adapter.turns.planning.draft import check_abilities, draft_of
+from adapter.turns.planning.plan import Repeat, plan, thread_busy
+from adapter.turns.running.registry import RunRegistry
+
+ATTEMPTS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Started:
+    response_id: str
+    """The request's own, or that of the turn which it repeats."""
+    ignored: tuple[str, ...]
+    limit_headers: Mapping[str, str] = field(default_factory=dict)
+
+
+class Starter:
+    """Takes a request to a running turn. If its thread changes between plan and claim, it plans again."""
+
+    def __init__(self, db: Database, runs: RunRegistry, background: Background) -> None:
+        self._db = db
+        self._runs = runs
+        self._background = background
+
+    async def start(self, request: TurnRequest, agent: Agent, gate: Gate) -> Started:
+        ignored = (*request.ignored, *check_abilities(request, agent))
+        staged: set[str] = set()
+        admission: Admission | None = None
+        prepared: Prepared | None = None
+        self._runs.starting += 1
+        try:
+            for _ in range(ATTEMPTS):
+                read = self._db.peek if _is_small(request) else self._db.read
+                planned = await read(plan, request, agent, gate)
+                if isinstance(planned, Repeat):
+                    if planned.response_id != request.id:
+                        return Started(planned.response_id, ignored)
+                    break  # the claim went through, though the store reported otherwise
+                ignored += planned.ignored
+                draft = draft_of(request, agent, planned)
+                gate.apply(draft)
+                admission = admission or await gate.admit(draft)
+                prepared = prepare(draft, planned, self._db.runner_id)
+                if request.inline_files:
+                    await self._stage(request, prepared.claim, staged)
+                if await self._claim(prepared.claim):
+                    break
+            else:
+                raise thread_busy()
+            assert prepared and admission
+            self._runs.start(request, agent, prepared, admission.release)
+            started, admission = Started(request.id, ignored, admission.headers), None
+            staged -= files.refs(prepared.claim.messages.asked).keys()
+            return started
+        except ApiError as refusal:
+            if admission:  # the request has counted all the same
+                refusal.headers = {**admission.headers, **refusal.headers}
+            raise
+        finally:
+            self._runs.starting -= 1
+            if admission:
+                admission.release()
+            for file_id in staged:
+                self._background.start(
+                    until_stored(functools.partial(self._db.write, files.discard, file_id))
+                )
+
+    async def _claim(self, claim: Claim) -> bool:
+        """Whether the thread was still as the plan saw it, and is now this turn's."""
+        try:
+            await self._db.write(lifecycle.begin, claim)
+        except Conflict:
+            return False
+        except StoreError:
+            if self._db.backend.shared:  # only a network can lose the answer to a commit
+                self._runs.fail_orphan(claim.header.id, claim.idempotency_key)
+            raise
+        return True
+
+    async def _stage(self, request: TurnRequest, claim: Claim, staged: set[str]) -> None:
+        """Stores the inline files a chunk at a time, so that other turns' commits get in between."""
+        for file_id in (files.refs(claim.messages.asked).keys() & request.inline_files.keys()) - staged:
+            staged.add(file_id)
+            for position, chunk in enumerate(request.inline_files[file_id]):
+                await self._db.write(files.stage, file_id, position, chunk, time.time())
+
+
+def _is_small(request: TurnRequest) -> bool:
+    """Whether planning reads only a few rows, unless it forks."""
+    return len(request.items) == 1

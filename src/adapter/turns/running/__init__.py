@@ -1,0 +1,1 @@
+"""From a claimed turn to its stored end."""

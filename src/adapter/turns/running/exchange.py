@@ -1,0 +1,80 @@
+"""One turn's exchange with its engine: which session it goes to, with what history, and a reseed."""
+
+import dataclasses
+
+from adapter.engines.agent import Agent
+from adapter.engines.driver import Driver
+from adapter.engines.errors import EngineError, SessionLost
+from adapter.model.events import Done, Failure
+from adapter.store.database import Database
+from adapter.store.records import EngineState
+from adapter.turns.planning.claim import Prepared
+from adapter.turns.running import history
+from adapter.turns.running.session_state import Contact
+
+
+class Exchange:
+    """Gives the driver a turn with all that its session has not seen, and again if the session is lost."""
+
+    def __init__(self, db: Database, agent: Agent, prepared: Prepared, driver: Driver) -> None:
+        self.reseed = ""
+        """Why the whole history was sent, if it was."""
+        self._db = db
+        self._agent = agent
+        self._prepared = prepared
+        self._driver = driver
+        self._before = prepared.claim.thread.engine_state
+        self._sent_history = False
+        self._lost = False
+
+    async def run(self) -> Done | Failure:
+        try:
+            return await self._attempt(self._before)
+        except SessionLost as error:
+            if self._before.session_id is None or self._driver.heard:
+                raise EngineError(str(error)) from error
+            # A new session would know nothing of the call that was approved.
+            if self._agent.settings.on_lost_session == "fail" or self._prepared.claim.messages.approvals:
+                raise
+        self._lost = True
+        self._driver.forget_session()
+        try:
+            return await self._attempt(EngineState())
+        except SessionLost as error:
+            raise EngineError(str(error)) from error
+
+    def contact(self) -> Contact:
+        """What has passed so far."""
+        driver = self._driver
+        return Contact(
+            before=self._before,
+            depth=self._prepared.claim.thread.head_depth,
+            answered=self._prepared.pending,
+            session_per_turn=self._agent.engine.abilities.session_per_turn,
+            sent_history=self._sent_history,
+            reached=driver.link.reached,
+            heard=driver.heard,
+            lost=self._lost,
+            named=driver.session_id,
+            memo=driver.memo,
+        )
+
+    async def _attempt(self, state: EngineState) -> Done | Failure:
+        claim, asked = self._prepared.claim, self._prepared.turn
+        unseen = await history.unseen(self._db, claim, state.seen_depth if state.session_id else 0)
+        self._sent_history = bool(unseen)
+        if self._lost:
+            self.reseed = "lost_session"
+        elif state.session_id is None and len(unseen) > len(claim.messages.seeds):
+            self.reseed = "delete" if state.dropped else "no_session" if claim.continues else "fork"
+        prompt = claim.messages.prompt
+        turn = dataclasses.replace(
+            asked,
+            session_id=state.session_id,
+            history=unseen,
+            memo=state.memo,
+            attachments=history.attachments(self._db, prompt.files) if prompt and prompt.files else (),
+            answers=() if self._lost else asked.answers,
+            notes={},
+        )
+        return await self._driver.run(turn)

@@ -1,0 +1,125 @@
+"""The turns that this process runs."""
+
+import asyncio
+import functools
+import time
+from collections.abc import Callable, Iterator
+
+import structlog
+
+from adapter.engines.agent import Agent
+from adapter.model.report import Observer, TurnReport
+from adapter.model.request import TurnRequest
+from adapter.store.database import Database
+from adapter.store.queries import leases, lifecycle
+from adapter.store.queries.removal import Abandoned
+from adapter.turns.background import Background, until_stored
+from adapter.turns.planning.claim import Prepared
+from adapter.turns.running import endings
+from adapter.turns.running.run import Run
+from adapter.turns.running.session_cleaner import SessionCleaner
+
+log = structlog.get_logger()
+FLUSH_SECONDS = 1
+DRAIN_CHECK_SECONDS = 0.02
+# A stopped turn still tells its engine, and commits.
+STOPPING_SECONDS = 10
+
+
+class RunRegistry:
+    """Gives each claimed turn a task, and flushes, times and drains them all."""
+
+    def __init__(self, db: Database, background: Background, sessions: SessionCleaner) -> None:
+        self.observers: list[Observer] = []
+        self.starting = 0
+        """Requests that were let in, and whose turns are still being planned or claimed."""
+        self._db = db
+        self._background = background
+        self._sessions = sessions
+        self._runs: dict[str, Run] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def __iter__(self) -> Iterator[Run]:
+        return iter(list(self._runs.values()))
+
+    def get(self, response_id: str) -> Run | None:
+        return self._runs.get(response_id)
+
+    def start(
+        self, request: TurnRequest, agent: Agent, prepared: Prepared, release: Callable[[], None]
+    ) -> Run:
+        forwarded = (name.lower() for name in agent.settings.forward_headers)
+        report = TurnReport(
+            id=request.id,
+            thread_id=prepared.claim.thread.id,
+            key=request.caller.key,
+            agent=agent.name,
+            engine=agent.settings.engine,
+            request_headers=request.headers,
+            engine_headers={name: request.headers[name] for name in forwarded if name in request.headers},
+        )
+        run = self._runs[request.id] = Run(self._db, agent, prepared, report, request.trace)
+        task = asyncio.create_task(self._see_through(run, release))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return run
+
+    def check_times(self) -> None:
+        now = time.monotonic()
+        for run in self._runs.values():
+            run.check_time(now)
+
+    async def flush(self) -> None:
+        """Stores the progress of the turns that have run long enough to be worth it, in one write."""
+        young = time.monotonic() - FLUSH_SECONDS / 2
+        due = [(run, progress) for run in self if run.started < young and (progress := run.progress())]
+        if due:
+            stored = await self._db.write(lifecycle.flush, [progress for _, progress in due])
+            for (run, progress), count in zip(due, stored, strict=True):
+                run.flushed(progress, count)
+
+    async def drain(self, seconds: float) -> None:
+        """Lets running turns end, and fails those that take longer."""
+        deadline = time.monotonic() + seconds
+        while (self._tasks or self.starting) and time.monotonic() < deadline:
+            await asyncio.sleep(DRAIN_CHECK_SECONDS)
+        self.stop_all()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=STOPPING_SECONDS)
+
+    def stop_all(self) -> None:
+        for run in self:
+            run.stop(endings.cut_short("the server was shut down"))
+
+    def fail_orphan(self, response_id: str, unused_key: str | None = None) -> None:
+        """Fails a turn that no task runs and that may be claimed, as when its claim gave an error."""
+        fail = functools.partial(self._db.write, leases.fail_orphan, response_id, unused_key)
+        self._background.start(until_stored(fail))
+
+    async def _see_through(self, run: Run, release: Callable[[], None]) -> None:
+        try:
+            for observer in self.observers:
+                observer.started(run.report)
+            await run.run()
+        except Exception as error:  # no client may be left waiting, and no thread busy
+            log.exception("turn_fault", response_id=f"resp_{run.report.id}")
+            end = endings.own_fault(error).entry()
+            run.report.status, run.report.code = end.status, end.code
+            run.journal.append(end)
+            self.fail_orphan(run.report.id)
+        finally:
+            release()
+        if run.unstored:
+            self._background.start(self._store_later(run, run.unstored))
+        else:
+            del self._runs[run.report.id]
+        if run.abandoned_session:
+            owner = run.claim.thread
+            session = Abandoned(owner.agent, run.abandoned_session, owner.key_name, owner.end_user or None)
+            self._sessions.delete_soon([session])
+        for observer in self.observers:
+            observer.ended(run.report)
+
+    async def _store_later(self, run: Run, outcome: lifecycle.Outcome) -> None:
+        await until_stored(functools.partial(self._db.write, lifecycle.finish, outcome))
+        del self._runs[run.report.id]

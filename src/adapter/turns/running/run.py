@@ -1,0 +1,204 @@
+"""A claimed turn, from the call to its engine to its commit. It runs in a task of its own."""
+
+import asyncio
+import time
+
+import msgspec
+import structlog
+
+from adapter.engines.agent import Agent
+from adapter.engines.driver import Driver
+from adapter.engines.errors import EngineError
+from adapter.engines.link import Link
+from adapter.model import transcript
+from adapter.model.events import Failure, Pause
+from adapter.model.journal import End, total_usage
+from adapter.model.report import TurnReport
+from adapter.model.trace import Trace
+from adapter.model.transcript import ThreadMessage
+from adapter.store.database import Database
+from adapter.store.errors import StoreError
+from adapter.store.queries import lifecycle
+from adapter.store.queries.lifecycle import Ended, Outcome, Progress
+from adapter.store.records import HISTORY, Diagnosis
+from adapter.turns.journal import Journal
+from adapter.turns.planning.claim import Prepared
+from adapter.turns.running import endings
+from adapter.turns.running.endings import Ending
+from adapter.turns.running.exchange import Exchange
+from adapter.turns.running.session_state import state_after
+from adapter.wire.output import Output
+
+log = structlog.get_logger()
+# Long enough for a database to restart, and short enough for a client to wait.
+COMMIT_SECONDS = 3
+
+
+class Run:
+    """Owns one turn's journal: listens to the engine, commits the end, and only then appends it."""
+
+    def __init__(
+        self, db: Database, agent: Agent, prepared: Prepared, report: TurnReport, trace: Trace | None
+    ) -> None:
+        self.agent = agent
+        self.claim = prepared.claim
+        self.report = report
+        self.journal = Journal(prepared.claim.header, [])
+        self.unstored: Outcome | None = None
+        """The failure that its clients were told, if the store has yet to take it."""
+        self.abandoned_session: str | None = None
+        self._db = db
+        link = Link(agent.upstream, report.engine_headers, trace)
+        self._driver = Driver(agent, link, self.journal.append)
+        self._exchange = Exchange(db, agent, prepared, self._driver)
+        self.started = self._driver.started
+        self._creators = 0  # the open requests that made or joined this turn, if their leaving cancels it
+        self._stop: Ending | None = None
+        self._listening: asyncio.Task[None] | None = None
+        self._flushed = 0
+        self._flushed_state = self.claim.thread.engine_state
+        self._was_flushed = False
+
+    def stop(self, ending: Ending) -> None:
+        """Ends the turn early, unless it is ending already."""
+        if self._stop is None:
+            self._stop = ending
+            if self._listening:
+                self._listening.cancel()
+
+    def creator_came(self) -> None:
+        self._creators += 1
+
+    def creator_left(self) -> None:
+        self._creators -= 1
+        if not self._creators:
+            self.stop(endings.CANCELLED)
+
+    def check_time(self, now: float) -> None:
+        if timeout := self._driver.overdue(now):
+            self.stop(endings.engine_error(timeout))
+
+    def progress(self) -> Progress | None:
+        """What a crash would lose, if anything."""
+        if self._listening is None:
+            return None
+        entries, state = (
+            self.journal.entries[self._flushed :],
+            state_after(self._exchange.contact(), "failed", {}),
+        )
+        state = msgspec.structs.replace(state, pauses={})  # after a crash nobody knows if they were used
+        if not entries and state == self._flushed_state:
+            return None
+        self._was_flushed = True
+        return Progress(
+            self.claim.thread, self._flushed, entries, None if state == self._flushed_state else state
+        )
+
+    def flushed(self, progress: Progress, stored: int | None) -> None:
+        if stored is None:
+            self.stop(endings.cut_short("the turn lost its lease"))
+            return
+        self._flushed = stored
+        if progress.engine_state and stored == progress.start + len(progress.entries):
+            self._flushed_state = progress.engine_state
+
+    async def run(self) -> None:
+        """Runs the turn and stores its end. It returns with the journal ended."""
+        ending = await self._listen()
+        if ending.engine_may_run:
+            await self._stop_engine()
+        outcome = self._outcome(ending)
+        try:
+            ended = await self._commit(outcome)
+        except StoreError as error:
+            ending = endings.store_error(error)
+            outcome = self.unstored = self._outcome(ending)
+        else:
+            if ended is Ended.LEASE_LOST:
+                ending = endings.cut_short("the turn lost its lease")
+                outcome = self._outcome(ending)
+            elif ended is Ended.SESSION_DROPPED:
+                self.abandoned_session = outcome.diagnosis.session_id
+            elif self._driver.session_id not in self._sessions_kept(outcome):
+                self.abandoned_session = self._driver.session_id
+        self._fill_report(outcome)
+        self.journal.append(outcome.end)
+
+    async def _listen(self) -> Ending:
+        if self._stop:
+            return self._stop
+        task = self._listening = asyncio.current_task()
+        try:
+            last = await self._exchange.run()
+            return endings.engine_said(last.message) if isinstance(last, Failure) else endings.COMPLETED
+        except asyncio.CancelledError:
+            if self._stop is None or task is None:
+                raise
+            task.uncancel()
+            return self._stop
+        except EngineError as error:
+            return endings.engine_error(error)
+        except StoreError as error:
+            return endings.store_error(error)
+        except Exception as error:  # the edge of a turn: any fault becomes a failed response
+            log.exception("turn_fault", response_id=f"resp_{self.report.id}")
+            return endings.own_fault(error)
+        finally:
+            self._listening = None
+
+    async def _stop_engine(self) -> None:
+        try:
+            await self._driver.stop_engine()
+        except Exception as error:  # the turn must end whatever a connector does
+            log.warning("engine_cancel_failed", response_id=f"resp_{self.report.id}", detail=repr(error))
+
+    def _sessions_kept(self, outcome: Outcome) -> tuple[str | None, ...]:
+        return self.claim.thread.engine_state.session_id, outcome.thread.engine_state.session_id
+
+    async def _commit(self, outcome: Outcome) -> Ended:
+        deadline = time.monotonic() + COMMIT_SECONDS
+        while True:
+            try:
+                return await self._db.write(lifecycle.finish, outcome)
+            except StoreError:
+                if time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(COMMIT_SECONDS / 10)
+
+    def _outcome(self, ending: Ending) -> Outcome:
+        claim, contact = self.claim, self._exchange.contact()
+        end = ending.entry(expose_errors=self.agent.settings.expose_errors)
+        answer, pauses = self._answer(end)
+        messages = msgspec.structs.replace(claim.messages, answer=answer)
+        thread = msgspec.structs.replace(claim.thread, engine_state=state_after(contact, end.status, pauses))
+        if end.status in HISTORY:
+            digest = transcript.digest(messages.exchange, thread.digest)
+            thread = msgspec.structs.replace(
+                thread, latest_id=thread.head_id, latest_depth=thread.head_depth, digest=digest
+            )
+        return Outcome(
+            place=claim.place,
+            thread=thread,
+            messages=messages,
+            entries=self.journal.entries[:],
+            end=end,
+            diagnosis=Diagnosis(contact.session_id, self._exchange.reseed, ending.detail),
+            first_delta_seconds=self._driver.first_delta_seconds,
+            was_flushed=self._was_flushed,
+            unused_key=claim.idempotency_key if end.status == "failed" and not contact.reached else None,
+        )
+
+    def _answer(self, end: End) -> tuple[tuple[ThreadMessage, ...], dict[str, Pause]]:
+        items = Output.of(self.claim.header, [*self.journal.entries, end]).items
+        answer = tuple(
+            ThreadMessage("assistant", item.text, id=item.id) for item in items if item.kind == "message"
+        )
+        return answer, {item.id: item.call for item in items if isinstance(item.call, Pause)}
+
+    def _fill_report(self, outcome: Outcome) -> None:
+        report, tokens = self.report, total_usage(outcome.entries)
+        report.status, report.code = outcome.end.status, outcome.end.code
+        report.detail, report.reseed = outcome.diagnosis.detail, outcome.diagnosis.reseed
+        report.first_delta_seconds = outcome.first_delta_seconds
+        report.seconds = time.monotonic() - self.started
+        report.input_tokens, report.output_tokens = tokens.input_tokens, tokens.output_tokens

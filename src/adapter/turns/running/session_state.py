@@ -1,0 +1,65 @@
+"""What a thread remembers of its engine's session after a turn. In doubt, history is sent again, not lost."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from adapter.model.events import Memo, Pause
+from adapter.model.journal import Status
+from adapter.store.records import EngineState
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Contact:
+    """What passed between a turn and its engine."""
+
+    before: EngineState
+    """The thread's state as the turn began, without its pauses."""
+    depth: int
+    """The turn's place in its thread."""
+    answered: dict[str, Pause] = field(default_factory=dict)
+    """The pauses that the turn took from its thread."""
+    session_per_turn: bool = False
+    sent_history: bool = False
+    reached: bool = True
+    heard: bool = True
+    lost: bool = False
+    """The engine had lost the old session, so the turn began another."""
+    named: str | None = None
+    memo: Memo | None = None
+
+    @property
+    def session_id(self) -> str | None:
+        """The session in which the turn ran."""
+        return self.named or (None if self.lost else self.before.session_id)
+
+
+def state_after(contact: Contact, status: Status, pauses: dict[str, Pause]) -> EngineState:
+    """The thread's state if the turn ends with this status, and leaves these pauses open."""
+    before = contact.before
+    if status != "completed" and not contact.reached:
+        # The engine knows nothing of the turn, so after a failure its pauses can still be answered.
+        return msgspec.structs.replace(before, pauses=contact.answered if status == "failed" else {})
+    if not _session_counts(contact, status):
+        return before
+
+    memo = None if contact.lost else before.memo
+    if contact.memo:
+        memo = contact.memo.value
+    if contact.session_id is None:
+        return EngineState(memo=memo, pauses=pauses)
+    if contact.session_per_turn and not contact.named:  # the old id stands for the turns before this one
+        return EngineState(contact.session_id, before.seen_depth, memo, pauses)
+    return EngineState(contact.session_id, contact.depth, memo, pauses)
+
+
+def _session_counts(contact: Contact, status: Status) -> bool:
+    """Whether the thread can go on from the session as this turn left it."""
+    if status == "completed":
+        return True
+    if contact.sent_history and not contact.heard:  # nothing shows that the engine took the history
+        return False
+    if status == "cancelled":
+        return True
+    # A lost session's id is kept until a new one works, and a failed turn's own id is nothing to build on.
+    return bool(contact.session_id) and not contact.lost and not contact.session_per_turn

@@ -1,0 +1,134 @@
+"""The one door to a turn. HTTP routes, the console and `adapter check` start, read and stop turns here."""
+
+import asyncio
+
+from adapter.engines.agent import Agent
+from adapter.model.errors import ApiError, not_found
+from adapter.model.request import Caller, TurnRequest
+from adapter.model.transcript import ThreadMessage
+from adapter.store.database import Database
+from adapter.store.queries import leases, removal, responses, threads
+from adapter.store.records import RUNNING, ResponseRef, Thread
+from adapter.turns.attendance import Attendance
+from adapter.turns.background import Background
+from adapter.turns.followers import Followers
+from adapter.turns.gate import Gate
+from adapter.turns.journal import Journal
+from adapter.turns.planning.starter import Starter
+from adapter.turns.running import endings
+from adapter.turns.running.registry import RunRegistry
+from adapter.turns.running.session_cleaner import SessionCleaner
+
+# A replica that has died holds its turns until its lease runs out.
+CANCEL_WAIT_SECONDS = 30
+
+
+class Turns:
+    """Starts, follows, reads, cancels and deletes turns, whichever replica runs them.
+
+    `find` is the check of ownership. The methods that take an id trust whoever calls them.
+    """
+
+    def __init__(
+        self,
+        db: Database,
+        runs: RunRegistry,
+        followers: Followers,
+        sessions: SessionCleaner,
+        background: Background,
+    ) -> None:
+        self.draining = False
+        """Once set, no turn starts."""
+        self._db = db
+        self._runs = runs
+        self._followers = followers
+        self._sessions = sessions
+        self._starter = Starter(db, runs, background)
+
+    async def start(
+        self, request: TurnRequest, agent: Agent, gate: Gate, *, cancel_on_leave: bool = False
+    ) -> Attendance:
+        """Starts the request's turn, or joins the one that it repeats. A refusal raises `ApiError`.
+
+        With `cancel_on_leave`, the turn is cancelled when the last request that made or joined it has left.
+        """
+        if self.draining:
+            headers = {"retry-after": "1", "connection": "close"}
+            raise ApiError(503, "shutting_down", "This server is shutting down. Try again.", headers=headers)
+        started = await self._starter.start(request, agent, gate)
+        journal = await self._live_journal(started.response_id)
+        return Attendance(journal, self._runs.get(started.response_id) if cancel_on_leave else None, started)
+
+    async def find(self, response_id: str, caller: Caller) -> ResponseRef:
+        """The caller's own response, or a 404."""
+        run = self._runs.get(response_id)
+        if run and caller.owns(run.claim.thread.key_name, run.claim.thread.end_user, run.agent.name):
+            return run.claim.place
+        place = await self._db.peek(responses.readable, response_id, caller)
+        if place is None:
+            raise not_found("response")
+        return place
+
+    async def read(self, response_id: str) -> Journal:
+        """The journal so far. It is sure to grow only for those who `follow` it."""
+        if run := self._runs.get(response_id):
+            return run.journal
+        stored = await self._db.read(responses.journal, response_id)
+        if stored is None:
+            raise not_found("response")
+        run = self._runs.get(response_id)  # its claim may have been on the way
+        return run.journal if run else Journal(*stored)
+
+    async def follow(self, response_id: str) -> Attendance:
+        return Attendance(await self._live_journal(response_id))
+
+    async def input_items(self, response_id: str) -> list[ThreadMessage]:
+        """The messages that led to a response, oldest first and with its own prompt."""
+        steps = await self._db.read(threads.path, response_id)
+        if not steps:
+            raise not_found("response")
+        return [*(message for step in steps[:-1] for message in step.history), *steps[-1].messages.asked]
+
+    async def cancel(self, response_id: str) -> tuple[Journal, bool]:
+        """The ended journal, and whether this call is what cancelled it. The thread is then free."""
+        journal = await self.read(response_id)
+        if journal.end:
+            return journal, False
+        if run := self._runs.get(response_id):
+            run.stop(endings.CANCELLED)
+        else:
+            await self._db.write(leases.ask_to_cancel, response_id)
+            journal = await self._live_journal(response_id)
+        try:
+            with Attendance(journal):
+                async with asyncio.timeout(CANCEL_WAIT_SECONDS):
+                    end = await journal.ended()
+        except TimeoutError:
+            raise _not_stopped() from None
+        return journal, end.status == "cancelled"
+
+    async def delete(self, place: ResponseRef) -> None:
+        """Cancels the response's turn if it runs, and empties the response."""
+        if place.status == RUNNING:
+            await self.cancel(place.id)
+        removed = await self._db.write(removal.delete_response, place.id)
+        self._sessions.delete_soon(removed.sessions)
+        if not removed.count:
+            now = await self._db.read(responses.place, place.id)
+            raise _not_stopped() if now and now.status == RUNNING else not_found("response")
+
+    async def delete_thread(self, thread: Thread) -> None:
+        """Removes a thread, but for the responses that its forks still stand on."""
+        if thread.status == RUNNING:
+            await self.cancel(thread.head_id)
+        removed = await self._db.write(removal.delete_thread, thread.id)
+        self._sessions.delete_soon(removed.sessions)
+
+    async def _live_journal(self, response_id: str) -> Journal:
+        """A journal that grows until its turn ends. Attend it before the next await, or it may be dropped."""
+        journal = await self.read(response_id)
+        return journal if journal.end or self._runs.get(response_id) else self._followers.follow(journal)
+
+
+def _not_stopped() -> ApiError:
+    return ApiError(503, "store_unavailable", "The turn's end has not been stored yet. Try again.")

@@ -1,0 +1,33 @@
+"""`POST /chat/completions`"""
+
+from typing import Any
+
+from adapter.model.journal import Header
+from adapter.model.request import TurnRequest
+from adapter.wire.chat.objects import ChatCompletion
+from adapter.wire.chat.render import ChatStream, completion_object
+from adapter.wire.front import Front
+from adapter.wire.output import Output
+from adapter.wire.reading.body import typed
+from adapter.wire.reading.items import Grammar
+
+
+class ChatFront(Front):
+    grammar = Grammar(
+        field="messages",
+        shape="a list of messages",
+        skipped_roles=("tool", "function"),
+        more_fields=("stream_options",),
+    )
+    resumable = False
+
+    def __init__(self, body: dict[str, Any], request: TurnRequest) -> None:
+        super().__init__(body, request)
+        options = typed(body.get("stream_options"), dict, "stream_options") or {}
+        self._include_usage = bool(typed(options.get("include_usage"), bool, "stream_options.include_usage"))
+
+    def renderer(self, header: Header) -> ChatStream:
+        return ChatStream(header, include_usage=self._include_usage)
+
+    def reply(self, output: Output) -> ChatCompletion:
+        return completion_object(output)

@@ -1,0 +1,59 @@
+"""A chat completion and its chunks."""
+
+from typing import Annotated, Literal
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from adapter.wire.shapes import Count, UnixTime
+
+FinishReason = Annotated[
+    Literal["stop", "length"], Meta(description="`length` means that the turn was cancelled.")
+]
+
+
+class ChatUsage(Struct):
+    prompt_tokens: Count
+    completion_tokens: Count
+    total_tokens: Count
+
+
+class ChatAnswer(Struct):
+    content: str
+    reasoning_content: str | UnsetType = UNSET
+    role: Literal["assistant"] = "assistant"
+    refusal: None = None
+
+
+class ChatChoice(Struct):
+    message: ChatAnswer
+    finish_reason: FinishReason
+    index: Count = 0
+    logprobs: None = None
+
+
+class ChatCompletion(Struct, tag_field="object", tag="chat.completion"):
+    id: str
+    created: UnixTime
+    model: str
+    choices: list[ChatChoice]
+    usage: ChatUsage
+
+
+class ChatDelta(Struct):
+    role: Literal["assistant"] | UnsetType = UNSET
+    content: str | UnsetType = UNSET
+    reasoning_content: str | UnsetType = UNSET
+
+
+class ChunkChoice(Struct):
+    delta: ChatDelta
+    finish_reason: FinishReason | None = None
+    index: Count = 0
+
+
+class ChatChunk(Struct, tag_field="object", tag="chat.completion.chunk"):
+    id: str
+    created: UnixTime
+    model: str
+    choices: list[ChunkChoice]
+    usage: ChatUsage | UnsetType = UNSET

@@ -1,0 +1,31 @@
+"""A front is one public protocol for a turn: how its request is spelled, and how its reply is rendered."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+from msgspec import Struct
+
+from adapter.model.journal import Header
+from adapter.model.request import TurnRequest
+from adapter.wire.frames import Renderer
+from adapter.wire.output import Output
+from adapter.wire.reading.items import Grammar
+
+
+class Front(ABC):
+    """One request's way back. It keeps only what the reply needs, since a request can be large."""
+
+    grammar: ClassVar[Grammar]
+    resumable: ClassVar[bool]
+    """Whether a client that leaves can come back for the rest. If not, its leaving cancels the turn."""
+
+    def __init__(self, body: dict[str, Any], request: TurnRequest) -> None:
+        self.streams = request.stream
+
+    @abstractmethod
+    def renderer(self, header: Header) -> Renderer:
+        """For a request that streams."""
+
+    @abstractmethod
+    def reply(self, output: Output) -> Struct:
+        """For a request that does not stream, once its turn has ended well."""

@@ -1,0 +1,159 @@
+"""Files inside a request. The adapter fetches no URL that a caller gives."""
+
+import binascii
+import mimetypes
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from adapter.config.limits import Limits
+from adapter.model.errors import ApiError, not_found
+from adapter.model.ids import new_id, parse_uuid
+from adapter.model.transcript import FileRef
+from adapter.wire.reading.body import required, typed
+from adapter.wire.reading.large import SLICE_BYTES, LongString
+
+INVALID = "invalid_attachment"
+UNKNOWN_TYPE = "application/octet-stream"
+FILENAME_CHARACTERS = 1024
+_MEDIA_TYPE = re.compile(r"[a-z0-9][-a-z0-9!#$&^_.+]{0,126}/[a-z0-9][-a-z0-9!#$&^_.+]{0,126}")
+_DATA_URL = re.compile(r"\s*data:([^,]{0,1024}),", re.IGNORECASE)
+_URL = re.compile(r"\s*[a-zA-Z][-a-zA-Z0-9+.]{0,32}:")
+_URL_SAFE = bytes.maketrans(b"-_", b"+/")
+
+
+class Attachments:
+    """Reads one request's file parts, and keeps hold of those that came inline."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self.inline: dict[str, Iterable[bytes]] = {}
+
+    def by_id(self, value: Any, param: str) -> FileRef:
+        file_id = parse_uuid(required(value, str, param, INVALID), "file-")
+        if file_id is None:
+            raise not_found("file", param)
+        return FileRef(file_id)
+
+    def file(self, part: dict[str, Any], param: str) -> FileRef:
+        source = _one_of(part, ("file_data", "file_id", "file_url"), param)
+        if source == "file_id":
+            return self.by_id(part[source], f"{param}.file_id")
+        if source == "file_url":
+            raise _remote(f"{param}.file_url")
+        filename = typed(part.get("filename"), str, f"{param}.filename", INVALID)
+        return self._inline(part[source], filename, f"{param}.file_data", bare=True)
+
+    def image(self, part: dict[str, Any], param: str) -> FileRef:
+        if _one_of(part, ("image_url", "file_id"), param) == "file_id":
+            return self.by_id(part["file_id"], f"{param}.file_id")
+        url = part["image_url"]
+        url = url.get("url") if isinstance(url, dict) else url
+        return self._inline(url, None, f"{param}.image_url", bare=False)
+
+    def check_count(self, count: int, param: str) -> None:
+        if count > self._limits.attachments:
+            message = f"A message can have at most {self._limits.attachments} attachments."
+            raise ApiError(400, "too_many_attachments", message, param)
+
+    def _inline(self, value: Any, filename: str | None, param: str, *, bare: bool) -> FileRef:
+        text = value if isinstance(value, LongString) else required(value, str, param, INVALID)
+        try:
+            declared, start = _read_head(next(_pieces(text), ""), param, bare=bare)
+            data = _Base64(text, start)
+            size = self._size(data, param)
+        except ValueError as error:
+            raise ApiError(400, INVALID, f"`{param}` is not valid base64: {error}.", param) from None
+        kind = media_type(declared, filename or "")
+        stem = "image" if kind.startswith("image/") else "file"
+        name = (
+            checked_filename(filename, param) if filename else stem + (mimetypes.guess_extension(kind) or "")
+        )
+        file = FileRef(new_id(), name, kind, size, inline=True)
+        self.inline[file.id] = data
+        return file
+
+    def _size(self, data: Iterable[bytes], param: str) -> int:
+        size = 0
+        for chunk in data:
+            size += len(chunk)
+            if size > self._limits.attachment_bytes:
+                raise too_large(self._limits, param)
+        if not size:
+            raise ApiError(400, INVALID, f"`{param}` holds no data.", param)
+        return size
+
+
+@dataclass(frozen=True, slots=True)
+class _Base64:
+    """A file's chunks. They are decoded once to be checked and again to be stored, so that none is held."""
+
+    text: str | LongString
+    start: int
+
+    def __iter__(self) -> Iterator[bytes]:
+        start, rest, chunk = self.start, b"", b""
+        for piece in _pieces(self.text):
+            if chunk:
+                yield chunk
+            rest += piece[start:].encode("ascii").translate(_URL_SAFE, b" \t\r\n")
+            # The last group waits for the next piece, so padding is only ever accepted at the very end.
+            whole = max(len(rest) - 1, 0) // 4 * 4
+            if rest.find(b"=", 0, whole) >= 0:
+                raise ValueError("padding before the end")
+            start, rest, chunk = 0, rest[whole:], binascii.a2b_base64(rest[:whole], strict_mode=True)
+        yield chunk + binascii.a2b_base64(rest + b"=" * (-len(rest) % 4), strict_mode=True)
+
+
+def _pieces(text: str | LongString) -> Iterator[str]:
+    if isinstance(text, LongString):
+        return text.pieces()
+    return (text[at : at + SLICE_BYTES] for at in range(0, len(text), SLICE_BYTES))
+
+
+def _read_head(text: str, param: str, *, bare: bool) -> tuple[str | None, int]:
+    """The declared media type, and where the base64 starts."""
+    if head := _DATA_URL.match(text):
+        declared, *options = (option.strip().lower() for option in head[1].split(";"))
+        if "base64" not in options:
+            raise ApiError(400, INVALID, f"`{param}` must be in base64: data:TYPE;base64,DATA.", param)
+        return declared, head.end()
+    if _URL.match(text) or not bare:
+        raise _remote(param)
+    return None, 0
+
+
+def too_large(limits: Limits, param: str) -> ApiError:
+    message = f"A file can be at most {limits.attachment_bytes} bytes. Send a smaller one."
+    return ApiError(413, "attachment_too_large", message, param)
+
+
+def media_type(declared: str | None, filename: str) -> str:
+    """A type that is safe in a header: the declared one if it says anything, else by the name's ending."""
+    if declared and declared != UNKNOWN_TYPE and _MEDIA_TYPE.fullmatch(declared):
+        return declared
+    ending = filename.rpartition(".")[2]
+    guessed = mimetypes.guess_type(f"file.{ending}")[0] if ending.isalnum() else None  # it parses a URL
+    return guessed or UNKNOWN_TYPE
+
+
+def checked_filename(filename: str, param: str) -> str:
+    if "\0" in filename or len(filename) > FILENAME_CHARACTERS:
+        message = f"A file's name can have at most {FILENAME_CHARACTERS} characters, and no NUL."
+        raise ApiError(400, INVALID, message, param)
+    return filename
+
+
+def _one_of(part: dict[str, Any], sources: tuple[str, ...], param: str) -> str:
+    given = [source for source in sources if part.get(source) is not None]
+    if len(given) != 1:
+        raise ApiError(400, INVALID, f"`{param}` needs exactly one of `{sources[0]}` and `file_id`.", param)
+    return given[0]
+
+
+def _remote(param: str) -> ApiError:
+    message = (
+        f"URLs are not fetched. Send `{param}` as a base64 data URL, or upload it and send its `file_id`."
+    )
+    return ApiError(400, INVALID, message, param)

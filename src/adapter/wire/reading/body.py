@@ -1,0 +1,67 @@
+"""A request's JSON body, and its fields by type."""
+
+from typing import Any, TypeVar
+
+import msgspec
+
+from adapter.model.errors import ApiError
+from adapter.wire.reading.large import LONG_BYTES, Outline, has_more_values
+
+T = TypeVar("T")
+# Decoded, the three bytes `{},` take seventy, and no other stream runs while they are built.
+MOST_VALUES = 1_000_000
+_CONTAINERS = (dict, list)
+_TYPE_NAMES = {str: "a string", bool: "true or false", list: "an array", dict: "an object"}
+
+
+def decode_object(body: bytes | bytearray, max_depth: int) -> dict[str, Any]:
+    """A long file among the input items comes back as a `LongString`, which keeps `body` alive."""
+    try:
+        if len(body) <= LONG_BYTES:
+            return _decode(body, max_depth)
+        outline = Outline(body)
+        if len(outline.text) > MOST_VALUES and has_more_values(outline.text, MOST_VALUES):
+            message = f"The body can hold at most {MOST_VALUES} JSON values. Send bulk data as a file."
+            raise ApiError(413, "request_too_large", message)
+        value = _decode(outline.text, max_depth)
+        outline.fill(value)
+        return value
+    except RecursionError:
+        raise _too_deep(max_depth) from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        message = f"The body must be JSON in UTF-8, with no NaN and no lone surrogate: {error}."
+        raise ApiError(400, "invalid_json", message) from None
+
+
+def _decode(text: bytes | bytearray, max_depth: int) -> dict[str, Any]:
+    value = msgspec.json.decode(memoryview(text)[3:] if text.startswith(b"\xef\xbb\xbf") else text)
+    if not isinstance(value, dict):
+        raise ApiError(400, "invalid_json", "The body must be a JSON object.")
+    level: list[Any] = [value]
+    for _ in range(max_depth):
+        level = [
+            inner
+            for outer in level
+            for inner in (outer.values() if type(outer) is dict else outer)
+            if type(inner) in _CONTAINERS
+        ]
+        if not level:
+            return value
+    raise _too_deep(max_depth)
+
+
+def _too_deep(max_depth: int) -> ApiError:
+    return ApiError(400, "json_too_deep", f"The body nests deeper than {max_depth} levels. Flatten it.")
+
+
+def typed(value: Any, kind: type[T], param: str, code: str = "invalid_type") -> T | None:
+    """The value if it has that JSON type, or None if it is null or absent."""
+    if value is None or type(value) is kind:
+        return value
+    raise ApiError(400, code, f"`{param}` must be {_TYPE_NAMES[kind]}.", param)
+
+
+def required(value: Any, kind: type[T], param: str, code: str) -> T:
+    if type(value) is kind:
+        return value
+    raise ApiError(400, code, f"`{param}` is required, and must be {_TYPE_NAMES[kind]}.", param)

@@ -1,0 +1,187 @@
+"""The body of a create request, in any of its shapes, as one `TurnRequest`."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from adapter.config.settings import Config
+from adapter.model.errors import ApiError
+from adapter.model.ids import parse_uuid
+from adapter.model.request import Caller, TurnRequest
+from adapter.model.trace import Trace
+from adapter.wire.bases import Base
+from adapter.wire.reading.body import typed
+from adapter.wire.reading.items import Grammar, ItemReader
+from adapter.wire.reading.large import LongString
+
+MAX_VARS = 32
+MODEL_CHARACTERS = 256
+IDEMPOTENCY_KEY_CHARACTERS = 256
+_SHARED_FIELDS = {
+    "attachments", "background", "extra_fields", "instructions", "metadata", "model",
+    "previous_response_id", "store", "stream", "user", "vars",
+}  # fmt: skip
+_NUMBERS = ("temperature", "top_p")
+_COUNTS = ("max_output_tokens", "max_completion_tokens", "max_tokens")
+_TYPES: dict[str, type] = {"parallel_tool_calls": bool, "store": bool, "include": list}
+
+
+def read_model(body: dict[str, Any], base: Base) -> str:
+    model = typed(body.get("model"), str, "model") or base.default_model
+    if not model or model.isspace():
+        what = (
+            "any name; it is echoed" if base.agent_in_path else "the agent's name; GET /v1/models lists them"
+        )
+        raise ApiError(400, "missing_required_parameter", f"`model` is required: {what}.", "model")
+    if len(model) > MODEL_CHARACTERS:
+        raise ApiError(
+            400, "invalid_value", f"`model` can have at most {MODEL_CHARACTERS} characters.", "model"
+        )
+    return model
+
+
+def read_response_id(text: str, param: str) -> str:
+    response_id = parse_uuid(text, "resp_", "chatcmpl-")
+    if response_id is None:
+        raise ApiError(400, "invalid_response_id", f"`{param}` must be resp_<uuid> or a bare UUID.", param)
+    return response_id
+
+
+def read_request(
+    body: dict[str, Any],
+    headers: Mapping[str, str],
+    *,
+    request_id: str,
+    caller: Caller,
+    base: Base,
+    grammar: Grammar,
+    config: Config,
+    trace: Trace | None = None,
+) -> TurnRequest:
+    _refuse_unsupported(body)
+    _check_dropped(body)
+    items = ItemReader(config.limits, grammar)
+    items.read(body)
+    if attachments := typed(body.get("attachments"), list, "attachments", "invalid_attachment"):
+        items.attach(attachments)
+    merged_vars, metadata = _read_vars(body, base, config)
+    previous = typed(body.get("previous_response_id"), str, "previous_response_id", "invalid_response_id")
+    return TurnRequest(
+        id=request_id,
+        caller=caller,
+        model=read_model(body, base),
+        items=items.items,
+        inline_files=items.attachments.inline,
+        instructions=items.instructions(body.get("instructions")),
+        system="\n\n".join(filter(None, items.system)) if items.system else None,
+        vars=merged_vars,
+        vars_from=tuple(name for name in ("vars", "metadata") if body.get(name)),
+        metadata=None if base.metadata_shows_vars else metadata,
+        extra_fields=typed(body.get("extra_fields"), dict, "extra_fields", "invalid_extra_fields") or {},
+        previous_id=None if previous is None else read_response_id(previous, "previous_response_id"),
+        thread_id=_thread_id(headers),
+        system_holds=base.system_holds,
+        follows_echoes=base.follows_echoes,
+        stream=typed(body.get("stream"), bool, "stream") or False,
+        fingerprint=_fingerprint(body, caller),
+        idempotency_key=_idempotency_key(headers),
+        headers=headers,
+        ignored=_ignored(body, grammar, caller),
+        trace=trace,
+    )
+
+
+def _ignored(body: dict[str, Any], grammar: Grammar, caller: Caller) -> tuple[str, ...]:
+    """The fields that were sent and that no turn has a use for."""
+    known = {*_SHARED_FIELDS, grammar.field, *grammar.more_fields}
+    ignored = [name for name, value in body.items() if value is not None and name not in known]
+    if body.get("store") is False:
+        ignored.append("store")
+    if body.get("user") and body["user"] != caller.user:  # the credentials fix another
+        ignored.append("user")
+    return tuple(ignored)
+
+
+def _refuse_unsupported(body: dict[str, Any]) -> None:
+    if typed(body.get("background"), bool, "background"):
+        message = "`background` is not supported. Stream the turn: it goes on if you disconnect."
+        raise ApiError(400, "unsupported_parameter", message, "background")
+    if body.get("conversation") is not None:
+        message = "`conversation` is not supported. Continue with `previous_response_id`."
+        raise ApiError(400, "unsupported_parameter", message, "conversation")
+
+
+def _check_dropped(body: dict[str, Any]) -> None:
+    for name, value in body.items():
+        if value is None:
+            continue
+        if name in _NUMBERS and type(value) not in (int, float):
+            raise ApiError(400, "invalid_type", f"`{name}` must be a number.", name)
+        if name in _COUNTS and not (type(value) in (int, float) and value >= 1 and value == int(value)):
+            raise ApiError(400, "invalid_value", f"`{name}` must be a whole number, 1 or more.", name)
+        if name in _TYPES:
+            typed(value, _TYPES[name], name)
+        if name == "include" and not all(type(entry) is str for entry in value):
+            raise ApiError(400, "invalid_type", "`include` must be an array of strings.", name)
+
+
+def _read_vars(
+    body: dict[str, Any], base: Base, config: Config
+) -> tuple[dict[str, Any] | None, dict[str, Any]]:
+    """The thread's new vars, if the request sets any, and the request's own metadata."""
+    metadata = typed(body.get("metadata"), dict, "metadata", "invalid_vars")
+    own = typed(body.get("vars"), dict, "vars", "invalid_vars")
+    if metadata is None and own is None:
+        return None, {}
+    if metadata and base.strict_metadata:
+        _check_strict_metadata(metadata)
+    reserved = config.server.reserved_var_prefixes
+    metadata, own = (
+        {name: value for name, value in (given or {}).items() if not name.startswith(reserved)}
+        for given in (metadata, own)
+    )
+    merged = metadata | own
+    if len(merged) > MAX_VARS:
+        message = f"`vars` and `metadata` together can have at most {MAX_VARS} keys."
+        raise ApiError(400, "invalid_vars", message, "vars")
+    if max(len(msgspec.json.encode(part)) for part in (merged, metadata)) > config.limits.vars_bytes:
+        message = f"`vars` and `metadata` together can take at most {config.limits.vars_bytes} bytes as JSON."
+        raise ApiError(400, "invalid_vars", message, "vars")
+    return merged, metadata
+
+
+def _check_strict_metadata(metadata: dict[str, Any]) -> None:
+    if len(metadata) > 16 or not all(
+        len(name) <= 64 and type(value) is str and len(value) <= 512 for name, value in metadata.items()
+    ):
+        message = (
+            "`metadata` can have at most 16 keys of up to 64 characters, with string values of up to 512. "
+            "Send other values in `vars`."
+        )
+        raise ApiError(400, "invalid_metadata", message, "metadata")
+
+
+def _thread_id(headers: Mapping[str, str]) -> str | None:
+    if "x-thread-id" not in headers:
+        return None
+    thread_id = parse_uuid(headers["x-thread-id"])
+    if thread_id is None:
+        message = "`x-thread-id` must be the UUID from an earlier reply. Leave it out to start a thread."
+        raise ApiError(400, "invalid_thread_id", message, "x-thread-id")
+    return thread_id
+
+
+def _idempotency_key(headers: Mapping[str, str]) -> str | None:
+    key = headers.get("idempotency-key")
+    if key and len(key) > IDEMPOTENCY_KEY_CHARACTERS:
+        message = f"`Idempotency-Key` can have at most {IDEMPOTENCY_KEY_CHARACTERS} characters."
+        raise ApiError(400, "invalid_value", message, "Idempotency-Key")
+    return key or None
+
+
+def _fingerprint(body: dict[str, Any], caller: Caller) -> str:
+    request = [caller.key, caller.user, sorted(caller.agents), body]
+    whole = msgspec.json.encode(request, enc_hook=LongString.digest, order="sorted")
+    return hashlib.sha256(whole).hexdigest()[:32]

@@ -1,0 +1,157 @@
+"""The Response object, its items and their parts."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+from adapter.wire.output import ItemStatus
+from adapter.wire.shapes import Count, Page, UnixTime, Uuid
+
+Arguments = Annotated[str, Meta(description="A JSON object, as text.")]
+
+
+class OutputText(Struct, tag="output_text"):
+    text: str
+    annotations: tuple[dict[str, Any], ...] = ()
+    logprobs: tuple[dict[str, Any], ...] = ()
+
+
+class SummaryText(Struct, tag="summary_text"):
+    text: str
+
+
+class MessageItem(Struct, tag="message"):
+    id: str
+    status: ItemStatus
+    content: list[OutputText]
+    role: Literal["assistant"] = "assistant"
+
+
+class ReasoningItem(Struct, tag="reasoning"):
+    id: str
+    status: ItemStatus
+    summary: list[SummaryText]
+
+
+class ToolError(Struct, tag="mcp_tool_execution_error"):
+    content: str
+
+
+class CallItem(Struct, tag="mcp_call"):
+    """A tool that the engine ran."""
+
+    id: str
+    name: str
+    arguments: Arguments
+    status: ItemStatus
+    output: str | None
+    error: ToolError | None
+    server_label: str = "agent"
+    approval_request_id: None = None
+
+
+class ApprovalRequestItem(Struct, tag="mcp_approval_request"):
+    """The engine has paused for a person."""
+
+    id: str
+    name: str
+    arguments: Arguments
+    server_label: str = "agent"
+
+
+OutputItem = MessageItem | ReasoningItem | CallItem | ApprovalRequestItem
+
+
+class ResponseError(Struct):
+    """OpenAI's list of codes here is closed, so the adapter's own code is in the `error` event."""
+
+    message: str
+    code: Literal["server_error"] = "server_error"
+    type: str = "server_error"
+
+
+class InputTokens(Struct):
+    cached_tokens: Count = 0
+    cache_write_tokens: Count = 0
+
+
+class OutputTokens(Struct):
+    reasoning_tokens: Count = 0
+
+
+class ResponseUsage(Struct):
+    """What the engine reported; zeros while the turn runs."""
+
+    input_tokens: Count
+    input_tokens_details: InputTokens
+    output_tokens: Count
+    output_tokens_details: OutputTokens
+    total_tokens: Count
+
+
+class ResponseObject(Struct, kw_only=True, tag_field="object", tag="response"):
+    id: Annotated[str, Meta(description="`resp_` and a UUID.")]
+    created_at: UnixTime
+    completed_at: UnixTime | None
+    status: Literal["in_progress", "completed", "cancelled", "failed"]
+    error: ResponseError | None
+    model: str
+    output: list[OutputItem]
+    previous_response_id: str | None
+    instructions: Annotated[str | None, Meta(description="Echoed only to the request that sent them.")]
+    user: Annotated[str | None, Meta(description="Echoed only to the request that made the response.")]
+    metadata: Annotated[dict[str, str], Meta(description="A value that is not a string is its JSON text.")]
+    usage: ResponseUsage
+
+    # What OpenAI's schema or Open Responses requires, and an agent has no use for.
+    background: bool = False
+    frequency_penalty: float = 0.0
+    incomplete_details: None = None
+    max_output_tokens: None = None
+    max_tool_calls: None = None
+    parallel_tool_calls: bool = True
+    presence_penalty: float = 0.0
+    prompt_cache_key: None = None
+    reasoning: None = None
+    safety_identifier: None = None
+    service_tier: str = "default"
+    store: bool = True
+    temperature: float = 1.0
+    text: dict[str, Any] = field(default_factory=lambda: {"format": {"type": "text"}})
+    tool_choice: str = "auto"
+    tools: tuple[dict[str, Any], ...] = ()
+    top_logprobs: Count = 0
+    top_p: float = 1.0
+    truncation: str = "disabled"
+
+
+class FlaggedResponse(ResponseObject, kw_only=True):
+    cancelled: Annotated[bool, Meta(description="Whether this request stopped the turn.")]
+
+
+class InputText(Struct, tag="input_text"):
+    text: str
+
+
+class InputImage(Struct, tag="input_image"):
+    file_id: Uuid
+    detail: Literal["auto"] = "auto"
+
+
+class InputFile(Struct, tag="input_file"):
+    file_id: Uuid
+    filename: str
+
+
+InputContent = OutputText | InputText | InputImage | InputFile
+
+
+class InputMessage(Struct, tag="message"):
+    id: str
+    role: Literal["user", "assistant"]
+    content: list[InputContent]
+    status: Literal["completed"] = "completed"
+
+
+class InputItems(Page[InputMessage]):
+    pass

@@ -1,0 +1,113 @@
+"""Output items as a Response object, and stored messages as its input items."""
+
+from dataclasses import dataclass
+from typing import assert_never
+
+from adapter.model.events import Usage
+from adapter.model.transcript import FileRef, ThreadMessage
+from adapter.wire.output import Item, Output
+from adapter.wire.responses import objects
+
+TOOL_OUTPUT_BYTES = 32 * 1024
+CUT_MARK = "\n[cut at 32 KiB]"
+
+
+@dataclass(frozen=True, slots=True)
+class CreatorFields:
+    """What only the request that made a response is told back."""
+
+    instructions: str | None = None
+    user: str | None = None
+
+
+NOT_THE_CREATOR = CreatorFields()
+
+
+def response_object(
+    output: Output, creator: CreatorFields = NOT_THE_CREATOR, *, cancelled_reads_completed: bool = False
+) -> objects.ResponseObject:
+    header, end = output.header, output.end
+    response = objects.ResponseObject(
+        id=f"resp_{header.id}",
+        created_at=int(header.created_at),
+        completed_at=None,
+        status=end.status if end else "in_progress",
+        error=objects.ResponseError(end.message) if end and end.status == "failed" else None,
+        model=header.model,
+        output=[item_object(item) for item in output.items],
+        previous_response_id=header.previous_id and f"resp_{header.previous_id}",
+        instructions=creator.instructions,
+        user=creator.user,
+        metadata=header.metadata,
+        usage=_usage(output.usage if end else Usage()),
+    )
+    if response.status == "cancelled" and cancelled_reads_completed:
+        response.status = "completed"
+        for item in response.output:
+            if isinstance(item, objects.MessageItem):
+                item.status = "completed"
+    if end and response.status == "completed":
+        response.completed_at = int(end.at)
+    return response
+
+
+def item_object(item: Item, *, empty: bool = False) -> objects.OutputItem:
+    """An item as callers get it. `empty` gives it as it is when just added, before any of its deltas."""
+    match item.kind:
+        case "message":
+            return objects.MessageItem(item.id, item.status, [] if empty else [objects.OutputText(item.text)])
+        case "reasoning":
+            summary = [] if empty else [objects.SummaryText(item.text)]
+            return objects.ReasoningItem(item.id, item.status, summary)
+        case "mcp_call":
+            return _call_item(item, empty)
+        case "mcp_approval_request":
+            assert item.call
+            return objects.ApprovalRequestItem(item.id, item.call.name, item.call.arguments)
+        case _:
+            assert_never(item.kind)
+
+
+def input_item(message: ThreadMessage) -> objects.InputMessage:
+    content: list[objects.InputContent]
+    if message.role == "assistant":
+        content = [objects.OutputText(message.text)]
+    else:
+        content = [objects.InputText(message.text)] if message.text else []
+        content += map(_file_part, message.files)
+    return objects.InputMessage(message.id or "", message.role, content)
+
+
+def _call_item(item: Item, empty: bool) -> objects.CallItem:
+    assert item.call
+    output, error = None, None
+    if item.result and item.result.error is not None:
+        error = objects.ToolError(_cut(item.result.error))
+    elif item.result:
+        output = _cut(item.result.output)
+    arguments = "" if empty else item.call.arguments
+    return objects.CallItem(item.id, item.call.name, arguments, item.status, output, error)
+
+
+def _file_part(file: FileRef) -> objects.InputContent:
+    if file.media_type.startswith("image/"):
+        return objects.InputImage(file.id)
+    return objects.InputFile(file.id, file.filename)
+
+
+def _usage(usage: Usage) -> objects.ResponseUsage:
+    return objects.ResponseUsage(
+        input_tokens=usage.input_tokens,
+        input_tokens_details=objects.InputTokens(),
+        output_tokens=usage.output_tokens,
+        output_tokens_details=objects.OutputTokens(),
+        total_tokens=usage.input_tokens + usage.output_tokens,
+    )
+
+
+def _cut(text: str) -> str:
+    """A tool's output up to its limit, since some clients cannot read long lines."""
+    start = text[: TOOL_OUTPUT_BYTES + 1].encode()
+    if len(start) <= TOOL_OUTPUT_BYTES:
+        return text
+    return start[: TOOL_OUTPUT_BYTES - len(CUT_MARK)].decode(errors="ignore") + CUT_MARK

@@ -1,0 +1,108 @@
+"""A journal as the Responses API's server-sent events."""
+
+from typing import assert_never
+
+from msgspec.json import encode
+
+from adapter.model.journal import End, Header, Status
+from adapter.wire.errors import stream_error
+from adapter.wire.frames import DONE, Renderer
+from adapter.wire.output import Item, Prose
+from adapter.wire.responses import stream_events as events
+from adapter.wire.responses.objects import OutputText, SummaryText
+from adapter.wire.responses.render import NOT_THE_CREATOR, CreatorFields, item_object, response_object
+
+_TERMINAL: dict[Status, events.Terminal] = {
+    "completed": "response.completed",
+    "cancelled": "response.incomplete",
+    "failed": "response.failed",
+}
+
+
+class ResponseStream(Renderer):
+    """Renders numbered events. The numbers depend on the journal alone, so a replay gives the same ones."""
+
+    def __init__(
+        self, header: Header, creator: CreatorFields = NOT_THE_CREATOR, starting_after: int = -1
+    ) -> None:
+        super().__init__(header)
+        self._creator = creator
+        self._starting_after = starting_after
+        self._number = 0
+        self._lost_events = False
+        response = response_object(self._output, creator)
+        self._emit(events.StatusEvent("response.created", response))
+        self._emit(events.StatusEvent("response.in_progress", response))
+
+    def added(self, item: Item) -> None:
+        emit, at = self._emit, (item.id, item.index)
+        emit(events.ItemEvent("response.output_item.added", item.index, item_object(item, empty=True)))
+        match item.kind:
+            case "message":
+                emit(events.ContentPartEvent("response.content_part.added", *at, OutputText("")))
+            case "reasoning":
+                emit(events.SummaryPartEvent("response.reasoning_summary_part.added", *at, SummaryText("")))
+            case "mcp_call":
+                assert item.call
+                emit(events.CallEvent("response.mcp_call.in_progress", *at))
+                emit(
+                    events.ArgumentsDeltaEvent("response.mcp_call_arguments.delta", *at, item.call.arguments)
+                )
+                emit(events.ArgumentsDoneEvent("response.mcp_call_arguments.done", *at, item.call.arguments))
+            case "mcp_approval_request":
+                pass
+            case _:
+                assert_never(item.kind)
+
+    def delta(self, kind: Prose, item: Item, text: str) -> None:
+        match kind:
+            case "message":
+                self._emit(events.TextDeltaEvent("response.output_text.delta", item.id, item.index, text))
+            case "reasoning":
+                self._emit(
+                    events.SummaryDeltaEvent(
+                        "response.reasoning_summary_text.delta", item.id, item.index, text
+                    )
+                )
+            case _:
+                assert_never(kind)
+
+    def ending(self, end: End) -> None:
+        # After a crash the client may have seen events that the journal lost. No `done` could match them.
+        self._lost_events = end.cut and self._starting_after >= self._number
+
+    def done(self, item: Item) -> None:
+        if self._lost_events:
+            return
+        emit, at, text = self._emit, (item.id, item.index), item.text
+        match item.kind:
+            case "message":
+                emit(events.TextDoneEvent("response.output_text.done", *at, text))
+                emit(events.ContentPartEvent("response.content_part.done", *at, OutputText(text)))
+            case "reasoning":
+                emit(events.SummaryDoneEvent("response.reasoning_summary_text.done", *at, text))
+                emit(events.SummaryPartEvent("response.reasoning_summary_part.done", *at, SummaryText(text)))
+            case "mcp_call":
+                if item.status == "completed":
+                    emit(events.CallEvent("response.mcp_call.completed", *at))
+                elif item.status == "failed":
+                    emit(events.CallEvent("response.mcp_call.failed", *at))
+            case "mcp_approval_request":
+                pass
+            case _:
+                assert_never(item.kind)
+        emit(events.ItemEvent("response.output_item.done", item.index, item_object(item)))
+
+    def ended(self, end: End) -> None:
+        if self._lost_events:
+            self._number = self._starting_after + 1
+        if end.status == "failed":
+            self._emit(events.ErrorEvent("error", end.code, end.message, stream_error(end)))
+        self._emit(events.StatusEvent(_TERMINAL[end.status], response_object(self._output, self._creator)))
+        self._frames.append(DONE)
+
+    def _emit(self, event: events.StreamEvent) -> None:
+        if self._number > self._starting_after:
+            event.sequence_number = self._number
+            self._frames.append(b"event: %s\ndata: %s\n\n" % (event.type.encode(), encode(event)))
+        self._number += 1

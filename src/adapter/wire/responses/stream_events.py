@@ -1,0 +1,121 @@
+"""The events of a Responses stream."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from adapter.wire.responses.objects import OutputItem, OutputText, ResponseObject, SummaryText
+from adapter.wire.shapes import Count, ErrorObject
+
+Terminal = Literal["response.completed", "response.incomplete", "response.failed"]
+
+
+class _Numbered(Struct, kw_only=True):
+    sequence_number: Count = 0
+
+
+class StatusEvent(_Numbered):
+    type: Literal["response.created", "response.in_progress", Terminal]
+    response: ResponseObject
+
+
+class ItemEvent(_Numbered):
+    type: Literal["response.output_item.added", "response.output_item.done"]
+    output_index: Count
+    item: OutputItem
+
+
+class ContentPartEvent(_Numbered):
+    type: Literal["response.content_part.added", "response.content_part.done"]
+    item_id: str
+    output_index: Count
+    part: OutputText
+    content_index: Count = 0
+
+
+class TextDeltaEvent(_Numbered):
+    type: Literal["response.output_text.delta"]
+    item_id: str
+    output_index: Count
+    delta: str
+    content_index: Count = 0
+    logprobs: tuple[dict[str, Any], ...] = ()
+
+
+class TextDoneEvent(_Numbered):
+    type: Literal["response.output_text.done"]
+    item_id: str
+    output_index: Count
+    text: str
+    content_index: Count = 0
+    logprobs: tuple[dict[str, Any], ...] = ()
+
+
+class SummaryPartEvent(_Numbered):
+    type: Literal["response.reasoning_summary_part.added", "response.reasoning_summary_part.done"]
+    item_id: str
+    output_index: Count
+    part: SummaryText
+    summary_index: Count = 0
+
+
+class SummaryDeltaEvent(_Numbered):
+    type: Literal["response.reasoning_summary_text.delta"]
+    item_id: str
+    output_index: Count
+    delta: str
+    summary_index: Count = 0
+
+
+class SummaryDoneEvent(_Numbered):
+    type: Literal["response.reasoning_summary_text.done"]
+    item_id: str
+    output_index: Count
+    text: str
+    summary_index: Count = 0
+
+
+class CallEvent(_Numbered):
+    type: Literal["response.mcp_call.in_progress", "response.mcp_call.completed", "response.mcp_call.failed"]
+    item_id: str
+    output_index: Count
+
+
+class ArgumentsDeltaEvent(_Numbered):
+    type: Literal["response.mcp_call_arguments.delta"]
+    item_id: str
+    output_index: Count
+    delta: str
+
+
+class ArgumentsDoneEvent(_Numbered):
+    type: Literal["response.mcp_call_arguments.done"]
+    item_id: str
+    output_index: Count
+    arguments: str
+
+
+class ErrorEvent(_Numbered):
+    """Its fields are flat for OpenAI's schema, and nested because SDKs raise only for that."""
+
+    type: Literal["error"]
+    code: str
+    message: str
+    error: ErrorObject
+    param: None = None
+
+
+StreamEvent = (
+    StatusEvent
+    | ItemEvent
+    | ContentPartEvent
+    | TextDeltaEvent
+    | TextDoneEvent
+    | SummaryPartEvent
+    | SummaryDeltaEvent
+    | SummaryDoneEvent
+    | CallEvent
+    | ArgumentsDeltaEvent
+    | ArgumentsDoneEvent
+    | ErrorEvent
+)

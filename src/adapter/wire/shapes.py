@@ -1,0 +1,115 @@
+"""The replies that belong to no front. The OpenAPI document takes its schemas from these structs."""
+
+import datetime
+from typing import Annotated, Generic, Literal, Protocol, Self, TypeVar
+
+from msgspec import Meta, Struct
+
+Count = Annotated[int, Meta(ge=0)]
+UnixTime = Annotated[int, Meta(ge=0, description="Unix time, in seconds.")]
+Uuid = Annotated[str, Meta(extra_json_schema={"format": "uuid"})]
+Purpose = Literal["user_data", "assistants", "vision", "batch", "fine-tune"]
+
+
+class _HasId(Protocol):
+    id: str
+
+
+T = TypeVar("T", bound=_HasId)
+
+
+class ErrorObject(Struct):
+    message: Annotated[str, Meta(description="The cause, and what to send instead.")]
+    type: str
+    param: str | None
+    code: str
+
+
+class ErrorReply(Struct):
+    error: ErrorObject
+
+
+class Page(Struct, Generic[T], tag_field="object", tag="list"):
+    data: list[T]
+    first_id: str
+    last_id: Annotated[str, Meta(description="Send it as `after` for the next page. Empty if the list is.")]
+    has_more: bool
+
+    @classmethod
+    def of(cls, items: list[T], limit: int | None = None) -> Self:
+        """The first `limit` items. Give it one more if there is another page."""
+        data = items[:limit]
+        return cls(data, data[0].id if data else "", data[-1].id if data else "", len(items) > len(data))
+
+
+class Deleted(Struct):
+    id: str
+    object: Literal["response", "file"]
+    deleted: Literal[True] = True
+
+
+class ModelObject(Struct, tag_field="object", tag="model"):
+    id: str
+    created: UnixTime = 0
+    owned_by: str = "responses-adapter"
+
+
+class Models(Struct, tag_field="object", tag="list"):
+    data: list[ModelObject]
+
+
+class FileObject(Struct, tag_field="object", tag="file"):
+    id: Uuid
+    bytes: Count
+    created_at: UnixTime
+    filename: str
+    purpose: Purpose
+    status: Literal["processed"] = "processed"
+
+
+class Files(Page[FileObject]):
+    pass
+
+
+class _Counts(Struct):
+    responses: Count
+    input_tokens: Count
+    output_tokens: Count
+    total_tokens: Count
+
+
+class DayOfUsage(_Counts):
+    date: Annotated[datetime.date, Meta(description="A UTC day.")]
+
+
+class UsageObject(_Counts, tag_field="object", tag="usage"):
+    data: list[DayOfUsage]
+
+
+class SearchHit(Struct, tag_field="object", tag="message"):
+    id: str
+    role: Literal["user", "assistant"]
+    text: str
+    response_id: str
+    thread_id: Uuid
+
+
+class SearchHits(Page[SearchHit]):
+    pass
+
+
+class ThreadObject(Struct, tag_field="object", tag="thread"):
+    id: Uuid
+    agent: str
+    latest_response_id: str | None
+    running_response_id: str | None
+    preview: Annotated[str | None, Meta(description="The start of the first user message.")]
+    updated_at: UnixTime
+
+
+class Threads(Page[ThreadObject]):
+    pass
+
+
+class Health(Struct):
+    status: str
