@@ -116,6 +116,6 @@ def _store(tx, turn_id, at, agent, key, user, status, first_delta, prompt, token
         header=encode(Header(turn_id, thread_id, at, agent, "(no reply)")),
         diagnosis=encode(Diagnosis(detail="HTTP 503: the model is overloaded" if failure else "")),
         messages=encode(messages),
-        journal=encode([answer, End(status, at + 2, *failure)]),
+        entries=encode([answer, End(status, at + 2, *failure)]),
     )
     search.add(tx, ResponseRef(turn_id, key, user, agent, thread_id, 1, status), [asked])

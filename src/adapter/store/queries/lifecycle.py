@@ -110,7 +110,7 @@ _END_RESPONSE = Sql(
     update(
         responses,
         *("status", "ended_at", "first_delta_seconds", "input_tokens", "output_tokens", "ran_tools"),
-        *("diagnosis", "messages", "journal"),
+        *("diagnosis", "messages", "entries"),
     ).where(_THIS_RESPONSE)
 )
 _ADVANCE_THREAD = Sql(
@@ -165,7 +165,7 @@ def begin(tx: Transaction, claim: Claim) -> None:
         context=columns["context"],
         diagnosis=None,
         messages=encode(claim.messages),
-        journal=None,
+        entries=None,
     )
     tx.run(
         _NEW_RUNNING,
@@ -235,7 +235,7 @@ def record(tx: Transaction, outcome: Outcome) -> Ended:
         ran_tools=int(ToolCall in map(type, outcome.entries)),
         diagnosis=encode(outcome.diagnosis),
         messages=encode(outcome.messages),
-        journal=encode([*outcome.entries, end]),
+        entries=encode([*outcome.entries, end]),
     )
     if outcome.was_flushed:
         tx.run(_DROP_CHUNKS, response=place.id)

@@ -60,7 +60,7 @@ _EMPTY = Sql(
         responses,
         "messages",
         status=DELETED,
-        **dict.fromkeys(("header", "context", "diagnosis", "journal")),
+        **dict.fromkeys(("header", "context", "diagnosis", "entries")),
         **dict.fromkeys(("input_tokens", "output_tokens", "ran_tools"), 0),
     ).where(_THIS_RESPONSE)
 )

@@ -29,7 +29,7 @@ def _by_id(*columns: str) -> Sql:
 _PLACE = _by_id(*ResponseRef.__struct_fields__)
 _CONTEXT = _by_id("context")
 _MESSAGES = _by_id("messages")
-_JOURNAL = _by_id("header", "journal")
+_JOURNAL = _by_id("header", "entries")
 _CHUNKS = Sql(
     select(journal_chunks.c.entries)
     .where(journal_chunks.c.response_id == bindparam("id"), journal_chunks.c.position >= bindparam("start"))

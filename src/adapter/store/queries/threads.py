@@ -31,7 +31,7 @@ def _path(journal: Any) -> Sql:
 
 
 _PATH = _path(null())
-_PATH_WITH_TOOLS = _path(case((responses.c.ran_tools == 1, responses.c.journal)))
+_PATH_WITH_TOOLS = _path(case((responses.c.ran_tools == 1, responses.c.entries)))
 _THREAD = Sql(select(threads).where(threads.c.id == bindparam("id")))
 _SUMMARISE = Sql(
     update(threads, "latest_id", "latest_depth", "digest", "preview").where(

@@ -52,7 +52,7 @@ responses = Table(
     Column("thread_id", Text, nullable=False),
     Column("parent_id", Text),
     Column("depth", Integer, nullable=False),
-    Column("status", Text, nullable=False),  # in_progress, completed, cancelled, failed or deleted
+    Column("status", Text, nullable=False),  # in_progress, completed, incomplete, cancelled, failed, deleted
     Column("created_at", Double, nullable=False),
     Column("ended_at", Double),
     Column("first_delta_seconds", Double),
@@ -63,7 +63,7 @@ responses = Table(
     Column("context", LargeBinary),
     Column("diagnosis", LargeBinary),
     Column("messages", LargeBinary, nullable=False),
-    Column("journal", LargeBinary),
+    Column("entries", LargeBinary),  # the journal, once the turn has ended
 )
 
 running = Table(
