@@ -3,7 +3,7 @@
 import psycopg
 import pytest
 
-from tests.replicas.cable import Cable
+from tests.support.cable import Cable
 from tests.support.engine import DONE, text
 from tests.support.processes import wait_until
 from tests.support.serving import HeldTurn, ask, code_of, text_of
@@ -18,7 +18,7 @@ def store_url(postgres):
 
 @pytest.fixture
 def cable(postgres):
-    with Cable(postgres) as relay:
+    with Cable(postgres.port) as relay:
         yield relay
 
 
