@@ -1,31 +1,57 @@
-"""`make bench`: measures the adapter against its targets, in 10 to 25 minutes. Linux only."""
+"""`make bench`: measures the adapter against its targets, and prints Markdown. Linux only."""
 
 import argparse
 import resource
+import sys
 import tempfile
+import time
 from pathlib import Path
 
-from benchmarks import report, scale, servers
-from benchmarks.compare import compare
+from benchmarks import compare, neighbours, network, report, rules, scale, servers, worst_requests
 from tests.support.processes import CACHE
 
-parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("--rounds", type=int, default=3, help="interleaved runs to take the median of")
-parser.add_argument("--quick", action="store_true", help="only the four workloads, and without LiteLLM")
-parser.add_argument("--chart", type=Path, metavar="FILE", help="write an SVG of CPU per turn")
-args = parser.parse_args()
+SECTIONS = {
+    "turn": compare.rows,
+    "streams": scale.open_streams,
+    "growth": scale.memory_growth,
+    "flat": scale.flat_cost,
+    "rules": rules.rows,
+    "postgres": network.throughput,
+    "postgres-streams": network.slow_streams,
+    "neighbours": neighbours.rows,
+}
 
-_, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-CACHE.mkdir(exist_ok=True)
-# Not the system's temporary folder, which may be in memory.
-with tempfile.TemporaryDirectory(dir=CACHE) as name, servers.upstream(Path(name)) as engine:
-    folder = Path(name)
-    figures = compare(folder, engine, args.rounds, with_peer=not args.quick)
-    rows = [*report.comparison_rows(figures)]
-    if args.chart:
-        args.chart.write_text(report.chart(figures))
-    if not args.quick:
-        streams, growth = scale.open_streams(folder, engine), scale.memory_growth(folder, engine)
-        rows += report.scale_rows(streams, growth, scale.flat_cost(folder, engine, args.rounds))
-print(report.table(rows))
+
+def parse_options():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+
+    def choice(flag, names, what):
+        text = f"{what}: {', '.join(names)}"
+        parser.add_argument(flag, nargs="+", choices=names, default=list(names), metavar="NAME", help=text)
+
+    choice("--only", SECTIONS, "sections")
+    choice("--case", worst_requests.CASES, "cases of `neighbours`")
+    choice("--store", neighbours.STORES, "stores of `neighbours`")
+    parser.add_argument("--rounds", type=int, default=3, help="interleaved runs to take the median of")
+    parser.add_argument("--quick", action="store_true", help="only `turn`, and without LiteLLM")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="write an SVG of CPU per turn")
+    return parser.parse_args()
+
+
+def main():
+    options = parse_options()
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    CACHE.mkdir(exist_ok=True)
+    print(report.HEAD, flush=True)
+    for section in ["turn"] if options.quick else options.only:
+        started = time.monotonic()
+        # Not the system's temporary folder, which may be in memory.
+        with tempfile.TemporaryDirectory(dir=CACHE) as name, servers.upstream(Path(name)) as engine:
+            for row in SECTIONS[section](Path(name), engine, options):
+                print(row, flush=True)
+        print(f"`{section}` took {time.monotonic() - started:.0f} s", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,50 +1,37 @@
-"""The figures as Markdown tables, and as a chart."""
+"""The figures as rows of a Markdown table, and as a chart."""
 
-FLOOR_TARGETS = {"single": 5, "burst": 3, "paced": 2, "crowd": 2}
+from dataclasses import dataclass
+
+HEAD = "| Measure | Measured | Result | Target |\n|---|---|--:|---|"
 CPU = "cpu_ms_per_turn"
 COLOURS = {"floor": "#9aa4b2", "adapter": "#2f7de1", "LiteLLM": "#d9822b"}
 
 
-def comparison_rows(figures):
-    """Each row is (measure, what was measured, its value, the most that the target allows)."""
+@dataclass
+class Row:
+    measure: str
+    measured: str
+    result: float
+    at_most: float | None = None
+    at_least: float | None = None
 
-    def ratio(label, workload, measure, other, unit, most, own="adapter"):
-        if other in figures[workload]:
-            ours, theirs = (figures[workload][name][measure] for name in (own, other))
-            yield label, f"{ours:g} / {theirs:g} {unit}", ours / theirs, most
-
-    for workload in figures:
-        yield from ratio(f"CPU per turn in `{workload}`, over LiteLLM's", workload, CPU, "LiteLLM", "ms", 0.1)
-    for workload, most in FLOOR_TARGETS.items():
-        yield from ratio(
-            f"CPU per turn in `{workload}`, over the floor's", workload, CPU, "floor", "ms", most
+    def __str__(self):
+        target, met = "", True
+        if self.at_most is not None:
+            target, met = f"at most {_number(self.at_most)}", self.result <= self.at_most
+        elif self.at_least is not None:
+            target, met = f"at least {_number(self.at_least)}", self.result >= self.at_least
+        return line(
+            self.measure, self.measured, _number(self.result), target + ("" if met else ": **missed**")
         )
-    yield from ratio(
-        "First delta in `single`, over LiteLLM's", "single", "first_delta_ms_p50", "LiteLLM", "ms", 0.2
-    )
-    yield from ratio("Resident memory in `crowd`, over LiteLLM's", "crowd", "rss_mb", "LiteLLM", "MB", 1 / 3)
-    yield from ratio(
-        "CPU of a mapped engine in `burst`, over `workflow`'s", "burst", CPU, "adapter", "ms", 2, "mapped"
-    )
 
 
-def scale_rows(stream_kb, sizes, costs):
-    yield "KB for each of 5,000 open streams", "no error", stream_kb, 100
-    yield "Memory at turn 100,000, over turn 10,000", f"{sizes[1]} / {sizes[0]} MB", sizes[1] / sizes[0], 1.1
-    for name, label in (
-        ("long", "from turn 1,000 of a thread"),
-        ("large", "in a store of a million responses"),
-    ):
-        measured = f"{costs[name]:g} / {costs['empty']:g} ms"
-        yield f"CPU {label}, over a first turn's", measured, costs[name] / costs["empty"], 1.2
+def line(*cells):
+    return f"| {' | '.join(map(str, cells))} |"
 
 
-def table(rows):
-    lines = ["| Measure | Measured | Result | Target | |", "|---|---|---|---|---|"]
-    for label, measured, value, most in rows:
-        verdict = "met" if value <= most else "**missed**"
-        lines.append(f"| {label} | {measured} | {value:.3g} | at most {most:.3g} | {verdict} |")
-    return "\n".join(lines)
+def _number(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def chart(figures):

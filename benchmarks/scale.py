@@ -7,13 +7,14 @@ import statistics
 import sys
 
 from benchmarks import drive, servers
+from benchmarks.report import Row
 
 STREAMS = 5000
 STORED = 1_000_000
 SLICES, TURNS_PER_SLICE = 20, 100
 
 
-def open_streams(folder, engine):
+def open_streams(folder, engine, options):
     """KB of resident memory for each stream, at the moment when all are open. A wrong stream ends the run."""
 
     async def measure(adapter):
@@ -29,20 +30,22 @@ def open_streams(folder, engine):
 
     store = folder / "streams.db"
     with servers.adapter(folder, engine, store.stem) as adapter:
-        return asyncio.run(measure(adapter))
+        size = asyncio.run(measure(adapter))
+    yield Row(f"KB for each of {STREAMS:,} open streams", "no error", size, 100)
 
 
-def memory_growth(folder, engine):
+def memory_growth(folder, engine, options):
     """Resident MB after turn 10,000 and after turn 100,000."""
     sizes = []
     with servers.adapter(folder, engine, "growth") as adapter:
         for turns in (10_000, 90_000):
             asyncio.run(drive.run(adapter.port, 5, 0, 16, turns))
             sizes.append(drive.rss_mb(adapter.pid))
-    return sizes
+    early, late = sizes
+    yield Row("Memory at turn 100,000, over turn 10,000", f"{late} / {early} MB", late / early, 1.1)
 
 
-def flat_cost(folder, engine, rounds):
+def flat_cost(folder, engine, options):
     """Median CPU ms of a `single` turn: in a new store, from turn 1,000 of a thread, and in a large store."""
     with servers.adapter(folder, engine, "large") as adapter:
         asyncio.run(drive.run(adapter.port, 1, 0, 1, 1))
@@ -50,13 +53,19 @@ def flat_cost(folder, engine, rounds):
     runs, chain = {"empty": [], "long": [], "large": []}, {}
     with servers.adapter(folder, engine, "long") as long, servers.adapter(folder, engine, "large") as large:
         asyncio.run(drive.run(long.port, 1, 0, 1, 999, chain))
-        for number in range(rounds):
+        for number in range(options.rounds):
             with servers.adapter(folder, engine, f"empty-{number}") as empty:
                 costs = _in_turns({"empty": (empty, None), "long": (long, chain), "large": (large, None)})
             print(costs, file=sys.stderr)
             for name, cost in costs.items():
                 runs[name].append(cost)
-    return {name: statistics.median(figures) for name, figures in runs.items()}
+    first = statistics.median(runs["empty"])
+    for name, where in (
+        ("long", "from turn 1,000 of a thread"),
+        ("large", "in a store of a million responses"),
+    ):
+        cost = statistics.median(runs[name])
+        yield Row(f"CPU {where}, over a first turn's", f"{cost:g} / {first:g} ms", cost / first, 1.2)
 
 
 def _in_turns(chosen):

@@ -28,9 +28,13 @@ def floor(folder, engine):
 
 
 def adapter(folder, engine, store, connector='engine = "workflow"'):
-    """As shipped: its store on disk, a key, a log line for each turn, metrics and the console."""
+    """As shipped: its store on disk, a key, a log line for each turn, metrics and the console.
+
+    `store` is a URL, or the name of an SQLite file.
+    """
+    url = store if "://" in store else f"sqlite:///{store}.db"
     config = f"""
-        store.url = "sqlite:///{store}.db"
+        store.url = "{url}"
         keys = [{{ name = "bench", secret = "{KEY}", admin = true }}]
         [agents.m]
         url = "{engine.url}/run"

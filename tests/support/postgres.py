@@ -13,7 +13,9 @@ from tests.support.processes import free_port
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, fsync=False):
+        """Only a power cut or a benchmark could tell `fsync`, and each new database would wait for it."""
+        self._fsync = fsync
         self.port = free_port()
         self._folder = Path(tempfile.mkdtemp(prefix="adapter-postgres-"))
         self._numbers = itertools.count()
@@ -33,7 +35,7 @@ class Postgres:
 
     def start(self):
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
-        options += " -c fsync=off"  # only a power cut could tell, and each new database would wait for it
+        options += f" -c fsync={self._fsync}"
         self._control("start", "-l", self._folder / "log", "-o", options)
 
     def stop(self, mode="fast"):
