@@ -19,8 +19,6 @@ FAULTS = {
     "garbage": ([HALF, b"data: <html>\n\n", DONE], ["Half"], True),
     "bad UTF-8": ([HALF, b'data: {"type": "text", "delta": "\xff"}\n\n', DONE], ["Half"], True),
     "a delta that is no text": ([HALF, {"type": "text", "delta": 5}, DONE], ["Half"], True),
-    "usage that is no count": ([HALF, {"type": "usage", "input_tokens": "9"}, DONE], ["Half"], True),
-    "usage past any column": ([HALF, {"type": "usage", "input_tokens": 1e30}, DONE], ["Half"], True),
     "an event past the limit": ([HALF, {"type": "unknown", "x": "x" * 2_000_000}, DONE], ["Half"], True),
     "output past the limit": ([HALF, text("é" * 60), text("x" * 900), DONE], ["Half" + "é" * 60], True),
 }

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -14,7 +15,9 @@ from adapter.engines import Attachment, Break, Link, Memo, OwnedSession, Session
 from adapter.engines.agent import Agent
 from adapter.engines.driver import Driver, StoppedShort
 from adapter.engines.registry import settings_of
+from adapter.model.journal import Header, append_entry
 from adapter.model.trace import Trace
+from adapter.wire.output import Output
 
 CAPTURES = Path(__file__).with_name("captures")
 URL = "http://engine.test"
@@ -69,10 +72,10 @@ class Connector:
         transport = httpx.MockTransport(self.routes.async_handler)
         self.agent = Agent("agent", table, limits or Limits(), transport)
 
-    def run(self, prompt="hello", **fields):
+    def run(self, prompt="hello", *, streamed=True, **fields):
         """The turn's events, with no end if the reply had none. If it raises, they are in `events`."""
         self.link, self.entries = Link(self.agent.upstream, trace=Trace()), []
-        self._driver = Driver(self.agent, self.link, self.entries.append)
+        self._driver = Driver(self.agent, self.link, partial(append_entry, self.entries), streamed=streamed)
         with contextlib.suppress(StoppedShort):
             asyncio.run(self._driver.run(turn(prompt, **fields)))
         return self.events
@@ -80,6 +83,11 @@ class Connector:
     @property
     def events(self):
         return [detail for kind, detail in self.link.trace.steps if kind == "event"]
+
+    @property
+    def answer(self):
+        """The text that a caller has got."""
+        return "".join(item.text for item in Output.of(Header("0" * 32, "", 0, "", ""), self.entries).items)
 
     @property
     def turn(self):

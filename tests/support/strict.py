@@ -14,9 +14,9 @@ from openai.types import chat, responses
 from pydantic import TypeAdapter
 
 TERMINAL = {
-    "response.completed": "completed",
-    "response.failed": "failed",
-    "response.incomplete": "cancelled",
+    "response.completed": ("completed",),
+    "response.failed": ("failed",),
+    "response.incomplete": ("cancelled", "incomplete"),
 }
 OBJECTS = {
     "response": (responses.Response, "Response"),
@@ -77,7 +77,7 @@ def check_stream(events):
     assert [event["type"] for event in events[:2]] == ["response.created", "response.in_progress"]
     *middle, last = events[2:]
     response = last["response"]
-    assert response["status"] == TERMINAL[last["type"]]
+    assert response["status"] in TERMINAL[last["type"]]
     if response["status"] == "failed":
         error = middle.pop()
         assert (error["type"], error["code"]) == ("error", error["error"]["code"])

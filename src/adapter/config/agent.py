@@ -48,6 +48,9 @@ class AgentSettings(Table, frozen=True, kw_only=True):
     show: frozenset[Literal["reasoning", "tools"]] = frozenset()
     empty_reply: Annotated[str, msgspec.Meta(pattern=r"\S")] = "(no reply)"
     expose_errors: bool = False
+    answer: Literal["auto", "live", "final"] = "auto"
+    """When text is shown: as it comes unless a later step may change it, always so, or at the turn's end."""
+    think_tags: bool = False
 
     on_lost_session: Literal["reseed", "fail"] = "reseed"
     recognise_history: bool = False

@@ -17,7 +17,7 @@ from adapter.store.sql import Transaction
 PAGE = 50
 QUERY_CHARACTERS = 1000
 EXCERPT_CHARACTERS = 160
-STATUSES = ("in_progress", "completed", "failed", "cancelled")
+STATUSES = ("in_progress", "completed", "incomplete", "failed", "cancelled")
 _POSITION = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,20})?)_([-0-9a-f]{36}|)")
 
 

@@ -26,6 +26,7 @@ from adapter.model.events import (
     ToolCall,
     ToolResult,
     Usage,
+    WholeText,
     arguments_text,
     as_text,
 )
@@ -35,5 +36,6 @@ __all__ = [
     "Abilities", "AgentSettings", "Answer", "Attachment", "BadAttachment", "Base64", "Break", "ConfigError",
     "Done", "Engine", "EngineError", "EngineTimeout", "Event", "Failure", "HttpError", "Link", "Memo",
     "Message", "Multipart", "OwnedSession", "Pause", "Reasoning", "Reply", "Session", "SessionLost", "Text",
-    "ToolCall", "ToolResult", "Turn", "Unreachable", "Usage", "arguments_text", "as_text", "decode",
+    "ToolCall", "ToolResult", "Turn", "Unreachable", "Usage", "WholeText", "arguments_text", "as_text",
+    "decode",
 ]  # fmt: skip

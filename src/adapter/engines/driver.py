@@ -4,14 +4,17 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncGenerator, Callable
-from typing import Any, TypeVar, assert_never
+from typing import TypeVar, assert_never
 
 import msgspec
+from msgspec.structs import astuple
 
 from adapter.engines.agent import Agent
+from adapter.engines.answer import AnswerKeeper
 from adapter.engines.errors import EngineError, EngineTimeout
 from adapter.engines.link import Link
 from adapter.model.events import (
+    MOST_TOKENS,
     Break,
     Done,
     Event,
@@ -24,13 +27,14 @@ from adapter.model.events import (
     ToolCall,
     ToolResult,
     Usage,
+    WholeText,
+    token_count,
 )
 from adapter.model.journal import Entry
 from adapter.model.turn import Turn
 
 E = TypeVar("E", bound=Event)
 CANCEL_SECONDS = 5
-MOST_TOKENS = 1 << 40
 
 
 class StoppedShort(EngineError):
@@ -40,7 +44,8 @@ class StoppedShort(EngineError):
 class Driver:
     """Turns a connector's events into journal entries, and lets none by that could not be stored or shown."""
 
-    def __init__(self, agent: Agent, link: Link, append: Callable[[Entry], None]) -> None:
+    def __init__(self, agent: Agent, link: Link, append: Callable[[Entry], None], *, streamed: bool) -> None:
+        """`streamed` says that a caller gets each entry as it comes, so that none can be taken back."""
         self.link = link
         self.turn: Turn | None = None
         """As the connector got it."""
@@ -53,26 +58,20 @@ class Driver:
         self.first_delta_seconds: float | None = None
         self._agent = agent
         self._append = append
+        self._answer = AnswerKeeper(agent.settings, self._record, streamed=streamed)
         self._room = agent.limits.output_bytes
         self._calls: dict[str, ToolCall] = {}
         self._waiting: set[str] = set()
-        self._tokens = 0
+        self._usage = Usage()
+        self._paused = False
 
     async def run(self, turn: Turn) -> Done | Failure:
         """Returns the engine's last word, or raises `EngineError`. A reseed runs it a second time."""
         self.turn = turn = self._agent.fallback.prepare(turn)
-        trace = self.link.trace
-        async with contextlib.aclosing(self._agent.engine.run(turn, self.link)) as events:
-            async for event in events:
-                try:
-                    if trace:
-                        trace.note("event", event)
-                    if last := self._take(event, turn):
-                        return last
-                except Exception:
-                    await _hang_up(events)
-                    raise
-        raise StoppedShort("the reply ended before the run did")
+        try:
+            return await self._listen(turn)
+        finally:
+            self._answer.abandon()
 
     def forget_session(self) -> None:
         """Drops what the connector said of a session that has turned out to be lost."""
@@ -98,17 +97,36 @@ class Driver:
             return EngineTimeout(f"the turn ran for limits.turn_seconds ({limits.turn_seconds:g})")
         return None
 
+    async def _listen(self, turn: Turn) -> Done | Failure:
+        trace = self.link.trace
+        async with contextlib.aclosing(self._agent.engine.run(turn, self.link)) as events:
+            async for event in events:
+                try:
+                    if trace:
+                        trace.note("event", event)
+                    if last := self._take(event, turn):
+                        return last
+                except Exception:
+                    await _hang_up(events)
+                    raise
+        raise StoppedShort("the reply ended before the run did")
+
     def _take(self, event: Event, turn: Turn) -> Done | Failure | None:
         match event:
             case Text():
                 if delta := event.delta:
-                    self._add(delta, len(delta) if delta.isascii() else len(delta.encode()))
-                    if self.first_delta_seconds is None:
-                        self.first_delta_seconds = time.monotonic() - self.started
-            case Done() | Failure():
+                    self._spend(len(delta) if delta.isascii() else len(delta.encode()))
+                    self._answer.text(event)
+            case WholeText():
+                self._spend(self._answer.growth(whole := _storable(event)[0]))
+                self._answer.whole(whole)
+            case Done():
+                self._answer.finish()
+                return Done() if self._paused else _storable(event)[0]
+            case Failure():
                 return event
             case Usage():
-                self._add(Usage(self._count(event.input_tokens), self._count(event.output_tokens)), 1)
+                self._count(event)
             case Session():
                 if named := _storable(event)[0].id:
                     self.session_id = turn.session_id = named
@@ -116,13 +134,20 @@ class Driver:
                 self.memo = _storable(event)[0]
             case Reasoning():
                 if (thought := _storable(event)[0]).delta:
-                    self._add(thought, len(thought.delta.encode()))
+                    self._spend(len(thought.delta.encode()))
+                    self._answer.add(thought)
             case ToolCall():
                 self._call(event)
             case ToolResult():
                 self._result(event, turn)
-            case Break() | Pause():
-                self._add(*_storable(event))
+            case Break():
+                self._spend(_storable(event)[1])
+                self._answer.between(event)
+            case Pause():
+                pause, size = _storable(event)
+                self._spend(size)
+                self._answer.add(pause)
+                self._paused = True
             case _:
                 assert_never(event)
         return None
@@ -133,7 +158,8 @@ class Driver:
         if call.id not in self._waiting and self._calls.get(call.id) != call:
             self._calls[call.id] = call
             self._waiting.add(call.id)
-            self._add(call, size)
+            self._spend(size)
+            self._answer.between(call)
 
     def _result(self, event: ToolResult, turn: Turn) -> None:
         """Records the result of a call that waits for one, or of the call that the last turn paused at."""
@@ -143,20 +169,31 @@ class Driver:
                 self._call(ToolCall(result.id, pause.name, pause.arguments))
         if result.id in self._waiting:
             self._waiting.remove(result.id)
-            self._add(result, size)
+            self._spend(size)
+            self._answer.between(result)
 
-    def _count(self, tokens: Any) -> int:
-        if type(tokens) not in (int, float) or not 0 <= tokens <= MOST_TOKENS - self._tokens or tokens % 1:
-            raise EngineError(f"usage must be a whole number of tokens, not {str(tokens)[:100]!r}")
-        self._tokens += int(tokens)
-        return int(tokens)
+    def _count(self, event: Usage) -> None:
+        """Records tokens. A count may correct an earlier one, but no total goes below 0."""
+        more = Usage(
+            *(
+                min(max(token_count(count), -total), MOST_TOKENS - total)
+                for count, total in zip(astuple(event), astuple(self._usage), strict=True)
+            )
+        )
+        self._usage += more
+        self._spend(1)
+        self._answer.add(more)
 
-    def _add(self, entry: Entry, size: int) -> None:
+    def _spend(self, size: int) -> None:
         self._room -= size
         if self._room < 0:
             limit = self._agent.limits.output_bytes
             raise EngineError(f"the turn's output is larger than limits.output_bytes ({limit})")
         self.heard = True
+
+    def _record(self, entry: Entry) -> None:
+        if self.first_delta_seconds is None and type(entry) is str:
+            self.first_delta_seconds = time.monotonic() - self.started
         self._append(entry)
 
 

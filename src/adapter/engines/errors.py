@@ -21,6 +21,16 @@ class BadAttachment(EngineError):
     """A file is of no use to this engine. Raise it before any request; the caller is shown the message."""
 
 
+class AnswerRewritten(EngineError):
+    """The engine replaced or withdrew text that a stream had been sent."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            'the engine replaced or withdrew text that had been streamed. Set `answer = "final"` on this '
+            "agent to hold its text until the turn ends"
+        )
+
+
 class HttpError(EngineError):
     """The engine answered with a status other than 2xx."""
 
@@ -28,3 +38,11 @@ class HttpError(EngineError):
         super().__init__(f"HTTP {status}: {body}")
         self.status = status
         self.body = body
+
+
+class Refused(HttpError):
+    """The engine turned the turn's first request away, with a status which shows that it started nothing."""
+
+    def __init__(self, status: int, body: str, retry_after: str = "") -> None:
+        super().__init__(status, body)
+        self.retry_after = retry_after

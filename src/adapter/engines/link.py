@@ -11,7 +11,7 @@ import httpx
 import msgspec
 
 from adapter.engines.body import Body, Multipart, json_body, multipart_body
-from adapter.engines.errors import EngineError, HttpError, SessionLost, Unreachable
+from adapter.engines.errors import EngineError, HttpError, Refused, SessionLost, Unreachable
 from adapter.engines.framing import JsonLines, ServerSentEvents, too_large
 from adapter.engines.upstream import NETWORK_ERRORS, Upstream, never_connected
 from adapter.model.trace import Trace
@@ -21,6 +21,8 @@ Framing = Literal["sse", "ndjson"]
 
 ERROR_BODY_BYTES = 4096
 RETRY_SECONDS = 0.1
+# Engines also answer 400 or 5xx for a run that failed half-way, so those prove nothing.
+_REFUSALS = frozenset({301, 307, 308, 401, 403, 404, 405, 413, 415, 422, 429})
 _DEFAULT_HEADERS = {
     "user-agent": "responses-adapter",
     "accept": "text/event-stream, application/x-ndjson, application/json",
@@ -59,14 +61,20 @@ class Link:
         say), so the turn still counts as never having reached the engine.
         """
         body = multipart_body(form) if form else None if json is None else json_body(json)
+        reached_before = self.reached
         response = await self._send(method, url, body, headers or {}, harmless)
         reply = Reply(response, self)
         try:
             if not response.is_success:
-                text = await reply.excerpt()
-                if response.status_code in lost:
-                    raise SessionLost(f"HTTP {response.status_code}: {text}")
-                raise HttpError(response.status_code, text)
+                status, text = response.status_code, await reply.excerpt()
+                if status in lost:
+                    raise SessionLost(f"HTTP {status}: {text}")
+                if response.has_redirect_location:
+                    text = f"a redirect to {response.headers['location']}, which is not followed. {text}"
+                if reached_before or (status not in _REFUSALS and not harmless):
+                    raise HttpError(status, text)
+                self.reached = False
+                raise Refused(status, text, response.headers.get("retry-after", ""))
             yield reply
         except GeneratorExit:  # the connector was closed at its last event
             reply.leave()

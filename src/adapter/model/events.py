@@ -1,8 +1,11 @@
 """The few plain events into which a connector turns its engine's stream."""
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
+
+CutOff = Literal["max_output_tokens", "content_filter"]
+MOST_TOKENS = 1 << 40
 
 
 class _Event(msgspec.Struct, frozen=True, tag=str.lower, omit_defaults=True):
@@ -22,7 +25,23 @@ class Memo(_Event, frozen=True):
 
 
 class Text(_Event, frozen=True):
+    """More of a message. An unnamed one ends at a `Break`, a `ToolCall` or another message."""
+
     delta: str
+    message: str = ""
+    """The engine's id for it. Later messages and tool calls wait until a `WholeText` has ended this one."""
+    tentative: bool = False
+    """The engine has shown that a later step may change it, so `answer = "auto"` holds it back."""
+
+
+class WholeText(_Event, frozen=True):
+    """A message as the engine now has it, streamed before or not. It ends the message; the last one wins."""
+
+    message: str | None
+    """As in `Text`. None stands for the whole answer, in place of all its messages."""
+    text: str | None = None
+    """Empty withdraws the message, and None leaves it as it is."""
+    tentative: bool = False
 
 
 class Reasoning(_Event, frozen=True):
@@ -66,6 +85,18 @@ class Usage(_Event, frozen=True):
 
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0
+    """Of the input tokens."""
+    reasoning_tokens: int = 0
+    """Of the output tokens."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+        )
 
 
 class Failure(_Event, frozen=True):
@@ -77,8 +108,33 @@ class Failure(_Event, frozen=True):
 class Done(_Event, frozen=True):
     """The run ended well. Events that stop without `Done` or `Failure` are a failed turn."""
 
+    reason: CutOff | None = None
+    """What cut the answer off, if anything did. The response is then `incomplete`."""
 
-Event = Session | Memo | Text | Reasoning | Break | ToolCall | ToolResult | Pause | Usage | Failure | Done
+
+Event = (
+    Session
+    | Memo
+    | Text
+    | WholeText
+    | Reasoning
+    | Break
+    | ToolCall
+    | ToolResult
+    | Pause
+    | Usage
+    | Failure
+    | Done
+)
+
+
+def token_count(value: Any) -> int:
+    """An engine's count as a whole number, be it a float or a string. What is no count is 0."""
+    try:
+        count = round(float(value))
+    except (TypeError, ValueError, OverflowError):
+        return 0
+    return count if abs(count) <= MOST_TOKENS and type(value) is not bool else 0
 
 
 def as_text(value: Any) -> str:

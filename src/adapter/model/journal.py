@@ -4,9 +4,9 @@ from typing import Literal
 
 import msgspec
 
-from adapter.model.events import Break, Pause, Reasoning, ToolCall, ToolResult, Usage
+from adapter.model.events import Break, CutOff, Pause, Reasoning, ToolCall, ToolResult, Usage
 
-Status = Literal["completed", "cancelled", "failed"]
+Status = Literal["completed", "incomplete", "cancelled", "failed"]
 
 
 class Header(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -33,12 +33,26 @@ class End(msgspec.Struct, frozen=True, tag="end", omit_defaults=True):
     """For the caller. The engine's own words are in it only if the agent exposes errors."""
     cut: bool = False
     """The process died, so clients may have seen more than the journal kept."""
+    retry_after: str = ""
+    """The engine's own header, if it refused the turn for its rate."""
+    cut_off: CutOff | None = None
+    """Why the answer is incomplete."""
 
 
-Entry = str | Reasoning | Break | ToolCall | ToolResult | Pause | Usage | End
+class Withdrawn(msgspec.Struct, frozen=True, tag="withdrawn"):
+    """The engine took back the text between this position and here.
+
+    Each of its deltas becomes an empty string, so that the other entries keep their positions.
+    """
+
+    start: int
+
+
+Entry = str | Reasoning | Break | ToolCall | ToolResult | Pause | Usage | Withdrawn | End
 """A text delta is a bare string: there are many, and they should cost little."""
 
 INTERRUPTED = "turn_interrupted"
+REWRITTEN = "answer_rewritten"
 
 
 def interrupted(at: float, *, cut: bool = False) -> End:
@@ -46,6 +60,17 @@ def interrupted(at: float, *, cut: bool = False) -> End:
     return End("failed", at, INTERRUPTED, message, cut)
 
 
+def rewritten(at: float) -> End:
+    message = "The agent took back text that this stream had sent. Discard it. Its tools may have run."
+    return End("failed", at, REWRITTEN, message)
+
+
+def append_entry(entries: list[Entry], entry: Entry) -> None:
+    """Adds an entry to a journal, and blanks the text that it withdraws."""
+    if type(entry) is Withdrawn:
+        entries[entry.start :] = ["" if type(old) is str else old for old in entries[entry.start :]]
+    entries.append(entry)
+
+
 def total_usage(entries: list[Entry]) -> Usage:
-    reports = [entry for entry in entries if type(entry) is Usage]
-    return Usage(sum(part.input_tokens for part in reports), sum(part.output_tokens for part in reports))
+    return sum([entry for entry in entries if type(entry) is Usage], Usage())

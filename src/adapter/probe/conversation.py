@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import time
 import uuid
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from adapter.engines.errors import EngineError, EngineTimeout
 from adapter.engines.link import Link
 from adapter.model import events
 from adapter.model.events import Event
-from adapter.model.journal import Entry
+from adapter.model.journal import Entry, append_entry
 from adapter.model.trace import StepKind, Trace
 from adapter.model.turn import Answer, Attachment, Message, Turn
 from adapter.store.records import EngineState
@@ -66,7 +67,7 @@ class _UntilFirstOutput(Trace):
 
     def note(self, kind: StepKind, detail: Any) -> None:
         super().note(kind, detail)
-        if isinstance(detail, events.Text | events.Reasoning | events.ToolCall):
+        if isinstance(detail, events.Text | events.WholeText | events.Reasoning | events.ToolCall):
             raise _FirstOutput
 
 
@@ -87,7 +88,8 @@ class Conversation:
     async def say(self, prompt: str, files: Sequence[Attachment] = (), *, cancel: bool = False) -> ProbedTurn:
         """Runs one turn. With `cancel`, it is stopped at the engine's first output."""
         probed = ProbedTurn(prompt, self._state.session_id, _UntilFirstOutput() if cancel else Trace())
-        driver = Driver(self._agent, Link(self._agent.upstream, trace=probed.trace), probed.entries.append)
+        link = Link(self._agent.upstream, trace=probed.trace)
+        driver = Driver(self._agent, link, functools.partial(append_entry, probed.entries), streamed=True)
         try:
             await self._within_limits(driver, self._turn(prompt, files))
         except (_FirstOutput, EngineError) as error:

@@ -3,12 +3,13 @@
 import itertools
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from adapter.model import events
 from adapter.model.errors import ConfigError
+from adapter.model.journal import Withdrawn
 from adapter.probe.conversation import ProbedTurn
 from adapter.probe.redaction import Redactor
 from adapter.probe.view import describe
@@ -46,9 +47,15 @@ def pieces(body: str) -> list[str]:
 
 def outcome(exchange: ProbedTurn, redactor: Redactor) -> list[str]:
     """What a turn gave, however its text was cut into deltas. Session ids can differ from run to run."""
-    given = [
-        event for event in exchange.steps("event") if not isinstance(event, events.Session | events.Memo)
+    given: list[Any] = [
+        events.Text(entry) if isinstance(entry, str) else entry
+        for entry in exchange.entries
+        if entry != "" and not isinstance(entry, Withdrawn)
     ]
+    given += exchange.events(events.Done) + exchange.events(events.Failure)
+    if exchange.cancel_from is not None and not exchange.error:  # its first output stopped it
+        first = exchange.steps("event")[-1]
+        given.append(events.Text(first.text or "") if isinstance(first, events.WholeText) else first)
     joined = []
     for kind, run in itertools.groupby(given, type):
         if kind in (events.Text, events.Reasoning):

@@ -65,6 +65,6 @@ def describe(event: Event, redactor: Redactor) -> str:
         else redactor.text(as_text(value))
         for name, value in fields.items()
     }
-    if len(event.__struct_fields__) == 1:
+    if len(event.__struct_fields__) == 1 or list(shown) == ["delta"]:
         return " ".join([kind, *shown.values()])
     return " ".join([kind, *(f"{name}={value}" for name, value in shown.items())])

@@ -11,7 +11,7 @@ from adapter.model.transcript import ThreadMessage
 
 RUNNING = "in_progress"
 DELETED = "deleted"
-HISTORY = ("completed", "cancelled")
+HISTORY = ("completed", "incomplete", "cancelled")
 
 
 class Context(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -30,6 +30,8 @@ class EngineState(msgspec.Struct, frozen=True, omit_defaults=True):
     """The approvals that can be answered, by item id. Any next turn takes them all."""
     dropped: bool = False
     """A delete took the session away."""
+    engine: str = ""
+    """The connector that wrote this state. Another could not read it. Empty in states of format 0002."""
 
 
 class Messages(msgspec.Struct, frozen=True, omit_defaults=True):

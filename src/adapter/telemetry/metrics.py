@@ -15,7 +15,7 @@ from adapter.turns.running.registry import RunRegistry
 
 TURN_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600)
 COMMIT_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
-OUTCOMES = ("completed", "cancelled", "failed")
+OUTCOMES = ("completed", "incomplete", "cancelled", "failed")
 
 
 class Metrics(Collector):

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from adapter.model.journal import End, Entry, Header
+from adapter.model.journal import End, Entry, Header, append_entry
 
 
 class Journal:
@@ -24,7 +24,7 @@ class Journal:
         return last if type(last) is End else None
 
     def append(self, entry: Entry) -> None:
-        self.entries.append(entry)
+        append_entry(self.entries, entry)
         if self._for_news:
             _wake(self._for_news)
         if type(entry) is End:

@@ -16,7 +16,10 @@ def turn_error(end: End) -> ApiError:
     """The reply for a failed turn. Clients repeat any 5xx, which is safe only if no tool can have run."""
     if end.code == "upstream_unreachable":
         return ApiError(502, end.code, end.message)
-    if end.code == "invalid_attachment":
+    if end.code == "upstream_rate_limited":
+        wait = {"retry-after": end.retry_after} if end.retry_after else {}
+        return ApiError(429, end.code, end.message, headers=wait)
+    if end.code in ("invalid_attachment", "context_length_exceeded"):
         return ApiError(400, end.code, end.message)
     return ApiError(424, end.code, end.message, headers={"x-should-retry": "false"})
 

@@ -5,7 +5,7 @@ from typing import Literal, assert_never
 
 from adapter.model.events import Break, Pause, Reasoning, ToolCall, ToolResult, Usage
 from adapter.model.ids import item_id
-from adapter.model.journal import End, Entry, Header
+from adapter.model.journal import End, Entry, Header, Withdrawn, rewritten
 
 Prose = Literal["message", "reasoning"]
 Kind = Literal[Prose, "mcp_call", "mcp_approval_request"]
@@ -52,11 +52,16 @@ class Output:
         self.items: list[Item] = []
         self.usage = Usage()
         self.end: End | None = None
+        self.is_empty_reply = False
+        self.has_withdrawal = False
         self._listener = listener or Listener()
         self._writing: Item | None = None  # the open message or reasoning
         self._calls: dict[str, Item] = {}  # shown calls that have no result yet
         self._pauses: list[Pause] = []
         self._break = False
+        self._position = -1
+        self._last_text_at = -1
+        self._spoiled = False  # it has shown text that was then withdrawn, which only a stream can have
 
     @classmethod
     def of(cls, header: Header, entries: list[Entry]) -> "Output":
@@ -66,8 +71,14 @@ class Output:
 
     def feed(self, entries: list[Entry]) -> None:
         for entry in entries:
-            if isinstance(entry, str):
-                self._write("message", entry)
+            self._position += 1
+            if self._spoiled:
+                if isinstance(entry, End):
+                    self._finish(entry if entry.status in ("failed", "cancelled") else rewritten(entry.at))
+            elif isinstance(entry, str):
+                if entry:
+                    self._last_text_at = self._position
+                    self._write("message", entry)
             elif isinstance(entry, Reasoning):
                 if self.header.show_reasoning:
                     self._write("reasoning", entry.delta)
@@ -80,10 +91,10 @@ class Output:
             elif isinstance(entry, Pause):
                 self._pauses.append(entry)  # shown at the end: a turn that fails after all asks nothing
             elif isinstance(entry, Usage):
-                self.usage = Usage(
-                    self.usage.input_tokens + entry.input_tokens,
-                    self.usage.output_tokens + entry.output_tokens,
-                )
+                self.usage += entry
+            elif isinstance(entry, Withdrawn):
+                self.has_withdrawal = True
+                self._spoiled = self._last_text_at >= entry.start
             elif isinstance(entry, End):
                 self._finish(entry)
             else:
@@ -135,6 +146,7 @@ class Output:
             )
             missing = [question for question in questions if question not in final]
         else:
+            self.is_empty_reply = not final
             missing = [] if final else [self.header.empty_reply]
         for text in missing:
             self._break = True

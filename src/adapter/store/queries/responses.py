@@ -1,10 +1,11 @@
 """Reading single responses."""
 
+import functools
 from collections.abc import Iterable
 
 from sqlalchemy import bindparam, select
 
-from adapter.model.journal import Entry, Header
+from adapter.model.journal import Entry, Header, append_entry
 from adapter.model.request import Caller
 from adapter.store.records import (
     DELETED,
@@ -79,9 +80,13 @@ def messages_of(tx: Transaction, response_ids: Iterable[str], caller: Caller) ->
 
 
 def flushed(tx: Transaction, response_id: str, start: int = 0) -> list[Entry]:
-    return [
-        entry for (chunk,) in tx.rows(_CHUNKS, id=response_id, start=start) for entry in decode_journal(chunk)
-    ]
+    """A running turn's stored entries. Whoever holds those before `start` blanks withdrawn text itself."""
+    entries: list[Entry] = []
+    add = entries.append if start else functools.partial(append_entry, entries)
+    for (chunk,) in tx.rows(_CHUNKS, id=response_id, start=start):
+        for entry in decode_journal(chunk):
+            add(entry)
+    return entries
 
 
 def journal(tx: Transaction, response_id: str, start: int = 0) -> tuple[Header, list[Entry]] | None:

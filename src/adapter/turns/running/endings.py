@@ -1,19 +1,31 @@
 """Why a turn ended, in words for its caller and in words for the log."""
 
+import re
 import time
 from dataclasses import dataclass
 
 from adapter.engines.errors import (
+    AnswerRewritten,
     BadAttachment,
     EngineError,
     EngineTimeout,
     HttpError,
+    Refused,
     SessionLost,
     Unreachable,
 )
-from adapter.model.journal import End, Status, interrupted
+from adapter.model.events import CutOff, Done, Failure
+from adapter.model.journal import End, Status, interrupted, rewritten
 
 DETAIL_CHARACTERS = 4096
+# Engines pass on their model's words, and have no code in common.
+_FULL_CONTEXT = re.compile(
+    "context_length_exceeded|maximum context length|exceeds? the (?:available )?context (?:window|size)"
+    "|ContextWindowExceeded|ContextOverflowError|exceed_context_size_error|prompt is too long"
+    r"|input is too long|input token count \(?\d{1,12}\)? exceeds the maximum",
+    re.IGNORECASE,
+)
+_RETRY_AFTER = re.compile(r"[0-9A-Za-z,:. ]{1,40}")  # seconds or a date
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,40 +37,59 @@ class Ending:
     from_engine: bool = False
     """The detail may hold the engine's own words."""
     engine_may_run: bool = False
+    retry_after: str = ""
+    cut_off: CutOff | None = None
 
     def entry(self, *, expose_errors: bool = False) -> End:
         exposed = expose_errors and self.from_engine
         message = f"{self.message} Cause: {self.detail}" if exposed else self.message
-        return End(self.status, time.time(), self.code, message)
+        return End(
+            self.status, time.time(), self.code, message, retry_after=self.retry_after, cut_off=self.cut_off
+        )
 
 
 COMPLETED = Ending("completed")
 CANCELLED = Ending("cancelled", engine_may_run=True)
 _FAILED = "The agent's engine failed. Its tools may have run; send the message again if that is safe."
+_NOT_STARTED = "The agent's engine did not start the turn. None of its tools ran."
+_TOO_LONG = "The conversation is too long for the agent's model. Send less, or start a new thread."
 
 
-def engine_said(message: str) -> Ending:
-    return Ending("failed", "upstream_error", _FAILED, _storable(message), from_engine=True)
+def engine_said(last: Done | Failure) -> Ending:
+    if isinstance(last, Done):
+        return Ending("incomplete", cut_off=last.reason) if last.reason else COMPLETED
+    detail = _storable(last.message)
+    if _FULL_CONTEXT.search(detail):
+        return Ending("failed", "context_length_exceeded", _TOO_LONG, detail, from_engine=True)
+    return Ending("failed", "upstream_error", _FAILED, detail, from_engine=True)
 
 
-def engine_error(error: EngineError) -> Ending:
+def engine_error(error: EngineError, *, reached: bool) -> Ending:
+    """`reached` says whether a request that can start a run may have been taken."""
+    detail = _storable(str(error))
     if isinstance(error, BadAttachment):
-        return Ending("failed", "invalid_attachment", _storable(str(error)))
-    code, message, may_run = "upstream_error", _FAILED, True
+        return Ending("failed", "invalid_attachment", detail)
+    if isinstance(error, AnswerRewritten):
+        end = rewritten(0)
+        return Ending("failed", end.code, end.message, detail, engine_may_run=True)
+    code, message, may_run, wait = "upstream_error", _FAILED if reached else _NOT_STARTED, True, ""
     if isinstance(error, Unreachable):
-        code, message, may_run = (
-            "upstream_unreachable",
-            "The agent's engine cannot be reached. Try again.",
-            False,
-        )
+        code, message = "upstream_unreachable", "The agent's engine cannot be reached. Try again."
+        may_run = False
     elif isinstance(error, SessionLost):
         message = "The agent's engine has lost this thread's session. Send a message in a new thread."
         code, may_run = "session_lost", False
     elif isinstance(error, EngineTimeout):
-        code, message = "upstream_timeout", "The agent's engine took too long. Its tools may have run."
+        tools = "Its tools may have run." if reached else "None of its tools ran."
+        code, message = "upstream_timeout", f"The agent's engine took too long. {tools}"
+    elif isinstance(error, Refused) and error.status == 429:
+        code, message = "upstream_rate_limited", "The agent's engine is over its rate limit. Try again later."
+        wait = error.retry_after if _RETRY_AFTER.fullmatch(error.retry_after) else ""
     elif isinstance(error, HttpError):
         may_run = error.status >= 500
-    return Ending("failed", code, message, _storable(str(error)), from_engine=True, engine_may_run=may_run)
+        if _FULL_CONTEXT.search(detail):
+            code, message = "context_length_exceeded", _TOO_LONG
+    return Ending("failed", code, message, detail, True, may_run, wait)
 
 
 def cut_short(detail: str) -> Ending:

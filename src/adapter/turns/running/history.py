@@ -5,7 +5,7 @@ from typing import assert_never
 
 from adapter.model import turn
 from adapter.model.events import Break, Pause, Reasoning, Text, ToolCall, ToolResult, Usage
-from adapter.model.journal import End, Entry
+from adapter.model.journal import End, Entry, Withdrawn
 from adapter.model.request import Caller
 from adapter.model.transcript import FileRef, ThreadMessage
 from adapter.model.turn import Attachment, Message
@@ -78,7 +78,7 @@ def _steps(entries: list[Entry]) -> tuple[turn.Step, ...]:
             case ToolCall() | ToolResult():
                 end_prose()
                 steps.append(entry)
-            case Reasoning() | Pause() | Usage() | End():
+            case Reasoning() | Pause() | Usage() | Withdrawn() | End():
                 pass
             case _:
                 assert_never(entry)

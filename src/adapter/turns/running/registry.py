@@ -58,7 +58,7 @@ class RunRegistry:
             request_headers=request.headers,
             engine_headers={name: request.headers[name] for name in forwarded if name in request.headers},
         )
-        run = self._runs[request.id] = Run(self._db, agent, prepared, report, request.trace)
+        run = self._runs[request.id] = Run(self._db, request, agent, prepared, report)
         task = asyncio.create_task(self._see_through(run, release))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)

@@ -11,10 +11,10 @@ from adapter.engines.driver import Driver
 from adapter.engines.errors import EngineError
 from adapter.engines.link import Link
 from adapter.model import transcript
-from adapter.model.events import Failure, Pause
+from adapter.model.events import Pause
 from adapter.model.journal import End, total_usage
 from adapter.model.report import TurnReport
-from adapter.model.trace import Trace
+from adapter.model.request import TurnRequest
 from adapter.model.transcript import ThreadMessage
 from adapter.store.database import Database
 from adapter.store.errors import StoreError
@@ -38,7 +38,7 @@ class Run:
     """Owns one turn's journal: listens to the engine, commits the end, and only then appends it."""
 
     def __init__(
-        self, db: Database, agent: Agent, prepared: Prepared, report: TurnReport, trace: Trace | None
+        self, db: Database, request: TurnRequest, agent: Agent, prepared: Prepared, report: TurnReport
     ) -> None:
         self.agent = agent
         self.claim = prepared.claim
@@ -48,8 +48,8 @@ class Run:
         """The failure that its clients were told, if the store has yet to take it."""
         self.abandoned_session: str | None = None
         self._db = db
-        link = Link(agent.upstream, report.engine_headers, trace)
-        self._driver = Driver(agent, link, self.journal.append)
+        link = Link(agent.upstream, report.engine_headers, request.trace)
+        self._driver = Driver(agent, link, self.journal.append, streamed=request.stream)
         self._exchange = Exchange(db, agent, prepared, self._driver)
         self.started = self._driver.started
         self._creators = 0  # the open requests that made or joined this turn, if their leaving cancels it
@@ -76,7 +76,7 @@ class Run:
 
     def check_time(self, now: float) -> None:
         if timeout := self._driver.overdue(now):
-            self.stop(endings.engine_error(timeout))
+            self.stop(endings.engine_error(timeout, reached=self._driver.link.reached))
 
     def progress(self) -> Progress | None:
         """What a crash would lose, if anything."""
@@ -129,15 +129,14 @@ class Run:
             return self._stop
         task = self._listening = asyncio.current_task()
         try:
-            last = await self._exchange.run()
-            return endings.engine_said(last.message) if isinstance(last, Failure) else endings.COMPLETED
+            return endings.engine_said(await self._exchange.run())
         except asyncio.CancelledError:
             if self._stop is None or task is None:
                 raise
             task.uncancel()
             return self._stop
         except EngineError as error:
-            return endings.engine_error(error)
+            return endings.engine_error(error, reached=self._driver.link.reached)
         except StoreError as error:
             return endings.store_error(error)
         except Exception as error:  # the edge of a turn: any fault becomes a failed response
@@ -189,7 +188,10 @@ class Run:
         )
 
     def _answer(self, end: End) -> tuple[tuple[ThreadMessage, ...], dict[str, Pause]]:
-        items = Output.of(self.claim.header, [*self.journal.entries, end]).items
+        output = Output.of(self.claim.header, [*self.journal.entries, end])
+        items = output.items
+        if output.is_empty_reply:
+            log.warning("empty_reply", response_id=f"resp_{self.report.id}", agent=self.agent.name)
         answer = tuple(
             ThreadMessage("assistant", item.text, id=item.id) for item in items if item.kind == "message"
         )

@@ -37,7 +37,7 @@ class Contact:
 def state_after(contact: Contact, status: Status, pauses: dict[str, Pause]) -> EngineState:
     """The thread's state if the turn ends with this status, and leaves these pauses open."""
     before = contact.before
-    if status != "completed" and not contact.reached:
+    if status in ("cancelled", "failed") and not contact.reached:
         # The engine knows nothing of the turn, so after a failure its pauses can still be answered.
         return msgspec.structs.replace(before, pauses=contact.answered if status == "failed" else {})
     if not _session_counts(contact, status):
@@ -55,7 +55,7 @@ def state_after(contact: Contact, status: Status, pauses: dict[str, Pause]) -> E
 
 def _session_counts(contact: Contact, status: Status) -> bool:
     """Whether the thread can go on from the session as this turn left it."""
-    if status == "completed":
+    if status in ("completed", "incomplete"):
         return True
     if contact.sent_history and not contact.heard:  # nothing shows that the engine took the history
         return False

@@ -7,14 +7,25 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from adapter.wire.shapes import Count, UnixTime
 
 FinishReason = Annotated[
-    Literal["stop", "length"], Meta(description="`length` means that the turn was cancelled.")
+    Literal["stop", "length", "content_filter"],
+    Meta(description="`length` means that a token limit cut the answer off, or that the turn was cancelled."),
 ]
+
+
+class PromptTokens(Struct):
+    cached_tokens: Count
+
+
+class CompletionTokens(Struct):
+    reasoning_tokens: Count
 
 
 class ChatUsage(Struct):
     prompt_tokens: Count
     completion_tokens: Count
     total_tokens: Count
+    prompt_tokens_details: PromptTokens
+    completion_tokens_details: CompletionTokens
 
 
 class ChatAnswer(Struct):

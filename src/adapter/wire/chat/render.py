@@ -76,10 +76,16 @@ def _head(header: Header) -> tuple[str, int, str]:
 
 def _finish_reason(end: End) -> objects.FinishReason:
     """`length` stands for a cancel too, as the one reason which says that the text is cut short."""
+    if end.cut_off == "content_filter":
+        return "content_filter"
     return "stop" if end.status == "completed" else "length"
 
 
 def _usage(usage: Usage) -> objects.ChatUsage:
     return objects.ChatUsage(
-        usage.input_tokens, usage.output_tokens, usage.input_tokens + usage.output_tokens
+        usage.input_tokens,
+        usage.output_tokens,
+        usage.input_tokens + usage.output_tokens,
+        objects.PromptTokens(usage.cached_tokens),
+        objects.CompletionTokens(usage.reasoning_tokens),
     )

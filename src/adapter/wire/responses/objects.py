@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from adapter.model.events import CutOff
 from adapter.wire.output import ItemStatus
 from adapter.wire.shapes import Count, Page, UnixTime, Uuid
 
@@ -70,6 +71,10 @@ class ResponseError(Struct):
     type: str = "server_error"
 
 
+class IncompleteDetails(Struct):
+    reason: CutOff
+
+
 class InputTokens(Struct):
     cached_tokens: Count = 0
     cache_write_tokens: Count = 0
@@ -93,8 +98,9 @@ class ResponseObject(Struct, kw_only=True, tag_field="object", tag="response"):
     id: Annotated[str, Meta(description="`resp_` and a UUID.")]
     created_at: UnixTime
     completed_at: UnixTime | None
-    status: Literal["in_progress", "completed", "cancelled", "failed"]
+    status: Literal["in_progress", "completed", "incomplete", "cancelled", "failed"]
     error: ResponseError | None
+    incomplete_details: IncompleteDetails | None
     model: str
     output: list[OutputItem]
     previous_response_id: str | None
@@ -106,7 +112,6 @@ class ResponseObject(Struct, kw_only=True, tag_field="object", tag="response"):
     # What OpenAI's schema or Open Responses requires, and an agent has no use for.
     background: bool = False
     frequency_penalty: float = 0.0
-    incomplete_details: None = None
     max_output_tokens: None = None
     max_tool_calls: None = None
     parallel_tool_calls: bool = True

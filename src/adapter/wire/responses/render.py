@@ -33,6 +33,7 @@ def response_object(
         completed_at=None,
         status=end.status if end else "in_progress",
         error=objects.ResponseError(end.message) if end and end.status == "failed" else None,
+        incomplete_details=objects.IncompleteDetails(end.cut_off) if end and end.cut_off else None,
         model=header.model,
         output=[item_object(item) for item in output.items],
         previous_response_id=header.previous_id and f"resp_{header.previous_id}",
@@ -98,9 +99,9 @@ def _file_part(file: FileRef) -> objects.InputContent:
 def _usage(usage: Usage) -> objects.ResponseUsage:
     return objects.ResponseUsage(
         input_tokens=usage.input_tokens,
-        input_tokens_details=objects.InputTokens(),
+        input_tokens_details=objects.InputTokens(usage.cached_tokens),
         output_tokens=usage.output_tokens,
-        output_tokens_details=objects.OutputTokens(),
+        output_tokens_details=objects.OutputTokens(usage.reasoning_tokens),
         total_tokens=usage.input_tokens + usage.output_tokens,
     )
 

@@ -14,6 +14,7 @@ from adapter.wire.responses.render import NOT_THE_CREATOR, CreatorFields, item_o
 
 _TERMINAL: dict[Status, events.Terminal] = {
     "completed": "response.completed",
+    "incomplete": "response.incomplete",
     "cancelled": "response.incomplete",
     "failed": "response.failed",
 }
@@ -68,8 +69,8 @@ class ResponseStream(Renderer):
                 assert_never(kind)
 
     def ending(self, end: End) -> None:
-        # After a crash the client may have seen events that the journal lost. No `done` could match them.
-        self._lost_events = end.cut and self._starting_after >= self._number
+        # After a crash or a withdrawal the client may have seen events that are gone. No `done` could match.
+        self._lost_events = (end.cut or self._output.has_withdrawal) and self._starting_after >= self._number
 
     def done(self, item: Item) -> None:
         if self._lost_events:

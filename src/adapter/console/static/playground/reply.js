@@ -49,7 +49,7 @@ export class Reply {
     fill(this.#problem, problem && failure(problem));
     fill(
       this.#facts,
-      this.#status === "cancelled" && badge("cancelled"),
+      ["cancelled", "incomplete"].includes(this.#status) && badge(this.#status),
       stored && timings(stored),
       ignored && h("span", `had no effect: ${ignored}`),
     );

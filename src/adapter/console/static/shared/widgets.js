@@ -8,6 +8,7 @@ const TOAST_SECONDS = 5;
 export const STATUSES = {
   in_progress: "running",
   completed: "completed",
+  incomplete: "incomplete",
   failed: "failed",
   cancelled: "cancelled",
 };
