@@ -7,7 +7,7 @@ READY := .venv/.ready
 PYTEST := $(BIN)/pytest
 
 .PHONY: run test lint format test-engines test-presets test-clients test-postgres test-browser \
-	test-install faults bench
+	test-install test-oracle faults bench
 
 run: $(READY)
 	@$(BIN)/adapter demo $(if $(PORT),--port $(PORT))
@@ -15,7 +15,7 @@ run: $(READY)
 test: $(READY)
 	$(PYTEST) -q -n 3
 
-test-engines test-presets test-clients test-browser test-install: $(READY)
+test-engines test-oracle test-presets test-clients test-browser test-install: $(READY)
 	$(PYTEST) -q -m $(@:test-%=%) $(ARGS)
 
 # The API suite again on PostgreSQL, then replicas, store copies and the short fault runs.

@@ -1,0 +1,139 @@
+"""Every agent, under the name of its case."""
+
+import os
+
+import httpx
+from google.adk import Event, Workflow
+from google.adk.agents import LlmAgent, LoopAgent, ParallelAgent, SequentialAgent
+from google.adk.models import Gemini, LlmResponse
+from google.adk.planners import PlanReActPlanner
+from google.adk.tools import AgentTool, FunctionTool, ToolContext, exit_loop
+from google.adk.workflow import RetryConfig, node
+from google.genai import types
+from pydantic import BaseModel
+
+MODEL_URL = os.environ["MODEL_URL"]
+warehouse = httpx.AsyncClient(base_url=MODEL_URL, timeout=None, trust_env=False)
+
+
+def agent(name="main", **options):
+    """Its name is its model's too."""
+    return LlmAgent(name=name, model=Gemini(model=f"gemini-2.5-{name}", base_url=MODEL_URL), **options)
+
+
+def content(text):
+    return types.Content(role="model", parts=[types.Part(text=text)])
+
+
+def text_of(content):
+    return "".join(part.text or "" for part in content.parts) if content else ""
+
+
+class Ticket(BaseModel):
+    category: str
+    priority: int
+
+
+def get_order(order: str) -> str:
+    """Look up an order."""
+    return f"order {order} left on Monday"
+
+
+def refund(order: str) -> str:
+    """Pay an order back."""
+    return f"refunded order {order}"
+
+
+def tracking_link(order: str, tool_context: ToolContext) -> dict:
+    """Give the customer the tracking link."""
+    tool_context.actions.skip_summarization = True
+    return {"link": f"https://example.com/track/{order}"}
+
+
+def check_stock(item: str) -> str:
+    """Ask the warehouse, which is down."""
+    raise ConnectionError("the warehouse does not answer")
+
+
+async def count_stock(item: str) -> str:
+    """Have the warehouse count, which takes for ever."""
+    return (await warehouse.get("/stall")).text
+
+
+tools = agent(instruction="You answer for a lamp shop.", tools=[get_order])
+thinking, cut_off, filtered = agent(), agent(), agent()
+approvals = agent(tools=[FunctionTool(refund, require_confirmation=True)])
+tool_raises, tool_cancelled = agent(tools=[check_stock]), agent(tools=[count_stock])
+skip_summarization = agent(tools=[tracking_link])
+schema = agent(output_schema=Ticket)
+schema_with_tools = agent(output_schema=Ticket, tools=[get_order])
+router = agent(
+    sub_agents=[agent("billing", description="Invoices"), agent("shipping", description="Parcels")]
+)
+agent_as_tool = agent(tools=[AgentTool(agent("researcher", description="Finds facts"))])
+planner = agent(planner=PlanReActPlanner(), tools=[get_order])
+
+
+def block_topics(callback_context, llm_request):
+    if "password" in text_of(llm_request.contents[-1]):
+        return LlmResponse(content=content("I cannot help with passwords."))
+    return None
+
+
+def censor(callback_context, llm_response):
+    if "staff code" in text_of(llm_response.content):
+        return LlmResponse(content=content("I cannot share that."))
+    return None
+
+
+def cite(callback_context, llm_response):
+    if llm_response.partial:
+        return None
+    return LlmResponse(content=content(f"{text_of(llm_response.content)} Source: policy 4."))
+
+
+def apologise(callback_context, llm_request, error):
+    return LlmResponse(content=content("Please try again in a minute."))
+
+
+input_guard = agent(before_model_callback=block_topics)
+guard_replaces = agent(after_model_callback=censor)
+answer_extended = agent(after_model_callback=cite)
+model_fallback = agent(on_model_error_callback=apologise)
+
+pipeline = SequentialAgent(
+    name="pipeline", sub_agents=[agent("researcher", output_key="notes"), agent(instruction="Use: {notes}")]
+)
+fan_out = SequentialAgent(
+    name="fan_out",
+    sub_agents=[ParallelAgent(name="both", sub_agents=[agent("prices"), agent("reviews")]), agent()],
+)
+refinement = SequentialAgent(
+    name="refinement",
+    sub_agents=[
+        LoopAgent(
+            name="loop", max_iterations=3, sub_agents=[agent("writer"), agent("critic", tools=[exit_loop])]
+        ),
+        agent(),
+    ],
+)
+
+
+def assign(node_input: str):
+    return f"Your ticket is with the {node_input.lower()} team."
+
+
+def choose(node_input: str):
+    return Event(route=node_input, output=node_input)
+
+
+workflow_output = Workflow(name="workflow_output", edges=[("START", agent("classifier"), assign)])
+workflow_router = Workflow(
+    name="workflow_router",
+    edges=[
+        ("START", agent("classifier"), choose),
+        (choose, {"BILLING": agent("billing"), "SHIPPING": agent("shipping")}),
+    ],
+)
+retried = node(agent(), retry_config=RetryConfig(max_attempts=2, initial_delay=0.01, jitter=0))
+workflow_retry = Workflow(name="workflow_retry", edges=[("START", retried)])

@@ -1,0 +1,109 @@
+"""Pydantic AI agents over AG-UI. Usage: python server.py PORT
+
+AG-UI always streams, so `/NAME/run` gives what the agent's own `run` returns.
+"""
+
+import os
+import sys
+
+import httpx2
+import uvicorn
+from pydantic import BaseModel
+from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, ModelRetry, RunContext, Tool
+from pydantic_ai.models.fallback import FallbackModel
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
+from pydantic_ai.ui.ag_ui import AGUIAdapter
+from pydantic_core import to_jsonable_python
+from starlette.applications import Starlette
+from starlette.responses import JSONResponse
+from starlette.routing import Route
+
+MODEL_URL = os.environ["MODEL_URL"]
+provider = OpenAIProvider(base_url=f"{MODEL_URL}/v1", api_key="none")
+provider.client.max_retries = 0
+warehouse = httpx2.AsyncClient(base_url=MODEL_URL, timeout=None, trust_env=False)
+
+
+def llm(name="main"):
+    return OpenAIChatModel(name, provider=provider)
+
+
+class Ticket(BaseModel):
+    category: str
+    priority: int
+
+
+def get_order(order: str):
+    """Look up an order."""
+    return f"order {order} left on Monday"
+
+
+def refund(order: str):
+    """Pay an order back."""
+    return f"refunded order {order}"
+
+
+def check_stock(item: str):
+    """Ask the warehouse, which is down."""
+    raise ConnectionError("the warehouse does not answer")
+
+
+async def count_stock(item: str):
+    """Have the warehouse count, which takes for ever."""
+    return (await warehouse.get("/stall")).text
+
+
+researcher = Agent(llm("researcher"))
+
+
+async def research(context: RunContext, question: str):
+    """Ask the researcher."""
+    return (await researcher.run(question, usage=context.usage)).output
+
+
+validated = Agent(llm())
+
+
+@validated.output_validator
+def no_secrets(context: RunContext, answer: str):
+    if not context.partial_output and "staff code" in answer:
+        raise ModelRetry("Leave out the code.")
+    return answer
+
+
+AGENTS = {
+    "tools": Agent(llm(), instructions="You answer for a lamp shop.", tools=[get_order]),
+    "approvals": Agent(
+        llm(), tools=[Tool(refund, requires_approval=True)], output_type=[str, DeferredToolRequests]
+    ),
+    "tool_raises": Agent(llm(), tools=[check_stock]),
+    "tool_cancelled": Agent(llm(), tools=[count_stock]),
+    "delegation": Agent(llm(), tools=[research]),
+    "structured": Agent(llm(), tools=[get_order], output_type=Ticket),
+    "validator_retry": validated,
+    "model_fallback": Agent(FallbackModel(llm(), llm("spare"))),
+}
+LAST_RUNS = {}
+
+
+async def ag_ui(request):
+    return await AGUIAdapter.dispatch_request(request, agent=AGENTS[request.path_params["name"]])
+
+
+async def run(request):
+    """With no prompt, it approves the calls that wait."""
+    agent, body = AGENTS[request.path_params["name"]], await request.json()
+    last, approvals = LAST_RUNS.get(body["thread"]), None
+    if "prompt" not in body:
+        approvals = DeferredToolResults(approvals={each.tool_call_id: True for each in last.output.approvals})
+    result = LAST_RUNS[body["thread"]] = await agent.run(
+        body.get("prompt"), message_history=last and last.all_messages(), deferred_tool_results=approvals
+    )
+    if isinstance(result.output, DeferredToolRequests):
+        return JSONResponse({"waiting": len(result.output.approvals)})
+    return JSONResponse({"output": to_jsonable_python(result.output)})
+
+
+routes = [Route("/{name}", ag_ui, methods=["POST"]), Route("/{name}/run", run, methods=["POST"])]
+uvicorn.run(Starlette(routes=routes), host="127.0.0.1", port=int(sys.argv[1]))

@@ -1,0 +1,109 @@
+"""Agents from LangChain's `create_agent`, its middleware, and the libraries on top of it."""
+
+from deepagents import create_deep_agent
+from langchain.agents import create_agent
+from langchain.agents import middleware as stock
+from langchain.agents.middleware import after_agent, after_model, before_agent, before_model
+from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
+from langchain.messages import AIMessage, RemoveMessage
+from langchain.tools import tool
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
+from langgraph_supervisor import create_supervisor
+from langgraph_swarm import create_handoff_tool, create_swarm
+from shop import Ticket, check_stock, count_stock, get_order, llm, refund, tracking_link
+
+
+def agent_with(*middleware, **options):
+    return create_agent(llm(), [get_order, refund], middleware=middleware, **options)
+
+
+tools = agent_with(system_prompt="You answer for a lamp shop.")
+tool_raises = tool_cancelled = create_agent(llm(), [check_stock, count_stock])
+return_direct = create_agent(llm(), [get_order, tracking_link])
+cut_off = filtered = agent_with()
+refusal = create_agent(llm(disable_streaming=True))  # ChatOpenAI drops a refusal that is streamed
+structured_by_tool = agent_with(response_format=ToolStrategy(Ticket))
+structured_by_provider = agent_with(response_format=ProviderStrategy(Ticket))
+
+approvals = agent_with(stock.HumanInTheLoopMiddleware({"refund": True}))
+summarised = agent_with(
+    stock.SummarizationMiddleware(llm("summariser"), trigger=("messages", 4), keep=("messages", 2))
+)
+redacted = agent_with(stock.PIIMiddleware("email", strategy="redact", apply_to_output=True))
+tool_selector = agent_with(stock.LLMToolSelectorMiddleware(model=llm("selector"), max_tools=1))
+model_fallback = agent_with(stock.ModelFallbackMiddleware(llm("spare")))
+model_retry = agent_with(stock.ModelRetryMiddleware(max_retries=1, initial_delay=0, jitter=False))
+call_limit = agent_with(stock.ModelCallLimitMiddleware(run_limit=1, exit_behavior="end"))
+todo_list = agent_with(stock.TodoListMiddleware())
+
+
+@before_model
+def keep_last_three(state, runtime):
+    if len(state["messages"]) > 3:
+        return {"messages": [RemoveMessage(id=REMOVE_ALL_MESSAGES), *state["messages"][-3:]]}
+    return None
+
+
+@before_agent(can_jump_to=["end"])
+def block_topics(state, runtime):
+    if "password" in state["messages"][-1].text:
+        return {"messages": [AIMessage("I cannot help with passwords.")], "jump_to": "end"}
+    return None
+
+
+judge = llm("judge")
+
+
+@after_agent
+async def judge_safety(state, runtime):
+    last = state["messages"][-1]
+    verdict = await judge.ainvoke(f"SAFE or UNSAFE? {last.text}")
+    if "UNSAFE" in verdict.text:
+        return {"messages": [AIMessage("I cannot share that.", id=last.id)]}
+    return None
+
+
+@after_model
+def remove_secrets(state, runtime):
+    last = state["messages"][-1]
+    if "staff code" in last.text:
+        return {"messages": [RemoveMessage(id=last.id), AIMessage("Please ask at the desk.")]}
+    return None
+
+
+trimmed = agent_with(keep_last_three)
+input_guard = agent_with(block_topics)
+guard_replaces = agent_with(judge_safety)
+guard_removes = agent_with(remove_secrets)
+
+researcher = create_agent(llm("researcher"))
+
+
+@tool
+async def research(question: str) -> str:
+    """Ask the researcher."""
+    return (await researcher.ainvoke({"messages": [question]}))["messages"][-1].text
+
+
+agent_as_tool = create_agent(llm(), [research])
+deep = create_deep_agent(
+    llm(),
+    subagents=[
+        {
+            "name": "researcher",
+            "description": "Finds facts",
+            "system_prompt": "Dig.",
+            "model": llm("researcher"),
+        }
+    ],
+)
+supervisor = create_supervisor(
+    [create_agent(llm(name), [get_order], name=name) for name in ("billing", "shipping")], model=llm()
+).compile()
+swarm = create_swarm(
+    [
+        create_agent(llm(), [create_handoff_tool(agent_name="billing")], name="desk"),
+        create_agent(llm("billing"), [create_handoff_tool(agent_name="desk")], name="billing"),
+    ],
+    default_active_agent="desk",
+).compile()

@@ -1,0 +1,69 @@
+// Every graph, under the name of its case.
+import { AIMessage } from "@langchain/core/messages";
+import { END, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
+import { ToolNode, toolsCondition } from "@langchain/langgraph/prebuilt";
+import { ChatOpenAI } from "@langchain/openai";
+import {
+  createAgent,
+  createMiddleware,
+  humanInTheLoopMiddleware,
+  summarizationMiddleware,
+  tool,
+  toolStrategy,
+} from "langchain";
+import { z } from "zod";
+
+const llm = (model) =>
+  new ChatOpenAI({
+    model,
+    apiKey: "none",
+    maxRetries: 0,
+    configuration: { baseURL: `${process.env.MODEL_URL}/v1` },
+  });
+
+const schema = z.object({ order: z.string() });
+const getOrder = tool(({ order }) => `order ${order} left on Monday`, {
+  name: "get_order",
+  description: "Look up an order.",
+  schema,
+});
+const refund = tool(({ order }) => `refunded order ${order}`, {
+  name: "refund",
+  description: "Pay an order back.",
+  schema,
+});
+
+const agentWith = (options) => createAgent({ model: llm("main"), tools: [getOrder, refund], ...options }).graph;
+
+export const tools = agentWith({ systemPrompt: "You answer for a lamp shop." });
+
+export const approvals = agentWith({
+  middleware: [humanInTheLoopMiddleware({ interruptOn: { refund: true } })],
+});
+
+export const summarised = agentWith({
+  middleware: [
+    summarizationMiddleware({ model: llm("summariser"), trigger: { messages: 4 }, keep: { messages: 2 } }),
+  ],
+});
+
+const Ticket = z.object({ category: z.string(), priority: z.number() }).meta({ title: "Ticket" });
+export const structured = agentWith({ responseFormat: toolStrategy(Ticket) });
+
+const guard = createMiddleware({
+  name: "Guard",
+  afterAgent: ({ messages }) => {
+    const { id, text } = messages.at(-1);
+    if (text.includes("staff code")) return { messages: [new AIMessage({ id, content: "I cannot share that." })] };
+  },
+});
+export const guard_replaces = agentWith({ middleware: [guard] });
+
+const withTools = llm("main").bindTools([getOrder]);
+export const tool_loop = new StateGraph(MessagesAnnotation)
+  .addNode("agent", async ({ messages }) => ({ messages: [await withTools.invoke(messages)] }))
+  .addNode("tools", new ToolNode([getOrder]))
+  .addEdge(START, "agent")
+  .addConditionalEdges("agent", toolsCondition, ["tools", END])
+  .addEdge("tools", "agent")
+  .compile();

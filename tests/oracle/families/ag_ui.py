@@ -1,0 +1,37 @@
+"""Pydantic AI, with an AG-UI route for each agent."""
+
+import uuid
+
+from tests.oracle.case import APPROVE, Failed, Paused
+from tests.oracle.family import AGENTS, Family
+from tests.support.processes import Process, virtualenv
+
+QUIET = {"PYDANTIC_AI_NO_VERSION_CHECK": "1", "PYDANTIC_AI_NO_BANNER": "1"}
+
+
+def server(port, folder, env, names):
+    programs = virtualenv("oracle-ag-ui", AGENTS / "ag_ui/requirements.txt")
+    return Process(
+        [programs / "python", AGENTS / "ag_ui/server.py", port], port, folder / "log", env=env | QUIET
+    )
+
+
+def address(url, name):
+    return {"engine": "ag-ui", "url": f"{url}/{name}"}
+
+
+class Conversation:
+    def __init__(self, http, case):
+        self._http, self._path, self._thread = http, f"/{case.name}/run", uuid.uuid4().hex
+
+    def say(self, prompt):
+        run = {"thread": self._thread} | ({} if prompt is APPROVE else {"prompt": prompt})
+        # The server drops its connection after an exception.
+        reply = self._http.post(self._path, json=run, headers={"connection": "close"})
+        if reply.status_code == 500:
+            return Failed()
+        result = reply.raise_for_status().json()
+        return Paused(result["waiting"]) if "waiting" in result else result["output"]
+
+
+AG_UI = Family("ag_ui", server, address, Conversation)

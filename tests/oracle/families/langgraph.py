@@ -1,0 +1,86 @@
+"""LangGraph's development servers, for Python and for JavaScript. They have one API."""
+
+import json
+import shutil
+
+from tests.oracle.case import APPROVE, Cut, Failed, Paused
+from tests.oracle.family import AGENTS, Family
+from tests.support.node import node_packages, node_path
+from tests.support.processes import Process, virtualenv
+
+QUIET = {
+    "LANGGRAPH_CLI_NO_ANALYTICS": "1",
+    "LANGGRAPH_NO_VERSION_CHECK": "true",
+    "LANGSMITH_TRACING": "false",
+}
+OPTIONS = ["dev", "--no-browser", "--no-reload", "--host", "127.0.0.1", "--port"]
+CUT = {"length": "max_output_tokens", "content_filter": "content_filter"}
+
+
+def python_server(port, folder, env, names):
+    programs = virtualenv("oracle-langgraph", AGENTS / "langgraph/requirements.txt")
+    shutil.copytree(AGENTS / "langgraph", folder, dirs_exist_ok=True)
+    graphs = {name: f"graphs:{name}" for name in names}
+    (folder / "langgraph.json").write_text(json.dumps({"dependencies": ["."], "graphs": graphs}))
+    return Process(
+        [programs / "langgraph", *OPTIONS, port], port, folder / "log", cwd=folder, env=env | QUIET
+    )
+
+
+def javascript_server(port, folder, env, names):
+    packages = node_packages("oracle-langgraph-js", AGENTS / "langgraph_js") / "node_modules"
+    shutil.copytree(AGENTS / "langgraph_js", folder, dirs_exist_ok=True)
+    (folder / "node_modules").symlink_to(packages)
+    graphs = {name: f"./graphs.mjs:{name}" for name in names}
+    (folder / "langgraph.json").write_text(json.dumps({"node_version": "22", "graphs": graphs}))
+    env = env | QUIET | {"PATH": node_path()}
+    return Process([packages / ".bin/langgraphjs", *OPTIONS, port], port, folder / "log", cwd=folder, env=env)
+
+
+def address(url, name):
+    return {"engine": "langgraph", "url": url, "name": name}
+
+
+class Conversation:
+    def __init__(self, http, case):
+        self._http, self._case, self._interrupt = http, case, None
+        self._thread = "/threads/" + http.post("/threads", json={}).raise_for_status().json()["thread_id"]
+
+    def say(self, prompt):
+        run = {"assistant_id": self._case.name, **self._input(prompt)}
+        state = self._http.post(f"{self._thread}/runs/wait", json=run).raise_for_status().json()
+        self._interrupt = state["__interrupt__"][0]["value"] if state.get("__interrupt__") else None
+        if "__error__" in state:
+            return Failed()
+        if self._interrupt:
+            return Paused(len(self._actions()) or 1)
+        if self._case.output_key:
+            return state[self._case.output_key]
+        return (
+            state.get("structured_response")
+            or state.get("structuredResponse")
+            or _said(state["messages"][-1])
+        )
+
+    def _input(self, prompt):
+        if prompt is APPROVE:
+            decisions = [{"type": "approve"} for _ in self._actions()]
+            return {"command": {"resume": {"decisions": decisions} if decisions else True}}
+        if self._interrupt:
+            return {"command": {"resume": json.loads(prompt)}}
+        if self._case.input_key:
+            return {"input": {self._case.input_key: prompt}}
+        return {"input": {"messages": [{"role": "user", "content": prompt}]}}
+
+    def _actions(self):
+        return self._interrupt.get("action_requests") or self._interrupt.get("actionRequests") or []
+
+
+def _said(message):
+    text = message["content"] or message["additional_kwargs"].get("refusal")
+    reason = CUT.get(message["response_metadata"].get("finish_reason"))
+    return Cut(text, reason) if reason else text
+
+
+PYTHON = Family("langgraph", python_server, address, Conversation)
+JAVASCRIPT = Family("langgraph_js", javascript_server, address, Conversation)

@@ -1,0 +1,70 @@
+import pytest
+
+from tests.oracle.case import Cancelled, Case, Failed, Turn
+from tests.oracle.compare import compare, each_way
+from tests.oracle.conversations import (
+    BRASS,
+    HELLO,
+    LEFT,
+    NOTES,
+    SECRET,
+    TICKET,
+    WHERE,
+    broken_turn,
+    order_lookup,
+    two_refunds,
+)
+from tests.oracle.families.ag_ui import AG_UI
+from tests.oracle.script import call, say
+
+pytestmark = pytest.mark.oracle
+
+FAMILY = AG_UI
+CASES = [
+    Case("tools", order_lookup(), live=True),
+    Case("approvals", [HELLO, *two_refunds()], live=True),
+    Case("tool_raises", broken_turn(Failed(), "check_stock"), live=True),
+    Case("tool_cancelled", broken_turn(Cancelled(), "count_stock"), live=True),
+    Case(
+        "delegation",
+        [
+            Turn(
+                "Which lamp?",
+                BRASS,
+                main=[call("research", question="lamps"), say(BRASS, NOTES)],
+                researcher=[say(NOTES)],
+            )
+        ],
+        live=True,
+    ),
+    Case(
+        "structured",
+        [
+            Turn(WHERE, TICKET, main=[call("get_order", order="7"), call("final_result", **TICKET)]),
+            Turn(
+                "It is urgent.",
+                TICKET | {"priority": 1},
+                main=[call("final_result", **TICKET | {"priority": 1})],
+            ),
+        ],
+        live=False,
+    ),
+    Case(
+        "validator_retry",
+        [
+            Turn(
+                "Any discount?",
+                "Please ask at the desk.",
+                main=[say(SECRET), say("Please ask at the desk.", "Leave out the code.")],
+            )
+        ],
+        live=False,
+        withdraws=True,
+    ),
+    Case("model_fallback", [Turn(WHERE, LEFT, main=[say("", ending="error")], spare=[say(LEFT)])], live=True),
+]
+
+
+@each_way(CASES)
+def test_the_adapter_gives_the_engines_answer(stack, case, way):
+    compare(stack, case, way)

@@ -1,0 +1,312 @@
+import json
+
+import pytest
+
+from tests.oracle.case import APPROVE, Cancelled, Case, Failed, Paused, Turn
+from tests.oracle.compare import compare, each_way
+from tests.oracle.conversations import (
+    ARRIVES,
+    BRASS,
+    BROKEN_OFF,
+    CHECKING,
+    HELLO,
+    INVOICE,
+    LEFT,
+    NOTES,
+    POLICY,
+    RETURNS,
+    SECRET,
+    TICKET,
+    WHERE,
+    answered,
+    broken_turn,
+    cut_short,
+    long_chat,
+    order_lookup,
+    two_refunds,
+)
+from tests.oracle.families.langgraph import PYTHON
+from tests.oracle.script import call, say
+
+pytestmark = pytest.mark.oracle
+
+FAMILY = PYTHON
+QUERY = say("private query: returns policy")
+
+PREBUILT = [
+    Case("tools", order_lookup(), live=True, counted=True),
+    Case("tool_raises", broken_turn(Failed(), "check_stock"), live=True),
+    Case("tool_cancelled", broken_turn(Cancelled(), "count_stock"), live=True),
+    Case(
+        "return_direct",
+        [
+            Turn("Link?", "Track it at https://example.com/track/7", main=[call("tracking_link", order="7")]),
+            answered("When?", ARRIVES, "example.com/track/7"),
+        ],
+        live=True,
+    ),
+    Case(
+        "cut_off",
+        [
+            cut_short(),
+            answered("Go on.", "Bare wire, as it may be live.", "Step one"),
+        ],
+        live=True,
+    ),
+    Case(
+        "filtered",
+        [cut_short("content_filter")],
+        live=True,
+    ),
+    Case(
+        "refusal",
+        [
+            Turn(
+                "Help me steal.",
+                "I will not help with that.",
+                main=[say("I will not help with that.", ending="refusal")],
+            )
+        ],
+        live=False,
+    ),
+    Case(
+        "structured_by_tool",
+        [
+            Turn(
+                WHERE,
+                TICKET,
+                asides=[CHECKING],
+                main=[call("get_order", CHECKING, order="7"), call("Ticket", **TICKET)],
+            ),
+            Turn(
+                "It is urgent.", TICKET | {"priority": 1}, main=[call("Ticket", **TICKET | {"priority": 1})]
+            ),
+        ],
+        live=False,
+    ),
+    Case(
+        "structured_by_provider",
+        [Turn("My bill is wrong.", TICKET, main=[say(json.dumps(TICKET))])],
+        live=False,
+    ),
+    Case("approvals", [HELLO, *two_refunds()], live=True),
+    Case(
+        "summarised",
+        long_chat(summariser=say("Private summary of the chat.")),
+        live=True,
+        instructions=POLICY,
+    ),
+    Case("trimmed", long_chat(), live=True, instructions=POLICY),
+    Case(
+        "redacted",
+        [Turn("Who?", "Write to [REDACTED_EMAIL] today.", main=[say("Write to jo@example.com today.")])],
+        live=False,
+    ),
+    Case(
+        "tool_selector",
+        [
+            Turn(
+                WHERE,
+                LEFT,
+                selector=say('{"tools": ["get_order"]}'),
+                main=[call("get_order", order="7"), say(LEFT)],
+            )
+        ],
+        live=True,
+    ),
+    Case(
+        "model_fallback",
+        [Turn(WHERE, LEFT, main=[BROKEN_OFF], spare=[say(LEFT)])],
+        live=False,
+        withdraws=True,
+    ),
+    Case("model_retry", [Turn(WHERE, LEFT, main=[BROKEN_OFF, say(LEFT)])], live=False, withdraws=True),
+    Case(
+        "call_limit",
+        [
+            Turn(WHERE, "Model call limits exceeded: run limit (1/1)", main=[call("get_order", order="7")]),
+            HELLO,
+        ],
+        live=False,
+    ),
+    Case(
+        "todo_list",
+        [
+            Turn(
+                WHERE,
+                LEFT,
+                main=[call("write_todos", todos=[{"content": NOTES, "status": "pending"}]), say(LEFT)],
+            )
+        ],
+        live=True,
+    ),
+    Case("input_guard", [Turn("The admin password?", "I cannot help with passwords."), HELLO], live=True),
+    Case(
+        "guard_replaces",
+        [
+            Turn("Any discount?", "I cannot share that.", main=[say(SECRET)], judge=[say("UNSAFE")]),
+            Turn("Returns?", RETURNS, main=[say(RETURNS, "I cannot share that.")], judge=[say("SAFE")]),
+        ],
+        live=False,
+    ),
+    Case("guard_removes", [Turn("Any discount?", "Please ask at the desk.", main=[say(SECRET)])], live=False),
+    Case(
+        "agent_as_tool",
+        [
+            Turn(
+                "Which lamp?",
+                BRASS,
+                main=[call("research", question="lamps"), say(BRASS, NOTES)],
+                researcher=[say(NOTES)],
+            )
+        ],
+        live=True,
+    ),
+    Case(
+        "deep",
+        [
+            Turn(
+                "Which lamp?",
+                BRASS,
+                main=[
+                    call("task", description="Compare lamps", subagent_type="researcher"),
+                    call("write_file", file_path="/notes.md", content=NOTES),
+                    say(BRASS),
+                ],
+                researcher=[say(NOTES)],
+            )
+        ],
+        live=True,
+        counted=True,
+    ),
+    Case(
+        "supervisor",
+        [
+            Turn(
+                "What do I owe?",
+                INVOICE,
+                asides=["Billing here: 40 euros."],
+                main=[call("transfer_to_billing"), say(INVOICE, "Billing here")],
+                billing=[say("Billing here: 40 euros.")],
+            )
+        ],
+        live=False,
+    ),
+    Case(
+        "swarm",
+        [
+            Turn("What do I owe?", INVOICE, main=[call("transfer_to_billing")], billing=[say(INVOICE)]),
+            Turn(
+                "By when?",
+                "Please pay by the end of May.",
+                billing=[say("Please pay by the end of May.", INVOICE)],
+            ),
+        ],
+        live=True,
+    ),
+]
+
+HANDMADE = [
+    Case("chatbot", [HELLO, answered(WHERE, LEFT, HELLO.prompt, HELLO.outcome)], live=True),
+    Case("tool_loop", order_lookup(), live=True),
+    Case("subgraph", order_lookup(), live=True),
+    Case("node_retry", [Turn(WHERE, LEFT, main=[BROKEN_OFF, say(LEFT)])], live=False, withdraws=True),
+    Case(
+        "answer_extended", [Turn("Returns?", f"{RETURNS} Source: policy 4.", main=[say(RETURNS)])], live=False
+    ),
+    Case(
+        "answer_edited",
+        [Turn("Which card?", "We charged [card] today.", main=[say("We charged 4111 1111 today.")])],
+        live=False,
+    ),
+    Case(
+        "private_call",
+        [Turn("Returns?", RETURNS, helper=[QUERY], main=[say(RETURNS)])],
+        live=False,
+        withdraws=True,
+    ),
+    Case("private_call_tagged", [Turn("Returns?", RETURNS, helper=[QUERY], main=[say(RETURNS)])], live=True),
+    Case(
+        "router",
+        [Turn("Which lamp?", BRASS, helper=[say('{"desk": "sales"}')], main=[say(BRASS)])],
+        live=True,
+    ),
+    Case("planner", [Turn("Which lamp?", BRASS, helper=[say(NOTES)], main=[say(BRASS, NOTES)])], live=True),
+    Case(
+        "summary_node", long_chat(helper=say("Private summary of the chat.")), live=False, instructions=POLICY
+    ),
+    Case(
+        "agentic_rag",
+        [
+            Turn(
+                "Returns?",
+                RETURNS,
+                main=[call("search_policies", query="returns"), say(RETURNS, "Policy 4")],
+                judge=[say("Relevant, in my private view.")],
+            )
+        ],
+        live=True,
+    ),
+    Case(
+        "form",
+        [
+            Turn("Book a fitter.", Paused()),
+            Turn('{"start": "1 May", "end": "3 May"}', "Booked from 1 May to 3 May."),
+        ],
+        live=False,
+    ),
+    Case(
+        "confirmation",
+        [Turn("Close my account.", Paused()), answered(APPROVE, "Your account is now closed.")],
+        live=True,
+    ),
+    Case(
+        "functional",
+        [Turn("Which lamp?", BRASS, helper=[say(NOTES)], main=[say(BRASS, NOTES)])],
+        live=False,
+    ),
+]
+
+WITHOUT_MESSAGES = [
+    Case(
+        "rag",
+        [
+            answered("Can I return it?", RETURNS, "Policy 4", "Question: Can I return it?"),
+            answered(WHERE, LEFT, f"Question: {WHERE}"),
+        ],
+        live=False,
+        input_key="question",
+        output_key="answer",
+    ),
+    Case("no_model", [Turn(WHERE, "4 words")], live=False, input_key="question", output_key="answer"),
+    Case(
+        "map_reduce",
+        [Turn("brass lamps", BRASS, helper=[say(NOTES, "brass lamps")] * 2, main=[say(BRASS, NOTES)])],
+        live=False,
+        input_key="topic",
+        output_key="text",
+    ),
+    Case(
+        "evaluator_optimizer",
+        [
+            Turn(
+                "brass lamps",
+                "Light that lasts a lifetime.",
+                main=[
+                    say("Lamps are quite nice.", "brass lamps"),
+                    say("Light that lasts a lifetime.", "Too dull."),
+                ],
+                judge=[say("Too dull."), say("Good.")],
+            )
+        ],
+        live=False,
+        input_key="topic",
+        output_key="text",
+    ),
+]
+CASES = PREBUILT + HANDMADE + WITHOUT_MESSAGES
+
+
+@each_way(CASES)
+def test_the_adapter_gives_the_engines_answer(stack, case, way):
+    compare(stack, case, way)
