@@ -153,3 +153,33 @@ def test_a_cancel_names_the_session_that_this_turn_was_given():
     server.cancel()
 
     assert sent(server.cancels) == {"session_id": "s-1", "response_id": "resp_1"}
+
+
+@pytest.mark.parametrize(
+    ("reason", "cut_off"),
+    [
+        ("max_output_tokens", "max_output_tokens"),
+        ("length", "max_output_tokens"),
+        ("content_filter", "content_filter"),
+        ("stop", None),
+        ("handed_over", None),
+        ({"step": 3}, None),
+        (None, None),
+    ],
+)
+def test_done_can_say_what_cut_the_answer_off(reason, cut_off):
+    assert Server(sse(DONE | {"reason": reason})).run() == [Done(cut_off)]
+
+
+@pytest.mark.parametrize("event", [DONE | {"reason": "error"}, {"error": "an error"}])
+def test_an_error_in_another_form_is_a_failure(event):
+    [last] = Server(sse(event, DONE)).run()
+
+    assert isinstance(last, Failure) and "error" in last.message
+
+
+def test_usage_has_details_and_takes_odd_counts():
+    counts = {"input_tokens": "100", "output_tokens": 20.0, "cached_tokens": 80, "reasoning_tokens": 15}
+    reply = sse({"type": "usage", **counts}, {"type": "usage", "input_tokens": "many"}, DONE)
+
+    assert Server(reply).run() == [Usage(100, 20, 80, 15), Usage(), Done()]

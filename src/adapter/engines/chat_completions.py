@@ -102,7 +102,7 @@ class ChatCompletions(OpenAiStyle[OpenAiStyleSettings]):
                 for event in reader.read("", await reply.read()):
                     yield event
             else:
-                async for name, data in reply.frames(reply.framing):
+                async for name, data in reply.frames(reply.framing, only_json=True):
                     if marked_end := data.strip() == END_MARK:
                         break
                     for event in reader.read(name, data):

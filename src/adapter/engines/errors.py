@@ -31,6 +31,13 @@ class AnswerRewritten(EngineError):
         )
 
 
+class ErrorInStream(EngineError):
+    """The reply told of an error in a form that is not its protocol's own."""
+
+    def __init__(self, said: bytes) -> None:
+        super().__init__(f"the reply holds an error: {said[:4096].decode(errors='replace')}")
+
+
 class HttpError(EngineError):
     """The engine answered with a status other than 2xx."""
 

@@ -1,7 +1,10 @@
 """Cuts a byte stream into events. Only CR and LF end a line: U+2028 and U+0085 are text."""
 
 from adapter.engines.errors import EngineError
+from adapter.engines.noise import ERROR_NAMES, is_error_line
 
+STRAY_ERROR = "\n"
+"""The name of a frame made of a line that is no SSE and tells of an error. No server can send this name."""
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -66,7 +69,7 @@ class JsonLines:
 
 
 class ServerSentEvents:
-    """SSE as (name, data). Comments, other fields and frames without data are passed over."""
+    """SSE as (name, data). Comments, other fields and frames without data are passed over, unless errors."""
 
     __slots__ = ("_data", "_limit", "_lines", "_name", "_size")
 
@@ -88,7 +91,7 @@ class ServerSentEvents:
         frames = []
         for line in lines:
             if not line:
-                if data := b"\n".join(self._data):
+                if (data := b"\n".join(self._data)) or self._name in ERROR_NAMES:
                     frames.append((self._name, data))
                 self._data.clear()
                 self._name, self._size = "", 0
@@ -99,4 +102,6 @@ class ServerSentEvents:
                     raise too_large(self._limit)
             elif line.startswith(b"event:"):
                 self._name = line[6:].strip().decode(errors="replace")
+            elif not line.startswith((b":", b"id:", b"retry:")) and is_error_line(line):
+                frames.append((STRAY_ERROR, line))
         return frames

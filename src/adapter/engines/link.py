@@ -11,8 +11,10 @@ import httpx
 import msgspec
 
 from adapter.engines.body import Body, Multipart, json_body, multipart_body
-from adapter.engines.errors import EngineError, HttpError, Refused, SessionLost, Unreachable
-from adapter.engines.framing import JsonLines, ServerSentEvents, too_large
+from adapter.engines.errors import EngineError, ErrorInStream, HttpError, Refused, SessionLost, Unreachable
+from adapter.engines.framing import STRAY_ERROR, JsonLines, ServerSentEvents, too_large
+from adapter.engines.noise import ERROR_NAMES, PING_NAMES, is_noise
+from adapter.engines.surrogates import Surrogates, has_lone_half
 from adapter.engines.upstream import NETWORK_ERRORS, Upstream, never_connected
 from adapter.model.trace import Trace
 
@@ -28,6 +30,8 @@ _DEFAULT_HEADERS = {
     "accept": "text/event-stream, application/x-ndjson, application/json",
     "accept-encoding": "identity",
 }
+_SPECIAL_NAMES = ERROR_NAMES | PING_NAMES | {STRAY_ERROR}
+_BACKSLASH, _OPEN_BRACE = b"\\{"
 _parse_url = functools.lru_cache(maxsize=256)(httpx.URL)
 
 
@@ -157,17 +161,39 @@ class Reply:
             return "sse"
         return "ndjson" if self.media_type.endswith(("ndjson", "jsonl", "jsonlines")) else None
 
-    async def frames(self, framing: Framing = "sse") -> AsyncIterator[tuple[str, bytes]]:
-        """Each upstream event as (SSE name or "", data). Decode the data with `decode`."""
+    async def frames(
+        self, framing: Framing = "sse", *, only_json: bool = False
+    ) -> AsyncIterator[tuple[str, bytes]]:
+        """Each upstream event as (SSE name or "", data). Decode the data with `decode`.
+
+        `only_json` is for a protocol whose events are all JSON. It leaves out pings and frames that carry
+        nothing, and fails at an event named `error`, unless the connector reads that one and stops there.
+        """
         framer = (ServerSentEvents if framing == "sse" else JsonLines)(self._limit)
-        trace = self._link.trace
+        trace, surrogates = self._link.trace, Surrogates()
         while not self._ended:
             chunk = await self._next()
             for frame in framer.close() if self._ended else framer.feed(chunk):
+                name, data = frame
                 if trace:
-                    text = frame[1].decode(errors="replace")
-                    trace.note("frame", f"{frame[0]}: {text}" if frame[0] else text)
-                yield frame
+                    text = data.decode(errors="replace")
+                    trace.note("frame", f"{name}: {text}" if name.strip() else text)
+                if _BACKSLASH in data and has_lone_half(data):
+                    frame = name, surrogates.mend(name, data)
+                if name not in _SPECIAL_NAMES and len(data) > 4 and data[0] == _OPEN_BRACE:
+                    yield frame
+                elif name == STRAY_ERROR:
+                    raise ErrorInStream(data)
+                elif not only_json:
+                    yield frame
+                elif name in ERROR_NAMES:
+                    if data.startswith((b"{", b'"')):
+                        yield frame
+                    raise ErrorInStream(data)
+                elif not is_noise(name, data):
+                    yield frame
+                elif data.startswith(b"{"):
+                    decode(frame[1])  # one that is cut short may have swallowed the next
 
     async def read(self) -> bytes:
         """The whole body, which counts as one upstream event."""
@@ -212,4 +238,6 @@ def decode(data: bytes, decoder: msgspec.json.Decoder[Any] = msgspec.json.Decode
     try:
         return decoder.decode(data)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        if has_lone_half(data) and (mended := Surrogates().mend("", data)) != data:
+            return decode(mended, decoder)
         raise EngineError(f"unreadable event ({error}): {data[:200]!r}") from None

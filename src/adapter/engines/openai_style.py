@@ -66,7 +66,10 @@ async def quoted(file: Attachment) -> str:
 
 def failure(error: Any) -> Failure:
     """From an error object, or whatever a server sends in its place."""
-    return Failure(as_text((error.get("message") if isinstance(error, dict) else None) or error))
+    if not (isinstance(error, dict) and error.get("message")):
+        return Failure(as_text(error))
+    labels = [as_text(error[key]) for key in ("code", "type") if error.get(key) not in (None, "", "error")]
+    return Failure(as_text(error["message"]) + (f" ({', '.join(labels)})" if labels else ""))
 
 
 def unrun(names: list[str]) -> Failure:

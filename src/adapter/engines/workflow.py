@@ -9,6 +9,7 @@ from adapter.config.agent import AgentSettings, check_url
 from adapter.engines.base import Abilities, Engine
 from adapter.engines.body import Base64
 from adapter.engines.errors import EngineError
+from adapter.engines.finish_reasons import finished
 from adapter.engines.link import Link, decode
 from adapter.model import events
 from adapter.model.events import Event, arguments_text, as_text
@@ -38,10 +39,13 @@ class _Sent(msgspec.Struct, gc=False):
     question: Any = None
     input_tokens: Any = None
     output_tokens: Any = None
+    cached_tokens: Any = None
+    reasoning_tokens: Any = None
+    reason: Any = None
 
 
 _ONE = msgspec.json.Decoder(_Sent)
-_ALL = msgspec.json.Decoder(list[_Sent])
+_ALL = msgspec.json.Decoder(list[_Sent | None])
 
 
 class Workflow(Engine[WorkflowSettings]):
@@ -53,10 +57,10 @@ class Workflow(Engine[WorkflowSettings]):
         async with link.open("POST", self.settings.url, json=_request(turn), lost=lost) as reply:
             if reply.framing is None:
                 for sent in decode(await reply.read(), _ALL):
-                    if event := _event(sent, turn):
+                    if sent and (event := _event(sent, turn)):
                         yield event
                 return
-            async for _, data in reply.frames(reply.framing):
+            async for _, data in reply.frames(reply.framing, only_json=True):
                 if event := _event(decode(data, _ONE), turn):
                     yield event
 
@@ -120,11 +124,14 @@ def _event(sent: _Sent, turn: Turn) -> Event | None:
             pause_id, arguments = _id(sent), arguments_text(sent.arguments)
             return events.Pause(pause_id, _text(sent, "name"), arguments, question, call_id=pause_id)
         case "usage":
-            return events.Usage(sent.input_tokens or 0, sent.output_tokens or 0)
+            counts = sent.input_tokens, sent.output_tokens, sent.cached_tokens, sent.reasoning_tokens
+            return events.Usage(*map(events.token_count, counts))
         case "error":
-            return events.Failure(as_text(sent.message or "an error event with no message"))
+            return events.Failure(as_text(sent.message or sent.error or "an error event with no message"))
         case "done":
-            return events.Done()
+            return finished(sent.reason)
+        case None if sent.error:
+            return events.Failure(as_text(sent.error))
     return None
 
 

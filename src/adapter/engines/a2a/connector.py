@@ -114,7 +114,7 @@ class A2A(Engine[A2ASettings]):
         try:
             async with link.open("POST", endpoint.url, json=body, headers=dialect.headers) as reply:
                 if reply.framing:
-                    async for _, data in reply.frames(reply.framing):
+                    async for _, data in reply.frames(reply.framing, only_json=True):
                         yield decode(data, REPLY)
                     return
                 whole = await reply.read()

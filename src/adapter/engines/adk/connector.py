@@ -97,7 +97,7 @@ class Adk(Engine[AdkSettings]):
             turn.memo = memo = memo | {"vars": [name for name in turn.vars if not name.startswith(SCOPED)]}
             yield Session(session.id)
             yield Memo(memo)
-            async for _, data in reply.frames():
+            async for _, data in reply.frames(only_json=True):
                 for event in reader.read(data):
                     yield event
         if reader.speaker != memo["speaker"]:

@@ -71,7 +71,7 @@ class AgUi(Engine[AgUiSettings]):
                 raise EngineError(f"the reply is no event stream: {await reply.excerpt()}")
             if not self.settings.replay:
                 yield Session(request["threadId"])
-            async for _, data in reply.frames(reply.framing or "sse"):
+            async for _, data in reply.frames(reply.framing or "sse", only_json=True):
                 if data == b"[DONE]":
                     continue
                 for event in reader.read(decode(data, _SENT)):

@@ -89,7 +89,7 @@ class LangGraph(Engine[LangGraphSettings]):
         async with link.open("POST", f"{runs_url}/stream", json=body, lost=lost) as reply:
             if turn.session_id and memo != (turn.memo or ""):
                 yield Memo(request.UNSURE)  # the run can stop before any node shows that its input was taken
-            async for name, data in reply.frames():
+            async for name, data in reply.frames(only_json=True):
                 if name == "metadata":
                     turn.notes["run_url"] = f"{runs_url}/{quote(decode(data)['run_id'], safe='')}"
                 elif name == "error":

@@ -63,7 +63,7 @@ class Responses(OpenAiStyle[ResponsesSettings]):
                     for event in self._with_session(_whole(await reply.read(), reader), reader):
                         yield event
                     return
-                async for name, data in reply.frames(reply.framing):
+                async for name, data in reply.frames(reply.framing, only_json=True):
                     if data.strip() == END_MARK:
                         return
                     for event in self._with_session(reader.read(name, decode(data, _SENT)), reader):

@@ -9,6 +9,7 @@ from adapter.engines.errors import (
     BadAttachment,
     EngineError,
     EngineTimeout,
+    ErrorInStream,
     HttpError,
     Refused,
     SessionLost,
@@ -85,8 +86,8 @@ def engine_error(error: EngineError, *, reached: bool) -> Ending:
     elif isinstance(error, Refused) and error.status == 429:
         code, message = "upstream_rate_limited", "The agent's engine is over its rate limit. Try again later."
         wait = error.retry_after if _RETRY_AFTER.fullmatch(error.retry_after) else ""
-    elif isinstance(error, HttpError):
-        may_run = error.status >= 500
+    elif isinstance(error, HttpError | ErrorInStream):
+        may_run = not isinstance(error, HttpError) or error.status >= 500
         if _FULL_CONTEXT.search(detail):
             code, message = "context_length_exceeded", _TOO_LONG
     return Ending("failed", code, message, detail, True, may_run, wait)
