@@ -5,9 +5,11 @@ import shutil
 import time
 import tomllib
 
+import httpx
 import psycopg
 import pytest
 
+from tests.engines.replay import sse
 from tests.store.released.reading import HERE, KEYED, USER, config_text, everything
 from tests.support.adapter import Adapter
 from tests.support.processes import wait_until
@@ -33,8 +35,8 @@ def noted(folder, store):
 
 
 @pytest.fixture
-def http(request, folder, store, noted, engine, logs, tmp_path, monkeypatch):
-    """A client of today's adapter on the released store, a minute after the release stopped."""
+def released_url(request, folder, store, noted, tmp_path, monkeypatch):
+    """A copy of the released store, a minute after the release stopped."""
     if store == "sqlite":
         url = f"sqlite:///{shutil.copy(folder / 'store.sqlite', tmp_path)}"
     else:
@@ -43,8 +45,13 @@ def http(request, folder, store, noted, engine, logs, tmp_path, monkeypatch):
             connection.execute((folder / "store.sql").read_text(encoding="utf-8"))
     now, behind = time.time, time.time() - noted["at"] - 60
     monkeypatch.setattr(time, "time", lambda: now() - behind)
+    return url
+
+
+@pytest.fixture
+def http(released_url, noted, engine, logs, tmp_path):
     engine.sessions.update(noted["sessions"])
-    with Adapter(tomllib.loads(config_text(url, engine)), tmp_path) as adapter:
+    with Adapter(tomllib.loads(config_text(released_url, engine)), tmp_path) as adapter:
         yield adapter.http()
 
 
@@ -96,6 +103,18 @@ def test_its_threads_go_on(http, noted, engine):
     runs = len(engine.requests)
     assert http.post("/responses", **KEYED).json()["id"] == noted["ids"]["keyed"]
     assert len(engine.requests) == runs
+
+
+def test_its_pause_is_reseeded_if_the_agent_has_changed_its_engine(
+    released_url, noted, engine, logs, tmp_path
+):
+    tables = tomllib.loads(config_text(released_url, engine))
+    tables["agents"] = {name: {"engine": "ag-ui", "url": engine.url} for name in tables["agents"]}
+    events = [{"type": "TEXT_MESSAGE_CHUNK", "messageId": "m", "delta": "Done."}, {"type": "RUN_FINISHED"}]
+    with Adapter(tables, tmp_path, httpx.MockTransport(lambda _: sse(*events))) as adapter:
+        reply = ask(adapter.http(), "yes", user=USER, previous_response_id=noted["ids"]["paused"])
+    assert text_of(reply.json()) == "Done."
+    assert [line["reseed"] for line in logs if "reseed" in line] == ["engine_changed"]
 
 
 def test_a_turn_that_it_left_running_fails_with_its_text(http, noted):

@@ -65,7 +65,7 @@ class ScriptedEngine:
         self._minted = 0
 
     def script(self, *steps):
-        """The next reply: events, raw bytes, a `Hold`, `RESET`, or first of all an HTTP status."""
+        """The next reply: events, raw bytes, a `Hold`, `RESET`, or only an HTTP status and its headers."""
         self._scripts.append(steps)
 
     def hold(self, first="so far", rest=" and the rest"):
@@ -123,7 +123,7 @@ class ScriptedEngine:
         usual = (text("re: "), text(body["input"]["user_prompt"]), usage, DONE)
         steps = self._scripts.popleft() if self._scripts else usual
         if steps and isinstance(steps[0], int):
-            return web.Response(status=steps[0], text="the engine's own words")
+            return web.Response(status=steps[0], text="the engine's own words", headers=dict(*steps[1:]))
         if session is None and self.names_sessions:
             self._minted += 1
             self.sessions.add(session := f"s{self._minted}")

@@ -22,7 +22,7 @@ class TurnReport:
     detail: str = ""
     """Why it failed, in the engine's own words."""
     reseed: str = ""
-    """Why the whole history was sent: fork, delete, lost_session or no_session."""
+    """Why the whole history was sent: fork, delete, lost_session, engine_changed or no_session."""
     first_delta_seconds: float | None = None
     seconds: float = 0
     input_tokens: int = 0

@@ -1,11 +1,12 @@
 """What the probe concludes from its conversation, with a hint for each miss."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import quote
 
 from adapter.engines.agent import Agent
-from adapter.engines.errors import EngineTimeout, HttpError, SessionLost
+from adapter.engines.errors import AnswerRewritten, EngineTimeout, HttpError, SessionLost
 from adapter.engines.mapped import Mapped, Preset
 from adapter.model import events
 from adapter.model.events import as_text
@@ -71,6 +72,14 @@ class Checklist:
 
     def _text(self) -> Finding:
         for number, exchange in enumerate(self._whole, 1):
+            if not exchange.failure and not _sent(_longest_word(exchange.prompt), exchange):
+                hint = "Put `prompt` in [request]." if self._own else "Check the request above."
+                return Finding("miss", f"turn {number} did not send its prompt to the engine", hint)
+            if isinstance(exchange.error, AnswerRewritten):
+                hint = (
+                    'Set `answer = "final"` on the agent, or each stream of it fails with answer_rewritten.'
+                )
+                return Finding("miss", f"turn {number} took back text that it had streamed", hint)
             if exchange.text.strip() or exchange.events(events.Pause):
                 continue
             hint = "Check that the agent's flow ends in a step that writes a reply."
@@ -163,8 +172,14 @@ class Checklist:
         return Finding("ok", "the same result as when it was recorded")
 
 
-def _sent(session_id: str, exchange: ProbedTurn) -> bool:
-    forms = (session_id, quote(session_id, safe=""), as_text([session_id])[2:-2])
+def _longest_word(prompt: str) -> str:
+    """A mapping may escape or trim a prompt, but it leaves a plain word as it is."""
+    return max(re.findall("[A-Za-z0-9]+", prompt), key=len, default="")
+
+
+def _sent(text: str, exchange: ProbedTurn) -> bool:
+    """Whether one of the turn's requests holds the text, in any spelling."""
+    forms = (text, quote(text, safe=""), as_text([text])[2:-2])
     for request in exchange.steps("request"):
         body = request.extensions.get("adapter.body")
         sent = " ".join([str(request.url), *request.headers.values(), body.outline() if body else ""])

@@ -146,6 +146,7 @@ class Conversation:
         self._turns.append((asked, Message(f"msg_{uuid.uuid4().hex}", "assistant", probed.text)))
         contact = Contact(
             before=self._state,
+            engine=self._agent.settings.engine,
             depth=len(self._turns),
             session_per_turn=self._agent.engine.abilities.session_per_turn,
             named=driver.session_id,

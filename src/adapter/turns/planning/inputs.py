@@ -1,11 +1,13 @@
 """What a request's items mean: which drives the turn, which name a response, and which are history."""
 
+from collections.abc import Callable
+
 from adapter.model.errors import ApiError
 from adapter.model.ids import parse_item_id
 from adapter.model.request import Approval, InputItem, ItemRef, TurnRequest
 from adapter.model.transcript import ThreadMessage, comparable
 from adapter.store.queries import responses
-from adapter.store.records import Messages, ResponseRef
+from adapter.store.records import HISTORY, Messages, ResponseRef
 from adapter.store.sql import Transaction
 
 TRAILING_MESSAGES = "assistant_messages_after_prompt"
@@ -24,12 +26,23 @@ class Inputs:
         self.approvals = _closing_approvals(request.items)
         self.has_trailing_messages = False
         self.earlier = request.items
+        self._after_prompt: list[InputItem] = []
         if not self.approvals:
             self._take_prompt()
         closing = set(self.approvals)
         self.stray_approvals = [
             item for item in request.items if type(item) is Approval and item not in closing
         ]
+
+    def refuse_if_answered(self, as_stored: Callable[[str], str]) -> None:
+        """Refuses a prompt that our own answer to it follows. Running it again would repeat its tools."""
+        ids = (parse_item_id(item.id) for item in self._after_prompt if not isinstance(item, Approval))
+        for response_id in {named[0] for named in ids if named and named[1].isdigit()}:
+            place = responses.readable(self._tx, response_id, self._caller)
+            asked = self._load(response_id).prompt if place and place.status in HISTORY else None
+            sent = self.prompt.text if self.prompt else ""
+            if asked and asked.text.strip() in (sent.strip(), as_stored(sent).strip()):
+                raise _invalid("The input ends with the answer to its last user message. Add a new one.")
 
     def take_anchor(self) -> ResponseRef | None:
         """The response of the last item id that the caller can read. Only what follows it stays earlier."""
@@ -56,6 +69,7 @@ class Inputs:
             message = self._message(self.earlier[index])
             if message and message.role == "user":
                 check_prompt(message)
+                self._after_prompt = self.earlier[index + 1 :]
                 self.prompt, self.earlier = message, self.earlier[:index]
                 return
             self.has_trailing_messages |= message is not None

@@ -81,6 +81,8 @@ def plan(tx: Transaction, request: TurnRequest, agent: Agent, gate: Gate) -> Pla
     # Which thread does the request point at? By name, by an echoed item id, or by its transcript.
     inputs = Inputs(tx, request)
     target, anchor = _named(tx, request, inputs), None
+    if request.follows_echoes:
+        inputs.refuse_if_answered(as_stored)
     if inputs.earlier and (inputs.approvals or (request.follows_echoes and target is None)):
         anchor = inputs.take_anchor()
     if target is None and anchor and (thread := threads.get(tx, anchor.thread_id)):

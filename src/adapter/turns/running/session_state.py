@@ -15,6 +15,7 @@ class Contact:
 
     before: EngineState
     """The thread's state as the turn began, without its pauses."""
+    engine: str
     depth: int
     """The turn's place in its thread."""
     answered: dict[str, Pause] = field(default_factory=dict)
@@ -24,7 +25,7 @@ class Contact:
     reached: bool = True
     heard: bool = True
     lost: bool = False
-    """The engine had lost the old session, so the turn began another."""
+    """The old session was lost, or is another engine's, so the turn began another."""
     named: str | None = None
     memo: Memo | None = None
 
@@ -47,10 +48,10 @@ def state_after(contact: Contact, status: Status, pauses: dict[str, Pause]) -> E
     if contact.memo:
         memo = contact.memo.value
     if contact.session_id is None:
-        return EngineState(memo=memo, pauses=pauses)
-    if contact.session_per_turn and not contact.named:  # the old id stands for the turns before this one
-        return EngineState(contact.session_id, before.seen_depth, memo, pauses)
-    return EngineState(contact.session_id, contact.depth, memo, pauses)
+        return EngineState(memo=memo, pauses=pauses, engine=contact.engine)
+    stands_for_earlier_turns = contact.session_per_turn and not contact.named
+    seen_depth = before.seen_depth if stands_for_earlier_turns else contact.depth
+    return EngineState(contact.session_id, seen_depth, memo, pauses, engine=contact.engine)
 
 
 def _session_counts(contact: Contact, status: Status) -> bool:

@@ -88,7 +88,7 @@ def read_request(
         fingerprint=_fingerprint(body, caller),
         idempotency_key=_idempotency_key(headers),
         headers=headers,
-        ignored=_ignored(body, grammar, caller),
+        ignored=(*_ignored(body, grammar, caller), *items.skipped_at_end),
         trace=trace,
     )
 

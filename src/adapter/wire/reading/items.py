@@ -36,6 +36,8 @@ class ItemReader:
     def __init__(self, limits: Limits, grammar: Grammar) -> None:
         self.items: list[InputItem] = []
         self.system: list[str] = []
+        self.skipped_at_end: list[str] = []
+        """The types of the items that no engine gets, and that no user message or approval follows."""
         self.attachments = Attachments(limits)
         self._limits = limits
         self._grammar = grammar
@@ -100,17 +102,25 @@ class ItemReader:
             approve = required(item.get("approve"), bool, f"{param}.approve", INVALID)
             reason = typed(item.get("reason"), str, f"{param}.reason", INVALID)
             self.items.append(Approval(request_id, approve, reason or ""))
-        elif item_id:
-            self.items.append(ItemRef(item_id, is_reference=kind == "item_reference"))
+            self.skipped_at_end.clear()
+        else:
+            if item_id:
+                self.items.append(ItemRef(item_id, is_reference=kind == "item_reference"))
+            if kind != "item_reference":
+                self.skipped_at_end.append(kind)
 
     def _message(self, item: dict[str, Any], item_id: str | None, param: str) -> None:
         role = item.get("role")
         if role == "user" or role == "assistant":
             text, files = self._content(item.get("content"), f"{param}.content")
             self.items.append(ThreadMessage(role, text, files, item_id))
+            if role == "user":
+                self.skipped_at_end.clear()
         elif role == "system" or role == "developer":
             self.system.append(self._text_only(item, param))
-        elif role not in self._grammar.skipped_roles:
+        elif role in self._grammar.skipped_roles:
+            self.skipped_at_end.append(f"{role}_messages")
+        else:
             message = f"`{param}.role` must be user, assistant, system or developer."
             raise ApiError(400, INVALID, message, f"{param}.role")
 
