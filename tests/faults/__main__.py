@@ -15,11 +15,13 @@ from rich.console import Console
 from rich.progress import Progress
 
 from tests.faults.checker import check
-from tests.faults.run import FaultRun
+from tests.faults.run import FAULTS_OF_ANY_STORE, FaultRun
 from tests.faults.stores import PostgresStore, SqliteStore
+from tests.support.cable import Cable
 from tests.support.postgres import Postgres
 
 STORES = ("sqlite", "postgres")
+FAULTS = (*SqliteStore.faults, *PostgresStore.faults, *FAULTS_OF_ANY_STORE)
 SHOWN = 20
 
 
@@ -28,18 +30,27 @@ def main():
     parser.add_argument("--store", choices=STORES, help="default: one after the other")
     parser.add_argument("--kills", type=int, default=10, help="for each store; default 10")
     parser.add_argument("--seed", type=int, default=random.randrange(10_000), help="default: a new one")
+    parser.add_argument(
+        "--without", nargs="+", choices=FAULTS, default=(), metavar="FAULT", help=", ".join(FAULTS)
+    )
     args = parser.parse_args()
-    return max([run(name, args.kills, args.seed) for name in ([args.store] if args.store else STORES)])
+    stores = [args.store] if args.store else STORES
+    return max([run(name, args.kills, args.seed, args.without) for name in stores])
 
 
-def run(name, kills, seed):
+def run(name, kills, seed, without):
     print(f"{name}, seed {seed}", flush=True)
     folder, started = Path(tempfile.mkdtemp(prefix="adapter-faults-")), time.monotonic()
     with contextlib.ExitStack() as stack:
-        store = SqliteStore(folder) if name == "sqlite" else PostgresStore(stack.enter_context(Postgres()))
+        if name == "sqlite":
+            store = SqliteStore(folder)
+        else:
+            server = stack.enter_context(Postgres())
+            store = PostgresStore(server, stack.enter_context(Cable(server.port)))
         progress = stack.enter_context(Progress(console=Console(stderr=True), transient=True))
         task = progress.add_task("kills", total=kills)
-        record = asyncio.run(FaultRun(store, folder, seed, lambda: progress.advance(task)).run(kills))
+        fault_run = FaultRun(store, folder, seed, lambda: progress.advance(task), without)
+        record = asyncio.run(fault_run.run(kills))
     for label, figure in figures(record, time.monotonic() - started).items():
         print(f"  {label:<24}{figure}")
     broken = check(record)

@@ -12,7 +12,7 @@ BLOCKS_GROWTH = 1.03
 
 def check(record):
     """Each broken promise, as (promise, detail)."""
-    promises = (kept, honest, ended, ran_once, private, remembered, forgotten, no_leak, no_surprise)
+    promises = (kept, honest, ended, ran_once, private, remembered, forgotten, unhurt, no_leak, no_surprise)
     return [(promise.__name__, detail) for promise in promises for detail in promise(record)]
 
 
@@ -96,6 +96,15 @@ def forgotten(record):
         sent_at = record.turns[run.name].sent_at
         if held := {name for _, name in run.knew if deleted.get(name, sent_at) < sent_at}:
             yield f"for {run.name}, the engine knew the deleted {sorted(held)}"
+
+
+def unhurt(record):
+    """A slow link and a heavy neighbour fail no turn."""
+    for turn in record.turns.values():
+        stored = record.stored.get(turn.name)
+        failed = "failed" in (turn.status, stored and stored.status) and turn.script.ending == "done"
+        if turn.sent_at < record.calm_until and (failed or turn.refused):
+            yield f"{turn.name} {'was refused' if turn.refused else f'failed with {turn.code}'}"
 
 
 def no_leak(record):

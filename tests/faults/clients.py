@@ -170,6 +170,7 @@ class User:
 
     async def _note(self, turn, reply):
         body = await reply.json()
+        turn.refused |= reply.status == 503
         if reply.ok:
             self._told(turn, body)
         elif reply.status == 424:

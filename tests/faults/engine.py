@@ -23,7 +23,7 @@ class FaultyEngine:
     @contextlib.asynccontextmanager
     async def serving(self):
         app = web.Application(client_max_size=1 << 30)
-        app.add_routes([web.post("/run", self._run)])
+        app.add_routes([web.post("/run", self._run), web.post("/sink", _sink)])
         runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1, access_log=None)
         await runner.setup()
         try:
@@ -58,6 +58,12 @@ class FaultyEngine:
             await _send(reply, type="usage", input_tokens=3, output_tokens=2)
             await _end(request, reply, turn.script.ending, run)
         return reply
+
+
+async def _sink(request):
+    async for _ in request.content.iter_any():
+        pass
+    return web.json_response([{"type": "text", "delta": "Read."}, {"type": "done"}])
 
 
 async def _end(request, reply, ending, run):

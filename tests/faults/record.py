@@ -40,6 +40,8 @@ class Turn:
     status: str | None = None
     """The end that the client was told, if any."""
     code: str | None = None
+    refused: bool = False
+    """Whether a request about it got a 503."""
     text: str | None = None
     delete_sent: bool = False
     deleted_at: float | None = None
@@ -98,6 +100,8 @@ class Record:
     over_network: bool = False
     """Whether the answer to a commit can be lost."""
     turns: dict[str, Turn] = field(default_factory=dict)
+    calm_until: float = 0
+    """Before this time there was no kill, and no fault but those that must hurt nobody."""
     engine_runs: list[EngineRun] = field(default_factory=list)
     stored: dict[str, Stored] = field(default_factory=dict)
     """By turn. A response that is not found has no entry."""

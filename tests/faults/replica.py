@@ -19,16 +19,14 @@ from tests.faults.record import Census
 from tests.support.processes import free_port, listening
 
 # Imports are most of a start, so each process is forked from one that has done them and nothing else.
-_FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
-    [
-        __name__,
-        "adapter.server",
-        "adapter.store.backends.postgresql",
-        "adapter.store.backends.sqlite",
-        "adapter.engines.workflow",
-    ]
+PRELOADED = (
+    "adapter.server",
+    "adapter.store.backends.postgresql",
+    "adapter.store.backends.sqlite",
+    "adapter.engines.workflow",
 )
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload([__name__, *PRELOADED])
 TURN_TYPES = {"Run", "Journal", "Call", "EventStream", "Exchange", "Link", "TurnRequest", "Claim", "Outcome"}
 
 

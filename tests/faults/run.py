@@ -1,16 +1,17 @@
-"""One fault run: kills among other faults, then the other faults alone, then a look at what is left."""
+"""One fault run: harmless faults, kills among all faults, the faults alone, and a look at what is left."""
 
 import asyncio
 import contextlib
 import random
 import time
 
-from tests.faults import checker
+from tests.faults import checker, heavy_neighbour
 from tests.faults.clients import SECRET, User, http_client
 from tests.faults.engine import FaultyEngine
 from tests.faults.record import Record
 from tests.faults.replica import Replica
 
+FAULTS_OF_ANY_STORE = ("sessions_lost", "heavy_neighbour")
 USERS = 16
 TURNS_BETWEEN_FAULTS = 10
 # The longest outlasts the time for which a turn tries to commit.
@@ -20,19 +21,21 @@ SETTLE_SECONDS = 60
 CONFIG = """
 store.url = "{store_url}"
 limits.silence_seconds = 3
-keys = [{{ name = "shop", secret = "{secret}" }}]
+keys = [{{ name = "shop", secret = "{secret}" }}, {{ name = "heavy", secret = "{heavy_secret}" }}]
 agents.a = {{ engine = "workflow", url = "http://127.0.0.1:{engine_port}/run" }}
+agents.sink = {{ engine = "workflow", url = "http://127.0.0.1:{engine_port}/sink" }}
 """
 
 
 class FaultRun:
-    def __init__(self, store, folder, seed, advance):
-        """`advance` is called after each kill."""
+    def __init__(self, store, folder, seed, advance, without=()):
+        """`advance` is called after each kill. `without` names faults to leave out."""
         self.record = Record(over_network=store.over_network)
         self._store, self._folder, self._seed, self._advance = store, folder, seed, advance
         self._random = random.Random(seed)
         self._engine = FaultyEngine(self.record)
-        self._faults = (*store.faults, self.sessions_lost)
+        owners = dict.fromkeys(store.faults, store) | dict.fromkeys(FAULTS_OF_ANY_STORE, self)
+        self._faults = {name: getattr(owner, name) for name, owner in owners.items() if name not in without}
         self._replicas = []
         self._users = 0
 
@@ -40,12 +43,18 @@ class FaultRun:
         async with self._engine.serving(), contextlib.AsyncExitStack() as started:
             config = self._folder / "adapter.toml"
             config.write_text(
-                CONFIG.format(store_url=self._store.url, secret=SECRET, engine_port=self._engine.port)
+                CONFIG.format(
+                    store_url=self._store.url,
+                    secret=SECRET,
+                    heavy_secret=heavy_neighbour.SECRET,
+                    engine_port=self._engine.port,
+                )
             )
             for _ in range(self._store.replicas):
                 self._replicas.append(replica := Replica(config, self._engine.port))
                 started.push_async_callback(replica.kill)
             await asyncio.gather(*(replica.start() for replica in self._replicas))
+            await self._stay_calm()
             await self._kill_often(kills)
             await self._look_for_leaks(rounds=1 + kills // 40)
             await self._read_back()
@@ -58,13 +67,35 @@ class FaultRun:
     async def sessions_lost(self, replicas, seconds):
         self._engine.forget_sessions()
 
+    async def heavy_neighbour(self, replicas, seconds):
+        """Its visit goes on, so that the next fault or kill may fall within it."""
+
+        async def visit(replica, calm):
+            error = await heavy_neighbour.visit(replica)
+            if error and (calm or not heavy_neighbour.is_excused(error)):
+                self.record.surprises.append(f"the heavy neighbour got {type(error).__name__}: {error}")
+
+        self._callers.create_task(visit(self._random.choice(replicas), calm=not self.record.calm_until))
+
+    async def _stay_calm(self):
+        """Only the faults that must hurt nobody, both at once."""
+        async with self._traffic():
+            await self._let_turns_complete(TURNS_BETWEEN_FAULTS)
+            for fault in ("heavy_neighbour", "link_slow"):
+                if fault in self._faults:
+                    await self._strike(fault, max(FAULT_SECONDS))
+            await self._let_turns_complete(3 * TURNS_BETWEEN_FAULTS)
+        self.record.calm_until = time.monotonic()
+
     async def _kill_often(self, kills):
         async with self._traffic():
             for _ in range(kills):
                 await self._let_turns_complete(TURNS_BETWEEN_FAULTS)
                 victim = self._random.choice(self._replicas)
                 if self._random.random() < 0.25:
-                    await self._strike(self._random.choice(self._faults), self._random.choice(FAULT_SECONDS))
+                    await self._strike(
+                        self._random.choice([*self._faults]), self._random.choice(FAULT_SECONDS)
+                    )
                 await asyncio.sleep(self._random.uniform(0, 1.5))
                 self.record.turns_killed += victim.open_turns
                 self.record.faults["kill"] += 1
@@ -77,7 +108,7 @@ class FaultRun:
         """A kill would hide a leak, so this stretch has none."""
         before = [await self._census(replica) for replica in self._replicas]
         async with self._traffic():
-            for fault in self._faults * rounds:
+            for fault in [*self._faults] * rounds:
                 await self._let_turns_complete(3 * TURNS_BETWEEN_FAULTS)
                 await self._strike(fault, max(FAULT_SECONDS))
             await self._let_turns_complete(TURNS_BETWEEN_FAULTS)
@@ -85,15 +116,16 @@ class FaultRun:
             self.record.censuses.append((first, await self._census(replica, first)))
 
     async def _strike(self, fault, seconds):
-        self.record.faults[fault.__name__] += 1
-        await fault(self._replicas, seconds)
+        self.record.faults[fault] += 1
+        await self._faults[fault](self._replicas, seconds)
 
     @contextlib.asynccontextmanager
     async def _traffic(self):
         stop = asyncio.Event()
-        async with http_client() as http, asyncio.TaskGroup() as users:
+        async with http_client() as http, asyncio.TaskGroup() as self._callers:
             for number in range(self._users, self._users + USERS):
-                users.create_task(User(number, self._seed, self.record, self._replicas, http).live(stop))
+                user = User(number, self._seed, self.record, self._replicas, http)
+                self._callers.create_task(user.live(stop))
             self._users += USERS
             yield
             stop.set()

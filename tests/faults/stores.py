@@ -6,6 +6,7 @@ import sqlite3
 
 import psycopg
 
+USUAL_LATENCY, SLOW_LATENCY = 0.001, 0.02
 LEFTOVERS = {
     "responses are in progress": "SELECT count(*) FROM responses WHERE status = 'in_progress'",
     "threads are busy": "SELECT count(*) FROM threads WHERE status = 'in_progress'",
@@ -25,11 +26,11 @@ class Store:
 class SqliteStore(Store):
     replicas = 1
     over_network = False
+    faults = ("disk_full", "store_locked")
 
     def __init__(self, folder):
         self._path = folder / "adapter.db"
         self.url = f"sqlite:///{self._path}"
-        self.faults = (self.disk_full, self.store_locked)
 
     def connect(self):
         return sqlite3.connect(self._path, 60, isolation_level=None, check_same_thread=False)
@@ -52,14 +53,24 @@ class SqliteStore(Store):
 class PostgresStore(Store):
     replicas = 2
     over_network = True
+    faults = (
+        "store_restart",
+        "store_crash",
+        "store_read_only",
+        "connections_cut",
+        "link_slow",
+        "link_silent",
+        "link_forgets",
+    )
 
-    def __init__(self, server):
-        self._server = server
-        self.url = server.new_database()
-        self.faults = (self.store_restart, self.store_crash, self.store_read_only, self.connections_cut)
+    def __init__(self, server, cable):
+        self._server, self._cable = server, cable
+        self._direct_url = server.new_database()
+        self.url = cable.reroute(self._direct_url)
+        cable.latency = USUAL_LATENCY
 
     def connect(self):
-        return psycopg.connect(self.url, autocommit=True)
+        return psycopg.connect(self._direct_url, autocommit=True)
 
     async def store_restart(self, replicas, seconds, mode="fast"):
         await asyncio.to_thread(self._server.stop, mode)
@@ -83,3 +94,18 @@ class PostgresStore(Store):
                     "WHERE application_name = 'responses-adapter' AND datname = current_database()"
                 )
                 await asyncio.sleep(0.1)
+
+    async def link_slow(self, replicas, seconds):
+        self._cable.latency = SLOW_LATENCY
+        await asyncio.sleep(seconds)
+        self._cable.latency = USUAL_LATENCY
+
+    async def link_silent(self, replicas, seconds):
+        """The longest outlasts a lease."""
+        with self._cable.silent():
+            await asyncio.sleep(2.5 * seconds)
+
+    async def link_forgets(self, replicas, seconds):
+        """As a firewall can: the open connections drop everything for good, and none closes."""
+        self._cable.forget_connections()
+        await asyncio.sleep(seconds)

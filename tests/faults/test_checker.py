@@ -42,6 +42,11 @@ def fail_in_doubt(record, *, over_network):
     change(record.turns["u1t2"], status="failed", code="store_unavailable")
 
 
+def refuse_in_the_calm(record):
+    change(record, calm_until=11)
+    change(record.turns["u1t3"], script=Script("error"), refused=True)
+
+
 BREAKS = {
     "lost": (lambda r: r.stored.pop("u1t2"), {"kept"}),
     "stored as failed": (lambda r: change(r.stored["u1t2"], status="failed"), {"kept"}),
@@ -62,6 +67,8 @@ BREAKS = {
     "not deleted": (lambda r: r.stored.update(u2t1=Stored("failed")), {"forgotten"}),
     "deleted, yet listed": (lambda r: r.stored["u2t2"].input_items.append(("user", "u2t1")), {"forgotten"}),
     "deleted, yet known": (lambda r: r.engine_runs[4].knew.append(("user", "u2t1")), {"forgotten"}),
+    "failed in the calm": (lambda r: change(r, calm_until=11), {"unhurt"}),
+    "refused in the calm": (refuse_in_the_calm, {"unhurt"}),
     "task left": (lambda r: r.censuses[0][1].tasks.update(["turn"]), {"no_leak"}),
     "chore died": (lambda r: r.censuses[0][1].tasks.subtract(["chore"]), {"no_leak"}),
     "object left": (lambda r: r.censuses[0][1].turn_objects.update(["Run"]), {"no_leak"}),
