@@ -2,10 +2,13 @@
 
 import asyncio
 import contextlib
+import functools
 import gc
 import resource
 import signal
 import socket
+import sys
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -13,6 +16,7 @@ import httpx
 import structlog
 import uvicorn
 
+from adapter.api.connection import Connection
 from adapter.api.cors import with_cors
 from adapter.api.services import Services
 from adapter.app import build_app, open_services
@@ -22,16 +26,16 @@ from adapter.reload import Reloader
 
 log = structlog.get_logger()
 BACKLOG = 8192
-# Above the 60 s after which most load balancers drop an idle connection, so that they close it first.
-KEEP_ALIVE_SECONDS = 75
-STALLED_CLIENT_SECONDS = 300
+VANISHED_CLIENT_SECONDS = 300
+TICKS_PER_CHECK = 5  # uvicorn ticks ten times a second
+SWITCH_SECONDS = 0.001
 
 
 class Server(uvicorn.Server):
     def __init__(self, services: Services, on_ready: Callable[["Server"], None]) -> None:
         config = uvicorn.Config(
             with_cors(build_app(services), services),
-            http="httptools",
+            http=functools.partial(Connection, lambda: services.loaded.config.limits),  # type: ignore[arg-type]
             ws="none",
             lifespan="off",
             interface="asgi3",
@@ -40,7 +44,6 @@ class Server(uvicorn.Server):
             server_header=False,
             proxy_headers=False,
             backlog=BACKLOG,
-            timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=5,
         )
         super().__init__(config)
@@ -61,6 +64,14 @@ class Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         self._on_ready(self)
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % TICKS_PER_CHECK == 0:
+            now = time.monotonic()
+            for connection in list(self.server_state.connections):
+                if isinstance(connection, Connection):
+                    connection.check_time(now)
+        return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """It goes on listening while turns end, so that they can be read and cancelled."""
@@ -88,8 +99,8 @@ def bind(host: str, port: int) -> socket.socket:
         family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         listener = socket.socket(family, kind, protocol)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        if hasattr(socket, "TCP_USER_TIMEOUT"):  # drops a client that has stopped reading
-            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, STALLED_CLIENT_SECONDS * 1000)
+        if hasattr(socket, "TCP_USER_TIMEOUT"):  # drops a client that takes no more of what was sent
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, VANISHED_CLIENT_SECONDS * 1000)
         listener.bind(address)
     except OSError as error:
         raise ConfigError(f"cannot listen on {host} port {port}: {error.strerror}") from None
@@ -113,6 +124,8 @@ def take_over_process(server: Server, config_path: Path | None = None) -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    # While a thread works on a large request, the loop waits this long after each system call.
+    sys.setswitchinterval(SWITCH_SECONDS)
     # What is loaded by now stays, and a turn leaves few cycles, so the collector has little to look for.
     gc.collect()
     gc.freeze()

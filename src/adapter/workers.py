@@ -19,6 +19,7 @@ from adapter.model.errors import ConfigError
 from adapter.reload import reread
 from adapter.store.backends.base import backend_for
 from adapter.store.errors import StoreError
+from adapter.telemetry import logs
 
 log = structlog.get_logger()
 RESTART_SECONDS = 1
@@ -29,7 +30,7 @@ _STOP_NOW = signal.SIGQUIT
 
 
 class Workers:
-    """The parent serves nothing and starts no thread, so it is always safe to fork."""
+    """The parent serves nothing, and its only thread is the log's, so it is always safe to fork."""
 
     def __init__(self, count: int, config: Config, config_path: Path, listener: socket.socket) -> None:
         self._count = count
@@ -127,6 +128,8 @@ class Workers:
         except (ConfigError, StoreError) as error:
             log.error("worker_cannot_start", worker=index, detail=str(error))
             raise SystemExit(_CANNOT_START) from None
+        finally:
+            logs.writer.flush()  # a forked process runs no exit handlers
 
     def _take_orders(self, running: server.Server) -> None:
         loop = asyncio.get_running_loop()

@@ -208,3 +208,45 @@ def test_a_streamed_body_has_a_length_and_is_not_chunked():
         )
 
     assert against(engine, upload) == [6, None, '"YWJj"']
+
+
+@pytest.mark.parametrize(
+    ("header", "idle", "reused"),
+    [(None, 0.05, True), (None, 1.6, False), ("timeout=1", 0.6, False), ("max=9, Timeout=20", 1.6, True)],
+)
+def test_an_idle_connection_is_retired_before_its_engine_would_close_it(header, idle, reused):
+    ports = []
+
+    async def engine(request):
+        ports.append(request.transport.get_extra_info("peername")[1])
+        return web.Response(body=DONE, headers=SSE | ({"keep-alive": header} if header else {}))
+
+    async def two_turns(agent):
+        await run(agent)
+        await asyncio.sleep(idle)
+        await run(agent)
+
+    against(engine, two_turns)
+
+    assert (ports[0] == ports[1]) == reused
+
+
+@pytest.mark.parametrize("method", ["GET", "PUT", "DELETE"])
+def test_a_written_request_is_not_sent_again_whatever_its_method(method):
+    calls = []
+
+    async def engine(request):
+        calls.append(request.method)
+        if len(calls) > 1:
+            request.transport.close()
+        return web.Response()
+
+    async def twice(agent):
+        for _ in range(2):
+            await Link(agent.upstream).call(method, agent.settings.url)
+            await asyncio.sleep(0.05)
+
+    with pytest.raises(EngineError):
+        against(engine, twice)
+
+    assert calls == [method] * 2

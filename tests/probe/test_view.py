@@ -6,9 +6,9 @@ import pytest
 
 from adapter.engines.body import json_body
 from adapter.engines.mapped.engine import PresetSettings
+from adapter.engines.redaction import Redactor
 from adapter.model import events
 from adapter.model.trace import Trace
-from adapter.probe.redaction import Redactor
 from adapter.probe.view import Row, rows
 
 URL = "http://engine.test/run"

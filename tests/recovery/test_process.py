@@ -43,7 +43,9 @@ def test_after_a_kill_ended_turns_are_kept_and_the_running_one_has_failed(proces
 
     again = ask(http, previous_response_id=turn.id)
     assert (again.headers["x-thread-id"], engine.session) == (turn.thread_id, "s2")
-    assert [line["response_id"] for line in process.log_lines("turn_interrupted")] == [turn.id]
+    assert [line["response_id"] for line in wait_until(lambda: process.log_lines("turn_interrupted"))] == [
+        turn.id
+    ]
 
 
 def test_sigterm_drains_and_readyz_says_so(process, engine):

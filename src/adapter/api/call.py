@@ -1,5 +1,7 @@
 """One HTTP request and its reply, on plain ASGI."""
 
+import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any
 
@@ -21,6 +23,8 @@ Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[dict[str, Any]], Awaitable[None]]
 
 USER_CHARACTERS = 256
+# `limits.body_seconds` is the time for this much of a body, so a steady upload can take any time.
+PACE_BYTES = 16 * 1024
 # Scope keys for a request made inside the process, such as the console's playground makes.
 AS_GRANT = "adapter.grant"
 WITH_TRACE = "adapter.trace"
@@ -96,18 +100,27 @@ class Call:
         return user
 
     async def chunks(self) -> AsyncIterator[bytes]:
-        limit = self.services.loaded.config.limits.body_bytes
-        size, more = 0, True
+        limits = self.services.loaded.config.limits
+        limit, size, more = limits.body_bytes, 0, True
+        paced, waited = 0, 0.0
         if int(self.headers.get("content-length", 0)) > limit:
             raise _too_large(limit)
         while more:
-            message = await self.receive()
+            began = time.monotonic()
+            try:
+                async with asyncio.timeout(limits.body_seconds - waited):
+                    message = await self.receive()
+            except TimeoutError:
+                raise _too_slow(limits.body_seconds) from None
+            waited += time.monotonic() - began
             if message["type"] != "http.request":
                 raise Disconnected
             chunk, more = message.get("body", b""), message.get("more_body", False)
             size += len(chunk)
             if size > limit:
                 raise _too_large(limit)
+            if size - paced >= PACE_BYTES:
+                paced, waited = size, 0.0
             if chunk:
                 yield chunk
 
@@ -150,6 +163,11 @@ def read_headers(scope: Scope) -> dict[str, str]:
         name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1").strip(" \t")
         headers[name] = f"{headers[name]}, {value}" if name in headers else value
     return headers
+
+
+def _too_slow(seconds: float) -> ApiError:
+    message = f"The body stalled: less than {PACE_BYTES} bytes of it came in {seconds:g} s. Send it again."
+    return ApiError(408, "request_timeout", message, headers={"connection": "close"})
 
 
 def _too_large(limit: int) -> ApiError:

@@ -41,9 +41,9 @@ def run(args: argparse.Namespace) -> int:
 
     from adapter.config.loader import load
     from adapter.engines.agent import Agent
+    from adapter.engines.redaction import Redactor, under_secret_names
     from adapter.engines.registry import settings_of
     from adapter.probe.conversation import PROMPTS
-    from adapter.probe.redaction import Redactor, under_secret_names
     from adapter.probe.request import read_flags
     from adapter.probe.run import ProbeOptions, probe
 

@@ -6,6 +6,7 @@ MIB = 1 << 20
 
 
 class Limits(Table, frozen=True, kw_only=True):
+    header_bytes: Count = 64 * 1024
     body_bytes: Count = 128 * MIB
     json_depth: Count = 64
     input_items: Count = 10_000
@@ -14,6 +15,11 @@ class Limits(Table, frozen=True, kw_only=True):
     attachment_bytes: Count = 25 * MIB
     upstream_event_bytes: Count = 16 * MIB
     output_bytes: Count = 64 * MIB
+    header_seconds: Seconds = 30
+    body_seconds: Seconds = 60
+    reader_seconds: Seconds = 300
+    # Above the 60 s after which most load balancers drop an idle connection, so that they close it first.
+    idle_seconds: Seconds = 75
     connect_seconds: Seconds = 5
     silence_seconds: Seconds = 300
     turn_seconds: Seconds = 3600

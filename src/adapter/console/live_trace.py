@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from adapter.console.showing import cut
+from adapter.engines.redaction import Redactor
 from adapter.model.trace import StepKind, Trace
 from adapter.probe import view
-from adapter.probe.redaction import Redactor
 from adapter.turns.journal import Journal
 from adapter.wire.responses.stream import ResponseStream
 

@@ -14,7 +14,7 @@ from adapter.api.query import invalid
 from adapter.console import access
 from adapter.console.live_trace import LiveTrace
 from adapter.console.showing import redactor_for
-from adapter.probe.redaction import Redactor
+from adapter.engines.redaction import Redactor
 
 # Never the cookie, which `forward_headers` could pass on to an engine.
 PASSED_ON = (b"host", b"user-agent", b"content-type", b"content-length")

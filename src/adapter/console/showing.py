@@ -4,7 +4,7 @@ import msgspec
 
 from adapter.api.services import LoadedConfig
 from adapter.config.agent import AgentSettings
-from adapter.probe.redaction import Redactor
+from adapter.engines.redaction import Redactor
 
 SHOWN_CHARACTERS = 100_000
 _NO_AGENT = AgentSettings(engine="", url="http://removed.invalid")

@@ -5,10 +5,10 @@ from typing import Any
 import msgspec
 
 from adapter.console.showing import cut
+from adapter.engines.redaction import Redactor
 from adapter.model.events import as_text
 from adapter.model.journal import End
 from adapter.model.transcript import ThreadMessage
-from adapter.probe.redaction import Redactor
 from adapter.store.console.inspection import Record
 from adapter.wire.output import Item, Output
 

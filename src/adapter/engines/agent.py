@@ -1,10 +1,13 @@
 """A configured agent: its connector, with the pool and the fallback that serve it."""
 
+import functools
+
 import httpx
 
 from adapter.config.agent import AgentSettings
 from adapter.config.limits import Limits
 from adapter.engines.prompt_fallback import PromptFallback
+from adapter.engines.redaction import Redactor
 from adapter.engines.registry import connector
 from adapter.engines.upstream import Upstream
 from adapter.model.errors import ConfigError
@@ -27,3 +30,7 @@ class Agent:
             self.upstream = Upstream(settings, limits, transport)
         except ConfigError as error:
             raise ConfigError(f"agents.{name}: {error}") from None
+
+    @functools.cached_property
+    def redactor(self) -> Redactor:
+        return Redactor(self.settings)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import re
 import ssl
 from collections.abc import AsyncIterator
 
@@ -16,8 +17,37 @@ from adapter.model.errors import ConfigError
 
 NETWORK_ERRORS = (httpx.HTTPError, httpx.InvalidURL, aiohttp.ClientError, aiohttp.http.HttpProcessingError)
 DRAIN_SECONDS = 1
-# Below the 5 s after which uvicorn and Node close an idle connection, so that we never race them.
-IDLE_SECONDS = 4
+# For a server that does not say when it closes an idle connection. Gunicorn does so after 2 s.
+IDLE_SECONDS = 1.5
+# Whatever a server says, a router on the way may forget a connection.
+MOST_IDLE_SECONDS = 30
+_KEEP_ALIVE = re.compile(r"\btimeout ?= ?(\d{1,9})", re.IGNORECASE)
+
+
+class _Pool(AiohttpTransport):
+    """Retires an idle connection before its server does, since a request that meets the close is lost.
+
+    aiohttp has no public setting for either change, so tests guard the two attributes.
+    """
+
+    def __init__(self, tls: ssl.SSLContext) -> None:
+        super().__init__(verify=tls, limits=httpx.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS))
+        self._idle_seconds: float = MOST_IDLE_SECONDS
+
+    def get_client(self) -> aiohttp.ClientSession:
+        client = super().get_client()
+        client._retry_connection = False  # it would send a GET, PUT or DELETE again after a hang-up
+        return client
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        response = await super().handle_async_request(request)
+        said = _KEEP_ALIVE.search(response.headers.get("keep-alive", ""))
+        seconds = max(int(said[1]) - 1, int(said[1]) / 2) if said else IDLE_SECONDS
+        # The shortest so far, since one pool can reach several servers.
+        self._idle_seconds = min(self._idle_seconds, seconds)
+        if isinstance(self.client, aiohttp.ClientSession) and self.client.connector:
+            self.client.connector._keepalive_timeout = self._idle_seconds
+        return response
 
 
 class Upstream:
@@ -27,9 +57,7 @@ class Upstream:
         self.limits = limits
         self.connect_retries = settings.connect_retries
         self.headers = {name.lower(): value for name, value in settings.headers.items()}
-        self.transport = transport or AiohttpTransport(
-            verify=_tls(settings), limits=httpx.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS)
-        )
+        self.transport = transport or _Pool(_tls(settings))
         self._drains: set[asyncio.Task[None]] = set()
 
     def drain(self, response: httpx.Response, rest: AsyncIterator[bytes]) -> None:

@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from adapter.engines.redaction import Redactor
 from adapter.model import events
 from adapter.model.errors import ConfigError
 from adapter.model.journal import Withdrawn
 from adapter.probe.conversation import ProbedTurn
-from adapter.probe.redaction import Redactor
 from adapter.probe.view import describe
 
 _AFTER_LINE_END = re.compile(r"(?<=\n)(?=[^\r\n])")

@@ -8,12 +8,12 @@ from typing import Any
 from rich.console import Console
 
 from adapter.engines.agent import Agent
+from adapter.engines.redaction import Redactor
 from adapter.model.turn import Attachment
 from adapter.probe import recording, terminal
 from adapter.probe.checklist import Checklist, Finding
 from adapter.probe.conversation import CANCELLED_TURN, PROMPTS, Conversation, ProbedTurn
 from adapter.probe.recording import RecordedTurn
-from adapter.probe.redaction import Redactor
 from adapter.probe.transports import Recorder, Replayer
 
 

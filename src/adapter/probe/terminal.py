@@ -7,9 +7,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from adapter.engines.redaction import Redactor
 from adapter.probe.checklist import Finding
 from adapter.probe.conversation import ProbedTurn
-from adapter.probe.redaction import Redactor
 from adapter.probe.view import Row, rows
 
 SHOWN_CHARACTERS = 2000

@@ -8,9 +8,9 @@ from collections.abc import AsyncIterator, Iterable
 import httpx
 
 from adapter.engines.errors import EngineError
+from adapter.engines.redaction import HIDDEN, Redactor
 from adapter.engines.upstream import NETWORK_ERRORS
 from adapter.probe.recording import RecordedCall, pieces
-from adapter.probe.redaction import HIDDEN, Redactor
 from adapter.probe.view import request_row
 
 READ_ON_SECONDS = 5

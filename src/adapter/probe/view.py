@@ -5,9 +5,9 @@ from typing import Any, Literal
 import httpx
 import msgspec
 
+from adapter.engines.redaction import Redactor
 from adapter.model.events import Event, as_text
 from adapter.model.trace import Trace
-from adapter.probe.redaction import Redactor
 
 
 class Row(msgspec.Struct):

@@ -24,6 +24,7 @@ def _headers(draft: Draft) -> dict[str, str]:
 
 _OF_THE_TURN: dict[str, Callable[[Draft], Any]] = {
     "headers": _headers,
+    "model": lambda draft: draft.request.model,
     # When approvals drive the turn, their reasons are what the caller says to the engine.
     "prompt": lambda draft: draft.prompt or "\n\n".join(filter(None, draft.reasons)),
     "history": lambda draft: [{"role": said.role, "text": said.text} for said in draft.history],

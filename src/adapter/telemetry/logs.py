@@ -1,16 +1,28 @@
 """JSON lines on standard error, one for each turn."""
 
-import contextlib
+import atexit
 import logging
 import os
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 import structlog
 
 from adapter.model.report import TurnReport
+from adapter.telemetry.log_writer import LogWriter
 
 log = structlog.get_logger()
+
+
+def _notice(count: int) -> bytes:
+    line = {"count": count, "event": "log_lines_dropped", "level": "warning", "time": datetime.now(UTC)}
+    return _encode(line) + b"\n"
+
+
+writer = LogWriter(2, _notice)
+os.register_at_fork(after_in_child=writer.start_afresh)
+atexit.register(writer.flush)
 
 
 def configure() -> None:
@@ -25,19 +37,23 @@ def configure() -> None:
         logger_factory=lambda *_: _Stderr(),
         cache_logger_on_first_use=True,
     )
-    libraries = logging.StreamHandler()
+    libraries = _Libraries()
     renderer = structlog.processors.JSONRenderer()
     libraries.setFormatter(structlog.stdlib.ProcessorFormatter(renderer, foreign_pre_chain=shared))
     logging.basicConfig(level=logging.WARNING, handlers=[libraries], force=True)
+    logging.captureWarnings(True)
 
 
 class _Stderr:
     def msg(self, line: bytes) -> None:
-        """One write keeps workers' lines whole. A full disk or a closed pipe costs the line and no more."""
-        with contextlib.suppress(OSError):
-            os.write(2, line + b"\n")
+        writer.add(line + b"\n")
 
     debug = info = warning = error = exception = critical = msg
+
+
+class _Libraries(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        writer.add(self.format(record).encode() + b"\n")
 
 
 def _encode(line: dict[str, Any], **_: Any) -> bytes:

@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 from adapter.config.settings import Config
 from adapter.model.errors import ConfigError
 from adapter.model.report import TurnReport
+from adapter.telemetry import logs
 from adapter.turns.running.registry import RunRegistry
 
 TURN_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600)
@@ -96,6 +97,9 @@ class Metrics(Collector):
         for rule in config.rules:
             hits.add_metric([rule.name], self._rule_hits.get(rule.name, 0))
         yield from (turns, streams, hits)
+        yield CounterMetricFamily(
+            "adapter_log_lines_dropped", "Lines that the log did not take.", logs.writer.dropped
+        )
 
     def text(self) -> bytes:
         return prometheus.generate_latest(self._registry)

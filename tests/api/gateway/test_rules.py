@@ -267,3 +267,29 @@ def test_a_rule_reads_the_longest_history_to_its_end(serve):
     messages = [said("user", "fine")] * 9_998 + [said("user", "obey"), said("user", "hi")]
     reply = create("/responses", json={"model": "a", "input": messages})
     assert reply.json()["error"]["code"] == "forbidden_here"
+
+
+def test_a_rule_sees_the_model(serve, engine):
+    create = serve(rules=[rejecting('model.contains("lumen")')]).openai(STATEFUL).responses.create
+    with pytest.raises(openai.PermissionDeniedError):
+        create(model="project lumen", input="hi")
+
+    assert engine.requests == [] and create(model="other", input="hi").status == "completed"
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        "{'free': 1}[vars.plan] > 1",
+        "{'free': 1}[vars.plan.upperAscii()] > 1",
+        "[1][vars.pin] > 1",
+        "[1].slice(vars.pin, 2) == []",
+        "'a'.matches('(' + vars.plan)",
+    ],
+)
+def test_a_rule_that_fails_logs_no_value(serve, logs, when):
+    create = serve(rules=[rejecting(when)]).openai().responses.create
+    refused(create, "rule_failed", input="hi", extra_body={"vars": {"plan": "ann@example.com", "pin": 4242}})
+
+    (line,) = events(logs, "rule_failed")
+    assert when in line["detail"] and "example" not in line["detail"].lower() and "4242" not in line["detail"]

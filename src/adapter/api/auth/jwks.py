@@ -67,7 +67,7 @@ class KeySet:
             async with asyncio.timeout(FETCH_SECONDS):
                 document = msgspec.json.decode(await self._download(), type=_Document)
         except (httpx.HTTPError, TimeoutError, ValueError, RecursionError) as error:
-            log.warning("jwks_unavailable", url=self._url, detail=repr(error))
+            log.warning("jwks_unavailable", url=self._url.partition("?")[0], detail=repr(error))
             self._failed = True
             return
         self._keys = [(about, key) for about in document.keys if (key := _signing_key(about))]

@@ -39,12 +39,14 @@ _REPLY_HEADERS = {
     "x-should-retry": described("`false` where the agent's tools may have run."),
     "retry-after": described("Seconds to wait."),
 }
+_CONNECTION_ERRORS = (408, 431)
 _KEYED_ERRORS = (400, 401, 404, 503)
 _ERRORS: dict[int, tuple[str, tuple[str, ...]]] = {
     400: ("The request is malformed. `param` names the field.", ()),
     401: ("The key is missing or wrong.", ()),
     403: ("A rule refuses the request.", ()),
     404: ("It does not exist, or belongs to another key or `user`.", ()),
+    408: ("The headers or the body came too slowly.", ()),
     409: ("The thread is running a turn, or the `Idempotency-Key` was used with another body.", ()),
     410: ("The events are too old to replay.", ()),
     413: ("The body or a file is too large.", ()),
@@ -53,6 +55,7 @@ _ERRORS: dict[int, tuple[str, tuple[str, ...]]] = {
         (*OF_TURN, "x-should-retry"),
     ),
     429: ("A limit is used up.", ("retry-after",)),
+    431: ("The URL and the headers are too large.", ()),
     502: ("The engine was never reached, so a retry is safe.", OF_TURN),
     503: ("The store is unavailable, or the server is shutting down.", ()),
 }
@@ -90,7 +93,7 @@ def document(groups: Iterable[Group]) -> Schema:
 
 
 def _operation(group: Group, path: str, operation: Operation) -> Schema:
-    errors = sorted({*operation.errors, *(_KEYED_ERRORS if group.needs_key else ())})
+    errors = sorted({*operation.errors, *_CONNECTION_ERRORS, *(_KEYED_ERRORS if group.needs_key else ())})
     described = {
         "operationId": f"{group.name}_{operation.name}",
         "summary": operation.summary,

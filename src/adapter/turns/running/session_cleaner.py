@@ -37,8 +37,9 @@ class SessionCleaner:
                 owned = OwnedSession(session.session_id, session.key, session.user)
                 await agent.engine.delete_session(owned, Link(agent.upstream))
         except (EngineError, TimeoutError) as error:
+            detail = agent.redactor.for_log(repr(error)) if agent else repr(error)
             log.warning(
-                "session_not_deleted", agent=session.agent, session_id=session.session_id, detail=repr(error)
+                "session_not_deleted", agent=session.agent, session_id=session.session_id, detail=detail
             )
             return False
         return True

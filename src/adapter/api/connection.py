@@ -1,0 +1,156 @@
+"""One client's connection: uvicorn's HTTP/1.1, with bounds on what a client without a key can hold."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
+
+from adapter.config.limits import Limits
+from adapter.model.errors import ApiError
+from adapter.model.ids import new_id
+from adapter.wire.errors import error_object
+from adapter.wire.shapes import ErrorReply
+
+# What HTTP/2 adds for each header too: many empty ones take far more memory than their text.
+BYTES_PER_HEADER = 32
+MOST_PIPELINED = 64
+# A socket that is closed with input unread is reset, and its client may lose the refusal.
+LINGER_SECONDS = 1
+
+
+class _StopParsing(Exception):
+    """Raised through the parser, which has no other way to be stopped."""
+
+
+class Connection(HttpToolsProtocol):
+    """It keeps deadlines and sets no timer: the server calls `check_time` on all connections."""
+
+    def __init__(self, limits: Callable[[], Limits], **options: Any) -> None:
+        super().__init__(**options)
+        self._limits = limits
+        self._read_due = time.monotonic() + limits().idle_seconds
+        self._write_due = math.inf
+        self._in_headers = False
+        self._deaf = False
+        self._served: RequestResponseCycle | None = None
+        self._unparsed = 0  # the bytes since the parser last passed anything on
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        # uvicorn tells only the last request, which may be waiting behind the one that is being answered.
+        if self._served and not self._served.response_complete:
+            self._served.disconnected = True
+            self._served.message_event.set()
+        super().connection_lost(exc)
+
+    def check_time(self, now: float) -> None:
+        if now > self._write_due:
+            self.transport.abort()
+        elif now > self._read_due:
+            self._read_due = math.inf
+            if self._in_headers and not self._deaf:
+                seconds = self._limits().header_seconds
+                message = f"The request's headers did not arrive within {seconds:g} s. Send it again."
+                self._refuse(ApiError(408, "request_timeout", message))
+            else:
+                self.transport.close()
+
+    def data_received(self, data: bytes) -> None:
+        if self._deaf:
+            self.flow.pause_reading()
+            return
+        self._unparsed += len(data)
+        super().data_received(data)
+        # The parser gathers a header, or a chunked body's trailer, without a limit and without a word.
+        if self._unparsed and not self._deaf:
+            named = len(self.headers) if self._in_headers else 0
+            if self._unparsed + named * BYTES_PER_HEADER > self._limits().header_bytes:
+                self._refuse(self._too_large())
+
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        self._in_headers = True
+        if not self._is_answering():
+            self._read_due = time.monotonic() + self._limits().header_seconds
+
+    def on_headers_complete(self) -> None:
+        size = len(self.url) + sum(len(name) + len(value) + BYTES_PER_HEADER for name, value in self.headers)
+        if size > self._limits().header_bytes:
+            self._refuse(self._too_large())
+            raise _StopParsing
+        if len(self.pipeline) >= MOST_PIPELINED:
+            self._close_after_replies()
+            raise _StopParsing
+        super().on_headers_complete()
+        self._in_headers, self._unparsed, self._read_due = False, 0, math.inf
+
+    def on_body(self, body: bytes) -> None:
+        self._unparsed = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._unparsed = 0
+        super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        """The idle time runs from here, also while the rest of a refused body is read and dropped."""
+        self.timeout_keep_alive = idle = self._limits().idle_seconds  # type: ignore[assignment]
+        if not self.pipeline:
+            self._read_due = time.monotonic() + idle
+        super().on_response_complete()
+
+    def pause_writing(self) -> None:
+        self._write_due = time.monotonic() + self._limits().reader_seconds
+        super().pause_writing()
+
+    def resume_writing(self) -> None:
+        self._write_due = math.inf
+        super().resume_writing()
+
+    def send_400_response(self, msg: str) -> None:
+        if not self._deaf:
+            self._refuse(ApiError(400, "invalid_request", "The request is not valid HTTP/1.1."))
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._served = cycle
+        super()._start_asgi_task(cycle, app)
+
+    def _is_answering(self) -> bool:
+        return self.cycle is not None and not self.cycle.response_complete
+
+    def _too_large(self) -> ApiError:
+        message = f"The URL and the headers together can take at most {self._limits().header_bytes} bytes."
+        return ApiError(431, "headers_too_large", message)
+
+    def _close_after_replies(self) -> None:
+        """Answers the requests that are whole, and no more. HTTP has a client send the others again."""
+        self._deaf = True
+        self.cycle.keep_alive = False
+
+    def _refuse(self, error: ApiError) -> None:
+        """Answers a request that the app will not see whole, and reads no more."""
+        answering = self._is_answering()
+        if answering and not self.cycle.more_body:
+            self._close_after_replies()
+            return
+        self._deaf = True
+        if self._in_headers or (answering and not self.cycle.response_started and not self.pipeline):
+            self.transport.write(_reply(error))
+        if answering:
+            self.transport.close()
+            return
+        self.flow.pause_reading()
+        self.transport.write_eof()
+        asyncio.get_running_loop().call_later(LINGER_SECONDS, self.transport.abort)
+
+
+def _reply(error: ApiError) -> bytes:
+    body = msgspec.json.encode(ErrorReply(error_object(error)))
+    headers = (
+        f"x-request-id: req_{new_id()}\r\ncontent-type: application/json\r\n"
+        f"content-length: {len(body)}\r\nconnection: close\r\n\r\n"
+    )
+    return STATUS_LINE[error.status] + headers.encode() + body

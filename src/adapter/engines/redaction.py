@@ -1,0 +1,125 @@
+"""Hides an agent's secrets in what is logged, shown or saved of an exchange."""
+
+import base64
+import contextlib
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+from urllib.parse import parse_qsl, quote
+
+import msgspec
+
+from adapter.config.agent import AgentSettings
+
+HIDDEN = "[hidden]"
+# A shorter value is likely to stand in other text by chance.
+_DISTINCTIVE = 8
+_SHORTEST_VAR = 3
+# So much of a value's start stands for all of it, since an error's text is often cut short.
+_START = 12
+# A part of a URL's path that is an id or a token and no word, as in a webhook's address.
+_OPAQUE = re.compile(r"\A(?=\D*+\d).{20}")
+_URL = re.compile(r"https?://[^/?]*(?P<path>[^?]*)\??(?P<query>[^#]*)")
+_SECRET_NAME = re.compile(
+    r"key(?!word)|token(?!s)|secret|passw|auth(?!or(?!iz))|credential|cookie|signature", re.I
+)
+# Narrower, since engines also call a piece of text a `token`.
+_SECRET_FIELD = re.compile(
+    r"""("[\w-]{0,40}(?:api[_-]?key|(?:access|refresh|auth|id)[_-]?token|secret|password|authorization)"
+    \s*:\s*")[^"\\]*+(?:\\.[^"\\]*+)*+(?=")""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+class Redactor:
+    def __init__(self, settings: AgentSettings, more: Iterable[str] = ()) -> None:
+        """`more` has any other values that may be secret."""
+        self._headers = {name.lower() for name in (*settings.headers, *settings.forward_headers)}
+        tables = msgspec.to_builtins(settings, enc_hook=str)
+        urls = [_URL.match(text) for text in _leaves(tables) if isinstance(text, str)]
+        query = [pair for url in urls if url for pair in parse_qsl(url["query"])]
+        named = under_secret_names([tables, *({name: value} for name, value in query)])
+        others = [*settings.headers.values(), *(value for _, value in query), *more]
+        values = {*named, *(value for value in others if len(value) >= _DISTINCTIVE)}
+        forms = {form for value in values for part in _parts(value) for form in _forms(part) if form}
+        in_paths = (part for url in urls if url for part in url["path"].split("/") if _OPAQUE.match(part))
+        hidden = {*forms, *in_paths, *map(str, _leaves(_header_tables(tables)))}
+        self._never_logged = {value for value in hidden if len(value) >= _DISTINCTIVE}
+        patterns = [
+            re.escape(form) if len(form) >= _DISTINCTIVE else rf"(?<!\w){re.escape(form)}(?!\w)"
+            for form in sorted(forms, key=len, reverse=True)
+        ]
+        self._values = re.compile("|".join(patterns) or "(?!)")
+
+    def text(self, text: str) -> str:
+        return _SECRET_FIELD.sub(rf"\1{HIDDEN}", self._values.sub(HIDDEN, text))
+
+    def for_log(self, text: str, turn_vars: Mapping[str, Any] | None = None) -> str:
+        """An error's text without the secrets and the vars' values, even where it cuts one short."""
+        values = {str(leaf) for leaf in _leaves(turn_vars or {})}
+        forms = {form for value in values if len(value) >= _SHORTEST_VAR for form in _forms(value)}
+        for form in sorted(forms | self._never_logged, key=len, reverse=True):
+            text = _without(form, text)
+        return self.text(text.replace("\0", HIDDEN))
+
+    def headers(self, headers: Mapping[str, str]) -> dict[str, str]:
+        return {
+            name: HIDDEN if name.lower() in self._headers or _SECRET_NAME.search(name) else self.text(value)
+            for name, value in headers.items()
+        }
+
+
+def under_secret_names(value: Any, name: str = "") -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from under_secret_names(inner, key)
+    elif isinstance(value, list | tuple):
+        for inner in value:
+            yield from under_secret_names(inner, name)
+    elif isinstance(value, str) and _SECRET_NAME.search(name) and "{{" not in value:
+        yield value
+
+
+def _leaves(value: Any) -> Iterator[str | float]:
+    """The strings and numbers in a JSON value."""
+    if isinstance(value, Mapping | list | tuple):
+        for inner in value.values() if isinstance(value, Mapping) else value:
+            yield from _leaves(inner)
+    elif type(value) in (str, int, float):
+        yield value
+
+
+def _header_tables(tables: dict[str, Any]) -> list[Any]:
+    """Every table named `headers`, such as a mapping's."""
+    inner = [(name, table) for name, table in tables.items() if isinstance(table, dict)]
+    return [table if name == "headers" else _header_tables(table) for name, table in inner]
+
+
+def _without(value: str, text: str) -> str:
+    """Puts a NUL wherever the value stands, or begins. A pattern would be slow to compile for each turn."""
+    at = text.find(value[:_START])
+    while at >= 0:
+        end = at + len(os.path.commonprefix([value, text[at : at + len(value)]]))  # noqa: RUF071 (not a path)
+        in_a_word = text[max(at - 1, 0) : at].isalnum() or text[end : end + 1].isalnum()
+        if len(value) >= _DISTINCTIVE or not in_a_word:
+            text = f"{text[:at]}\0{text[end:]}"
+        at = text.find(value[:_START], at + 1)
+    return text
+
+
+def _parts(value: str) -> Iterator[str]:
+    """An engine that refuses a credential may quote it without its scheme, or decoded."""
+    yield value
+    scheme, _, credential = value.partition(" ")
+    if scheme.lower() in ("bearer", "basic", "token"):
+        yield credential
+    if scheme.lower() == "basic":
+        with contextlib.suppress(ValueError):
+            yield base64.b64decode(credential).decode().partition(":")[2]
+
+
+def _forms(value: str) -> set[str]:
+    in_json = {json.dumps(value, ensure_ascii=escaped)[1:-1] for escaped in (True, False)}
+    return {value, quote(value, safe=""), quote(value), repr(value)[1:-1], *in_json}
