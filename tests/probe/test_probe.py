@@ -97,7 +97,7 @@ def test_a_replay_refuses_a_request_that_was_not_recorded(probe):
     [
         ('url = "/ask"', 'url = "/asks"', "reached", "Check the method and the URL"),
         ('url = "/ask"', 'url = "/{{ vars.path }}"', "reached", "--vars"),
-        ("{{ prompt }}", "{{ user }}.", "text", "Put `prompt` in [request]"),
+        ("{{ prompt }}", "{{ prompt.size() }}", "text", "Put `prompt` in [request]"),
         ("'piece'", "'token'", "text", "`text`, `text_so_far` or `final_text`"),
         ("'closed'\"", "'over'\"", "end", "[[at_close]]"),
         ('body."chat?"', 'body."conversation?"', "session", "but the engine named"),
