@@ -185,8 +185,21 @@ def test_a_redirect_is_not_followed():
     async def engine(request):
         return web.Response(status=307, headers={"location": "/elsewhere"})
 
-    with pytest.raises(HttpError, match="307"):
+    with pytest.raises(HttpError, match="307: a redirect to /elsewhere"):
         against(engine, run)
+
+
+def with_a_header_of(size):
+    async def engine(request):
+        return web.Response(body=DONE, headers={**SSE, "set-cookie": "a" * size})
+
+    return engine
+
+
+def test_a_reply_header_can_have_64_kib():
+    assert against(with_a_header_of(65_000), run) == [Done()]
+    with pytest.raises(EngineError, match="65536"):
+        against(with_a_header_of(66_000), run)
 
 
 def test_a_reply_that_was_compressed_unasked_is_read():

@@ -21,13 +21,14 @@ DRAIN_SECONDS = 1
 IDLE_SECONDS = 1.5
 # Whatever a server says, a router on the way may forget a connection.
 MOST_IDLE_SECONDS = 30
+HEADER_BYTES = 64 * 1024
 _KEEP_ALIVE = re.compile(r"\btimeout ?= ?(\d{1,9})", re.IGNORECASE)
 
 
 class _Pool(AiohttpTransport):
     """Retires an idle connection before its server does, since a request that meets the close is lost.
 
-    aiohttp has no public setting for either change, so tests guard the two attributes.
+    The transport has no public setting for these changes, so tests guard the attributes.
     """
 
     def __init__(self, tls: ssl.SSLContext) -> None:
@@ -37,6 +38,7 @@ class _Pool(AiohttpTransport):
     def get_client(self) -> aiohttp.ClientSession:
         client = super().get_client()
         client._retry_connection = False  # it would send a GET, PUT or DELETE again after a hang-up
+        client._max_field_size = client._max_line_size = HEADER_BYTES
         return client
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
