@@ -15,7 +15,7 @@ from adapter.engines import Attachment, Break, Link, Memo, OwnedSession, Session
 from adapter.engines.agent import Agent
 from adapter.engines.driver import Driver, StoppedShort
 from adapter.engines.registry import settings_of
-from adapter.model.journal import Header, append_entry
+from adapter.model.journal import Header, Withdrawn, append_entry
 from adapter.model.trace import Trace
 from adapter.wire.output import Output
 
@@ -88,6 +88,11 @@ class Connector:
     def answer(self):
         """The text that a caller has got."""
         return "".join(item.text for item in Output.of(Header("0" * 32, "", 0, "", ""), self.entries).items)
+
+    def journal(self, *args, **options):
+        """Runs a turn, and gives what the driver recorded of it: text as strings, and then the last event."""
+        last = self.run(*args, **options)[-1]
+        return [*(entry for entry in self.entries if entry and type(entry) not in (Break, Withdrawn)), last]
 
     @property
     def turn(self):

@@ -14,12 +14,11 @@ from adapter.engines import (
     Reasoning,
     Session,
     SessionLost,
-    Text,
     ToolCall,
     ToolResult,
     Usage,
 )
-from tests.engines.replay import Connector, attachment, content, only, recorded, sent, sse, texts
+from tests.engines.replay import Connector, attachment, only, recorded, sent, sse
 
 USAGE = Usage(11, 7)
 REFUND = "adk-4c230012-3eea-44c6-8e3a-d5593e1617c8"
@@ -44,39 +43,39 @@ def event(*parts, author="scripted", **fields):
 
 
 def test_the_whole_text_does_not_repeat_its_partials():
-    events = Server("01b-first-turn").run()
+    journal = Server("01b-first-turn").journal()
 
     report = '{"history": ["user:hello"], "instruction": "tenant= plan= once= instructions="}'
-    assert content(events) == [Text("saw "), Text(report), USAGE, Done()]
+    assert journal == ["saw ", report, USAGE, Done()]
 
 
 def test_a_reply_without_partials_is_kept():
-    assert content(Server("12-no-partials").run()) == [USAGE, Text("sent in one piece"), Done()]
+    assert Server("12-no-partials").journal() == [USAGE, "sent in one piece", Done()]
 
 
 def test_repeats_are_told_for_each_model_call():
     reply = sse(event("one", partial=True), event("one"), event("two"))
 
-    assert texts(Server(reply).run()) == ["one", "two"]
+    assert Server(reply).journal() == ["one", "two", Done()]
 
 
 def test_reasoning_is_kept_apart_and_said_once():
-    assert content(Server("04-reasoning").run()) == [Reasoning("Let me think."), Text("42"), USAGE, Done()]
+    assert Server("04-reasoning").journal() == [Reasoning("Let me think."), "42", USAGE, Done()]
 
 
 def test_line_separators_are_text():
-    assert texts(Server("11-line-separator").run()) == ["a\u2028b\u0085c"]
+    assert Server("11-line-separator").journal()[0] == "a\u2028b\u0085c"
 
 
 def test_a_tool_call_and_its_unwrapped_result():
     call = "adk-8225b50b-f30d-41af-88d6-04258f9b75a0"
 
-    assert content(Server("03-tool").run()) == [
+    assert Server("03-tool").journal() == [
         USAGE,
         ToolCall(call, "weather", '{"city":"Oslo"}'),
         ToolResult(call, "sunny in Oslo (tenant=acme)"),
-        Text("Result: "),
-        Text('{"result": "sunny in Oslo (tenant=acme)"}'),
+        "Result: ",
+        '{"result": "sunny in Oslo (tenant=acme)"}',
         USAGE,
         Done(),
     ]
@@ -90,10 +89,10 @@ def test_pieces_of_a_call_are_passed_over():
         event("Sorry."),
     )
 
-    assert content(Server(reply).run()) == [
+    assert Server(reply).journal() == [
         ToolCall("c", "weather", '{"city":"Oslo"}'),
         ToolResult("c", error="no such city"),
-        Text("Sorry."),
+        "Sorry.",
         Done(),
     ]
 
@@ -101,13 +100,16 @@ def test_pieces_of_a_call_are_passed_over():
 @pytest.mark.parametrize(
     ("reply", "expected"),
     [
-        ("05a-error", [Text("Starting "), Failure("RuntimeError: scripted failure")]),
-        ("05b-model-error", [Failure("SAFETY: scripted block")]),
+        ("05a-error", ["Starting ", Failure("RuntimeError: scripted failure")]),
+        (sse(event(errorCode="MALFORMED_FUNCTION_CALL")), [Failure("MALFORMED_FUNCTION_CALL")]),
+        (sse(event("Hi"), {"detail": "down"}), ["Hi", Failure('{"detail": "down"}')]),
+        (sse(event("Hi"), {"type": "error"}), ["Hi", Failure('{"type": "error"}')]),
+        (sse(event("Hi"), event(errorMessage="quota")), ["Hi", Failure("quota")]),
         (sse({"error": "ValueError: unknown id"}), [Failure("ValueError: unknown id")]),
     ],
 )
 def test_an_error_under_http_200_is_a_failure(reply, expected):
-    assert content(Server(reply).run()) == expected
+    assert Server(reply).journal() == expected
 
 
 @pytest.mark.parametrize(
@@ -135,9 +137,12 @@ def test_a_lost_session_is_reported_before_any_event():
 
 def test_an_unknown_app_is_no_lost_session_and_the_servers_path_stays_private():
     server = Server(httpx.Response(404, json={"detail": "No root_agent found in /srv/agents/app"}))
+    server.routes.get("/list-apps").respond(json=["shop"])
 
-    with pytest.raises(EngineError, match=r"^HTTP 404: the server has no app named 'app'$"):
+    with pytest.raises(EngineError) as raised:
         server.run(session_id="s-1")
+
+    assert str(raised.value) == """HTTP 404: the server has no app named 'app'; it has ["shop"]"""
 
 
 def test_a_session_in_which_no_run_started_is_removed():
@@ -197,7 +202,7 @@ def test_seeded_answers_are_under_the_agents_own_name():
 
 
 def test_a_pause_hides_the_false_tool_result():
-    _, call, pause, done = content(Server("06a-pause").run())
+    _, call, pause, done = Server("06a-pause").journal()
 
     assert (call, done) == (ToolCall(REFUND, "refund", '{"amount":5}'), Done())
     assert (pause.id, pause.call_id, pause.name, pause.question) == (CONFIRMATION, REFUND, "refund", "")
@@ -229,7 +234,7 @@ def test_plain_text_withdraws_the_call_before_it_is_passed_on():
         confirmation(False),
         [{"text": "yes"}],
     ]
-    assert texts(events)[:2] == ["Not refunded.", "saw "]
+    assert server.answer.startswith("Not refunded.\n\nsaw ")
     assert only(events, Done) == [Done()]
 
 
@@ -252,11 +257,65 @@ def test_only_the_last_step_of_a_workflow_speaks_unless_authors_are_named(settin
         event("the answer", author="writer"),
     )
 
-    assert texts(Server(reply, **settings).run()) == expected
+    assert Server(reply, **settings).journal() == [*expected, Done()]
 
 
 def test_parallel_authors_do_not_write_into_each_other():
     partials = [event(name, author=name, partial=True) for name in "abab"]
     reply = sse(*partials, event("bb", author="b"), event("aa", author="a"))
 
-    assert texts(Server(reply, authors=["a", "b"]).run()) == ["a", "a", "bb"]
+    server = Server(reply, authors=["a", "b"])
+
+    assert server.journal()[:2] == ["a", "a"]
+    assert server.answer == "aa\n\nbb"
+
+
+def call(name, **fields):
+    return event({"functionCall": {"id": name, "name": name}}, **fields)
+
+
+def result(name, response, **actions):
+    return event({"functionResponse": {"id": name, "name": name, "response": response}}, actions=actions)
+
+
+IMAGE = {"inlineData": {"mimeType": "image/png", "data": "aGk="}}
+CODE = {"executableCode": {"code": "print(50)"}}
+CODE_RESULT = {"codeExecutionResult": {"outcome": "OUTCOME_OK", "output": "50"}}
+ANSWERS = {
+    "an image": ([event(IMAGE)], "[The agent made a file, not shown: image/png]"),
+    "a saved artifact": (
+        [call("export"), result("export", {}, artifactDelta={"orders.csv": 0}), event("Saved.")],
+        "[The agent made a file, not shown: orders.csv]\n\nSaved.",
+    ),
+    "code that the model ran": (
+        [event("Let me compute.", CODE, CODE_RESULT, "It is 50.")],
+        "Let me compute.\n\nIt is 50.",
+    ),
+    "an event sent twice": ([event("Hi", id="1"), event("Hi", id="1")], "Hi"),
+    "pings": ([{}, event("H", partial=True), ("ping", {}), {"type": "ping"}, event("Hi")], "Hi"),
+    "an unknown finish reason": ([event("Hi", finishReason="OTHER", errorCode="OTHER")], "Hi"),
+    "odd counts": ([event("Hi", usageMetadata={"promptTokenCount": "many"})], "Hi"),
+}
+
+
+@pytest.mark.parametrize(("events", "answer"), ANSWERS.values(), ids=ANSWERS)
+def test_the_answer_is_what_the_agent_made(events, answer):
+    server = Server(sse(*events))
+
+    assert (server.run()[-1], server.answer) == (Done(), answer)
+
+
+def test_code_that_was_run_is_a_tool_call():
+    ran, output = only(Server(sse(event(CODE, CODE_RESULT, "It is 50."))).run(), ToolCall, ToolResult)
+
+    assert (ran.name, ran.arguments) == ("code_execution", '{"code":"print(50)"}')
+    assert output == ToolResult(ran.id, "50")
+
+
+def test_a_blocked_reply_is_cut_off_by_a_filter():
+    assert Server("05b-model-error").journal() == [Done("content_filter")]
+
+
+def test_pings_alone_are_no_answer():
+    with pytest.raises(EngineError, match="middle of the run"):
+        Server(sse({"type": "ping"})).run()

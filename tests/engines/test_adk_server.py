@@ -84,9 +84,12 @@ def test_a_request_for_input_is_answered_with_text(client):
     assert say(client, "green", paused).output_text == 'Result: {"result": "green"}'
 
 
-@pytest.mark.parametrize(
-    ("agent", "prompt", "cause"), [("agent", "blocked", "SAFETY"), ("missing", "hi", "no app")]
-)
-def test_a_blocked_reply_and_an_unknown_app_fail_the_turn(client, agent, prompt, cause):
-    with pytest.raises(openai.APIError, match=cause):
-        say(client, prompt, model=agent)
+def test_a_blocked_reply_is_incomplete(client):
+    response = client.responses.create(model="agent", input="blocked")
+
+    assert (response.status, response.incomplete_details.reason) == ("incomplete", "content_filter")
+
+
+def test_an_unknown_app_fails_the_turn_and_the_error_lists_the_right_ones(client):
+    with pytest.raises(openai.APIError, match=r"no app.*pipeline"):
+        say(client, "hi", model="missing")

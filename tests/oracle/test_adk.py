@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.oracle.case import Cancelled, Case, Failed, Turn
+from tests.oracle.case import Cancelled, Case, Failed, Paused, Turn
 from tests.oracle.compare import compare, each_way
 from tests.oracle.conversations import (
     ARRIVES,
@@ -24,12 +24,14 @@ from tests.oracle.conversations import (
     two_refunds,
 )
 from tests.oracle.families.adk import ADK
-from tests.oracle.script import call, say
+from tests.oracle.script import call, say, together
 
 pytestmark = pytest.mark.oracle
 
 FAMILY = ADK
 SLOGAN = "Light that lasts a lifetime."
+CODE = "```python\nprint(5 * 8)\n```"
+ASKS_RESEARCHER = [call("researcher", request="lamps"), say(BRASS, NOTES)]
 
 AGENTS = [
     Case(
@@ -103,7 +105,49 @@ AGENTS = [
             )
         ],
         live=False,
-        withdraws=True,
+    ),
+    Case(
+        "agent_answers",
+        [Turn("Which lamp?", BRASS, main=[call("researcher", request="lamps")], researcher=[say(BRASS)])],
+        live=False,
+    ),
+    Case(
+        "single_turn",
+        [Turn("Which lamp?", BRASS, main=ASKS_RESEARCHER, researcher=[say(NOTES)])],
+        live=True,
+        counted=True,
+    ),
+    Case(
+        "task_agent",
+        [
+            Turn(
+                "Which lamp?",
+                BRASS,
+                main=ASKS_RESEARCHER,
+                researcher=[call("finish_task", NOTES, result=NOTES)],
+            )
+        ],
+        live=True,
+    ),
+    Case(
+        "runs_code",
+        [Turn("What do I owe?", INVOICE, asides=[CODE], main=[say(CODE), say(INVOICE, "40")])],
+        live=True,
+    ),
+    Case(
+        "long_running",
+        [Turn("Refund it.", RETURNS, main=[call("open_ticket", order="7"), say(RETURNS, "pending")]), HELLO],
+        live=True,
+    ),
+    Case(
+        "one_tool_raises",
+        [
+            Turn(
+                WHERE, Failed(), main=[together(call("get_order", order="7"), call("check_stock", item="x"))]
+            ),
+            HELLO,
+        ],
+        live=True,
     ),
 ]
 
@@ -119,13 +163,36 @@ CALLBACKS = [
         withdraws=True,
     ),
     Case(
-        "answer_extended", [Turn("Returns?", f"{RETURNS} Source: policy 4.", main=[say(RETURNS)])], live=True
+        "answer_extended",
+        [Turn("Returns?", f"{RETURNS} Source: policy 4.", main=[say(RETURNS)])],
+        live=True,
+        counted=True,
+    ),
+    Case(
+        "signed_off", [Turn("Returns?", "Anything else?", asides=[RETURNS], main=[say(RETURNS)])], live=False
     ),
     Case(
         "model_fallback",
         [Turn(WHERE, "Please try again in a minute.", main=[BROKEN_OFF])],
         live=False,
         withdraws=True,
+    ),
+    Case("each_piece_edited", [Turn("Returns?", RETURNS.upper(), main=[say(RETURNS)])], live=False),
+    Case("closed", [Turn("Returns?", "We are closed today.")], live=False),
+    Case(
+        "plugin_guard",
+        [Turn("Any discount?", "I cannot share that.", main=[say(SECRET)])],
+        live=False,
+        withdraws=True,
+    ),
+    Case(
+        "tool_retried",
+        [
+            Turn(
+                "Any left?", RETURNS, main=[call("check_stock", item="lamp"), say(RETURNS, "does not answer")]
+            )
+        ],
+        live=True,
     ),
 ]
 
@@ -172,6 +239,57 @@ WORKFLOWS = [
         live=False,
     ),
     Case("workflow_retry", [Turn(WHERE, LEFT, main=[say("", ending="error"), say(LEFT)])], live=False),
+    Case(
+        "polishing",
+        [Turn("A slogan?", SLOGAN, main=[say("Lamps are nice."), say(SLOGAN), call("exit_loop")])],
+        live=False,
+    ),
+    Case(
+        "handed_to_pipeline",
+        [
+            Turn(
+                "Which lamp?",
+                BRASS,
+                main=[call("transfer_to_agent", agent_name="advice")],
+                researcher=[say(NOTES)],
+                writer=[say(BRASS)],
+            )
+        ],
+        live=False,
+    ),
+    Case(
+        "workflow_schema",
+        [Turn("My bill is wrong.", TICKET, asides=["Filing the ticket..."], main=[say(json.dumps(TICKET))])],
+        live=False,
+    ),
+    Case(
+        "workflow_join",
+        [
+            Turn(
+                "Which lamp?", BRASS, prices=[say("Private.")], reviews=[say(NOTES)], main=[say(BRASS, NOTES)]
+            )
+        ],
+        live=False,
+    ),
+    Case("workflow_keeps", [answered("Which lamp?", BRASS)], live=False),
+    Case(
+        "workflow_dynamic",
+        [Turn("Which lamp?", BRASS, researcher=[say(NOTES)], main=[say(BRASS, NOTES)])],
+        live=False,
+    ),
+    Case("workflow_fails", [Turn("Which lamp?", Failed(), main=[say(NOTES)])], live=False),
+    Case(
+        "custom_agent",
+        [Turn("Which lamp?", BRASS, researcher=[say(NOTES)], main=[say(BRASS, NOTES)])],
+        live=False,
+    ),
+    Case("checked_loop", [Turn("A slogan?", SLOGAN, main=[say("Lamps are nice."), say(SLOGAN)])], live=False),
+    Case(
+        "workflow_asks",
+        [Turn("Where is it?", Paused()), answered("Number 7.", LEFT, "Number 7.")],
+        live=False,
+    ),
+    Case("workflow_tools", order_lookup()[:1], live=False, counted=True),
 ]
 CASES = AGENTS + CALLBACKS + WORKFLOWS
 

@@ -6,7 +6,13 @@ from tests.oracle.case import APPROVE, Cut, Failed, Paused
 from tests.oracle.family import AGENTS, Family
 from tests.support.processes import ROOT, Process, virtualenv
 
-CONFIRMATION = "adk_request_confirmation"
+ASKING = ("adk_request_confirmation", "adk_request_input")
+APP = """
+from google.adk.apps import App
+from shop import {name} as made
+
+app = made if isinstance(made, App) else App(name="{name}", root_agent=made)
+"""
 CUT = {"MAX_TOKENS": "max_output_tokens", "SAFETY": "content_filter"}
 
 
@@ -15,7 +21,7 @@ def server(port, folder, env, names):
     apps = shutil.copytree(AGENTS / "adk", folder / "apps")
     for name in names:
         (apps / name).mkdir()
-        (apps / name / "agent.py").write_text(f"from shop import {name} as root_agent\n")
+        (apps / name / "agent.py").write_text(APP.format(name=name))
     options = ["--host", "127.0.0.1", "--port", port, "--no-reload", "--no_use_local_storage"]
     env = env | {"GOOGLE_API_KEY": "none"}
     return Process([programs / "adk", "api_server", *options, "."], port, folder / "log", cwd=apps, env=env)
@@ -32,9 +38,12 @@ class Conversation:
         self._run = {"appName": case.name, "userId": "ada", "sessionId": session["id"]}
 
     def say(self, prompt):
-        confirmed = {"name": CONFIRMATION, "response": {"confirmed": True}}
-        approvals = [{"functionResponse": confirmed | {"id": each["id"]}} for each in self._waiting]
-        message = {"role": "user", "parts": approvals if prompt is APPROVE else [{"text": prompt}]}
+        response = {"confirmed": True} if prompt is APPROVE else {"result": prompt}
+        answers = [
+            {"functionResponse": {"id": each["id"], "name": each["name"], "response": response}}
+            for each in self._waiting
+        ]
+        message = {"role": "user", "parts": answers or [{"text": prompt}]}
         # The server drops its connection after an exception.
         run = self._run | {"newMessage": message}
         reply = self._http.post("/run", json=run, headers={"connection": "close"})
@@ -42,10 +51,13 @@ class Conversation:
             return Failed()
         events = reply.raise_for_status().json()
         calls = [part["functionCall"] for event in events for part in _parts(event) if "functionCall" in part]
-        self._waiting = [each for each in calls if each["name"] == CONFIRMATION]
+        self._waiting = [each for each in calls if each["name"] in ASKING]
         if self._waiting:
             return Paused(len(self._waiting))
-        return _result([event for event in events if "output" in event or _parts(event)][-1])
+        spoken = [event for event in events if "output" in event or _parts(event)]
+        if spoken[-1]["actions"].get("escalate"):  # a loop's result is what it said before its tool left it
+            del spoken[-2:]
+        return _result(spoken[-1])
 
 
 def _parts(event):
@@ -55,9 +67,9 @@ def _parts(event):
 def _result(event):
     if "output" in event:
         return event["output"]
-    if event["actions"].get("skipSummarization"):
+    if event["actions"].get("skipSummarization") and len(_parts(event)) == 1:
         return _parts(event)[0]["functionResponse"]["response"]
-    text = "".join(part["text"] for part in _parts(event) if not part.get("thought")).strip()
+    text = "".join(part.get("text", "") for part in _parts(event) if not part.get("thought")).strip()
     reason = CUT.get(event.get("finishReason"))
     return Cut(text, reason) if reason else text
 

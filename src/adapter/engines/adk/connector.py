@@ -1,6 +1,7 @@
 """Google ADK's API server: a turn is one `/run_sse` call in a session that the adapter creates."""
 
 import contextlib
+import re
 import uuid
 from collections.abc import AsyncGenerator, Sequence
 from functools import partial
@@ -19,10 +20,11 @@ from adapter.engines.errors import EngineError, HttpError, SessionLost
 from adapter.engines.follow_up import resume_and_follow_up
 from adapter.engines.link import Link
 from adapter.engines.prompt_fallback import history_text
-from adapter.model.events import Done, Event, Memo, Session
+from adapter.model.events import Done, Event, Memo, Session, as_text
 from adapter.model.turn import Attachment, Turn
 
 ROOT_NAME_SECONDS = 300
+NO_SUCH_APP = re.compile("Agent not found|No root_agent found")
 # These keys are not the session's own, so they are not blanked when a thread stops sending them.
 SCOPED = ("app:", "user:", "temp:")
 
@@ -61,9 +63,8 @@ class Adk(Engine[AdkSettings]):
                 raise
             if "Session not found" in error.body and turn.session_id:
                 raise SessionLost(str(error)) from None
-            # The server's own words hold a path on its disk.
-            raise EngineError(f"HTTP 404: the server has no app named {self.settings.name!r}") from None
-        yield Done()
+            raise await self._no_such_app(link) from None
+        yield Done(turn.notes.get("cut_off"))
 
     async def cancel(self, turn: Turn, link: Link) -> None:
         """Closing the connection stopped the run. A session in which none started is known to nobody."""
@@ -100,21 +101,32 @@ class Adk(Engine[AdkSettings]):
             async for _, data in reply.frames(only_json=True):
                 for event in reader.read(data):
                     yield event
-        if reader.speaker != memo["speaker"]:
-            turn.memo = memo | {"speaker": reader.speaker}
-            yield Memo(turn.memo)
+                if reader.speaker != memo["speaker"]:
+                    turn.memo = memo = memo | {"speaker": reader.speaker}
+                    yield Memo(memo)
         for event in reader.end():
             yield event
+        turn.notes["cut_off"] = reader.cut_off
 
     async def _root_name(self, link: Link) -> str:
         app = self.settings.name
         if (root := self._root_names.get(app)) is None:
             try:
                 root = (await link.call("GET", f"{self._app_url}/app-info", harmless=True))["rootAgentName"]
-            except HttpError:  # older servers have no such route, and the two names are often the same
-                return app
+            except HttpError as error:
+                if error.status == 404 and NO_SUCH_APP.search(error.body):
+                    raise
+                return app  # older servers have no such route, and the two names are often the same
             self._root_names[app] = root
         return str(root)
+
+    async def _no_such_app(self, link: Link) -> EngineError:
+        """In place of the server's own words, which hold a path on its disk."""
+        message = f"HTTP 404: the server has no app named {self.settings.name!r}"
+        with contextlib.suppress(EngineError):
+            apps = await link.call("GET", f"{self._base}/list-apps", harmless=True)
+            message += f"; it has {as_text(apps)}"
+        return EngineError(message)
 
     def _sessions_url(self, session: OwnedSession) -> str:
         return f"{self._app_url}/users/{quote(_user_id(session), safe='')}/sessions"

@@ -1,186 +1,239 @@
 """Reads one run's events.
 
-The root agent and any agent that is handed the conversation are streamed. Other authors are steps of
-a workflow: the text of each is held, and only the last on each branch is the answer.
+The root agent and any agent that it hands the conversation to are streamed. Other authors are steps, whose
+text is held until it is known to be the last.
 """
 
+import itertools
+import uuid
 from typing import Any
 
 import msgspec
 
-from adapter.engines.adk import pauses
+from adapter.engines.adk import meanings, pauses
+from adapter.engines.adk.reply import Reply, says
+from adapter.engines.adk.shapes import SENT, Sent
+from adapter.engines.adk.steps import Steps, encloses
 from adapter.engines.errors import EngineError
+from adapter.engines.file_line import file_line
 from adapter.engines.link import decode
-from adapter.model.events import (
-    Break,
-    Event,
-    Failure,
-    Reasoning,
-    Text,
-    ToolCall,
-    ToolResult,
-    Usage,
-    arguments_text,
-    as_text,
-)
-
-
-class _Part(msgspec.Struct, rename="camel", gc=False):
-    text: str | None = None
-    thought: bool | None = None
-    function_call: dict[str, Any] | None = None
-    function_response: dict[str, Any] | None = None
-
-
-class _Content(msgspec.Struct, gc=False):
-    parts: list[_Part] = []
-
-
-class _Actions(msgspec.Struct, rename="camel", frozen=True, gc=False):
-    transfer_to_agent: str | None = None
-    skip_summarization: bool | None = None
-    requested_tool_confirmations: dict[str, Any] | None = None
-
-
-class _Sent(msgspec.Struct, rename="camel", gc=False):
-    author: str = ""
-    branch: str | None = None
-    partial: bool | None = None
-    content: _Content | None = None
-    actions: _Actions = _Actions()
-    long_running_tool_ids: list[str] | None = None
-    usage_metadata: dict[str, Any] | None = None
-    error_code: str | None = None
-    error_message: str | None = None
-    error: Any = None
-
-
-_SENT = msgspec.json.Decoder(_Sent)
+from adapter.model.events import CutOff, Event, Failure, ToolCall, ToolResult, WholeText, as_text
 
 
 class RunReader:
     def __init__(self, root: str, speaker: str, allowed: frozenset[str] | None) -> None:
         self.speaker = speaker
         """The agent that has the conversation. It keeps it in the next turn."""
+        self.cut_off: CutOff | None = None
+        """What cut off the last reply of the answer."""
         self._allowed = allowed
         self._streaming = set(allowed or (root, speaker))
-        self._open: str | None = None
-        """The author whose partial text is going out. Parallel agents must not write into it."""
-        self._queued: list[Event] = []
-        self._partial: dict[str, bool] = {}
-        """For each author in the middle of a reply, whether its partial text goes out."""
-        self._steps: dict[str, tuple[str, list[Event]]] = {}
-        """For each branch, its last workflow step and what that said."""
+        run = uuid.uuid4().hex[:12]  # a turn can have two
+        self._names = (f"{run}-{number}" for number in itertools.count())
+        self._open: dict[tuple[str, str | None], Reply] = {}
+        """By author and branch, the replies whose whole event is still to come."""
+        self._steps = Steps()
+        self._errors: list[Sent] = []
+        """A node reports an error before it retries, so one counts only if no answer follows."""
         self._long_running: dict[str, dict[str, Any]] = {}
+        self._saved: list[str] = []
+        """Artifacts that have yet to be named."""
+        self._seen: set[tuple[str, int]] = set()
+        self._last_id = self._last_text = self._last_code = ""
+        self._planned = False
         self._more_is_due = True
 
     def read(self, data: bytes) -> list[Event]:
-        sent = decode(data, _SENT)
-        parts = sent.content.parts if sent.content else []
-        if sent.error or sent.error_code:
-            return [*_usage(sent), Failure(as_text(sent.error or f"{sent.error_code}: {sent.error_message}"))]
+        sent = decode(data, SENT)
+        if sent.error:
+            return [Failure(as_text(sent.error))]
+        if not (sent.author or sent.parts or sent.error_code or sent.error_message):
+            return [Failure(data.decode())] if sent.detail or sent.type in ("error", "ERROR") else []
         if sent.partial:
-            return self._delta(sent, parts)
-        if not parts and not sent.usage_metadata and not sent.actions.transfer_to_agent:
-            # A change of state can come in the middle of a reply, or be all that an agent does.
-            self._more_is_due = self._more_is_due and bool(self._partial)
-            return []
-        if sent.actions.transfer_to_agent and not self._allowed:
-            self.speaker = sent.actions.transfer_to_agent
-            self._streaming.add(self.speaker)
-            self._release_steps()
-        self._more_is_due = False
-        if not self._partial.pop(sent.author, False):  # else the whole event repeats its partials
-            self._whole_text(sent, _spoken(parts))
-        self._tools(sent, parts)
-        if self._open == sent.author:
-            self._open = None
-        return [*_usage(sent), *(() if self._open else self._take())]
+            if not sent.parts:
+                return []
+            return self._with_code_ids([*self._recover(sent), *self._more(sent)])
+        if sent.id:
+            if (mark := (sent.id, hash(data))) in self._seen:
+                return []
+            self._seen.add(mark)
+        self._saved += sent.actions.artifact_delta or ()
+        if sent.id and sent.id == self._last_id and sent.actions.artifact_delta and not sent.parts:
+            return []  # the server sends an event that saves an artifact as two
+        self._last_id = sent.id
+        if _is_error(sent):
+            self._errors.append(sent)
+            return [*meanings.usage(sent.usage_metadata)]
+        return self._with_code_ids(self._whole(sent))
 
     def end(self) -> list[Event]:
         """There is no end event, so only what is still missing tells that the stream was cut."""
-        if self._partial or (self._more_is_due and not self._long_running):
+        if self._errors:
+            last = self._errors[-1]
+            return [
+                Failure(": ".join(as_text(each) for each in (last.error_code, last.error_message) if each))
+            ]
+        if self._open or (self._more_is_due and not self._long_running):
             raise EngineError("the stream ended in the middle of the run")
-        self._release_steps()
-        return [*self._take(), *map(pauses.pause, self._long_running.values())]
+        steps = self._steps.take()
+        events = self._name_saved() if steps or not self._last_text else []
+        if steps:
+            events += (event for step in steps for event in step.said)
+            self.cut_off = next((step.cut_off for step in steps if step.cut_off), None)
+        return [*events, *map(pauses.pause, self._long_running.values())]
 
-    def _delta(self, sent: _Sent, parts: list[_Part]) -> list[Event]:
-        spoken = _spoken(parts)
-        if spoken and sent.author not in self._partial:
-            live = self._partial[sent.author] = sent.author in self._streaming and self._open is None
-            if live:
-                self._open = sent.author
-                self._overtake_steps(sent)
-                return [Break(), *spoken]
-        return spoken if self._partial.get(sent.author) else []
+    def _more(self, sent: Sent) -> list[Event]:
+        events: list[Event] = []
+        reply = self._open.get((sent.author, sent.branch))
+        if reply is None or reply.first.node_info.path != sent.node_info.path:
+            events = reply.ended() if reply else []
+            reply = self._open[sent.author, sent.branch] = self._begin(sent)
+            if reply.shown:
+                events += self._name_saved()
+        reply.usage = sent.usage_metadata or reply.usage
+        return events + reply.more(sent.parts)
 
-    def _whole_text(self, sent: _Sent, spoken: list[Event]) -> None:
-        if not spoken:
-            return
-        self._overtake_steps(sent)
-        if sent.author in self._streaming:
-            self._queued += (Break(), *spoken)
-        elif not self._allowed:
-            self._steps.setdefault(sent.branch or "", (sent.author, []))[1].extend((Break(), *spoken))
+    def _begin(self, sent: Sent) -> Reply:
+        is_result = sent.node_info.gives_result and not (sent.partial or self._allowed)
+        shown = is_result or sent.author in self._streaming
+        return Reply(next(self._names), sent, shown=shown, planned=self._planned)
 
-    def _overtake_steps(self, sent: _Sent) -> None:
-        """Whoever speaks later on the same branch, or where branches have joined, makes a step inner."""
-        mine = f"{sent.branch}." if sent.branch else ""
-        self._steps = {
-            branch: step
-            for branch, step in self._steps.items()
-            if step[0] == sent.author or not (f"{branch}.".startswith(mine) or _above(branch, mine))
-        }
+    def _whole(self, sent: Sent) -> list[Event]:
+        cut_off = meanings.cut_off(sent.error_code) or meanings.cut_off(sent.finish_reason)
+        reply = self._open.get((sent.author, sent.branch))
+        from_model = (
+            sent.usage_metadata or sent.finish_reason or (reply and sent.id and sent.id == reply.first.id)
+        )
+        if not (
+            sent.parts or sent.output is not None or cut_off or from_model or sent.actions.transfer_to_agent
+        ):
+            # A change of state can come in the middle of a reply, or be all that an agent does.
+            self._more_is_due = self._more_is_due and bool(self._open)
+            path = sent.node_info.path
+            return self._recover(sent) if any(_same_node(error, path) for error in self._errors) else []
+        events = self._recover(sent)
+        self._more_is_due = False
+        reply = self._open.pop((sent.author, sent.branch), None)
+        events += meanings.usage(sent.usage_metadata or (reply and reply.usage))
+        if reply and (reply.first.node_info.path != sent.node_info.path or _keeps_partials(sent, cut_off)):
+            events += reply.ended()
+            if reply.shown:
+                self._steps.overtake(reply.first)
+            reply = None
+        reply = reply or self._begin(sent)
+        self._planned |= reply.planned
+        said = reply.whole(sent)
+        tools = self._tools(sent)
+        if not _text(said) and (result := self._tools_answer(sent)):
+            said.append(WholeText(next(self._names), result))
+        if any(part.function_response for part in sent.parts):  # results come before the text made of them
+            events, tools = events + tools, []
+        if reply.shown and reply.first is sent and _text(said):
+            events += self._name_saved()
+        events += self._say(sent, said, cut_off) if reply.shown else self._hold(sent, said, cut_off)
+        if (agent := sent.actions.transfer_to_agent) and sent.author in self._streaming and not self._allowed:
+            self.speaker = agent
+            self._streaming.add(agent)
+        return events + tools + self._result(sent, reply)
 
-    def _release_steps(self) -> None:
-        self._queued += (event for _, said in self._steps.values() for event in said)
-        self._steps.clear()
+    def _say(self, sent: Sent, said: list[Event], cut_off: CutOff | None) -> list[Event]:
+        if not ((text := _text(said)) or cut_off):
+            return said
+        self._steps.overtake(sent)
+        self._last_text, self.cut_off = text or self._last_text, cut_off
+        return said
 
-    def _tools(self, sent: _Sent, parts: list[_Part]) -> None:
-        for part in parts:
+    def _hold(self, sent: Sent, said: list[Event], cut_off: CutOff | None) -> list[Event]:
+        if (_text(said) or cut_off) and not self._allowed:
+            held: list[Event] = [event for event in said if not isinstance(event, ToolCall | ToolResult)]
+            if sent.node_info.gives_result:
+                self._steps.take()
+            self._steps.hold(sent, held, cut_off)
+        return [event for event in said if isinstance(event, ToolCall | ToolResult)]
+
+    def _result(self, sent: Sent, reply: Reply) -> list[Event]:
+        """A workflow's output. Its last node may run again, so the last one wins."""
+        if sent.output is None or not (reply.shown and sent.node_info.gives_result):
+            return []
+        self._steps.take()
+        spoken = reply.first is not sent and sent.parts
+        if spoken or says(self._last_text, sent.output) or not (text := as_text(sent.output)):
+            return []
+        self._last_text, self.cut_off = text, None
+        return [*self._name_saved(), WholeText(f"{sent.node_info.path} output", text, tentative=True)]
+
+    def _recover(self, sent: Sent) -> list[Event]:
+        """Drops the errors that the run has got over, and the replies that those broke off."""
+        if not self._errors:
+            return []
+        past: list[Sent] = []
+        left: list[Sent] = []
+        for error in self._errors:
+            over = _same_node(error, sent.node_info.path) or encloses(sent.branch, error.branch)
+            (past if over else left).append(error)
+        self._errors = left
+        branches = {error.branch for error in past}
+        broken = [key for key in self._open if any(encloses(branch, key[1]) for branch in branches)]
+        return [event for key in broken for event in self._open.pop(key).withdrawn()]
+
+    def _tools(self, sent: Sent) -> list[Event]:
+        events: list[Event] = []
+        for part in sent.parts:
             if call := part.function_call:
                 self._more_is_due = True
-                if call["id"] in (sent.long_running_tool_ids or ()):
-                    self._long_running[call["id"]] = call
+                if (its_id := meanings.call_id(call)) in (sent.long_running_tool_ids or ()):
+                    self._long_running[its_id] = call
                 else:
-                    self._queued.append(_call(call))
+                    events.append(meanings.tool_call(call))
             elif result := part.function_response:
-                self._more_is_due = not sent.actions.skip_summarization
-                if result["id"] in (sent.actions.requested_tool_confirmations or ()):
+                self._more_is_due = not sent.actions.skip_summarization and sent.output is None
+                if (its_id := meanings.call_id(result)) in (sent.actions.requested_tool_confirmations or ()):
                     continue  # a stand-in; the true result comes after the answer
-                if call := self._long_running.pop(result["id"], None):  # it answered, so nobody is asked
-                    self._queued.append(_call(call))
-                self._queued.append(_result(result))
+                if call := self._long_running.pop(its_id, None):  # it answered, so nobody is asked
+                    events.append(meanings.tool_call(call))
+                events.append(meanings.tool_result(result))
+        return events
 
-    def _take(self) -> list[Event]:
-        events, self._queued = self._queued, []
+    def _tools_answer(self, sent: Sent) -> str:
+        """Tools also skip summarization to pause, to leave a loop, to hand over and to end a task."""
+        actions = sent.actions
+        steers = actions.escalate or actions.transfer_to_agent or actions.requested_tool_confirmations
+        if not actions.skip_summarization or steers or self._long_running or sent.output is not None:
+            return ""
+        results = (part.function_response for part in sent.parts if part.function_response)
+        return "\n\n".join(filter(None, map(meanings.returned_text, results)))
+
+    def _name_saved(self) -> list[Event]:
+        names, self._saved = dict.fromkeys(self._saved), []
+        return [WholeText(next(self._names), file_line(name)) for name in names]
+
+    def _with_code_ids(self, events: list[Event]) -> list[Event]:
+        """An executor's result comes in an event of its own, with no id."""
+        for index, event in enumerate(events):
+            if type(event) is ToolCall:
+                self._last_code = event.id
+            elif type(event) is ToolResult and not event.id:
+                events[index] = msgspec.structs.replace(event, id=self._last_code)
         return events
 
 
-def _above(branch: str, other: str) -> bool:
-    return not branch or other.startswith(f"{branch}.")
+def _is_error(sent: Sent) -> bool:
+    if not (sent.error_code or sent.error_message) or meanings.cut_off(sent.error_code):
+        return False
+    if sent.parts and sent.finish_reason and sent.error_code == sent.finish_reason:
+        return not meanings.is_only_unusual(sent.finish_reason, sent.error_message)
+    return True
 
 
-def _spoken(parts: list[_Part]) -> list[Event]:
-    return [(Reasoning if part.thought else Text)(part.text) for part in parts if part.text]
+def _same_node(error: Sent, path: str) -> bool:
+    """An agent's own changes of state do not count: only a workflow's nodes are retried unheard."""
+    return "/" in path and error.node_info.path == path and error.finish_reason is None
 
 
-def _call(call: dict[str, Any]) -> ToolCall:
-    return ToolCall(call["id"], call["name"], arguments_text(call.get("args")))
+def _keeps_partials(sent: Sent, cut_off: CutOff | None) -> bool:
+    """Whether the event ends a reply without saying what that was."""
+    return not sent.parts and (sent.output is not None or cut_off is not None)
 
 
-def _result(result: dict[str, Any]) -> ToolResult:
-    """ADK wraps what is not an object in `result`, and reports a failure as `error`."""
-    response = result.get("response") or {}
-    if response.keys() == {"error"}:
-        return ToolResult(result["id"], error=as_text(response["error"]))
-    return ToolResult(
-        result["id"], as_text(response["result"] if response.keys() == {"result"} else response)
-    )
-
-
-def _usage(sent: _Sent) -> list[Event]:
-    if not (counts := sent.usage_metadata):
-        return []
-    read = counts.get("promptTokenCount", 0) + counts.get("toolUsePromptTokenCount", 0)
-    return [Usage(read, counts.get("candidatesTokenCount", 0) + counts.get("thoughtsTokenCount", 0))]
+def _text(said: list[Event]) -> str:
+    return next((each.text for each in reversed(said) if isinstance(each, WholeText) and each.text), "")

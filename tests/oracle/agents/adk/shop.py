@@ -4,11 +4,15 @@ import os
 
 import httpx
 from google.adk import Event, Workflow
-from google.adk.agents import LlmAgent, LoopAgent, ParallelAgent, SequentialAgent
+from google.adk.agents import BaseAgent, LlmAgent, LoopAgent, ParallelAgent, SequentialAgent
+from google.adk.apps import App
+from google.adk.code_executors import UnsafeLocalCodeExecutor
+from google.adk.events import EventActions, RequestInput
 from google.adk.models import Gemini, LlmResponse
 from google.adk.planners import PlanReActPlanner
-from google.adk.tools import AgentTool, FunctionTool, ToolContext, exit_loop
-from google.adk.workflow import RetryConfig, node
+from google.adk.plugins import BasePlugin, ReflectAndRetryToolPlugin
+from google.adk.tools import AgentTool, FunctionTool, LongRunningFunctionTool, ToolContext, exit_loop
+from google.adk.workflow import JoinNode, RetryConfig, node
 from google.genai import types
 from pydantic import BaseModel
 
@@ -71,6 +75,10 @@ router = agent(
     sub_agents=[agent("billing", description="Invoices"), agent("shipping", description="Parcels")]
 )
 agent_as_tool = agent(tools=[AgentTool(agent("researcher", description="Finds facts"))])
+agent_answers = agent(tools=[AgentTool(agent("researcher"), skip_summarization=True)])
+single_turn = agent(sub_agents=[agent("researcher", mode="single_turn")])
+task_agent = agent(sub_agents=[agent("researcher", mode="task")])
+runs_code = agent(code_executor=UnsafeLocalCodeExecutor())
 planner = agent(planner=PlanReActPlanner(), tools=[get_order])
 
 
@@ -92,6 +100,20 @@ def cite(callback_context, llm_response):
     return LlmResponse(content=content(f"{text_of(llm_response.content)} Source: policy 4."))
 
 
+def shout(callback_context, llm_response):
+    return LlmResponse(content=content(text_of(llm_response.content).upper()))
+
+
+class Moderator(BasePlugin):
+    async def after_model_callback(self, *, callback_context, llm_response):
+        return censor(callback_context, llm_response)
+
+
+def open_ticket(order: str) -> dict:
+    """Ask a manager, who answers some day."""
+    return {"status": "pending"}
+
+
 def apologise(callback_context, llm_request, error):
     return LlmResponse(content=content("Please try again in a minute."))
 
@@ -99,7 +121,16 @@ def apologise(callback_context, llm_request, error):
 input_guard = agent(before_model_callback=block_topics)
 guard_replaces = agent(after_model_callback=censor)
 answer_extended = agent(after_model_callback=cite)
+signed_off = agent(after_agent_callback=lambda callback_context: content("Anything else?"))
 model_fallback = agent(on_model_error_callback=apologise)
+each_piece_edited = agent(after_model_callback=shout)
+closed = agent(before_agent_callback=lambda callback_context: content("We are closed today."))
+plugin_guard = App(name="plugin_guard", root_agent=agent(), plugins=[Moderator("moderator")])
+tool_retried = App(
+    name="tool_retried", root_agent=agent(tools=[check_stock]), plugins=[ReflectAndRetryToolPlugin()]
+)
+long_running = agent(tools=[LongRunningFunctionTool(open_ticket)])
+one_tool_raises = agent(tools=[get_order, check_stock])
 
 pipeline = SequentialAgent(
     name="pipeline", sub_agents=[agent("researcher", output_key="notes"), agent(instruction="Use: {notes}")]
@@ -117,6 +148,26 @@ refinement = SequentialAgent(
         agent(),
     ],
 )
+polishing = LoopAgent(name="polishing", max_iterations=3, sub_agents=[agent(tools=[exit_loop])])
+handed_to_pipeline = agent(
+    sub_agents=[SequentialAgent(name="advice", sub_agents=[agent("researcher"), agent("writer")])]
+)
+
+
+class InTurn(BaseAgent):
+    async def _run_async_impl(self, ctx):
+        for step in self.sub_agents:
+            async for event in step.run_async(ctx):
+                yield event
+
+
+class Checker(BaseAgent):
+    async def _run_async_impl(self, ctx):
+        yield Event(author=self.name, actions=EventActions(escalate="lifetime" in ctx.session.state["draft"]))
+
+
+custom_agent = InTurn(name="story", sub_agents=[agent("researcher"), agent()])
+checked_loop = LoopAgent(name="loop", sub_agents=[agent(output_key="draft"), Checker(name="checker")])
 
 
 def assign(node_input: str):
@@ -137,3 +188,42 @@ workflow_router = Workflow(
 )
 retried = node(agent(), retry_config=RetryConfig(max_attempts=2, initial_delay=0.01, jitter=0))
 workflow_retry = Workflow(name="workflow_retry", edges=[("START", retried)])
+
+
+def file_ticket(node_input: Ticket):
+    yield Event(message="Filing the ticket...")
+    yield node_input
+
+
+def keep(node_input: str):
+    return Event(state={"last": node_input})
+
+
+@node(rerun_on_resume=True)
+async def orchestrate(ctx, node_input: str):
+    notes = await ctx.run_node(agent("researcher"), node_input)
+    return await ctx.run_node(agent(), notes)
+
+
+def give_up(node_input: str):
+    raise ConnectionError("the warehouse does not answer")
+
+
+workflow_schema = Workflow(
+    name="workflow_schema", edges=[("START", agent(output_schema=Ticket), file_ticket)]
+)
+workflow_join = Workflow(
+    name="workflow_join",
+    edges=[("START", (agent("prices"), agent("reviews")), JoinNode(name="both"), agent())],
+)
+workflow_keeps = Workflow(name="workflow_keeps", edges=[("START", agent(), keep)])
+workflow_dynamic = Workflow(name="workflow_dynamic", edges=[("START", orchestrate)])
+workflow_fails = Workflow(name="workflow_fails", edges=[("START", agent(), give_up)])
+
+
+def ask_order():
+    yield RequestInput(message="Which order?")
+
+
+workflow_asks = Workflow(name="workflow_asks", edges=[("START", ask_order, agent())])
+workflow_tools = Workflow(name="workflow_tools", edges=[("START", agent(tools=[get_order]))])
