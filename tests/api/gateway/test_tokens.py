@@ -4,6 +4,7 @@ import asyncio
 import base64
 import hmac
 import json
+import os
 import time
 
 import jwt
@@ -15,6 +16,7 @@ from adapter.api.auth import jwks
 from adapter.model.errors import ApiError
 from tests.api.gateway.sinks import AUDIENCE, ISSUER, usual_claims
 from tests.support.adapter import BASES
+from tests.support.processes import free_port
 
 every_base = pytest.mark.parametrize("base", BASES)
 
@@ -71,6 +73,11 @@ def test_rules_read_claims_and_a_claim_can_be_nested(trusting, issuer, engine):
         adapter.openai(secret=issuer.token(**about, staff=False)).responses.create(model="a", input="hi")
 
 
+def test_a_numeric_subject_names_a_user(trusting, issuer, engine):
+    trusting().openai(secret=issuer.token(sub=17)).responses.create(model="a", input="hi")
+    assert engine.last["user"] == "17"
+
+
 def test_a_token_that_is_not_right_is_refused_with_the_cause(trusting, issuer):
     adapter, now, good = trusting(), int(time.time()), usual_claims()
     stranger = ec.generate_private_key(ec.SECP256R1())
@@ -87,6 +94,8 @@ def test_a_token_that_is_not_right_is_refused_with_the_cause(trusting, issuer):
         (issuer.token(aud=None), "`aud`"),
         (issuer.token(sub=None), "'sub'"),
         (issuer.token(sub=""), "'sub'"),
+        (issuer.token(sub=True), "'sub'"),
+        (issuer.token(sub=["ann"]), "'sub'"),
         (issuer.token(sub="\ud800"), "JSON"),
         (issuer.token(tenant=None), "'tenant'"),
         (issuer.token(padding="x" * 30_000), "characters"),
@@ -151,6 +160,17 @@ def test_an_issuer_that_is_down_is_not_the_tokens_fault(trusting, issuer, logs, 
     assert [line["url"] for line in logs if line["event"] == "jwks_unavailable"] == [
         issuer.settings["jwks_url"]
     ]
+
+
+@pytest.mark.parametrize("proxy", ["socks5://127.0.0.1:{}", "gopher://127.0.0.1:{}", "http://127.0.0.1:{}x"])
+def test_a_proxy_that_cannot_be_used_is_not_the_tokens_fault(trusting, issuer, logs, monkeypatch, proxy):
+    client = trusting().http(secret=issuer.token())
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("ALL_PROXY", proxy.format(free_port()))
+    reply = client.get("/models")
+    assert (reply.status_code, reply.json()["error"]["code"]) == (503, "issuer_unavailable")
+    assert "jwks_unavailable" in [line["event"] for line in logs]
 
 
 def test_signing_keys_follow_the_issuer_without_flooding_it(issuer, logs):

@@ -66,7 +66,8 @@ class KeySet:
         try:
             async with asyncio.timeout(FETCH_SECONDS):
                 document = msgspec.json.decode(await self._download(), type=_Document)
-        except (httpx.HTTPError, TimeoutError, ValueError, RecursionError) as error:
+        # httpx raises ImportError for a SOCKS proxy in the environment, and InvalidURL for a malformed one.
+        except (httpx.HTTPError, httpx.InvalidURL, ImportError, OSError, ValueError, RecursionError) as error:
             log.warning("jwks_unavailable", url=self._url.partition("?")[0], detail=repr(error))
             self._failed = True
             return

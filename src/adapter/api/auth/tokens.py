@@ -100,7 +100,7 @@ class Issuers:
                         issuer=settings.issuer,
                         audience=settings.audience,
                         leeway=settings.leeway_seconds,
-                        options={"require": ["exp"]},
+                        options={"require": ["exp"], "verify_sub": False},  # `bearer` also takes a number
                     )
                 except jwt.InvalidSignatureError:
                     continue
