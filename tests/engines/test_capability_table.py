@@ -13,7 +13,7 @@ def cells(target):
     return {
         "Engine": target.row,
         "Lost session": LOST_SESSION[target.sessions],
-        "Deletes sessions": "yes" if target.remembers else "no",
+        "Deletes sessions": target.deletes if target.remembers else "no",
         "Instructions": can("instructions", "prompt"),
         "History": can("history", "prompt"),
         "Vars": can("vars", "ignored"),

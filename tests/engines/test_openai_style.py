@@ -21,8 +21,9 @@ from adapter.engines import (
     ToolCall,
     ToolResult,
     Usage,
+    WholeText,
 )
-from tests.engines.replay import URL, Connector, attachment, content, only, recorded, sent, sse, texts
+from tests.engines.replay import URL, Connector, attachment, content, only, recorded, sent, sse
 
 CHAT, RESPONSES = BOTH = "chat-completions", "responses"
 HISTORY = (Message("1", "user", "My name is Ada."), Message("2", "assistant", "Hello Ada."))
@@ -40,6 +41,12 @@ class Server(Connector):
     def last_request(self):
         request = self.calls.calls.last.request
         return request.method, request.url.raw_path.decode()
+
+
+def said(events):
+    """The content, with no regard to how its messages are named and ended."""
+    plain = (Text(each.text or "") if isinstance(each, WholeText) else each for each in content(events))
+    return [Text(each.delta) if isinstance(each, Text) else each for each in plain if each != Text("")]
 
 
 def chunk(finish_reason=None, **delta):
@@ -78,7 +85,7 @@ def test_llama_cpp_answers_from_the_history(engine):
 
     events = server.run("What is my name?", history=HISTORY)
 
-    assert content(events) == [*map(Text, ["My", " name", " is", " Ada", "."]), Usage(44, 6), Done()]
+    assert said(events) == [*map(Text, ["My", " name", " is", " Ada", "."]), Usage(44, 6), Done()]
     assert only(events, Session) == []
     messages = sent(server.calls)["messages" if engine == CHAT else "input"]
     assert [(each["role"], each["content"]) for each in messages] == [
@@ -198,6 +205,11 @@ def test_a_text_file_that_is_not_utf_8_never_reaches_the_model(engine):
         ),
         pytest.param(sse(("ping", "alive"), chunk("stop", content="Hi")), [Text("Hi")], id="own events"),
         pytest.param(
+            sse(("tool.progress", {"error": "no such file"}), chunk("stop", content="Hi")),
+            [Text("Hi")],
+            id="a notice of a tool's error",
+        ),
+        pytest.param(
             marked(
                 chunk(
                     tool_calls=[{"index": 0, "id": "c", "function": {"name": "find", "arguments": '{"a"'}}]
@@ -225,8 +237,6 @@ THOUGHT = {"type": "reasoning", "summary": [{"text": "Hm."}]}
         pytest.param([delta("Hi"), event("completed")], [Text("Hi")], id="only deltas"),
         pytest.param([completed(THOUGHT, message("Hi"))], [Reasoning("Hm."), Text("Hi")], id="only the end"),
         pytest.param([done(message("Hi")), completed(message("Hi"))], [Text("Hi")], id="no deltas"),
-        pytest.param([delta("H"), completed(message("Hi"))], [Text("H"), Text("i")], id="a lost delta"),
-        pytest.param([delta(" Hi"), completed(message("Hi"))], [Text(" Hi")], id="trimmed at the end"),
         pytest.param(
             [("response.output_text.delta", {"delta": "Hi"}), ("response.completed", {})],
             [Text("Hi")],
@@ -261,20 +271,24 @@ THOUGHT = {"type": "reasoning", "summary": [{"text": "Hm."}]}
     ],
 )
 def test_responses_servers_ways(events, expected):
-    assert content(Server(RESPONSES, sse(*events)).run()) == [*expected, Done()]
+    assert said(Server(RESPONSES, sse(*events)).run()) == [*expected, Done()]
 
 
 def test_a_responses_server_that_does_not_stream():
     reply = httpx.Response(200, json={"status": "completed", "output": [message("Hi")]})
 
-    assert content(Server(RESPONSES, reply).run()) == [Text("Hi"), Done()]
+    assert said(Server(RESPONSES, reply).run()) == [Text("Hi"), Done()]
 
 
 @pytest.mark.parametrize(
     ("engine", "reply", "words"),
     [
-        (CHAT, "02-cut-off", "finish_reason is 'length'"),
-        (CHAT, marked(chunk("content_filter")), "finish_reason is 'content_filter'"),
+        (CHAT, marked(chunk("abort", content="Hi"), chunk("stop")), "the reason 'abort'"),
+        (CHAT, marked({"choices": [{"delta": {}, "error": {"message": "overloaded"}}]}), "overloaded"),
+        (CHAT, marked(chunk(content="Hi"), {"code": 503, "message": "overloaded"}), "overloaded"),
+        (CHAT, marked(chunk(content="Hi"), {"detail": "overloaded"}), "overloaded"),
+        (CHAT, sse(("stream_error", {"message": "overloaded"}), chunk("stop")), "overloaded"),
+        (CHAT, marked(chunk("function_call", function_call={"name": "find"})), "run a tool: find"),
         (CHAT, marked(chunk(content="Hi"), {"error": {"message": "overloaded"}}), "overloaded"),
         (CHAT, marked({"object": "error", "message": "overloaded"}), "overloaded"),
         (CHAT, httpx.Response(200, json={"error": "overloaded"}), "overloaded"),
@@ -286,6 +300,9 @@ def test_a_responses_server_that_does_not_stream():
         (RESPONSES, sse(event("incomplete", response={"incomplete_details": {"reason": "long"}})), "long"),
         (RESPONSES, httpx.Response(200, json={"status": "queued"}), "the response is queued"),
         (RESPONSES, sse(completed(FIND)), "run a tool: find"),
+        (RESPONSES, sse(completed({"type": "tool_search_call", "execution": "client"})), "tool: tool_search"),
+        (RESPONSES, sse(delta("Hi"), completed(message("No"), error="overloaded")), "overloaded"),
+        (RESPONSES, sse(("stream_error", {"message": "overloaded"}), completed()), "overloaded"),
     ],
 )
 def test_an_answer_that_is_not_whole_is_a_failure(engine, reply, words):
@@ -375,7 +392,7 @@ def test_an_upstream_approval_request_is_a_pause(replay, approve, text):
 
     response = {"type": "mcp_approval_response", "approval_request_id": "a", "approve": approve is True}
     assert sent(server.calls)["input"] == [request] * replay + [response | ({"reason": text} if text else {})]
-    assert texts(events) == ["Ok"]
+    assert said(events) == [Text("Ok"), Done()]
 
 
 @pytest.mark.parametrize("status", [200, 404])

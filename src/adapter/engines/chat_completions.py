@@ -9,24 +9,27 @@ import msgspec
 
 from adapter.engines.base import Abilities
 from adapter.engines.body import Base64
+from adapter.engines.finish_reasons import finished
 from adapter.engines.link import Link, decode
 from adapter.engines.openai_style import (
     END_MARK,
+    IMAGE_LINE,
+    SHORTEST_REPEAT,
     Json,
     OpenAiStyle,
     OpenAiStyleSettings,
     failure,
+    is_own_event,
     is_text,
     quoted,
     unrun,
+    usage_of,
 )
 from adapter.model import events
 from adapter.model.errors import ConfigError
 from adapter.model.events import Event, arguments_text, as_text
 from adapter.model.turn import Attachment, Message, Turn
 
-# Every other reason, known or not, means that the answer is not whole.
-NATURAL_ENDS = frozenset({"stop", "eos", "eos_token", "end_turn", "stop_sequence"})
 AUDIO_FORMATS = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mpeg": "mp3", "audio/mp3": "mp3"}
 
 
@@ -47,26 +50,23 @@ class _Delta(msgspec.Struct, gc=False):
     reasoning_content: str | None = None
     reasoning: Any = None
     tool_calls: list[_CallPiece] | None = None
+    function_call: _Function | None = None
+    images: Any = None
 
 
 class _Choice(msgspec.Struct, gc=False):
     delta: _Delta | None = None
     message: _Delta | None = None
-    finish_reason: str | None = None
-
-
-class _Usage(msgspec.Struct, gc=False):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
+    finish_reason: Any = None
+    error: Any = None
 
 
 class _Chunk(msgspec.Struct, gc=False):
     """A chunk, a whole completion or an error."""
 
     choices: list[_Choice] | None = None
-    usage: _Usage | None = None
+    usage: Any = None
     error: Any = None
-    object: str | None = None
 
 
 _CHUNK = msgspec.json.Decoder(_Chunk)
@@ -120,58 +120,93 @@ class _Call:
 
 class _Reader:
     def __init__(self) -> None:
-        self._answered = self._spoke = False
-        self._finish_reason: str | None = None
-        self._usage: _Usage | None = None
+        self._answered = False
+        self._last: events.Done | events.Failure | None = None
+        self._wants_tools = False
+        self._usage: Any = None
+        self._said: list[str] = []
+        self._whole = ""
+        self._has_image = self._ran_calls = False
         self._calls: dict[int | str | None, _Call] = {}
         self._call_count = 0
 
     def read(self, name: str, data: bytes) -> Iterator[Event]:
-        if name not in ("", "message", "error") and b'"choices"' not in data:
-            return  # a server's own event, such as a ping
+        if name and is_own_event(name, data):
+            return
         chunk = decode(data, _CHUNK)
-        if chunk.error or "error" in (name, chunk.object):
+        if chunk.error or "error" in name or (not chunk.choices and _is_error(decode(data))):
             yield failure(chunk.error or decode(data))
             return
-        self._usage = chunk.usage or self._usage  # a running total where it comes more than once
+        # It is a running total where it comes more than once. Some servers end with zeros.
+        if chunk.usage and (not self._usage or not self._last or usage_of(chunk.usage)):
+            self._usage = chunk.usage
         for choice in (chunk.choices or ())[:1]:
             self._answered = True
-            self._finish_reason = choice.finish_reason or self._finish_reason
-            if delta := choice.delta or (None if self._spoke else choice.message):
-                yield from self._delta(delta)
+            if choice.delta:
+                yield from self._delta(choice.delta, late=bool(choice.finish_reason or self._last))
+            if choice.message:
+                yield from self._message(choice.message, choice)
+            if choice.error:
+                self._last = failure(choice.error)
+            elif choice.finish_reason and self._last in (None, events.Done()):  # proxies add a `stop`
+                self._last = finished(choice.finish_reason)
+                self._wants_tools = choice.finish_reason in ("tool_calls", "function_call")
 
     def end(self, marked: bool) -> Iterator[Event]:
         """Gives no last event if nothing shows that the answer is whole."""
-        if self._usage:
-            yield events.Usage(self._usage.prompt_tokens or 0, self._usage.completion_tokens or 0)
-        reason = self._finish_reason
-        if reason is None and not (marked and self._answered):
-            return
-        if self._calls:
+        if usage := usage_of(self._usage):
+            yield usage
+        last = self._last or (events.Done() if marked and self._answered else None)
+        if last == events.Done() and (self._calls or (self._wants_tools and not self._said)):
             yield unrun([call.name for call in self._calls.values()])
-        elif reason is None or reason.lower() in NATURAL_ENDS:
-            yield events.Done()
-        else:
-            yield events.Failure(f"the answer is not whole: its finish_reason is {reason!r}")
+        elif isinstance(last, events.Done):
+            if self._whole and self._whole != "".join(self._said) and not self._ran_calls:
+                yield events.WholeText("", self._whole)
+            if self._has_image:
+                yield events.WholeText("image", IMAGE_LINE)
+            yield last
+        elif last:
+            yield last
 
-    def _delta(self, delta: _Delta) -> Iterator[Event]:
+    def _message(self, message: _Delta, choice: _Choice) -> Iterator[Event]:
+        """A whole message is all of the answer. Beside a delta it can be a copy, or the text so far."""
+        if not (self._said or self._calls or choice.delta):
+            yield from self._delta(message, late=False)
+            return
+        text = _joined(message.content) or message.refusal or ""
+        if not choice.delta or (choice.finish_reason and text != choice.delta.content):
+            self._whole = text
+
+    def _delta(self, delta: _Delta, *, late: bool) -> Iterator[Event]:
+        """`late` says that it comes with the finish reason or after it, where some servers repeat it all."""
         if (reasoning := delta.reasoning_content or delta.reasoning) and isinstance(reasoning, str):
             yield events.Reasoning(reasoning)
         text = delta.content or delta.refusal
         if isinstance(text, list):
             if thinking := "".join(_joined(part.get("thinking")) for part in text):
                 yield events.Reasoning(thinking)
+            self._has_image |= any(part.get("type") == "image_url" for part in text)
             text = _joined(text)
-        if text:
+        if text and not (late and self._is_repeat(text)):
             if self._calls and not text.isspace():  # the server goes on, so it ran them itself
                 for call in self._calls.values():
                     yield events.ToolCall(call.id, call.name, arguments_text("".join(call.pieces)))
                 self._calls.clear()
-                self._finish_reason = None
-            self._spoke = True
+                self._last, self._ran_calls = None, True
+            self._said.append(text)
+            self._whole = ""
             yield events.Text(text)
         for piece in delta.tool_calls or ():
             self._collect(piece)
+        if delta.function_call and delta.function_call.name:
+            self._collect(_CallPiece(function=delta.function_call))
+        if delta.images:
+            self._has_image = True
+
+    def _is_repeat(self, text: str) -> bool:
+        said = self._said
+        fits = len(said) > 1 and len(text) >= max(SHORTEST_REPEAT, len(said)) and text.startswith(said[0])
+        return fits and text == "".join(said)
 
     def _collect(self, piece: _CallPiece) -> None:
         key = piece.id if piece.index is None else piece.index
@@ -181,6 +216,13 @@ class _Reader:
         if function := piece.function:
             self._calls[key].name = function.name or self._calls[key].name
             self._calls[key].pieces.append(as_text(function.arguments or ""))
+
+
+def _is_error(sent: Json) -> bool:
+    """For what has neither `choices` nor `error`."""
+    status = sent.get("code") or sent.get("status") or sent.get("status_code")
+    refused = bool(sent.get("message")) and events.token_count(status) >= 400
+    return refused or "error" in (sent.get("object"), sent.get("type")) or sent.keys() == {"detail"}
 
 
 def _joined(parts: str | list[Json] | None) -> str:

@@ -6,12 +6,16 @@ from urllib.parse import urlsplit
 from adapter.config.agent import AgentSettings
 from adapter.engines.base import Engine
 from adapter.engines.errors import BadAttachment
+from adapter.engines.file_line import file_line
 from adapter.model.errors import ConfigError
-from adapter.model.events import Failure, as_text
+from adapter.model.events import Failure, Usage, as_text, token_count
 from adapter.model.turn import Attachment, Turn
 
 Json = dict[str, Any]
 END_MARK = b"[DONE]"
+IMAGE_LINE = file_line("image")
+SHORTEST_REPEAT = 5
+"""A delta that repeats all the text before it may be the model's own words, if it is shorter than this."""
 _TEXT_TYPES = ("json", "xml", "yaml", "toml")
 
 
@@ -62,6 +66,43 @@ async def quoted(file: Attachment) -> str:
         return f"File {as_text([file.filename])[1:-1]}:\n{(await file.read()).decode('utf-8-sig')}"
     except UnicodeDecodeError:
         raise BadAttachment(f"The text file {file.filename!r} is not UTF-8. Save it as UTF-8.") from None
+
+
+def is_own_event(name: str, data: bytes) -> bool:
+    """Whether it is a notice under a name of the server's own. A tool's error is not the turn's."""
+    if name in ("", "message") or name.startswith("response.") or b'"choices"' in data:
+        return False
+    return "tool" in name or not ("error" in name or data.lstrip().startswith(b"{"))
+
+
+def usage_of(usage: Any) -> Usage | None:
+    """Servers mix the names of the two APIs, and have some of their own."""
+
+    def count(*paths: str) -> int:
+        for path in paths:
+            value = usage
+            for key in path.split("."):
+                value = value.get(key) if isinstance(value, dict) else None
+            if found := token_count(value):
+                return found
+        return 0
+
+    counted = Usage(
+        count("input_tokens", "prompt_tokens"),
+        count("output_tokens", "completion_tokens"),
+        count(
+            "input_tokens_details.cached_tokens",
+            "prompt_tokens_details.cached_tokens",
+            "prompt_cache_hit_tokens",
+            "cached_tokens",
+        ),
+        count(
+            "output_tokens_details.reasoning_tokens",
+            "completion_tokens_details.reasoning_tokens",
+            "reasoning_tokens",
+        ),
+    )
+    return None if counted == Usage() else counted
 
 
 def failure(error: Any) -> Failure:

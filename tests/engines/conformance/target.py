@@ -75,6 +75,8 @@ class Target:
     """Text that is in the reply after a refusal."""
     remembers: Callable[[str, str], bool] | None = None
     """If abandoned sessions are deleted: (URL, the `saw` reply's text) to whether the session exists."""
+    deletes: str = "yes"
+    """The table's word for what is then deleted."""
     variants: Mapping[str, dict] = field(default_factory=dict)
     """More agents on the same server, for tests of this engine alone: the settings in which each differs."""
 

@@ -10,8 +10,18 @@ from adapter.engines.base import Abilities, OwnedSession
 from adapter.engines.body import Base64
 from adapter.engines.errors import EngineError, HttpError, SessionLost
 from adapter.engines.link import Link, decode
-from adapter.engines.openai_style import END_MARK, Json, OpenAiStyle, OpenAiStyleSettings, is_text, quoted
-from adapter.engines.responses.reader import Response, ResponsesReader, Sent
+from adapter.engines.openai_style import (
+    END_MARK,
+    Json,
+    OpenAiStyle,
+    OpenAiStyleSettings,
+    is_own_event,
+    is_text,
+    quoted,
+)
+from adapter.engines.responses.reader import ResponsesReader
+from adapter.engines.responses.sequence import Sequence
+from adapter.engines.responses.shapes import Response, Sent
 from adapter.model.events import Done, Event, Session, as_text
 from adapter.model.turn import Answer, Attachment, Message, Turn
 
@@ -63,10 +73,17 @@ class Responses(OpenAiStyle[ResponsesSettings]):
                     for event in self._with_session(_whole(await reply.read(), reader), reader):
                         yield event
                     return
+                sequence = Sequence()
                 async for name, data in reply.frames(reply.framing, only_json=True):
                     if data.strip() == END_MARK:
-                        return
-                    for event in self._with_session(reader.read(name, decode(data, _SENT)), reader):
+                        break
+                    if is_own_event(name, data):
+                        continue
+                    for frame in sequence.take(name, decode(data, _SENT), data):
+                        for event in self._with_session(reader.read(*frame), reader):
+                            yield event
+                for frame in sequence.rest():
+                    for event in reader.read(*frame):
                         yield event
         except HttpError as error:
             if turn.session_id and _names_lost_response(error, turn.session_id):

@@ -3,97 +3,64 @@
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
-
-from adapter.engines.openai_style import failure, unrun
+from adapter.engines.finish_reasons import finished
+from adapter.engines.openai_style import IMAGE_LINE, failure, unrun, usage_of
+from adapter.engines.responses.messages import Messages, SentMessage
+from adapter.engines.responses.prose import Prose
+from adapter.engines.responses.shapes import Response, Sent, SentItem, words
 from adapter.model import events
 from adapter.model.events import Event, arguments_text, as_text
 
 CLIENT_CALLS = frozenset(
     f"{kind}_call" for kind in ("function", "custom_tool", "computer", "local_shell", "shell", "apply_patch")
 )
+UNFINISHED = frozenset({"queued", "in_progress", "requires_action"})
 
 
-class _Part(msgspec.Struct, gc=False):
-    text: str | None = None
-    refusal: str | None = None
-
-
-class SentItem(msgspec.Struct, gc=False):
-    type: str | None = None
-    id: str | None = None
-    role: str | None = None
-    status: str | None = None
-    content: str | list[_Part] | None = None
-    summary: list[_Part] | None = None
-    call_id: str | None = None
-    name: str | None = None
-    server_label: str | None = None
-    arguments: Any = None
-    action: Any = None
-    queries: Any = None
-    code: Any = None
-    output: Any = None
-    outputs: Any = None
-    results: Any = None
-    error: Any = None
-
-    @property
-    def is_answer(self) -> bool:
-        return self.type in ("message", None) and self.role in ("assistant", None)
-
-
-class _Usage(msgspec.Struct, gc=False):
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-
-
-class Response(msgspec.Struct, gc=False):
-    id: str | None = None
-    status: str | None = None
-    output: list[SentItem] | None = None
-    output_text: str | None = None
-    usage: _Usage | None = None
-    error: Any = None
-    incomplete_details: Any = None
-
-
-class Sent(msgspec.Struct, gc=False):
-    type: str | None = None
-    delta: Any = None
-    text: Any = None
-    refusal: Any = None
-    item: SentItem | None = None
-    response: Response | None = None
-    error: Any = None
-    message: Any = None
-
-
-class _Channel:
-    """The answer or the reasoning. Text can come as deltas, by part, by item and at the end."""
+class _Thoughts:
+    """Some servers send each thought twice, as text and as summary. Of an item, the first form counts."""
 
     def __init__(self) -> None:
-        self.pieces: list[str] = []
-        self._starts = {"part": 0, "item": 0}
+        self.any = False
+        self._prose = Prose()
+        self._form: str | None = None
+        self._gap = ""
 
-    def begin(self, *levels: str) -> None:
-        self._starts.update(dict.fromkeys(levels, len(self.pieces)))
+    def delta(self, form: str, text: Any) -> list[Event]:
+        if not text or form != (self._form or form):
+            return []
+        self._form = form
+        return self._say(self._prose.delta(as_text(text)))
 
-    def rest(self, level: str, whole: str) -> str:
-        """What is missing of the part or item that has just ended."""
-        if shown := "".join(self.pieces[self._starts[level] :]):
-            return whole[len(shown) :] if whole.startswith(shown) else ""
-        return "" if whole in "".join(self.pieces) else whole
+    def part_done(self, form: str, text: Any) -> list[Event]:
+        if not text or form != (self._form or form):
+            return []
+        self._form = form
+        return self._say(self._prose.part_done(as_text(text)), last=True)
+
+    def item_done(self, item: SentItem) -> list[Event]:
+        summary, content = words(item.summary), words(item.content)
+        whole = content or summary if self._form == "text" else summary or content
+        said = self._say(self._prose.item_done(whole), last=True)
+        self._prose, self._form = Prose(self._prose.text or self._prose.before), None
+        return said
+
+    def _say(self, text: str, *, last: bool = False) -> list[Event]:
+        said: list[Event] = []
+        if text:
+            said, self._gap, self.any = [events.Reasoning(self._gap + text)], "", True
+        if last and self.any:
+            self._gap = "\n\n"
+        return said
 
 
 class ResponsesReader:
     def __init__(self) -> None:
         self.response_id: str | None = None
-        self._answer, self._thoughts = _Channel(), _Channel()
-        self._thought_ended = False
-        self._call_ids: set[str] = set()
+        self._messages = Messages()
+        self._thoughts = _Thoughts()
+        self._calls: set[events.ToolCall] = set()
+        self._early_results: dict[str, events.ToolResult] = {}
         self._waiting: dict[str, str] = {}
         self._pauses: dict[str, events.Pause] = {}
 
@@ -102,127 +69,136 @@ class ResponsesReader:
             self.response_id = sent.response.id
         match (sent.type or name).removeprefix("response."):
             case "output_text.delta" | "refusal.delta":
-                yield from self._say(sent.delta)
+                if sent.delta:
+                    message = self._messages.of(sent.item_id, sent.output_index)
+                    yield from self._say(message, message.prose.delta(as_text(sent.delta)))
             case "output_text.done" | "refusal.done":
-                yield from self._say(self._answer.rest("part", as_text(sent.text or sent.refusal or "")))
-                self._answer.begin("part")
-            case "reasoning_summary_text.delta" | "reasoning_text.delta" | "reasoning.delta":
-                yield from self._think(sent.delta)
-            case "reasoning_summary_text.done" | "reasoning_text.done" | "reasoning.done":
-                yield from self._think(self._thoughts.rest("part", as_text(sent.text or "")))
-                self._thoughts.begin("part")
-                self._thought_ended = True
+                message = self._messages.of(sent.item_id, sent.output_index)
+                yield from self._say(
+                    message, message.prose.part_done(as_text(sent.text or sent.refusal or ""))
+                )
+            case "reasoning_summary_text.delta":
+                yield from self._thoughts.delta("summary", sent.delta)
+            case "reasoning_text.delta" | "reasoning.delta":
+                yield from self._thoughts.delta("text", sent.delta)
+            case "reasoning_summary_text.done":
+                yield from self._thoughts.part_done("summary", sent.text)
+            case "reasoning_text.done" | "reasoning.done":
+                yield from self._thoughts.part_done("text", sent.text)
             case "output_item.added" if sent.item and sent.item.is_answer:
-                self._answer.begin("part", "item")
-                yield events.Break()
+                self._messages.announce(sent.item.id, sent.output_index)
+            case "output_item.added" if sent.item and (sent.item.type or "").endswith("_call"):
+                yield from self._messages.end_at_call()
+            case "output_item.done" if sent.item and sent.item.is_answer:
+                message = self._messages.of(sent.item.id, sent.output_index)
+                yield from self._say(message, message.prose.item_done(words(sent.item.content)))
+                message.done = True
+                yield events.WholeText(message.name)
             case "output_item.done" if sent.item:
                 yield from self._item(sent.item)
             case "completed" | "done":
                 yield from self.end(sent.response or Response(), "completed")
             case "failed" | "incomplete" | "cancelled" as status:
                 yield from self.end(sent.response or Response(), status)
-            case "error":
-                yield failure(sent.error or sent.message or "an error event with no message")
-            case "" if sent.error:
+            case kind if kind.endswith("error") and "tool" not in kind and "call" not in kind:
+                said = sent.message or "an error event with no message"
+                yield failure(sent.error or {"message": said, "code": sent.code})
+            case "" | "message" if sent.error:
                 yield failure(sent.error)
 
     def end(self, response: Response, status: str) -> Iterator[Event]:
         """The last events. The response has ended well only if both it and its event say so."""
         self.response_id = response.id or self.response_id
-        yield from self._catch_up(response)
-        if usage := response.usage:
-            given, made = (
-                usage.input_tokens or usage.prompt_tokens,
-                usage.output_tokens or usage.completion_tokens,
-            )
-            yield events.Usage(given or 0, made or 0)
-        if status == "completed":
-            status = response.status or status
-        if response.error:
-            yield failure(response.error)
-        elif status != "completed":
-            details = f": {as_text(response.incomplete_details)}" if response.incomplete_details else ""
-            yield events.Failure(f"the response is {status}{details}")
-        elif self._waiting:
+        last = _outcome(response, response.status or status if status == "completed" else status)
+        if usage := usage_of(response.usage):  # first, since it counts even if the text is rewritten
+            yield usage
+        yield from self._catch_up(response, failed=isinstance(last, events.Failure))
+        if last == events.Done() and self._waiting:
             yield unrun(list(self._waiting.values()))
-        else:
+            return
+        if last == events.Done():
             yield from self._pauses.values()
-            yield events.Done()
+        yield last
 
-    def _catch_up(self, response: Response) -> Iterator[Event]:
-        """Shows whatever the final response holds and the stream left out."""
+    def _catch_up(self, response: Response, *, failed: bool) -> Iterator[Event]:
+        """Shows whatever the final response holds and the stream left out, or had otherwise."""
         items = response.output or [SentItem(content=response.output_text)]
-        shown = "".join(self._answer.pieces)
-        whole = "".join(_words(item.content) for item in items if item.is_answer)
-        to_skip = len(shown) if whole.startswith(shown) else len(whole)
-        thought = bool(self._thoughts.pieces)
-        calls = 0
+        finals = [text for item in items if item.is_answer and (text := words(item.content)).strip()]
+        plan = self._messages.settle(finals)
+        if failed and self._messages.have_text:  # a rewrite would hide the server's own error
+            plan = [[] for _ in plan]
+        steps = iter(plan)
+        thought, calls = self._thoughts.any, 0
         for item in items:
             if item.is_answer:
-                text = _words(item.content)
-                if not to_skip:
-                    yield events.Break()
-                yield from self._say(text[to_skip:])
-                to_skip = max(to_skip - len(text), 0)
+                if words(item.content).strip() and (step := next(steps)):
+                    if calls:
+                        self._waiting.clear()
+                    yield from step
             elif item.type == "reasoning":
                 if not thought:
                     yield from self._item(item)
             elif (item.type or "").endswith("_call"):
                 calls += 1
-                if calls > len(self._call_ids):  # counted, since some servers make up new ids here
+                if calls > len(self._calls):  # counted, since some servers make up new ids here
                     yield from self._item(item)
             else:
                 yield from self._item(item)
+        yield from next(steps)
 
-    def _say(self, delta: Any) -> Iterator[Event]:
-        if delta:
-            self._answer.pieces.append(text := as_text(delta))
-            if self._waiting and not text.isspace():  # the server goes on, so it ran them itself
-                self._waiting.clear()
-            yield events.Text(text)
-
-    def _think(self, delta: Any) -> Iterator[Event]:
-        if delta:
-            gap = "\n\n" if self._thought_ended and self._thoughts.pieces else ""
-            self._thought_ended = False
-            self._thoughts.pieces.append(text := as_text(delta))
-            yield events.Reasoning(gap + text)
+    def _say(self, message: SentMessage, text: str) -> list[Event]:
+        if self._waiting and text.strip():  # the server goes on, so it ran them itself
+            self._waiting.clear()
+        return message.more(text)
 
     def _item(self, item: SentItem) -> Iterator[Event]:
         kind = item.type or ""
-        if item.is_answer:
-            yield from self._say(self._answer.rest("item", _words(item.content)))
-            self._answer.begin("part", "item")
-            yield events.Break()
-        elif kind == "reasoning":
-            yield from self._think(self._thoughts.rest("item", _words(item.summary) or _words(item.content)))
-            self._thoughts.begin("part", "item")
-            self._thought_ended = True
+        if kind == "reasoning":
+            yield from self._thoughts.item_done(item)
         elif kind == "mcp_approval_request" and item.id:
             name, arguments = item.name or "tool", arguments_text(item.arguments)
             self._pauses[item.id] = events.Pause(item.id, name, arguments, token=item.server_label)
         elif kind.endswith("_call_output") and item.call_id:
-            self._waiting.pop(item.call_id, None)
-            yield events.ToolResult(item.call_id, as_text(item.output or ""))
+            result = events.ToolResult(item.call_id, as_text(item.output or ""))
+            if not self._waiting.pop(item.call_id, None):
+                self._early_results[item.call_id] = result
+            yield result
         elif kind.endswith("_call"):
             yield from self._call(item, kind)
 
     def _call(self, item: SentItem, kind: str) -> Iterator[Event]:
-        call_id = item.call_id or item.id or f"call_{len(self._call_ids)}"
-        name = item.name or kind.removesuffix("_call")
-        self._call_ids.add(call_id)
-        yield events.ToolCall(
-            call_id, name, arguments_text(item.arguments or item.action or item.queries or item.code)
+        call = events.ToolCall(
+            item.call_id or item.id or f"call_{len(self._calls)}",
+            item.name or kind.removesuffix("_call"),
+            arguments_text(item.arguments or item.action or item.queries or item.code),
         )
-        if kind in CLIENT_CALLS:
-            self._waiting[call_id] = name
+        if call in self._calls:
+            return
+        self._calls.add(call)
+        yield from self._messages.end_at_call()
+        yield call
+        if result := self._early_results.pop(call.id, None):
+            yield result
+        elif kind in CLIENT_CALLS or item.execution == "client":
+            self._waiting[call.id] = call.name
         else:
             error = item.error or ("the call failed" if item.status == "failed" else None)
             output = as_text(item.output or item.outputs or item.results or "")
-            yield events.ToolResult(call_id, output, as_text(error) if error else None)
+            yield events.ToolResult(call.id, output, as_text(error) if error else None)
+            if kind == "image_generation_call" and item.result:
+                yield events.WholeText(f"image {call.id}", IMAGE_LINE)
 
 
-def _words(content: str | list[_Part] | None) -> str:
-    if isinstance(content, list):
-        return "".join(part.text or part.refusal or "" for part in content)
-    return content or ""
+def _outcome(response: Response, status: str) -> events.Done | events.Failure:
+    if response.error:
+        return failure(response.error)
+    details = response.incomplete_details
+    reason = details.get("reason") if isinstance(details, dict) else details
+    if status == "incomplete" or (status == "completed" and reason):
+        # A server that gives no reason has no filter to name.
+        last = finished(reason or "max_output_tokens")
+        if status == "completed" or last != events.Done():
+            return last
+    elif status not in UNFINISHED and isinstance(last := finished(status), events.Done):
+        return last
+    return events.Failure(f"the response is {status}" + (f": {as_text(reason)}" if reason else ""))

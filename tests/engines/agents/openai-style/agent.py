@@ -31,6 +31,7 @@ def report(body, messages):
         "extra": body.get("topic"),
         "files": files,
         "user": body.get("user"),
+        "session": body.get("id"),
     }
     return json.dumps({key: value for key, value in seen.items() if value})
 
@@ -98,7 +99,7 @@ async def response_events(body, messages):
     """As sloppy as real servers are: no parts, indexes or sequence numbers, and no message until the end."""
     response, output, text = {"id": f"resp_{uuid.uuid4().hex}"}, [], ""
     yield {"type": "response.created", "response": response}
-    async for kind, value in script(body, messages):
+    async for kind, value in script(body | response if body.get("store") else body, messages):
         if kind == "error":
             yield {"type": "response.failed", "response": {**response, "error": {"message": value}}}
             return
@@ -134,7 +135,13 @@ async def responses(request):
     return await streamed(request, response_events(body, STORED.get(previous, []) + body["input"]))
 
 
+async def stored(request):
+    find = STORED.pop if request.method == "DELETE" else STORED.get
+    return web.Response(status=200 if find(request.match_info["id"], None) else 404)
+
+
 if __name__ == "__main__":
     app = web.Application(client_max_size=1 << 27)
     app.add_routes([web.post("/v1/chat/completions", chat_completions), web.post("/v1/responses", responses)])
+    app.router.add_route("*", "/v1/responses/{id}", stored)
     web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]), handler_cancellation=True, shutdown_timeout=0.1)

@@ -1,4 +1,7 @@
+import json
 import sys
+
+import httpx
 
 from tests.engines.conformance.target import AGENTS, CAPABILITIES, Target
 from tests.support.processes import Process
@@ -10,6 +13,11 @@ def server(port, folder):
     return Process([sys.executable, AGENTS / "openai-style/agent.py", port], port, folder / "log")
 
 
+def remembers(url, reply):
+    response_id = json.loads(reply.removeprefix("saw "))["session"]
+    return httpx.get(f"{url}/v1/responses/{response_id}", trust_env=False).status_code != 404
+
+
 def target(name, row, can, sessions, **settings):
     return Target(
         name=name,
@@ -18,6 +26,8 @@ def target(name, row, can, sessions, **settings):
         settings=lambda url: {"url": url, **settings},
         can=can,
         sessions=sessions,
+        remembers=None if sessions == "none" else remembers,
+        deletes="latest response",
         approved="refunded 5",
         refused="not done",
     )
