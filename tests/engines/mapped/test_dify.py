@@ -3,6 +3,7 @@
 import json
 
 import httpx
+import openai
 import pytest
 
 from tests.engines.calls import say
@@ -29,6 +30,7 @@ def chunk(text, node="llm"):
 
 HI = event("message", answer="Hi")
 END = event("message_end", metadata={"usage": {"prompt_tokens": 9, "completion_tokens": 3}})
+FILE = event("message_file", type="image", belongs_to="assistant", url="/f/1.png")
 CALL = {"tool": "weather", "tool_input": json.dumps({"weather": {"city": "Oslo"}})}
 TOOL_NODE = {"id": "n1", "node_type": "tool", "title": "weather", "inputs": {"city": "Oslo"}, "error": None}
 
@@ -44,10 +46,11 @@ def dify(connect, router):
     return dify
 
 
-def test_a_conversation_is_continued_and_reseeded_when_dify_has_lost_it(dify, router):
+@pytest.mark.parametrize(("status", "code"), [(404, "not_found"), (400, "conversation_completed")])
+def test_a_conversation_is_continued_and_reseeded_when_dify_has_lost_it(dify, router, status, code):
     client = dify(HI, END, key={"vars": {"tenant": "shop"}})
     first = say(client, "one", extra_body={"extra_fields": {"tenant": "other", "topic": "lamps"}})
-    gone = httpx.Response(404, json={"code": "not_found", "message": "Conversation Not Exists."})
+    gone = httpx.Response(status, json={"code": code})
     router["run"].side_effect = [gone, sse(HI, END)]
     say(client, "two", first)
 
@@ -77,6 +80,9 @@ def test_files_are_uploaded_as_the_same_user(dify, router, preset):
     [
         ([event("agent_message", answer="Hi"), HI, END], ["Hi"]),
         ([HI, finished()], ["Hi"]),
+        ([*(event("message_file", answer=text) for text in ("It is ", "a cat.")), END], ["It is a cat."]),
+        ([HI, FILE, FILE | {"belongs_to": "user"}, HI, END], ["HiHi\n\n[image](/f/1.png)"]),
+        ([FILE, FILE | {"url": "/2"}, finished()], ["[image](/f/1.png)\n\n[image](/2)"]),
         ([HI, END, finished("failed")], ["Hi"]),
         ([event("message_replace", answer="No."), END], ["No."]),
         ([event("reasoning_chunk", data={"reasoning": "Hm"}), HI, END], [("reasoning", "Hm"), "Hi"]),
@@ -113,8 +119,30 @@ def test_a_failure_under_http_200(dify, preset, events, cause):
     assert cause in failure(dify(*events, engine=preset))[0]
 
 
-def test_an_answer_that_moderation_replaces_fails_the_turn(dify):
-    assert "replaced text" in failure(dify(HI, event("message_replace", answer="No."), END))[0]
+@pytest.mark.parametrize("replacement", ["No.", "H"])
+def test_moderation_replaces_the_answer_and_fails_a_stream_that_has_had_it(dify, replacement):
+    client = dify(HI, FILE, event("message_replace", answer=replacement), END)
+    assert client.responses.create(model="agent", input="hi").output_text == replacement
+    message, kept = failure(client)
+    assert "took back text" in message and kept == ""
+
+
+@pytest.mark.parametrize("status", [204, 404])
+def test_a_conversation_is_deleted_with_its_thread(dify, router, logs, status):
+    delete = router.delete("/api/conversations/c1").respond(status)
+    client = dify(HI, END)
+    client.responses.delete(say(client, "hi").id)
+    wait_until(lambda: delete.called)
+    say(client, "hi")
+    assert sent(delete) == {"user": sent(router["run"])["user"]}
+    assert "session_not_deleted" not in [line["event"] for line in logs]
+
+
+def test_a_rate_limit_keeps_its_meaning(dify, router):
+    client = dify()
+    router["run"].side_effect = [httpx.Response(429, json={"code": "too_many_requests"})]
+    with pytest.raises(openai.RateLimitError):
+        client.responses.create(model="agent", input="hi")
 
 
 @pytest.mark.parametrize(
@@ -132,6 +160,13 @@ def test_a_run_whose_stream_ends_early_is_stopped(dify, router, preset, path):
     ("events", "params", "expected"),
     [
         ([chunk("a"), chunk("b"), chunk("c", "other"), finished(outputs={"x": "abc"})], {}, "ab\n\nc"),
+        (
+            [chunk("A"), chunk("\n", "end"), chunk("0.9", "code"), finished(outputs={"x": "A", "y": 0.9})],
+            {},
+            "A\n0.9",
+        ),
+        ([chunk("a"), finished(outputs={"x": "ab"})], {}, "ab"),
+        ([chunk("- a"), finished(outputs={"x": ["a"]})], {}, "- a"),
         ([finished(outputs={"x": "only"})], {}, "only"),
         ([finished(outputs={"x": 1, "y": 2})], {}, '{"x":1,"y":2}'),
         ([finished(outputs=None)], {}, "(no reply)"),
@@ -140,6 +175,11 @@ def test_a_run_whose_stream_ends_early_is_stopped(dify, router, preset, path):
 )
 def test_a_workflow_answers(dify, events, params, expected):
     assert say(dify(*events, engine="dify-workflow", params=params), "hi").output_text == expected
+
+
+def test_a_workflows_only_output_takes_the_place_of_what_it_streamed(dify):
+    client = dify(chunk("draft"), finished(outputs={"x": "edited"}), engine="dify-workflow")
+    assert client.responses.create(model="agent", input="hi").output_text == "edited"
 
 
 def test_a_workflow_gets_the_whole_conversation_in_its_input_and_reports_usage(dify, router):

@@ -64,6 +64,23 @@ def test_n8n_fails(connect, router, body, cause):
     assert cause in failure(connect(engine="n8n"))[0]
 
 
+def test_what_n8n_responds_with_takes_the_place_of_what_it_streamed(connect, router):
+    body = lines(BEGIN, ("item", "secret"), END, BEGIN, ("item", '{"output":"No."}', "Respond"), END)
+    router.post("/api").respond(content=body, content_type="application/json")
+    assert connect(engine="n8n").responses.create(model="agent", input="hi").output_text == "No."
+
+
+@pytest.mark.parametrize(("outputs", "expected"), [(["No."], "No."), (["other", "draft"], "draft")])
+def test_langflows_only_chat_output_takes_the_place_of_what_it_streamed(connect, router, outputs, expected):
+    result = {"outputs": [{"outputs": [{"results": {"message": {"text": text}}} for text in outputs]}]}
+    events = [
+        {"event": "token", "data": {"id": "m", "chunk": "draft"}},
+        {"event": "end", "data": {"result": result}},
+    ]
+    router.post().respond(content="\n".join(map(json.dumps, events)))
+    assert connect(engine="langflow").responses.create(model="agent", input="hi").output_text == expected
+
+
 def test_a_flowise_flow_whose_last_node_streams_nothing_answers_with_its_output(connect, router):
     nodes = [{"data": {"output": {"content": text}}} for text in ("first", "last")]
     router.post().mock(

@@ -47,6 +47,7 @@ def answering(connect, router):
     [
         ([event("snapshot", text) for text in ("a", "a", "abc", "ab", "abcd")], ["a", "bc", "d"]),
         ([event("delta", "a"), event("snapshot", "ab"), event("final", "other")], ["a", "b"]),
+        ([event("delta", "a"), event("final", "ab")], ["a", "b"]),
         ([event("delta", ""), event("delta"), event("final", "whole")], ["whole"]),
         ([{"t": "final", "other": {"n": 1}}], ['{"n":1}']),
         ([event("parts", '["a", "b"]'), {"unknown": 1}, [1], 7, None], ["0a", "1b"]),
@@ -77,6 +78,11 @@ def test_usage_is_a_total_unless_it_adds_up(answering, kind, expected):
     assert tokens(say(client, "hi")) == expected
 
 
+@pytest.mark.parametrize("count", [-1, "many", [1], 1e30])
+def test_an_odd_count_never_fails_a_good_answer(answering, count):
+    assert tokens(say(answering(event("total", 3), event("total", count), DONE), "hi")) == (3, 1)
+
+
 def test_the_first_terminal_event_wins(answering):
     client = answering(event("delta", "a"), DONE, event("error", "late"), event("delta", "b"))
     assert say(client, "hi").output_text == "a"
@@ -88,10 +94,10 @@ def test_the_first_terminal_event_wins(answering):
         ([event("error", "boom"), DONE], "boom", False),
         ([{"t": "error"}, DONE], "an error with no message", False),
         ([], "the reply closed before any rule of the mapping ended the turn", True),
-        ([event("snapshot", "other"), DONE], "rules[2]: the engine replaced text", True),
+        ([("error", "boom"), DONE], 'the reply holds an error: "boom"', True),
+        ([("error", event("error", "boom")), DONE], "boom", False),
         ([{"t": "delta", "moved": "b"}, DONE], "rules[1]: 'event.v' reads 'v', which is not there", True),
         ([event("parts", "1"), DONE], "`each` must give a list", True),
-        ([event("total", -1), DONE], "not a number of tokens", True),
     ],
 )
 def test_a_failure_keeps_its_text_and_stops_a_run_that_may_go_on(answering, router, then, cause, stopped):

@@ -8,8 +8,10 @@ from typing import Any, ClassVar
 from adapter.config.agent import AgentSettings
 from adapter.config.base import FilePath
 from adapter.config.loader import read_toml
-from adapter.engines.base import Engine
+from adapter.engines.base import Engine, OwnedSession
+from adapter.engines.errors import HttpError
 from adapter.engines.link import Link
+from adapter.engines.mapped.files import Files
 from adapter.engines.mapped.mapping import Mapping
 from adapter.engines.mapped.run import MappedRun
 from adapter.expressions.compiler import at
@@ -57,6 +59,18 @@ class Mapped(Engine[PresetSettings]):
     async def cancel(self, turn: Turn, link: Link) -> None:
         if run := turn.notes.get("run"):
             await run.cancel(link)
+
+    async def delete_session(self, session: OwnedSession, link: Link) -> None:
+        if not self.mapping.delete:
+            return
+        owner = {"key": session.key, "user": session.user, "user_id": session.engine_user}
+        values = {"session_id": session.id, "name": self.settings.name, "params": self.mapping.params}
+        try:
+            async with self.mapping.delete.open(link, owner | values, Files(())):
+                pass
+        except HttpError as error:
+            if error.status not in (404, 410):
+                raise
 
 
 class Preset(Mapped):

@@ -17,7 +17,8 @@ from adapter.model.errors import ConfigError
 
 _IDS = ("session_id", "response_id", "thread_id", "model", "name", "key", "user", "user_id")
 _EVERY_CALL = (*_IDS, "new_session", "vars", "extra_fields", "params", "saved", "previous")
-_CONTENT = ("prompt", "instructions", "history", "files", "answer")
+_CONTENT = ("prompt", "instructions", "history", "files", "answer", "answers")
+_ON_DELETE = ("session_id", "name", "key", "user", "user_id", "params")
 _AT_CLOSE = ("reply", "saved", "params", "has_text")
 _ON_EVENT = (*_AT_CLOSE, "event", "event_name", "event_text")
 
@@ -50,6 +51,10 @@ class Mapping:
             if table.cancel
             else None
         )
+        deleting = self._compiler(*_ON_DELETE)
+        self.delete = MappedCall("delete", table.delete, agent_url, deleting) if table.delete else None
+        if table.delete and "session_id" not in deleting.read:
+            raise ConfigError("delete: nothing names the session; put {{ session_id }} in it")
         self.framing = table.request.framing
         self.follow_framing = table.follow.framing if table.follow else None
         self.poll_seconds = table.follow.poll_seconds if table.follow else None
@@ -102,7 +107,7 @@ class Mapping:
             raise ConfigError("no turn can succeed: give one of [[rules]] or [[at_close]] `done = true`")
         if self.has_session and "session_id" not in sent:
             raise ConfigError("request: the session is never sent back; put {{ session_id }} in it")
-        if any(rule.pause for rule in rules) and "answer" not in sent:
+        if any(rule.pause for rule in rules) and not sent & {"answer", "answers"}:
             raise ConfigError("request: a rule can pause, but nothing sends the `answer`")
         if table.upload and "files" not in sent:
             raise ConfigError("request: files are uploaded, but nothing reads `files` to refer to them")

@@ -1,25 +1,13 @@
 """The plain events of one turn, from what its rules say. It remembers enough to say nothing twice."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from adapter.expressions.language import ExpressionError
+from adapter.engines.finish_reasons import finished
+from adapter.engines.mapped.text import MappedText
 from adapter.model import events
 from adapter.model.events import Event, arguments_text, as_text
-
-
-class _Growing:
-    """Text that can arrive as deltas, as snapshots of all of it, or as both."""
-
-    def __init__(self) -> None:
-        self.pieces: list[str] = []
-
-    def beyond(self, snapshot: str) -> str:
-        sent = "".join(self.pieces)
-        self.pieces[:] = [sent]
-        if not (snapshot.startswith(sent) or sent.startswith(snapshot)):
-            raise ExpressionError("the engine replaced text that it had already sent")
-        return snapshot[len(sent) :]
 
 
 @dataclass(slots=True)
@@ -32,87 +20,105 @@ class MappedEvents:
     def __init__(self, session_id: str | None) -> None:
         self.ready: list[Event] = []
         self.session_id = session_id
-        self.has_text = False
         self.ended = False
-        self._text = _Growing()
-        self._reasoning = _Growing()
+        self.paused: set[str] = set()
+        self._text = MappedText()
+        self._thought: list[str] = []
+        self._finish_reason: Any = None
         self._held: dict[str, _Tool] = {}
         self._called: set[str] = set()
         self._answered: set[str] = set()
         self._usage = events.Usage()
+
+    @property
+    def has_text(self) -> bool:
+        return self._text.any
 
     def session(self, session_id: Any) -> None:
         if session_id != "" and (named := as_text(session_id)) != self.session_id:
             self.session_id = named
             self.ready.append(events.Session(named))
 
-    def text(self, value: Any) -> None:
-        if delta := value if type(value) is str else as_text(value):
-            if self._held:
-                self._release_tools()
-            self.has_text = True
-            self._text.pieces.append(delta)
-            self.ready.append(events.Text(delta))
+    def text(self, value: Any, tentative: bool = False) -> None:
+        self._say(self._text.more, value, tentative)
 
-    def text_so_far(self, value: Any) -> None:
-        self.text(self._text.beyond(as_text(value)))
+    def text_so_far(self, value: Any, tentative: bool = False) -> None:
+        if not self._text.has(snapshot := as_text(value)):
+            self._say(self._text.snapshot, snapshot, tentative)
 
-    def final_text(self, value: Any) -> None:
-        if not self.has_text:
-            self.text(value)
+    def final_text(self, value: Any, tentative: bool = False) -> None:
+        self._say(self._text.final, value, tentative)
+
+    def result(self, value: Any, tentative: bool = False) -> None:
+        self._say(self._text.result, value, tentative)
+
+    def replace_text(self, value: Any, tentative: bool = False) -> None:
+        self.ready += self._text.replace(as_text(value), tentative)
 
     def reasoning(self, value: Any) -> None:
         if delta := as_text(value):
-            self._reasoning.pieces.append(delta)
+            self._thought.append(delta)
             self.ready.append(events.Reasoning(delta))
 
     def reasoning_so_far(self, value: Any) -> None:
-        self.reasoning(self._reasoning.beyond(as_text(value)))
+        """Reasoning cannot be taken back, so a snapshot that differs is a new paragraph."""
+        snapshot, said = as_text(value), "".join(self._thought)
+        if not said.startswith(snapshot):
+            self.reasoning(snapshot[len(said) :] if snapshot.startswith(said) else f"\n\n{snapshot}")
+            self._thought = [snapshot]
 
     def break_(self) -> None:
-        if any(self._text.pieces):
-            self.ready.append(events.Break())
-        self._text, self._reasoning = _Growing(), _Growing()
+        self.ready += self._text.break_()
+        self._thought = []
 
     def tool(
         self, id: Any, name: Any = None, arguments: Any = None, output: Any = None, error: Any = None
     ) -> None:
         """A call is held back while its arguments may still be filling in."""
         id = as_text(id)
-        finished = output is not None or bool(error)
+        has_result = output is not None or bool(error)
         if id not in self._called:
             tool = self._held.setdefault(id, _Tool())
             tool.name = as_text(name) if name else tool.name
             tool.arguments = tool.arguments if arguments is None else arguments
-            if finished or (name and _whole(tool.arguments)):
+            if has_result or (name and _whole(tool.arguments)):
                 self._release_tool(id)
-        if finished and id not in self._answered:
+        if has_result and id not in self._answered:
             self._answered.add(id)
             text = "" if output is None else as_text(output)
             self.ready.append(events.ToolResult(id, text, as_text(error) if error else None))
 
-    def usage(self, input_tokens: Any = None, output_tokens: Any = None, *, add: bool) -> None:
+    def usage(self, *, add: bool, **counts: Any) -> None:
         """Unless they `add` up, the numbers are the turn's totals so far."""
-        before = self._usage
-        more_in, more_out = _count(input_tokens), _count(output_tokens)
+        more = {name: events.token_count(count) for name, count in counts.items()}
         if not add:
-            more_in, more_out = max(more_in - before.input_tokens, 0), max(more_out - before.output_tokens, 0)
-        if more_in or more_out:
-            self._usage = events.Usage(before.input_tokens + more_in, before.output_tokens + more_out)
-            self.ready.append(events.Usage(more_in, more_out))
+            more = {name: max(count - getattr(self._usage, name), 0) for name, count in more.items()}
+        if any(more.values()):
+            self._usage += (usage := events.Usage(**more))
+            self.ready.append(usage)
+
+    def finish_reason(self, reason: Any) -> None:
+        self._finish_reason = reason or self._finish_reason
 
     def pause(self, id: Any, name: Any, arguments: Any = None, question: Any = None) -> None:
+        """The reader ends the turn, once the event has given all its pauses."""
         self._release_tools()
-        id, asked = as_text(id), as_text(question or "")
-        call_id = id if id in self._called else None
-        self.ready.append(events.Pause(id, as_text(name), arguments_text(arguments), asked, call_id))
-        self.done()
+        if (id := as_text(id)) not in self.paused:
+            self.paused.add(id)
+            call_id, asked = id if id in self._called else None, as_text(question or "")
+            self.ready.append(events.Pause(id, as_text(name), arguments_text(arguments), asked, call_id))
 
     def error(self, message: Any) -> None:
         self._end(events.Failure(as_text(message or "an error with no message")))
 
     def done(self) -> None:
-        self._end(events.Done())
+        self._end(events.Done() if self.paused else finished(self._finish_reason))
+
+    def _say(self, how: Callable[[str, bool], list[Event]], value: Any, tentative: bool) -> None:
+        text = value if type(value) is str else as_text(value)
+        if self._held and text:
+            self._release_tools()
+        self.ready += how(text, tentative)
 
     def _end(self, event: Event) -> None:
         self._release_tools()
@@ -126,17 +132,10 @@ class MappedEvents:
     def _release_tool(self, id: str) -> None:
         tool = self._held.pop(id)
         self._called.add(id)
+        self._text.tool_call()
         self.ready.append(events.ToolCall(id, tool.name, arguments_text(tool.arguments)))
 
 
 def _whole(arguments: Any) -> bool:
     """Whether they are a JSON object with something in it."""
     return arguments not in (None, {}, "{}") and arguments_text(arguments) == as_text(arguments)
-
-
-def _count(tokens: Any) -> int:
-    """Engines built on protobuf send numbers as floats or as strings."""
-    text = as_text(tokens or 0).removesuffix(".0")
-    if not (text.isdecimal() and len(text) < 16):
-        raise ExpressionError(f"{text[:80]!r} is not a number of tokens")
-    return int(text)

@@ -1,18 +1,22 @@
 """Runs a mapping's rules over one turn's upstream events. It does no I/O."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
 import httpx
 
-from adapter.engines.errors import EngineError, HttpError, SessionLost
+from adapter.engines.errors import EngineError, ErrorInStream, HttpError, SessionLost
 from adapter.engines.link import decode
 from adapter.engines.mapped.mapping import Mapping
 from adapter.engines.mapped.output import MappedEvents
 from adapter.engines.mapped.rule import MappingRule, matches
+from adapter.engines.noise import ERROR_NAMES, PING_NAMES, is_noise
 from adapter.expressions.language import ExpressionError, Scope
 from adapter.model.events import Event
 from adapter.model.trace import Trace
+
+_SPECIAL_NAMES = ERROR_NAMES | PING_NAMES
 
 
 class MappingReader:
@@ -33,19 +37,16 @@ class MappingReader:
         if "reply" in self._mapping.reads:
             self.values["reply"] = {"status": status, "headers": dict(headers)}
 
-    def event(self, name: str, data: bytes) -> Iterator[Event]:
-        values = self.values
-        values["event_name"] = name
-        try:
-            values["event"] = decode(data)
-        except EngineError:
-            if data.lstrip().startswith(b"{") and not self._wants_text:
-                raise  # passing over an event that was cut short would lose text
-            values["event"] = data.decode(errors="replace")
-        if self._wants_text:
-            values["event_text"] = data.decode(errors="replace")
-        if self._lost:
-            self._check_lost(data.decode(errors="replace"))
+    def frame(self, name: str, data: bytes) -> Iterator[Event]:
+        """An event of a stream, where there is also noise."""
+        self._take(name, data)
+        rules = self._mapping.rules
+        if name in _SPECIAL_NAMES:
+            rules = self._for_special(name, data)
+        return self._run(rules, (name, data))
+
+    def whole(self, body: bytes) -> Iterator[Event]:
+        self._take("", body)
         return self._run(self._mapping.rules)
 
     def refused(self, error: HttpError) -> None:
@@ -63,6 +64,30 @@ class MappingReader:
             self._trace.note("frame", "(the reply closed)")
         return self._run(self._mapping.at_close)
 
+    def _take(self, name: str, data: bytes) -> None:
+        values = self.values
+        values["event_name"] = name
+        try:
+            values["event"] = decode(data)
+        except EngineError:
+            if data.lstrip().startswith(b"{") and not self._wants_text:
+                raise  # passing over an event that was cut short would lose text
+            values["event"] = data.decode(errors="replace")
+        if self._wants_text:
+            values["event_text"] = data.decode(errors="replace")
+        if self._lost:
+            self._check_lost(data.decode(errors="replace"))
+
+    def _for_special(self, name: str, data: bytes) -> list[MappingRule]:
+        """A ping is not for a rule that takes every event. An error that no rule names fails the turn."""
+        rules, scope = self._mapping.rules, Scope(self.values)
+        if name in PING_NAMES:
+            return [rule for rule in rules if rule.when]
+        with contextlib.suppress(ExpressionError):  # the run names the rule
+            if not any(rule.when and matches(rule.when, scope) for rule in rules):
+                raise ErrorInStream(data)
+        return rules
+
     def _check_lost(self, reply: str) -> None:
         try:
             if self._lost and matches(self._lost, Scope(self.values)):
@@ -70,16 +95,18 @@ class MappingReader:
         except ExpressionError as error:
             raise EngineError(f"the mapping's session.lost: {error}") from None
 
-    def _run(self, rules: list[MappingRule]) -> Iterator[Event]:
+    def _run(self, rules: list[MappingRule], frame: tuple[str, bytes] | None = None) -> Iterator[Event]:
         values, output = self.values, self.output
         scope = Scope(values)
         for rule in rules:
             try:
-                if rule.when and not matches(rule.when, scope):
+                if (output.paused and not rule.pauses) or (rule.when and not matches(rule.when, scope)):
                     continue
                 saved = values["saved"]
                 rule.apply(values, scope, output)
             except ExpressionError as error:
+                if frame and is_noise(*frame):
+                    continue
                 raise EngineError(f"the mapping's {rule.label}: {error}") from None
             # A rule with no condition sees every event, which must not hide those that nothing handles.
             if self._trace and (rule.when or output.ready or saved != values["saved"]):
@@ -90,3 +117,6 @@ class MappingReader:
                 if output.ended:
                     return
             scope = Scope(values)
+        if output.paused:
+            output.done()
+            yield from output.ready

@@ -1,5 +1,6 @@
 """One rule: when it applies to an upstream event, and what it then says."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -13,8 +14,10 @@ from adapter.model.errors import ConfigError
 
 Action = Callable[[Scope, MappedEvents], None]
 
+_TEXT = frozenset({"replace_text", "text", "text_so_far", "final_text", "result"})
 # A turn must not pass for complete when its text is not where the mapping looks for it.
-_REQUIRED = frozenset({"text", "text_so_far", "final_text", "reasoning", "reasoning_so_far"})
+_REQUIRED = _TEXT | {"reasoning", "reasoning_so_far"}
+_NO_ACTIONS = frozenset({"name", "when", "each", "save", "tentative"})
 _NEVER_NULL = frozenset({"tool.id", "pause.id", "pause.name"})
 
 
@@ -30,6 +33,7 @@ class MappingRule:
     def __init__(self, label: str, table: RuleTable, compiler: Compiler, each_compiler: Compiler) -> None:
         """`each_compiler` also knows `item` and `index`."""
         self.label = label
+        self.pauses = table.pause is not None
         with at("when"):
             self.when = None if table.when is None else compiler.compile(table.when, condition=True)
         self._each = None if table.each is None else _value("each", table.each, compiler)
@@ -64,15 +68,19 @@ def _actions(table: RuleTable, compiler: Compiler) -> list[Action]:
     """In the order of the table's fields, whatever the order in which they were written."""
     if sum([table.done, table.error is not None, table.pause is not None]) > 1:
         raise ConfigError("a rule can have only one of `done`, `error` and `pause`")
+    if table.tentative and not any(getattr(table, field) for field in _TEXT):
+        raise ConfigError("`tentative` is said of text, and this rule gives none")
     return [
-        _action(field, written, compiler)
+        _action(field, written, compiler, table.tentative and field in _TEXT)
         for field, written in msgspec.structs.asdict(table).items()
-        if field not in ("name", "when", "each", "save") and written is not None and written is not False
+        if field not in _NO_ACTIONS and written is not None and written is not False
     ]
 
 
-def _action(field: str, written: Any, compiler: Compiler) -> Action:
+def _action(field: str, written: Any, compiler: Compiler, tentative: bool) -> Action:
     say = getattr(MappedEvents, field)
+    if tentative:
+        say = functools.partial(say, tentative=True)
     if written is True:
         return lambda _, output: say(output)
     if isinstance(written, msgspec.Struct):

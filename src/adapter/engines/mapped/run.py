@@ -29,13 +29,15 @@ class MappedRun:
             self._minted = str(uuid.uuid4())
         earlier = [file for message in turn.history for file in message.attachments]
         self._files = Files([*earlier, *turn.attachments] if mapping.abilities.files else ())
-        answer = turn.answers[0] if turn.answers else None
+        answers = [{"id": each.pause.id, "approve": each.approve, "text": each.text} for each in turn.answers]
         self._turn: dict[str, Any] = {
             "prompt": turn.prompt,
             "instructions": turn.instructions,
             "history": [{"role": message.role, "text": message.text} for message in turn.history],
             "files": self._files.values,
-            "answer": answer and {"id": answer.pause.id, "approve": answer.approve, "text": answer.text},
+            # A refusal comes first, so that a mapping which sends one answer for all runs nothing refused.
+            "answer": min(answers, key=lambda each: each["approve"] is True, default=None),
+            "answers": answers,
             "new_session": session_id is None,
             "response_id": turn.response_id,
             "thread_id": turn.thread_id,
@@ -62,7 +64,7 @@ class MappedRun:
                     framing = chosen or reply.framing or "json"
                     frames = _whole(await reply.read()) if framing == "json" else reply.frames(framing)
                     async for name, data in frames:
-                        for event in reader.event(name, data):
+                        for event in reader.whole(data) if framing == "json" else reader.frame(name, data):
                             if type(event) in _ABOUT_THE_SESSION:
                                 for kept in self._with_session(event):
                                     yield kept

@@ -32,6 +32,10 @@ class FollowTable(RequestTable, frozen=True, kw_only=True):
     poll_seconds: Seconds | None = None
 
 
+class DeleteTable(CallTable, frozen=True, kw_only=True):
+    method: Method = "DELETE"
+
+
 class SessionTable(Table, frozen=True, kw_only=True):
     minted_by: Literal["engine", "adapter"] = "engine"
     lost: str | None = None
@@ -55,6 +59,8 @@ class PauseTable(Table, frozen=True, kw_only=True):
 class UsageTable(Table, frozen=True, kw_only=True):
     input_tokens: Source | None = None
     output_tokens: Source | None = None
+    cached_tokens: Source | None = None
+    reasoning_tokens: Source | None = None
     add: bool = False
 
 
@@ -68,10 +74,14 @@ class RuleTable(Table, frozen=True, kw_only=True):
     reasoning: Source | None = None
     reasoning_so_far: Source | None = None
     tool: ToolTable | None = None
+    tentative: bool = False
+    replace_text: Source | None = None
     text: Source | None = None
     text_so_far: Source | None = None
     final_text: Source | None = None
+    result: Source | None = None
     usage: UsageTable | None = None
+    finish_reason: Source | None = None
     pause: PauseTable | None = None
     error: Source | None = None
     done: bool = False
@@ -84,6 +94,7 @@ class MappingTable(Table, frozen=True, kw_only=True):
     request: RequestTable
     follow: FollowTable | None = None
     cancel: CallTable | None = None
+    delete: DeleteTable | None = None
     rules: list[dict[str, Any]] = []
     """Each is decoded apart, so that a mistake can be told by the rule's name. So for `at_close`."""
     at_close: list[dict[str, Any]] = []
