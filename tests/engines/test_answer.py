@@ -54,6 +54,7 @@ STANDS = {
     "held and replaced": ([Text("secret", "m", tentative=True), WholeText("m", "No.")], "No."),
     "a call from another branch": ([Text("sun", "m"), CALL, Text("ny", "m"), WholeText("m")], "sunny"),
     "the whole answer": ([Text("a"), CALL, Text("b"), WholeText(None, "a\n\nbc")], "a\n\nbc"),
+    "the whole answer after a break": ([Text("a"), Break(), WholeText(None, "a\n\nb")], "a\n\nb"),
     "snapshots": ([WholeText("", "a"), WholeText("", "ab"), Break(), WholeText("", "c")], "ab\n\nc"),
 }
 REWRITES = {

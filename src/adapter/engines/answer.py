@@ -195,6 +195,8 @@ class AnswerKeeper:
             rest = self._in_doubt.beyond(delta)
             if rest is None:
                 self._withdraw(self._in_doubt)
+            elif self._apart:  # the journal has a break there already
+                rest = rest.lstrip()
             if not rest:
                 return
             delta, self._in_doubt = rest, None
