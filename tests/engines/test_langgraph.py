@@ -229,7 +229,7 @@ def test_a_status_that_is_written_late_is_waited_for():
 
 
 def test_a_page_that_is_no_stream_is_a_failure():
-    with pytest.raises(EngineError, match="holds an error.*Sign in"):
+    with pytest.raises(EngineError, match=r"holds an error.*Sign in"):
         Server(httpx.Response(200, html="<h1>Sign in</h1>")).run()
 
 
