@@ -37,7 +37,7 @@ PATTERNS = patterns()
 
 
 def test_the_patterns_are_found():
-    assert {"_OUR_TAGS", "_THOUGHT", "_SECRET_FIELD", "_FILE_FIELD"} <= PATTERNS.keys()
+    assert {"_OUR_TAGS", "_WORD", "_SECRET_FIELD", "_FILE_FIELD"} <= PATTERNS.keys()
 
 
 @pytest.mark.parametrize("name", PATTERNS)

@@ -62,7 +62,7 @@ async def open_services(
     db, background = Database(config.store.url), Background()
     ledger = Ledger(db)
     sessions = SessionCleaner(lambda name: services.loaded.agents.get(name), background)
-    runs, followers = RunRegistry(db, background, sessions), Followers(db)
+    runs, followers = RunRegistry(db, background, sessions), Followers(db, background)
     runs.observers.append(TurnLog())
     services: Services = Services(
         loaded=prepare_config(config, transport, ledger),

@@ -14,13 +14,18 @@ from tests.support.shop import Shop, user
 
 DAY = 24 * 3600
 PERSONAL = ("threads", "responses", "search", "files", "file_chunks", "file_uses", "usage", "idempotency")
+PERSONAL_IF_LARGE = ("message_parts", "journal_chunks", "leftovers", "stale_threads")
 
 
 def filled_tables(store_url):
     backend = backend_for(store_url)
     with contextlib.closing(backend.connect()) as connection:
         tx = Transaction(connection, backend.dialect, "")
-        return [name for name in PERSONAL if tx.row(select(func.count()).select_from(table(name)))[0]]
+        return [
+            name
+            for name in PERSONAL + PERSONAL_IF_LARGE
+            if tx.row(select(func.count()).select_from(table(name)))[0]
+        ]
 
 
 def fill(shop):

@@ -1,12 +1,15 @@
 """One adapter on a PostgreSQL that restarts, fails over, blocks, or loses the answer to a commit."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import psycopg
 import pytest
 
+from tests.support.adapter import AdapterProcess
 from tests.support.cable import Cable
 from tests.support.engine import DONE, text
 from tests.support.processes import wait_until
-from tests.support.serving import HeldTurn, ask, code_of, text_of
+from tests.support.serving import HeldTurn, ask, code_of, config_text, text_of
 
 pytestmark = pytest.mark.postgres
 
@@ -88,20 +91,20 @@ def test_a_row_that_another_replica_holds_does_not_stop_other_turns(adapter, sto
 
 def test_a_last_commit_that_loses_its_answer_counts_once(cabled, cable, engine, store_url):
     engine.script(text("the answer"), DONE)
-    cable.lose_answer(b"the answer")
+    cable.lose_answer(b"the answer", commit=b"")
     assert text_of(ask(cabled).json()) == "the answer" and cable.arrived.wait(10)
     assert statuses(store_url) == ["completed"] and cabled.get("/usage").json()["responses"] == 1
 
 
 def test_a_claim_on_a_thread_that_loses_its_answer_runs_once(cabled, cable, engine, store_url):
     thread = {"x-thread-id": ask(cabled).headers["x-thread-id"]}
-    cable.lose_answer(b"the prompt")
+    cable.lose_answer(b"the prompt", commit=b"")
     assert text_of(ask(cabled, "the prompt", headers=thread).json()) == "re: the prompt"
     assert cable.arrived.wait(10) and statuses(store_url) == ["completed"] * 2 and len(engine.requests) == 2
 
 
 def test_a_claim_of_a_new_thread_that_loses_its_answer_is_failed(cabled, cable, engine, store_url):
-    cable.lose_answer(b"the prompt")
+    cable.lose_answer(b"the prompt", commit=b"")
     assert code_of(ask(cabled, "the prompt")) == (503, "store_unavailable")
     wait_until(lambda: statuses(store_url) == ["failed"])
     assert not engine.requests
@@ -109,17 +112,58 @@ def test_a_claim_of_a_new_thread_that_loses_its_answer_is_failed(cabled, cable, 
 
 def test_a_retry_with_the_key_of_a_claim_that_lost_its_answer_runs(cabled, cable, engine, store_url):
     key = {"idempotency-key": "k"}
-    cable.lose_answer(b"the prompt")
+    cable.lose_answer(b"the prompt", commit=b"")
     assert code_of(ask(cabled, "the prompt", headers=key)) == (503, "store_unavailable")
     wait_until(lambda: statuses(store_url) == ["failed"])
     assert ask(cabled, "the prompt", headers=key).status_code == 200 and len(engine.requests) == 1
 
 
-def test_a_claim_that_arrives_after_it_was_given_up_does_not_hold_the_thread(cabled, cable, store_url):
+def test_a_claim_that_arrives_after_its_second_try_changes_nothing(cabled, cable, engine, store_url):
     thread = {"x-thread-id": ask(cabled).headers["x-thread-id"]}
-    cable.delay_commit(b"the prompt")
-    assert code_of(ask(cabled, "the prompt", headers=thread)) == (503, "store_unavailable")
-    assert ask(cabled).status_code == 200  # writes go in order, so the first look for the claim is over
+    cable.delay_commit(b"the prompt", commit=b"")
+    assert ask(cabled, "the prompt", headers=thread).status_code == 200
     cable.may_arrive.set()
-    wait_until(lambda: statuses(store_url) == ["completed", "failed", "completed"], 30)
     assert ask(cabled, headers=thread).status_code == 200
+    assert statuses(store_url) == ["completed"] * 3 and len(engine.requests) == 3
+
+
+def test_a_claim_that_arrives_after_it_was_given_up_does_not_hold_the_thread(serve, cable, store_url):
+    adapter = serve(store={"url": cable.reroute(store_url)})
+    http = adapter.http()
+    thread = {"x-thread-id": ask(http).headers["x-thread-id"]}
+    cable.delay_commit(b"the prompt", commit=b"")
+    with psycopg.connect(store_url) as holder:  # so that the second try fails too
+        holder.execute("SELECT 1 FROM threads FOR UPDATE")
+        assert code_of(ask(http, "the prompt", headers=thread)) == (503, "store_unavailable")
+    wait_until(lambda: not adapter.services.background._once)  # the first look for the claim is over
+    cable.may_arrive.set()
+    wait_until(lambda: statuses(store_url) == ["completed", "failed"], 30)
+    assert ask(http, headers=thread).status_code == 200
+
+
+def test_on_a_silent_link_requests_get_503_and_work_again_after(cabled, cable, engine):
+    first = ask(cabled).json()
+    with cable.silent(), ThreadPoolExecutor(30) as pool:
+        turns = [pool.submit(ask, cabled) for _ in range(20)]
+        reads = [pool.submit(cabled.get, path) for path in ("/threads", f"/responses/{first['id']}")]
+        assert {code_of(reply.result()) for reply in turns + reads} == {(503, "store_unavailable")}
+    assert len(engine.requests) == 1
+    wait_until(lambda: ask(cabled, previous_response_id=first["id"]).status_code == 200, 30)
+
+
+def test_a_running_turn_outlasts_connections_that_go_dead_without_closing(cabled, cable, engine):
+    turn = HeldTurn(cabled, engine)
+    cable.forget_connections()
+    wait_until(lambda: ask(cabled).status_code == 200, 30)
+    assert turn.finish()["status"] == cabled.get(turn.path).json()["status"] == "completed"
+
+
+def test_sigterm_ends_a_process_whose_database_hangs(cable, engine, store_url, tmp_path):
+    config = config_text(cable.reroute(store_url), engine, "[server]\ndrain_seconds = 0.1")
+    with AdapterProcess(config, tmp_path) as process:
+        turn = HeldTurn(process.http(), engine)
+        with cable.silent():
+            process.popen.terminate()
+            assert process.popen.wait(30) == 0  # the time that docs/deployment.md gives
+            assert turn.rest()[-1]["type"] == "response.failed"
+    assert "Traceback" not in process.output()

@@ -117,5 +117,6 @@ def _store(tx, turn_id, at, agent, key, user, status, first_delta, prompt, token
         diagnosis=encode(Diagnosis(detail="HTTP 503: the model is overloaded" if failure else "")),
         messages=encode(messages),
         entries=encode([answer, End(status, at + 2, *failure)]),
+        entries_start=None,
     )
-    search.add(tx, ResponseRef(turn_id, key, user, agent, thread_id, 1, status), [asked])
+    tx.run_all(search.add(ResponseRef(turn_id, key, user, agent, thread_id, 1, status), [asked]))

@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import sys
+import time
 from typing import TYPE_CHECKING
 
 from adapter.commands import Commands, add_config, load_config
@@ -37,6 +38,7 @@ def run(args: argparse.Namespace) -> int:
 
 async def _erase(config: "Config", key: str, user: str) -> tuple[int, int, int]:
     from adapter.app import close_pools, prepare_config
+    from adapter.store import tidying
     from adapter.store.database import Database
     from adapter.store.queries import removal
     from adapter.turns.background import Background
@@ -47,8 +49,9 @@ async def _erase(config: "Config", key: str, user: str) -> tuple[int, int, int]:
     await db.open(serving=False)
     try:
         threads, files = await db.read(removal.holdings, key, user)
-        while (removed := await db.write(removal.erase, key, user)).count:
-            missed += await sessions.delete(removed.sessions)
+        async for abandoned in tidying.in_batches(db, removal.erase, key, user):
+            missed += await sessions.delete(abandoned)
+        await tidying.catch_up(db, time.time())  # an earlier erase may have been cut short
     finally:
         await close_pools(loaded)
         await db.close()

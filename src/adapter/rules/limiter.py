@@ -122,8 +122,8 @@ class Limiter:
         if not limited:
             return
         async with self._meters.storage_locks[limited[0][0].key]:
-            # An upload that was admitted has its write queued. Once this one is through, so is that.
-            await self._db.write(lambda tx: None)
+            # An upload that was admitted has its write queued.
+            await self._db.caught_up()
             for owner, most in limited:
                 arriving = {
                     file_id: bytes_

@@ -1,189 +1,154 @@
-"""Runs queries: writes on one thread that commits all waiting ones together, reads beside it."""
+"""Runs queries so that long work is never in the way of a turn's own reads and commits."""
 
 import asyncio
 import contextlib
-import queue
-import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Concatenate, ParamSpec, TypeVar
-
-from sqlalchemy import text
 
 from adapter.model.ids import new_id
 from adapter.store.backends.base import backend_for
-from adapter.store.errors import StoreError
-from adapter.store.schema.migrate import REVISION, newer_release
-from adapter.store.sql import Sql, Transaction
+from adapter.store.connection import Connection, Query, describe
+from adapter.store.errors import NotBrief, StoreError
+from adapter.store.lanes import Lane, SoleWriter
+from adapter.store.lease import Lease
+from adapter.store.sql import Script, Transaction
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Query = Callable[[Transaction], Any]
-Write = tuple[Query, asyncio.Future[Any]]
-Result = tuple[Any, Exception | None]
 
-READERS = 4
-WRITES_PER_COMMIT = 256
-_FORMAT = Sql(text("SELECT version_num FROM alembic_version"))
+# With one for the lease and one that listens, a process has up to 16 connections to PostgreSQL.
+BRIEF_CONNECTIONS = 8
+READ_CONNECTIONS = 4
+BULK_CONNECTIONS = 2
+# How long PostgreSQL may be silent: on brief work, and on long work while it still answers the lease.
+BRIEF_SECONDS = 5
+LONG_SECONDS = 60
+WATCH_SECONDS = 0.25
+CLOSE_SECONDS = 4
 
 
 class Database:
-    """Runs the functions of `store.queries` off the event loop. No driver's error gets past it."""
+    """Runs the functions of `store.queries`, in three lanes.
+
+    Brief work, which is all that a plain turn needs, has SQLite's writer or a pool of connections. Reads of
+    any length have their own. Bulk writes come in slices of bounded size, and take turns among themselves.
+    """
 
     def __init__(self, url: str) -> None:
         self.backend = backend_for(url)
         self.runner_id = new_id()
         self.on_commit: Callable[[float], None] | None = None
-        """Told each commit's seconds, on the writer's thread."""
-        self.leased_until = 0.0
-        """Until this monotonic time the process holds a lease, so no newer release can migrate the store."""
-        self._shard = self.runner_id if self.backend.shared else ""
-        self._writes: queue.SimpleQueue[Write | None] = queue.SimpleQueue()
-        self._writer = threading.Thread(target=self._write_forever, name="store-writer", daemon=True)
-        self._readers = ThreadPoolExecutor(READERS, "store-reader")
-        self._by_thread: dict[int, Transaction] = {}
+        """Told each commit's seconds, on the thread that made it."""
+        self.lease = Lease(self.runner_id, Connection(self.backend, "", self._is_leased))
+        self._reads = Lane("reader", READ_CONNECTIONS, self._connection)
+        if self.backend.shared:
+            self._brief = Lane("brief", BRIEF_CONNECTIONS, self._connection)
+            self._bulk = Lane("bulk", BULK_CONNECTIONS, self._connection)
+        else:
+            self._brief = self._bulk = SoleWriter(self._connection)
+        self._bulk_turn = contextlib.nullcontext() if self.backend.shared else asyncio.Lock()
+        self._on_loop = self._connection("loop")
+        self._watcher: asyncio.TimerHandle | None = None
         self._closed = False
 
     async def open(self, *, serving: bool = True) -> None:
-        self._loop = asyncio.get_running_loop()
         await asyncio.to_thread(self.backend.prepare, serving=serving)
-        self._writer.start()
+        if self.backend.shared:
+            self._watch()
 
     async def close(self) -> None:
+        """Lets queued work end, but does not wait long for a database that hangs."""
         self._closed = True
-        await asyncio.to_thread(self._close)
+        self.lease.stop()
+        if self._watcher:
+            self._watcher.cancel()
+        self._on_loop.close()
+        lanes = {self._brief, self._bulk, self._reads}
+        for lane in lanes:
+            lane.stop()
+        await asyncio.to_thread(self._close, lanes)
 
     async def write(
         self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kw: P.kwargs
     ) -> T:
-        """Returns once committed. The query may be run twice, so it must change nothing but the database."""
-        if self._closed:
-            raise StoreError("the store is closed")
-        future: asyncio.Future[T] = self._loop.create_future()
-        self._writes.put((lambda tx: query(tx, *args, **kw), future))
-        return await future
+        """Commits a few small changes. The query may run twice, so it must change only the database."""
+        result: T = await self._commit(self._brief, lambda tx: query(tx, *args, **kw))
+        return result
+
+    async def write_bulk(
+        self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kw: P.kwargs
+    ) -> T:
+        """Like `write`, for one slice of a large job. No turn's commit waits for more than one of those."""
+        async with self._bulk_turn:
+            result: T = await self._commit(self._bulk, lambda tx: query(tx, *args, **kw))
+        return result
+
+    async def write_script(self, script: Script) -> None:
+        """Like `write`, in one round trip. A guard that fails raises `Conflict`."""
+        if self.backend.shared:
+            await self._brief.run(lambda connection: connection.commit_script(script))
+        else:
+            await self._brief.run(lambda tx: tx.run_all(script))
+
+    async def caught_up(self) -> None:
+        """Returns once each `write` and `write_script` that has begun is over. They keep no order."""
+        await self._brief.caught_up()
 
     async def read(self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kw: P.kwargs) -> T:
-        if self._closed:
-            raise StoreError("the store is closed")
-        result: T = await self._loop.run_in_executor(
-            self._readers, self._read, lambda tx: query(tx, *args, **kw)
+        result: T = await self._reads.run(
+            lambda connection: connection.read(lambda tx: query(tx, *args, **kw))
         )
         return result
 
     async def peek(self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kw: P.kwargs) -> T:
-        """A read of a few small rows by key. SQLite answers it sooner than a thread could be woken."""
-        if self.backend.shared or self._closed:
-            return await self.read(query, *args, **kw)
-        result: T = self._read(lambda tx: query(tx, *args, **kw))
-        return result
+        """A read of a few small rows by key, which becomes a `read` if it meets anything larger.
 
-    def _read(self, query: Query) -> Any:
+        SQLite answers it on the event loop, sooner than a thread could be woken.
+        """
+
+        def briefly(connection: Connection) -> T:
+            return connection.read(lambda tx: query(tx, *args, **kw), brief=True)
+
         try:
-            with contextlib.suppress(self.backend.error):
-                return query(self._in_our_format(self._transaction()))
-            self._disconnect()  # the database may have restarted since this connection was last used
-            return query(self._in_our_format(self._transaction()))
+            if self.backend.shared or self._closed:
+                result: T = await self._brief.run(briefly)
+                return result
+            with contextlib.suppress(StoreError):
+                return briefly(self._on_loop)
+        except NotBrief:
+            pass
+        return await self.read(query, *args, **kw)
+
+    async def _commit(self, lane: Lane, query: Query) -> Any:
+        return await lane.run((lambda connection: connection.commit(query)) if self.backend.shared else query)
+
+    def _connection(self, name: str) -> Connection:
+        shard = f"{self.runner_id} {name}" if self.backend.shared else ""
+        connection = Connection(self.backend, shard, self._is_leased)
+        connection.on_commit = lambda seconds: self.on_commit(seconds) if self.on_commit else None
+        return connection
+
+    def _is_leased(self) -> bool:
+        """While the process holds a lease, no newer release can migrate the store."""
+        return time.monotonic() < self.lease.until
+
+    def _watch(self) -> None:
+        """Fails what waits for a silent database. It counts its own calls, so a busy loop fails nothing."""
+        long = BRIEF_SECONDS if self.lease.silence > BRIEF_SECONDS else LONG_SECONDS
+        lanes = ((self._brief, BRIEF_SECONDS), (self._bulk, long), (self._reads, long))
+        gave_up = [lane.watch(WATCH_SECONDS, patience) for lane, patience in lanes]
+        lease_cut = self.lease.watch(WATCH_SECONDS)
+        if lease_cut or any(gave_up):  # what silenced one connection has probably silenced the others
+            self._brief.cut()
+            self._bulk.cut()
+            self._reads.cut(busy_too=lease_cut)
+        self._watcher = asyncio.get_running_loop().call_later(WATCH_SECONDS, self._watch)
+
+    def _close(self, lanes: set[Lane]) -> None:
+        deadline = time.monotonic() + CLOSE_SECONDS
+        ended = {lane: lane.join(deadline) for lane in lanes}
+        try:
+            self.backend.close(tidy=ended[self._brief])
         except self.backend.error as error:
-            raise StoreError(_describe(error)) from error
-
-    def _write_forever(self) -> None:
-        while write := self._writes.get():
-            batch = [write]
-            while len(batch) < WRITES_PER_COMMIT and not self._writes.empty():
-                if write := self._writes.get():
-                    batch.append(write)
-                else:
-                    self._writes.put(None)
-                    break
-            results = self._commit_all([query for query, _ in batch])
-            self._loop.call_soon_threadsafe(_settle, [future for _, future in batch], results)
-            del write, batch, results  # or an idle writer would keep the last turn's data alive
-
-    def _commit_all(self, queries: list[Query]) -> list[Result]:
-        with contextlib.suppress(Exception):
-            return [(value, None) for value in self._commit(queries)]
-        # One write spoiled the group, or the connection was stale. Each now gets its own verdict.
-        results: list[Result] = []
-        outage: StoreError | None = None
-        for query in queries:
-            try:
-                results.append((None, outage) if outage else (self._commit([query])[0], None))
-            except StoreError as error:
-                outage = error  # it could not even begin, and the rest would each wait as long
-                results.append((None, error))
-            except self.backend.error as error:
-                results.append((None, StoreError(_describe(error))))
-            except Exception as error:  # the query's own, for its caller to handle
-                results.append((None, error))
-        return results
-
-    def _commit(self, queries: list[Query]) -> list[Any]:
-        started = time.perf_counter()
-        try:
-            tx = self._transaction()
-            tx.connection.execute(self.backend.begin)
-        except self.backend.error as error:
-            self._disconnect()
-            raise StoreError(_describe(error)) from error
-        try:
-            values = [query(tx) for query in queries]
-            self._in_our_format(tx).connection.commit()  # last, as a query may have waited for a migration
-        except self.backend.error:
-            self._disconnect()  # after a failover it may lead to a standby, and a new one to the primary
-            raise
-        except Exception:
-            try:
-                tx.connection.rollback()
-            except self.backend.error:
-                self._disconnect()
-            raise
-        if self.on_commit:
-            self.on_commit(time.perf_counter() - started)
-        return values
-
-    def _transaction(self) -> Transaction:
-        thread = threading.get_ident()
-        if thread not in self._by_thread:
-            self._by_thread[thread] = Transaction(self.backend.connect(), self.backend.dialect, self._shard)
-        return self._by_thread[thread]
-
-    def _in_our_format(self, tx: Transaction) -> Transaction:
-        """Keeps a replica that was cut off during an upgrade from data that it cannot read."""
-        if self.backend.shared and time.monotonic() > self.leased_until:
-            (found,) = tx.rows(_FORMAT)[0]
-            if found != REVISION:
-                raise newer_release(found)
-        return tx
-
-    def _disconnect(self) -> None:
-        if tx := self._by_thread.pop(threading.get_ident(), None):
-            with contextlib.suppress(self.backend.error):
-                tx.connection.close()
-
-    def _close(self) -> None:
-        self._writes.put(None)
-        self._writer.join()
-        self._readers.shutdown()
-        while self._by_thread:
-            self._by_thread.popitem()[1].connection.close()
-        try:
-            self.backend.close()
-        except self.backend.error as error:
-            raise StoreError(_describe(error)) from error
-
-
-def _settle(futures: list[asyncio.Future[Any]], results: list[Result]) -> None:
-    for future, (value, error) in zip(futures, results, strict=True):
-        if future.cancelled():
-            continue
-        if error:
-            future.set_exception(error)
-        else:
-            future.set_result(value)
-
-
-def _describe(error: Exception) -> str:
-    """The first line only: PostgreSQL's details can quote a row."""
-    return f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+            raise StoreError(describe(error)) from error

@@ -1,4 +1,4 @@
-"""The only exceptions that leave the store."""
+"""The store's exceptions. No driver's error leaves it."""
 
 
 class StoreError(Exception):
@@ -7,3 +7,7 @@ class StoreError(Exception):
 
 class Conflict(Exception):
     """A thread changed between the plan and its write. Nothing was written; plan again."""
+
+
+class NotBrief(Exception):
+    """A read that began as a brief one has met something large. `Database.peek` catches it."""

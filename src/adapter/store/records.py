@@ -42,6 +42,8 @@ class Messages(msgspec.Struct, frozen=True, omit_defaults=True):
     prompt: ThreadMessage | None = None
     approvals: tuple[Approval, ...] = ()
     answer: tuple[ThreadMessage, ...] = ()
+    in_parts: tuple[str, ...] = ()
+    """Only as stored: the fields that are left empty here, and kept in `message_parts`."""
 
     @property
     def asked(self) -> tuple[ThreadMessage, ...]:
@@ -79,6 +81,12 @@ class Thread(msgspec.Struct, frozen=True):
     preview: str | None
     context: Context
     engine_state: EngineState
+
+    @property
+    def head(self) -> "ResponseRef":
+        return ResponseRef(
+            self.head_id, self.key_name, self.end_user, self.agent, self.id, self.head_depth, self.status
+        )
 
 
 class ResponseRef(msgspec.Struct, frozen=True):

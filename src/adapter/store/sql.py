@@ -4,11 +4,16 @@ Going through an SQLAlchemy connection would cost several times what the stateme
 Its type processors are skipped too, so a column can only be of a type that the drivers take as it is.
 """
 
-from typing import Any
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from sqlalchemy import ClauseElement, Dialect, Table, Update, bindparam
 
+from adapter.store.errors import Conflict, NotBrief
+
 Row = tuple[Any, ...]
+ROWS_PER_FETCH = 4
 
 
 class Sql:
@@ -26,6 +31,28 @@ class Sql:
             self._compiled[dialect.name] = (str(compiled), fixed)
         return self._compiled[dialect.name]
 
+    def step(self, **values: Any) -> "Step":
+        return Step(self, values, False)
+
+    def guard(self, **values: Any) -> "Step":
+        """A step that must change a row. If it does not, its whole write is undone with `Conflict`."""
+        return Step(self, values, True)
+
+
+class Step(NamedTuple):
+    """An INSERT, UPDATE or DELETE with its values. The connection that runs it fills in `:shard`."""
+
+    sql: Sql
+    values: dict[str, Any]
+    is_guard: bool
+
+
+Script = list[Step]
+"""A write that is known in full before it begins, so that PostgreSQL can take it as one statement.
+
+No step may depend on what another changes, and no two may change the same row.
+"""
+
 
 class Transaction:
     """Runs an `Sql`, or a statement built for one call with its values in it."""
@@ -34,18 +61,32 @@ class Transaction:
         self.connection = connection
         self.dialect = dialect
         self.shard = shard
+        self.brief = False
+        """Whether turns wait for this read: it runs on the event loop, or on one of their connections."""
         self._cursor = connection.cursor()
+
+    def may_take_long(self) -> None:
+        """Call it before reading what has no bound. A brief read then starts again where it can."""
+        if self.brief:
+            raise NotBrief
 
     def run(self, statement: Sql | ClauseElement, /, **values: Any) -> int:
         """The number of rows changed."""
-        if isinstance(statement, Sql):
-            sql, fixed = statement.compiled(self.dialect)
-            self._cursor.execute(sql, fixed | values if fixed else values)
-        else:
-            once = statement.compile(dialect=self.dialect, compile_kwargs={"render_postcompile": True})
-            self._cursor.execute(str(once), once.params)
+        self._cursor.execute(*self._bound(statement, values))
         changed: int = self._cursor.rowcount
         return changed
+
+    def run_all(self, steps: Iterable[Step]) -> None:
+        """Runs steps in order. Those in a row that share a statement cost one round trip."""
+        for (statement, is_guard), alike in itertools.groupby(steps, lambda step: (step.sql, step.is_guard)):
+            sql, fixed = statement.compiled(self.dialect)
+            rows = [{**fixed, **step.values, "shard": self.shard} for step in alike]
+            if len(rows) == 1:
+                self._cursor.execute(sql, rows[0])
+            else:
+                self._cursor.executemany(sql, rows)
+            if is_guard and self._cursor.rowcount < len(rows):
+                raise Conflict
 
     def rows(self, statement: Sql | ClauseElement, /, **values: Any) -> list[Row]:
         self.run(statement, **values)
@@ -55,6 +96,24 @@ class Transaction:
     def row(self, statement: Sql | ClauseElement, /, **values: Any) -> Row | None:
         rows = self.rows(statement, **values)
         return rows[0] if rows else None
+
+    def large_rows(self, statement: Sql | ClauseElement, /, **values: Any) -> Iterator[Row]:
+        """Rows a few at a time, since no other thread runs while a driver converts them."""
+        self.may_take_long()
+        cursor = self.connection.cursor()
+        try:
+            cursor.execute(*self._bound(statement, values))
+            while rows := cursor.fetchmany(ROWS_PER_FETCH):
+                yield from rows
+        finally:
+            cursor.close()
+
+    def _bound(self, statement: Sql | ClauseElement, values: dict[str, Any]) -> tuple[str, Any]:
+        if isinstance(statement, Sql):
+            sql, fixed = statement.compiled(self.dialect)
+            return sql, fixed | values if fixed else values
+        once = statement.compile(dialect=self.dialect, compile_kwargs={"render_postcompile": True})
+        return str(once), once.params
 
 
 def update(table: Table, *columns: str, **fixed: Any) -> Update:

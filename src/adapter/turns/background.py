@@ -40,7 +40,8 @@ class Background:
         tasks = [*self._once, *self._repeated]
         for task in tasks:
             task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        if tasks:  # a driver that is cancelled may first wait for a database that hangs
+            await asyncio.wait(tasks, timeout=seconds)
 
 
 async def until_stored(write: Callable[[], Awaitable[object]]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import structlog
 
+from adapter.store import saving, tidying
 from adapter.store.database import Database
 from adapter.store.queries import leases, removal, signals
 from adapter.store.queries.usage import DAY_SECONDS
@@ -20,9 +21,9 @@ log = structlog.get_logger()
 TIME_CHECK_SECONDS = 0.25
 SWEEP_SECONDS = 600
 SWEEP_PAUSE_SECONDS = 0.05
-# After an outage every replica's lease has run out. They get this long to renew before one is judged.
-SETTLE_SECONDS = 3
 STRAY_SECONDS = 5
+TIDY_SECONDS = 5
+ORPHANS_AT_ONCE = 16
 
 
 class Maintenance:
@@ -41,15 +42,13 @@ class Maintenance:
         self._sessions = sessions
         self._background = background
         self._retention_days = retention_days
-        self._renewed_at = 0.0
-        self._steady_since = 0.0
         self._strays: set[str] = set()
 
     async def start(self) -> None:
         """Returns once this process may run turns."""
         if self._db.backend.shared:
-            await self._renew()
-            self._background.repeat(1, self._keep_lease)
+            await self._db.lease.take(self._cancel)
+            self._background.repeat(1, self._judge_others)
             self._background.repeat(1, lambda: self._db.backend.listen(self._heard))
         else:
             await self._fail_orphans()
@@ -57,29 +56,19 @@ class Maintenance:
         self._background.repeat(FLUSH_SECONDS, self._runs.flush)
         self._background.repeat(1, self._followers.refresh_all)
         self._background.repeat(TIME_CHECK_SECONDS, self._check_times)
+        self._background.repeat(TIDY_SECONDS, lambda: tidying.catch_up(self._db, time.time() - TIDY_SECONDS))
         self._background.repeat(SWEEP_SECONDS, self._sweep)
 
     async def _check_times(self) -> None:
         self._runs.check_times()
 
-    async def _renew(self) -> None:
-        asked_at = time.monotonic()
-        for response_id in await self._db.write(leases.renew, self._db.runner_id):
-            self._cancel(response_id)
-        self._db.leased_until = asked_at + leases.LEASE_SECONDS
-        now = time.monotonic()
-        if now - self._renewed_at > SETTLE_SECONDS:
-            self._steady_since = now
-        self._renewed_at = now
-
-    async def _keep_lease(self) -> None:
-        await self._renew()
-        if self._renewed_at - self._steady_since > SETTLE_SECONDS:
-            await self._db.write(leases.forget_expired)
+    async def _judge_others(self) -> None:
+        if self._db.lease.is_steady:
+            await self._db.write_script(leases.forget_expired())
             await self._fail_orphans()
 
     async def _fail_orphans(self) -> None:
-        await self._fail(await self._db.read(leases.orphans))
+        await self._fail(await self._db.peek(leases.orphans))
 
     async def _fail_strays(self) -> None:
         """Fails the claims in this process's name that no task runs, as when a commit arrives too late.
@@ -91,12 +80,14 @@ class Maintenance:
         await self._fail(list(before & self._strays))
 
     async def _fail(self, orphans: list[str]) -> None:
-        failed = await asyncio.gather(*(self._db.write(leases.fail_orphan, orphan) for orphan in orphans))
-        for response_id, was_running in zip(orphans, failed, strict=True):
-            if was_running:
-                log.warning(
-                    "turn_interrupted", request_id=f"req_{response_id}", response_id=f"resp_{response_id}"
-                )
+        for start in range(0, len(orphans), ORPHANS_AT_ONCE):
+            await asyncio.gather(*map(self._fail_one, orphans[start : start + ORPHANS_AT_ONCE]))
+
+    async def _fail_one(self, response_id: str) -> None:
+        if await saving.fail_orphan(self._db, response_id):
+            log.warning(
+                "turn_interrupted", request_id=f"req_{response_id}", response_id=f"resp_{response_id}"
+            )
 
     def _heard(self, payload: str) -> None:
         signal, _, response_id = payload.partition(" ")
@@ -118,6 +109,6 @@ class Maintenance:
         if days := self._retention_days():
             sweeps.append((removal.sweep_expired, now - days * DAY_SECONDS))
         for sweep, moment in sweeps:
-            while (removed := await self._db.write(sweep, moment)).count:
-                await self._sessions.delete(removed.sessions)
+            async for sessions in tidying.in_batches(self._db, sweep, moment):
+                await self._sessions.delete(sessions)
                 await asyncio.sleep(SWEEP_PAUSE_SECONDS)

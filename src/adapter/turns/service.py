@@ -6,6 +6,7 @@ from adapter.engines.agent import Agent
 from adapter.model.errors import ApiError, not_found
 from adapter.model.request import Caller, TurnRequest
 from adapter.model.transcript import ThreadMessage
+from adapter.store import tidying
 from adapter.store.database import Database
 from adapter.store.queries import leases, removal, responses, threads
 from adapter.store.records import RUNNING, ResponseRef, Thread
@@ -82,12 +83,18 @@ class Turns:
     async def follow(self, response_id: str) -> Attendance:
         return Attendance(await self._live_journal(response_id))
 
-    async def input_items(self, response_id: str) -> list[ThreadMessage]:
-        """The messages that led to a response, oldest first and with its own prompt."""
-        steps = await self._db.read(threads.path, response_id)
-        if not steps:
-            raise not_found("response")
-        return [*(message for step in steps[:-1] for message in step.history), *steps[-1].messages.asked]
+    async def input_items(
+        self,
+        place: ResponseRef,
+        *,
+        newest_first: bool = False,
+        after: str | None = None,
+        limit: int | None = None,
+    ) -> list[ThreadMessage] | None:
+        """The messages that led to a response, with its own prompt. None if `after` is not one of them."""
+        return await self._db.read(
+            threads.input_items, place, newest_first=newest_first, after=after, limit=limit
+        )
 
     async def cancel(self, response_id: str) -> tuple[Journal, bool]:
         """The ended journal, and whether this call is what cancelled it. The thread is then free."""
@@ -111,9 +118,7 @@ class Turns:
         """Cancels the response's turn if it runs, and empties the response."""
         if place.status == RUNNING:
             await self.cancel(place.id)
-        removed = await self._db.write(removal.delete_response, place.id)
-        self._sessions.delete_soon(removed.sessions)
-        if not removed.count:
+        if not await tidying.delete_response(self._db, place.id, self._sessions.delete_soon):
             now = await self._db.read(responses.place, place.id)
             raise _not_stopped() if now and now.status == RUNNING else not_found("response")
 
@@ -121,8 +126,8 @@ class Turns:
         """Removes a thread, but for the responses that its forks still stand on."""
         if thread.status == RUNNING:
             await self.cancel(thread.head_id)
-        removed = await self._db.write(removal.delete_thread, thread.id)
-        self._sessions.delete_soon(removed.sessions)
+        async for sessions in tidying.in_batches(self._db, removal.delete_thread, thread.id):
+            self._sessions.delete_soon(sessions)
 
     async def _live_journal(self, response_id: str) -> Journal:
         """A journal that grows until its turn ends. Attend it before the next await, or it may be dropped."""

@@ -9,7 +9,7 @@ from sqlalchemy import select
 
 from adapter.console import overview
 from adapter.store.schema import tables
-from adapter.store.sql import Transaction
+from adapter.store.sql import Sql
 from tests.support.console import old_turn, store_old_turns
 from tests.support.engine import failure
 
@@ -107,15 +107,13 @@ def test_it_lists_running_turns_failures_and_rule_hits(adapter, operator, engine
 
 def test_a_turn_touches_nothing_of_the_consoles(adapter, operator, monkeypatch):
     operator.read("overview")
-    statements, run = [], Transaction.run
+    statements, compiled = [], Sql.compiled
 
-    def noted(tx, statement, /, **values):
-        statements.append(
-            statement.compiled(tx.dialect)[0] if hasattr(statement, "compiled") else str(statement)
-        )
-        return run(tx, statement, **values)
+    def noted(statement, dialect):
+        statements.append(compiled(statement, dialect)[0])
+        return compiled(statement, dialect)
 
-    monkeypatch.setattr(Transaction, "run", noted)
+    monkeypatch.setattr(Sql, "compiled", noted)
     adapter.openai().responses.create(model="a", input="hi")
     assert any("INSERT INTO responses" in statement for statement in statements)
     assert [statement for statement in statements if "console" in statement] == []

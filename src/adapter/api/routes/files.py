@@ -33,7 +33,7 @@ async def upload(call: Call) -> None:
             raise StoreError("the upload was swept away before it ended")
     finally:
         if form.chunks_stored and not kept:
-            await db.write(files.discard, form.id)
+            await db.write_bulk(files.discard, form.id)
     await call.json(_file_object(file))
 
 
@@ -75,7 +75,7 @@ async def content(call: Call) -> None:
 
 async def delete(call: Call) -> None:
     file = await _file(call)
-    await call.services.db.write(files.delete, file.id)
+    await call.services.db.write_bulk(files.delete, file.id)
     await call.json(Deleted(file.id, "file"))
 
 

@@ -1,5 +1,6 @@
 """The routes of one response."""
 
+import asyncio
 import time
 
 import msgspec
@@ -64,20 +65,18 @@ async def delete(call: Call) -> None:
 
 
 async def input_items(call: Call) -> None:
-    messages = await call.services.turns.input_items((await _place(call)).id)
+    place, turns, query = await _place(call), call.services.turns, call.query
     if not call.base.pages_input_items:
-        await call.json(InputItems.of([input_item(message) for message in messages]))
+        messages = await turns.input_items(place) or []
+        await call.json(await asyncio.to_thread(lambda: InputItems.of(list(map(input_item, messages)))))
         return
-    query = call.query
-    if query.newest_first():
-        messages.reverse()
-    if after := query.text("after"):
-        ids = [message.id for message in messages]
-        if after not in ids:
-            raise invalid("after", "the id of an item in this list")
-        del messages[: ids.index(after) + 1]
-    limit = query.limit()
-    await call.json(InputItems.of([input_item(message) for message in messages[: limit + 1]], limit))
+    newest_first, limit = query.newest_first(), query.limit()
+    page = await turns.input_items(
+        place, newest_first=newest_first, after=query.text("after"), limit=limit + 1
+    )
+    if page is None:
+        raise invalid("after", "the id of an item in this list")
+    await call.json(InputItems.of([input_item(message) for message in page], limit))
 
 
 async def _place(call: Call) -> ResponseRef:

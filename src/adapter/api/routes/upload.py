@@ -80,7 +80,7 @@ class Upload:
             self.chunks_stored += 1
             self.size += len(data)
             self._buffer.clear()
-            await services.db.write(files.stage, self.id, position, data, time.time())
+            await services.db.write_bulk(files.stage, self.id, position, data, time.time())
 
 
 def _filename(segment: multipart.MultipartSegment) -> str:

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from sqlalchemy import Dialect
 
 from adapter.store.errors import StoreError
+from adapter.store.sql import Script, Transaction
 
 
 class Backend(Protocol):
@@ -18,14 +19,20 @@ class Backend(Protocol):
     def prepare(self, *, serving: bool) -> None:
         """Migrates. A `serving` process first makes sure that it may be one."""
 
-    def connect(self) -> Any:
-        """A DB-API connection in autocommit mode."""
+    def connect(self, on_socket: Callable[[int], None] | None = None) -> Any:
+        """A DB-API connection in autocommit mode. `on_socket` gets its descriptor before any statement."""
+
+    def is_locked(self, error: Exception) -> bool:
+        """Whether a transaction could not begin only because another program is writing."""
+
+    def commit_at_once(self, tx: Transaction, script: Script) -> bool:
+        """Commits a script as one statement. False if it cannot be one, and so was not run."""
 
     async def listen(self, heard: Callable[[str], None]) -> None:
         """Passes on what other processes announce, until cancelled."""
 
-    def close(self) -> None:
-        """Tidies up, once all connections are closed."""
+    def close(self, *, tidy: bool = True) -> None:
+        """Lets go of the store. It can be tidied if no write is under way."""
 
 
 def backend_for(url: str) -> Backend:

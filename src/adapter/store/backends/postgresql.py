@@ -2,6 +2,9 @@
 
 import asyncio
 import contextlib
+import functools
+import re
+import socket
 import time
 from collections.abc import Callable
 from typing import Any
@@ -10,13 +13,15 @@ import psycopg
 from sqlalchemy import Dialect
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
-from adapter.store.errors import StoreError
+from adapter.store.errors import Conflict, StoreError
 from adapter.store.queries.signals import CHANNEL
-from adapter.store.schema.migrate import migrate
+from adapter.store.schema.migrate import REVISION, migrate
+from adapter.store.sql import Script, Sql, Transaction
 
 _MIGRATION_LOCK = "BEGIN; SELECT pg_advisory_xact_lock(hashtext('adapter migrations'))"
 _LIVE_LEASES = "SELECT id, expires_at FROM runners WHERE expires_at > extract(epoch FROM clock_timestamp())"
 LEASE_CHECK_SECONDS = 0.25
+LISTEN_CHECK_SECONDS = 5
 # Without these, a host that vanishes would hold a write, and the turns behind it, for many minutes.
 _NETWORK: dict[str, Any] = {
     "connect_timeout": 5,
@@ -25,6 +30,17 @@ _NETWORK: dict[str, Any] = {
     "keepalives_interval": 2,
     "application_name": "responses-adapter",
 }
+_SETTINGS = (
+    # A replica that freezes in a transaction must not keep its locks for longer than its lease.
+    "SET idle_in_transaction_session_timeout = '10s'; "
+    # Nor may the requests that want those rows take up another replica's connections.
+    "SET lock_timeout = '2s'; "
+    # A walk along a thread looks costly enough to be compiled, which takes longer than the walk.
+    "SET jit = off"
+)
+STEPS_PER_STATEMENT = 48
+_GUARD_FAILED = "RA001"  # the state that `adapter_require`, of migration 0003, raises
+_PARAMETER = re.compile(r"%\((\w+)\)s")
 
 
 class PostgreSql:
@@ -45,13 +61,31 @@ class PostgreSql:
     def prepare(self, *, serving: bool) -> None:
         migrate("postgresql+psycopg://", self._connect, _MIGRATION_LOCK, _outlast_leases)
 
-    def connect(self) -> psycopg.Connection:
+    def connect(self, on_socket: Callable[[int], None] | None = None) -> psycopg.Connection:
         connection = self._connect()
-        # A replica that freezes in a transaction must not keep its locks for longer than its lease.
-        connection.execute("SET idle_in_transaction_session_timeout = '10s'")
-        # Nor may another wait for them until its own lease, which the same writer renews, has run out.
-        connection.execute("SET lock_timeout = '2s'")
+        if on_socket:
+            on_socket(connection.fileno())
+        connection.execute(_SETTINGS)
         return connection
+
+    def is_locked(self, error: Exception) -> bool:
+        return False
+
+    def commit_at_once(self, tx: Transaction, script: Script) -> bool:
+        if len(script) > STEPS_PER_STATEMENT:
+            return False
+        sql, names = _as_one(tuple((step.sql, step.is_guard) for step in script))
+        values = []
+        for step, own in zip(script, names, strict=True):
+            given = {**step.sql.compiled(self.dialect)[1], **step.values, "shard": tx.shard}
+            values += [given[name] for name in own]
+        try:
+            psycopg.RawCursor(tx.connection).execute(sql, values)
+        except psycopg.Error as error:
+            if error.sqlstate == _GUARD_FAILED:
+                raise Conflict from None
+            raise
+        return True
 
     async def listen(self, heard: Callable[[str], None]) -> None:
         """Signals only make things quicker: whoever waits for one also looks each second."""
@@ -59,12 +93,13 @@ class PostgreSql:
             with contextlib.suppress(psycopg.Error):
                 connect = psycopg.AsyncConnection.connect(autocommit=True, **self._options)
                 async with await connect as connection:
-                    await connection.execute(f"LISTEN {CHANNEL}")
-                    async for notice in connection.notifies():
-                        heard(notice.payload)
+                    while True:
+                        await _listen_or_hang_up(connection)
+                        async for notice in connection.notifies(timeout=LISTEN_CHECK_SECONDS):
+                            heard(notice.payload)
             await asyncio.sleep(1)
 
-    def close(self) -> None:
+    def close(self, *, tidy: bool = True) -> None:
         """The server does its own tidying."""
 
     def _connect(self) -> psycopg.Connection:
@@ -73,6 +108,40 @@ class PostgreSql:
             connection.close()
             raise StoreError(f"the database's encoding is {encoding}. Create it with ENCODING 'UTF8'")
         return connection
+
+
+async def _listen_or_hang_up(connection: psycopg.AsyncConnection) -> None:
+    """Raises if there is no answer. A time-out would not do: the driver answers it by waiting some more."""
+
+    def hang_up() -> None:
+        with contextlib.suppress(OSError):
+            line.shutdown(socket.SHUT_RDWR)
+
+    with socket.socket(fileno=socket.dup(connection.fileno())) as line:
+        timer = asyncio.get_running_loop().call_later(LISTEN_CHECK_SECONDS, hang_up)
+        try:
+            await connection.execute(f"LISTEN {CHANNEL}")
+        finally:
+            timer.cancel()
+
+
+@functools.lru_cache(maxsize=256)
+def _as_one(steps: tuple[tuple[Sql, bool], ...]) -> tuple[bytes, list[list[str]]]:
+    """One statement that runs the steps in order, and the names of each step's parameters in it.
+
+    It holds no lock across the network. It checks the format too, as it may arrive after its sender's lease.
+    """
+    changes, names, count = [], [], 0
+    checks = [f"adapter_require((SELECT version_num FROM alembic_version) = '{REVISION}')"]
+    for number, (statement, is_guard) in enumerate(steps):
+        sql = statement.compiled(PostgreSql.dialect)[0]
+        names.append(list(dict.fromkeys(_PARAMETER.findall(sql))))
+        numbered = sql % {name: f"${place}" for place, name in enumerate(names[-1], count + 1)}
+        count += len(names[-1])
+        changes.append(f"step{number} AS ({numbered} RETURNING 1)")
+        changed = f"EXISTS (SELECT FROM step{number})"
+        checks.append(f"adapter_require({changed})" if is_guard else changed)
+    return f"WITH {', '.join(changes)} SELECT {', '.join(checks)}".encode(), names
 
 
 def _outlast_leases(connection: Any) -> None:

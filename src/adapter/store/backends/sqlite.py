@@ -12,8 +12,11 @@ from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 
 from adapter.store.errors import StoreError
 from adapter.store.schema.migrate import migrate
+from adapter.store.sql import Script, Transaction
 
-BUSY_SECONDS = 5
+# A server waits in short spells, between which it fails the writes that have waited long enough.
+BUSY_SECONDS = 0.25
+PATIENT_SECONDS = 5
 _PRAGMAS = ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON", "journal_size_limit = 67108864")
 
 
@@ -36,29 +39,42 @@ class Sqlite:
                 self._lock = self._take_lock()
         except OSError as error:
             raise StoreError(f"{self._path} cannot be opened: {error.strerror}") from None
-        migrate("sqlite://", self.connect, self.begin, self._be_alone)
+        migrate("sqlite://", lambda: self._connect(PATIENT_SECONDS), self.begin, self._be_alone)
 
-    def connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self._path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    def connect(self, on_socket: Callable[[int], None] | None = None) -> sqlite3.Connection:
+        return self._connect(BUSY_SECONDS)
+
+    def _connect(self, busy_seconds: float) -> sqlite3.Connection:
+        connection = sqlite3.connect(self._path, busy_seconds, isolation_level=None, check_same_thread=False)
         for pragma in _PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
         return connection
 
+    def is_locked(self, error: Exception) -> bool:
+        return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+
+    def commit_at_once(self, tx: Transaction, script: Script) -> bool:
+        return False
+
     async def listen(self, heard: Callable[[str], None]) -> None:
         """No other process runs turns here."""
 
-    def close(self) -> None:
-        """FTS5 keeps deleted words in its pages until they are merged, and the log keeps old pages."""
+    def close(self, *, tidy: bool = True) -> None:
         try:
-            with contextlib.closing(self.connect()) as connection:
-                connection.execute(self.begin)
-                if connection.execute("DELETE FROM flags WHERE name = 'scrub'").rowcount:
-                    connection.execute("INSERT INTO search (search) VALUES ('optimize')")
-                connection.commit()
-                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            if tidy:
+                self._scrub()
         finally:
             if self._lock is not None:
                 os.close(self._lock)
+
+    def _scrub(self) -> None:
+        """FTS5 keeps deleted words in its pages until they are merged, and the log keeps old pages."""
+        with contextlib.closing(self._connect(PATIENT_SECONDS)) as connection:
+            connection.execute(self.begin)
+            if connection.execute("DELETE FROM flags WHERE name = 'scrub'").rowcount:
+                connection.execute("INSERT INTO search (search) VALUES ('optimize')")
+            connection.commit()
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _be_alone(self, _: object) -> None:
         """Keeps a command such as `erase` from migrating the store under an older release's server."""

@@ -9,7 +9,7 @@ from adapter.model.request import Caller
 from adapter.model.transcript import FileRef, ThreadMessage
 from adapter.store.records import ResponseRef
 from adapter.store.schema.tables import file_chunks, file_uses, files
-from adapter.store.sql import Sql, Transaction, update
+from adapter.store.sql import Script, Sql, Step, Transaction, update
 
 STAGED, UPLOADED, INLINE = "staged", "uploaded", "inline"
 
@@ -43,6 +43,10 @@ _CHUNK = Sql(select(file_chunks.c.data).where(_ITS_CHUNKS, file_chunks.c.positio
 _DELETE = Sql(files.delete().where(_THIS_FILE))
 _DELETE_STAGED = Sql(files.delete().where(_THIS_FILE, files.c.state == STAGED))
 _DELETE_UNUSED_INLINE = Sql(files.delete().where(_THIS_FILE, files.c.state == INLINE, UNUSED))
+_DELETE_UNUSED_INLINE_CHUNKS = Sql(
+    file_chunks.delete().where(_ITS_CHUNKS, exists().where(_THIS_FILE, files.c.state == INLINE, UNUSED))
+)
+_HOLD = Sql(update(files, state=files.c.state).where(_THIS_FILE))
 _DELETE_CHUNKS = Sql(file_chunks.delete().where(_ITS_CHUNKS))
 _USE = Sql(file_uses.insert())
 _STOP_USING = Sql(
@@ -60,7 +64,11 @@ def stage(tx: Transaction, file_id: str, position: int, data: bytes, now: float)
 
 def keep(tx: Transaction, file: File) -> bool:
     """Gives a staged file its owner. False if it is not staged."""
-    return tx.run(_KEEP, file=file.id, **{name: getattr(file, name) for name in _KEPT}) > 0
+    return tx.run(_KEEP, **_keep(file).values) > 0
+
+
+def _keep(file: File) -> Step:
+    return _KEEP.step(file=file.id, **{name: getattr(file, name) for name in _KEPT})
 
 
 def discard(tx: Transaction, file_id: str) -> None:
@@ -74,21 +82,25 @@ def delete(tx: Transaction, file_id: str) -> None:
     tx.run(_DELETE_CHUNKS, file=file_id)
 
 
-def use(tx: Transaction, place: ResponseRef, messages: Iterable[ThreadMessage]) -> None:
+def use(place: ResponseRef, messages: Iterable[ThreadMessage]) -> Script:
     """Records that a response's messages hold these files, and keeps those that came inline."""
-    for ref in refs(messages).values():
-        if ref.inline:
-            owner = (place.key_name, place.end_user)
-            keep(tx, File(ref.id, *owner, INLINE, "user_data", ref.filename, ref.media_type, ref.size, 0))
-        tx.run(_USE, response_id=place.id, file_id=ref.id)
+    held, owner = refs(messages).values(), (place.key_name, place.end_user)
+    inline = (
+        File(ref.id, *owner, INLINE, "user_data", ref.filename, ref.media_type, ref.size, 0)
+        for ref in held
+        if ref.inline
+    )
+    return [*map(_keep, inline), *(_USE.step(response_id=place.id, file_id=ref.id) for ref in held)]
 
 
-def stop_using(tx: Transaction, response_id: str, file_ids: Iterable[str]) -> None:
-    """An inline file goes with the last message that holds it."""
-    for file_id in file_ids:
-        tx.run(_STOP_USING, response=response_id, file=file_id)
-        if tx.run(_DELETE_UNUSED_INLINE, file=file_id):
-            tx.run(_DELETE_CHUNKS, file=file_id)
+def stop_using(response_id: str, file_id: str) -> list[Step]:
+    """Steps to run in order. An inline file goes with the last message that holds it."""
+    return [
+        _HOLD.step(file=file_id),  # or two deletes could each see that the other still uses it
+        _STOP_USING.step(response=response_id, file=file_id),
+        _DELETE_UNUSED_INLINE_CHUNKS.step(file=file_id),
+        _DELETE_UNUSED_INLINE.step(file=file_id),
+    ]
 
 
 def refs(messages: Iterable[ThreadMessage]) -> dict[str, FileRef]:

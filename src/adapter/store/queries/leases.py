@@ -6,9 +6,11 @@ from sqlalchemy import bindparam, select, text
 
 from adapter.model.journal import interrupted
 from adapter.store.queries import lifecycle, responses, signals, threads
-from adapter.store.records import Diagnosis
+from adapter.store.records import Diagnosis, decode_messages
+from adapter.store.schema.tables import responses as response_rows
 from adapter.store.schema.tables import runners, running
-from adapter.store.sql import Sql, Transaction, update
+from adapter.store.schema.tables import threads as thread_rows
+from adapter.store.sql import Script, Sql, Transaction, update
 
 LEASE_SECONDS = 9
 # The database's clock, so that replicas need not agree on the time.
@@ -32,16 +34,25 @@ _ASK_TO_CANCEL = Sql(update(running, cancel_asked=1).where(running.c.response_id
 _ASKED_TO_CANCEL = Sql(
     select(running.c.response_id).where(running.c.runner_id == bindparam("id"), running.c.cancel_asked == 1)
 )
+_RUNNING_TURN = Sql(
+    select(response_rows.c.messages, *thread_rows.c)
+    .join_from(running, response_rows, response_rows.c.id == running.c.response_id)
+    .join(thread_rows, thread_rows.c.id == running.c.thread_id)
+    .where(running.c.response_id == bindparam("response"))
+)
 
 
-def renew(tx: Transaction, runner_id: str) -> list[str]:
-    """Extends a replica's lease. Returns its turns that another replica wants cancelled."""
-    tx.run(_RENEW, id=runner_id)
+def renew(runner_id: str) -> Script:
+    return [_RENEW.step(id=runner_id)]
+
+
+def asked_to_cancel(tx: Transaction, runner_id: str) -> list[str]:
+    """A replica's turns that another wants cancelled."""
     return [response_id for (response_id,) in tx.rows(_ASKED_TO_CANCEL, id=runner_id)]
 
 
-def forget_expired(tx: Transaction) -> None:
-    tx.run(_FORGET_EXPIRED)
+def forget_expired() -> Script:
+    return [_FORGET_EXPIRED.step()]
 
 
 def orphans(tx: Transaction) -> list[str]:
@@ -55,27 +66,21 @@ def held_by(tx: Transaction, runner_id: str) -> list[str]:
 
 def ask_to_cancel(tx: Transaction, response_id: str) -> None:
     tx.run(_ASK_TO_CANCEL, response=response_id)
-    signals.announce(tx, signals.CANCEL, response_id)
+    signals.announce_cancel(tx, response_id)
 
 
-def fail_orphan(tx: Transaction, response_id: str, unused_key: str | None = None) -> bool:
-    """Ends a turn as failed, with the text that it had flushed. False if it was not running.
-
-    `unused_key` is its idempotency key, if the turn surely never reached the engine.
-    """
-    if not lifecycle.release(tx, response_id):
-        return False
-    place = responses.place(tx, response_id)
-    thread = place and threads.get(tx, place.thread_id)
-    assert place and thread  # whatever removes them removes the row in `running` first
-    outcome = lifecycle.Outcome(
-        place=place,
+def outcome_of_orphan(tx: Transaction, response_id: str, unused_key: str | None) -> lifecycle.Outcome | None:
+    """A running turn's failure, with the text that it has flushed."""
+    if (row := tx.row(_RUNNING_TURN, response=response_id)) is None:
+        return None
+    thread, entries = threads.thread_of(row[1:]), responses.flushed(tx, response_id)
+    return lifecycle.Outcome(
+        place=thread.head,
         thread=thread,
-        messages=responses.messages(tx, response_id),
-        entries=responses.flushed(tx, response_id),
+        messages=decode_messages(row[0]),
+        entries=entries,
+        flushed=len(entries),
         end=interrupted(time.time(), cut=True),
         diagnosis=Diagnosis(thread.engine_state.session_id, detail="the process that ran the turn is gone"),
         unused_key=unused_key,
     )
-    lifecycle.record(tx, outcome)
-    return True

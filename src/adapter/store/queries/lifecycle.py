@@ -1,6 +1,7 @@
-"""The writes of a turn: its claim, its flushes and its end. A row in `running` is the right to write."""
+"""The two commits of a turn: its claim and its end. A row in `running` is the right to write."""
 
 import enum
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import msgspec
@@ -8,22 +9,19 @@ from sqlalchemy import bindparam, select, text
 
 from adapter.model.events import ToolCall
 from adapter.model.journal import End, Entry, Header, total_usage
-from adapter.store.errors import Conflict
-from adapter.store.queries import files, search, signals, usage
-from adapter.store.queries import threads as thread_queries
+from adapter.store.queries import files, leftovers, parts, search, summaries, usage
 from adapter.store.queries.responses import IDEMPOTENCY_SECONDS
 from adapter.store.records import (
     HISTORY,
     RUNNING,
     Diagnosis,
-    EngineState,
     Messages,
     ResponseRef,
     Thread,
     encode,
 )
 from adapter.store.schema.tables import idempotency, journal_chunks, responses, running, threads
-from adapter.store.sql import Sql, Transaction, update
+from adapter.store.sql import Script, Sql, Step, Transaction, update
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -42,8 +40,11 @@ class Claim:
 
     @property
     def place(self) -> ResponseRef:
-        at = self.thread
-        return ResponseRef(at.head_id, at.key_name, at.end_user, at.agent, at.id, at.head_depth, RUNNING)
+        return self.thread.head
+
+    @property
+    def is_large(self) -> bool:
+        return parts.is_large(self.messages.asked)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,8 +58,14 @@ class Outcome:
     diagnosis: Diagnosis
     first_delta_seconds: float | None = None
     was_flushed: bool = True
+    flushed: int = 0
+    """At least so many of the entries are stored."""
     unused_key: str | None = None
     """An idempotency key to give back, since the engine was never reached."""
+
+    @property
+    def has_large_messages(self) -> bool:
+        return parts.is_large(self.messages.exchange if self.end.status in HISTORY else self.messages.answer)
 
 
 class Ended(enum.Enum):
@@ -97,12 +104,13 @@ _RETURN_KEY = Sql(
     )
 )
 
-_MARK_FLUSHED = Sql(update(running, "flushed").where(_THIS_TURN, running.c.flushed == bindparam("start")))
-_FLUSHED = Sql(select(running.c.flushed).where(_THIS_TURN))
-_NEW_CHUNK = Sql(journal_chunks.insert())
-_KEEP_SESSION = Sql(update(threads, "engine_state").where(_THIS_THREAD, _SAME_EPOCH))
-
 _STOP_RUNNING = Sql(running.delete().where(_THIS_TURN))
+# A statement that had to wait for a flush cannot see that flush's chunk, and so could not drop it.
+_AS_FIRST_SEEN = "(SELECT flushed FROM running AS seen WHERE seen.response_id = :response)"
+_STOP_UNLESS_FLUSHING = Sql(
+    running.delete().where(_THIS_TURN),
+    postgresql=text(f"DELETE FROM running WHERE response_id = :response AND flushed = {_AS_FIRST_SEEN}"),
+)
 _DROP_CHUNKS = Sql(journal_chunks.delete().where(journal_chunks.c.response_id == bindparam("response")))
 _THIS_RESPONSE = responses.c.id == bindparam("response")
 _ENDED_AT = Sql(select(responses.c.ended_at).where(_THIS_RESPONSE))
@@ -110,7 +118,7 @@ _END_RESPONSE = Sql(
     update(
         responses,
         *("status", "ended_at", "first_delta_seconds", "input_tokens", "output_tokens", "ran_tools"),
-        *("diagnosis", "messages", "entries"),
+        *("diagnosis", "messages", "entries", "entries_start"),
     ).where(_THIS_RESPONSE)
 )
 _ADVANCE_THREAD = Sql(
@@ -118,94 +126,143 @@ _ADVANCE_THREAD = Sql(
         _THIS_THREAD, _SAME_EPOCH
     )
 )
+_LOCK_THREAD = Sql(select(threads.c.id).where(_THIS_THREAD).with_for_update())
 _FREE_THREAD = Sql(update(threads, "status").where(_THIS_THREAD))
+_SET_LATEST = Sql(update(threads, "latest_id", "latest_depth").where(_THIS_THREAD))
 
 
-def begin(tx: Transaction, claim: Claim) -> None:
-    """Claims the thread and stores what was asked. Raises `Conflict` if the plan no longer holds."""
-    thread, header = claim.thread, claim.header
+def ahead_of_claim(claim: Claim) -> Iterator[Script]:
+    """The slices that a large claim needs first."""
+    yield from ([step] for step in parts.put(claim.header.id, claim.messages, "seeds", "prompt"))
+    yield from search.add_in_slices(claim.place, claim.messages.seeds)
+
+
+def begin(claim: Claim, slices: int | None) -> Script:
+    """Claims the thread and stores what was asked. `slices` is how many were written ahead, if any were."""
+    thread, header, place = claim.thread, claim.header, claim.place
     columns = msgspec.structs.asdict(thread)
     columns["context"], columns["engine_state"] = encode(thread.context), encode(thread.engine_state)
+    script: Script = []
     if claim.continues:
         changes = {name: columns[name] for name in _CLAIMED}
-        if not tx.run(
-            _CLAIM_THREAD, thread=thread.id, seen_epoch=claim.source_epoch, parent=claim.parent_id, **changes
-        ):
-            raise Conflict
+        script.append(
+            _CLAIM_THREAD.guard(
+                thread=thread.id, seen_epoch=claim.source_epoch, parent=claim.parent_id, **changes
+            )
+        )
     else:
-        # Holding the source's row makes a fork and a delete of its history take turns.
-        if thread.parent_id and not tx.run(
-            _HOLD_SOURCE, thread=thread.parent_id, seen_epoch=claim.source_epoch
-        ):
-            raise Conflict
-        tx.run(_NEW_THREAD, **columns)
-    if claim.idempotency_key and not tx.run(
-        _USE_KEY,
-        key_name=thread.key_name,
-        end_user=thread.end_user,
+        if thread.parent_id:  # holding the source's row makes a fork and a delete of its history take turns
+            script.append(_HOLD_SOURCE.guard(thread=thread.parent_id, seen_epoch=claim.source_epoch))
+        script.append(_NEW_THREAD.step(**columns))
+    if claim.idempotency_key:
+        script.append(_use_key(claim))
+    script += (
+        _NEW_RESPONSE.step(
+            **msgspec.structs.asdict(place),
+            parent_id=claim.parent_id,
+            created_at=header.created_at,
+            ended_at=None,
+            first_delta_seconds=None,
+            input_tokens=0,
+            output_tokens=0,
+            ran_tools=0,
+            header=encode(header),
+            context=columns["context"],
+            diagnosis=None,
+            messages=encode(claim.messages if slices is None else parts.for_row(claim.messages)),
+            entries=None,
+            entries_start=None,
+        ),
+        _NEW_RUNNING.step(
+            response_id=header.id,
+            thread_id=thread.id,
+            runner_id=claim.runner_id,
+            fingerprint=claim.fingerprint,
+            flushed=0,
+            cancel_asked=0,
+            followed=None,
+        ),
+        *files.use(place, claim.messages.asked),
+    )
+    return script + (
+        search.add(place, claim.messages.seeds) if slices is None else [leftovers.keep(place.id, slices)]
+    )
+
+
+def _use_key(claim: Claim) -> Step:
+    return _USE_KEY.guard(
+        key_name=claim.thread.key_name,
+        end_user=claim.thread.end_user,
         key=claim.idempotency_key,
         fingerprint=claim.fingerprint,
-        response=header.id,
-        now=header.created_at,
-        expired=header.created_at - IDEMPOTENCY_SECONDS,
-    ):
-        raise Conflict
-    place = claim.place
-    tx.run(
-        _NEW_RESPONSE,
-        **msgspec.structs.asdict(place),
-        parent_id=claim.parent_id,
-        created_at=header.created_at,
-        ended_at=None,
-        first_delta_seconds=None,
-        input_tokens=0,
-        output_tokens=0,
-        ran_tools=0,
-        header=encode(header),
-        context=columns["context"],
-        diagnosis=None,
-        messages=encode(claim.messages),
-        entries=None,
+        response=claim.header.id,
+        now=claim.header.created_at,
+        expired=claim.header.created_at - IDEMPOTENCY_SECONDS,
     )
-    tx.run(
-        _NEW_RUNNING,
-        response_id=header.id,
-        thread_id=thread.id,
-        runner_id=claim.runner_id,
-        fingerprint=claim.fingerprint,
-        flushed=0,
-        cancel_asked=0,
-    )
-    files.use(tx, place, claim.messages.asked)
-    search.add(tx, place, claim.messages.seeds)
 
 
-@dataclass(frozen=True, slots=True)
-class Progress:
-    thread: Thread
-    start: int
-    entries: list[Entry]
-    engine_state: EngineState | None
+def ahead_of_end(outcome: Outcome) -> Iterator[Script]:
+    """The slices that an end with large messages needs first."""
+    yield from ([step] for step in parts.put(outcome.place.id, outcome.messages, "answer"))
+    if outcome.end.status in HISTORY:
+        yield from search.add_in_slices(outcome.place, outcome.messages.exchange)
 
 
-def flush(tx: Transaction, turns: list[Progress]) -> list[int | None]:
-    """For each turn, how many entries are now stored; None if it has lost its lease."""
-    return [_flush(tx, progress) for progress in turns]
+def record(outcome: Outcome, entries_start: int, slices: int | None) -> Script:
+    """What a turn's end changes, apart from its thread and its row in `running`."""
+    place, end = outcome.place, outcome.end
+    tokens = total_usage(outcome.entries)
+    script = [
+        _END_RESPONSE.step(
+            response=place.id,
+            status=end.status,
+            ended_at=end.at,
+            first_delta_seconds=outcome.first_delta_seconds,
+            input_tokens=tokens.input_tokens,
+            output_tokens=tokens.output_tokens,
+            ran_tools=int(ToolCall in map(type, outcome.entries)),
+            diagnosis=encode(outcome.diagnosis),
+            messages=encode(parts.for_row(outcome.messages)),
+            entries=encode([*outcome.entries[entries_start:], end]),
+            entries_start=entries_start or None,
+        )
+    ]
+    if outcome.was_flushed and not entries_start:
+        script.append(_DROP_CHUNKS.step(response=place.id))
+    if outcome.unused_key:
+        script.append(
+            _RETURN_KEY.step(key_name=place.key_name, end_user=place.end_user, key=outcome.unused_key)
+        )
+    if end.status not in HISTORY:  # it may have been on its way to another end, and written ahead for that
+        script.append(leftovers.give_up(place.id))
+    elif slices is None:
+        script += search.add(place, outcome.messages.exchange)
+    else:
+        script.append(leftovers.keep(place.id, slices))
+    return script + usage.add(place, end.at, tokens)
 
 
-def _flush(tx: Transaction, progress: Progress) -> int | None:
-    thread, stored = progress.thread, progress.start + len(progress.entries)
-    if not tx.run(_MARK_FLUSHED, response=thread.head_id, start=progress.start, flushed=stored):
-        row = tx.row(_FLUSHED, response=thread.head_id)  # a commit that seemed to fail may have gone through
-        return row[0] if row else None
-    if progress.entries:
-        entries = encode(progress.entries)
-        tx.run(_NEW_CHUNK, response_id=thread.head_id, position=progress.start, entries=entries)
-        signals.announce(tx, signals.PROGRESS, thread.head_id)
-    if progress.engine_state:
-        state = encode(progress.engine_state)
-        tx.run(_KEEP_SESSION, thread=thread.id, seen_epoch=thread.epoch, engine_state=state)
-    return stored
+def finish_plainly(outcome: Outcome, record: Script) -> Script:
+    """The end of a turn that nothing has interfered with. If a guard fails, `finish` finds out what has.
+
+    Every write that waits for both locks takes the thread's row before the one in `running`.
+    """
+    return [_advance(outcome), _STOP_UNLESS_FLUSHING.guard(response=outcome.place.id), *record]
+
+
+def finish(tx: Transaction, outcome: Outcome, record: Script) -> Ended:
+    place, thread, end = outcome.place, outcome.thread, outcome.end
+    tx.run(_LOCK_THREAD, thread=thread.id)
+    if not release(tx, place.id):
+        already = tx.row(_ENDED_AT, response=place.id) == (end.at,)
+        return Ended.STORED if already else Ended.LEASE_LOST
+    tx.run_all(record)
+    if tx.run(_ADVANCE_THREAD, **_advance(outcome).values):
+        return Ended.STORED
+    tx.run_all([_FREE_THREAD.step(thread=thread.id, status=end.status), summaries.mark(thread.id)])
+    if end.status in HISTORY:
+        tx.run(_SET_LATEST, thread=thread.id, latest_id=place.id, latest_depth=place.depth)
+    return Ended.SESSION_DROPPED
 
 
 def release(tx: Transaction, response_id: str) -> bool:
@@ -213,49 +270,14 @@ def release(tx: Transaction, response_id: str) -> bool:
     return tx.run(_STOP_RUNNING, response=response_id) > 0
 
 
-def finish(tx: Transaction, outcome: Outcome) -> Ended:
-    if release(tx, outcome.place.id):
-        return record(tx, outcome)
-    already = tx.row(_ENDED_AT, response=outcome.place.id) == (outcome.end.at,)
-    return Ended.STORED if already else Ended.LEASE_LOST
-
-
-def record(tx: Transaction, outcome: Outcome) -> Ended:
-    """Stores the end of a turn that has been released, and frees its thread."""
-    place, thread, end = outcome.place, outcome.thread, outcome.end
-    tokens = total_usage(outcome.entries)
-    tx.run(
-        _END_RESPONSE,
-        response=place.id,
-        status=end.status,
-        ended_at=end.at,
-        first_delta_seconds=outcome.first_delta_seconds,
-        input_tokens=tokens.input_tokens,
-        output_tokens=tokens.output_tokens,
-        ran_tools=int(ToolCall in map(type, outcome.entries)),
-        diagnosis=encode(outcome.diagnosis),
-        messages=encode(outcome.messages),
-        entries=encode([*outcome.entries, end]),
-    )
-    if outcome.was_flushed:
-        tx.run(_DROP_CHUNKS, response=place.id)
-    if outcome.unused_key:
-        tx.run(_RETURN_KEY, key_name=place.key_name, end_user=place.end_user, key=outcome.unused_key)
-    if end.status in HISTORY:
-        search.add(tx, place, outcome.messages.exchange)
-    usage.add(tx, place, end.at, tokens)
-    signals.announce(tx, signals.PROGRESS, place.id)
-    if tx.run(
-        _ADVANCE_THREAD,
+def _advance(outcome: Outcome) -> Step:
+    thread = outcome.thread
+    return _ADVANCE_THREAD.guard(
         thread=thread.id,
         seen_epoch=thread.epoch,
-        status=end.status,
+        status=outcome.end.status,
         latest_id=thread.latest_id,
         latest_depth=thread.latest_depth,
         digest=thread.digest,
         engine_state=encode(thread.engine_state),
-    ):
-        return Ended.STORED
-    tx.run(_FREE_THREAD, thread=thread.id, status=end.status)
-    thread_queries.summarise(tx, thread.id, place.id)
-    return Ended.SESSION_DROPPED
+    )

@@ -1,29 +1,34 @@
-"""Taking things out: one response, all that has expired, or all of one end user's."""
+"""Taking things out: one response, all that has expired, or all of one end user's.
 
-from dataclasses import dataclass
+Each function is one commit of bounded size. `store.tidying` does the rest of what it begins.
+"""
+
+from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Table, bindparam, exists, func, select, tuple_
+from sqlalchemy import Select, Table, bindparam, case, exists, func, null, select, tuple_
 
+from adapter.model import transcript
 from adapter.model.events import Usage
 from adapter.store.queries import files as file_queries
-from adapter.store.queries import lifecycle, search, signals
+from adapter.store.queries import leftovers, lifecycle, parts, signals, summaries
 from adapter.store.queries import responses as response_queries
 from adapter.store.queries import threads as thread_queries
 from adapter.store.queries import usage as usage_queries
-from adapter.store.records import DELETED, RUNNING, EngineState, Messages, Thread, encode
+from adapter.store.records import DELETED, RUNNING, EngineState, Messages, Thread, decode_engine_state, encode
 from adapter.store.schema.tables import (
     files,
     idempotency,
-    journal_chunks,
     key_spending,
     responses,
     threads,
     usage,
 )
-from adapter.store.sql import Sql, Transaction, update
+from adapter.store.sql import Row, Script, Sql, Transaction, update
 
 BATCH = 50
+RESPONSES_PER_BATCH = 200
+BYTES_PER_BATCH = 4 << 20
 STAGED_SECONDS = 24 * 3600
 
 
@@ -40,74 +45,119 @@ class Abandoned:
 @dataclass(frozen=True, slots=True)
 class Removed:
     count: int
-    sessions: list[Abandoned]
+    sessions: list[Abandoned] = field(default_factory=list)
+    responses: list[str] = field(default_factory=list)
+    """Those whose leftovers are now to be cleared."""
+    stale_threads: list[str] = field(default_factory=list)
+
+
+def _threads_through() -> Select[Any]:
+    """The ids of a thread and of all the forks that share its response at a depth."""
+    found = select(threads.c.id).where(_THIS_THREAD).cte("through", recursive=True, nesting=True)
+    forks = select(threads.c.id).join(found, threads.c.parent_id == found.c.id)
+    return select(found.union_all(forks.where(threads.c.fork_depth >= bindparam("depth"))).c.id)
 
 
 _THIS_THREAD = threads.c.id == bindparam("thread")
 _THIS_RESPONSE = responses.c.id == bindparam("response")
-_RAISE_EPOCH = Sql(update(threads, epoch=threads.c.epoch + 1).where(_THIS_THREAD))
-_DROP_SESSION = Sql(update(threads, engine_state=encode(EngineState(dropped=True))).where(_THIS_THREAD))
-_FORKS = Sql(
-    select(threads.c.id, threads.c.fork_depth).where(
-        threads.c.parent_id == bindparam("thread"), threads.c.fork_depth >= bindparam("depth")
-    )
+_THROUGH = threads.c.id.in_(_threads_through())
+_NO_SESSION = encode(EngineState(dropped=True))
+_HOLD_THROUGH = Sql(
+    select(*(threads.c[name] for name in ("id", "status", "agent", "key_name", "end_user", "engine_state")))
+    .where(_THROUGH)
+    .order_by(threads.c.id)
+    .with_for_update()
 )
-_TOKENS = Sql(
-    select(responses.c.ended_at, responses.c.input_tokens, responses.c.output_tokens).where(_THIS_RESPONSE)
+_WAS_LATEST = threads.c.latest_id == bindparam("response")
+_FORGET = Sql(
+    update(
+        threads,
+        epoch=threads.c.epoch + 1,
+        engine_state=_NO_SESSION,
+        preview=case((threads.c.preview == bindparam("its_preview"), null()), else_=threads.c.preview),
+        latest_id=case((_WAS_LATEST, bindparam("latest_id")), else_=threads.c.latest_id),
+        latest_depth=case((_WAS_LATEST, bindparam("latest_depth")), else_=threads.c.latest_depth),
+    ).where(_THROUGH)
+)
+_DEEPEST_FORK = Sql(select(func.max(threads.c.fork_depth)).where(threads.c.parent_id == bindparam("thread")))
+_ENDED = Sql(
+    select(
+        responses.c.parent_id, responses.c.ended_at, responses.c.input_tokens, responses.c.output_tokens
+    ).where(_THIS_RESPONSE)
 )
 _EMPTY = Sql(
     update(
         responses,
         "messages",
         status=DELETED,
-        **dict.fromkeys(("header", "context", "diagnosis", "entries")),
+        **dict.fromkeys(("header", "context", "diagnosis", "entries", "entries_start")),
         **dict.fromkeys(("input_tokens", "output_tokens", "ran_tools"), 0),
     ).where(_THIS_RESPONSE)
 )
-_PARENT = Sql(select(responses.c.parent_id).where(_THIS_RESPONSE))
+_BYTES = func.length(responses.c.messages) + func.coalesce(func.length(responses.c.entries), 0)
+_LAST_RESPONSES = thread_queries.walk(responses.c.depth, responses.c.id, responses.c.parent_id, _BYTES)
 _DROP_RESPONSE = Sql(responses.delete().where(_THIS_RESPONSE))
-_DROP_CHUNKS = Sql(journal_chunks.delete().where(journal_chunks.c.response_id == bindparam("response")))
 _DROP_THREAD = Sql(threads.delete().where(_THIS_THREAD))
-_CUT_THREAD = Sql(update(threads, "head_id", "head_depth", "status", "context").where(_THIS_THREAD))
+_CUT = ("head_id", "head_depth", "status", "context", "latest_id", "latest_depth")
+_CUT_THREAD = Sql(
+    update(threads, *_CUT, epoch=threads.c.epoch + 1, engine_state=_NO_SESSION).where(_THIS_THREAD)
+)
 _HOLD_UNCHANGED = Sql(
-    update(threads, epoch=threads.c.epoch + 1).where(_THIS_THREAD, threads.c.updated_at < bindparam("before"))
+    select(threads).where(_THIS_THREAD, threads.c.updated_at < bindparam("before")).with_for_update()
 )
 
 
-def delete_response(tx: Transaction, response_id: str) -> Removed:
+def preview_of(tx: Transaction, response_id: str) -> str | None:
+    """The preview that a thread has if this response's prompt is its first."""
+    return transcript.preview(response_queries.messages(tx, response_id).exchange)
+
+
+def delete_response(tx: Transaction, response_id: str, preview: str | None) -> Removed:
     """Empties an ended response and leaves its place in the tree. Every thread through it will reseed."""
     place = response_queries.place(tx, response_id)
     if place is None or place.status in (RUNNING, DELETED):
-        return Removed(0, [])
-    through, pending = [], [place.thread_id]
-    while pending:
-        # The epoch first: that takes the row's lock, so no fork can slip in after its forks are listed.
-        tx.run(_RAISE_EPOCH, thread=pending[-1])
-        through.append(pending.pop())
-        pending += [fork for fork, _ in tx.rows(_FORKS, thread=through[-1], depth=place.depth)]
+        return Removed(0)
+    where = {"thread": place.thread_id, "depth": place.depth}
+    through = _hold_through(tx, where)
     if response_queries.place(tx, response_id) != place:
-        return Removed(0, [])  # another replica held the lock, and deleted it
+        return Removed(0)  # another replica held the locks, and deleted it
 
-    messages = response_queries.messages(tx, response_id)
-    for ended_at, *tokens in tx.rows(_TOKENS, response=response_id):
-        usage_queries.take_back(tx, place, ended_at, Usage(*tokens))
-    tx.run(_EMPTY, response=response_id, messages=encode(Messages(seeds=messages.seeds)))
-    search.remove(tx, response_id, messages.exchange)
-    own_files = file_queries.refs(messages.exchange).keys() - file_queries.refs(messages.seeds).keys()
-    file_queries.stop_using(tx, response_id, own_files)
+    stored = parts.in_row(tx, response_id)
+    seeds = Messages(stored.seeds, in_parts=("seeds",) if "seeds" in stored.in_parts else ())
+    parent_id, ended_at, *tokens = tx.rows(_ENDED, response=response_id)[0]
+    tx.run(
+        _FORGET, response=response_id, its_preview=preview, **where, **thread_queries.latest(tx, parent_id)
+    )
+    tx.run_all(
+        [
+            _EMPTY.step(response=response_id, messages=encode(seeds)),
+            usage_queries.take_back(place, ended_at, Usage(*tokens)),
+            leftovers.mark(response_id),
+            *(summaries.mark(thread_id) for thread_id, *_ in through),
+        ]
+    )
+    sessions = [
+        Abandoned(agent, session_id, key, user or None)
+        for _, status, agent, key, user, state in through
+        # A running turn gives up its session itself, when it ends.
+        if status != RUNNING and (session_id := decode_engine_state(state).session_id)
+    ]
+    return Removed(1, sessions, [response_id], [thread_id for thread_id, *_ in through])
 
-    sessions = []
-    for thread in filter(None, (thread_queries.get(tx, thread_id) for thread_id in through)):
-        tx.run(_DROP_SESSION, thread=thread.id)
-        thread_queries.summarise(tx, thread.id, thread.head_id)
-        if thread.status != RUNNING:  # a running turn gives up its session itself, when it ends
-            sessions += _abandon(thread)
-    return Removed(1, sessions)
+
+def _hold_through(tx: Transaction, where: dict[str, Any]) -> list[Row]:
+    """Locks the threads, and then any fork that was made while it waited for them."""
+    held: list[Row] = []
+    found = tx.rows(_HOLD_THROUGH, **where)
+    while tx.dialect.name == "postgresql" and found != held:
+        held, found = found, tx.rows(_HOLD_THROUGH, **where)
+    return found
 
 
 def delete_thread(tx: Transaction, thread_id: str) -> Removed:
-    """Removes a thread, but for the responses that its forks still stand on."""
-    return _shorten_all(tx, [thread_id], float("inf"))
+    """One batch of a thread, but for the responses that its forks still stand on."""
+    removed = _shorten_all(tx, [thread_id], float("inf"))
+    return removed if removed.responses or removed.sessions else Removed(0)
 
 
 def sweep_leftovers(tx: Transaction, now: float) -> Removed:
@@ -117,7 +167,8 @@ def sweep_leftovers(tx: Transaction, now: float) -> Removed:
     count += _delete_files(
         tx, files.c.state == file_queries.STAGED, files.c.created_at < now - STAGED_SECONDS
     )
-    return Removed(count, [])
+    leftovers.give_up_abandoned(tx, now)
+    return Removed(count)
 
 
 def sweep_expired(tx: Transaction, before: float) -> Removed:
@@ -135,7 +186,7 @@ def sweep_expired(tx: Transaction, before: float) -> Removed:
     count = _delete_files(tx, *old_upload)
     for table in (usage, key_spending):
         count += _delete_batch(tx, table, table.c.day < usage_queries.day_of(before))
-    return Removed(count, [])
+    return Removed(count)
 
 
 def erase(tx: Transaction, key: str, bucket: str) -> Removed:
@@ -147,7 +198,7 @@ def erase(tx: Transaction, key: str, bucket: str) -> Removed:
     count = _delete_files(tx, files.c.key_name == key, files.c.end_user == bucket)
     for table in (usage, idempotency):
         count += _delete_batch(tx, table, table.c.key_name == key, table.c.end_user == bucket)
-    return Removed(count, [])
+    return Removed(count)
 
 
 def holdings(tx: Transaction, key: str, bucket: str) -> tuple[int, int]:
@@ -160,39 +211,53 @@ def holdings(tx: Transaction, key: str, bucket: str) -> tuple[int, int]:
 
 
 def _shorten_all(tx: Transaction, thread_ids: list[str], before: float) -> Removed:
-    sessions: list[Abandoned] = []
-    for thread_id in thread_ids:
-        if tx.run(_HOLD_UNCHANGED, thread=thread_id, before=before):
-            thread = thread_queries.get(tx, thread_id)
-            assert thread
-            _shorten(tx, thread)
-            sessions += _abandon(thread)
-    return Removed(len(thread_ids), sessions)
+    """Removes the threads' own responses, newest first, until the batch is full."""
+    removed, room = Removed(len(thread_ids)), BYTES_PER_BATCH
+    dropped: list[str] = []
+    for thread_id in sorted(thread_ids):  # the order in which a delete locks them
+        if room <= 0:
+            break
+        if (row := tx.row(_HOLD_UNCHANGED, thread=thread_id, before=before)) is None:
+            continue
+        thread = thread_queries.thread_of(row)
+        needed = tx.rows(_DEEPEST_FORK, thread=thread_id)[0][0] or 0
+        floor = max(needed, thread.fork_depth)
+        if thread.status == RUNNING and lifecycle.release(tx, thread.head_id):
+            signals.announce_cancel(tx, thread.head_id)
+        head_id, head_depth = thread.head_id, thread.head_depth
+        last = tx.rows(_LAST_RESPONSES, head=head_id, below=max(floor, head_depth - RESPONSES_PER_BATCH))
+        for depth, response_id, parent_id, size in sorted(last, reverse=True):
+            if room > 0:
+                room -= size + BYTES_PER_BATCH // RESPONSES_PER_BATCH
+                removed.responses.append(response_id)
+                head_id, head_depth = parent_id, depth - 1
+        removed.sessions.extend(_abandon(thread))
+        if head_depth <= floor and not needed:
+            dropped.append(thread_id)
+            continue
+        tx.run_all(_cut(tx, thread, head_id, head_depth))
+        if head_depth <= floor:
+            removed.stale_threads.append(thread_id)
+    tx.run_all(_DROP_RESPONSE.step(response=response_id) for response_id in removed.responses)
+    tx.run_all(map(leftovers.mark, removed.responses))
+    tx.run_all(_DROP_THREAD.step(thread=thread_id) for thread_id in dropped)
+    tx.run_all(map(summaries.unmark, dropped))
+    return removed
 
 
-def _shorten(tx: Transaction, thread: Thread) -> None:
-    """Removes a thread's own responses, but for those that its forks still stand on."""
-    needed = max((depth for _, depth in tx.rows(_FORKS, thread=thread.id, depth=0)), default=0)
-    head = thread.head_id
-    for _ in range(thread.head_depth - max(needed, thread.fork_depth)):
-        if lifecycle.release(tx, head):
-            tx.run(_DROP_CHUNKS, response=head)
-            signals.announce(tx, signals.CANCEL, head)
-        search.remove(tx, head)
-        file_queries.stop_using(tx, head, file_queries.refs(response_queries.messages(tx, head).asked))
-        (parent,) = tx.rows(_PARENT, response=head)[0]
-        tx.run(_DROP_RESPONSE, response=head)
-        head = parent
-    kept = response_queries.place(tx, head) if needed else None
-    if kept is None:
-        tx.run(_DROP_THREAD, thread=thread.id)
-        return
-    context = encode(response_queries.context(tx, head))
-    tx.run(
-        _CUT_THREAD, thread=thread.id, head_id=head, head_depth=needed, status=kept.status, context=context
+def _cut(tx: Transaction, thread: Thread, head_id: str, head_depth: int) -> Script:
+    """Makes an earlier response the thread's last."""
+    head = response_queries.place(tx, head_id)
+    assert head  # its thread is locked, and it is that thread's or a parent's
+    cut = _CUT_THREAD.step(
+        thread=thread.id,
+        head_id=head_id,
+        head_depth=head_depth,
+        status=head.status,
+        context=encode(response_queries.context(tx, head_id)),
+        **thread_queries.latest(tx, head_id),
     )
-    tx.run(_DROP_SESSION, thread=thread.id)
-    thread_queries.summarise(tx, thread.id, head)
+    return [cut, summaries.mark(thread.id)]
 
 
 def _abandon(thread: Thread) -> list[Abandoned]:

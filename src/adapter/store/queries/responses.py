@@ -1,14 +1,17 @@
 """Reading single responses."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from sqlalchemy import bindparam, select
 
 from adapter.model.journal import Entry, Header, append_entry
 from adapter.model.request import Caller
+from adapter.store.errors import StoreError
+from adapter.store.queries import parts
 from adapter.store.records import (
     DELETED,
+    Ancestor,
     Context,
     Messages,
     ResponseRef,
@@ -21,6 +24,8 @@ from adapter.store.schema.tables import idempotency, journal_chunks, responses, 
 from adapter.store.sql import Sql, Transaction
 
 IDEMPOTENCY_SECONDS = 24 * 3600
+RESPONSES_PER_READ = 100
+IDS_PER_READ = 1000
 
 
 def _by_id(*columns: str) -> Sql:
@@ -29,8 +34,7 @@ def _by_id(*columns: str) -> Sql:
 
 _PLACE = _by_id(*ResponseRef.__struct_fields__)
 _CONTEXT = _by_id("context")
-_MESSAGES = _by_id("messages")
-_JOURNAL = _by_id("header", "entries")
+_JOURNAL = _by_id("header", "entries", "entries_start")
 _CHUNKS = Sql(
     select(journal_chunks.c.entries)
     .where(journal_chunks.c.response_id == bindparam("id"), journal_chunks.c.position >= bindparam("start"))
@@ -56,11 +60,26 @@ def place(tx: Transaction, response_id: str) -> ResponseRef | None:
     return ResponseRef(*row) if row else None
 
 
+def places(tx: Transaction, response_ids: Collection[str]) -> dict[str, ResponseRef]:
+    if len(response_ids) <= 1:
+        return {found.id: found for response_id in response_ids if (found := place(tx, response_id))}
+    columns = select(*(responses.c[name] for name in ResponseRef.__struct_fields__))
+    names = list(response_ids)
+    batches = (names[start : start + IDS_PER_READ] for start in range(0, len(names), IDS_PER_READ))
+    rows = (row for some in batches for row in tx.rows(columns.where(responses.c.id.in_(some))))
+    return {row[0]: ResponseRef(*row) for row in rows}
+
+
 def readable(tx: Transaction, response_id: str, caller: Caller) -> ResponseRef | None:
-    found = place(tx, response_id)
-    if found and found.status != DELETED and caller.owns(found.key_name, found.end_user, found.agent):
-        return found
-    return None
+    return readable_among(tx, [response_id], caller).get(response_id)
+
+
+def readable_among(tx: Transaction, response_ids: Collection[str], caller: Caller) -> dict[str, ResponseRef]:
+    return {
+        at.id: at
+        for at in places(tx, response_ids).values()
+        if at.status != DELETED and caller.owns(at.key_name, at.end_user, at.agent)
+    }
 
 
 def context(tx: Transaction, response_id: str) -> Context:
@@ -69,8 +88,18 @@ def context(tx: Transaction, response_id: str) -> Context:
 
 
 def messages(tx: Transaction, response_id: str) -> Messages:
-    row = tx.row(_MESSAGES, id=response_id)
-    return decode_messages(row[0]) if row else Messages()
+    tx.may_take_long()
+    return parts.whole(tx, response_id, parts.in_row(tx, response_id))
+
+
+def steps(tx: Transaction, response_ids: list[str]) -> Iterator[Ancestor]:
+    """Those of the responses that exist, in the order given. They are read as they are asked for."""
+    columns = select(responses.c.id, responses.c.depth, responses.c.status, responses.c.messages)
+    for start in range(0, len(response_ids), RESPONSES_PER_READ):
+        some = response_ids[start : start + RESPONSES_PER_READ]
+        rows = {row[0]: row for row in tx.large_rows(columns.where(responses.c.id.in_(some)))}
+        for name, depth, status, stored in filter(None, map(rows.get, some)):
+            yield Ancestor(name, depth, status, parts.whole(tx, name, decode_messages(stored)))
 
 
 def messages_of(tx: Transaction, response_ids: Iterable[str], caller: Caller) -> dict[str, Messages]:
@@ -82,20 +111,37 @@ def messages_of(tx: Transaction, response_ids: Iterable[str], caller: Caller) ->
 def flushed(tx: Transaction, response_id: str, start: int = 0) -> list[Entry]:
     """A running turn's stored entries. Whoever holds those before `start` blanks withdrawn text itself."""
     entries: list[Entry] = []
-    add = entries.append if start else functools.partial(append_entry, entries)
-    for (chunk,) in tx.rows(_CHUNKS, id=response_id, start=start):
-        for entry in decode_journal(chunk):
-            add(entry)
+    for (chunk,) in tx.large_rows(_CHUNKS, id=response_id, start=start):
+        _extend(entries, decode_journal(chunk), start)
     return entries
 
 
 def journal(tx: Transaction, response_id: str, start: int = 0) -> tuple[Header, list[Entry]] | None:
     """The entries from `start` on, as far as they are stored. None if the response is gone."""
-    so_far = flushed(tx, response_id, start)  # first, since the turn's end removes them
     row = tx.row(_JOURNAL, id=response_id)
+    if row and row[1] is None:
+        so_far = flushed(tx, response_id, start)
+        row = tx.row(_JOURNAL, id=response_id)  # again, since the turn's end may have removed its chunks
+        if row and row[0] and row[1] is None:
+            return decode_header(row[0]), so_far
     if row is None or row[0] is None:
         return None
-    return decode_header(row[0]), so_far if row[1] is None else decode_journal(row[1])[start:]
+    header, rest, rest_start = decode_header(row[0]), decode_journal(row[1]), row[2] or 0
+    if start >= rest_start:
+        return header, rest[start - rest_start :]
+    entries = flushed(tx, response_id, start)[: rest_start - start]
+    if len(entries) < rest_start - start:
+        if tx.row(_JOURNAL, id=response_id) == row:
+            raise StoreError(f"a part of the response {response_id} is missing from the store")
+        return None  # it was deleted meanwhile
+    _extend(entries, rest, start)
+    return header, entries
+
+
+def _extend(entries: list[Entry], more: list[Entry], start: int) -> None:
+    add = entries.append if start else functools.partial(append_entry, entries)
+    for entry in more:
+        add(entry)
 
 
 def running_alike(tx: Transaction, fingerprint: str) -> list[tuple[str, str]]:

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from sqlalchemy import text
 
@@ -12,16 +12,22 @@ from adapter.model.request import Caller
 from adapter.model.transcript import ThreadMessage
 from adapter.store.queries import responses
 from adapter.store.records import ResponseRef, encode
-from adapter.store.sql import Sql, Transaction
+from adapter.store.sql import Row, Script, Sql, Step, Transaction
 
 WORD_CHARACTERS = 64
 # PostgreSQL's tsvector holds 1 MB, so a longer message takes as many distinct words as surely fit.
 WORDS_BYTES = 700_000
-_SLICE = 1 << 18
+# No other thread runs while a pattern scans, so it gets a few milliseconds' worth at a time.
+_SCAN = 1 << 13
+_SCANS_PER_SLICE = 64
+_REMEMBERED_RUNS = 100_000
+SLICE_BYTES = 256 * 1024
+ROW_BYTES = 512
 _ACCENTS = re.compile("[\u0300-\u036f]")
 # Chinese and Japanese are written without spaces, so each of their characters counts as a word.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]{{1,{WORD_CHARACTERS}}}")
+_GAP = re.compile(r"[\s!-/:-@\[-`{-~\u4e00-\u9fff]")  # no word goes on through one of these
 
 
 def _matching(sql: str) -> Sql:
@@ -36,11 +42,11 @@ _ADD = Sql(
     text(_INSERT.format(words=":words")),
     postgresql=text(_INSERT.format(words="array_to_tsvector(string_to_array(:words, ' '))")),
 )
-_REMOVE = _matching("DELETE FROM search WHERE {match} AND message_id = :message_id")
-_REMOVE_ALL = _matching("DELETE FROM search WHERE {match}")
+_REMOVE = Sql(text("DELETE FROM search WHERE rowid = :rowid AND response_id = :response_id"))
+_ROWS = _matching("SELECT rowid, response_id, message_id, length(words) FROM search WHERE {match}")
 _POSITION = _matching("SELECT rowid FROM search WHERE {match} AND message_id = :message_id")
 _FIND = _matching(
-    "SELECT response_id, message_id FROM search WHERE {match} AND rowid < :before "
+    "SELECT rowid, response_id, message_id FROM search WHERE {match} AND rowid < :before "
     "ORDER BY rowid DESC LIMIT :limit"
 )
 _MARK_FOR_SCRUB = Sql(text("INSERT INTO flags VALUES ('scrub') ON CONFLICT DO NOTHING"))
@@ -49,17 +55,30 @@ NEWEST = (1 << 63) - 1
 
 def words(prose: str) -> set[str]:
     """Case and accents do not count."""
+    return set().union(*_new_words(prose))
+
+
+def _new_words(prose: str) -> Iterator[list[str]]:
+    """The words that each stretch of the text adds."""
     found: set[str] = set()
+    seen: set[str] = set()  # runs between spaces: prose repeats them, and a split is quicker than a scan
     size = start = 0
     while start < len(prose) and size < WORDS_BYTES:
-        stop = prose.find(" ", start + _SLICE, start + 2 * _SLICE)
-        stop = start + 2 * _SLICE if stop < 0 else stop
-        for word in _words(prose[start:stop]) - found:
+        stop = prose.find(" ", start + _SCAN, start + 2 * _SCAN)
+        if stop < 0:
+            gap = _GAP.search(prose, start + _SCAN, start + 32 * _SCAN)
+            stop = gap.start() if gap else start + 32 * _SCAN
+        runs = set(prose[start:stop].split()) - seen
+        if len(seen) < _REMEMBERED_RUNS and start:
+            seen.update(run for run in runs if len(run) <= WORD_CHARACTERS)
+        fresh = []
+        for word in _words(" ".join(runs)) - found:
             size += len(word.encode()) + 5
             if size < WORDS_BYTES:
-                found.add(word)
+                fresh.append(word)
+        found.update(fresh)
+        yield fresh
         start = stop
-    return found
 
 
 def _words(prose: str) -> set[str]:
@@ -68,22 +87,44 @@ def _words(prose: str) -> set[str]:
     return set(_WORD.findall(prose.casefold()))
 
 
-def add(tx: Transaction, place: ResponseRef, messages: Iterable[ThreadMessage]) -> None:
+def add(place: ResponseRef, messages: Iterable[ThreadMessage]) -> Script:
+    return [_row(place, message, found) for message in messages if (found := words(message.text))]
+
+
+def add_in_slices(place: ResponseRef, messages: Iterable[ThreadMessage]) -> Iterator[Script]:
+    """Like `add`. Each slice is quick to make and to write, so some are empty."""
+    steps: Script = []
+    size = 0
     for message in messages:
-        if found := words(message.text):
-            tags = (_owner_tag(place.key_name, place.end_user, place.agent), _response_tag(place.id))
-            tx.run(_ADD, words=" ".join((*tags, *found)), response_id=place.id, message_id=message.id)
+        found: list[str] = []
+        for scans, fresh in enumerate(_new_words(message.text), 1):
+            found += fresh
+            if scans % _SCANS_PER_SLICE == 0:
+                yield []
+        if found:
+            steps.append(_row(place, message, found))
+            size += ROW_BYTES + len(steps[-1].values["words"])
+        if size > SLICE_BYTES:
+            yield steps
+            steps, size = [], 0
+    yield steps
 
 
-def remove(tx: Transaction, response_id: str, messages: Iterable[ThreadMessage] | None = None) -> None:
-    """Removes those messages of a response, or all."""
-    query = _all_of(tx, [_response_tag(response_id)])
-    if messages is None:
-        tx.run(_REMOVE_ALL, query=query)
-    for message in messages or ():
-        tx.run(_REMOVE, query=query, message_id=message.id)
+def _row(place: ResponseRef, message: ThreadMessage, found: Iterable[str]) -> Step:
+    tags = (_owner_tag(place.key_name, place.end_user, place.agent), _response_tag(place.id))
+    return _ADD.step(words=" ".join((*tags, *found)), response_id=place.id, message_id=message.id)
+
+
+def removals(
+    tx: Transaction, response_ids: list[str], sparing: Collection[str | None]
+) -> Iterator[tuple[int, Script]]:
+    """The steps that take the responses' messages out of the index, each with what it costs in bytes."""
+    rows = tx.rows(_ROWS, query=_any_of(tx, map(_response_tag, response_ids)))
     if tx.dialect.name == "sqlite":
-        tx.run(_MARK_FOR_SCRUB)
+        yield 0, [_MARK_FOR_SCRUB.step()]
+    for rowid, response_id, message_id, size in rows:
+        if message_id not in sparing:
+            yield 4 * size, [_REMOVE.step(rowid=rowid, response_id=response_id)]
 
 
 def position(tx: Transaction, message_id: str, caller: Caller) -> int | None:
@@ -104,16 +145,30 @@ def find(
         return []
     query = _all_of(tx, wanted)
     if caller:
-        owners = [_all_of(tx, [_owner_tag(caller.key, caller.bucket, agent)]) for agent in caller.agents]
-        both, either = (" AND ", " OR ") if tx.dialect.name == "sqlite" else (" & ", " | ")
-        query += f"{both}({either.join(owners)})"
-    hits = tx.rows(_FIND, query=query, before=before, limit=limit)
-    found: dict[str | None, tuple[ResponseRef, ThreadMessage]] = {}
-    for response_id in {response_id for response_id, _ in hits}:
-        if place := responses.place(tx, response_id):
-            messages = responses.messages(tx, response_id)
-            found |= {said.id: (place, said) for said in (*messages.seeds, *messages.exchange)}
-    return [found[message_id] for _, message_id in hits if message_id in found]
+        owners = _any_of(tx, (_owner_tag(caller.key, caller.bucket, agent) for agent in caller.agents))
+        query += f" AND ({owners})" if tx.dialect.name == "sqlite" else f" & ({owners})"
+    found: list[tuple[ResponseRef, ThreadMessage]] = []
+    while before and len(found) < limit and (hits := tx.rows(_FIND, query=query, before=before, limit=limit)):
+        shown = _shown(tx, hits)
+        found += [shown[message_id] for _, _, message_id in hits if message_id in shown]
+        before = hits[-1][0] if len(hits) == limit else 0
+    return found[:limit]
+
+
+def _shown(tx: Transaction, hits: list[Row]) -> dict[str | None, tuple[ResponseRef, ThreadMessage]]:
+    """The hits' messages, but for those of a turn that has yet to end, or that failed or was deleted."""
+    named = {message_id for _, _, message_id in hits}
+    places = responses.places(tx, {response_id for _, response_id, _ in hits})
+    return {
+        said.id: (places[step.id], said)
+        for step in responses.steps(tx, list(places))
+        for said in step.history
+        if said.id in named
+    }
+
+
+def _any_of(tx: Transaction, terms: Iterable[str]) -> str:
+    return (" OR " if tx.dialect.name == "sqlite" else " | ").join(_all_of(tx, [term]) for term in terms)
 
 
 def _all_of(tx: Transaction, terms: Iterable[str]) -> str:

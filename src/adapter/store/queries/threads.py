@@ -1,15 +1,20 @@
 """Reading threads and the paths of responses that they are."""
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from sqlalchemy import Select, and_, bindparam, case, null, or_, select
 
-from adapter.model import transcript
+from adapter.model.ids import parse_item_id
 from adapter.model.request import Caller
+from adapter.model.transcript import ThreadMessage
+from adapter.store.queries import parts
+from adapter.store.queries import responses as response_queries
 from adapter.store.records import (
     HISTORY,
     Ancestor,
+    ResponseRef,
     Thread,
     decode_context,
     decode_engine_state,
@@ -17,27 +22,32 @@ from adapter.store.records import (
     decode_messages,
 )
 from adapter.store.schema.tables import responses, threads
-from adapter.store.sql import Row, Sql, Transaction, update
+from adapter.store.sql import Row, Sql, Transaction
+
+LINKS_PER_READ = 256
 
 
-def _path(journal: Any) -> Sql:
-    """A response and its ancestors below a depth, oldest first. The walk itself reads no blobs."""
+def walk(*columns: Any, past: Any = None) -> Sql:
+    """A response and its ancestors below a depth, in no order. The walk itself reads no blobs.
+
+    With `past`, it goes on only from the responses whose status meets that condition.
+    """
     deep_enough = responses.c.depth > bindparam("below")
-    links = select(responses.c.id, responses.c.parent_id)
-    walk = links.where(responses.c.id == bindparam("head"), deep_enough).cte("walk", recursive=True)
-    walk = walk.union_all(links.join(walk, responses.c.id == walk.c.parent_id).where(deep_enough))
-    columns = select(responses.c.id, responses.c.depth, responses.c.status, responses.c.messages, journal)
-    return Sql(columns.select_from(walk.join(responses, responses.c.id == walk.c.id)))
+    links = select(responses.c.id, responses.c.parent_id, responses.c.status)
+    seen = links.where(responses.c.id == bindparam("head"), deep_enough).cte("walk", recursive=True)
+    onward = links.join(seen, responses.c.id == seen.c.parent_id).where(deep_enough)
+    seen = seen.union_all(onward if past is None else onward.where(past(seen.c.status)))
+    return Sql(select(*columns).select_from(seen.join(responses, responses.c.id == seen.c.id)))
 
 
-_PATH = _path(null())
-_PATH_WITH_TOOLS = _path(case((responses.c.ran_tools == 1, responses.c.entries)))
-_THREAD = Sql(select(threads).where(threads.c.id == bindparam("id")))
-_SUMMARISE = Sql(
-    update(threads, "latest_id", "latest_depth", "digest", "preview").where(
-        threads.c.id == bindparam("thread")
-    )
+_STEP = (responses.c.id, responses.c.depth, responses.c.status, responses.c.messages)
+_PATH = walk(*_STEP, null(), null())
+_PATH_WITH_TOOLS = walk(
+    *_STEP, case((responses.c.ran_tools == 1, responses.c.entries)), responses.c.entries_start
 )
+_LINKS = walk(responses.c.depth, responses.c.id, responses.c.parent_id)
+_BACK_TO_HISTORY = walk(*_STEP[:3], past=lambda status: and_(*(status != ended for ended in HISTORY)))
+_THREAD = Sql(select(threads).where(threads.c.id == bindparam("id")))
 
 
 def thread_of(row: Row) -> Thread:
@@ -57,27 +67,57 @@ def readable(tx: Transaction, thread_id: str, caller: Caller) -> Thread | None:
 
 
 def path(tx: Transaction, head_id: str, *, below: int = 0, with_tools: bool = False) -> list[Ancestor]:
-    rows = tx.rows(_PATH_WITH_TOOLS if with_tools else _PATH, head=head_id, below=below)
-    steps = [
-        Ancestor(response_id, depth, status, decode_messages(messages), journal and decode_journal(journal))
-        for response_id, depth, status, messages, journal in rows
-    ]
+    """A response and its ancestors below a depth, oldest first."""
+    steps = []
+    rows = tx.large_rows(_PATH_WITH_TOOLS if with_tools else _PATH, head=head_id, below=below)
+    for name, depth, status, stored, entries, entries_start in rows:
+        if entries and entries_start:
+            _, journal = response_queries.journal(tx, name) or (None, None)
+        else:
+            journal = entries and decode_journal(entries)
+        steps.append(Ancestor(name, depth, status, parts.whole(tx, name, decode_messages(stored)), journal))
     return sorted(steps, key=lambda step: step.depth)
 
 
-def summary(steps: list[Ancestor]) -> dict[str, Any]:
-    """The columns of a thread that follow from its path."""
-    latest = next((step for step in reversed(steps) if step.status in HISTORY), None)
-    return {
-        "latest_id": latest.id if latest else None,
-        "latest_depth": latest.depth if latest else 0,
-        "digest": transcript.digest(message for step in steps for message in step.history),
-        "preview": transcript.preview(message for step in steps for message in step.messages.asked),
-    }
+def latest(tx: Transaction, head_id: str | None) -> dict[str, Any]:
+    """A thread's columns for the last response that is history, on the path that ends at `head_id`."""
+    for name, depth, status in tx.rows(_BACK_TO_HISTORY, head=head_id, below=0) if head_id else ():
+        if status in HISTORY:
+            return {"latest_id": name, "latest_depth": depth}
+    return {"latest_id": None, "latest_depth": 0}
 
 
-def summarise(tx: Transaction, thread_id: str, head_id: str) -> None:
-    tx.run(_SUMMARISE, thread=thread_id, **summary(path(tx, head_id)))
+def input_items(
+    tx: Transaction, head: ResponseRef, *, newest_first: bool, after: str | None, limit: int | None
+) -> list[ThreadMessage] | None:
+    """A page of the messages that led to a response, with its own prompt. None if `after` is not one of them.
+
+    Only the page's messages are read.
+    """
+    links: Iterator[str] = _back_from(tx, head)
+    if not newest_first:
+        links = reversed(list(links))
+    if after:
+        holder, _ = parse_item_id(after) or (None, None)
+        links = itertools.dropwhile(lambda name: name != holder, links)
+
+    def messages() -> Iterator[ThreadMessage]:
+        while some := list(itertools.islice(links, limit or LINKS_PER_READ)):
+            for step in response_queries.steps(tx, some):
+                own = step.messages.asked if step.id == head.id else step.history
+                yield from reversed(own) if newest_first else own
+
+    page = messages()
+    if after and not any(message.id == after for message in page):
+        return None
+    return list(itertools.islice(page, limit))
+
+
+def _back_from(tx: Transaction, head: ResponseRef) -> Iterator[str]:
+    name, depth = head.id, head.depth
+    while name and (rows := sorted(tx.rows(_LINKS, head=name, below=depth - LINKS_PER_READ), reverse=True)):
+        yield from (response_id for _, response_id, _ in rows)
+        name, depth = rows[-1][2], rows[-1][0] - 1
 
 
 def with_digest(tx: Transaction, caller: Caller, digests: Iterable[int], limit: int) -> list[Thread]:

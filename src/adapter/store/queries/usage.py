@@ -6,7 +6,7 @@ from adapter.model.events import Usage
 from adapter.model.request import Caller
 from adapter.store.records import ResponseRef
 from adapter.store.schema.tables import usage
-from adapter.store.sql import Sql, Transaction
+from adapter.store.sql import Script, Sql, Step, Transaction
 
 DAY_SECONDS = 24 * 3600
 
@@ -34,16 +34,17 @@ def day_of(moment: float) -> int:
     return int(moment // DAY_SECONDS)
 
 
-def add(tx: Transaction, place: ResponseRef, ended_at: float, tokens: Usage) -> None:
+def add(place: ResponseRef, ended_at: float, tokens: Usage) -> Script:
     spent = tokens.input_tokens + tokens.output_tokens
-    _count(tx, place, ended_at, tokens, 1, spent)
+    script = [_count(place, ended_at, tokens, 1, spent)]
     if spent:
-        tx.run(_SPEND, key_name=place.key_name, day=day_of(ended_at), shard=tx.shard, spent=spent)
+        script.append(_SPEND.step(key_name=place.key_name, day=day_of(ended_at), spent=spent))
+    return script
 
 
-def take_back(tx: Transaction, place: ResponseRef, ended_at: float, tokens: Usage) -> None:
+def take_back(place: ResponseRef, ended_at: float, tokens: Usage) -> Step:
     """Takes a deleted turn out of what callers are shown. Budgets are not refunded."""
-    _count(tx, place, ended_at, tokens, -1, 0)
+    return _count(place, ended_at, tokens, -1, 0)
 
 
 def by_day(tx: Transaction, caller: Caller, first: int, last: int) -> list[tuple[int, int, int, int]]:
@@ -59,14 +60,12 @@ def by_day(tx: Transaction, caller: Caller, first: int, last: int) -> list[tuple
     return [(day, int(count), int(read), int(written)) for day, count, read, written in rows if count > 0]
 
 
-def _count(tx: Transaction, place: ResponseRef, at: float, tokens: Usage, sign: int, spent: int) -> None:
-    tx.run(
-        _COUNT,
+def _count(place: ResponseRef, at: float, tokens: Usage, sign: int, spent: int) -> Step:
+    return _COUNT.step(
         key_name=place.key_name,
         end_user=place.end_user,
         day=day_of(at),
         agent=place.agent,
-        shard=tx.shard,
         responses=sign,
         input=sign * tokens.input_tokens,
         output=sign * tokens.output_tokens,

@@ -63,7 +63,8 @@ responses = Table(
     Column("context", LargeBinary),
     Column("diagnosis", LargeBinary),
     Column("messages", LargeBinary, nullable=False),
-    Column("entries", LargeBinary),  # the journal, once the turn has ended
+    Column("entries", LargeBinary),  # once the turn has ended, its journal from `entries_start` on
+    Column("entries_start", Integer),  # null is 0; what comes before it stays in `journal_chunks`
 )
 
 running = Table(
@@ -75,6 +76,7 @@ running = Table(
     Column("fingerprint", Text, nullable=False),
     Column("flushed", Integer, nullable=False),
     Column("cancel_asked", Integer, nullable=False),
+    Column("followed", Integer),  # 1 once another replica reads it; a trigger then announces its progress
     sqlite_with_rowid=False,
 )
 
@@ -85,6 +87,28 @@ journal_chunks = Table(
     Column("position", Integer, primary_key=True),  # of the chunk's first entry in the journal
     Column("entries", LargeBinary, nullable=False),
 )
+
+# The messages that are too long for their response's row.
+message_parts = Table(
+    "message_parts",
+    metadata,
+    Column("response_id", Text, primary_key=True),
+    Column("field", Text, primary_key=True),  # seeds, prompt or answer
+    Column("position", Integer, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# Responses that may have rows in other tables which their own row, if there is one, does not call for.
+leftovers = Table(
+    "leftovers",
+    metadata,
+    Column("response_id", Text, primary_key=True),
+    Column("slices", Integer, nullable=False),  # written ahead of a commit; -1 once they are to be removed
+    Column("touched_at", Double, nullable=False),
+)
+
+# Threads whose `digest` and `preview` are yet to be worked out again after a delete.
+stale_threads = Table("stale_threads", metadata, Column("thread_id", Text, primary_key=True))
 
 runners = Table(
     "runners",
@@ -136,7 +160,7 @@ file_uses = Table(
     Index("file_uses_by_file", "file_id"),
 )
 
-# Each replica counts in rows of its own (`shard`), so that no two ever wait for one counter.
+# Each connection counts in rows of its own (`shard`), so that no two ever wait for one counter.
 usage = Table(
     "usage",
     metadata,

@@ -46,11 +46,11 @@ class Inputs:
 
     def take_anchor(self) -> ResponseRef | None:
         """The response of the last item id that the caller can read. Only what follows it stays earlier."""
+        named = [None if isinstance(item, Approval) else parse_item_id(item.id) for item in self.earlier]
+        places = responses.readable_among(self._tx, {ids[0] for ids in named if ids}, self._caller)
         for index in reversed(range(len(self.earlier))):
-            item = self.earlier[index]
-            named = None if isinstance(item, Approval) else parse_item_id(item.id)
-            place = named and responses.readable(self._tx, named[0], self._caller)
-            if place and not self._is_seed(item, place):
+            place = (ids := named[index]) and places.get(ids[0])
+            if place and not self._is_seed(self.earlier[index], place):
                 self.earlier = self._after_output(self.earlier[index + 1 :], place)
                 return place
         return None
@@ -99,14 +99,22 @@ class Inputs:
     def _after_output(self, items: list[InputItem], place: ResponseRef) -> list[InputItem]:
         """Skips the response's own answer, whose id some clients drop while they keep its other items'."""
         answer = "".join(map(comparable, self._load(place.id).answer))
+        seen: set[str] = set()
+        offset = 0  # the pieces come in order, so the answer is scanned once
         for index, item in enumerate(items):
-            if isinstance(item, ThreadMessage) and (item.role == "user" or comparable(item) not in answer):
+            if not isinstance(item, ThreadMessage):
+                continue
+            if item.role == "user":
                 return items[index:]
+            if (piece := comparable(item)) not in seen:
+                if (offset := answer.find(piece, offset)) < 0:
+                    return items[index:]
+                seen.add(piece)
         return []
 
 
 def check_prompt(message: ThreadMessage) -> None:
-    if not (message.text.strip() or message.files):
+    if (not message.text or message.text.isspace()) and not message.files:
         raise _invalid("The last user message is empty. Send text or an attachment.")
 
 

@@ -11,7 +11,7 @@ from adapter.model.errors import ApiError, not_found
 from adapter.model.events import Pause
 from adapter.model.request import Approval, TurnRequest
 from adapter.model.transcript import ThreadMessage
-from adapter.store.queries import files, responses, threads
+from adapter.store.queries import files, responses, summaries, threads
 from adapter.store.records import RUNNING, Ancestor, Context, ResponseRef, Thread
 from adapter.store.sql import Transaction
 from adapter.turns.gate import Gate
@@ -109,7 +109,7 @@ def plan(tx: Transaction, request: TurnRequest, agent: Agent, gate: Gate) -> Pla
     fork, context, pending = None, Context(), {}
     if fork_at:
         path = threads.path(tx, fork_at.id)
-        fork, context = Fork(fork_at, threads.summary(path)), responses.context(tx, fork_at.id)
+        fork, context = Fork(fork_at, summaries.of_path(path)), responses.context(tx, fork_at.id)
     elif target:
         path = threads.path(tx, target.thread.head_id) if seeds else []
         context, pending = target.thread.context, target.thread.engine_state.pauses

@@ -1,5 +1,6 @@
 """History that a client sends again: what its thread already holds, and which thread that is."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 import msgspec
@@ -27,11 +28,14 @@ def not_held(
     """The messages without those whose id is in the thread."""
     held = {name for said in _transcript(steps) for name in (said.id, said.alias) if name}
     prompts = {said.id: step.messages.prompt for step in steps for said in step.messages.answer[:1]}
+    comparable_prompt = functools.cache(comparable)  # one answer can be named again and again
     fresh = []
     for message, following in zip(messages, [*messages[1:], None], strict=True):
         # Clients never learn a prompt's id, so a prompt is known by the answer that follows it.
         prompt = prompts.get(following.id) if following and following.id in held else None
-        if message.id not in held and not (prompt and comparable(prompt) in _forms(message, as_stored)):
+        if message.id not in held and not (
+            prompt and comparable_prompt(prompt) in _forms(message, as_stored)
+        ):
             fresh.append(message)
     return fresh
 

@@ -1,5 +1,6 @@
 """Starts a turn: plan, apply the gate, claim, run. A refused request leaves nothing behind."""
 
+import asyncio
 import functools
 import time
 from collections.abc import Mapping
@@ -8,15 +9,16 @@ from dataclasses import dataclass, field
 from adapter.engines.agent import Agent
 from adapter.model.errors import ApiError
 from adapter.model.request import TurnRequest
+from adapter.store import saving
 from adapter.store.database import Database
 from adapter.store.errors import Conflict, StoreError
-from adapter.store.queries import files, lifecycle
+from adapter.store.queries import files, parts
 from adapter.store.queries.lifecycle import Claim
 from adapter.turns.background import Background, until_stored
-from adapter.turns.gate import Admission, Gate
+from adapter.turns.gate import Admission, Draft, Gate
 from adapter.turns.planning.claim import Prepared, prepare
 from adapter.turns.planning.draft import check_abilities, draft_of
-from adapter.turns.planning.plan import Repeat, plan, thread_busy
+from adapter.turns.planning.plan import Plan, Repeat, plan, thread_busy
 from adapter.turns.running.registry import RunRegistry
 
 ATTEMPTS = 5
@@ -56,7 +58,7 @@ class Starter:
                 draft = draft_of(request, agent, planned)
                 gate.apply(draft)
                 admission = admission or await gate.admit(draft)
-                prepared = prepare(draft, planned, self._db.runner_id)
+                prepared = await self._prepare(draft, planned)
                 if request.inline_files:
                     await self._stage(request, prepared.claim, staged)
                 if await self._claim(prepared.claim):
@@ -78,16 +80,27 @@ class Starter:
                 admission.release()
             for file_id in staged:
                 self._background.start(
-                    until_stored(functools.partial(self._db.write, files.discard, file_id))
+                    until_stored(functools.partial(self._db.write_bulk, files.discard, file_id))
                 )
+
+    async def _prepare(self, draft: Draft, planned: Plan) -> Prepared:
+        if parts.is_large(draft.history):
+            return await asyncio.to_thread(prepare, draft, planned, self._db.runner_id)
+        return prepare(draft, planned, self._db.runner_id)
 
     async def _claim(self, claim: Claim) -> bool:
         """Whether the thread was still as the plan saw it, and is now this turn's."""
         try:
-            await self._db.write(lifecycle.begin, claim)
-        except Conflict:
-            return False
+            try:
+                await saving.claim(self._db, claim)
+            except Conflict:
+                if claim.is_large:  # the next plan may seed other messages
+                    await saving.withdraw(self._db, claim.header.id)
+                return False
         except StoreError:
+            if claim.is_large:
+                withdraw = functools.partial(saving.withdraw, self._db, claim.header.id)
+                self._background.start(until_stored(withdraw))
             if self._db.backend.shared:  # only a network can lose the answer to a commit
                 self._runs.fail_orphan(claim.header.id, claim.idempotency_key)
             raise
@@ -98,9 +111,9 @@ class Starter:
         for file_id in (files.refs(claim.messages.asked).keys() & request.inline_files.keys()) - staged:
             staged.add(file_id)
             for position, chunk in enumerate(request.inline_files[file_id]):
-                await self._db.write(files.stage, file_id, position, chunk, time.time())
+                await self._db.write_bulk(files.stage, file_id, position, chunk, time.time())
 
 
 def _is_small(request: TurnRequest) -> bool:
-    """Whether planning reads only a few rows, unless it forks."""
+    """Whether planning is likely to read only a few rows. It moves to a reader if it must read more."""
     return len(request.items) == 1

@@ -1,6 +1,6 @@
 """Stored messages and files, as a connector gets them."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Container, Iterable
 from typing import assert_never
 
 from adapter.model import turn
@@ -14,19 +14,37 @@ from adapter.store.errors import StoreError
 from adapter.store.queries import files, threads
 from adapter.store.queries.lifecycle import Claim
 from adapter.store.records import HISTORY, Ancestor
+from adapter.store.sql import Transaction
 from adapter.wire.output import BLANK_LINE
 
 
 async def unseen(db: Database, claim: Claim, seen_depth: int) -> tuple[Message, ...]:
     """The thread's messages below `seen_depth`, up to this turn's prompt."""
     thread = claim.thread
+    if not (claim.messages.seeds or (claim.parent_id and seen_depth < thread.head_depth - 1)):
+        return ()
+    if claim.parent_id or claim.is_large or files.refs(claim.messages.seeds):
+        return await db.read(_read_unseen, db, claim, seen_depth)
+    return _as_history(db, [_own_step(claim)], ())
+
+
+def _read_unseen(tx: Transaction, db: Database, claim: Claim, seen_depth: int) -> tuple[Message, ...]:
+    thread = claim.thread
     steps: list[Ancestor] = []
     if claim.parent_id and seen_depth < thread.head_depth - 1:
-        steps = await db.read(threads.path, claim.parent_id, below=seen_depth, with_tools=True)
-    steps.append(Ancestor(thread.head_id, thread.head_depth, thread.status, claim.messages))
+        steps = threads.path(tx, claim.parent_id, below=seen_depth, with_tools=True)
+    steps.append(_own_step(claim))
     named = files.refs(message for step in steps for message in step.history)
     owner = Caller(thread.key_name, thread.end_user, frozenset())
-    kept = await db.read(files.readable, named, owner) if named else {}
+    return _as_history(db, steps, files.readable(tx, named, owner))
+
+
+def _own_step(claim: Claim) -> Ancestor:
+    return Ancestor(claim.thread.head_id, claim.thread.head_depth, claim.thread.status, claim.messages)
+
+
+def _as_history(db: Database, steps: list[Ancestor], kept: Container[str]) -> tuple[Message, ...]:
+    """`kept` has the ids of the files that still exist."""
 
     def message(said: ThreadMessage) -> Message:
         attached = attachments(db, (file for file in said.files if file.id in kept))

@@ -3,15 +3,18 @@
 import asyncio
 import functools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any
 
 import structlog
 
 from adapter.engines.agent import Agent
 from adapter.model.report import Observer, TurnReport
 from adapter.model.request import TurnRequest
+from adapter.store import saving
 from adapter.store.database import Database
-from adapter.store.queries import leases, lifecycle
+from adapter.store.queries import lifecycle, progress
+from adapter.store.queries.progress import Progress
 from adapter.store.queries.removal import Abandoned
 from adapter.turns.background import Background, until_stored
 from adapter.turns.planning.claim import Prepared
@@ -21,6 +24,7 @@ from adapter.turns.running.session_cleaner import SessionCleaner
 
 log = structlog.get_logger()
 FLUSH_SECONDS = 1
+FLUSH_SIZE = 4 << 20  # characters in one write
 DRAIN_CHECK_SECONDS = 0.02
 # A stopped turn still tells its engine, and commits.
 STOPPING_SECONDS = 10
@@ -37,6 +41,7 @@ class RunRegistry:
         self._background = background
         self._sessions = sessions
         self._runs: dict[str, Run] = {}
+        self._behind: set[Run] = set()
         self._tasks: set[asyncio.Task[None]] = set()
 
     def __iter__(self) -> Iterator[Run]:
@@ -70,13 +75,42 @@ class RunRegistry:
             run.check_time(now)
 
     async def flush(self) -> None:
-        """Stores the progress of the turns that have run long enough to be worth it, in one write."""
+        """Stores the progress of the turns that have run long enough to be worth it, in one write.
+
+        A turn that has made more than a chunk since the last time catches up on its own.
+        """
         young = time.monotonic() - FLUSH_SECONDS / 2
-        due = [(run, progress) for run in self if run.started < young and (progress := run.progress())]
+        due: dict[Run, Progress] = {}
+        size = 0
+        for run in self:
+            if run.started >= young or run in self._behind or (made := run.progress()) is None:
+                continue
+            if not made.is_all:
+                self._behind.add(run)
+                self._background.start(self._catch_up(run))
+                continue
+            due[run] = made
+            if (size := size + made.size) > FLUSH_SIZE:
+                await self._flush(due, self._db.write)
+                due, size = {}, 0
         if due:
-            stored = await self._db.write(lifecycle.flush, [progress for _, progress in due])
-            for (run, progress), count in zip(due, stored, strict=True):
-                run.flushed(progress, count)
+            await self._flush(due, self._db.write)
+
+    async def _catch_up(self, run: Run) -> None:
+        try:
+            while made := run.progress():
+                if not await self._flush({run: made}, self._db.write_bulk) or made.is_all:
+                    break
+        finally:
+            self._behind.remove(run)
+
+    async def _flush(self, due: dict[Run, Progress], write: Callable[..., Awaitable[Any]]) -> bool:
+        """Whether anything is stored."""
+        stored: dict[str, int | None] = await write(progress.flush, list(due.values()))
+        for run, made in due.items():
+            if run.report.id in stored:
+                run.flushed(made, stored[run.report.id])
+        return any(stored.values())
 
     async def drain(self, seconds: float) -> None:
         """Lets running turns end, and fails those that take longer."""
@@ -93,7 +127,7 @@ class RunRegistry:
 
     def fail_orphan(self, response_id: str, unused_key: str | None = None) -> None:
         """Fails a turn that no task runs and that may be claimed, as when its claim gave an error."""
-        fail = functools.partial(self._db.write, leases.fail_orphan, response_id, unused_key)
+        fail = functools.partial(saving.fail_orphan, self._db, response_id, unused_key)
         self._background.start(until_stored(fail))
 
     async def _see_through(self, run: Run, release: Callable[[], None]) -> None:
@@ -121,5 +155,5 @@ class RunRegistry:
             observer.ended(run.report)
 
     async def _store_later(self, run: Run, outcome: lifecycle.Outcome) -> None:
-        await until_stored(functools.partial(self._db.write, lifecycle.finish, outcome))
+        await until_stored(functools.partial(saving.finish, self._db, outcome))
         del self._runs[run.report.id]

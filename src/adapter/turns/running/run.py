@@ -16,10 +16,12 @@ from adapter.model.journal import End, total_usage
 from adapter.model.report import TurnReport
 from adapter.model.request import TurnRequest
 from adapter.model.transcript import ThreadMessage
+from adapter.store import saving
 from adapter.store.database import Database
 from adapter.store.errors import StoreError
-from adapter.store.queries import lifecycle
-from adapter.store.queries.lifecycle import Ended, Outcome, Progress
+from adapter.store.queries import parts
+from adapter.store.queries.lifecycle import Ended, Outcome
+from adapter.store.queries.progress import Progress
 from adapter.store.records import HISTORY, Diagnosis
 from adapter.turns.journal import Journal
 from adapter.turns.planning.claim import Prepared
@@ -30,8 +32,6 @@ from adapter.turns.running.session_state import state_after
 from adapter.wire.output import Output
 
 log = structlog.get_logger()
-# Long enough for a database to restart, and short enough for a client to wait.
-COMMIT_SECONDS = 3
 
 
 class Run:
@@ -82,17 +82,13 @@ class Run:
         """What a crash would lose, if anything."""
         if self._listening is None:
             return None
-        entries, state = (
-            self.journal.entries[self._flushed :],
-            state_after(self._exchange.contact(), "failed", {}),
-        )
+        state = state_after(self._exchange.contact(), "failed", {})
         state = msgspec.structs.replace(state, pauses={})  # after a crash nobody knows if they were used
-        if not entries and state == self._flushed_state:
+        if len(self.journal.entries) == self._flushed and state == self._flushed_state:
             return None
         self._was_flushed = True
-        return Progress(
-            self.claim.thread, self._flushed, entries, None if state == self._flushed_state else state
-        )
+        changed = None if state == self._flushed_state else state
+        return Progress.of(self.claim.thread, self.journal.entries, self._flushed, changed)
 
     def flushed(self, progress: Progress, stored: int | None) -> None:
         if stored is None:
@@ -107,16 +103,16 @@ class Run:
         ending = await self._listen()
         if ending.engine_may_run:
             await self._stop_engine()
-        outcome = self._outcome(ending)
+        outcome = await self._conclude(ending)
         try:
-            ended = await self._commit(outcome)
+            ended = await saving.finish(self._db, outcome)
         except StoreError as error:
             ending = endings.store_error(error)
-            outcome = self.unstored = self._outcome(ending)
+            outcome = self.unstored = await self._conclude(ending)
         else:
             if ended is Ended.LEASE_LOST:
                 ending = endings.cut_short("the turn lost its lease")
-                outcome = self._outcome(ending)
+                outcome = await self._conclude(ending)
             elif ended is Ended.SESSION_DROPPED:
                 self.abandoned_session = outcome.diagnosis.session_id
             elif self._driver.session_id not in self._sessions_kept(outcome):
@@ -154,15 +150,11 @@ class Run:
     def _sessions_kept(self, outcome: Outcome) -> tuple[str | None, ...]:
         return self.claim.thread.engine_state.session_id, outcome.thread.engine_state.session_id
 
-    async def _commit(self, outcome: Outcome) -> Ended:
-        deadline = time.monotonic() + COMMIT_SECONDS
-        while True:
-            try:
-                return await self._db.write(lifecycle.finish, outcome)
-            except StoreError:
-                if time.monotonic() > deadline:
-                    raise
-            await asyncio.sleep(COMMIT_SECONDS / 10)
+    async def _conclude(self, ending: Ending) -> Outcome:
+        entries = self.journal.entries
+        if self.claim.is_large or parts.fitting(entries, 0)[0] < len(entries):
+            return await asyncio.to_thread(self._outcome, ending)
+        return self._outcome(ending)
 
     def _outcome(self, ending: Ending) -> Outcome:
         claim, contact = self.claim, self._exchange.contact()
@@ -184,6 +176,7 @@ class Run:
             diagnosis=Diagnosis(contact.session_id, self._exchange.reseed, ending.detail),
             first_delta_seconds=self._driver.first_delta_seconds,
             was_flushed=self._was_flushed,
+            flushed=self._flushed,
             unused_key=claim.idempotency_key if end.status == "failed" and not contact.reached else None,
         )
 

@@ -1,0 +1,110 @@
+"""The flush: what running turns have made so far, stored against a crash and for other replicas to read."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import bindparam, select
+
+from adapter.model.journal import Entry
+from adapter.store.queries import parts
+from adapter.store.records import EngineState, Thread, encode
+from adapter.store.schema.tables import journal_chunks, running, threads
+from adapter.store.sql import Sql, Transaction, update
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    thread: Thread
+    start: int
+    entries: list[Entry]
+    size: int
+    is_all: bool
+    """False if the journal has more than one chunk can hold."""
+    engine_state: EngineState | None
+
+    @classmethod
+    def of(cls, thread: Thread, journal: list[Entry], start: int, state: EngineState | None) -> "Progress":
+        """The next chunk of a journal. An entry that is larger than a chunk gets one of its own."""
+        stop, size = parts.fitting(journal, start, parts.PART_SIZE)
+        return cls(thread, start, journal[start : max(stop, start + 1)], size, stop == len(journal), state)
+
+
+_THIS_TURN = running.c.response_id == bindparam("response")
+_MARK_FLUSHED = Sql(update(running, "flushed").where(_THIS_TURN, running.c.flushed == bindparam("start")))
+_FLUSHED = Sql(select(running.c.flushed).where(_THIS_TURN))
+_NEW_CHUNK = Sql(journal_chunks.insert())
+_KEEP_SESSION = Sql(
+    update(threads, "engine_state").where(
+        threads.c.id == bindparam("thread"), threads.c.epoch == bindparam("seen_epoch")
+    )
+)
+# The same for any number of turns at once. It passes over locked rows, so it can be part of no deadlock.
+_FLUSH_ALL = """
+WITH given (id, start, stop, entries, epoch, state) AS (
+    SELECT * FROM unnest(
+        %s::text[], %s::integer[], %s::integer[], %s::bytea[], %s::integer[], %s::bytea[]
+    )
+), held AS (
+    SELECT given.*, thread_id, flushed FROM given JOIN running ON response_id = given.id
+    WHERE state IS NULL OR EXISTS (SELECT FROM threads WHERE threads.id = thread_id FOR UPDATE SKIP LOCKED)
+    FOR UPDATE OF running SKIP LOCKED
+), due AS (
+    SELECT * FROM held WHERE flushed = start
+), marked AS (
+    UPDATE running SET flushed = stop FROM due WHERE response_id = due.id
+), chunks AS (
+    INSERT INTO journal_chunks SELECT id, start, entries FROM due WHERE stop > start
+), sessions AS (
+    UPDATE threads SET engine_state = state FROM due
+    WHERE threads.id = thread_id AND threads.epoch = due.epoch AND state IS NOT NULL
+)
+SELECT id, CASE WHEN flushed = start THEN stop ELSE flushed END FROM held
+UNION ALL SELECT id, NULL FROM given WHERE NOT EXISTS (SELECT FROM running WHERE response_id = given.id)
+"""
+_FOLLOWED = Sql(select(running.c.response_id, running.c.flushed).where(running.c.followed == 1))
+_FOLLOW = Sql(update(running, followed=1).where(_THIS_TURN))
+
+
+def flush(tx: Transaction, turns: list[Progress]) -> dict[str, int | None]:
+    """How many entries each turn now has stored; None if it has lost its lease.
+
+    A turn is left out if another write held its rows, so that nothing was stored.
+    """
+    if tx.dialect.name == "sqlite":
+        return {progress.thread.head_id: _flush(tx, progress) for progress in turns}
+    rows = [
+        (
+            progress.thread.head_id,
+            progress.start,
+            progress.start + len(progress.entries),
+            encode(progress.entries),
+            progress.thread.epoch,
+            progress.engine_state and encode(progress.engine_state),
+        )
+        for progress in turns
+    ]
+    # Planned each time: a plan that was made for a few turns is quadratic for thousands.
+    return dict(tx.connection.execute(_FLUSH_ALL, list(map(list, zip(*rows, strict=True))), prepare=False))
+
+
+def _flush(tx: Transaction, progress: Progress) -> int | None:
+    thread, stored = progress.thread, progress.start + len(progress.entries)
+    if not tx.run(_MARK_FLUSHED, response=thread.head_id, start=progress.start, flushed=stored):
+        row = tx.row(_FLUSHED, response=thread.head_id)  # a commit that seemed to fail may have gone through
+        return row[0] if row else None
+    if progress.entries:
+        entries = encode(progress.entries)
+        tx.run(_NEW_CHUNK, response_id=thread.head_id, position=progress.start, entries=entries)
+    if progress.engine_state:
+        state = encode(progress.engine_state)
+        tx.run(_KEEP_SESSION, thread=thread.id, seen_epoch=thread.epoch, engine_state=state)
+    return stored
+
+
+def follow(tx: Transaction, response_id: str) -> None:
+    """Has a running turn's flushes and its end announced to every replica."""
+    tx.run(_FOLLOW, response=response_id)
+
+
+def of_followed(tx: Transaction) -> dict[str, int]:
+    """How many entries each followed turn has stored."""
+    return dict(tx.rows(_FOLLOWED))

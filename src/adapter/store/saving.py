@@ -1,0 +1,117 @@
+"""Stores a turn's claim and its end. Each is one commit; what is too large for it goes ahead in slices."""
+
+import asyncio
+import contextlib
+import functools
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from typing import TypeVar
+
+from adapter.store import tidying
+from adapter.store.database import Database
+from adapter.store.errors import Conflict, StoreError
+from adapter.store.queries import leases, leftovers, lifecycle, parts, progress
+from adapter.store.queries.lifecycle import Claim, Ended, Outcome
+from adapter.store.sql import Script, Transaction
+
+T = TypeVar("T")
+# Long enough for a database to restart, and short enough for a client to wait.
+COMMIT_SECONDS = 3
+
+
+async def claim(db: Database, claim: Claim) -> None:
+    """Raises `Conflict` if the plan no longer holds. After any error, a large claim needs `withdraw`."""
+    written = None
+    if claim.is_large:
+        await db.write_script([leftovers.begin(claim.header.id, claimed=False)])
+        written = await _write_ahead(db, claim.header.id, lifecycle.ahead_of_claim(claim), _once)
+    script = lifecycle.begin(claim, written)
+    await (db.write_bulk(Transaction.run_all, script) if claim.is_large else db.write_script(script))
+
+
+async def withdraw(db: Database, response_id: str) -> None:
+    """Removes what was written ahead of a claim, unless that went through after all."""
+    await db.write_script([leftovers.give_up(response_id)])
+    await tidying.clear_leftovers(db, [response_id])
+
+
+async def finish(db: Database, outcome: Outcome) -> Ended:
+    """Stores a turn's end and frees its thread. Each write is tried for `COMMIT_SECONDS`."""
+    response_id, written = outcome.place.id, None
+    entries_start = await _flush_bulk_of_journal(db, outcome)
+    if outcome.has_large_messages:
+        await _insist(lambda: db.write_script([leftovers.begin(response_id, claimed=True)]))
+        written = await _write_ahead(db, response_id, lifecycle.ahead_of_end(outcome), _insist)
+    record = lifecycle.record(outcome, entries_start, written)
+
+    async def commit() -> Ended:
+        try:
+            await db.write_script(lifecycle.finish_plainly(outcome, record))
+        except Conflict:
+            return await db.write(lifecycle.finish, outcome, record)
+        return Ended.STORED
+
+    ended = await _insist(commit)
+    if ended is Ended.SESSION_DROPPED:
+        with contextlib.suppress(StoreError):  # the turn is stored, and the thread stays marked as stale
+            await tidying.summarise(db, [outcome.thread.id])
+    return ended
+
+
+async def fail_orphan(db: Database, response_id: str, unused_key: str | None = None) -> bool:
+    """Ends a turn as failed, with the text that it had flushed. False if it was not running.
+
+    `unused_key` is its idempotency key, if the turn surely never reached the engine.
+    """
+    outcome = await db.read(leases.outcome_of_orphan, response_id, unused_key)
+    return outcome is not None and await finish(db, outcome) is not Ended.LEASE_LOST
+
+
+async def _flush_bulk_of_journal(db: Database, outcome: Outcome) -> int:
+    """Flushes until the rest of the journal fits in the response's row. Returns where that rest starts."""
+    entries = outcome.entries
+    if parts.fitting(entries, 0)[0] == len(entries):
+        return 0
+    start = outcome.flushed
+    while parts.fitting(entries, start)[0] < len(entries):
+        chunk = progress.Progress.of(outcome.thread, entries, start, None)
+        stored = await _insist(functools.partial(db.write_bulk, progress.flush, [chunk]))
+        if not stored:
+            await asyncio.sleep(0.05)  # another write holds the turn's row
+        elif (count := stored[outcome.place.id]) is None:
+            return len(entries)  # the commit will find that the turn is over
+        else:
+            start = min(count, len(entries))
+    return start
+
+
+async def _write_ahead(
+    db: Database,
+    response_id: str,
+    slices: Iterator[Script],
+    attempt: Callable[[Callable[[], Awaitable[None]]], Awaitable[None]],
+) -> int:
+    """Makes each slice on a thread, and commits it. Returns how many there were."""
+    written = 0
+    while (steps := await asyncio.to_thread(next, slices, None)) is not None:
+        if steps:
+            script = [leftovers.count_slice(response_id, written), *steps]
+            with contextlib.suppress(Conflict):  # it is there already, or else the last commit will fail
+                await attempt(functools.partial(db.write_bulk, Transaction.run_all, script))
+            written += 1
+    return written
+
+
+async def _once(write: Callable[[], Awaitable[T]]) -> T:
+    return await write()
+
+
+async def _insist(write: Callable[[], Awaitable[T]]) -> T:
+    deadline = time.monotonic() + COMMIT_SECONDS
+    while True:
+        try:
+            return await write()
+        except StoreError:
+            if time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(COMMIT_SECONDS / 10)

@@ -1,0 +1,128 @@
+"""What turns cost on the network to PostgreSQL, and what waits for what."""
+
+import asyncio
+import contextlib
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+
+from adapter.store import database
+from adapter.store.lease import Lease
+from adapter.turns.maintenance import Maintenance
+from tests.support.cable import Cable
+from tests.support.processes import wait_until
+from tests.support.serving import HeldTurn, ask, text_of
+
+pytestmark = pytest.mark.postgres
+WAITING = "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
+
+
+@pytest.fixture
+def store_url(postgres):
+    return postgres.new_database()
+
+
+@pytest.fixture
+def direct(store_url):
+    with psycopg.connect(store_url, autocommit=True) as connection:
+        yield connection
+
+
+@pytest.fixture
+def cable(postgres):
+    with Cable(postgres.port) as relay:
+        yield relay
+
+
+@pytest.fixture
+def quiet(serve, cable, store_url, monkeypatch):
+    """An adapter that does nothing by the clock, so that each round trip is the test's."""
+
+    async def no_chores(_):
+        pass
+
+    monkeypatch.setattr(Maintenance, "start", no_chores)
+    monkeypatch.setattr(Lease, "until", property(lambda _: float("inf"), lambda *_: None), raising=False)
+    monkeypatch.setattr(database, "BRIEF_CONNECTIONS", 1)
+    return serve(store={"url": cable.reroute(store_url)})
+
+
+def round_trips(cable, work):
+    before = cable.round_trips
+    work()
+    return cable.round_trips - before
+
+
+def on_loop(adapter, coroutine):
+    return asyncio.run_coroutine_threadsafe(coroutine, adapter._loop).result()
+
+
+def test_a_lone_turn_takes_at_most_six_round_trips(quiet, cable):
+    http = quiet.http()
+    last = ask(http)
+
+    def turn(**how):
+        nonlocal last
+        last = ask(http, **how)
+        assert text_of(last.json()) == "re: hi"
+
+    kinds = {
+        "new": turn,
+        "by thread": lambda: turn(headers={"x-thread-id": last.headers["x-thread-id"]}),
+        "by response": lambda: turn(previous_response_id=last.json()["id"]),
+        "with a key": lambda: turn(
+            previous_response_id=last.json()["id"], headers={"idempotency-key": last.json()["id"]}
+        ),
+    }
+    for _ in range(7):  # the driver prepares a statement at its sixth use, in a round trip of its own
+        for kind in kinds.values():
+            kind()
+    counts = {name: round_trips(cable, kind) for name, kind in kinds.items()}
+    assert counts == {"new": 2, "by thread": 3, "by response": 4, "with a key": 5}
+
+
+@pytest.mark.parametrize("count", [1, 40])
+def test_the_flush_takes_three_round_trips_however_many_turns_run(quiet, cable, engine, direct, count):
+    turns = [HeldTurn(quiet.http(), engine) for _ in range(count)]
+    for run in quiet.services.runs:
+        run.started -= 1
+    assert round_trips(cable, lambda: on_loop(quiet, quiet.services.runs.flush())) == 3
+    assert direct.execute("SELECT count(*) FROM journal_chunks").fetchone() == (count,)
+    assert {turn.finish()["status"] for turn in turns} == {"completed"}
+
+
+def test_a_turn_does_not_wait_for_another_whose_write_is_held_up(adapter, store_url, direct):
+    http = adapter.http()
+    thread = {"x-thread-id": ask(http).headers["x-thread-id"]}
+    with ThreadPoolExecutor() as pool, psycopg.connect(store_url) as holder:
+        holder.execute("SELECT 1 FROM threads FOR UPDATE")
+        held = pool.submit(ask, adapter.http(), headers=thread)
+        wait_until(lambda: direct.execute(WAITING).fetchone() == (1,))
+        assert ask(http).status_code == 200 and not held.done()
+    assert held.result().status_code == 200
+
+
+def test_the_lease_is_renewed_while_every_lane_and_the_event_loop_are_busy(adapter, direct):
+    db, freed = adapter.services.db, threading.Event()
+
+    async def block_everything():
+        jobs = [
+            lane(lambda tx: freed.wait()) for lane in (db.write, db.write_bulk, db.read) for _ in range(20)
+        ]
+        all_jobs = asyncio.gather(*jobs)
+        await asyncio.sleep(0)
+        blocked.set()
+        freed.wait()
+        await all_jobs
+
+    blocked, expiries = threading.Event(), set()
+    busy = asyncio.run_coroutine_threadsafe(block_everything(), adapter._loop)
+    with contextlib.ExitStack() as cleanup:
+        cleanup.callback(freed.set)
+        assert blocked.wait(20)
+        wait_until(
+            lambda: expiries.update(direct.execute("SELECT expires_at FROM runners")) or len(expiries) > 2
+        )
+    busy.result()
