@@ -3,6 +3,7 @@
 import httpx
 import pytest
 
+from adapter.config.limits import Limits
 from adapter.engines import (
     Answer,
     ConfigError,
@@ -15,11 +16,12 @@ from adapter.engines import (
     Reasoning,
     Session,
     SessionLost,
-    Text,
     ToolCall,
     ToolResult,
     Usage,
 )
+from adapter.engines.errors import AnswerRewritten
+from adapter.model.journal import total_usage
 from tests.engines.replay import URL, Connector, attachment, content, only, recorded, sent, sse, texts
 
 CARD = "/.well-known/agent-card.json"
@@ -50,7 +52,7 @@ class Server(Connector):
     def resume(self, paused, approve, text=""):
         answers = tuple(Answer(pause, approve, text) for pause in only(paused, Pause))
         prompt = text if approve is None else ""
-        return self.run(prompt, session_id=self.turn.session_id, answers=answers)
+        return self.journal(prompt, session_id=self.turn.session_id, answers=answers)
 
 
 def parts(*given):
@@ -102,16 +104,16 @@ def test_the_first_turn_names_the_context_and_the_next_sends_it_without_a_task()
 @pytest.mark.parametrize(
     ("recording", "expected"),
     [
-        ("04-reasoning", [Reasoning("Let me think."), Text("42")]),
-        ("11a-answer-as-message", [Text("no task was made")]),
-        ("11b-answer-in-status", [Text("the answer is in the status")]),
-        ("11c-cumulative", [Text("One"), Text(" two"), Text(" three")]),
-        ("12-line-separator", [Text("a\u2028b\u0085c")]),
-        ("adk-01-reasoning", [Reasoning("Let me think."), Usage(11, 7), Text("42")]),
+        ("04-reasoning", [Reasoning("Let me think."), "42"]),
+        ("11a-answer-as-message", ["no task was made"]),
+        ("11b-answer-in-status", ["the answer is in the status"]),
+        ("11c-cumulative", ["One", " two", " three"]),
+        ("12-line-separator", ["a\u2028b\u0085c"]),
+        ("adk-01-reasoning", [Reasoning("Let me think."), Usage(11, 7), "42"]),
     ],
 )
 def test_the_answer_is_found_wherever_it_is_and_said_once(recording, expected):
-    assert content(Server(recording).run()) == [*expected, Done()]
+    assert Server(recording).journal() == [*expected, Done()]
 
 
 def test_a_tools_integers_stay_integers():
@@ -121,42 +123,115 @@ def test_a_tools_integers_stay_integers():
     assert result == ToolResult("call_1", '{"result":"sunny"}')
 
 
-@pytest.mark.parametrize(
-    ("events", "expected"),
-    [
-        pytest.param([artifact("42"), status("COMPLETED", "Task done.")], ["42"], id="closing remark"),
-        pytest.param([artifact("Draft"), artifact("Final")], ["Draft", "Final"], id="unrelated replacement"),
-        pytest.param([artifact("ha"), artifact("ha", append=True)], ["ha", "ha"], id="same token twice"),
-        pytest.param(
-            [artifact("a"), artifact("b", append=True), artifact("ab", id="final")], ["a", "b"], id="summary"
-        ),
-        pytest.param(
-            [artifact("a"), {"result": {"task": task("COMPLETED", "a", "b")}}], ["a", "b"], id="closing task"
-        ),
-        pytest.param([artifact({"data": {"n": 3.0}})], ['{"n":3}'], id="data"),
-        pytest.param(
-            [artifact({"url": "https://shop.test/a", "filename": "a.pdf"}, {"raw": "aGk=", "filename": "b"})],
-            ["[a.pdf](https://shop.test/a)", "[The agent made a file, not shown: b]"],
-            id="files",
-        ),
-    ],
-)
-def test_no_text_is_lost_or_doubled(events, expected):
-    assert texts(Server(sse(*events, COMPLETED)).run()) == expected
+def working(*said):
+    return [status("WORKING", each) for each in said]
+
+
+def adk_step(kind, **data):
+    return {"data": {"id": "c", "name": "link", **data}, "metadata": {"adk_type": f"function_{kind}"}}
+
+
+ANSWERS = {
+    "closing remark": ([artifact("42"), status("COMPLETED", "Task done.")], "42"),
+    "same token twice": ([artifact("ha"), artifact("ha", append=True)], "haha"),
+    "summary": ([artifact("a"), artifact("b", append=True), artifact("ab", id="final")], "ab"),
+    "no summary after all": (
+        [artifact("a"), artifact("a", id="b"), artifact("b", id="b", append=True)],
+        "a\n\nab",
+    ),
+    "closing task": ([artifact("a"), {"result": {"task": task("COMPLETED", "a", "b")}}], "ab"),
+    "sent twice": ([artifact("Hi", lastChunk=True), artifact("Hi", lastChunk=True)], "Hi"),
+    "data": (
+        [artifact("See", {"data": {"n": 3.0}}), artifact("there", append=True)],
+        'See\n\n{"n":3}\n\nthere',
+    ),
+    "files": (
+        [artifact({"url": "https://shop.test/a", "filename": "a.pdf"}, {"raw": "aGk=", "filename": "b"})],
+        "[a.pdf](https://shop.test/a)\n\n[The agent made a file, not shown: b]",
+    ),
+    "parts of a message": ([status("COMPLETED", "Total: 5", "3 items left.")], "Total: 5\n3 items left."),
+    "parts of an artifact": ([artifact("5", "3"), {"result": {"task": task("COMPLETED", "5", "3")}}], "5\n3"),
+    "parts of a chunk": ([artifact("5"), artifact("3", "1", append=True)], "531"),
+    "two artifacts at once": (
+        [
+            artifact("Fly: "),
+            artifact("Stay: ", id="b"),
+            artifact("Fly: 3"),
+            artifact("1", id="b", append=True),
+        ],
+        "Fly: 3\n\nStay: 1",
+    ),
+    "the last progress": (working("Looking it up...", "It has left."), "It has left."),
+    "progress in words": (working("It", " has", " left", "."), "It has left."),
+    "progress in characters": (working("已", "发", "货"), "已发货"),
+    "progress that grows": (working("It ", "It has ", "It has left."), "It has left."),
+    "progress before an answer": ([*working("Looking it up..."), status("COMPLETED", "Left.")], "Left."),
+    "a tool's result": (
+        [*working("Hm.", adk_step("call")), artifact(adk_step("response", response={"a": 1}))],
+        '{"a":1}',
+    ),
+    "pings": ([{"type": "ping"}, artifact("Hi"), {"jsonrpc": "2.0", "id": 1}, ("ping", {})], "Hi"),
+}
+
+
+@pytest.mark.parametrize(("events", "answer"), ANSWERS.values(), ids=ANSWERS)
+def test_no_text_is_lost_or_doubled(events, answer):
+    server = Server(sse(*events, COMPLETED))
+
+    assert (server.run()[-1], server.answer) == (Done(), answer)
+
+
+def test_a_replaced_artifact_is_withdrawn():
+    server = Server(*(sse(artifact("Draft"), artifact("Final"), COMPLETED) for _ in range(2)))
+
+    assert server.journal(streamed=False) == ["Final", Done()]
+    with pytest.raises(AnswerRewritten):
+        server.run()
+
+
+def test_progress_in_pieces_is_not_cut_short_at_the_limit():
+    server = Server(sse(*working(*["word "] * 40), COMPLETED), limits=Limits(output_bytes=100))
+
+    with pytest.raises(EngineError, match="output_bytes"):
+        server.run()
+
+
+def test_the_pieces_of_an_adk_reply_count_its_tokens_once():
+    counts = [
+        {"promptTokenCount": 9.0},
+        {"promptTokenCount": 9.0, "thoughtsTokenCount": 2, "cachedContentTokenCount": 4},
+    ]
+    marks = [{"adk_event_id": "e", "adk_usage_metadata": each} for each in counts]
+    server = Server(sse(*(artifact("a", append=True, metadata=each) for each in marks), COMPLETED))
+
+    server.run()
+
+    assert total_usage(server.entries) == Usage(9, 2, 4, 2)
+
+
+def test_an_adk_reply_that_reached_its_limit_is_cut_off():
+    error, failed = status("WORKING", "Too long"), status("FAILED", "Too long")
+    for each in (error, failed):
+        each["result"]["statusUpdate"]["status"]["message"]["metadata"] = {"adk_error_code": "MAX_TOKENS"}
+
+    assert Server(sse(error, *working("Step one"), failed)).journal() == [
+        "Step one",
+        Done("max_output_tokens"),
+    ]
 
 
 @pytest.mark.parametrize(
     ("setting", "expected"),
     [
-        ("hidden", [Text("One two")]),
-        ("reasoning", [Reasoning("One\n"), Reasoning(" two\n"), Text("One two")]),
-        ("answer", [Text("One"), Text(" two")]),
+        ("hidden", ["One two"]),
+        ("reasoning", [Reasoning("One\n"), Reasoning(" two\n"), "One two"]),
+        ("answer", ["One", " two"]),
     ],
 )
 def test_a_setting_says_what_working_text_is(setting, expected):
     reply = sse(status("WORKING", "One"), status("WORKING", " two"), artifact("One two"), COMPLETED)
 
-    assert content(Server(reply, working_text=setting).run()) == [*expected, Done()]
+    assert Server(reply, working_text=setting).journal() == [*expected, Done()]
 
 
 @pytest.mark.parametrize(
@@ -180,6 +255,7 @@ def test_an_error_under_http_200_is_a_failure(reply, words):
     [
         (recorded("a2a/01-first-turn", until="COMPLETED"), "ended before the task did"),
         (recorded("a2a/v03-02-crash"), "ended before the task did"),
+        (sse(artifact("Hi"), {"type": "error", "message": "down"}, COMPLETED), "holds an error.*down"),
         (rpc(), "neither `result` nor `error`"),
         (httpx.Response(200, html="<p>Sign in</p>"), "unreadable event"),
     ],
@@ -290,7 +366,7 @@ def test_an_answer_goes_to_the_paused_task(its_card, recordings, approve, text, 
     resumed = server.resume(paused, approve, text)
 
     assert (pause.name, pause.question) == ("input_required", "Approve?")
-    assert content(resumed) == [Text('resumed with "yes"'), Done()]
+    assert resumed == ['resumed with "yes"', Done()]
     assert (server.message()["taskId"], server.message()["contextId"]) == (pause.id, server.turn.session_id)
     assert [part["text"] for part in server.message()["parts"]] == [said]
 
@@ -302,7 +378,7 @@ def test_a_resumed_task_repeats_neither_its_text_nor_its_pause():
         sse({"result": {"task": left}}, artifact("The rest.", append=True), COMPLETED),
     )
 
-    assert content(server.resume(server.run(), True)) == [Text("The rest."), Done()]
+    assert server.resume(server.run(), True) == ["The rest.", Done()]
 
 
 @pytest.mark.parametrize("refusal", ["08b-unknown-task", "v03-05-unknown-task"])
@@ -311,6 +387,24 @@ def test_a_paused_task_that_the_agent_forgot_is_a_lost_session(refusal):
 
     with pytest.raises(SessionLost):
         server.resume(server.run("pause"), True)
+
+
+@pytest.mark.parametrize(
+    ("replies", "methods"),
+    [
+        ([task("COMPLETED", "So far.", "Booked.")], ["GetTask"]),
+        ([task("WORKING", "So far."), task("COMPLETED", "So far.", "Booked.")], ["GetTask", "GetTask"]),
+        ([task("AUTH_REQUIRED", "So far."), None], ["GetTask", "SendStreamingMessage"]),
+    ],
+    ids=["finished", "at work", "still waiting"],
+)
+def test_a_task_may_go_on_by_itself_after_a_sign_in(replies, methods):
+    resumed = sse(artifact("Booked.", append=True), COMPLETED)
+    paused = sse(artifact("So far."), status("AUTH_REQUIRED", "Sign in."))
+    server = Server(paused, *(rpc(result=each) if each else resumed for each in replies))
+
+    assert server.resume(server.run(), True) == ["Booked.", Done()]
+    assert [sent(server.calls, call)["method"] for call in range(1, server.calls.call_count)] == methods
 
 
 def test_an_adk_confirmation_names_the_tool_and_resumes_it():
@@ -328,7 +422,7 @@ def test_an_adk_confirmation_names_the_tool_and_resumes_it():
         "response": {"confirmed": True},
     }
     assert only(resumed, ToolResult) == [ToolResult(call.id, '{"result":"refunded 5"}')]
-    assert texts(resumed) == ['Result: {"result": "refunded 5"}']
+    assert server.answer == 'Result: {"result": "refunded 5"}'
 
 
 @pytest.mark.parametrize("approve", [False, None])
@@ -339,7 +433,7 @@ def test_the_reason_for_refusing_an_adk_tool_follows_as_a_message(approve):
 
     events = server.resume(server.run("pause"), approve, "too much")
 
-    assert content(events) == [Text("Not done."), Text("I see."), Done()]
+    assert events == ["Not done.", "I see.", Done()]
     assert server.message(1)["parts"][0]["data"]["response"] == {"confirmed": False}
     assert (server.message()["parts"], "taskId" in server.message()) == ([{"text": "too much"}], False)
 
@@ -366,7 +460,7 @@ def test_an_agent_that_does_not_stream_is_polled():
     replies = [rpc(result=each) for each in [{"task": task("SUBMITTED")}, *polls]]
     server = Server(*replies, card=card(streaming=False))
 
-    assert content(server.run()) == [Text("One"), Text(" two"), Done()]
+    assert server.journal() == ["One", " two", Done()]
     assert [sent(server.calls, call)["method"] for call in range(4)] == ["SendMessage", *["GetTask"] * 3]
 
 

@@ -2,7 +2,7 @@
 
 import uuid
 
-from tests.oracle.case import Failed, Paused
+from tests.oracle.case import APPROVE, Failed, Paused
 from tests.oracle.families import ag_ui
 from tests.oracle.family import AGENTS, Family
 from tests.support.processes import Process, virtualenv
@@ -20,13 +20,13 @@ def address(url, name):
 
 class Conversation:
     def __init__(self, http, case):
-        self._http, self._path, self._place = http, f"/{case.name}/", {}
+        self._http, self._path, self._place, self._waiting = http, f"/{case.name}/", {}, []
 
     def say(self, prompt):
         message = {
             "messageId": uuid.uuid4().hex,
             "role": "ROLE_USER",
-            "parts": [{"text": prompt}],
+            "parts": list(map(_confirmation, self._waiting)) if prompt is APPROVE else [{"text": prompt}],
             **self._place,
         }
         request = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}}
@@ -35,10 +35,24 @@ class Conversation:
         self._place = {"contextId": task["contextId"]}
         if task["status"]["state"] == "TASK_STATE_INPUT_REQUIRED":
             self._place["taskId"] = task["id"]
-            return Paused()
+            self._waiting = task["status"]["message"]["parts"]
+            return Paused(len(self._waiting))
         if task["status"]["state"] != "TASK_STATE_COMPLETED":
             return Failed()
-        return "".join(part["text"] for part in (task.get("artifacts") or task["history"])[-1]["parts"])
+        answers = (
+            _answer(each["parts"]) for each in reversed(task.get("history", []) + task.get("artifacts", []))
+        )
+        return next(filter(None, answers))
+
+
+def _confirmation(call):
+    data = {"id": call["data"]["id"], "name": call["data"]["name"], "response": {"confirmed": True}}
+    return {"data": data, "metadata": {"adk_type": "function_response"}}
+
+
+def _answer(parts):
+    """Their text, or what an ADK tool returned."""
+    return "".join(part.get("text") or part["data"].get("response", {}).get("result") or "" for part in parts)
 
 
 A2A = Family("a2a", server, address, Conversation)

@@ -17,7 +17,7 @@ from adapter.engines.a2a.reader import A2AReader, WorkingText
 from adapter.engines.a2a.shapes import REPLY, RpcError, RpcReply
 from adapter.engines.adk.pauses import takes_text
 from adapter.engines.base import Abilities, Engine
-from adapter.engines.errors import EngineError, HttpError, SessionLost
+from adapter.engines.errors import EngineError, ErrorInStream, HttpError, SessionLost
 from adapter.engines.follow_up import resume_and_follow_up
 from adapter.engines.link import Link, decode
 from adapter.model.events import Done, Event, Failure, Memo, Session
@@ -66,17 +66,22 @@ class A2A(Engine[A2ASettings]):
         async with contextlib.aclosing(events):
             async for event in events:
                 yield event
-        yield Done()
+        yield Done(turn.notes.get("cut_off"))
 
     async def _send(self, turn: Turn, endpoint: Endpoint, link: Link) -> AsyncGenerator[Event, None]:
         """The events of one message, up to its task's end or pause."""
         paused = turn.answers[0].pause.token if turn.answers else None
         message_id = str(uuid.uuid4())
-        reader = A2AReader(endpoint, self.settings.working_text, message_id, paused)
+        limit = link.upstream.limits.output_bytes
+        reader = A2AReader(endpoint, self.settings.working_text, message_id, paused, limit)
         turn.notes.update(endpoint=endpoint, reader=reader)
         params = _params(turn, endpoint, message_id, paused)
         heard = False
-        async with contextlib.aclosing(self._replies(endpoint, params, reader, link)) as replies:
+        if task := await _gone_on(turn, endpoint, link):
+            replies = _follow(task, endpoint, params, reader, link)
+        else:
+            replies = self._replies(endpoint, params, reader, link)
+        async with contextlib.aclosing(replies):
             async for reply in replies:
                 if reply.result is None:
                     yield self._failure(reply.error, lost=bool(turn.session_id) and not heard)
@@ -89,6 +94,7 @@ class A2A(Engine[A2ASettings]):
                 heard = True
                 for event in reader.read(result):
                     if isinstance(event, Done):
+                        turn.notes["cut_off"] = event.reason
                         return
                     yield event
         raise EngineError("the stream ended before the task did")
@@ -115,21 +121,20 @@ class A2A(Engine[A2ASettings]):
             async with link.open("POST", endpoint.url, json=body, headers=dialect.headers) as reply:
                 if reply.framing:
                     async for _, data in reply.frames(reply.framing, only_json=True):
-                        yield decode(data, REPLY)
+                        if (frame := decode(data, REPLY)).result or frame.error:
+                            yield frame
+                        elif frame.detail or frame.type in ("error", "ERROR"):
+                            raise ErrorInStream(data)
                     return
                 whole = await reply.read()
         except HttpError:
             self._endpoints.clear()  # the agent may have moved
             raise
-        yield decode(whole, REPLY)
-        wait = FIRST_POLL_SECONDS
-        while reader.task_id:  # until the run is closed at its last event
-            await asyncio.sleep(wait)
-            wait = min(wait * 1.5, LAST_POLL_SECONDS)
-            polled = await _call(endpoint, dialect.get, {"id": reader.task_id, **_history(params)}, link)
-            if polled.error:
-                raise EngineError(f"the task cannot be followed: {polled.error}")
-            yield polled
+        async with contextlib.aclosing(
+            _follow(decode(whole, REPLY), endpoint, params, reader, link)
+        ) as polls:
+            async for polled in polls:
+                yield polled
 
     def _failure(self, error: RpcError | None, *, lost: bool) -> Failure:
         if error is None:
@@ -139,6 +144,31 @@ class A2A(Engine[A2ASettings]):
         if error.code in OTHER_VERSION:
             self._endpoints.clear()
         return Failure(str(error))
+
+
+async def _gone_on(turn: Turn, endpoint: Endpoint, link: Link) -> RpcReply | None:
+    """The task that waited for a sign-in, if it waits no longer. Credentials reach an agent another way."""
+    if not (turn.answers and (pause := turn.answers[0].pause).name == "auth_required"):
+        return None
+    params = {"id": pause.token["task"], "historyLength": 0}
+    reply = await _call(endpoint, endpoint.dialect.get, params, link, harmless=True)
+    status = reply.result and reply.result.unwrapped().status
+    return reply if status and status.plain_state != "auth-required" else None
+
+
+async def _follow(
+    first: RpcReply, endpoint: Endpoint, params: Json, reader: A2AReader, link: Link
+) -> AsyncGenerator[RpcReply, None]:
+    """A reply, and then polls of its task until the run is closed at its last event."""
+    yield first
+    wait = FIRST_POLL_SECONDS
+    while reader.task_id:
+        await asyncio.sleep(wait)
+        wait = min(wait * 1.5, LAST_POLL_SECONDS)
+        polled = await _call(endpoint, endpoint.dialect.get, {"id": reader.task_id, **_history(params)}, link)
+        if polled.error:
+            raise EngineError(f"the task cannot be followed: {polled.error}")
+        yield polled
 
 
 async def _check_remembered(endpoint: Endpoint, task_id: str, link: Link) -> None:

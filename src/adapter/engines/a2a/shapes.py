@@ -69,6 +69,7 @@ class Result(Content):
     status: Status | None = None
     artifact: Content | None = None
     append: bool | None = None
+    last_chunk: bool | None = None
     artifacts: list[Content] | None = None
     history: list[Content] | None = None
 
@@ -87,6 +88,9 @@ class RpcError(_Shape):
 class RpcReply(_Shape):
     result: Result | None = None
     error: RpcError | None = None
+    # A gateway's fields.
+    type: Any = None
+    detail: Any = None
 
 
 REPLY = msgspec.json.Decoder(RpcReply)

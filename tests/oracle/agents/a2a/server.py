@@ -5,6 +5,7 @@ import os
 import sys
 from collections import defaultdict
 
+import httpx
 import uvicorn
 from a2a import types
 from a2a.server.agent_execution import AgentExecutor
@@ -12,8 +13,9 @@ from a2a.server.request_handlers import DefaultRequestHandler
 from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
 from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
 from google.adk.a2a.utils.agent_to_a2a import to_a2a
-from google.adk.agents import LlmAgent, SequentialAgent
+from google.adk.agents import LlmAgent, LoopAgent, SequentialAgent
 from google.adk.models import Gemini
+from google.adk.tools import FunctionTool, ToolContext, exit_loop
 from pydantic import BaseModel
 from pydantic_ai import Agent
 from pydantic_ai.models.openai import OpenAIChatModel
@@ -29,6 +31,28 @@ llm = OpenAIChatModel("main", provider=OpenAIProvider(base_url=f"{MODEL_URL}/v1"
 def get_order(order: str) -> str:
     """Look up an order."""
     return f"order {order} left on Monday"
+
+
+def refund(order: str) -> str:
+    """Pay an order back."""
+    return f"refunded order {order}"
+
+
+def tracking_link(order: str, tool_context: ToolContext) -> str:
+    """Give the customer the tracking link."""
+    tool_context.actions.skip_summarization = True
+    return f"https://example.com/track/{order}"
+
+
+def check_stock(item: str) -> str:
+    """Ask the warehouse, which is down."""
+    raise ConnectionError("the warehouse does not answer")
+
+
+async def count_stock(item: str) -> str:
+    """Have the warehouse count, which takes for ever."""
+    async with httpx.AsyncClient(timeout=None, trust_env=False) as warehouse:
+        return (await warehouse.get(f"{MODEL_URL}/stall")).text
 
 
 def adk_agent(name="main", **options):
@@ -114,13 +138,36 @@ class StatusOnly(Executor):
         await task.complete()
 
 
+class TokensInStatuses(Executor):
+    agent = Agent(llm)
+
+    async def work(self, task, prompt, history):
+        async with self.agent.run_stream(prompt) as run:
+            async for delta in run.stream_text(delta=True, debounce_by=None):
+                await task.update_status(WORKING, task.new_agent_message(text(delta)))
+            await task.add_artifact(text(await run.get_output()))
+        await task.complete()
+
+
+class Growing(Executor):
+    """Sends all of its text so far each time."""
+
+    agent = Agent(llm)
+
+    async def work(self, task, prompt, history):
+        async with self.agent.run_stream(prompt) as run:
+            async for so_far in run.stream_text(debounce_by=None):
+                await task.add_artifact(text(so_far), "answer")
+        await task.complete(task.new_agent_message(text("Done.")))
+
+
 def app_of(name, executor):
     url = f"http://127.0.0.1:{PORT}/{name}/"
     card = types.AgentCard(
         name=name,
         description="Answers for a lamp shop",
         version="1",
-        capabilities=types.AgentCapabilities(streaming=True),
+        capabilities=types.AgentCapabilities(streaming=not name.startswith("polled")),
         supported_interfaces=[
             types.AgentInterface(url=url, protocol_binding="JSONRPC", protocol_version="1.0")
         ],
@@ -134,9 +181,18 @@ EXECUTORS = {
     "guard_replaces": Guarded(),
     "asking": Asking(),
     "status_only": StatusOnly(),
+    "polled": Streaming(),
+    "polled_status_only": StatusOnly(),
+    "tokens_in_statuses": TokensInStatuses(),
+    "growing": Growing(),
 }
 ADK_AGENTS = {
     "adk_tools": adk_agent(tools=[get_order]),
+    "adk_approvals": adk_agent(tools=[FunctionTool(refund, require_confirmation=True)]),
+    "adk_tool_answers": adk_agent(tools=[tracking_link]),
+    "adk_tool_raises": adk_agent(tools=[check_stock]),
+    "adk_tool_cancelled": adk_agent(tools=[count_stock]),
+    "adk_loop": LoopAgent(name="loop", sub_agents=[adk_agent(tools=[exit_loop])]),
     "adk_pipeline": SequentialAgent(name="pipeline", sub_agents=[adk_agent("researcher"), adk_agent()]),
 }
 APPS = {name: app_of(name, executor) for name, executor in EXECUTORS.items()}
