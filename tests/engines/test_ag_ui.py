@@ -19,7 +19,8 @@ from adapter.engines import (
     ToolResult,
     Usage,
 )
-from tests.engines.replay import Connector, attachment, content, only, recorded, sent, sse, texts
+from adapter.engines.errors import AnswerRewritten
+from tests.engines.replay import Connector, attachment, content, only, recorded, sent, sse
 
 FINISHED = {"type": "RUN_FINISHED"}
 REFUND = ToolCall("call_41b2591d", "refund", '{"amount":5}')
@@ -82,22 +83,22 @@ def form(**kinds):
 @pytest.mark.parametrize(
     ("recording", "expected"),
     [
-        ("04-reasoning", [Reasoning("Let me think."), Text("42")]),
-        ("09-line-separator", [Text("a\u2028b\u0085c")]),
-        ("langgraph-01-snapshot-only", [Text("not streamed")]),
+        ("04-reasoning", [Reasoning("Let me think."), "42"]),
+        ("09-line-separator", ["a\u2028b\u0085c"]),
+        ("langgraph-01-snapshot-only", ["not streamed"]),
         (
             "03-tool",
             [
                 ToolCall("call_1ab07cbe", "weather", '{"city":"Oslo"}'),
                 ToolResult("call_1ab07cbe", "sunny in Oslo (tenant=acme)"),
-                Text("Result: "),
-                Text("sunny in Oslo (tenant=acme)"),
+                "Result: ",
+                "sunny in Oslo (tenant=acme)",
             ],
         ),
     ],
 )
 def test_recorded_runs(recording, expected):
-    assert content(Server(recording).run()) == [*expected, Done()]
+    assert Server(recording).journal() == [*expected, Done()]
 
 
 @pytest.mark.parametrize(
@@ -111,7 +112,7 @@ def test_recorded_runs(recording, expected):
                 say("One"),
                 event("TEXT_MESSAGE_CHUNK", delta=" two"),
             ],
-            [Reasoning("Hm."), ToolCall("c", "find", '{"a":1}'), Text("One"), Text(" two")],
+            [Reasoning("Hm."), ToolCall("c", "find", '{"a":1}'), "One", " two"],
             id="short forms",
         ),
         pytest.param(
@@ -126,7 +127,7 @@ def test_recorded_runs(recording, expected):
                 say("an echo", "echo", role="user"),
                 say("Hi"),
             ],
-            [Text("Hi")],
+            ["Hi"],
             id="not the agent's own",
         ),
         pytest.param(
@@ -134,23 +135,101 @@ def test_recorded_runs(recording, expected):
                 say("Hi"),
                 event("MESSAGES_SNAPSHOT", messages=[{"id": "x", "role": "assistant", "content": "Hi"}]),
             ],
-            [Text("Hi")],
+            ["Hi"],
             id="snapshot of streamed text",
         ),
-        pytest.param([{**FINISHED, "result": {"total": 5}}], [Text('{"total":5}')], id="only a result"),
-        pytest.param([say("Hi"), {**FINISHED, "outcome": "success"}], [Text("Hi")], id="outcome as a word"),
-        pytest.param(
-            [event("RAW", event={}), event("NEW", delta=[1]), say("Hi")], [Text("Hi")], id="unknown"
-        ),
+        pytest.param([{**FINISHED, "result": {"total": 5}}], ['{"total":5}'], id="only a result"),
+        pytest.param([say("Hi"), {**FINISHED, "outcome": "success"}], ["Hi"], id="outcome as a word"),
+        pytest.param([event("RAW", event={}), event("NEW", delta=[1]), say("Hi")], ["Hi"], id="unknown"),
         pytest.param(
             [{**FINISHED, "usage": [{"inputTokens": 3, "outputTokens": 1}, {"inputTokens": 4}]}],
             [Usage(3, 1), Usage(4, 0)],
             id="usage",
         ),
+        pytest.param(
+            [{**FINISHED, "usage": {"inputTokens": "many", "outputTokens": 2.0, "reasoningTokens": "1"}}],
+            [Usage(0, 2, 0, 1)],
+            id="odd usage",
+        ),
     ],
 )
 def test_other_servers_ways(events, expected):
-    assert content(Server(sse(*events, FINISHED)).run()) == [*expected, Done()]
+    assert Server(sse(*events, FINISHED)).journal() == [*expected, Done()]
+
+
+def whole(*deltas, id="m"):
+    pieces = (event("TEXT_MESSAGE_CONTENT", messageId=id, delta=delta) for delta in deltas)
+    return [event("TEXT_MESSAGE_START", messageId=id), *pieces, event("TEXT_MESSAGE_END", messageId=id)]
+
+
+def snapshot(*more, **texts):
+    said = ({"id": id, "role": "assistant", "content": text} for id, text in texts.items())
+    return event("MESSAGES_SNAPSHOT", messages=[*said, *more])
+
+
+def used(**fields):
+    start = event("TOOL_CALL_START", toolCallId="c", toolCallName="find", **fields)
+    return [
+        start,
+        event("TOOL_CALL_END", toolCallId="c"),
+        event("TOOL_CALL_RESULT", toolCallId="c", content="7"),
+    ]
+
+
+STANDS = {
+    "two messages at once": (
+        [say("Flights: ", "a"), say("Hotels: ", "b"), say("300", "a"), say("120", "b")],
+        "Flights: 300\n\nHotels: 120",
+    ),
+    "extended in a snapshot": ([say("It is 50."), snapshot(m="It is 50. See p. 2.")], "It is 50. See p. 2."),
+    "extended under another id": (
+        [say("It is 50."), snapshot(x="It is 50. See p. 2.")],
+        "It is 50. See p. 2.",
+    ),
+    "followed in a snapshot": ([say("Hm."), snapshot(m="Hm.", x="50")], "Hm.\n\n50"),
+    "a snapshot in mid-message": ([say("It "), snapshot(m="It "), say("is 50.")], "It is 50."),
+    "a snapshot that lags": ([say("It is 50."), snapshot({"id": "u", "role": "user"})], "It is 50."),
+    "one id around a call": ([say("Hm."), *used(), say("50"), snapshot(m="Hm.50")], "Hm.\n\n50"),
+    "a call of another message": ([say("sun"), *used(parentMessageId="x"), say("ny")], "sunny"),
+    "a message sent twice": ([*whole("It ", "is."), *whole("It ", "is.")], "It is."),
+    "a message in instalments": ([*whole("a", "b"), *whole("a"), *whole("a", "c")], "abaac"),
+    "text after its end": ([*whole("It "), say("is.")], "It is."),
+    "a tool's result": (
+        [*used(), snapshot({"id": "t", "role": "tool", "toolCallId": "c", "content": "7"})],
+        "7",
+    ),
+    "a result of 0": ([{**FINISHED, "result": 0}], "0"),
+    "pings": ([{"type": "ping"}, say("Hi"), {}, ("ping", {})], "Hi"),
+    "an unknown outcome": ([say("Hi"), {**FINISHED, "outcome": "done", "finishReason": "end"}], "Hi"),
+}
+REWRITES = {
+    "replaced in a snapshot": ([*whole("secret"), snapshot(m="No.")], "No."),
+    "replaced under another id": ([*whole("secret"), snapshot(x="No.")], "No."),
+    "an inner call": ([*whole("ROUTE", id="inner"), *whole("Hi"), snapshot(m="Hi")], "Hi"),
+    "replaced before more text": ([*whole("secret"), snapshot(m="No."), say("Bye.", "b")], "No.\n\nBye."),
+}
+
+
+@pytest.mark.parametrize(("events", "answer"), STANDS.values(), ids=STANDS)
+def test_no_text_is_lost_or_doubled(events, answer):
+    server = Server(sse(*events, FINISHED))
+
+    assert (server.run()[-1], server.answer) == (Done(), answer)
+
+
+@pytest.mark.parametrize(("events", "answer"), REWRITES.values(), ids=REWRITES)
+def test_the_last_snapshot_is_the_truth(events, answer):
+    server = Server(sse(*events, FINISHED), sse(*events, FINISHED))
+
+    assert (server.run(streamed=False)[-1], server.answer) == (Done(), answer)
+    with pytest.raises(AnswerRewritten):
+        server.run()
+
+
+def test_a_finish_reason_tells_of_a_cut_off():
+    reply = sse(say("Step one"), {**FINISHED, "finishReason": "length"})
+
+    assert Server(reply).journal() == ["Step one", Done("max_output_tokens")]
 
 
 @pytest.mark.parametrize(
@@ -163,6 +242,13 @@ def test_other_servers_ways(events, expected):
             "run a tool: locate",
         ),
         (sse(say("Hi"), {**FINISHED, "outcome": {"type": "cancelled"}}), "'cancelled'"),
+        (sse(say("Hi"), {**FINISHED, "finishReason": "error"}), "'error'"),
+        (sse(say("Hi"), {"error": {"message": "down"}}, FINISHED), "down"),
+        (sse(say("Hi"), event("error", message="down"), FINISHED), "down"),
+        (
+            sse(event("RUN_ERROR", message="Too long", code="context_length_exceeded")),
+            "context_length_exceeded",
+        ),
     ],
 )
 def test_a_run_that_did_not_end_well_is_a_failure(reply, words):
@@ -177,7 +263,7 @@ def test_a_run_that_did_not_end_well_is_a_failure(reply, words):
         ("07-disconnect", EngineError, "ended before the run did"),
         ("11-invalid-request", HttpError, "HTTP 422"),
         (httpx.Response(200, html="<p>Sign in</p>"), EngineError, "no event stream: <p>Sign in"),
-        (sse({**FINISHED, "usage": [{"inputTokens": "many"}]}), EngineError, "`usage` is unreadable"),
+        (sse({**FINISHED, "outcome": 3}), EngineError, "`outcome` is unreadable"),
     ],
 )
 def test_a_reply_outside_the_protocol_is_an_error(reply, error, words):
@@ -363,11 +449,11 @@ def test_langgraphs_custom_event_is_a_pause_and_a_command_resumes_it():
     server = Server("langgraph-02a-interrupt", "langgraph-02b-refused")
     [pause] = only(server.run("pause"), Pause)
 
-    events = server.resume(False)
+    server.resume(False)
 
     assert pause.question == "Approve?"
     assert sent(server.runs)["forwardedProps"]["command"] == {"resume": False}
-    assert texts(events) == ["resumed with false"]
+    assert server.answer == "resumed with false"
 
 
 def test_a_reason_follows_langgraphs_command_in_a_second_run_on_the_paused_thread():
@@ -376,7 +462,7 @@ def test_a_reason_follows_langgraphs_command_in_a_second_run_on_the_paused_threa
 
     events = server.resume(False, "too much", history=ASKED)
 
-    assert content(events) == [Text("resumed with false"), Text("I see."), Done()]
+    assert (server.answer, only(events, Done)) == ("resumed with false\n\nI see.", [Done()])
     assert server.messages() == [{"role": "user", "content": "too much"}]
     assert sent(server.runs)["threadId"] == sent(server.runs, 0)["threadId"]
     assert (sent(server.runs)["state"], "command" in sent(server.runs)["forwardedProps"]) == (

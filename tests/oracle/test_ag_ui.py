@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.oracle.case import Cancelled, Case, Failed, Turn
@@ -7,6 +9,7 @@ from tests.oracle.conversations import (
     HELLO,
     LEFT,
     NOTES,
+    POLICY,
     SECRET,
     TICKET,
     WHERE,
@@ -21,7 +24,7 @@ pytestmark = pytest.mark.oracle
 
 FAMILY = AG_UI
 CASES = [
-    Case("tools", order_lookup(), live=True),
+    Case("tools", order_lookup(), live=True, counted=True),
     Case("approvals", [HELLO, *two_refunds()], live=True),
     Case("tool_raises", broken_turn(Failed(), "check_stock"), live=True),
     Case("tool_cancelled", broken_turn(Cancelled(), "count_stock"), live=True),
@@ -62,6 +65,54 @@ CASES = [
         withdraws=True,
     ),
     Case("model_fallback", [Turn(WHERE, LEFT, main=[say("", ending="error")], spare=[say(LEFT)])], live=True),
+    Case(
+        "reply_rejected",
+        [Turn(WHERE, LEFT, main=[say(SECRET)], spare=[say(LEFT)])],
+        live=False,
+        withdraws=True,
+    ),
+    Case("output_function", [Turn(WHERE, f"{LEFT} Source: policy 4.", main=[say(LEFT)])], live=True),
+    Case(
+        "tool_retry",
+        [
+            Turn(
+                WHERE, LEFT, main=[call("find_order", order="#7"), call("find_order", order="7"), say(LEFT)]
+            ),
+            HELLO,
+        ],
+        live=True,
+        instructions=POLICY,
+    ),
+    Case(
+        "structured_retry",
+        [
+            Turn(
+                WHERE,
+                TICKET,
+                main=[call("final_result", **TICKET | {"priority": 9}), call("final_result", **TICKET)],
+            )
+        ],
+        live=False,
+    ),
+    Case(
+        "structured_list",
+        [Turn("Which?", '["brass","oak"]', main=[call("final_result", response=["brass", "oak"])])],
+        live=False,
+    ),
+    Case("structured_or_text", [Turn(WHERE, TICKET, main=[call("file_ticket", **TICKET)]), HELLO], live=True),
+    Case("structured_native", [Turn(WHERE, TICKET, main=[say(json.dumps(TICKET))])], live=False),
+    Case(
+        "text_instead_of_structure",
+        [Turn(WHERE, TICKET, main=[say(NOTES), call("final_result", **TICKET)])],
+        live=False,
+        withdraws=True,
+    ),
+    Case(
+        "retries_run_out",
+        [Turn("Any discount?", Failed(), main=say(SECRET)), HELLO],
+        live=False,
+        withdraws=True,
+    ),
 ]
 
 

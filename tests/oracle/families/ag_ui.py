@@ -1,5 +1,6 @@
 """Pydantic AI, with an AG-UI route for each agent."""
 
+import json
 import uuid
 
 from tests.oracle.case import APPROVE, Failed, Paused
@@ -31,7 +32,10 @@ class Conversation:
         if reply.status_code == 500:
             return Failed()
         result = reply.raise_for_status().json()
-        return Paused(result["waiting"]) if "waiting" in result else result["output"]
+        if "waiting" in result:
+            return Paused(result["waiting"])
+        output = result["output"]
+        return json.dumps(output, separators=(",", ":")) if isinstance(output, list) else output
 
 
 AG_UI = Family("ag_ui", server, address, Conversation)

@@ -12,7 +12,8 @@ import msgspec
 from adapter.config.agent import AgentSettings
 from adapter.engines.ag_ui import resume
 from adapter.engines.ag_ui.memory import Memory
-from adapter.engines.ag_ui.reader import AgUiReader, Sent
+from adapter.engines.ag_ui.reader import AgUiReader
+from adapter.engines.ag_ui.shapes import SENT
 from adapter.engines.ag_ui.transcript import messages
 from adapter.engines.base import Abilities, Engine
 from adapter.engines.errors import EngineError
@@ -22,7 +23,6 @@ from adapter.model.events import Done, Event, Memo, Session
 from adapter.model.turn import Turn
 
 USER_KEY = "end_user_id"
-_SENT = msgspec.json.Decoder(Sent)
 _HEADERS = {"accept": "text/event-stream"}
 
 
@@ -60,7 +60,7 @@ class AgUi(Engine[AgUiSettings]):
         async with contextlib.aclosing(events):
             async for event in events:
                 yield event
-        yield Done()
+        yield Done(turn.notes.get("cut_off"))
 
     async def _run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
         memory = Memory.recall(turn.memo, turn.vars)
@@ -74,8 +74,9 @@ class AgUi(Engine[AgUiSettings]):
             async for _, data in reply.frames(reply.framing or "sse", only_json=True):
                 if data == b"[DONE]":
                     continue
-                for event in reader.read(decode(data, _SENT)):
+                for event in reader.read(decode(data, SENT)):
                     if isinstance(event, Done):
+                        turn.notes["cut_off"] = event.reason
                         return
                     if isinstance(event, Memo):
                         turn.memo = event.value  # for a second run in this turn

@@ -2,62 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
+from adapter.engines.ag_ui import pydantic_ai
 from adapter.engines.ag_ui.memory import Memory
+from adapter.engines.ag_ui.shapes import Interrupt, Outcome, Sent
+from adapter.engines.ag_ui.snapshot import Snapshot
+from adapter.engines.ag_ui.texts import Texts
 from adapter.engines.errors import EngineError
+from adapter.engines.finish_reasons import finished
 from adapter.model import events
-from adapter.model.events import Event, arguments_text, as_text
+from adapter.model.events import Event, arguments_text, as_text, token_count
 
-T = TypeVar("T")
-
-
-class _Shape(msgspec.Struct, rename="camel", gc=False):
-    pass
-
-
-class _Interrupt(_Shape):
-    id: str
-    reason: str | None = None
-    message: str | None = None
-    tool_call_id: str | None = None
-    response_schema: dict[str, Any] | None = None
-
-
-class _Outcome(_Shape):
-    type: str
-    interrupts: list[_Interrupt] | None = None
-    pending_tool_call_ids: list[str] | None = None
-
-
-class _Usage(_Shape):
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-
-
-class Sent(_Shape):
-    """Any event. Fields whose type differs from one event to another are left unchecked."""
-
-    type: str = ""
-    message_id: str | None = None
-    delta: Any = None
-    role: Any = None
-    subagent_run_id: str | None = None
-    tool_call_id: str | None = None
-    tool_call_name: str | None = None
-    content: Any = None
-    snapshot: Any = None
-    messages: Any = None
-    entity_id: str | None = None
-    encrypted_value: str | None = None
-    name: Any = None
-    value: Any = None
-    message: Any = None
-    result: Any = None
-    outcome: Any = None
-    usage: Any = None
+_COUNTS = ("inputTokens", "outputTokens", "cachedInputTokens", "reasoningTokens")
 
 
 @dataclass(slots=True)
@@ -65,6 +24,7 @@ class _Call:
     name: str
     inner: bool
     chunked: bool
+    parent: str | None = None
     pieces: list[str] = field(default_factory=list)
     told: bool = False
     answered: bool = False
@@ -80,10 +40,10 @@ class AgUiReader:
         self._memory = memory
         self._vars = variables
         self._known_ids = {message["id"] for message in request["messages"]} | {memory.last_message_id}
+        self._text_ids: set[str | None] = set()
         self._inner_ids: set[str | None] = set()
-        self._said: list[str] = []
+        self._texts = Texts(request["runId"])
         self._text_id: str | None = None
-        self._shown_id: str | None = None
         self._reasoning_id: str | None = None
         self._reasoning: dict[str | None, list[str]] = {}
         self._signed: list[dict[str, Any]] = []
@@ -91,13 +51,19 @@ class AgUiReader:
         self._untold: list[str] = []
         self._call_id = ""
         self._call_of_result: dict[str | None, str] = {}
-        self._transcript: list[Any] = []
+        self._snapshot = Snapshot([])
+        self._covered = 0
+        """How many passages had been said when the snapshot came."""
+        self._spoke_since = False
+        self._output = ""
         self._old_interrupts: list[Any] = []
 
     def read(self, sent: Sent) -> Iterator[Event]:
         match sent.type:
             case "TEXT_MESSAGE_CONTENT" | "TEXT_MESSAGE_CHUNK" | "TEXT_MESSAGE_START":
                 yield from self._text(sent)
+            case "TEXT_MESSAGE_END":
+                yield from self._texts.end(sent.message_id or self._text_id)
             case "REASONING_MESSAGE_CONTENT" | "REASONING_MESSAGE_CHUNK" | "THINKING_TEXT_MESSAGE_CONTENT":
                 yield from self._think(sent)
             case "TOOL_CALL_START" | "TOOL_CALL_ARGS" | "TOOL_CALL_CHUNK":
@@ -113,7 +79,10 @@ class AgUiReader:
             case "STATE_DELTA":
                 self._memory.patch(sent.delta)
             case "MESSAGES_SNAPSHOT" if isinstance(sent.messages, list):
-                self._transcript = sent.messages
+                self._snapshot, self._spoke_since = Snapshot(sent.messages), False
+                self._covered = self._texts.ended()
+            case "CUSTOM" if sent.name == pydantic_ai.REJECTED and not sent.subagent_run_id:
+                yield from self._texts.withdraw_reply()
             case "CUSTOM" if sent.name == "on_interrupt":  # how LangGraph's server pauses by default
                 self._old_interrupts.append(sent.value)
             case "RUN_FINISHED":
@@ -121,7 +90,11 @@ class AgUiReader:
                 yield from self._finish(sent)
             case "RUN_ERROR":
                 yield from _usage(sent)
-                yield events.Failure(as_text(sent.message or "RUN_ERROR with no message"))
+                yield _failure(sent)
+            case "error" | "ERROR":
+                yield _failure(sent)
+            case "" if sent.error or sent.detail:
+                yield _failure(sent)
 
     def _is_inner(self, sent: Sent, message_id: str | None) -> bool:
         """Only a message's first event need say that it is not the agent's own."""
@@ -131,16 +104,17 @@ class AgUiReader:
 
     def _text(self, sent: Sent) -> Iterator[Event]:
         self._text_id = sent.message_id or self._text_id
-        if self._is_inner(sent, self._text_id) or not sent.delta:
+        if self._is_inner(sent, self._text_id):
+            return
+        if sent.type == "TEXT_MESSAGE_START":
+            self._texts.start(self._text_id)
+        if not sent.delta:
             return
         if self._untold:
             yield from self._tell([one for one in self._untold if self._calls[one].chunked])
-        if self._text_id != self._shown_id:
-            self._shown_id = self._memory.last_message_id = self._text_id
-            self._known_ids.add(self._text_id)
-            yield events.Break()
-        self._said.append(as_text(sent.delta))
-        yield events.Text(self._said[-1])
+        self._memory.last_message_id, self._spoke_since, self._output = self._text_id, True, ""
+        self._text_ids.add(self._text_id)
+        yield from self._texts.more(self._text_id, as_text(sent.delta))
 
     def _think(self, sent: Sent) -> Iterator[Event]:
         self._reasoning_id = sent.message_id or self._reasoning_id
@@ -154,10 +128,12 @@ class AgUiReader:
         self._call_id = call_id = sent.tool_call_id or self._call_id
         if call_id not in self._calls:
             chunked = sent.type == "TOOL_CALL_CHUNK"
-            self._calls[call_id] = _Call(sent.tool_call_name or "tool", bool(sent.subagent_run_id), chunked)
+            self._calls[call_id] = _Call("tool", bool(sent.subagent_run_id), chunked)
             self._untold.append(call_id)
-        if sent.delta and not self._calls[call_id].told:
-            self._calls[call_id].pieces.append(as_text(sent.delta))
+        if not (call := self._calls[call_id]).told:
+            call.name, call.parent = sent.tool_call_name or call.name, sent.parent_message_id or call.parent
+            if sent.delta:
+                call.pieces.append(as_text(sent.delta))
 
     def _tell(self, call_ids: list[str]) -> Iterator[Event]:
         """Gives the calls whose arguments are now whole."""
@@ -168,6 +144,7 @@ class AgUiReader:
                 if not call.inner:
                     if self._signed:
                         self._memory.seal(call_id).reasoning, self._signed = self._signed, []
+                    yield from self._texts.before_call(call.parent)
                     yield events.ToolCall(call_id, call.name, call.arguments)
 
     def _result(self, sent: Sent) -> Iterator[Event]:
@@ -177,6 +154,9 @@ class AgUiReader:
             call.answered = True
         if not (call and call.inner):
             self._call_of_result[sent.message_id] = call_id
+            self._texts.next_reply()
+            if call and sent.content == pydantic_ai.OUTPUT_TAKEN:
+                self._output = pydantic_ai.output_text(call.arguments)
             yield events.ToolResult(call_id, as_text("" if sent.content is None else sent.content))
 
     def _seal(self, entity_id: str, value: str | None) -> None:
@@ -184,7 +164,7 @@ class AgUiReader:
             self._memory.seal(entity_id).call = value
         elif entity_id in self._call_of_result:
             self._memory.seal(self._call_of_result[entity_id]).result = value
-        elif entity_id not in self._inner_ids and entity_id not in self._known_ids:
+        elif not any(entity_id in ids for ids in (self._inner_ids, self._known_ids, self._text_ids)):
             content = "".join(self._reasoning.get(entity_id, ()))
             self._signed.append(
                 {"id": entity_id, "role": "reasoning", "content": content, "encryptedValue": value}
@@ -192,38 +172,46 @@ class AgUiReader:
 
     def _finish(self, sent: Sent) -> Iterator[Event]:
         yield from self._tell(list(self._untold))
-        given = sent.outcome or "success"
-        outcome = _Outcome(given) if isinstance(given, str) else _field("outcome", given, _Outcome)
+        yield from self._texts.end_all()
+        outcome = _outcome(sent.outcome or "success")
         pauses = [self._pause(interrupt) for interrupt in outcome.interrupts or ()] or self._old_pauses()
-        closing = self._unstreamed_text() or ("" if self._said else sent.result)
-        # Before protocol 1.0, only a call with no result and no answer shows that the client should run it.
-        pending = outcome.pending_tool_call_ids or ([] if self._said or closing else self._without_result())
-        if outcome.type != "success" and not pauses:
+        ending = events.Done() if pauses else finished(outcome.type)
+        if isinstance(ending, events.Failure):
             yield events.Failure(f"the run ended with the outcome {outcome.type!r}")
-        elif pending and not pauses:
+            return
+        closing = self._closing(sent.result, paused=bool(pauses))
+        # Before protocol 1.0, only a call with no result and no answer shows that the client should run it.
+        pending = outcome.pending_tool_call_ids or ([] if self._texts else self._without_result())
+        if pending and not pauses:
             names = (self._calls[one].name for one in pending if one in self._calls)
             yield events.Failure(f"the agent waits for its client to run a tool: {', '.join(names)}")
+            return
+        yield from closing
+        self._memory.forget_copy_of(self._snapshot.messages)
+        yield events.Memo(self._memory.memo(self._vars, paused=bool(pauses)))
+        yield from pauses
+        yield ending if pauses or ending.reason else finished(sent.finish_reason)
+
+    def _closing(self, result: Any, *, paused: bool) -> list[Event]:
+        """What the end of the run changes in the answer, or adds to it."""
+        kept, last = self._snapshot.texts(), self._snapshot.last_id()
+        if self._spoke_since:
+            closing = self._texts.settle(kept, None, self._covered)
         else:
-            if closing:
-                yield from (events.Break(), events.Text(as_text(closing)))
-            self._memory.forget_copy_of(self._transcript)
-            yield events.Memo(self._memory.memo(self._vars, paused=bool(pauses)))
-            yield from pauses
-            yield events.Done()
+            is_answer = last and kept.get(last) and (last in self._text_ids or last not in self._known_ids)
+            closing = self._texts.settle(kept, last if is_answer else None, len(self._texts))
+            self._memory.last_message_id = last or self._memory.last_message_id
+        given = "" if result is None or result == {} else as_text(result)
+        if self._output:
+            return closing + self._texts.say(given or self._output)
+        if not (paused or self._spoke_since):
+            closing += self._texts.say(self._snapshot.tools_answer(self._calls))
+        return closing if self._texts else self._texts.say(given)
 
     def _without_result(self) -> list[str]:
         return [call_id for call_id, call in self._calls.items() if not (call.inner or call.answered)]
 
-    def _unstreamed_text(self) -> str:
-        """An answer that came only in a snapshot of the messages."""
-        match self._transcript:
-            case [*_, {"role": "assistant", "id": str(its_id), "content": str(text), **rest}]:
-                self._memory.last_message_id = its_id
-                new = its_id not in self._known_ids and text.strip() not in "".join(self._said)
-                return text if new and not rest.get("subagentRunId") else ""
-        return ""
-
-    def _pause(self, interrupt: _Interrupt) -> events.Pause:
+    def _pause(self, interrupt: Interrupt) -> events.Pause:
         question = interrupt.message or ""
         name, arguments = interrupt.reason or "input_required", as_text({"question": question})
         if call := self._calls.get(interrupt.tool_call_id or ""):
@@ -241,12 +229,18 @@ class AgUiReader:
 
 
 def _usage(sent: Sent) -> Iterator[Event]:
-    for usage in _field("usage", sent.usage or [], list[_Usage]):
-        yield events.Usage(usage.input_tokens or 0, usage.output_tokens or 0)
+    for counts in sent.usage if isinstance(sent.usage, list) else [sent.usage]:
+        if isinstance(counts, dict):
+            yield events.Usage(*(token_count(counts.get(name)) for name in _COUNTS))
 
 
-def _field(name: str, value: Any, shape: type[T]) -> T:
+def _failure(sent: Sent) -> events.Failure:
+    words = as_text(sent.message or sent.error or sent.detail or "an error event with no message")
+    return events.Failure(f"{words} ({as_text(sent.code)})" if sent.code else words)
+
+
+def _outcome(given: Any) -> Outcome:
     try:
-        return msgspec.convert(value, shape)
+        return Outcome(given) if isinstance(given, str) else msgspec.convert(given, Outcome)
     except msgspec.ValidationError as error:
-        raise EngineError(f"the last event's `{name}` is unreadable: {error}") from None
+        raise EngineError(f"the last event's `outcome` is unreadable: {error}") from None

@@ -5,11 +5,25 @@ AG-UI always streams, so `/NAME/run` gives what the agent's own `run` returns.
 
 import os
 import sys
+import uuid
 
 import httpx2
 import uvicorn
+from ag_ui.core import AssistantMessage, MessagesSnapshotEvent
 from pydantic import BaseModel
-from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, ModelRetry, RunContext, Tool
+from pydantic_ai import (
+    Agent,
+    DeferredToolRequests,
+    DeferredToolResults,
+    ModelResponse,
+    ModelRetry,
+    NativeOutput,
+    RunContext,
+    TextOutput,
+    Tool,
+    ToolOutput,
+)
+from pydantic_ai.capabilities import ModelFallback
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
@@ -72,6 +86,35 @@ def no_secrets(context: RunContext, answer: str):
     return answer
 
 
+def find_order(order: str):
+    """Look up an order by its number."""
+    if not order.isdigit():
+        raise ModelRetry("Give only digits.")
+    return get_order(order)
+
+
+checked = Agent(llm(), output_type=Ticket)
+
+
+@checked.output_validator
+def known_priority(ticket: Ticket):
+    if ticket.priority > 3:
+        raise ModelRetry("The lowest priority is 3.")
+    return ticket
+
+
+def gives_secret(response: ModelResponse) -> bool:
+    return "staff code" in (response.text or "")
+
+
+def cite(answer: str) -> str:
+    return f"{answer} Source: policy 4."
+
+
+async def send_output(result):
+    yield MessagesSnapshotEvent(messages=[AssistantMessage(id=uuid.uuid4().hex, content=result.output)])
+
+
 AGENTS = {
     "tools": Agent(llm(), instructions="You answer for a lamp shop.", tools=[get_order]),
     "approvals": Agent(
@@ -83,12 +126,23 @@ AGENTS = {
     "structured": Agent(llm(), tools=[get_order], output_type=Ticket),
     "validator_retry": validated,
     "model_fallback": Agent(FallbackModel(llm(), llm("spare"))),
+    "reply_rejected": Agent(llm(), capabilities=[ModelFallback(llm("spare"), fallback_on=gives_secret)]),
+    "output_function": Agent(llm(), output_type=TextOutput(cite)),
+    "tool_retry": Agent(llm(), tools=[find_order]),
+    "structured_retry": checked,
+    "structured_list": Agent(llm(), output_type=list[str]),
+    "structured_or_text": Agent(llm(), output_type=[ToolOutput(Ticket, name="file_ticket"), str]),
+    "structured_native": Agent(llm(), output_type=NativeOutput(Ticket)),
+    "text_instead_of_structure": Agent(llm(), output_type=Ticket),
+    "retries_run_out": validated,
 }
 LAST_RUNS = {}
 
 
 async def ag_ui(request):
-    return await AGUIAdapter.dispatch_request(request, agent=AGENTS[request.path_params["name"]])
+    name = request.path_params["name"]
+    more = {"on_complete": send_output} if name == "output_function" else {}
+    return await AGUIAdapter.dispatch_request(request, agent=AGENTS[name], include_usage=True, **more)
 
 
 async def run(request):
