@@ -31,7 +31,7 @@ def report(body, messages):
         "extra": body.get("topic"),
         "files": files,
         "user": body.get("user"),
-        "session": body.get("id"),
+        "response": body.get("id"),
     }
     return json.dumps({key: value for key, value in seen.items() if value})
 

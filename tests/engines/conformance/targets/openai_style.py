@@ -14,7 +14,7 @@ def server(port, folder):
 
 
 def remembers(url, reply):
-    response_id = json.loads(reply.removeprefix("saw "))["session"]
+    response_id = json.loads(reply.removeprefix("saw "))["response"]
     return httpx.get(f"{url}/v1/responses/{response_id}", trust_env=False).status_code != 404
 
 
