@@ -11,6 +11,7 @@ from litestar import Litestar
 from adapter import console
 from adapter.api import router as routes
 from adapter.api.auth.keyring import Keyring
+from adapter.api.readers import Readers
 from adapter.api.retired import RetiredPools
 from adapter.api.routes import metrics
 from adapter.api.services import LoadedConfig, Services
@@ -18,6 +19,7 @@ from adapter.config.settings import Config
 from adapter.config.telemetry import TraceSettings
 from adapter.engines.agent import Agent
 from adapter.model.errors import ConfigError
+from adapter.model.room import Room
 from adapter.rules.policy import Ledger, build_gate
 from adapter.store.database import Database
 from adapter.telemetry.logs import TurnLog
@@ -64,12 +66,16 @@ async def open_services(
     sessions = SessionCleaner(lambda name: services.loaded.agents.get(name), background)
     runs, followers = RunRegistry(db, background, sessions), Followers(db, background)
     runs.observers.append(TurnLog())
+    turns = Turns(db, runs, followers, sessions, background)
+    room = Room(lambda: services.loaded.config.limits.in_flight)
     services: Services = Services(
         loaded=prepare_config(config, transport, ledger),
         db=db,
         background=background,
         runs=runs,
-        turns=Turns(db, runs, followers, sessions, background),
+        turns=turns,
+        room=room,
+        readers=Readers(turns, room),
         ledger=ledger,
         retired=RetiredPools(background),
         transport=transport,
@@ -116,7 +122,9 @@ def _keep_metrics(services: Services) -> None:
     if services.metrics is None and (config.metrics or any(key.admin for key in config.keys)):
         from adapter.telemetry.metrics import Metrics
 
-        services.metrics = Metrics(services.runs, services.rule_hits, lambda: services.loaded.config)
+        services.metrics = Metrics(
+            services.runs, services.room, services.rule_hits, lambda: services.loaded.config
+        )
         services.runs.observers.append(services.metrics)
         services.db.on_commit = services.metrics.on_commit
     if services.metrics:

@@ -128,10 +128,13 @@ class Tap:
             assert headers[b"x-request-id"].startswith(b"req_")
             if b"content-disposition" in headers:
                 continue
+            whole = bool(parts) and not parts[-1].get("more_body")
             if not headers[b"content-type"].startswith(b"text/event-stream"):
-                strict.check_body(json.loads(body))
+                if whole:  # a long reply stops where its client left
+                    strict.check_body(json.loads(body))
                 continue
-            whole = bool(parts) and not parts[-1]["more_body"]
+            if not whole:
+                body = b"".join(body.rpartition(b"\n\n")[:2])
             events = strict.read_events(body, whole=whole)
             strict.check_events(events)
             if whole and events and events[0].get("sequence_number") == 0:

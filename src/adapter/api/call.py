@@ -12,7 +12,9 @@ from adapter.api.query import Query
 from adapter.api.services import Services
 from adapter.model.errors import ApiError
 from adapter.model.ids import new_id
+from adapter.model.pieces import is_small, json_pieces, memory_of
 from adapter.model.request import Caller
+from adapter.model.room import Hold
 from adapter.wire.bases import Base
 from adapter.wire.errors import error_object
 from adapter.wire.reading.body import typed
@@ -36,6 +38,7 @@ class Disconnected(Exception):
 
 class Call:
     __slots__ = (
+        "_hold",
         "base",
         "grant",
         "headers",
@@ -59,6 +62,29 @@ class Call:
         self.reply_headers = {"x-request-id": f"req_{self.id}"}
         self.started = False
         self.headers = read_headers(scope)
+        self._hold: Hold | None = None
+
+    @property
+    def hold(self) -> Hold:
+        """Counts what this request keeps in memory, until `close`. The console's have no key."""
+        if self._hold is None:
+            key = self.grant.key if hasattr(self, "grant") else ""
+            self._hold = self.services.room.hold(key, self.id).keep()
+        return self._hold
+
+    def close(self) -> None:
+        if self._hold:
+            self._hold.release()
+
+    def declared_size(self) -> int:
+        """The size that the body is said to have, or 0. One that is too large is refused unread."""
+        size, limit = (
+            int(self.headers.get("content-length", 0)),
+            self.services.loaded.config.limits.body_bytes,
+        )
+        if size > limit:
+            raise _too_large(limit)
+        return size
 
     @property
     def query(self) -> Query:
@@ -103,8 +129,7 @@ class Call:
         limits = self.services.loaded.config.limits
         limit, size, more = limits.body_bytes, 0, True
         paced, waited = 0, 0.0
-        if int(self.headers.get("content-length", 0)) > limit:
-            raise _too_large(limit)
+        self.declared_size()
         while more:
             began = time.monotonic()
             try:
@@ -125,8 +150,12 @@ class Call:
                 yield chunk
 
     async def body(self) -> bytearray:
-        body = bytearray()
+        """The whole body. Its room is taken before it is read, or as it comes if its size is not declared."""
+        body, room = bytearray(), self.declared_size()
+        self.hold.set("body", room)
         async for chunk in self.chunks():
+            if len(body) + len(chunk) > room:
+                self.hold.set("body", room := len(body) + len(chunk))
             body += chunk
         return body
 
@@ -147,9 +176,25 @@ class Call:
         await self.send({"type": "http.response.body", "body": body, "more_body": more})
 
     async def json(self, value: Any, status: int = 200) -> None:
-        body = msgspec.json.encode(value)
-        await self.start("application/json", status, len(body))
-        await self.write(body)
+        if is_small(value):
+            body = msgspec.json.encode(value)
+            await self.start("application/json", status, len(body))
+            await self.write(body)
+            return
+        # Any other request has had its effect, and must be told so. A journal's reader is counted already.
+        if self.scope["method"] == "GET" and not self.hold.part("request"):
+            self.hold.set("reply", await asyncio.to_thread(memory_of, value))
+        await self.start("application/json", status)
+        left = asyncio.create_task(self.disconnected())
+        try:
+            for piece in json_pieces(value):
+                await self.write(piece, more=True)
+                await asyncio.sleep(0)
+                if left.done():
+                    raise Disconnected
+        finally:
+            left.cancel()
+        await self.write(b"")
 
     async def refuse(self, error: ApiError) -> None:
         self.reply_headers.update(error.headers)

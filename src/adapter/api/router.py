@@ -99,6 +99,8 @@ def route(
             refusal = _refusal(error, call.id)
             if not call.started:  # else the server cuts the reply short, which no client takes for success
                 await call.refuse(refusal)
+        finally:
+            call.close()
 
     async def pick() -> ASGIApp:
         return handle

@@ -1,15 +1,18 @@
 """The parts that routes use. `adapter.app` builds them."""
 
+import asyncio
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import httpx
 
 from adapter.api.auth.keyring import Keyring
+from adapter.api.readers import Readers
 from adapter.api.retired import RetiredPools
 from adapter.config.settings import Config
 from adapter.engines.agent import Agent
+from adapter.model.room import Room
 from adapter.rules.policy import Ledger
 from adapter.store.database import Database
 from adapter.turns.background import Background
@@ -39,8 +42,12 @@ class Services:
     runs: RunRegistry
     """For the drain and for what watches turns. Routes go through `turns`."""
     turns: Turns
+    room: Room
+    readers: Readers
     ledger: Ledger
     retired: RetiredPools
+    decoding: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Held while a very large body is decoded."""
     transport: httpx.AsyncBaseTransport | None = None
     metrics: "Metrics | None" = None
     """None while nobody could read them."""

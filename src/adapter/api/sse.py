@@ -1,13 +1,14 @@
 """Sends a journal to one client as server-sent events."""
 
 import asyncio
+from collections.abc import Iterator
 
-from adapter.api.call import Call
+from adapter.api.call import Call, Disconnected
 from adapter.turns.journal import Journal
 from adapter.wire.frames import HEARTBEAT, Renderer
 
-# A reader that is far behind catches up in pieces, so that it needs no large buffer.
-ENTRIES_PER_WRITE = 1024
+# A reader that is far behind catches up in pieces, between which other streams run.
+ENTRIES_PER_WRITE = 256
 
 
 class EventStream:
@@ -44,6 +45,8 @@ class EventStream:
             batch = entries[position : position + ENTRIES_PER_WRITE]
             position += len(batch)
             chunk = render(batch)
+            if not isinstance(chunk, bytes):
+                chunk = await self._write_long(chunk, left)
             if position == len(entries) and journal.end:
                 await self._call.write(chunk)
                 return
@@ -56,6 +59,17 @@ class EventStream:
             elif not left.done():
                 self._news = journal.news()
                 await self._news
+
+    async def _write_long(self, pieces: Iterator[bytes], left: asyncio.Task[None]) -> bytes:
+        """Writes all but the last piece, and returns that. Each is made once the client has room for it."""
+        piece = next(pieces)
+        for following in pieces:
+            await self._call.write(piece, more=True)
+            await asyncio.sleep(0)
+            if left.done():
+                raise Disconnected
+            piece, self._wrote_at = following, self._loop.time()
+        return piece
 
     def _on_timer(self) -> None:
         """Wakes the writer for a heartbeat. A new timer at each write would cost more than the write."""

@@ -13,8 +13,12 @@ class Limits(Table, frozen=True, kw_only=True):
     vars_bytes: Count = 64 * 1024
     attachments: Count = 16
     attachment_bytes: Count = 25 * MIB
+    turn_attachment_bytes: Count | None = None
+    system_bytes: Count = 16 * MIB
     upstream_event_bytes: Count = 16 * MIB
     output_bytes: Count = 64 * MIB
+    in_flight_bytes: Count = 1024 * MIB
+    key_in_flight_bytes: Count | None = None
     header_seconds: Seconds = 30
     body_seconds: Seconds = 60
     reader_seconds: Seconds = 300
@@ -23,6 +27,17 @@ class Limits(Table, frozen=True, kw_only=True):
     connect_seconds: Seconds = 5
     silence_seconds: Seconds = 300
     turn_seconds: Seconds = 3600
+
+    @property
+    def in_flight(self) -> tuple[int, int]:
+        """The bounds of the process, and of one key."""
+        return self.in_flight_bytes, self.key_in_flight_bytes or self.in_flight_bytes // 2
+
+    @property
+    def turn_files(self) -> int:
+        """The bound on one turn's files. Unless it is set, it gives way to the other limits."""
+        allowed = self.attachments * self.attachment_bytes + self.body_bytes
+        return self.turn_attachment_bytes or max(1024 * MIB, allowed)
 
     def __post_init__(self) -> None:
         if self.json_depth > 500:

@@ -65,7 +65,9 @@ class LiveTrace(Trace):
         if self._journal and self._replay:
             entries = self._journal.entries[self._entries_replayed : mark]
             self._entries_replayed += len(entries)
-            self._events_replayed += self._replay.render(entries).count(b"\n\n")
+            frames = self._replay.render(entries)
+            for piece in [frames] if isinstance(frames, bytes) else frames:
+                self._events_replayed += piece.count(b"\n\n")
         return self._events_replayed
 
 

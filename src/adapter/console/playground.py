@@ -58,15 +58,22 @@ class _Relay:
         self._call = call
         self._redactor = redactor
         self._writing = asyncio.Lock()
+        self._unfinished = bytearray()  # a long event or reply comes in pieces
         self._watcher: asyncio.Task[None] | None = None
 
     async def send(self, message: dict[str, Any]) -> None:
         if message["type"] == "http.response.start":
             await self._start(message["status"], {k.decode(): v.decode() for k, v in message["headers"]})
-        elif self._watcher:
-            await self._write(message["body"], more=message["more_body"])
-        else:
-            await self._call.write(self._hidden(message["body"]), more=message["more_body"])
+            return
+        piece, more = message["body"], message["more_body"]
+        self._unfinished += piece
+        if self._watcher and (end := piece.rfind(b"\n\n")) >= 0:
+            whole = len(self._unfinished) - len(piece) + end + 2
+            frames = bytes(self._unfinished[:whole])
+            del self._unfinished[:whole]
+            await self._write(frames, more=more)
+        elif not more:
+            await self._call.write(self._hidden(bytes(self._unfinished)))
 
     def close(self) -> None:
         """The turn may go on, with nobody left to read its trace."""

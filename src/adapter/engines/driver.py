@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import time
 from collections.abc import AsyncGenerator, Callable
 from typing import TypeVar, assert_never
@@ -11,6 +12,7 @@ from msgspec.structs import astuple
 
 from adapter.engines.agent import Agent
 from adapter.engines.answer import AnswerKeeper
+from adapter.engines.crowding import CROWDED_EVENTS, DeltaJoiner
 from adapter.engines.errors import EngineError, EngineTimeout
 from adapter.engines.link import Link
 from adapter.model.events import (
@@ -31,10 +33,18 @@ from adapter.model.events import (
     token_count,
 )
 from adapter.model.journal import Entry
+from adapter.model.room import Hold
 from adapter.model.turn import Turn
 
 E = TypeVar("E", bound=Event)
 CANCEL_SECONDS = 5
+# What an event takes in memory beside its text.
+EVENT_BYTES = 64
+# Deltas are joined long before. A low `output_bytes` still allows so many events.
+MOST_EVENTS = 4 * CROWDED_EVENTS
+# Output is counted among the bytes in flight in steps of this size.
+COUNTED_BYTES = 64 * 1024
+BYTES_PER_TOKEN = 4
 
 
 class StoppedShort(EngineError):
@@ -44,7 +54,15 @@ class StoppedShort(EngineError):
 class Driver:
     """Turns a connector's events into journal entries, and lets none by that could not be stored or shown."""
 
-    def __init__(self, agent: Agent, link: Link, append: Callable[[Entry], None], *, streamed: bool) -> None:
+    def __init__(
+        self,
+        agent: Agent,
+        link: Link,
+        append: Callable[[Entry], None],
+        *,
+        streamed: bool,
+        hold: Hold | None = None,
+    ) -> None:
         """`streamed` says that a caller gets each entry as it comes, so that none can be taken back."""
         self.link = link
         self.turn: Turn | None = None
@@ -56,10 +74,15 @@ class Driver:
         """Whether the engine has shown that it is at work on this turn."""
         self.started = time.monotonic()
         self.first_delta_seconds: float | None = None
+        self.hold = hold or Hold()
         self._agent = agent
         self._append = append
         self._answer = AnswerKeeper(agent.settings, self._record, streamed=streamed)
-        self._room = agent.limits.output_bytes
+        self._bytes = self._events = 0
+        self._at_usage: tuple[int, int] | None = None  # the two, when the engine last reported tokens
+        self._uncounted = 0
+        self._waits_for_room = False
+        self._joiner: DeltaJoiner | None = None
         self._calls: dict[str, ToolCall] = {}
         self._waiting: set[str] = set()
         self._usage = Usage()
@@ -71,7 +94,21 @@ class Driver:
         try:
             return await self._listen(turn)
         finally:
+            if self._joiner:  # the turn has its cause of failure already, if anything still waits
+                with contextlib.suppress(EngineError):
+                    self._joiner.flush()
             self._answer.abandon()
+
+    def unreported_tokens(self) -> int:
+        """An estimate of what the engine has spent since it last reported, for a turn that ends early."""
+        if not (self.turn and self.link.reached):
+            return 0
+        size, events = self._at_usage or (0, 0)
+        written = max(math.ceil((self._bytes - size) / BYTES_PER_TOKEN), self._events - events)
+        if self._at_usage:
+            return written
+        sent = (self.turn.prompt, self.turn.instructions, *(message.text for message in self.turn.history))
+        return written + math.ceil(sum(map(len, sent)) / BYTES_PER_TOKEN)
 
     def forget_session(self) -> None:
         """Drops what the connector said of a session that has turned out to be lost."""
@@ -89,7 +126,7 @@ class Driver:
     def overdue(self, now: float) -> EngineTimeout | None:
         """The time limit that the turn has passed, if any. Its owner asks, so that no turn needs a timer."""
         limits = self._agent.limits
-        if now - self.link.last_heard > limits.silence_seconds:
+        if now - self.link.last_heard > limits.silence_seconds and not self._waits_for_room:
             return EngineTimeout(
                 f"the engine was silent for limits.silence_seconds ({limits.silence_seconds:g})"
             )
@@ -104,12 +141,31 @@ class Driver:
                 try:
                     if trace:
                         trace.note("event", event)
-                    if last := self._take(event, turn):
+                    take = self._take if self._events < CROWDED_EVENTS else self._take_crowded
+                    if last := take(event, turn):
                         return last
-                except Exception:
+                    if self._uncounted > COUNTED_BYTES:
+                        await self._make_room()
+                except (Exception, asyncio.CancelledError):
                     await _hang_up(events)
                     raise
         raise StoppedShort("the reply ended before the run did")
+
+    async def _make_room(self) -> None:
+        """While the process is full the engine's reply is left unread, so that no answer is lost."""
+        size, self._uncounted = self.hold.part("output") + self._uncounted, 0
+        self._waits_for_room = True
+        await self.hold.grow("output", size)
+        self._waits_for_room, self.link.last_heard = False, time.monotonic()
+
+    def _take_crowded(self, event: Event, turn: Turn) -> Done | Failure | None:
+        if self._joiner is None:
+            self._joiner = DeltaJoiner(lambda joined: self._take(joined, turn))
+        if type(event) is Text or type(event) is Reasoning:
+            self._joiner.add(event)
+            return None
+        self._joiner.flush()
+        return self._take(event, turn)
 
     def _take(self, event: Event, turn: Turn) -> Done | Failure | None:
         match event:
@@ -183,12 +239,18 @@ class Driver:
         self._usage += more
         self._spend(1)
         self._answer.add(more)
+        if self._usage.input_tokens or self._usage.output_tokens:
+            self._at_usage = self._bytes, self._events
 
     def _spend(self, size: int) -> None:
-        self._room -= size
-        if self._room < 0:
-            limit = self._agent.limits.output_bytes
+        self._bytes += size
+        self._events += 1
+        self._uncounted += size + EVENT_BYTES
+        limit = self._agent.limits.output_bytes
+        if self._bytes > limit:
             raise EngineError(f"the turn's output is larger than limits.output_bytes ({limit})")
+        if self._events > MOST_EVENTS and self._events * EVENT_BYTES > limit:
+            raise EngineError(f"the turn's events take more memory than limits.output_bytes ({limit})")
         self.heard = True
 
     def _record(self, entry: Entry) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from adapter.model.room import Hold
 from adapter.model.trace import Trace
 from adapter.model.transcript import ThreadMessage
 
@@ -80,3 +81,6 @@ class TurnRequest:
     ignored: tuple[str, ...] = ()
     """The fields that no turn has a use for."""
     trace: Trace | None = None
+    body_bytes: int = 0
+    hold: Hold = field(default_factory=Hold)
+    """Counts what the request and its turn keep in memory."""

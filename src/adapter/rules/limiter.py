@@ -13,7 +13,7 @@ from adapter.rules.meters import MINUTE, Meters, Owner
 from adapter.store.database import Database
 from adapter.store.queries import files, quotas
 from adapter.store.queries.usage import DAY_SECONDS, day_of
-from adapter.turns.gate import Admission, Draft
+from adapter.turns.gate import Admission, Allowance, Draft
 
 log = structlog.get_logger()
 Quotas = list[tuple[Owner, Quota]]
@@ -46,10 +46,9 @@ class Limiter:
         self._meters = meters
 
     async def admit(self, draft: Draft) -> Admission:
-        request, meters, owned = draft.request, self._meters, self._quotas(draft.request.caller)
-        at_once: dict[Owner | str, int] = {
-            who: quota.turns_at_once for who, quota in owned if quota.turns_at_once
-        }
+        request, meters = draft.request, self._meters
+        owned = self._quotas(request.caller.key, request.caller.bucket)
+        at_once = _at_once(owned)
         if most := draft.agent.settings.turns_at_once:
             at_once[draft.agent.name] = most
         self._check_counts(owned, at_once)  # a flood is turned away before it costs a read
@@ -74,16 +73,29 @@ class Limiter:
 
         return Admission(release, headers)
 
-    async def admit_file(self, caller: Caller, size: int) -> None:
-        owned = self._quotas(caller)
-        await self._check_storage(owned, size)
+    def screen(self, key: str, user: str | None) -> None:
+        owned = self._quotas(key, user)
+        self._check_counts(owned, _at_once(owned))
+
+    async def begin_file(self, key: str, user: str | None, file_id: str, least: int) -> Allowance:
+        owned = self._quotas(key, user)
+        self._check_counts(owned, {})
+        space = await self._check_storage(owned, least)
+        return _OpenUpload(self._meters, Owner(key, user), file_id, space) if space else Allowance()
+
+    async def admit_file(self, caller: Caller, file_id: str, size: int) -> None:
+        owned = self._quotas(caller.key, caller.bucket)
+        await self._check_storage(owned, size, file_id)
+        if file_id in self._meters.arriving:  # the form may have named its user after the file
+            self._meters.arriving[file_id] = (Owner(caller.key, caller.bucket), size)
         self._check_counts(owned, {})
         self._count_request(owned)
 
-    def _quotas(self, caller: Caller) -> Quotas:
-        key = self._keys.get(caller.key)  # a reload may have removed it since the request came
-        levels = ((caller.bucket, key.user_limits), (None, key.limits)) if key else ()
-        return [(Owner(caller.key, user), quota) for user, quota in levels if quota]
+    def _quotas(self, name: str, user: str | None) -> Quotas:
+        """Only the key's own, while the user is not known."""
+        key = self._keys.get(name)  # a reload may have removed it since the request came
+        levels = {user: key.user_limits, None: key.limits} if key else {}
+        return [(Owner(name, whose), quota) for whose, quota in levels.items() if quota]
 
     def _check_counts(self, owned: Quotas, at_once: dict[Owner | str, int]) -> None:
         for owner, quota in owned:
@@ -117,28 +129,58 @@ class Limiter:
                 standings.append(standing)
         return standings
 
-    async def _check_storage(self, owned: Quotas, size: int) -> None:
+    async def _check_storage(self, owned: Quotas, size: int, own_id: str = "") -> "list[_Space]":
         limited = [(owner, quota.stored_file_bytes) for owner, quota in owned if quota.stored_file_bytes]
+        space: list[_Space] = []
         if not limited:
-            return
+            return space
         async with self._meters.storage_locks[limited[0][0].key]:
             # An upload that was admitted has its write queued.
             await self._db.caught_up()
             for owner, most in limited:
-                arriving = {
-                    file_id: bytes_
-                    for file_id, (whose, bytes_) in self._meters.arriving.items()
-                    if whose.key == owner.key and owner.user in (None, whose.user)
-                }
+                arriving = self._meters.arriving_for(owner)
                 stored = await self._db.read(quotas.stored_bytes, owner.key, owner.user, arriving)
-                left = most - stored - sum(arriving.values())
-                if size > left:
-                    advice = (
-                        f"This request has {size} bytes of files. Delete files or responses to make room."
-                    )
-                    raise _refusal(
-                        Standing("stored_file_bytes", owner, "bytes", most, left, MINUTE), MINUTE, advice
-                    )
+                space.append(_Space(owner, most, most - stored))
+                space[-1].check(size, arriving, own_id)
+        return space
+
+
+@dataclass(frozen=True, slots=True)
+class _Space:
+    """What an owner's stored files leave of its `stored_file_bytes`."""
+
+    owner: Owner
+    most: int
+    free: int
+
+    def check(self, size: int, arriving: dict[str, int], own_id: str) -> None:
+        left = self.free - sum(arriving.values()) + arriving.get(own_id, 0)
+        if size > left:
+            advice = (
+                f"This request has {size} bytes of files or more. Delete files or responses to make room."
+            )
+            standing = Standing("stored_file_bytes", self.owner, "bytes", self.most, left, MINUTE)
+            raise _refusal(standing, MINUTE, advice)
+
+
+@dataclass(frozen=True)
+class _OpenUpload(Allowance):
+    meters: Meters
+    whose: Owner
+    file_id: str
+    space: list[_Space]
+
+    def arrived(self, size: int) -> None:
+        for space in self.space:
+            space.check(size, self.meters.arriving_for(space.owner), self.file_id)
+        self.meters.arriving[self.file_id] = (self.whose, size)
+
+    def release(self) -> None:
+        self.meters.arriving.pop(self.file_id, None)
+
+
+def _at_once(owned: Quotas) -> dict[Owner | str, int]:
+    return {who: quota.turns_at_once for who, quota in owned if quota.turns_at_once}
 
 
 def _inline_sizes(draft: Draft) -> dict[str, int]:

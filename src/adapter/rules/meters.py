@@ -24,7 +24,7 @@ class Meters:
         self.running: Counter[Owner | str] = Counter()
         """Turns, by their owner and by their agent's name."""
         self.arriving: dict[str, tuple[Owner, int]] = {}
-        """The inline files of running turns, with their sizes. The store may not have them yet."""
+        """Open uploads, and the inline files of running turns, with their sizes. The store may lack them."""
         self.storage_locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         # No size bound: an owner that was pushed out would start afresh. A minute's traffic bounds it.
         self._requests: TTLCache[Owner, deque[float]] = TTLCache(math.inf, MINUTE, lambda: self.clock())
@@ -39,6 +39,13 @@ class Meters:
     def count_request(self, owner: Owner) -> None:
         ends = self._requests[owner] = self.requests(owner)
         ends.append(self.clock() + MINUTE)
+
+    def arriving_for(self, owner: Owner) -> dict[str, int]:
+        return {
+            file_id: size
+            for file_id, (whose, size) in self.arriving.items()
+            if whose.key == owner.key and owner.user in (None, whose.user)
+        }
 
     def end_turn(self, names: Iterable[Owner | str]) -> None:
         for name in names:

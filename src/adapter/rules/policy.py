@@ -14,7 +14,7 @@ from adapter.model.request import Caller
 from adapter.rules.limiter import Limiter
 from adapter.rules.meters import Meters
 from adapter.store.database import Database
-from adapter.turns.gate import Admission, Draft, Gate
+from adapter.turns.gate import Admission, Allowance, Draft, Gate
 
 if TYPE_CHECKING:
     from adapter.rules.rulebook import Rulebook, Witness
@@ -72,9 +72,16 @@ class Policy(Gate):
     async def admit(self, draft: Draft) -> Admission:
         return await (self.limiter.admit(draft) if self.limiter else super().admit(draft))
 
-    async def admit_file(self, caller: Caller, size: int) -> None:
+    def screen(self, key: str, user: str | None) -> None:
         if self.limiter:
-            await self.limiter.admit_file(caller, size)
+            self.limiter.screen(key, user)
+
+    async def begin_file(self, key: str, user: str | None, file_id: str, least: int) -> Allowance:
+        return await self.limiter.begin_file(key, user, file_id, least) if self.limiter else Allowance()
+
+    async def admit_file(self, caller: Caller, file_id: str, size: int) -> None:
+        if self.limiter:
+            await self.limiter.admit_file(caller, file_id, size)
 
     def as_stored(self, text: str, caller: Caller, agent: Agent) -> str:
         return self.rulebook.redacted(text, caller, agent.name) if self.rulebook else text

@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 from adapter.config.settings import Config
 from adapter.model.errors import ConfigError
 from adapter.model.report import TurnReport
+from adapter.model.room import Room
 from adapter.telemetry import logs
 from adapter.turns.running.registry import RunRegistry
 
@@ -22,8 +23,11 @@ OUTCOMES = ("completed", "incomplete", "cancelled", "failed")
 class Metrics(Collector):
     content_type = prometheus.CONTENT_TYPE_PLAIN_0_0_4
 
-    def __init__(self, runs: RunRegistry, rule_hits: Mapping[str, int], config: Callable[[], Config]) -> None:
+    def __init__(
+        self, runs: RunRegistry, room: Room, rule_hits: Mapping[str, int], config: Callable[[], Config]
+    ) -> None:
         self._runs, self._rule_hits, self._config = runs, rule_hits, config
+        self._room = room
         registry = self._registry = prometheus.CollectorRegistry()
 
         def counter(name: str, meaning: str, label: str) -> prometheus.Counter:
@@ -96,7 +100,13 @@ class Metrics(Collector):
         hits = CounterMetricFamily("adapter_rule_hits", "Requests on which a rule fired.", labels=["rule"])
         for rule in config.rules:
             hits.add_metric([rule.name], self._rule_hits.get(rule.name, 0))
-        yield from (turns, streams, hits)
+        refusals = CounterMetricFamily(
+            "adapter_in_flight_refusals", "Requests and turns for which there was no room.", labels=["limit"]
+        )
+        for limit in ("in_flight_bytes", "key_in_flight_bytes"):
+            refusals.add_metric([limit], self._room.refusals[limit])
+        yield from (turns, streams, hits, refusals)
+        yield GaugeMetricFamily("adapter_in_flight_bytes", "What requests hold in memory.", self._room.used)
         yield CounterMetricFamily(
             "adapter_log_lines_dropped", "Lines that the log did not take.", logs.writer.dropped
         )

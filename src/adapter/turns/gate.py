@@ -47,7 +47,20 @@ class Admission:
     """What is left of the limits, for the reply."""
 
 
+class Allowance:
+    """An upload's place within its limits, from before its first byte until it is kept or dropped."""
+
+    def arrived(self, size: int) -> None:
+        """Raises `ApiError` if so many bytes of the file are too many."""
+
+    def release(self) -> None:
+        """Called when the upload has ended, well or not."""
+
+
 class Gate:
+    def screen(self, key: str, user: str | None) -> None:
+        """Raises `ApiError` if no turn would be admitted now. `user` is None until the body names it."""
+
     def apply(self, draft: Draft) -> None:
         """Changes the draft or raises `ApiError`. A request that lost a race comes here again."""
 
@@ -55,7 +68,11 @@ class Gate:
         """Counts a turn against its limits, once, or raises `ApiError`."""
         return Admission()
 
-    async def admit_file(self, caller: Caller, size: int) -> None:
+    async def begin_file(self, key: str, user: str | None, file_id: str, least: int) -> Allowance:
+        """Raises `ApiError` if an upload of at least so many bytes would not be kept."""
+        return Allowance()
+
+    async def admit_file(self, caller: Caller, file_id: str, size: int) -> None:
         """Raises `ApiError` if an upload may not be kept."""
 
     def as_stored(self, text: str, caller: Caller, agent: Agent) -> str:

@@ -16,6 +16,8 @@ def turn_error(end: End) -> ApiError:
     """The reply for a failed turn. Clients repeat any 5xx, which is safe only if no tool can have run."""
     if end.code == "upstream_unreachable":
         return ApiError(502, end.code, end.message)
+    if end.code == "server_busy":
+        return ApiError(503, end.code, end.message, headers={"retry-after": "1"})
     if end.code == "upstream_rate_limited":
         wait = {"retry-after": end.retry_after} if end.retry_after else {}
         return ApiError(429, end.code, end.message, headers=wait)

@@ -1,6 +1,12 @@
 """What every front's stream of server-sent events shares."""
 
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+from msgspec.json import encode
+
 from adapter.model.journal import Entry, Header
+from adapter.model.pieces import PIECE_BYTES, is_small, json_pieces
 from adapter.wire.output import Listener, Output
 
 DONE = b"data: [DONE]\n\n"
@@ -10,18 +16,54 @@ _LINE_SEPARATORS = [(chr(code).encode(), b"\\u%04x" % code) for code in (0x85, 0
 
 
 class Renderer(Listener):
-    """Turns journal entries into bytes. A subclass hears the items, and adds to `_frames`."""
+    """Turns journal entries into bytes. A subclass hears the items, and calls `_frame` for each event."""
 
     def __init__(self, header: Header) -> None:
         self._output = Output(header, self)
         self._frames: list[bytes] = []
+        self._size = 0
+        self._later: list[Iterable[bytes]] = []  # what follows the frames, and is not encoded yet
 
-    def render(self, entries: list[Entry]) -> bytes:
-        """The frames for the journal's next entries, as one chunk to send."""
+    def render(self, entries: list[Entry]) -> bytes | Iterator[bytes]:
+        """The frames for the journal's next entries: as one chunk, or in pieces if they are long."""
         self._output.feed(entries)
         chunk = b"".join(self._frames)
         self._frames.clear()
-        if not chunk.isascii():
-            for raw, escaped in _LINE_SEPARATORS:
-                chunk = chunk.replace(raw, escaped)
-        return chunk
+        self._size = 0
+        if not self._later:
+            return chunk if chunk.isascii() else _escaped(chunk)
+        later, self._later = self._later, []
+        return map(_escaped, _batched([(chunk,), *later]))
+
+    def _frame(self, head: bytes, event: Struct, delta: str | None = None) -> None:
+        """`head` goes before the event's JSON. `delta` is its only text, where that is known."""
+        if self._size < PIECE_BYTES and (is_small(event) if delta is None else len(delta) < PIECE_BYTES):
+            self._frames.append(frame := b"%s%s\n\n" % (head, encode(event)))
+            self._size += len(frame)
+        else:
+            self._later += ((head,), json_pieces(event), (b"\n\n",))
+            self._size = PIECE_BYTES
+
+    def _done(self) -> None:
+        if self._later:
+            self._later.append((DONE,))
+        else:
+            self._frames.append(DONE)
+
+
+def _batched(runs: list[Iterable[bytes]]) -> Iterator[bytes]:
+    batch = bytearray()
+    for run in runs:
+        for count, piece in enumerate(run):
+            batch += piece
+            if count > 1 or len(batch) >= PIECE_BYTES:  # a run's pieces each took their share of time
+                yield bytes(batch)
+                batch.clear()
+    yield bytes(batch)
+
+
+def _escaped(chunk: bytes) -> bytes:
+    if not chunk.isascii():
+        for raw, escaped in _LINE_SEPARATORS:
+            chunk = chunk.replace(raw, escaped)
+    return chunk

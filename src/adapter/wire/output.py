@@ -6,6 +6,7 @@ from typing import Literal, assert_never
 from adapter.model.events import Break, Pause, Reasoning, ToolCall, ToolResult, Usage
 from adapter.model.ids import item_id
 from adapter.model.journal import End, Entry, Header, Withdrawn, rewritten
+from adapter.model.pieces import joined, text_of
 
 Prose = Literal["message", "reasoning"]
 Kind = Literal[Prose, "mcp_call", "mcp_approval_request"]
@@ -26,7 +27,13 @@ class Item:
 
     @property
     def text(self) -> str:
-        return "".join(self.deltas)
+        return joined(self.deltas)
+
+    @property
+    def shown(self) -> str:
+        """The text for a reply. A long one stays in its deltas, which all readers of a journal share."""
+        text: str = text_of(self.deltas)
+        return text
 
 
 class Listener:
@@ -138,16 +145,16 @@ class Output:
     def _ensure_final_text(self) -> None:
         """Ends with a pause's question or `empty_reply` if need be, since frameworks post again otherwise."""
         last = next((item for item in reversed(self.items) if item.kind != "reasoning"), None)
-        final = last.text.strip() if last else ""
         if self._pauses:
+            final = last.text.strip() if last else ""
             questions = dict.fromkeys(
                 pause.question.strip() or final or f"Approve {pause.name} with {pause.arguments}?"
                 for pause in self._pauses
             )
             missing = [question for question in questions if question not in final]
         else:
-            self.is_empty_reply = not final
-            missing = [] if final else [self.header.empty_reply]
+            self.is_empty_reply = last is None or all(map(str.isspace, last.deltas))
+            missing = [self.header.empty_reply] if self.is_empty_reply else []
         for text in missing:
             self._break = True
             self._write("message", text)

@@ -117,6 +117,8 @@ def test_a_reader_that_takes_nothing_is_let_go_and_its_turn_goes_on(serve, engin
         (run,) = adapter.services.runs
         wait_until(lambda: not run.journal.readers, 30, "the reader to be let go")
     hold.release()
+    wait_until(lambda: run.journal.end, 60, "the turn to end")
 
-    events = Shop(adapter.http()).replay(reply.headers["x-response-id"])
+    adapter.tables["limits"] = {}  # a client that does read may pause that long too
+    events = Shop(adapter.restart().http()).replay(reply.headers["x-response-id"])
     assert events[-1]["type"] == "response.completed"

@@ -40,7 +40,7 @@ _REPLY_HEADERS = {
     "retry-after": described("Seconds to wait."),
 }
 _CONNECTION_ERRORS = (408, 431)
-_KEYED_ERRORS = (400, 401, 404, 503)
+_KEYED_ERRORS = (400, 401, 404, 429, 503)
 _ERRORS: dict[int, tuple[str, tuple[str, ...]]] = {
     400: ("The request is malformed. `param` names the field.", ()),
     401: ("The key is missing or wrong.", ()),
@@ -57,7 +57,7 @@ _ERRORS: dict[int, tuple[str, tuple[str, ...]]] = {
     429: ("A limit is used up.", ("retry-after",)),
     431: ("The URL and the headers are too large.", ()),
     502: ("The engine was never reached, so a retry is safe.", OF_TURN),
-    503: ("The store is unavailable, or the server is shutting down.", ()),
+    503: ("The store is unavailable, or the server is full or shutting down.", ("retry-after",)),
 }
 
 

@@ -6,9 +6,10 @@ from urllib.parse import quote
 
 from adapter.api.call import Call
 from adapter.api.query import invalid
-from adapter.api.routes.upload import Upload
+from adapter.api.routes.upload import PASSING_BYTES, Upload
 from adapter.model.errors import not_found
 from adapter.model.ids import parse_uuid
+from adapter.model.room import REQUEST_BYTES
 from adapter.store.errors import StoreError
 from adapter.store.queries import files
 from adapter.store.queries.files import File
@@ -26,12 +27,13 @@ async def upload(call: Call) -> None:
         caller, purpose = call.caller(form.fields.get("user")), form.fields.get("purpose") or PURPOSES[0]
         if purpose not in PURPOSES:
             raise invalid("purpose", " or ".join(PURPOSES))
-        await call.services.loaded.gate.admit_file(caller, form.size)
+        await call.services.loaded.gate.admit_file(caller, form.id, form.size)
         details = (purpose, form.filename, form.media_type, form.size, time.time())
         file = File(form.id, caller.key, caller.bucket, files.UPLOADED, *details)
         if not (kept := await db.write(files.keep, file)):
             raise StoreError("the upload was swept away before it ended")
     finally:
+        form.allowance.release()
         if form.chunks_stored and not kept:
             await db.write_bulk(files.discard, form.id)
     await call.json(_file_object(file))
@@ -61,6 +63,7 @@ async def retrieve(call: Call) -> None:
 
 async def content(call: Call) -> None:
     file = await _file(call)
+    call.hold.set("file", REQUEST_BYTES + min(file.size, PASSING_BYTES))
     # A browser must never run a caller's file as a page of this origin.
     call.reply_headers |= {
         "content-disposition": f"attachment; filename*=UTF-8''{quote(file.filename, safe='')}",

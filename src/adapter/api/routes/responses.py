@@ -9,7 +9,9 @@ from adapter.api.call import Call
 from adapter.api.query import invalid
 from adapter.api.sse import EventStream
 from adapter.model.errors import ApiError
+from adapter.model.pieces import is_small
 from adapter.store.records import ResponseRef
+from adapter.turns.journal import Journal
 from adapter.wire.output import Output
 from adapter.wire.reading.fields import read_response_id
 from adapter.wire.responses.objects import FlaggedResponse, InputItems
@@ -18,11 +20,22 @@ from adapter.wire.responses.stream import ResponseStream
 from adapter.wire.shapes import Deleted
 
 EVENTS_SECONDS = 24 * 3600
+ENTRIES_AT_ONCE = 2048
 
 
 def name_response(call: Call, response_id: str, thread_id: str) -> None:
     call.reply_headers["x-response-id"] = f"resp_{response_id}"
     call.reply_headers["x-thread-id"] = thread_id
+
+
+async def output_of(journal: Journal) -> Output:
+    """A journal's items so far. Other streams go on while a long one is read."""
+    output, entries = Output(journal.header), journal.entries[:]
+    for start in range(0, len(entries), ENTRIES_AT_ONCE):
+        if start:
+            await asyncio.sleep(0)
+        output.feed(entries[start : start + ENTRIES_AT_ONCE])
+    return output
 
 
 async def retrieve(call: Call) -> None:
@@ -33,14 +46,13 @@ async def retrieve(call: Call) -> None:
     if streams:
         await _replay(call, place, -1 if after is None else after)
         return
-    journal = await call.services.turns.read(place.id)
-    output = Output.of(journal.header, journal.entries)
-    await call.json(response_object(output, cancelled_reads_completed=call.base.cancelled_reads_completed))
+    async with call.services.readers.attend(place.id, call.hold) as journal:
+        reads_completed = call.base.cancelled_reads_completed
+        await call.json(response_object(await output_of(journal), cancelled_reads_completed=reads_completed))
 
 
 async def _replay(call: Call, place: ResponseRef, after: int) -> None:
-    with await call.services.turns.follow(place.id) as attendance:
-        journal = attendance.journal
+    async with call.services.readers.attend(place.id, call.hold) as journal:
         if journal.end and journal.end.at < time.time() - EVENTS_SECONDS:
             message = "A response can be streamed again for 24 hours. Read it without `stream`."
             raise ApiError(410, "events_expired", message, "stream")
@@ -48,11 +60,19 @@ async def _replay(call: Call, place: ResponseRef, after: int) -> None:
 
 
 async def cancel(call: Call) -> None:
-    journal, cancelled = await call.services.turns.cancel((await _place(call)).id)
+    place = await _place(call)
+    journal, cancelled = await call.services.turns.cancel(place.id)
+    if is_small(journal.entries):
+        await _reply_cancelled(call, journal, cancelled)
+        return
+    del journal  # a client that is slow to read a long one shares it with the other readers
+    async with call.services.readers.attend(place.id, call.hold) as shared:
+        await _reply_cancelled(call, shared, cancelled)
+
+
+async def _reply_cancelled(call: Call, journal: Journal, cancelled: bool) -> None:
     reads_completed = call.base.cancelled_reads_completed and not cancelled
-    response = response_object(
-        Output.of(journal.header, journal.entries), cancelled_reads_completed=reads_completed
-    )
+    response = response_object(await output_of(journal), cancelled_reads_completed=reads_completed)
     if call.base.cancel_reports_flag:
         response = FlaggedResponse(**msgspec.structs.asdict(response), cancelled=cancelled)
     await call.json(response)

@@ -9,12 +9,18 @@ import multipart
 from adapter.api.call import Call
 from adapter.model.errors import ApiError
 from adapter.model.ids import new_id
+from adapter.model.room import REQUEST_BYTES
 from adapter.store.queries import files
+from adapter.turns.gate import Allowance
 from adapter.wire.reading.attachments import checked_filename, media_type, too_large
 
 CHUNK_BYTES = 384 * 1024
 FIELD_BYTES = 4096
 FIELDS = 32
+# Of a file that passes between a client and the store, so much is in memory at once.
+PASSING_BYTES = 2 * CHUNK_BYTES
+# More than a form can hold beside its file.
+FORM_BYTES = FIELDS * 4 * FIELD_BYTES
 _UTF8_FILENAME = re.compile(r""";\s*filename\*=utf-8''([^\s;"]+)$""", re.IGNORECASE)
 
 
@@ -26,6 +32,7 @@ class Upload:
         self.media_type = ""
         self.size = 0
         self.chunks_stored = 0
+        self.allowance = Allowance()
         self._call = call
         self._segment: multipart.MultipartSegment | None = None
         self._buffer = bytearray()
@@ -34,6 +41,7 @@ class Upload:
         kind, options = multipart.parse_options_header(self._call.headers.get("content-type", ""))
         if kind != "multipart/form-data":
             raise _invalid("The body must be multipart/form-data")
+        await self._ask_leave()
         try:
             with multipart.PushMultipartParser(
                 options.get("boundary", ""), max_segment_count=FIELDS
@@ -45,6 +53,14 @@ class Upload:
             raise _invalid(f"The form cannot be read ({error})") from None
         if not self.filename:
             raise _invalid("The form has no file")
+
+    async def _ask_leave(self) -> None:
+        """Applies the limits that need none of the body."""
+        call, size = self._call, self._call.declared_size()
+        call.hold.set("file", REQUEST_BYTES + min(size or PASSING_BYTES, PASSING_BYTES))
+        user = call.grant.user or call.query.text("user") or None
+        least = min(max(size - FORM_BYTES, 0), call.services.loaded.config.limits.attachment_bytes)
+        self.allowance = await call.services.loaded.gate.begin_file(call.grant.key, user, self.id, least)
 
     async def _take(self, event: multipart.MultipartSegment | bytes | bytearray | None) -> None:
         if isinstance(event, multipart.MultipartSegment):
@@ -76,6 +92,7 @@ class Upload:
         if self.size + len(self._buffer) > limits.attachment_bytes:
             raise too_large(limits, "file")
         if last or len(self._buffer) >= CHUNK_BYTES:
+            self.allowance.arrived(self.size + len(self._buffer))
             position, data = self.chunks_stored, bytes(self._buffer)
             self.chunks_stored += 1
             self.size += len(data)

@@ -56,6 +56,8 @@ class Outcome:
     entries: list[Entry]
     end: End
     diagnosis: Diagnosis
+    estimated_tokens: int = 0
+    """What budgets are charged beyond the tokens that the engine reported."""
     first_delta_seconds: float | None = None
     was_flushed: bool = True
     flushed: int = 0
@@ -239,7 +241,7 @@ def record(outcome: Outcome, entries_start: int, slices: int | None) -> Script:
         script += search.add(place, outcome.messages.exchange)
     else:
         script.append(leftovers.keep(place.id, slices))
-    return script + usage.add(place, end.at, tokens)
+    return script + usage.add(place, end.at, tokens, outcome.estimated_tokens)
 
 
 def finish_plainly(outcome: Outcome, record: Script) -> Script:

@@ -34,8 +34,8 @@ def day_of(moment: float) -> int:
     return int(moment // DAY_SECONDS)
 
 
-def add(place: ResponseRef, ended_at: float, tokens: Usage) -> Script:
-    spent = tokens.input_tokens + tokens.output_tokens
+def add(place: ResponseRef, ended_at: float, tokens: Usage, estimated: int = 0) -> Script:
+    spent = tokens.input_tokens + tokens.output_tokens + estimated
     script = [_count(place, ended_at, tokens, 1, spent)]
     if spent:
         script.append(_SPEND.step(key_name=place.key_name, day=day_of(ended_at), spent=spent))

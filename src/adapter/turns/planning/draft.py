@@ -34,6 +34,10 @@ def draft_of(request: TurnRequest, agent: Agent, plan: Plan) -> Draft:
     if not agent.engine.abilities.files and (attachments or any(seed.files for seed in plan.seeds)):
         message = "This agent's engine takes no files. Send the content as text."
         raise ApiError(400, "attachments_not_supported", message, "attachments")
+    size = sum(file.size for said in (*plan.seeds, plan.prompt) if said for file in said.files)
+    if size and size > (most := agent.limits.turn_files):
+        message = f"A request's files together can take at most {most} bytes. Send fewer."
+        raise ApiError(413, "attachment_too_large", message, "attachments")
     thread_vars = plan.context.vars if request.vars is None else request.vars
     system = plan.context.system if request.system is None else request.system
     return Draft(

@@ -1,9 +1,11 @@
 """What a request's items mean: which drives the turn, which name a response, and which are history."""
 
 from collections.abc import Callable
+from sys import getsizeof
 
 from adapter.model.errors import ApiError
 from adapter.model.ids import parse_item_id
+from adapter.model.pieces import utf8_size
 from adapter.model.request import Approval, InputItem, ItemRef, TurnRequest
 from adapter.model.transcript import ThreadMessage, comparable
 from adapter.store.queries import responses
@@ -16,12 +18,16 @@ TRAILING_MESSAGES = "assistant_messages_after_prompt"
 class Inputs:
     """Splits the items into what drives the turn (`prompt` or `approvals`) and what came `earlier`."""
 
-    def __init__(self, tx: Transaction, request: TurnRequest) -> None:
+    def __init__(self, tx: Transaction, request: TurnRequest, body_bytes: int) -> None:
         self._tx = tx
         self._caller = request.caller
         self._stored: dict[str, Messages] = {}
         self._by_id: dict[str | None, ThreadMessage] = {}
         self._seed_ids: set[str | None] = set()
+        self._body_bytes, self._bytes_left = body_bytes, body_bytes - request.body_bytes
+        self._resolved: set[str] = set()
+        self.referenced_memory = 0
+        """What the messages that references stand for take."""
         self.prompt: ThreadMessage | None = None
         self.approvals = _closing_approvals(request.items)
         self.has_trailing_messages = False
@@ -80,8 +86,21 @@ class Inputs:
             return item
         if isinstance(item, ItemRef) and item.is_reference and (named := parse_item_id(item.id)):
             self._load(named[0])
-            return self._by_id.get(item.id)
+            if (message := self._by_id.get(item.id)) and item.id not in self._resolved:
+                self._resolved.add(item.id)
+                self._count(message)
+            return message
         return None
+
+    def _count(self, referenced: ThreadMessage) -> None:
+        self.referenced_memory += getsizeof(referenced.text)
+        self._bytes_left -= utf8_size(referenced.text)
+        if self._bytes_left < 0:
+            message = (
+                f"With the messages that its references stand for, the body can be at most "
+                f"{self._body_bytes} bytes. Send `previous_response_id` in place of the history."
+            )
+            raise ApiError(413, "request_too_large", message, "input")
 
     def _load(self, response_id: str) -> Messages:
         if response_id not in self._stored:

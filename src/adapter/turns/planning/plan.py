@@ -45,6 +45,7 @@ class Plan:
     approvals: list[Approval]
     ignored: tuple[str, ...]
     """The parts of the input that have no effect."""
+    referenced_memory: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +80,7 @@ def plan(tx: Transaction, request: TurnRequest, agent: Agent, gate: Gate) -> Pla
         return repeat
 
     # Which thread does the request point at? By name, by an echoed item id, or by its transcript.
-    inputs = Inputs(tx, request)
+    inputs = Inputs(tx, request, agent.limits.body_bytes)
     target, anchor = _named(tx, request, inputs), None
     if request.follows_echoes:
         inputs.refuse_if_answered(as_stored)
@@ -128,6 +129,7 @@ def plan(tx: Transaction, request: TurnRequest, agent: Agent, gate: Gate) -> Pla
         prompt=inputs.prompt and _with_files(tx, request, inputs.prompt),
         approvals=inputs.approvals,
         ignored=(TRAILING_MESSAGES,) if inputs.has_trailing_messages else (),
+        referenced_memory=inputs.referenced_memory,
     )
 
 

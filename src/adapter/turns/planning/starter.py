@@ -22,6 +22,8 @@ from adapter.turns.planning.plan import Plan, Repeat, plan, thread_busy
 from adapter.turns.running.registry import RunRegistry
 
 ATTEMPTS = 5
+# Rules and schemas take time in step with the request, so a larger one meets them on a thread.
+LARGE_DRAFT_BYTES = 128 * 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +58,12 @@ class Starter:
                     break  # the claim went through, though the store reported otherwise
                 ignored += planned.ignored
                 draft = draft_of(request, agent, planned)
-                gate.apply(draft)
+                if planned.referenced_memory:
+                    request.hold.set("references", planned.referenced_memory)
+                if request.body_bytes + planned.referenced_memory > LARGE_DRAFT_BYTES:
+                    await asyncio.to_thread(gate.apply, draft)
+                else:
+                    gate.apply(draft)
                 admission = admission or await gate.admit(draft)
                 prepared = await self._prepare(draft, planned)
                 if request.inline_files:

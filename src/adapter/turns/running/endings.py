@@ -17,6 +17,7 @@ from adapter.engines.errors import (
 )
 from adapter.model.events import CutOff, Done, Failure
 from adapter.model.journal import End, Status, interrupted, rewritten
+from adapter.model.room import NoRoom
 
 DETAIL_CHARACTERS = 4096
 # Engines pass on their model's words, and have no code in common.
@@ -101,6 +102,11 @@ def cut_short(detail: str) -> Ending:
 def store_error(error: Exception) -> Ending:
     message = "The turn could not be stored, so it does not count. The agent's tools may have run."
     return Ending("failed", "store_unavailable", message, _storable(str(error)), engine_may_run=True)
+
+
+def no_room(error: NoRoom) -> Ending:
+    message = "There is no room in memory for this thread's history just now. No tool ran. Try again."
+    return Ending("failed", "server_busy", message, error.message)
 
 
 def own_fault(error: Exception) -> Ending:

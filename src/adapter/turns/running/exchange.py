@@ -1,5 +1,6 @@
 """One turn's exchange with its engine: which session it goes to, with what history, and a reseed."""
 
+import asyncio
 import dataclasses
 
 import msgspec
@@ -8,12 +9,15 @@ from adapter.engines.agent import Agent
 from adapter.engines.driver import Driver
 from adapter.engines.errors import EngineError, SessionLost
 from adapter.model.events import Done, Failure
+from adapter.model.pieces import memory_of
 from adapter.model.turn import Turn
 from adapter.store.database import Database
 from adapter.store.records import EngineState
 from adapter.turns.planning.claim import Prepared
 from adapter.turns.running import history
 from adapter.turns.running.session_state import Contact
+
+LONG_HISTORY = 500
 
 
 class _ForeignState(Exception):
@@ -88,6 +92,13 @@ class Exchange:
     async def _attempt(self, state: EngineState) -> Done | Failure:
         claim, asked = self._prepared.claim, self._prepared.turn
         unseen = await history.unseen(self._db, claim, state.seen_depth if state.session_id else 0)
+        if stored := unseen[: len(unseen) - len(claim.messages.seeds)]:  # the seeds count as the request's
+            size = (
+                memory_of(stored)
+                if len(stored) < LONG_HISTORY
+                else await asyncio.to_thread(memory_of, stored)
+            )
+            self._driver.hold.set("history", size, begun=True)
         self._sent_history = bool(unseen)
         if self._left_because:
             self.reseed = self._left_because

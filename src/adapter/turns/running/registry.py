@@ -67,6 +67,7 @@ class RunRegistry:
         task = asyncio.create_task(self._see_through(run, release))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(request.hold.keep().release)
         return run
 
     def check_times(self) -> None:

@@ -15,6 +15,7 @@ from adapter.model.events import Pause
 from adapter.model.journal import End, total_usage
 from adapter.model.report import TurnReport
 from adapter.model.request import TurnRequest
+from adapter.model.room import NoRoom
 from adapter.model.transcript import ThreadMessage
 from adapter.store import saving
 from adapter.store.database import Database
@@ -49,7 +50,7 @@ class Run:
         self.abandoned_session: str | None = None
         self._db = db
         link = Link(agent.upstream, report.engine_headers, request.trace)
-        self._driver = Driver(agent, link, self.journal.append, streamed=request.stream)
+        self._driver = Driver(agent, link, self.journal.append, streamed=request.stream, hold=request.hold)
         self._exchange = Exchange(db, agent, prepared, self._driver)
         self.started = self._driver.started
         self._creators = 0  # the open requests that made or joined this turn, if their leaving cancels it
@@ -135,6 +136,8 @@ class Run:
             return endings.engine_error(error, reached=self._driver.link.reached)
         except StoreError as error:
             return endings.store_error(error)
+        except NoRoom as error:
+            return endings.no_room(error)
         except Exception as error:  # the edge of a turn: any fault becomes a failed response
             log.exception("turn_fault", response_id=f"resp_{self.report.id}")
             return endings.own_fault(error)
@@ -174,6 +177,9 @@ class Run:
             entries=self.journal.entries[:],
             end=end,
             diagnosis=Diagnosis(contact.session_id, self._exchange.reseed, ending.detail),
+            estimated_tokens=0
+            if end.status in ("completed", "incomplete")
+            else self._driver.unreported_tokens(),
             first_delta_seconds=self._driver.first_delta_seconds,
             was_flushed=self._was_flushed,
             flushed=self._flushed,

@@ -3,20 +3,25 @@
 from typing import assert_never
 
 from msgspec import UNSET
-from msgspec.json import encode
 
 from adapter.model.events import Usage
 from adapter.model.journal import End, Header
+from adapter.model.pieces import text_of
 from adapter.wire.chat import objects
 from adapter.wire.errors import stream_error
-from adapter.wire.frames import DONE, Renderer
+from adapter.wire.frames import Renderer
 from adapter.wire.output import BLANK_LINE, Item, Output, Prose
 from adapter.wire.shapes import ErrorReply
 
 
 def completion_object(output: Output) -> objects.ChatCompletion:
     def joined(kind: Prose) -> str:
-        return BLANK_LINE.join(item.text for item in output.items if item.kind == kind)
+        parts: list[str] = []
+        for item in output.items:
+            if item.kind == kind:
+                parts += (BLANK_LINE, *item.deltas)
+        text: str = text_of(parts[1:])
+        return text
 
     assert output.end
     answer = objects.ChatAnswer(joined("message"), joined("reasoning") or UNSET)
@@ -61,13 +66,14 @@ class ChatStream(Renderer):
             self._chunk(objects.ChatDelta(), _finish_reason(end))
             if self._include_usage:
                 self._emit(objects.ChatChunk(*self._head, [], _usage(self._output.usage)))
-        self._frames.append(DONE)
+        self._done()
 
     def _chunk(self, delta: objects.ChatDelta, finish_reason: objects.FinishReason | None = None) -> None:
-        self._emit(objects.ChatChunk(*self._head, [objects.ChunkChoice(delta, finish_reason)]))
+        chunk = objects.ChatChunk(*self._head, [objects.ChunkChoice(delta, finish_reason)])
+        self._frame(b"data: ", chunk, delta.content or delta.reasoning_content or "")
 
     def _emit(self, data: objects.ChatChunk | ErrorReply) -> None:
-        self._frames.append(b"data: %s\n\n" % encode(data))
+        self._frame(b"data: ", data)
 
 
 def _head(header: Header) -> tuple[str, int, str]:

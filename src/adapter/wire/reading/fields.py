@@ -9,7 +9,9 @@ import msgspec
 from adapter.config.settings import Config
 from adapter.model.errors import ApiError
 from adapter.model.ids import parse_uuid
-from adapter.model.request import Caller, TurnRequest
+from adapter.model.pieces import is_small, json_pieces, utf8_size
+from adapter.model.request import Approval, Caller, TurnRequest
+from adapter.model.room import Hold
 from adapter.model.trace import Trace
 from adapter.wire.bases import Base
 from adapter.wire.reading.body import typed
@@ -59,6 +61,8 @@ def read_request(
     grammar: Grammar,
     config: Config,
     trace: Trace | None = None,
+    body_bytes: int = 0,
+    hold: Hold | None = None,
 ) -> TurnRequest:
     _refuse_unsupported(body)
     _check_dropped(body)
@@ -66,6 +70,7 @@ def read_request(
     items.read(body)
     if attachments := typed(body.get("attachments"), list, "attachments", "invalid_attachment"):
         items.attach(attachments)
+    _check_kept_whole(items, base, config.limits.system_bytes)
     merged_vars, metadata = _read_vars(body, base, config)
     previous = typed(body.get("previous_response_id"), str, "previous_response_id", "invalid_response_id")
     return TurnRequest(
@@ -90,6 +95,8 @@ def read_request(
         headers=headers,
         ignored=(*_ignored(body, grammar, caller), *items.skipped_at_end),
         trace=trace,
+        body_bytes=body_bytes,
+        hold=hold or Hold(),
     )
 
 
@@ -102,6 +109,18 @@ def _ignored(body: dict[str, Any], grammar: Grammar, caller: Caller) -> tuple[st
     if body.get("user") and body["user"] != caller.user:  # the credentials fix another
         ignored.append("user")
     return tuple(ignored)
+
+
+def _check_kept_whole(items: ItemReader, base: Base, most: int) -> None:
+    """Bounds the texts that are stored in one piece. A thread's system messages are, at each of its turns."""
+    reasons = [item.reason for item in items.items if isinstance(item, Approval)]
+    for what, texts in (
+        ("`system` and `developer` messages", items.system if base.system_holds else []),
+        ("approvals' reasons", reasons),
+    ):
+        if sum(map(utf8_size, texts)) > most:
+            message = f"The {what} together can take at most {most} bytes. Send long text in a user message."
+            raise ApiError(413, "request_too_large", message, "input")
 
 
 def _refuse_unsupported(body: dict[str, Any]) -> None:
@@ -183,5 +202,10 @@ def _idempotency_key(headers: Mapping[str, str]) -> str | None:
 
 def _fingerprint(body: dict[str, Any], caller: Caller) -> str:
     request = [caller.key, caller.user, sorted(caller.agents), body]
-    whole = msgspec.json.encode(request, enc_hook=LongString.digest, order="sorted")
-    return hashlib.sha256(whole).hexdigest()[:32]
+    digest = hashlib.sha256()
+    if is_small(request):
+        digest.update(msgspec.json.encode(request, enc_hook=LongString.digest, order="sorted"))
+    else:
+        for piece in json_pieces(request, LongString.digest, sort=True):
+            digest.update(piece)
+    return digest.hexdigest()[:32]

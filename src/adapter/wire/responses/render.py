@@ -56,9 +56,11 @@ def item_object(item: Item, *, empty: bool = False) -> objects.OutputItem:
     """An item as callers get it. `empty` gives it as it is when just added, before any of its deltas."""
     match item.kind:
         case "message":
-            return objects.MessageItem(item.id, item.status, [] if empty else [objects.OutputText(item.text)])
+            return objects.MessageItem(
+                item.id, item.status, [] if empty else [objects.OutputText(item.shown)]
+            )
         case "reasoning":
-            summary = [] if empty else [objects.SummaryText(item.text)]
+            summary = [] if empty else [objects.SummaryText(item.shown)]
             return objects.ReasoningItem(item.id, item.status, summary)
         case "mcp_call":
             return _call_item(item, empty)

@@ -2,11 +2,9 @@
 
 from typing import assert_never
 
-from msgspec.json import encode
-
 from adapter.model.journal import End, Header, Status
 from adapter.wire.errors import stream_error
-from adapter.wire.frames import DONE, Renderer
+from adapter.wire.frames import Renderer
 from adapter.wire.output import Item, Prose
 from adapter.wire.responses import stream_events as events
 from adapter.wire.responses.objects import OutputText, SummaryText
@@ -58,12 +56,15 @@ class ResponseStream(Renderer):
     def delta(self, kind: Prose, item: Item, text: str) -> None:
         match kind:
             case "message":
-                self._emit(events.TextDeltaEvent("response.output_text.delta", item.id, item.index, text))
+                self._emit(
+                    events.TextDeltaEvent("response.output_text.delta", item.id, item.index, text), text
+                )
             case "reasoning":
                 self._emit(
                     events.SummaryDeltaEvent(
                         "response.reasoning_summary_text.delta", item.id, item.index, text
-                    )
+                    ),
+                    text,
                 )
             case _:
                 assert_never(kind)
@@ -75,7 +76,7 @@ class ResponseStream(Renderer):
     def done(self, item: Item) -> None:
         if self._lost_events:
             return
-        emit, at, text = self._emit, (item.id, item.index), item.text
+        emit, at, text = self._emit, (item.id, item.index), item.shown
         match item.kind:
             case "message":
                 emit(events.TextDoneEvent("response.output_text.done", *at, text))
@@ -100,10 +101,10 @@ class ResponseStream(Renderer):
         if end.status == "failed":
             self._emit(events.ErrorEvent("error", end.code, end.message, stream_error(end)))
         self._emit(events.StatusEvent(_TERMINAL[end.status], response_object(self._output, self._creator)))
-        self._frames.append(DONE)
+        self._done()
 
-    def _emit(self, event: events.StreamEvent) -> None:
+    def _emit(self, event: events.StreamEvent, delta: str | None = None) -> None:
         if self._number > self._starting_after:
             event.sequence_number = self._number
-            self._frames.append(b"event: %s\ndata: %s\n\n" % (event.type.encode(), encode(event)))
+            self._frame(b"event: %s\ndata: " % event.type.encode(), event, delta)
         self._number += 1
