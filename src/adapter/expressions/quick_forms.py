@@ -42,6 +42,14 @@ def quick_form(source: str, variables: frozenset[str]) -> QuickForm | None:
     return _guard(path, word) if form["rest"] else lambda values: path(values) == word
 
 
+def required_word(source: str) -> tuple[str, str] | None:
+    """A path and a word, if the condition is false whenever that path holds another string."""
+    form = _FORM.fullmatch(source)
+    if form is None or form["word"] is None or _LOOSER.search(form["rest"] or ""):
+        return None
+    return form["path"], form["word"][1:-1]
+
+
 def _path(keys: tuple[str | int, ...]) -> QuickForm:
     def follow(value: Any) -> Any:
         try:

@@ -58,6 +58,32 @@ def test_text_comes_out_once(answering, events, expected):
     assert deltas(answering(*events, DONE), "hi") == expected
 
 
+@pytest.mark.parametrize(
+    ("sent_event", "expected"),
+    [
+        ({"t": "a", "v": "x"}, "1234"),
+        ({"t": "b", "v": "x"}, "2345"),
+        ({"t": "c", "v": "y"}, "2"),
+        ({"t": ["a"], "v": "x"}, "234"),
+        ({"v": "x"}, "234"),
+    ],
+)
+def test_an_event_meets_every_rule_that_holds_for_it_in_order(connect, router, sent_event, expected):
+    mapping = """
+    request.body.q = "{{ prompt }}"
+    rules = [
+      { when = "event.t == 'a'", text = "1" },
+      { text = "2" },
+      { when = "event.t == 'a' && false || event.v == 'x'", text = "3" },
+      { when = "event.v == 'x'", text = "4" },
+      { when = "event.t == 'b' && has_text", text = "5" },
+    ]
+    at_close = [{ done = true }]
+    """
+    router.post("/api").mock(sse(sent_event))
+    assert say(connect(mapping), "hi").output_text == expected
+
+
 def test_a_break_stands_only_between_texts_and_starts_a_new_snapshot(answering):
     gap = event("break")
     client = answering(gap, event("snapshot", "one"), gap, gap, event("snapshot", "two"), gap, DONE)

@@ -9,6 +9,7 @@ from adapter.engines.base import Abilities
 from adapter.engines.mapped import files
 from adapter.engines.mapped.call import MappedCall
 from adapter.engines.mapped.rule import MappingRule
+from adapter.engines.mapped.rule_index import RuleIndex
 from adapter.engines.mapped.schema import MappingTable, RuleTable
 from adapter.expressions.compiler import Compiler, at
 from adapter.expressions.language import ExpressionError, Scope
@@ -61,6 +62,7 @@ class Mapping:
 
         reading, reading_each = self._compiler(*_ON_EVENT), self._compiler(*_ON_EVENT, "item", "index")
         self.rules = _compile(rules, reading, reading_each)
+        self.index = RuleIndex(self.rules)
         closing, closing_each = self._compiler(*_AT_CLOSE), self._compiler(*_AT_CLOSE, "item", "index")
         self.at_close = _compile(at_close, closing, closing_each)
         with at("session.lost"):

@@ -40,10 +40,9 @@ class MappingReader:
     def frame(self, name: str, data: bytes) -> Iterator[Event]:
         """An event of a stream, where there is also noise."""
         self._take(name, data)
-        rules = self._mapping.rules
         if name in _SPECIAL_NAMES:
-            rules = self._for_special(name, data)
-        return self._run(rules, (name, data))
+            return self._run(self._for_special(name, data), (name, data))
+        return self._run(self._mapping.index.rules_for(self.values), (name, data))
 
     def whole(self, body: bytes) -> Iterator[Event]:
         self._take("", body)
