@@ -1,5 +1,8 @@
 """The LangGraph connector against recordings of the real server."""
 
+import json
+import re
+
 import httpx
 import pytest
 
@@ -19,8 +22,10 @@ from adapter.engines import (
     ToolCall,
     ToolResult,
     Usage,
+    WholeText,
 )
-from adapter.engines.langgraph.shape import answering_nodes
+from adapter.engines.langgraph.shape import Shape
+from adapter.engines.redaction import Redactor
 from tests.engines.replay import (
     CAPTURES,
     Connector,
@@ -36,25 +41,32 @@ from tests.engines.replay import (
 
 USAGE = Usage(11, 7)
 INTERRUPT = "6bee97768bf05928616d0b5dea5c80f0"
+TOOL_LOOP = "^>router router>agent agent~tools tools>agent agent~$"
 RUN = ("metadata", {"run_id": "run-1"})
 
 
 def drawing(edges):
-    pairs = [edge.split(">") for edge in edges.replace("^", "__start__").replace("$", "__end__").split()]
+    """`a>b` is an edge, and `a~b` a conditional one."""
+    found = [re.split("([>~])", e) for e in edges.replace("^", "__start__").replace("$", "__end__").split()]
     return {
-        "nodes": [{"id": node} for node in {node for pair in pairs for node in pair}],
-        "edges": [{"source": source, "target": target} for source, target in pairs],
+        "nodes": [{"id": node} for node in {node for edge in found for node in edge[::2]}],
+        "edges": [{"source": a, "target": b, "conditional": kind == "~"} for a, kind, b in found],
     }
 
 
 class Server(Connector):
     """Answers its runs with recordings or replies, in order."""
 
-    def __init__(self, *replies, status="success", **settings):
+    def __init__(self, *replies, status="success", edges=TOOL_LOOP, **settings):
         super().__init__("langgraph", name="agent", **settings)
         replies = [recorded(f"langgraph/{each}") if isinstance(each, str) else each for each in replies]
-        shape = drawing("^>router router>agent agent>tools tools>agent agent>$")
-        self.shape = self.routes.get("/assistants/agent/graph").respond(json=shape)
+        self.shape = self.routes.get("/assistants/agent/graph").respond(json=drawing(edges))
+        self.search = self.routes.post("/assistants/search").respond(json=[])
+        self.schemas = self.routes.get("/assistants/agent/schemas").respond(json={})
+        self.others = self.routes.get(path__regex="/runs$").respond(json=[])
+        self.rejoins = self.routes.get(path__regex="/runs/[^/]+/stream$").respond(404)
+        self.state = self.routes.get(path__regex="/state$").respond(json={"values": {}})
+        self.result = self.routes.get(path__regex="^/threads/[^/]+$").respond(403)
         self.runs = self.routes.post(path__regex="/runs/stream$").mock(side_effect=replies)
         self.status = self.routes.get(path__regex="/runs/[^/]+$").respond(json={"status": status})
         self.cancels = self.routes.post(path__regex="/cancel$").respond(json={})
@@ -77,7 +89,13 @@ def interrupted(**fields):
 def test_text_and_usage_count_once_though_the_update_repeats_them():
     events = Server("01-first-turn").run()
 
-    assert content(events) == [Text("saw "), Text('{"history": ["human:hello"]}'), USAGE, Done()]
+    assert content(events) == [
+        Text("saw ", "1"),
+        Text('{"history": ["human:hello"]}', "1"),
+        USAGE,
+        WholeText("1", 'saw {"history": ["human:hello"]}'),
+        Done(),
+    ]
 
 
 def test_only_the_first_turn_may_create_the_thread():
@@ -91,8 +109,10 @@ def test_only_the_first_turn_may_create_the_thread():
     assert sent(server.runs, 1) == {
         "assistant_id": "agent",
         "context": {"user_id": session.id},
-        "input": {"messages": [{"role": "user", "content": "again"}]},
-        "on_disconnect": "cancel",
+        "input": {"messages": [{"role": "user", "id": "resp_1", "content": "again"}]},
+        "on_disconnect": "continue",
+        "stream_resumable": True,
+        "stream_subgraphs": True,
         "stream_mode": ["messages-tuple", "updates"],
     }
     assert server.shape.call_count == 1
@@ -110,9 +130,10 @@ def test_a_tool_call_comes_whole_and_its_result_is_not_text():
         USAGE,
         ToolCall("call_ac173f94", "weather", '{"city":"Oslo"}'),
         ToolResult("call_ac173f94", "sunny in Oslo (tenant=acme)"),
-        Text("It is "),
-        Text("sunny in Oslo (tenant=acme)"),
+        Text("It is ", "1"),
+        Text("sunny in Oslo (tenant=acme)", "1"),
         USAGE,
+        WholeText("1", "It is sunny in Oslo (tenant=acme)"),
         Done(),
     ]
 
@@ -124,16 +145,24 @@ def test_a_failed_tool_is_an_error_result():
     assert only(Server(reply).run(), ToolResult) == [ToolResult("c", "", "no such city")]
 
 
-def messages_only(name):
+def messages_only(name, text):
     """Some recordings were made without the `updates` mode, so they lack the step's end."""
-    body = (CAPTURES / f"langgraph/{name}.response").read_bytes() + b"event: updates\r\ndata: {}\r\n\r\n"
+    body = (CAPTURES / f"langgraph/{name}.response").read_bytes()
+    update = kept(re.search(rb'"id":"(lc_run[^"]+)"', body)[1].decode(), text)[1]
+    body += f"event: updates\r\ndata: {json.dumps(update)}\r\n\r\n".encode()
     return httpx.Response(200, stream=Pieces(body, 1))
 
 
 def test_reasoning_is_kept_apart():
-    events = Server(messages_only("04-reasoning")).run()
+    events = Server(messages_only("04-reasoning", "42")).run()
 
-    assert content(events) == [Reasoning("Let me think."), Text("42"), USAGE, Done()]
+    assert content(events) == [
+        Reasoning("Let me think."),
+        Text("42", "1"),
+        USAGE,
+        WholeText("1", "42"),
+        Done(),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -141,6 +170,7 @@ def test_reasoning_is_kept_apart():
     [
         {"content": [{"type": "thinking", "thinking": "Hm."}]},
         {"content": [{"type": "reasoning", "summary": [{"type": "summary_text", "text": "Hm."}]}]},
+        {"content": [{"type": "reasoning_content", "reasoning_content": {"text": "Hm."}}]},
         {"additional_kwargs": {"reasoning_content": "Hm."}},
     ],
 )
@@ -151,11 +181,13 @@ def test_each_model_integration_has_its_own_place_for_reasoning(fields):
 
 
 def test_line_separators_are_text():
-    assert texts(Server(messages_only("14-line-separator")).run()) == ["a\u2028b\u0085c"]
+    text = "a\u2028b\u0085c"
+
+    assert texts(Server(messages_only("14-line-separator", text)).run()) == [text]
 
 
 def test_a_message_made_without_a_model_is_said_once():
-    assert texts(Server("15-no-model-message").run()) == ["built without a model"]
+    assert content(Server("15-no-model-message").run()) == [WholeText("1", "built without a model"), Done()]
 
 
 def test_a_routers_tokens_do_not_leak_but_are_counted():
@@ -169,14 +201,14 @@ def test_without_the_graphs_shape_the_answer_comes_in_one_piece():
     server = Server("11-inner-node-leak")
     server.shape.respond(403)
 
-    assert texts(server.run()) == ['saw {"history": ["human:inner"]}']
+    assert only(server.run(), Text, WholeText) == [WholeText("1", 'saw {"history": ["human:inner"]}')]
 
 
 def test_the_nodes_setting_picks_the_text():
     server = Server("11-inner-node-leak", nodes=["router"])
 
     assert texts(server.run()) == ["ROUTE=agent"]
-    assert not server.shape.called
+    assert server.answer == "ROUTE=agent"
 
 
 @pytest.mark.parametrize(
@@ -184,18 +216,33 @@ def test_the_nodes_setting_picks_the_text():
     [
         ("^>a a>$", {"a"}),
         ("^>draft draft>writer writer>$", {"writer"}),
-        ("^>a ^>b a>$ b>$", {"a", "b"}),
-        ("^>boss boss>a boss>b a>boss b>boss boss>$", set()),
+        ("^~a ^~b a>$ b>$", {"a", "b"}),
+        ("^>a ^>b a>$ b>$", set()),
+        ("^>boss boss~a boss~b a>boss b>boss boss~$", set()),
+        ("^>supervisor supervisor~a a>supervisor supervisor~$", set()),
+        ("^>a a~b b>a a~$", {"a"}),
+        ("^>a a~reflect reflect>a a~$", set()),
+        ("^>a a~summarize a~$ summarize>$", {"a", "summarize"}),
+        ("^>a a~redact a~$ redact>$", {"redact"}),
+        ("^>a a>summarize summarize>$", {"summarize"}),
+        ("^>a a>saveMemory saveMemory>$", {"a", "saveMemory"}),
+        ("^>a a~human_review a~$ human_review~run_tool human_review~a run_tool>a", {"a"}),
+        ("^>in:^ in:^>in:a in:a>in:$ in:$>$", {"in:a"}),
+        ("^>in:^ in:^>in:a in:a>in:$ in:$>b b>$", {"b"}),
         ("^>jump jump>$ writer>$", set()),
-        ("^>model model>X.after_model X.after_model>tools tools>model X.after_model>$", {"model"}),
+        ("^>model model>X.after_model X.after_model~tools tools>model X.after_model~$", set()),
+        ("^>model model>TodoListMiddleware.after_model TodoListMiddleware.after_model~$", {"model"}),
     ],
 )
 def test_the_edges_tell_which_nodes_write_the_answer(edges, nodes):
-    assert answering_nodes(drawing(edges)) == nodes
+    assert Shape(drawing(edges)).answering() == nodes
 
 
 def test_an_error_under_http_200_is_a_failure():
-    assert content(Server("05-error").run()) == [Text("Starting "), Failure("RuntimeError: scripted failure")]
+    assert content(Server("05-error").run()) == [
+        Text("Starting ", "1"),
+        Failure("RuntimeError: scripted failure"),
+    ]
 
 
 def test_a_thread_whose_first_run_got_nowhere_is_removed():
@@ -278,6 +325,7 @@ def test_everything_that_a_turn_carries_has_its_place():
             {"role": "assistant", "id": "msg_2", "content": "old a"},
             {
                 "role": "user",
+                "id": "resp_1",
                 "content": [
                     {"type": "text", "text": "look"},
                     {"type": "file", "base64": "aGk=", "mime_type": "text/plain", "filename": "note.txt"},
@@ -291,7 +339,7 @@ def test_everything_that_a_turn_carries_has_its_place():
 def test_the_next_turn_removes_the_instructions():
     server = Server(*["01-first-turn"] * 3)
 
-    [memo] = only(server.run(instructions="Be brief."), Memo)
+    *_, memo = only(server.run(instructions="Be brief."), Memo)
     *_, memo = only(server.run(session_id="t-1", memo=memo.value), Memo)
     server.run(session_id="t-1", memo=memo.value)
 
@@ -346,4 +394,10 @@ def test_where_a_yes_or_no_is_needed_plain_text_refuses_and_then_follows(events,
     server.run("no", session_id="t-1", answers=(Answer(pause, None, "no"),))
 
     assert sent(server.runs, 1)["command"] == {"resume": {"i-1": False}}
-    assert sent(server.runs, 2)["input"] == {"messages": [{"role": "user", "content": "no"}]}
+    assert sent(server.runs, 2)["input"] == {"messages": [{"role": "user", "id": "resp_1", "content": "no"}]}
+
+
+def test_the_names_of_a_graphs_keys_are_no_secrets():
+    settings = Server(input_key="question", output_key="reply").agent.settings
+
+    assert Redactor(settings).for_log("no 'question' or 'reply'") == "no 'question' or 'reply'"

@@ -146,7 +146,7 @@ def test_a_var_that_would_pick_a_thread_or_a_user_is_refused(client, stack, name
         ("named-supervisor", ["the ", "answer"]),
         ("named-drafts", ["the ", "answer"]),
         ("undeclared", ["the answer"]),
-        ("nested", ["the answer"]),
+        ("nested", ["the ", "answer"]),
         ("copied", ["the ", "answer"]),
         ("plain", ["the answer"]),
         ("pair", ["the answer"]),
@@ -159,8 +159,8 @@ def test_each_shape_of_graph_gives_its_answer_once(client, graph, pieces):
     assert deltas(client, "again", first, model=graph) == pieces
 
 
-def test_a_draft_that_the_graph_keeps_is_shown(client):
-    assert say(client, "hello", model="drafts").output_text == "a draft\n\nthe answer"
+def test_a_draft_is_no_part_of_the_answer_though_the_graph_keeps_it(client):
+    assert say(client, "hello", model="drafts").output_text == "the answer"
 
 
 def test_parallel_nodes_do_not_write_into_each_other(client):

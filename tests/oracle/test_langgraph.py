@@ -26,7 +26,7 @@ from tests.oracle.conversations import (
     two_refunds,
 )
 from tests.oracle.families.langgraph import PYTHON
-from tests.oracle.script import call, say
+from tests.oracle.script import call, say, together
 
 pytestmark = pytest.mark.oracle
 
@@ -151,6 +151,37 @@ PREBUILT = [
     ),
     Case("guard_removes", [Turn("Any discount?", "Please ask at the desk.", main=[say(SECRET)])], live=False),
     Case(
+        "guard_overwrites",
+        [Turn("Any discount?", "I cannot share that.", main=[say(SECRET)])],
+        live=False,
+    ),
+    Case(
+        "guard_overrules", [Turn("Any discount?", "Please ask at the desk.", main=[say(SECRET)])], live=False
+    ),
+    Case(
+        "one_tool_raises",
+        [
+            Turn(
+                WHERE, Failed(), main=[together(call("get_order", order="7"), call("check_stock", item="a"))]
+            ),
+            HELLO,
+        ],
+        live=True,
+    ),
+    Case("recursion_limit", [Turn(WHERE, Failed(), main=call("get_order", order="7")), HELLO], live=True),
+    Case(
+        "forwarding",
+        [
+            Turn(
+                "What do I owe?",
+                INVOICE,
+                main=[call("transfer_to_billing"), call("forward_message", from_agent="billing")],
+                billing=[say(INVOICE)],
+            )
+        ],
+        live=False,
+    ),
+    Case(
         "agent_as_tool",
         [
             Turn(
@@ -210,6 +241,20 @@ HANDMADE = [
     Case("chatbot", [HELLO, answered(WHERE, LEFT, HELLO.prompt, HELLO.outcome)], live=True),
     Case("tool_loop", order_lookup(), live=True),
     Case("subgraph", order_lookup(), live=True),
+    Case("subgraph_approvals", [HELLO, *two_refunds()], live=True),
+    Case("wrapped_agent", order_lookup(), live=True),
+    Case(
+        "private_subgraph",
+        [Turn("Which lamp?", BRASS, helper=[say(NOTES)], main=[say(BRASS, NOTES)])],
+        live=True,
+    ),
+    Case("appending", broken_turn(Failed(), "check_stock"), live=True),
+    Case("titled", [Turn("Which lamp?", BRASS, main=[say(BRASS)], helper=[say(NOTES)])], live=False),
+    Case(
+        "reflection",
+        [Turn("Which lamp?", BRASS, main=[say("Any will do."), say(BRASS)], judge=[say("Too vague.")])],
+        live=False,
+    ),
     Case("node_retry", [Turn(WHERE, LEFT, main=[BROKEN_OFF, say(LEFT)])], live=False, withdraws=True),
     Case(
         "answer_extended", [Turn("Returns?", f"{RETURNS} Source: policy 4.", main=[say(RETURNS)])], live=False
@@ -233,7 +278,7 @@ HANDMADE = [
     ),
     Case("planner", [Turn("Which lamp?", BRASS, helper=[say(NOTES)], main=[say(BRASS, NOTES)])], live=True),
     Case(
-        "summary_node", long_chat(helper=say("Private summary of the chat.")), live=False, instructions=POLICY
+        "summary_node", long_chat(helper=say("Private summary of the chat.")), live=True, instructions=POLICY
     ),
     Case(
         "agentic_rag",
@@ -278,6 +323,7 @@ WITHOUT_MESSAGES = [
         input_key="question",
         output_key="answer",
     ),
+    Case("functional_text", [answered("brass lamps", BRASS, "brass lamps")], live=True, input_key="topic"),
     Case("no_model", [Turn(WHERE, "4 words")], live=False, input_key="question", output_key="answer"),
     Case(
         "map_reduce",

@@ -1,12 +1,14 @@
 import pytest
 
-from tests.oracle.case import Case, Turn
+from tests.oracle.case import Case, Failed, Turn
 from tests.oracle.compare import compare, each_way
 from tests.oracle.conversations import (
     HELLO,
     POLICY,
     SECRET,
     TICKET,
+    WHERE,
+    broken_turn,
     long_chat,
     order_lookup,
     two_refunds,
@@ -20,6 +22,9 @@ FAMILY = JAVASCRIPT
 CASES = [
     Case("tools", order_lookup(), live=True, counted=True),
     Case("tool_loop", order_lookup(), live=True),
+    Case("subgraph", order_lookup(), live=True),
+    Case("tool_raises", broken_turn(Failed(), "check_stock"), live=True),
+    Case("no_model", [Turn(WHERE, "4 words")], live=False, input_key="question", output_key="answer"),
     Case("approvals", [HELLO, *two_refunds()], live=True),
     Case(
         "summarised",

@@ -39,7 +39,7 @@ class PromptFallback:
             if self._instructions == "var":
                 turn.vars = {**turn.vars, self._settings.instructions_var: text}
             elif text:
-                preamble.append(f"<instructions>\n{_inert(text)}\n</instructions>")
+                preamble.append(instructions_text(text))
         if self._history != "engine":
             history, turn = turn.history, dataclasses.replace(turn, history=())
             if self._abilities.files:
@@ -51,7 +51,7 @@ class PromptFallback:
             elif history:
                 preamble.append(history_text(history))
         if "prompt" in (self._instructions, self._history):
-            turn.prompt = "\n\n".join(filter(None, [*preamble, _inert(turn.prompt)]))
+            turn.prompt = "\n\n".join(filter(None, [*preamble, inert(turn.prompt)]))
         return turn
 
     def _way(self, what: str, chosen: str | None, native: bool) -> str:
@@ -63,11 +63,15 @@ class PromptFallback:
         return chosen or ("engine" if native else "prompt")
 
 
+def instructions_text(instructions: str) -> str:
+    return f"<instructions>\n{inert(instructions)}\n</instructions>"
+
+
 def history_text(history: Sequence[Message]) -> str:
-    lines = (f"<{message.role}>{_inert(message.text)}</{message.role}>" for message in history)
+    lines = (f"<{message.role}>{inert(message.text)}</{message.role}>" for message in history)
     return "\n".join(["<history>", *lines, "</history>"])
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """Escapes our tags, so that a caller's text cannot pose as instructions or as an earlier message."""
     return _OUR_TAGS.sub("&lt;", text)

@@ -23,7 +23,9 @@ _START = 12
 _OPAQUE = re.compile(r"\A(?=\D*+\d).{20}")
 _URL = re.compile(r"https?://[^/?]*(?P<path>[^?]*)\??(?P<query>[^#]*)")
 _SECRET_NAME = re.compile(
-    r"key(?!word)|token(?!s)|secret|passw|auth(?!or(?!iz))|credential|cookie|signature", re.I
+    r"(?<!\binput_)(?<!\boutput_)key(?!word)|token(?!s)|secret|passw|auth(?!or(?!iz))|credential|cookie"
+    r"|signature",
+    re.IGNORECASE,
 )
 # Narrower, since engines also call a piece of text a `token`.
 _SECRET_FIELD = re.compile(

@@ -49,6 +49,8 @@ class Conversation:
     def say(self, prompt):
         run = {"assistant_id": self._case.name, **self._input(prompt)}
         state = self._http.post(f"{self._thread}/runs/wait", json=run).raise_for_status().json()
+        if isinstance(state, str):
+            return state
         self._interrupt = state["__interrupt__"][0]["value"] if state.get("__interrupt__") else None
         if "__error__" in state:
             return Failed()

@@ -1,174 +1,154 @@
 """LangGraph's Agent Server: a session is one of its threads, and a turn is a streamed run."""
 
-import asyncio
 import contextlib
+import itertools
 import uuid
-from collections.abc import AsyncGenerator
-from dataclasses import replace
+from collections.abc import AsyncGenerator, Iterator
 from functools import partial
-from typing import Any, Literal
-from urllib.parse import quote
+from typing import Any
 
 from cachetools import TTLCache
+from msgspec.structs import replace
 
-from adapter.config.agent import AgentSettings
-from adapter.config.base import Name
 from adapter.engines.base import Abilities, Engine, OwnedSession
-from adapter.engines.errors import EngineError, HttpError
+from adapter.engines.errors import EngineError, HttpError, Unreachable
 from adapter.engines.follow_up import resume_and_follow_up
 from adapter.engines.langgraph import interrupts, request
-from adapter.engines.langgraph.shape import answering_nodes
+from adapter.engines.langgraph.graph import Graph, describe
+from adapter.engines.langgraph.memo import UNSURE, ThreadMemo
+from adapter.engines.langgraph.messages import GraphMessage, messages_in
+from adapter.engines.langgraph.settings import MESSAGES, LangGraphSettings
 from adapter.engines.langgraph.stream import RunReader
+from adapter.engines.langgraph.thread import Thread
 from adapter.engines.link import Link, decode
-from adapter.model.events import Done, Event, Failure, Memo, Session
+from adapter.model.events import Done, Event, Failure, Session
 from adapter.model.turn import Turn
 
-SHAPE_SECONDS = 60
-# The stream can end a moment before the run's status is written.
-STATUS_WAITS = (0, 0.05, 0.15, 0.4, 1)
+GRAPH_SECONDS = 60
 # The server copies `context` into the run's config, where these names pick a thread or an identity.
 CONFIG_KEYS = ("thread_id", "checkpoint_", "run_id", "assistant_id", "graph_id", "langgraph_", "__")
 
 
-class LangGraphSettings(AgentSettings, frozen=True, kw_only=True):
-    nodes: frozenset[Name] | None = None
-    """The only nodes whose text is the answer."""
-    user_var: Name = "user_id"
-    text_on_interrupt: Literal["resume", "refuse"] | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.nodes is not None and not self.nodes:
-            raise ValueError("`nodes` must name at least one node")
-
-
 class LangGraph(Engine[LangGraphSettings]):
     Settings = LangGraphSettings
-    abilities = Abilities(
-        instructions=True,
-        history=True,
-        files=True,
-        vars=True,
-        extra_fields=True,
-        reserved_fields=frozenset({"messages"}),
-    )
 
     def __init__(self, settings: LangGraphSettings) -> None:
         super().__init__(settings)
-        self.abilities = replace(self.abilities, reserved_var_prefixes=(*CONFIG_KEYS, settings.user_var))
-        self._base = settings.url.rstrip("/")
-        self._shapes: TTLCache[str, frozenset[str]] = TTLCache(1, SHAPE_SECONDS)
+        self.abilities = Abilities(
+            instructions=settings.takes_messages,
+            history=settings.takes_messages,
+            files=settings.takes_messages,
+            vars=True,
+            extra_fields=True,
+            reserved_fields=frozenset({MESSAGES, settings.input_key}),
+            reserved_var_prefixes=(*CONFIG_KEYS, settings.user_var),
+        )
+        self._graphs: TTLCache[str, Graph] = TTLCache(1, GRAPH_SECONDS)
 
     async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
-        run = partial(self._run, link=link)
+        run = partial(self._run, link=link, names=map(str, itertools.count(1)))
         takes_text = partial(interrupts.takes_text, setting=self.settings.text_on_interrupt)
         events = resume_and_follow_up(turn, run, takes_text) if turn.answers else run(turn)
+        done = Done()
         async with contextlib.aclosing(events):
             async for event in events:
-                yield event
-        yield Done()
+                if type(event) is Done:  # a second run may follow
+                    done = event
+                else:
+                    yield event
+        yield done
 
     async def cancel(self, turn: Turn, link: Link) -> None:
-        if run_url := turn.notes.get("run_url"):
-            await _unless_gone(link, "POST", f"{run_url}/cancel?wait=true&action=interrupt")
-        await self._drop_unnamed_thread(turn, link)
+        if thread := turn.notes.get("thread"):
+            await thread.stop()
+        await _drop_unnamed_thread(turn, link)
 
     async def delete_session(self, session: OwnedSession, link: Link) -> None:
-        await _unless_gone(link, "DELETE", self._thread_url(session.id))
+        await Thread(self.settings.url, session.id, link).delete()
 
-    async def _run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
+    async def _run(self, turn: Turn, link: Link, names: Iterator[str]) -> AsyncGenerator[Event, None]:
         if turn.answers and interrupts.stays_at_breakpoint(turn.answers):
             return
-        reader = RunReader(await self._streaming_nodes(link), self.settings.nodes, bool(turn.answers))
-        thread = turn.session_id or str(uuid.uuid4())
-        if turn.session_id is None:
-            turn.notes["unnamed"] = thread
-        runs_url, lost = f"{self._thread_url(thread)}/runs", (404,) if turn.session_id else ()
-        body, memo = self._body(turn, thread)
-        named = False
-        async with link.open("POST", f"{runs_url}/stream", json=body, lost=lost) as reply:
-            if turn.session_id and memo != (turn.memo or ""):
-                yield Memo(request.UNSURE)  # the run can stop before any node shows that its input was taken
-            async for name, data in reply.frames(only_json=True):
-                if name == "metadata":
-                    turn.notes["run_url"] = f"{runs_url}/{quote(decode(data)['run_id'], safe='')}"
-                elif name == "error":
-                    await self._drop_unnamed_thread(turn, link)
+        graph = await self._graph(link)
+        thread = turn.notes["thread"] = Thread(self.settings.url, turn.session_id or str(uuid.uuid4()), link)
+        is_new = turn.notes["unnamed"] = turn.session_id is None
+        before = ThreadMemo() if is_new else ThreadMemo.of(turn.memo)
+        fields, memo = await self._input(turn, thread, graph, before)
+        reader = RunReader(self.settings, graph, turn, names)
+        if not is_new:  # the run can stop before any node shows that its input was taken
+            system = memo.system if memo.system == before.system else UNSURE
+            yield replace(memo, system=system, in_prompt=memo.in_prompt or before.in_prompt).event
+        has_begun = False
+        async with contextlib.aclosing(
+            thread.run(self._body(turn, thread) | fields, is_new=is_new)
+        ) as frames:
+            async for name, data in frames:
+                kind, _, namespace = name.partition("|")
+                if kind == "error":
+                    await _drop_unnamed_thread(turn, link)
                     yield Failure(_error_text(decode(data)))
                     return
-                elif name in ("messages", "updates"):
-                    if not named:  # a node has run, so the thread holds what was sent
-                        named = True
-                        turn.notes.pop("unnamed", None)
-                        turn.memo = memo
-                        yield Session(thread)
-                        yield Memo(memo)
-                    for event in reader.message(data) if name == "messages" else reader.update(data):
+                if kind in ("messages", "updates"):
+                    if not has_begun:  # a node has run, so the thread holds what was sent
+                        has_begun, turn.notes["unnamed"] = True, False
+                        yield Session(thread.id)
+                        yield memo.event
+                    for event in (reader.message if kind == "messages" else reader.update)(namespace, data):
                         yield event
-        await _check_success(turn, link)
-        for event in reader.end():
+        ending = list(reader.end(await thread.result() if reader.needs_state else None))
+        memo = replace(memo, sound=reader.is_sound, trims=memo.trims or reader.dropped_instructions)
+        turn.memo = memo.event.value
+        for event in (memo.event, *ending):
             yield event
 
-    def _body(self, turn: Turn, thread: str) -> tuple[dict[str, Any], Any]:
+    async def _graph(self, link: Link) -> Graph:
+        if (graph := self._graphs.get(self.settings.name)) is None:
+            graph = await describe(self.settings, link)
+            if graph.shape.nodes:
+                self._graphs[self.settings.name] = graph
+        return graph
+
+    async def _input(self, turn: Turn, thread: Thread, graph: Graph, memo: ThreadMemo) -> request.Request:
+        if turn.answers:
+            return request.resuming(turn, memo, self.settings.text_on_interrupt)
+        was_running = turn.session_id is not None and await thread.stop_others("running")
+        if not self.settings.takes_messages:
+            return {"input": {**turn.extra_fields, self.settings.input_key: turn.prompt}}, ThreadMemo()
+        needs_mending = turn.session_id and (was_running or memo.in_prompt or not memo.sound)
+        stored = await _stored_messages(thread) if needs_mending else []
+        return request.starting(turn, memo, stored, trims=graph.shape.trims or memo.trims)
+
+    def _body(self, turn: Turn, thread: Thread) -> dict[str, Any]:
         # Callers who name no user must not share one id, under which a graph would keep memories.
-        user = thread if turn.user is None else turn.engine_user
+        user = thread.id if turn.user is None else turn.engine_user
         body: dict[str, Any] = {
             "assistant_id": self.settings.name,
             "context": {self.settings.user_var: user, **turn.vars},
             "stream_mode": ["messages-tuple", "updates"],
-            "on_disconnect": "cancel",
+            "stream_subgraphs": True,
+            "stream_resumable": True,
+            "on_disconnect": "continue",
         }
         if turn.session_id is None:  # on later turns it would hide a lost thread
             body["if_not_exists"] = "create"
-        if turn.answers:
-            fields, memo = request.resuming(turn, self.settings.text_on_interrupt)
-        else:
-            fields, memo = request.starting(turn)
-        return body | fields, memo
-
-    async def _streaming_nodes(self, link: Link) -> frozenset[str]:
-        if self.settings.nodes:
-            return self.settings.nodes
-        name = self.settings.name
-        if (nodes := self._shapes.get(name)) is None:
-            try:
-                url = f"{self._base}/assistants/{quote(name, safe='')}/graph"
-                nodes = answering_nodes(await link.call("GET", url, harmless=True))
-            except HttpError:  # with no shape to go by, the answer is still right, but comes in one piece
-                return frozenset()
-            self._shapes[name] = nodes
-        return nodes
-
-    async def _drop_unnamed_thread(self, turn: Turn, link: Link) -> None:
-        """Nobody else knows the id of a thread whose first run got nowhere, yet it holds the prompt."""
-        if (thread := turn.notes.pop("unnamed", None)) and link.reached:
-            with contextlib.suppress(HttpError):
-                await link.call("DELETE", self._thread_url(thread))
-
-    def _thread_url(self, thread: str) -> str:
-        return f"{self._base}/threads/{quote(thread, safe='')}"
+        return body
 
 
-async def _check_success(turn: Turn, link: Link) -> None:
-    """The stream has no end event, and ends just as cleanly when someone else cancels the run."""
-    if "run_url" not in turn.notes:
-        raise EngineError("the reply named no run")
-    for seconds in STATUS_WAITS:
-        await asyncio.sleep(seconds)
-        status = (await link.call("GET", turn.notes["run_url"]))["status"]
-        if status not in ("pending", "running"):
-            del turn.notes["run_url"]
-            break
-    if status != "success":
-        raise EngineError(f"the stream ended, but the run's status is {status!r}")
-
-
-async def _unless_gone(link: Link, method: str, url: str) -> None:
+async def _stored_messages(thread: Thread) -> list[GraphMessage]:
     try:
-        await link.call(method, url)
-    except HttpError as error:
-        if error.status != 404:
-            raise
+        values = await thread.values()
+    except (Unreachable, HttpError):
+        raise
+    except EngineError:  # too large to read, and most such threads need no mending
+        return []
+    return messages_in(values.get(MESSAGES)) if isinstance(values, dict) else []
+
+
+async def _drop_unnamed_thread(turn: Turn, link: Link) -> None:
+    """Nobody else knows the id of a thread whose first run got nowhere, yet it holds the prompt."""
+    if turn.notes.pop("unnamed", False) and link.reached:
+        with contextlib.suppress(HttpError):
+            await turn.notes["thread"].delete()
 
 
 def _error_text(error: Any) -> str:

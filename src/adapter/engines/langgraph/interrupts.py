@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
+
 from adapter.model.events import Pause, ToolCall, arguments_text
 from adapter.model.turn import Answer
 
@@ -18,8 +20,8 @@ def pauses(interrupts: list[dict[str, Any]], waiting: list[ToolCall]) -> list[Pa
     for interrupt in interrupts:
         value = interrupt.get("value")
         token = {"interrupt": interrupt["id"], "call_waits": bool(waiting)}
-        if isinstance(value, dict) and value.get("action_requests") and "review_configs" in value:
-            found += _reviews(value["action_requests"], token, unmatched)
+        if actions := _actions(value):
+            found += _reviews(actions, token, unmatched)
             continue
         call = waiting[0] if len(waiting) == len(interrupts) == 1 else None
         token["kind"] = (interrupt.get("response_schema") or {}).get("type")
@@ -37,7 +39,9 @@ def takes_text(answer: Answer, setting: str | None) -> bool:
         return False
     if token["kind"] == "string":
         return True
-    return setting == "resume" if setting else not token["call_waits"]
+    if setting:
+        return setting == "resume"
+    return not token["call_waits"] or not isinstance(_value(answer), str)
 
 
 def resume_values(answers: Sequence[Answer], setting: str | None) -> dict[str, Any]:
@@ -47,7 +51,9 @@ def resume_values(answers: Sequence[Answer], setting: str | None) -> dict[str, A
         if token["kind"] == "review":
             values.setdefault(token["interrupt"], {"decisions": []})["decisions"].append(_decision(answer))
         elif token["kind"] != "breakpoint":
-            values[token["interrupt"]] = answer.text if takes_text(answer, setting) else bool(answer.approve)
+            values[token["interrupt"]] = (
+                _value(answer) if takes_text(answer, setting) else bool(answer.approve)
+            )
     return values
 
 
@@ -58,6 +64,24 @@ def call_waits(answers: Sequence[Answer]) -> bool:
 def stays_at_breakpoint(answers: Sequence[Answer]) -> bool:
     """A breakpoint cannot be told "no": it is refused by not going on."""
     return answers[0].pause.token["kind"] == "breakpoint" and not answers[0].approve
+
+
+def _value(answer: Answer) -> Any:
+    """JSON text stands for an object or a list. A number is text unless the interrupt asks for one."""
+    kind = answer.pause.token["kind"]
+    wanted = (int, float) if kind in ("integer", "number") else () if kind == "string" else (dict, list)
+    try:
+        value = msgspec.json.decode(answer.text)
+    except (msgspec.DecodeError, RecursionError):
+        return answer.text
+    return value if type(value) in wanted else answer.text
+
+
+def _actions(value: Any) -> Any:
+    """The calls that the approval middleware asks about, under Python's names or JavaScript's."""
+    if isinstance(value, dict) and ("review_configs" in value or "reviewConfigs" in value):
+        return value.get("action_requests") or value.get("actionRequests")
+    return None
 
 
 def _reviews(actions: list[dict[str, Any]], token: dict[str, Any], unmatched: list[ToolCall]) -> list[Pause]:

@@ -1,189 +1,323 @@
-"""Reads one run's `messages` and `updates` events.
+"""Reads one run's `messages` and `updates` events, those of its subgraphs too.
 
-Every model call streams its tokens, a router's too. So only the nodes that write the answer are
-streamed. The text of any other node counts once an update shows that the graph kept it as a message.
+Every model call streams its tokens, a router's too. Only those of a node that has the last word are passed
+on, and what the graph then keeps confirms, corrects or withdraws them. Other text waits for the end.
 """
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
 from adapter.engines.errors import EngineError
+from adapter.engines.finish_reasons import finished
+from adapter.engines.langgraph.graph import Graph
 from adapter.engines.langgraph.interrupts import pauses
-from adapter.engines.link import decode
-from adapter.model.events import (
-    Break,
-    Event,
-    Reasoning,
-    Text,
-    ToolCall,
-    ToolResult,
-    Usage,
-    arguments_text,
-    as_text,
+from adapter.engines.langgraph.messages import (
+    REMOVE_ALL,
+    GraphMessage,
+    finish_reason,
+    messages_in,
+    spoken,
+    usage,
 )
+from adapter.engines.langgraph.request import INSTRUCTIONS_ID
+from adapter.engines.langgraph.settings import MESSAGES, LangGraphSettings
+from adapter.engines.langgraph.shape import is_harmless_hook
+from adapter.engines.langgraph.transcript import STRUCTURED_KEYS, Origin, Transcript
+from adapter.engines.link import decode
+from adapter.model.events import Done, Event, Failure, Reasoning, Text, ToolCall, WholeText
+from adapter.model.turn import Turn
+
+ENDING_CHARACTERS = 64
 
 
-class _Streamed(msgspec.Struct, gc=False):
+class _Chunk(msgspec.Struct, gc=False):
     type: str = ""
     id: str | None = None
     content: Any = ""
     additional_kwargs: dict[str, Any] | None = None
+    response_metadata: dict[str, Any] | None = None
     usage_metadata: dict[str, Any] | None = None
-    chunk_position: str | None = None
+    tool_call_chunks: msgspec.Raw = msgspec.Raw()
+    """JavaScript gives a chunk the type of a whole message, so only this field tells them apart."""
 
 
-class _Origin(msgspec.Struct, gc=False):
+class _Source(msgspec.Struct, gc=False):
     langgraph_node: str = ""
+    langgraph_step: int | None = None
+    langgraph_path: list[Any] = []
+    lc_source: str = ""
+    """Set by middleware on a model call of its own."""
 
 
-_PAIR = msgspec.json.Decoder(tuple[_Streamed, _Origin])
+@dataclass(slots=True)
+class _Call:
+    """One model call's stream."""
+
+    is_live: bool
+    passage: str = ""
+    """Its name in the answer, once it has text there."""
+    ending: str = ""
+    reason: Any = None
+
+
+@dataclass(slots=True)
+class _Passage:
+    name: str
+    text: str
+    is_aside: bool = False
+    """It came with tool calls. It was said, even if the graph later trims it or leaves it in a subgraph."""
+
+
+_PAIR = msgspec.json.Decoder(tuple[_Chunk, _Source])
 _UPDATES = msgspec.json.Decoder(dict[str, Any])
-_USER = ("human", "user")
 
 
 class RunReader:
-    def __init__(self, streaming: frozenset[str], allowed: frozenset[str] | None, resumed: bool) -> None:
-        self._resumed = resumed
-        self._streaming = streaming
-        self._allowed = allowed
-        self._live: dict[str | None, bool] = {}
-        """For each message made in this run, whether its tokens go out at once."""
-        self._kept: set[str] = set()
-        self._open: tuple[str | None, str] | None = None
-        """The id and node of the message that is going out. Parallel nodes must not write into it."""
-        self._queued: list[Event] = []
-        self._said: defaultdict[str, list[str]] = defaultdict(list)
+    def __init__(self, settings: LangGraphSettings, graph: Graph, turn: Turn, names: Iterator[str]) -> None:
+        """`names` are for the answer's messages, and must not repeat within a turn."""
+        self.dropped_instructions = False
+        self._settings = settings
+        self._speakers = graph.speakers
+        self._resumed = bool(turn.answers)
+        self._transcript = Transcript(settings, graph, turn.response_id, resumed=self._resumed)
+        self._names = names
+        self._numbers = itertools.count()
+        self._calls: dict[str, _Call] = {}
+        self._streaming: defaultdict[tuple[str, str], dict[str, _Call]] = defaultdict(dict)
+        """The live calls of each node whose update is still to come, by its namespace and its name."""
+        self._shown: dict[str, _Passage] = {}
+        self._outside_messages: list[str] = []
+        """Passages that their nodes did not put in `messages`."""
         self._waiting: dict[str, ToolCall] = {}
         self._interrupts: dict[str, dict[str, Any]] | None = None
         self._between_steps = False
+        self._speaker_was_last = False
 
-    def message(self, data: bytes) -> list[Event]:
-        message, origin = decode(data, _PAIR)
-        node = origin.langgraph_node
+    @property
+    def is_sound(self) -> bool:
+        return not self._waiting and self._interrupts is None
+
+    @property
+    def needs_state(self) -> bool:
+        """Whether the updates may not tell all: a node can change a message without returning it."""
+        if self._settings.output_field or self._transcript.structured is not None:
+            return True
+        return not (self._speaker_was_last and (self._transcript.ends_with_answer or self._interrupts))
+
+    def message(self, namespace: str, data: bytes) -> list[Event]:
+        chunk, source = decode(data, _PAIR)
         self._between_steps = False
+        is_chunk = chunk.type == "AIMessageChunk" or bool(chunk.tool_call_chunks)
+        message_id = chunk.id or f"{namespace}|{source.langgraph_node}|{source.langgraph_step}"
+        if (call := self._calls.get(message_id)) is None:
+            call = self._begin(message_id, namespace, source, is_chunk=is_chunk)
+        elif not is_chunk:
+            return []
         events: list[Event] = []
-        if (live := self._live.get(message.id)) is None:
-            live = message.type == "AIMessageChunk" and node in self._streaming and self._open is None
-            self._live[message.id] = live
-            if live:
-                self._open = (message.id, node)
-                events.append(Break())
-        if live:
-            for event in _spoken(message.content, message.additional_kwargs):
+        for event in spoken(chunk.content, chunk.additional_kwargs) if is_chunk else ():
+            if type(event) is Text:
+                call.is_live = call.is_live and (bool(call.ending) or not self._may_be_data(event.delta))
+                call.ending = (call.ending + event.delta)[-ENDING_CHARACTERS:].lstrip()
+                if call.is_live:
+                    call.passage = call.passage or next(self._names)
+                    events.append(Text(event.delta, call.passage))
+            elif call.is_live:
                 events.append(event)
-                if type(event) is Text:
-                    self._said[node].append(event.delta)
-            if message.chunk_position == "last":
-                events += self._close()
-        if usage := message.usage_metadata:
-            events.append(Usage(usage.get("input_tokens") or 0, usage.get("output_tokens") or 0))
+        if chunk.response_metadata:
+            call.reason = finish_reason(chunk.response_metadata) or call.reason
+        if chunk.usage_metadata:
+            events.append(usage(chunk.usage_metadata))
         return events
 
-    def update(self, data: bytes) -> list[Event]:
+    def update(self, namespace: str, data: bytes) -> list[Event]:
         self._between_steps = True
         outputs = decode(data, _UPDATES)
-        if outputs.get("__metadata__", {}).get("cached") and self._resumed:
+        if (outputs.pop("__metadata__", None) or {}).get("cached") and self._resumed:
             return []  # the work of a node that ended before the pause
-        for node, output in outputs.items():
-            if node == "__interrupt__":
-                self._interrupts = (self._interrupts or {}) | {each["id"]: each for each in output}
-                continue
-            said = "".join(self._said.pop(node, ()))
-            for messages in _writes(output):
-                for message in self._new(messages):
-                    self._queued += self._events(message, node, said)
-            if self._open and self._open[1] == node:
-                self._open = None
-        return [] if self._open else self._close()
+        if (interrupts := outputs.pop("__interrupt__", None)) is not None:
+            self._interrupts = (self._interrupts or {}) | {each["id"]: each for each in interrupts}
+        return [event for node, output in outputs.items() for event in self._step(namespace, node, output)]
 
-    def end(self) -> list[Event]:
-        if not self._between_steps:
+    def end(self, thread: dict[str, Any] | None) -> Iterator[Event]:
+        """`thread` is the server's own record of it, if that was needed and could be read."""
+        paused = self._interrupts is not None
+        if not self._between_steps or (thread and thread.get("status") == "interrupted" and not paused):
             raise EngineError("the stream ended before a step of the graph did")
-        if self._interrupts is None:
-            return self._close()
-        return [*self._close(), *pauses(list(self._interrupts.values()), list(self._waiting.values()))]
+        if thread:
+            self._transcript.take_state(thread.get("values"), paused=paused)
+        answer = self._transcript.answer(paused=paused)
+        yield from self._settle(answer, paused=paused)
+        if self._interrupts is not None:
+            yield from pauses(list(self._interrupts.values()), list(self._waiting.values()))
+        yield Done() if paused else self._outcome(answer)
 
-    def _close(self) -> list[Event]:
-        events, self._queued, self._open = self._queued, [], None
-        return events
+    def _begin(self, message_id: str, namespace: str, source: _Source, *, is_chunk: bool) -> _Call:
+        # Nothing tells which of a node's parallel tasks an update is from.
+        is_doubtful = source.langgraph_path[:1] == ["__pregel_push"] and self._speakers.cautious
+        is_live = is_chunk and not (is_doubtful or source.lc_source)
+        call = _Call(is_live and self._speaks(_path(namespace, source.langgraph_node)))
+        self._calls[message_id] = call
+        step = source.langgraph_node if source.langgraph_step is None else source.langgraph_step
+        self._transcript.origins.setdefault(message_id, Origin((namespace, step)))
+        if call.is_live:
+            self._streaming[namespace, source.langgraph_node][message_id] = call
+        return call
 
-    def _new(self, messages: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    def _speaks(self, path: str) -> bool:
+        return self._speakers.speaks(path, after_answer=self._transcript.ends_with_answer)
+
+    def _may_be_data(self, text: str) -> bool:
+        """JSON is a router's verdict, or a structured result that the graph has yet to parse and fill in."""
+        return self._speakers.cautious and text.lstrip().startswith("{")
+
+    def _step(self, namespace: str, node: str, output: Any) -> Iterator[Event]:
+        path = _path(namespace, node)
+        if self._speakers.is_inside_tool(path):
+            return
+        writes = [
+            each for each in (output if isinstance(output, list) else [output]) if isinstance(each, dict)
+        ]
+        lists = [messages_in(write.get(MESSAGES)) for write in writes]
+        messages = [message for each in lists for message in each]
+        step = next(self._numbers)
+        new = [message for each in lists for message in self._new(each, step)]
+        is_structured = any(write.get(key) is not None for write in writes for key in STRUCTURED_KEYS)
+        speaks = self._speaks(path) and not is_structured
+
+        streamed = self._streaming.pop((namespace, node), {})
+        unkept = {message_id: call for message_id, call in streamed.items() if call.passage}
+        for message in messages:
+            if call := unkept.pop(message.id, None):
+                self._shown[message.id] = _Passage(call.passage, "", bool(message.calls))
+            yield from self._correct(message)
+        unsaid = [each for each in new if speaks and each.id not in self._shown and self._is_speech(each)]
+        spare = unkept.popitem()[1].passage if unkept and unsaid else ""  # most likely a copy of that call
+        if unkept and not any(each.role == "assistant" for each in new):
+            yield from self._keep_outside_messages(unkept, path, writes)
+        yield from (WholeText(call.passage, "") for call in unkept.values())
+        unsaid_ids = {message.id for message in unsaid}
+        for message in new:
+            if speaks and not streamed:
+                yield from (event for event in message.spoken if type(event) is Reasoning)
+            if message.id in unsaid_ids:
+                yield self._say(message, spare)
+                spare = ""
+            yield from self._tool_events(message)
+
+        if not namespace:
+            self._transcript.write(node, writes, messages)
+        if not (is_harmless_hook(path) or self._speakers.holds_nodes(path)):
+            self._speaker_was_last = speaks and bool(new)
+        elif new or (not namespace and messages and messages[-1].id not in self._shown):
+            self._speaker_was_last = False
+
+    def _is_speech(self, message: GraphMessage) -> bool:
+        text = message.text if message.role == "assistant" else ""
+        return bool(text) and not self._may_be_data(text)
+
+    def _new(self, messages: list[GraphMessage], step: int) -> Iterator[GraphMessage]:
         """A subgraph, or a node that returns its whole state, repeats the messages of earlier turns."""
-        last_prompt = max((n for n, each in enumerate(messages) if _role(each) in _USER), default=-1)
+        origins = self._transcript.origins
+        prompts = [n for n, each in enumerate(messages) if each.role == "user" and each.id not in origins]
         for number, message in enumerate(messages):
-            message_id = message.get("id")
-            # The `messages` stream announces every new message except those made by hand.
-            unannounced = _made_by_hand(message) and (
-                last_prompt < 0 or (number > last_prompt and "role" in message)
-            )
-            if message_id not in self._kept and (unannounced or message_id in self._live):
-                if message_id:
-                    self._kept.add(message_id)
+            # The `messages` stream announces a new message, unless it is a dict or comes in a `Command`.
+            if prompts:
+                is_new = number > prompts[-1] and (not self._resumed or "role" in message.fields)
+            else:
+                is_new = message.made_by_hand or message.role == "tool"
+            if is_new and message.role != "remove":
+                message.id = message.id or f"#{step}.{number}"
+                origins.setdefault(message.id, Origin(step))
+            origin = origins.get(message.id)
+            if origin and not origin.is_kept and not message.is_plumbing:
+                origin.is_kept = True
                 yield message
 
-    def _events(self, message: dict[str, Any], node: str, said: str) -> Iterator[Event]:
-        if _role(message) == "tool":
-            self._waiting.pop(message["tool_call_id"], None)
-            output = _tool_output(message.get("content"))
-            failed = message.get("status") == "error"
-            yield ToolResult(message["tool_call_id"], "" if failed else output, output if failed else None)
-        elif _role(message) in ("ai", "assistant", "AIMessageChunk"):
-            if not self._live.get(message.get("id")) and (self._allowed is None or node in self._allowed):
-                spoken = _spoken(message.get("content"), message.get("additional_kwargs"))
-                text = "".join(event.delta for event in spoken if isinstance(event, Text))
-                if not said or text.strip() != said.strip():  # else a copy of what the node streamed
-                    yield from (Break(), *spoken)
-            for call in message.get("tool_calls") or ():
-                if call.get("id") and call.get("name"):
-                    event = ToolCall(call["id"], call["name"], arguments_text(call.get("args")))
-                    self._waiting[event.id] = event
-                    yield event
+    def _correct(self, message: GraphMessage) -> Iterator[Event]:
+        """Follows a write to a message that has been shown."""
+        removes = message.role == "remove"
+        self.dropped_instructions |= removes and message.id in (REMOVE_ALL, INSTRUCTIONS_ID)
+        passage = self._shown.get(message.id)
+        if passage and removes and not passage.is_aside:
+            del self._shown[message.id]
+            yield WholeText(passage.name, "")
+        elif passage and not removes and (message.text != passage.text or not passage.text):
+            passage.text = message.text
+            yield WholeText(passage.name, passage.text)
+
+    def _keep_outside_messages(
+        self, calls: dict[str, _Call], path: str, writes: list[Any]
+    ) -> Iterator[Event]:
+        """A node that adds no message may have put its last call's text under another key."""
+        last = next(reversed(calls.values()))
+        values = (value for write in writes for value in write.values() if isinstance(value, str))
+        if self._speakers.is_named(path) or any(_ends_as(value, last) for value in values):
+            calls.popitem()
+            self._outside_messages.append(last.passage)
+            yield WholeText(last.passage)
+
+    def _say(self, message: GraphMessage, name: str) -> WholeText:
+        passage = self._shown[message.id] = _Passage(
+            name or next(self._names), message.text, bool(message.calls)
+        )
+        return WholeText(passage.name, passage.text)
+
+    def _tool_events(self, message: GraphMessage) -> Iterator[Event]:
+        if message.role == "tool":
+            self._waiting.pop((result := message.result).id, None)
+            yield result
+        for call in message.calls:
+            self._waiting[call.id] = call
+            yield call
+
+    def _settle(self, answer: list[GraphMessage], *, paused: bool) -> Iterator[Event]:
+        """Makes what was shown agree with what the graph has kept, and adds the rest of the answer."""
+        is_message = not self._settings.output_field and self._transcript.structured is None
+        if self._settings.nodes and self._outside_messages and is_message:
+            return
+        kept = {each.id: each for each in (*self._transcript.messages, *answer) if each.role != "user"}
+        copies = {each.text: each for each in kept.values() if each.id not in self._shown}
+        gone = self._outside_messages if answer else []
+        for message_id, passage in list(self._shown.items()):
+            if message := kept.get(message_id):
+                yield from self._correct(message)
+            elif copy := copies.pop(passage.text, None):
+                self._shown[copy.id] = self._shown.pop(message_id)
+            elif not (passage.is_aside or paused):
+                gone.append(self._shown.pop(message_id).name)
+        if not paused:
+            gone += [
+                call.passage for calls in self._streaming.values() for call in calls.values() if call.passage
+            ]
+        unsaid = [message for message in answer if message.id not in self._shown and message.text]
+        latest = max((*gone, *(passage.name for passage in self._shown.values())), key=int, default="")
+        spare = latest if unsaid and latest in gone else ""
+        yield from (WholeText(name, "") for name in gone if name != spare)
+        for message in unsaid:
+            if not (spare or self._calls.get(message.id, _Call(False)).is_live):
+                yield from (event for event in message.spoken if type(event) is Reasoning)
+            yield WholeText(spare or next(self._names), message.text)
+            spare = ""
+
+    def _outcome(self, answer: list[GraphMessage]) -> Done | Failure:
+        """A node that copies a model's text leaves its finish reason behind, so the streams are asked too."""
+        last = self._transcript.last
+        for message in (*([last] if last and not self._settings.output_field else []), *answer[-1:]):
+            if reason := finish_reason(message.metadata):
+                return finished(reason)
+        text = answer[-1].text if answer else ""
+        return finished(next((c.reason for c in reversed(self._calls.values()) if _ends_as(text, c)), None))
 
 
-def _writes(output: Any) -> Iterator[list[dict[str, Any]]]:
-    """Each list of messages in a node's output, from any form that `add_messages` takes."""
-    for write in output if isinstance(output, list) else [output]:
-        value = write.get("messages") if isinstance(write, dict) else None
-        if isinstance(value, dict):
-            value = value.get("__overwrite__", [value])
-        if isinstance(value, list):
-            pairs = [value] if len(value) == 2 and isinstance(value[0], str) else value
-            items = ({"role": item[0], "content": item[1]} if type(item) is list else item for item in pairs)
-            yield [item for item in items if isinstance(item, dict)]
+def _ends_as(text: str, call: _Call) -> bool:
+    return bool(call.ending) and text.rstrip().endswith(call.ending.rstrip())
 
 
-def _made_by_hand(message: dict[str, Any]) -> bool:
-    """A dict or a (role, text) pair, which the server may have turned into a message with a random id."""
-    made_by_model = message.get("tool_calls") or message.get("response_metadata")
-    return "role" in message or not (made_by_model or (message.get("id") or "").startswith(("lc_", "msg_")))
-
-
-def _role(message: dict[str, Any]) -> Any:
-    return message.get("role") or message.get("type")
-
-
-def _spoken(content: Any, extras: dict[str, Any] | None) -> list[Text | Reasoning]:
-    """Each model integration has its own place for reasoning."""
-    events: list[Text | Reasoning] = []
-    if extras and isinstance(thought := extras.get("reasoning_content"), str):
-        events.append(Reasoning(thought))
-    if isinstance(content, str):
-        return [*events, Text(content)] if content else events
-    for block in content or ():
-        if isinstance(block, str):
-            events.append(Text(block))
-        elif block.get("type") == "text":
-            events.append(Text(block.get("text") or ""))
-        elif block.get("type") in ("reasoning", "thinking"):
-            summary = "".join(part.get("text", "") for part in block.get("summary") or ())
-            events.append(Reasoning(block.get("reasoning") or block.get("thinking") or summary))
-    return [event for event in events if event.delta]
-
-
-def _tool_output(content: Any) -> str:
-    if isinstance(content, list) and all(isinstance(block, dict) and "text" in block for block in content):
-        return "\n".join(as_text(block["text"]) for block in content)
-    return as_text(content)
+def _path(namespace: str, node: str) -> str:
+    """A namespace is `node:task|node:task`, with a number where a node calls its subgraph again."""
+    return ":".join([*(part.partition(":")[0] for part in namespace.split("|") if ":" in part), node])

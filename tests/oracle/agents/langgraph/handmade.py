@@ -4,13 +4,14 @@ import operator
 from typing import Annotated, Literal, TypedDict
 
 from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain.messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage
 from langgraph.func import entrypoint, task
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command, RetryPolicy, Send, interrupt
 from pydantic import BaseModel
-from shop import get_order, llm, search_policies
+from shop import check_stock, get_order, llm, refund, search_policies
 
 main, helper, judge = llm(), llm("helper"), llm("judge")
 
@@ -45,6 +46,67 @@ tool_loop = (
     .add_edge(START, "agent")
     .add_conditional_edges("agent", tools_condition)
     .add_edge("tools", "agent")
+    .compile()
+)
+
+
+class Appended(TypedDict):
+    """The server cannot replace or remove a message of this state."""
+
+    messages: Annotated[list, operator.add]
+
+
+async def ask_warehouse(state):
+    return {"messages": [await main.bind_tools([check_stock]).ainvoke(state["messages"])]}
+
+
+async def environment(state):
+    return {"messages": [await check_stock.ainvoke(each) for each in state["messages"][-1].tool_calls]}
+
+
+appending = (
+    StateGraph(Appended)
+    .add_node(ask_warehouse)
+    .add_node(environment)
+    .add_edge(START, "ask_warehouse")
+    .add_conditional_edges("ask_warehouse", tools_condition, {"tools": "environment", END: END})
+    .add_edge("environment", "ask_warehouse")
+    .compile()
+)
+clerk = create_agent(main, [refund], middleware=[HumanInTheLoopMiddleware({"refund": True})])
+subgraph_approvals = chain(("clerk", clerk))
+finder, digger = create_agent(main, [get_order]), create_agent(helper, [get_order])
+
+
+async def relay(state):
+    return {
+        "messages": [{"role": "assistant", "content": (await finder.ainvoke(state))["messages"][-1].text}]
+    }
+
+
+async def dig(state):
+    return {"notes": (await digger.ainvoke({"messages": state["messages"]}))["messages"][-1].text}
+
+
+async def critique(state):
+    return {"messages": [HumanMessage((await judge.ainvoke(state["messages"][-1].text)).text)]}
+
+
+async def name_thread(state):
+    await helper.ainvoke(state["messages"])
+
+
+wrapped_agent = chain(relay)
+titled = chain(respond, name_thread)
+reflection = (
+    StateGraph(MessagesState)
+    .add_node(respond)
+    .add_node(critique)
+    .add_edge(START, "respond")
+    .add_conditional_edges(
+        "respond", lambda state: len(state["messages"]) > 2, {True: END, False: "critique"}
+    )
+    .add_edge("critique", "respond")
     .compile()
 )
 
@@ -114,6 +176,7 @@ async def summarise(state):
 
 
 planner = chain(plan, follow_notes, state=Noted)
+private_subgraph = chain(dig, follow_notes, state=Noted)
 summary_node = (
     StateGraph(Noted)
     .add_node(follow_notes)
@@ -176,6 +239,11 @@ async def write(notes, messages):
 @entrypoint()
 async def functional(state: MessagesState):
     return {"messages": [await write(await outline(state["messages"]), state["messages"])]}
+
+
+@entrypoint()
+async def functional_text(inputs: dict):
+    return (await main.ainvoke(inputs["topic"])).text
 
 
 # Graphs with no `messages`

@@ -9,6 +9,7 @@ from langchain.messages import AIMessage, RemoveMessage
 from langchain.tools import tool
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph_supervisor import create_supervisor
+from langgraph_supervisor.handoff import create_forward_message_tool
 from langgraph_swarm import create_handoff_tool, create_swarm
 from shop import Ticket, check_stock, count_stock, get_order, llm, refund, tracking_link
 
@@ -19,6 +20,8 @@ def agent_with(*middleware, **options):
 
 tools = agent_with(system_prompt="You answer for a lamp shop.")
 tool_raises = tool_cancelled = create_agent(llm(), [check_stock, count_stock])
+one_tool_raises = create_agent(llm(), [check_stock, get_order])
+recursion_limit = agent_with().with_config(recursion_limit=3)
 return_direct = create_agent(llm(), [get_order, tracking_link])
 cut_off = filtered = agent_with()
 refusal = create_agent(llm(disable_streaming=True))  # ChatOpenAI drops a refusal that is streamed
@@ -71,6 +74,22 @@ def remove_secrets(state, runtime):
     return None
 
 
+@after_agent
+def overwrite_secrets(state, runtime):
+    if "staff code" in (last := state["messages"][-1]).text:
+        last.content = "I cannot share that."
+    return {"messages": state["messages"]}
+
+
+@after_model(can_jump_to=["end"])
+def overrule_secrets(state, runtime):
+    if "staff code" in state["messages"][-1].text:
+        return {"messages": [AIMessage("Please ask at the desk.")], "jump_to": "end"}
+    return None
+
+
+guard_overwrites = agent_with(overwrite_secrets)
+guard_overrules = agent_with(overrule_secrets)
 trimmed = agent_with(keep_last_three)
 input_guard = agent_with(block_topics)
 guard_replaces = agent_with(judge_safety)
@@ -99,6 +118,9 @@ deep = create_deep_agent(
 )
 supervisor = create_supervisor(
     [create_agent(llm(name), [get_order], name=name) for name in ("billing", "shipping")], model=llm()
+).compile()
+forwarding = create_supervisor(
+    [create_agent(llm("billing"), name="billing")], model=llm(), tools=[create_forward_message_tool()]
 ).compile()
 swarm = create_swarm(
     [

@@ -1,6 +1,6 @@
 // Every graph, under the name of its case.
 import { AIMessage } from "@langchain/core/messages";
-import { END, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
+import { Annotation, END, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { ToolNode, toolsCondition } from "@langchain/langgraph/prebuilt";
 import { ChatOpenAI } from "@langchain/openai";
 import {
@@ -66,4 +66,31 @@ export const tool_loop = new StateGraph(MessagesAnnotation)
   .addEdge(START, "agent")
   .addConditionalEdges("agent", toolsCondition, ["tools", END])
   .addEdge("tools", "agent")
+  .compile();
+
+const checkStock = tool(
+  () => {
+    throw new Error("the warehouse does not answer");
+  },
+  { name: "check_stock", description: "Ask the warehouse, which is down.", schema: z.object({ item: z.string() }) },
+);
+export const tool_raises = new StateGraph(MessagesAnnotation)
+  .addNode("agent", async ({ messages }) => ({ messages: [await llm("main").bindTools([checkStock]).invoke(messages)] }))
+  .addNode("tools", new ToolNode([checkStock], { handleToolErrors: false }))
+  .addEdge(START, "agent")
+  .addConditionalEdges("agent", toolsCondition, ["tools", END])
+  .addEdge("tools", "agent")
+  .compile();
+
+export const subgraph = new StateGraph(MessagesAnnotation)
+  .addNode("authorise", () => ({}))
+  .addNode("assistant", agentWith({}))
+  .addEdge(START, "authorise")
+  .addEdge("authorise", "assistant")
+  .addEdge("assistant", END)
+  .compile();
+
+export const no_model = new StateGraph(Annotation.Root({ question: Annotation(), answer: Annotation() }))
+  .addNode("count", ({ question }) => ({ answer: `${question?.split(" ").length} words` }))
+  .addEdge(START, "count")
   .compile();

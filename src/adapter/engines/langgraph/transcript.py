@@ -1,0 +1,168 @@
+"""What one run has added to the graph's state, and which of that is its answer."""
+
+import itertools
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from adapter.engines.langgraph.graph import Graph, wrong_key
+from adapter.engines.langgraph.messages import REMOVE_ALL, GraphMessage, messages_in
+from adapter.engines.langgraph.settings import MESSAGES, LangGraphSettings
+from adapter.model.events import as_text
+
+STRUCTURED_KEYS = ("structured_response", "structuredResponse")
+
+
+@dataclass(slots=True)
+class Origin:
+    step: Hashable
+    node: str | None = None
+    """The node of the outermost graph that wrote it last."""
+    is_kept: bool = False
+    """An update has had it, and not only the `messages` stream."""
+
+
+class Transcript:
+    """Follows the outermost graph's updates. Its final state takes their place where they may fall short."""
+
+    def __init__(self, settings: LangGraphSettings, graph: Graph, prompt_id: str, *, resumed: bool) -> None:
+        self.origins: dict[str, Origin] = {}
+        """Of each message that was made in this run."""
+        self._settings = settings
+        self._graph = graph
+        self._prompt_id = prompt_id
+        self._resumed = resumed
+        self._messages: dict[str, GraphMessage] = {}
+        self._fields: dict[str, Any] = {}
+        self._returned: Any = None
+
+    @property
+    def messages(self) -> list[GraphMessage]:
+        return list(self._messages.values())
+
+    @property
+    def last(self) -> GraphMessage | None:
+        return next(reversed(self._messages.values()), None)
+
+    @property
+    def ends_with_answer(self) -> bool:
+        last = self.last
+        return last is not None and last.role == "assistant" and not last.fields.get("tool_calls")
+
+    @property
+    def structured(self) -> Any:
+        return next((self._fields[key] for key in STRUCTURED_KEYS if self._fields.get(key) is not None), None)
+
+    def write(self, node: str, writes: list[Any], messages: list[GraphMessage]) -> None:
+        for write in writes:
+            if isinstance(write, dict):
+                wanted = (*STRUCTURED_KEYS, self._settings.output_field)
+                self._fields |= {key: value for key, value in write.items() if key in wanted}
+        for message in messages:
+            if message.role == "remove":
+                self._messages.pop(message.id, None)
+                if message.id == REMOVE_ALL:
+                    self._messages.clear()
+            elif (origin := self.origins.get(message.id)) and not message.is_plumbing:
+                known = self._messages.get(message.id)
+                if known is None or known.text != message.text:
+                    origin.node = node
+                self._messages[message.id] = message
+
+    def take_state(self, values: Any, *, paused: bool) -> None:
+        """`values` are the final state, or what a graph in the functional API returned."""
+        key, functional = self._settings.output_field, self._graph.shape.functional
+        if paused and functional:  # it has returned nothing yet, so these are an earlier turn's
+            return
+        if not isinstance(values, dict) or (functional and messages_in(values)):
+            self._returned = values
+            return
+        if not paused:
+            self._check_keys(values)
+        is_fresh = key in self._fields or self._resumed or functional  # or else it is an earlier turn's
+        if key and key in values and is_fresh:
+            self._fields[key] = values[key]
+        self._fields |= {
+            each: values[each] for each in STRUCTURED_KEYS if each in values and each in self._fields
+        }
+        messages = [
+            each for each in self._of_this_turn(messages_in(values.get(MESSAGES))) if not each.is_plumbing
+        ]
+        self._messages = {message.id or f"#{number}": message for number, message in enumerate(messages)}
+
+    def answer(self, *, paused: bool) -> list[GraphMessage]:
+        """What a caller who waited for the run would take for its answer."""
+        value = self._fields.get(self._settings.output_field or "", self._returned)
+        if value is not None or self._settings.output_field:
+            return _as_answer(value)
+        messages = self._allowed()
+        if (structured := self.structured) is not None:
+            is_written_out = (
+                messages and messages[-1].role == "assistant" and _holds(messages[-1], structured)
+            )
+            return messages[-1:] if is_written_out else [_said(as_text(structured))]
+        if paused:
+            return [each for each in messages[-1:] if each.role == "assistant" and each.id in self.origins]
+        if results := list(itertools.takewhile(lambda each: each.role == "tool", reversed(messages))):
+            return results[::-1]
+        spoken = [
+            each for each in messages if each.role == "assistant" and not each.calls and each.text.strip()
+        ]
+        if not spoken:  # some graphs pass a worker's report on as a user's message
+            return [each for each in messages[-1:] if each.role in ("assistant", "user")]
+        last = self.origins.get(spoken[-1].id)
+        if last is None:
+            return spoken[-1:]
+        return [each for each in spoken if (origin := self.origins.get(each.id)) and origin.step == last.step]
+
+    def _allowed(self) -> list[GraphMessage]:
+        """The messages up to the last answer of a node that `nodes` names, if there is one."""
+        messages = self.messages
+        if self._settings.nodes:
+            for number, message in reversed(list(enumerate(messages))):
+                node = origin.node if (origin := self.origins.get(message.id)) else None
+                is_answer = message.role == "assistant" and not message.calls
+                if is_answer and node and self._graph.speakers.may_answer(node):
+                    return messages[: number + 1]
+        return messages
+
+    def _of_this_turn(self, messages: list[GraphMessage]) -> list[GraphMessage]:
+        has_id = self._settings.takes_messages and not self._resumed
+        for number, message in reversed(list(enumerate(messages))):
+            is_prompt = message.id.startswith(self._prompt_id) if has_id else message.id not in self.origins
+            if message.role == "user" and is_prompt:
+                return messages[number + 1 :]
+        if self._resumed or self._graph.shape.functional:
+            return messages
+        texts = {message.text for message in self._messages.values() if message.id.startswith("#")}
+        return [each for each in messages if each.id in self.origins or each.text in texts]
+
+    def _check_keys(self, values: dict[str, Any]) -> None:
+        settings = self._settings
+        if self._graph.keys_checked or not values:
+            return
+        if settings.input_key not in values and not self._graph.shape.functional:
+            raise wrong_key("input_key", settings.input_key, values)
+        if settings.output_key not in values and not (settings.nodes and not settings.output_field):
+            raise wrong_key("output_key", settings.output_key, values)
+
+
+def _as_answer(value: Any) -> list[GraphMessage]:
+    """A key's value is text, a message or a conversation, or else it is given as JSON."""
+    last = value[-1] if isinstance(value, list) and value else value
+    if isinstance(last, dict) and (found := messages_in(last)) and found[0].role == "assistant":
+        return found
+    return [] if value is None else [_said(as_text(value))]
+
+
+def _said(text: str) -> GraphMessage:
+    return GraphMessage("", "assistant", {"content": text})
+
+
+def _holds(message: GraphMessage, value: Any) -> bool:
+    try:
+        return bool(msgspec.json.decode(message.text) == value)
+    except (msgspec.DecodeError, RecursionError):
+        return False
