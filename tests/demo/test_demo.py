@@ -55,6 +55,20 @@ def test_the_api_pages_approval_example_runs(responses, capsys):
     assert capsys.readouterr().out == "Done: order 1001 is refunded.\n"
 
 
+def test_the_examples_beyond_text_run(demo, capsys):
+    for example in re.findall("```python\n(.*?)```", (ROOT / "docs/beyond-text.md").read_text(), re.DOTALL):
+        exec(
+            example,
+            {"client": openai.OpenAI(base_url=f"{demo.url}/v1", api_key="demo"), "__name__": "example"},
+        )
+    assert capsys.readouterr().out.splitlines()[:4] == [
+        "item='brass desk lamp' days=4",
+        "within 30 days https://lamps.example/returns",
+        "receipt-1001.csv order,item,price",
+        "1001,brass desk lamp,79",
+    ]
+
+
 def test_a_port_in_use_is_a_clear_error(demo):
     assert f"cannot listen on 127.0.0.1 port {demo.port}" in run_command(
         "demo", "--port", demo.port, status=1

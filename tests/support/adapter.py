@@ -1,5 +1,6 @@
 """The adapter on a real socket: on a thread of the test, or as an `adapter serve` process."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -68,6 +69,11 @@ class Adapter(Clients):
     @property
     def services(self):
         return self._server.services
+
+    def query(self, statement):
+        """The store's rows, for what no route shows."""
+        reading = self.services.db.read(lambda tx: tx.rows(statement))
+        return asyncio.run_coroutine_threadsafe(reading, self._loop).result(20)
 
     def stop(self):
         """Ends running turns at once."""

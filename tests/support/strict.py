@@ -88,8 +88,9 @@ def check_stream(events):
     for item, its_events in zip(response["output"], items.values(), strict=True):
         _check_item(item, its_events)
     if response["status"] == "completed":
-        final = [item for item in response["output"] if item["type"] in ("message", "mcp_call")][-1]
-        assert final["content"][0]["text"].strip()
+        kinds = ("message", "mcp_call", "function_call")
+        final = [item for item in response["output"] if item["type"] in kinds][-1]
+        assert final["type"] == "function_call" or _words(final["content"][0]).strip()
     return response
 
 
@@ -109,23 +110,38 @@ def _check_item(item, events):
             *ending,
         ]
         assert joined == item["arguments"] and isinstance(json.loads(joined), dict)
-    elif item["type"] == "mcp_approval_request":
+    elif item["type"] == "function_call":
+        assert kinds == ["function_call_arguments.delta", "function_call_arguments.done"]
+        assert joined == item["arguments"] and added["item"]["arguments"] == "" and len(item["call_id"]) <= 64
+    elif item["type"] in ("mcp_approval_request", "image_generation_call"):
         assert kinds == []
+    elif item["type"] == "message":
+        (part,) = item["content"]
+        annotations = part.get("annotations", [])
+        _check_prose(kinds, "content_part", part["type"], len(annotations))
+        assert joined == _words(inner[-2]) == _words(part) and part == inner[-1]["part"]
+        assert annotations == [event["annotation"] for event in inner if "annotation" in event]
+        assert added["item"].get("phase") == item.get("phase")
+        for each in annotations:
+            assert 0 <= each.get("start_index", 0) <= each.get("end_index", each.get("index")) <= len(joined)
     else:
-        is_message = item["type"] == "message"
-        part, text = (
-            ("content_part", "output_text")
-            if is_message
-            else ("reasoning_summary_part", "reasoning_summary_text")
-        )
-        assert kinds == [
-            f"{part}.added",
-            *[f"{text}.delta"] * (len(kinds) - 3),
-            f"{text}.done",
-            f"{part}.done",
-        ]
+        _check_prose(kinds, "reasoning_summary_part", "reasoning_summary_text")
         assert joined == inner[-2]["text"] == inner[-1]["part"]["text"]
-        assert item["content" if is_message else "summary"] == [inner[-1]["part"]]
+        assert item["summary"] == [inner[-1]["part"]]
+
+
+def _check_prose(kinds, part, text, annotations=0):
+    assert kinds == [
+        f"{part}.added",
+        *[f"{text}.delta"] * (len(kinds) - 3 - annotations),
+        *["output_text.annotation.added"] * annotations,
+        f"{text}.done",
+        f"{part}.done",
+    ]
+
+
+def _words(part):
+    return part["refusal"] if "refusal" in part else part["text"]
 
 
 def _check(value, sdk_type, schema_name):

@@ -31,6 +31,7 @@ FILE_ROUTES: dict[str, Methods] = {
     "/files": {"POST": files.upload, "GET": files.list_files},
     "/files/{file_id}": {"GET": files.retrieve, "DELETE": files.delete},
     "/files/{file_id}/content": {"GET": files.content},
+    "/containers/{container_id}/files/{file_id}/content": {"GET": files.content_in_container},
 }
 BASE_ROUTES: dict[str, Methods] = {
     "/responses": {"POST": create.create_response},

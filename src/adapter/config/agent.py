@@ -45,12 +45,13 @@ class AgentSettings(Table, frozen=True, kw_only=True):
     instructions: str = ""
     vars: dict[str, Any] = {}
 
-    show: frozenset[Literal["reasoning", "tools"]] = frozenset()
+    show: frozenset[Literal["reasoning", "tools", "sources", "files", "progress"]] = frozenset()
     empty_reply: Annotated[str, msgspec.Meta(pattern=r"\S")] = "(no reply)"
     expose_errors: bool = False
     answer: Literal["auto", "live", "final"] = "auto"
     """When text is shown: as it comes unless a later step may change it, always so, or at the turn's end."""
     think_tags: bool = False
+    client_tools: bool = False
 
     on_lost_session: Literal["reseed", "fail"] = "reseed"
     recognise_history: bool = False

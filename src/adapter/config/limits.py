@@ -11,6 +11,7 @@ class Limits(Table, frozen=True, kw_only=True):
     json_depth: Count = 64
     input_items: Count = 10_000
     vars_bytes: Count = 64 * 1024
+    schema_bytes: Count = MIB
     attachments: Count = 16
     attachment_bytes: Count = 25 * MIB
     turn_attachment_bytes: Count | None = None

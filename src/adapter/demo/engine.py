@@ -23,8 +23,9 @@ ORDERS: dict[str, dict[str, Any]] = {
 }
 HELP = (
     "I am a scripted demo agent for a lamp shop. Ask me where order 1001 or 1002 is, when it arrives, "
-    "or for a refund. Say crash to see a failure."
+    "for its receipt, for a refund, or about returns. Say crash to see a failure."
 )
+RETURNS = "You can return any lamp within 30 days."
 
 
 @dataclass
@@ -48,8 +49,16 @@ def answer(request: dict[str, Any], session: Shopper) -> Iterator[Event]:
     elif files := request["attachments"]:
         listed = (f"{file['filename']} ({len(base64.b64decode(file['data']))} bytes)" for file in files)
         yield from say(f"Thank you, I have {', '.join(listed)}.")
-    elif session.order is None or not re.search(r"order|where|when|arrive|refund|\d{4}", prompt):
+    elif "return" in prompt:
+        yield from say(RETURNS)
+        page = {"url": "https://lamps.example/returns", "title": "Returns"}
+        yield {"type": "citation", **page, "start": RETURNS.index("within"), "end": len(RETURNS) - 1}
+    elif session.order is None or not re.search(r"order|where|when|arrive|refund|receipt|\d{4}", prompt):
         yield from say(HELP)
+    elif order and "format" in request:
+        yield {"type": "data", "value": fitted({"order": session.order, **order}, request["format"])}
+    elif order and "receipt" in prompt:
+        yield from receipt(session, order)
     elif order and "refund" in prompt:
         yield from say(f"Shall I refund ${order['price']} for order {session.order}?")
         arguments = {"order": session.order, "amount": order["price"]}
@@ -72,6 +81,20 @@ def look_up(session: Shopper) -> Iterator[Event]:
     else:
         yield {"type": "tool_result", "id": call_id, "error": "no such order"}
         yield from say(f"I cannot find order {session.order}. Try 1001 or 1002.")
+
+
+def fitted(facts: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:
+    """The facts that the caller's schema names, or all of them."""
+    named = wanted.get("schema", {}).get("properties") or facts
+    return {name: value for name, value in facts.items() if name in named}
+
+
+def receipt(session: Shopper, order: dict[str, Any]) -> Iterator[Event]:
+    yield {"type": "progress", "text": "Writing the receipt"}
+    table = f"order,item,price\n{session.order},{order['item']},{order['price']}\n"
+    data = base64.b64encode(table.encode()).decode()
+    yield {"type": "file", "filename": f"receipt-{session.order}.csv", "media_type": "text/csv", "data": data}
+    yield from say(f"Here is the receipt for order {session.order}.")
 
 
 def refund(resume: dict[str, Any], session: Shopper) -> Iterator[Event]:

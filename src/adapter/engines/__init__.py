@@ -15,11 +15,17 @@ from adapter.engines.link import Link, Reply, decode
 from adapter.model.errors import ConfigError
 from adapter.model.events import (
     Break,
+    Citation,
+    Data,
     Done,
     Event,
     Failure,
+    FunctionCall,
+    MadeFile,
     Memo,
+    MessageStart,
     Pause,
+    Progress,
     Reasoning,
     Session,
     Text,
@@ -30,12 +36,14 @@ from adapter.model.events import (
     arguments_text,
     as_text,
 )
-from adapter.model.turn import Answer, Attachment, Message, Turn
+from adapter.model.offer import Format, Tool
+from adapter.model.turn import Answer, Attachment, FunctionResult, Message, Turn
 
 __all__ = [
-    "Abilities", "AgentSettings", "Answer", "Attachment", "BadAttachment", "Base64", "Break", "ConfigError",
-    "Done", "Engine", "EngineError", "EngineTimeout", "Event", "Failure", "HttpError", "Link", "Memo",
-    "Message", "Multipart", "OwnedSession", "Pause", "Reasoning", "Reply", "Session", "SessionLost", "Text",
-    "ToolCall", "ToolResult", "Turn", "Unreachable", "Usage", "WholeText", "arguments_text", "as_text",
-    "decode",
+    "Abilities", "AgentSettings", "Answer", "Attachment", "BadAttachment", "Base64", "Break", "Citation",
+    "ConfigError", "Data", "Done", "Engine", "EngineError", "EngineTimeout", "Event", "Failure", "Format",
+    "FunctionCall", "FunctionResult", "HttpError", "Link", "MadeFile", "Memo", "Message", "MessageStart",
+    "Multipart", "OwnedSession", "Pause", "Progress", "Reasoning", "Reply", "Session", "SessionLost", "Text",
+    "Tool", "ToolCall", "ToolResult", "Turn", "Unreachable", "Usage", "WholeText", "arguments_text",
+    "as_text", "decode",
 ]  # fmt: skip

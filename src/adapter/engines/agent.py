@@ -26,6 +26,8 @@ class Agent:
         self.limits = limits
         try:
             self.engine = connector(settings.engine)(settings)
+            if settings.client_tools and not self.engine.abilities.client_tools:
+                raise ConfigError(f"client_tools: {settings.engine} has no way to take a caller's tools")
             self.fallback = PromptFallback(settings, self.engine.abilities)
             self.upstream = Upstream(settings, limits, transport)
         except ConfigError as error:

@@ -4,14 +4,24 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from adapter.config.agent import AgentSettings
+from adapter.engines.citations import Citations
 from adapter.engines.errors import AnswerRewritten
 from adapter.engines.shown_text import ShownText
 from adapter.engines.think_tags import ThinkTags
-from adapter.model.events import Break, Reasoning, Text, ToolCall, ToolResult, WholeText
-from adapter.model.journal import Entry, Withdrawn
+from adapter.model.events import (
+    Break,
+    Citation,
+    MessageStart,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    WholeText,
+)
+from adapter.model.journal import Entry, Manner, Withdrawn
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Passage:
     """One message of the answer."""
 
@@ -21,8 +31,10 @@ class _Passage:
     deltas: list[str] = field(default_factory=list)
     shown: int = 0
     """How many of the deltas are in the journal."""
+    shown_characters: int = 0
     start: int = 0
     """The journal's length when its turn to be shown came."""
+    manner: Manner = field(default_factory=Manner)
     held: bool = False
     ended: bool = False
     thought: int = 0
@@ -47,6 +59,28 @@ class AnswerKeeper:
         self._in_doubt: ShownText | None = None
         self._waiting: list[Entry] = []  # they would cut the head in two
         self._apart = True  # whether the journal's next text begins a paragraph of its own
+        self._manner = Manner()  # of the journal's last text
+        self._citations: Citations[_Passage] = Citations()
+
+    @property
+    def last_message(self) -> tuple[str, Manner]:
+        """The last one that has words."""
+        said = (("".join(passage.deltas), passage.manner) for passage in reversed(self._passages))
+        return next((each for each in said if each[0].strip()), ("", Manner()))
+
+    def hold_all(self) -> None:
+        self._mode = "final"
+
+    def start(self, event: MessageStart) -> None:
+        if not event.message:
+            self._end_unnamed()
+        passage = self._by_name.get(event.message) or self._begin(event.message)
+        passage.manner = Manner(event.phase, event.refusal)
+
+    def cite(self, event: Citation) -> None:
+        passage = None if event.message is None else self._by_name.get(event.message)
+        self._citations.add(event, passage)
+        self._cite(first=len(self._citations.waiting) - 1)
 
     def add(self, entry: Entry) -> None:
         """Records an entry that has no bearing on the text."""
@@ -98,6 +132,25 @@ class AnswerKeeper:
         """The turn has ended well: shows all that was held."""
         self._end_all(held=False)
         self._settle_doubt()
+        self._cite(last_chance=True)
+
+    def close(self) -> None:
+        """No more text will come. What is held stays so."""
+        for passage in self._passages:
+            self._close_tags(passage)
+
+    def say(self, text: str) -> None:
+        """Adds a last message of the adapter's own making."""
+        if text:
+            self._begin("").deltas.append(text)
+
+    def replace_all(self, text: str) -> None:
+        """Makes a text the whole answer, which has been held, as one plain message."""
+        kept = next((each for each in reversed(self._passages) if "".join(each.deltas) == text), None)
+        self._citations.keep_spans_of(kept)
+        passage = kept or _Passage("", 0, None, [text] if text else [])
+        passage.index, passage.start, passage.tags, passage.manner = 0, self._position, None, Manner()
+        self._passages, self._by_name, self._head = [passage], {}, 0
 
     def abandon(self) -> None:
         """The turn has not ended well: held text is dropped, and withdrawn text goes."""
@@ -131,6 +184,7 @@ class AnswerKeeper:
         """Makes the answer one unnamed passage, and returns it if there is one."""
         if len(self._passages) > 1:
             self._doubt_from(0)
+            self._citations.keep_spans_of(None)
             del self._passages[1:]
         for passage in self._passages:
             passage.name = ""
@@ -148,6 +202,8 @@ class AnswerKeeper:
             return
         if passed or passage.shown:
             self._doubt_from(passage.index)
+        if not text.startswith(old.rstrip()):
+            self._citations.drop(passage)
         passage.deltas = [text] if text else []
 
     def _spoken(self, passage: _Passage, thought: str, text: str) -> str:
@@ -179,7 +235,15 @@ class AnswerKeeper:
         if self._waiting:
             self._add_waiting()
 
+    def _cite(self, *, first: int = 0, last_chance: bool = False) -> None:
+        """Adds the citations whose text is in the journal, before anything can close its message."""
+        if self._citations.waiting and not (self._in_doubt and not self._in_doubt.stands):
+            shown = [(passage, passage.shown_characters) for passage in self._passages[: self._head + 1]]
+            for cited in self._citations.due(shown, self._position, first, last_chance=last_chance):
+                self.add(cited)
+
     def _next_passage(self) -> None:
+        self._cite()
         self._add_waiting()
         self._head += 1
         if self._in_doubt and self._in_doubt.stands:
@@ -191,6 +255,7 @@ class AnswerKeeper:
     def _show_delta(self, passage: _Passage) -> None:
         delta = passage.deltas[passage.shown]
         passage.shown += 1
+        passage.shown_characters += len(delta)
         if self._in_doubt:
             rest = self._in_doubt.beyond(delta)
             if rest is None:
@@ -200,12 +265,17 @@ class AnswerKeeper:
             if not rest:
                 return
             delta, self._in_doubt = rest, None
-        elif passage.shown == 1 and not self._apart:
-            self.add(Break())
+        elif passage.shown == 1:
+            if not self._apart:
+                self.add(Break())
+            if passage.manner != self._manner:
+                self._manner = passage.manner
+                self.add(passage.manner)
         self._apart = False
         self.add(delta)
 
     def _add_waiting(self) -> None:
+        self._cite()
         for entry in self._waiting:
             self._apart |= type(entry) is not ToolResult
             self.add(entry)
@@ -227,7 +297,7 @@ class AnswerKeeper:
 
     def _go_back(self, index: int) -> None:
         for passage in self._passages[index : self._head + 1]:
-            passage.shown = 0
+            passage.shown = passage.shown_characters = 0
         self._head = index
 
     def _settle_doubt(self) -> None:
@@ -240,6 +310,7 @@ class AnswerKeeper:
         self.add(Withdrawn(shown.start))
         if self._streamed:
             raise AnswerRewritten
+        self._citations.withdrawn_from(shown.start)
         self._apart = shown.start == 0
         self._go_back(shown.first_message)
         self._passages[self._head].start = self._position

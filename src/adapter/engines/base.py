@@ -27,6 +27,10 @@ class Abilities:
     """If False, a caller's vars are named in `x-adapter-ignored`."""
     extra_fields: bool = False
     """If False, a caller's `extra_fields` are named in `x-adapter-ignored`."""
+    client_tools: bool = False
+    """If False, an agent with `client_tools = true` is refused at the start."""
+    format: bool = False
+    """If False, the engine never sees a caller's schema, and its own result is used if that is JSON."""
     reserved_fields: frozenset[str] = frozenset()
     """Keys of `extra_fields` that the connector fills itself. They are refused."""
     reserved_var_prefixes: tuple[str, ...] = ()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import math
 import time
 from collections.abc import AsyncGenerator, Callable
@@ -15,14 +16,21 @@ from adapter.engines.answer import AnswerKeeper
 from adapter.engines.crowding import CROWDED_EVENTS, DeltaJoiner
 from adapter.engines.errors import EngineError, EngineTimeout
 from adapter.engines.link import Link
+from adapter.engines.results import KeepFile, Results
 from adapter.model.events import (
     MOST_TOKENS,
     Break,
+    Citation,
+    Data,
     Done,
     Event,
     Failure,
+    FunctionCall,
+    MadeFile,
     Memo,
+    MessageStart,
     Pause,
+    Progress,
     Reasoning,
     Session,
     Text,
@@ -33,6 +41,7 @@ from adapter.model.events import (
     token_count,
 )
 from adapter.model.journal import Entry
+from adapter.model.offer import Format
 from adapter.model.room import Hold
 from adapter.model.turn import Turn
 
@@ -62,6 +71,7 @@ class Driver:
         *,
         streamed: bool,
         hold: Hold | None = None,
+        keep_file: KeepFile | None = None,
     ) -> None:
         """`streamed` says that a caller gets each entry as it comes, so that none can be taken back."""
         self.link = link
@@ -83,6 +93,8 @@ class Driver:
         self._uncounted = 0
         self._waits_for_room = False
         self._joiner: DeltaJoiner | None = None
+        self._results = Results(agent.settings, agent.limits, self._answer, keep_file)
+        self._wanted: Format | None = None
         self._calls: dict[str, ToolCall] = {}
         self._waiting: set[str] = set()
         self._usage = Usage()
@@ -90,9 +102,17 @@ class Driver:
 
     async def run(self, turn: Turn) -> Done | Failure:
         """Returns the engine's last word, or raises `EngineError`. A reseed runs it a second time."""
+        if wanted := turn.format:
+            self._wanted = wanted
+            self._answer.hold_all()  # only the end shows which message is the result
+            if not self._agent.engine.abilities.format:
+                turn = dataclasses.replace(turn, format=None)
         self.turn = turn = self._agent.fallback.prepare(turn)
         try:
-            return await self._listen(turn)
+            last = await self._listen(turn)
+            if isinstance(last, Done):
+                await self._results.show(last, self._wanted, paused=self._paused)
+            return last
         finally:
             if self._joiner:  # the turn has its cause of failure already, if anything still waits
                 with contextlib.suppress(EngineError):
@@ -142,7 +162,10 @@ class Driver:
                     if trace:
                         trace.note("event", event)
                     take = self._take if self._events < CROWDED_EVENTS else self._take_crowded
-                    if last := take(event, turn):
+                    if isinstance(event, MadeFile):
+                        room = self._agent.limits.output_bytes - self._bytes
+                        self._spend(await self._results.file(event, room))
+                    elif last := take(event, turn):
                         return last
                     if self._uncounted > COUNTED_BYTES:
                         await self._make_room()
@@ -177,7 +200,6 @@ class Driver:
                 self._spend(self._answer.growth(whole := _storable(event)[0]))
                 self._answer.whole(whole)
             case Done():
-                self._answer.finish()
                 return Done() if self._paused else _storable(event)[0]
             case Failure():
                 return event
@@ -197,13 +219,27 @@ class Driver:
             case ToolResult():
                 self._result(event, turn)
             case Break():
-                self._spend(_storable(event)[1])
-                self._answer.between(event)
+                self._answer.between(self._paid(event))
             case Pause():
-                pause, size = _storable(event)
-                self._spend(size)
-                self._answer.add(pause)
+                self._answer.add(self._paid(event))
                 self._paused = True
+            case FunctionCall():
+                self._results.call(self._paid(event), turn.tools)
+            case Data():
+                self._results.data = self._paid(event)
+            case MessageStart():
+                self._answer.start(self._paid(event))
+            case Citation():
+                if (event.url or event.title) and (
+                    not event.retrieved or "sources" in self._agent.settings.show
+                ):
+                    self._answer.cite(self._paid(event))
+            case Progress():
+                self.heard = True
+                if event.text and "progress" in self._agent.settings.show:
+                    self._answer.add(self._paid(event))
+            case MadeFile():
+                raise AssertionError("a file is stored before this")
             case _:
                 assert_never(event)
         return None
@@ -241,6 +277,11 @@ class Driver:
         self._answer.add(more)
         if self._usage.input_tokens or self._usage.output_tokens:
             self._at_usage = self._bytes, self._events
+
+    def _paid(self, event: E) -> E:
+        storable, size = _storable(event)
+        self._spend(size)
+        return storable
 
     def _spend(self, size: int) -> None:
         self._bytes += size

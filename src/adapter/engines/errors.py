@@ -38,6 +38,10 @@ class ErrorInStream(EngineError):
         super().__init__(f"the reply holds an error: {said[:4096].decode(errors='replace')}")
 
 
+class InvalidOutput(EngineError):
+    """The run ended, and its result does not fit the caller's strict schema. The caller is told where."""
+
+
 class HttpError(EngineError):
     """The engine answered with a status other than 2xx."""
 

@@ -1,7 +1,8 @@
 """The workflow protocol: the least that a team needs to put its own engine behind the adapter."""
 
+import dataclasses
 from collections.abc import AsyncGenerator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -11,6 +12,7 @@ from adapter.engines.body import Base64
 from adapter.engines.errors import EngineError
 from adapter.engines.finish_reasons import finished
 from adapter.engines.link import Link, decode
+from adapter.engines.made_files import made_file
 from adapter.model import events
 from adapter.model.events import Event, arguments_text, as_text
 from adapter.model.turn import Attachment, Message, Turn
@@ -18,6 +20,7 @@ from adapter.model.turn import Attachment, Message, Turn
 
 class WorkflowSettings(AgentSettings, frozen=True, kw_only=True):
     cancel_url: str | None = None
+    omit: frozenset[Literal["format"]] = frozenset()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -42,6 +45,15 @@ class _Sent(msgspec.Struct, gc=False):
     cached_tokens: Any = None
     reasoning_tokens: Any = None
     reason: Any = None
+    value: Any = msgspec.UNSET
+    url: Any = None
+    title: Any = None
+    start: Any = None
+    end: Any = None
+    filename: Any = None
+    media_type: Any = None
+    data: Any = None
+    text: Any = None
 
 
 _ONE = msgspec.json.Decoder(_Sent)
@@ -50,18 +62,24 @@ _ALL = msgspec.json.Decoder(list[_Sent | None])
 
 class Workflow(Engine[WorkflowSettings]):
     Settings = WorkflowSettings
-    abilities = Abilities(instructions=True, history=True, files=True, vars=True, extra_fields=True)
+    abilities = Abilities(
+        instructions=True, history=True, files=True, vars=True, extra_fields=True, client_tools=True
+    )
+
+    def __init__(self, settings: WorkflowSettings) -> None:
+        super().__init__(settings)
+        self.abilities = dataclasses.replace(self.abilities, format="format" not in settings.omit)
 
     async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
         lost = () if turn.session_id is None else (404, 410)
         async with link.open("POST", self.settings.url, json=_request(turn), lost=lost) as reply:
             if reply.framing is None:
                 for sent in decode(await reply.read(), _ALL):
-                    if sent and (event := _event(sent, turn)):
+                    if sent and (event := _event(sent, turn, self.settings)):
                         yield event
                 return
             async for _, data in reply.frames(reply.framing, only_json=True):
-                if event := _event(decode(data, _ONE), turn):
+                if event := _event(decode(data, _ONE), turn, self.settings):
                     yield event
 
     async def cancel(self, turn: Turn, link: Link) -> None:
@@ -73,7 +91,7 @@ class Workflow(Engine[WorkflowSettings]):
 
 def _request(turn: Turn) -> dict[str, Any]:
     node = {"user_prompt": turn.prompt, "session_id": turn.session_id, "model": turn.model}
-    body = {
+    body: dict[str, Any] = {
         "input": {**turn.extra_fields, **node},
         "instructions": turn.instructions,
         "vars": turn.vars,
@@ -87,6 +105,17 @@ def _request(turn: Turn) -> dict[str, Any]:
     if turn.answers:
         answer = turn.answers[0]
         body["resume"] = {"id": answer.pause.id, "approve": answer.approve, "text": answer.text}
+    if turn.tools:
+        body["tools"] = [
+            {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+            for tool in turn.tools
+        ]
+    if turn.tool_choice:
+        body["tool_choice"] = turn.tool_choice
+    if turn.results:
+        body["tool_results"] = [{"id": result.call.id, "output": result.output} for result in turn.results]
+    if turn.format:
+        body["format"] = turn.format
     return body
 
 
@@ -103,7 +132,7 @@ def _files(files: Sequence[Attachment]) -> list[dict[str, Any]]:
     ]
 
 
-def _event(sent: _Sent, turn: Turn) -> Event | None:
+def _event(sent: _Sent, turn: Turn, settings: AgentSettings) -> Event | None:
     match sent.type:
         case "text":
             return events.Text(sent.delta if type(sent.delta) is str else _text(sent, "delta"))
@@ -132,6 +161,23 @@ def _event(sent: _Sent, turn: Turn) -> Event | None:
             return finished(sent.reason)
         case None if sent.error:
             return events.Failure(as_text(sent.error))
+    return _beyond_text(sent, settings)
+
+
+def _beyond_text(sent: _Sent, settings: AgentSettings) -> Event | None:
+    """An engine may use these type names for ends of its own, so one with other fields is skipped."""
+    match sent:
+        case _Sent(type="function_call", id=str() | int(), name=str(name)) if settings.client_tools:
+            return events.FunctionCall(_id(sent), name, arguments_text(sent.arguments))
+        case _Sent(type="data", value=value) if value is not msgspec.UNSET:
+            return events.Data(value)
+        case _Sent(type="citation", url=str() | None, title=str() | None):
+            start, end = (at if type(at) is int else None for at in (sent.start, sent.end))
+            return events.Citation(sent.url or "", sent.title or "", start, end)
+        case _Sent(type="file", filename=str(name), media_type=str() | None, data=str(data)):
+            return made_file(settings, name, sent.media_type, data)
+        case _Sent(type="progress", text=str(text)):
+            return events.Progress(text)
     return None
 
 

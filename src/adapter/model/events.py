@@ -5,6 +5,7 @@ from typing import Any, Literal
 import msgspec
 
 CutOff = Literal["max_output_tokens", "content_filter"]
+Phase = Literal["commentary", "final_answer"]
 MOST_TOKENS = 1 << 40
 
 
@@ -80,6 +81,65 @@ class Pause(_Event, frozen=True):
     """Any JSON that the connector needs in order to resume, such as a task id."""
 
 
+class FunctionCall(_Event, frozen=True):
+    """The engine asks the caller to run a tool. `Done` follows, and the next turn carries the result."""
+
+    id: str
+    name: str
+    arguments: str = "{}"
+    token: Any = None
+    """Any JSON that the connector needs in order to resume."""
+    namespace: str = ""
+    """The group in which the caller offered the tool. The adapter fills it in."""
+
+    @property
+    def own_name(self) -> str:
+        """As the caller knows the tool. An engine gets it with its namespace before it."""
+        return self.name.removeprefix(f"{self.namespace}__") if self.namespace else self.name
+
+
+class Data(_Event, frozen=True):
+    """The run's structured result. It is the answer if the caller asked for JSON, or if there is no text."""
+
+    value: Any
+
+
+class Citation(_Event, frozen=True):
+    """A source of the answer: a page if it has a web `url`, else a document."""
+
+    url: str = ""
+    title: str = ""
+    start: int | None = None
+    end: int | None = None
+    """The characters that it backs. Without them it goes at the end of the answer."""
+    message: str | None = None
+    """The message in which they are counted, as in `Text`. None counts in all of the turn's text."""
+    retrieved: bool = False
+    """The engine only looked it up, so it needs `"sources"` in the agent's `show`."""
+
+
+class MadeFile(_Event, frozen=True):
+    """A file or an image that the agent made. It needs `"files"` in the agent's `show`."""
+
+    filename: str
+    media_type: str
+    data: bytes
+
+
+class Progress(_Event, frozen=True):
+    """What the agent is doing. It needs `"progress"` in the agent's `show`."""
+
+    text: str
+
+
+class MessageStart(_Event, frozen=True):
+    """Says what kind of message the `Text` with this name is, before any of it comes."""
+
+    message: str = ""
+    phase: Phase | None = None
+    refusal: bool = False
+
+
 class Usage(_Event, frozen=True):
     """Tokens as the engine reported them. Several add up."""
 
@@ -113,19 +173,9 @@ class Done(_Event, frozen=True):
 
 
 Event = (
-    Session
-    | Memo
-    | Text
-    | WholeText
-    | Reasoning
-    | Break
-    | ToolCall
-    | ToolResult
-    | Pause
-    | Usage
-    | Failure
-    | Done
-)
+    Session | Memo | Text | WholeText | MessageStart | Reasoning | Break | ToolCall | ToolResult | Pause
+    | FunctionCall | Data | Citation | MadeFile | Progress | Usage | Failure | Done
+)  # fmt: skip
 
 
 def token_count(value: Any) -> int:

@@ -5,7 +5,7 @@ import re
 import time
 
 _UUID = re.compile(r"([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})")
-_ITEM = re.compile(r"(?:msg|rs|mcp|mcpr)_([0-9a-f]{32})((?:in)?[0-9]{1,9})")
+_ITEM = re.compile(r"(?:msg|rs|mcp|mcpr|fc|ig)_([0-9a-f]{32})((?:in)?[0-9]{1,9})")
 
 
 def new_id() -> str:
@@ -28,6 +28,22 @@ def parse_uuid(text: str, *prefixes: str) -> str | None:
 def item_id(prefix: str, response_id: str, slot: str) -> str:
     """`slot` is an output item's index, or `in` and an input message's index."""
     return f"{prefix}_{response_id.replace('-', '')}{slot}"
+
+
+def call_id(item: str) -> str:
+    """The `call_id` of a `function_call` item. It is all that some clients send back."""
+    return "call" + item.removeprefix("fc")
+
+
+def container_id(file_id: str) -> str:
+    """The container in which OpenAI's clients look for a file that the agent made."""
+    return "cntr_" + file_id.replace("-", "")
+
+
+def response_of_call(text: str) -> str | None:
+    """The response that made a call, if `text` has the form of one of our call ids."""
+    named = parse_item_id("fc" + text.removeprefix("call")) if text.startswith("call_") else None
+    return named[0] if named else None
 
 
 def parse_item_id(text: str | None) -> tuple[str, str] | None:

@@ -4,7 +4,18 @@ from typing import Literal
 
 import msgspec
 
-from adapter.model.events import Break, CutOff, Pause, Reasoning, ToolCall, ToolResult, Usage
+from adapter.model.events import (
+    Break,
+    CutOff,
+    FunctionCall,
+    Pause,
+    Phase,
+    Progress,
+    Reasoning,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
 
 Status = Literal["completed", "incomplete", "cancelled", "failed"]
 
@@ -42,13 +53,51 @@ class End(msgspec.Struct, frozen=True, tag="end", omit_defaults=True):
 class Withdrawn(msgspec.Struct, frozen=True, tag="withdrawn"):
     """The engine took back the text between this position and here.
 
-    Each of its deltas becomes an empty string, so that the other entries keep their positions.
+    Each of its deltas and citations becomes an empty string, so that the other entries keep their positions.
     """
 
     start: int
 
 
-Entry = str | Reasoning | Break | ToolCall | ToolResult | Pause | Usage | Withdrawn | End
+class Manner(msgspec.Struct, frozen=True, tag="manner", omit_defaults=True):
+    """What kind of message the text from here on is."""
+
+    phase: Phase | None = None
+    refusal: bool = False
+
+
+class Cited(msgspec.Struct, frozen=True, tag="cited", omit_defaults=True):
+    """A source. Its span is counted back from here, since what items the text falls into is not yet known."""
+
+    url: str
+    title: str
+    back: int | None = None
+    """How many characters of text came after the span. None puts it at the end of the answer."""
+    length: int = 0
+
+
+class Made(msgspec.Struct, frozen=True, tag="made", omit_defaults=True):
+    """A file that the agent made, and that is stored with the turn's end."""
+
+    id: str
+    filename: str
+    media_type: str
+    image: str = ""
+    """An image's bytes in base64, since a reply is rendered from the journal alone."""
+
+
+class Returned(msgspec.Struct, frozen=True, tag="returned"):
+    """What the caller's own tool gave for a call of the turn before. It is history, and is never shown."""
+
+    id: str
+    """The engine's id for the call."""
+    output: str
+
+
+Entry = (
+    str | Reasoning | Break | ToolCall | ToolResult | Pause | Usage | Withdrawn | End
+    | FunctionCall | Returned | Manner | Cited | Made | Progress
+)  # fmt: skip
 """A text delta is a bare string: there are many, and they should cost little."""
 
 INTERRUPTED = "turn_interrupted"
@@ -68,7 +117,7 @@ def rewritten(at: float) -> End:
 def append_entry(entries: list[Entry], entry: Entry) -> None:
     """Adds an entry to a journal, and blanks the text that it withdraws."""
     if type(entry) is Withdrawn:
-        entries[entry.start :] = ["" if type(old) is str else old for old in entries[entry.start :]]
+        entries[entry.start :] = ["" if type(old) in (str, Cited) else old for old in entries[entry.start :]]
     entries.append(entry)
 
 

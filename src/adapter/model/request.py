@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from adapter.model.offer import Format, Tool, ToolChoice
 from adapter.model.room import Hold
 from adapter.model.trace import Trace
-from adapter.model.transcript import ThreadMessage
+from adapter.model.transcript import FileRef, ThreadMessage
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +44,15 @@ class Approval:
     reason: str = ""
 
 
+@dataclass(frozen=True, slots=True)
+class CallOutput:
+    """What one of the caller's own tools gave."""
+
+    call_id: str
+    text: str
+    files: tuple[FileRef, ...] = ()
+
+
 InputItem = ThreadMessage | ItemRef | Approval
 
 
@@ -67,6 +77,16 @@ class TurnRequest:
     metadata: dict[str, Any] | None = None
     """What `Response.metadata` shows. None shows the thread's vars."""
     extra_fields: dict[str, Any] = field(default_factory=dict)
+    tools: tuple[Tool, ...] = ()
+    tool_choice: ToolChoice | None = None
+    outputs: tuple[CallOutput, ...] = ()
+    """Those that end the input, or that only user messages follow."""
+    outputs_end_input: bool = False
+    after_calls: int = 0
+    """Where the `items` begin that came after the calls which `outputs` answer."""
+    last_call_id: str | None = None
+    """Of any call or output in the input. It can name the thread."""
+    format: Format | None = None
     previous_id: str | None = None
     thread_id: str | None = None
 

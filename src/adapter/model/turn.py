@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from adapter.model.events import Pause, Text, ToolCall, ToolResult
+from adapter.model.events import FunctionCall, Pause, Text, ToolCall, ToolResult
+from adapter.model.offer import Format, Tool, ToolChoice
 
 Role = Literal["user", "assistant"]
 Step = Text | ToolCall | ToolResult
@@ -35,7 +36,10 @@ class Message:
     text: str
     attachments: tuple[Attachment, ...] = ()
     steps: tuple[Step, ...] = ()
-    """Text, tool calls and results in their order, if the response ran tools; else empty."""
+    """Text, tool calls and results in their order, if the response ran tools; else empty.
+
+    The caller's own tools are among them, and responses that only their outputs part are one message.
+    """
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +52,14 @@ class Answer:
     text: str = ""
 
 
+@dataclass(frozen=True, slots=True)
+class FunctionResult:
+    """What the caller's own tool gave."""
+
+    call: FunctionCall
+    output: str
+
+
 @dataclass(slots=True, kw_only=True)
 class Turn:
     response_id: str
@@ -56,7 +68,7 @@ class Turn:
     user: str | None
     model: str
     prompt: str
-    """Empty when the turn holds only files, or is driven by an approval."""
+    """Empty when the turn holds only files, or is driven by an approval or by `results`."""
     attachments: tuple[Attachment, ...] = ()
     instructions: str = ""
     vars: dict[str, Any] = field(default_factory=dict)
@@ -68,6 +80,15 @@ class Turn:
     memo: Any = None
     answers: tuple[Answer, ...] = ()
     """One for each pause of the turn before, if it paused."""
+    tools: tuple[Tool, ...] = ()
+    """The caller's own. They hold for this turn only."""
+    tool_choice: ToolChoice | None = None
+    results: tuple[FunctionResult, ...] = ()
+    """One for each `FunctionCall` of the turn before. A `history` that holds the calls holds these too."""
+    abandoned: tuple[FunctionCall, ...] = ()
+    """The calls of the turn before, if the caller sent a message in place of their results."""
+    format: Format | None = None
+    """The JSON that the caller wants, if the engine has a field for it."""
     notes: dict[str, Any] = field(default_factory=dict)
     """The connector's own, for this run only: what `cancel` will need, such as a run id."""
 

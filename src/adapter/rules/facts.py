@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from adapter.model.offer import strings_in
 from adapter.model.request import Caller
-from adapter.turns.gate import Draft
+from adapter.turns.gate import Draft, paragraphs
 
 OF_THE_CALLER = frozenset({"key", "user", "claims", "agent"})
 
@@ -18,6 +19,11 @@ def _attachments(draft: Draft) -> list[dict[str, Any]]:
     return [{"name": file.filename, "media_type": file.media_type, "size": file.size} for file in files]
 
 
+def offered(draft: Draft) -> str:
+    """The words of the caller's tools and schema, a line for each."""
+    return "\n".join(filter(None, strings_in([draft.tools, draft.format])))
+
+
 def _headers(draft: Draft) -> dict[str, str]:
     return {name: value for name, value in draft.request.headers.items() if name != "authorization"}
 
@@ -25,10 +31,10 @@ def _headers(draft: Draft) -> dict[str, str]:
 _OF_THE_TURN: dict[str, Callable[[Draft], Any]] = {
     "headers": _headers,
     "model": lambda draft: draft.request.model,
-    # When approvals drive the turn, their reasons are what the caller says to the engine.
-    "prompt": lambda draft: draft.prompt or "\n\n".join(filter(None, draft.reasons)),
+    # Tool outputs and the reasons of approvals are also what the caller says to the engine.
+    "prompt": lambda draft: paragraphs(*draft.outputs, draft.prompt, *draft.reasons),
     "history": lambda draft: [{"role": said.role, "text": said.text} for said in draft.history],
-    "instructions": lambda draft: draft.instructions,
+    "instructions": lambda draft: paragraphs(draft.instructions, offered(draft)),
     "vars": lambda draft: draft.vars,
     "extra_fields": lambda draft: draft.extra_fields,
     "attachments": _attachments,

@@ -9,6 +9,7 @@ from adapter.config.keys import Quota
 from adapter.config.settings import Config
 from adapter.model.errors import ApiError
 from adapter.model.request import Caller
+from adapter.model.transcript import FileRef
 from adapter.rules.meters import MINUTE, Meters, Owner
 from adapter.store.database import Database
 from adapter.store.queries import files, quotas
@@ -60,18 +61,24 @@ class Limiter:
         self._check_counts(owned, at_once)
         requests = self._count_request(owned)
         meters.running.update(at_once.keys())
+        whose = Owner(request.caller.key, request.caller.bucket)
         for file_id, size in arriving.items():
-            meters.arriving[file_id] = (Owner(request.caller.key, request.caller.bucket), size)
+            meters.arriving[file_id] = (whose, size)
         headers: dict[str, str] = {}
         for standings in filter(None, (requests, tokens)):
             headers |= min(standings, key=lambda standing: standing.left).headers
+
+        async def admit_made_file(file: FileRef) -> None:
+            await self._check_storage(owned, file.size)
+            arriving[file.id] = file.size
+            meters.arriving[file.id] = (whose, file.size)
 
         def release() -> None:
             meters.end_turn(at_once)
             for file_id in arriving:
                 del meters.arriving[file_id]
 
-        return Admission(release, headers)
+        return Admission(release, headers, admit_made_file)
 
     def screen(self, key: str, user: str | None) -> None:
         owned = self._quotas(key, user)

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from adapter.model.events import Pause
+from adapter.model.events import FunctionCall, Pause
 from adapter.model.journal import Entry, Header
 from adapter.model.request import Approval
 from adapter.model.transcript import ThreadMessage
@@ -28,6 +28,10 @@ class EngineState(msgspec.Struct, frozen=True, omit_defaults=True):
     memo: Any = None
     pauses: dict[str, Pause] = {}
     """The approvals that can be answered, by item id. Any next turn takes them all."""
+    calls: dict[str, FunctionCall] = {}
+    """The caller's tools that the session waits for, by our call id."""
+    calls_taken: bool = False
+    """A turn has answered or abandoned them. They stay until it is sure that the session has heard so."""
     dropped: bool = False
     """A delete took the session away."""
     engine: str = ""

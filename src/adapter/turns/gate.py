@@ -1,10 +1,11 @@
 """Where policy meets a turn. This gate lets everything through; `adapter.rules` has the one that does not."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from adapter.engines.agent import Agent
+from adapter.model.offer import Format, Tool
 from adapter.model.request import Caller, TurnRequest
 from adapter.model.transcript import FileRef, ThreadMessage
 
@@ -29,6 +30,11 @@ class Draft:
     extra_fields: dict[str, Any]
     attachments: tuple[FileRef, ...]
     """The prompt's. Those of seeded messages are in `history`."""
+    outputs: list[str] = field(default_factory=list)
+    """What the caller's own tools gave, when that drives the turn."""
+    tools: tuple[Tool, ...] = ()
+    format: Format | None = None
+    """Only if it reaches the engine."""
     added_instructions: list[str] = field(default_factory=list)
 
     @property
@@ -45,6 +51,8 @@ class Admission:
     """Called when the turn ends, or never begins."""
     headers: Mapping[str, str] = field(default_factory=dict)
     """What is left of the limits, for the reply."""
+    admit_made_file: Callable[[FileRef], Awaitable[None]] | None = None
+    """Raises `ApiError` if a file that the agent made may not be kept."""
 
 
 class Allowance:

@@ -21,6 +21,8 @@ def turn_error(end: End) -> ApiError:
     if end.code == "upstream_rate_limited":
         wait = {"retry-after": end.retry_after} if end.retry_after else {}
         return ApiError(429, end.code, end.message, headers=wait)
+    if end.code == "insufficient_quota":
+        return ApiError(429, end.code, end.message, headers={"x-should-retry": "false"})
     if end.code in ("invalid_attachment", "context_length_exceeded"):
         return ApiError(400, end.code, end.message)
     return ApiError(424, end.code, end.message, headers={"x-should-retry": "false"})

@@ -1,18 +1,28 @@
 """The state machine from journal entries to output items. Every rendering of a response goes through it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, assert_never
 
-from adapter.model.events import Break, Pause, Reasoning, ToolCall, ToolResult, Usage
+from adapter.model.events import Break, FunctionCall, Pause, Progress, Reasoning, ToolCall, ToolResult, Usage
 from adapter.model.ids import item_id
-from adapter.model.journal import End, Entry, Header, Withdrawn, rewritten
+from adapter.model.journal import Cited, End, Entry, Header, Made, Manner, Returned, Withdrawn, rewritten
 from adapter.model.pieces import joined, text_of
+from adapter.wire.annotations import Annotation, placed
 
 Prose = Literal["message", "reasoning"]
-Kind = Literal[Prose, "mcp_call", "mcp_approval_request"]
+Kind = Literal[Prose, "mcp_call", "mcp_approval_request", "function_call", "image_generation_call"]
 ItemStatus = Literal["in_progress", "completed", "incomplete", "failed"]
-_PREFIXES = {"message": "msg", "reasoning": "rs", "mcp_call": "mcp", "mcp_approval_request": "mcpr"}
+_PREFIXES = {
+    "message": "msg",
+    "reasoning": "rs",
+    "mcp_call": "mcp",
+    "mcp_approval_request": "mcpr",
+    "function_call": "fc",
+    "image_generation_call": "ig",
+}
 BLANK_LINE = "\n\n"
+PLAIN = Manner()
 
 
 @dataclass(slots=True)
@@ -22,8 +32,12 @@ class Item:
     index: int
     status: ItemStatus = "in_progress"
     deltas: list[str] = field(default_factory=list)
-    call: ToolCall | Pause | None = None
+    call: ToolCall | Pause | FunctionCall | None = None
     result: ToolResult | None = None
+    image: Made | None = None
+    manner: Manner = PLAIN
+    annotations: Sequence[Annotation] = ()
+    """Known once the message is closed."""
 
     @property
     def text(self) -> str:
@@ -64,7 +78,13 @@ class Output:
         self._listener = listener or Listener()
         self._writing: Item | None = None  # the open message or reasoning
         self._calls: dict[str, Item] = {}  # shown calls that have no result yet
+        self._parted: list[int] = []  # its deltas that begin with a blank line of ours
+        self._marks: list[tuple[int, Cited | Made]] = []  # its annotations, after so many deltas
+        self._manner = PLAIN
+        # These are shown at the end: a turn that fails after all asks nothing, and keeps no file.
         self._pauses: list[Pause] = []
+        self._function_calls: list[FunctionCall] = []
+        self._closing_marks: list[Cited | Made] = []
         self._break = False
         self._position = -1
         self._last_text_at = -1
@@ -82,43 +102,76 @@ class Output:
             if self._spoiled:
                 if isinstance(entry, End):
                     self._finish(entry if entry.status in ("failed", "cancelled") else rewritten(entry.at))
-            elif isinstance(entry, str):
-                if entry:
-                    self._last_text_at = self._position
-                    self._write("message", entry)
-            elif isinstance(entry, Reasoning):
+            elif isinstance(entry, str) and entry:  # the common case, without the long branch
+                self._last_text_at = self._position
+                self._write("message", entry)
+            else:
+                self._take(entry)
+
+    def _take(self, entry: Entry) -> None:
+        match entry:
+            case End():
+                self._finish(entry)
+            case Usage():
+                self.usage += entry
+            case Reasoning():
                 if self.header.show_reasoning:
                     self._write("reasoning", entry.delta)
-            elif isinstance(entry, Break):
+            case Progress():
+                self._report(entry)
+            case Break():
                 self._break = True
-            elif isinstance(entry, ToolCall):
+            case Manner():
+                self._manner = PLAIN if entry == PLAIN else entry
+            case ToolCall():
                 self._call(entry)
-            elif isinstance(entry, ToolResult):
+            case ToolResult():
                 self._result(entry)
-            elif isinstance(entry, Pause):
-                self._pauses.append(entry)  # shown at the end: a turn that fails after all asks nothing
-            elif isinstance(entry, Usage):
-                self.usage += entry
-            elif isinstance(entry, Withdrawn):
+            case Pause():
+                self._pauses.append(entry)
+            case FunctionCall():
+                self._function_calls.append(entry)
+            case Cited() if entry.back is not None and self._message:
+                self._marks.append((len(self._message.deltas), entry))
+            case Cited():
+                self._closing_marks.append(Cited(entry.url, entry.title))
+            case Made():
+                self._closing_marks.append(entry)
+            case Withdrawn():
                 self.has_withdrawal = True
                 self._spoiled = self._last_text_at >= entry.start
-            elif isinstance(entry, End):
-                self._finish(entry)
-            else:
+            case Returned() | str():
+                pass
+            case _:
                 assert_never(entry)
+
+    @property
+    def _message(self) -> Item | None:
+        """The open message."""
+        return self._writing if self._writing and self._writing.kind == "message" else None
 
     def _write(self, kind: Prose, text: str) -> None:
         item = self._writing
-        if item is None or item.kind != kind:
+        if item is None or item.kind != kind or (kind == "message" and item.manner is not self._manner):
+            self._stop_writing("completed")
             item = self._writing = self._add(kind)
         elif self._break:
+            self._parted.append(len(item.deltas))
             text = BLANK_LINE + text
         self._break = False
         item.deltas.append(text)
         self._listener.delta(kind, item, text)
 
+    def _report(self, progress: Progress) -> None:
+        """Shows progress as an item of its own. An open message stays open, so that it stays one."""
+        item = self._add("reasoning")
+        item.deltas.append(progress.text)
+        self._listener.delta("reasoning", item, progress.text)
+        self._close(item, "completed")
+
     def _call(self, call: ToolCall) -> None:
         if self.header.show_tools:
+            self._stop_writing("completed")
             self._calls[call.id] = self._add("mcp_call", call)
         else:
             self._break = True
@@ -134,10 +187,15 @@ class Output:
             self._close(item, "incomplete")
         if end.status == "completed":
             self._ensure_final_text()
+            self._annotate_end()
             self._stop_writing("completed")
             for pause in self._pauses:
                 self._close(self._add("mcp_approval_request", pause), "completed")
+            for call in self._function_calls:
+                self._close(self._add("function_call", call), "completed")
         else:
+            if end.status == "incomplete":
+                self._annotate_end()
             self._stop_writing("incomplete")
         self.end = end
         self._listener.ended(end)
@@ -153,24 +211,52 @@ class Output:
             )
             missing = [question for question in questions if question not in final]
         else:
-            self.is_empty_reply = last is None or all(map(str.isspace, last.deltas))
+            is_silent = last is None or all(map(str.isspace, last.deltas))
+            self.is_empty_reply = is_silent and not (self._function_calls or self._files())
             missing = [self.header.empty_reply] if self.is_empty_reply else []
         for text in missing:
-            self._break = True
+            self._break, self._manner = True, PLAIN
             self._write("message", text)
 
-    def _add(self, kind: Kind, call: ToolCall | Pause | None = None) -> Item:
-        self._stop_writing("completed")
+    def _files(self) -> list[Made]:
+        return [mark for mark in self._closing_marks if isinstance(mark, Made)]
+
+    def _annotate_end(self) -> None:
+        """Puts the files, and the sources that have no span, at the end of the last message."""
+        if not self._closing_marks:
+            return
+        if self._message is None or self._manner.refusal:  # only an open text can take an annotation
+            if self._function_calls and not self._files():
+                return
+            names = (
+                mark.filename if isinstance(mark, Made) else mark.title or mark.url
+                for mark in self._closing_marks
+            )
+            self._manner = PLAIN
+            self._write("message", "\n".join(dict.fromkeys(names)))
+        self._marks += ((0, mark) for mark in self._closing_marks)
+        for file in self._files():
+            if file.image:
+                self._close(self._add("image_generation_call", image=file), "completed")
+
+    def _add(
+        self, kind: Kind, call: ToolCall | Pause | FunctionCall | None = None, image: Made | None = None
+    ) -> Item:
         index = len(self.items)
-        item = Item(kind, item_id(_PREFIXES[kind], self.header.id, str(index)), index, call=call)
+        name = item_id(_PREFIXES[kind], self.header.id, str(index))
+        item = Item(
+            kind, name, index, call=call, image=image, manner=self._manner if kind == "message" else PLAIN
+        )
         self.items.append(item)
         self._listener.added(item)
         return item
 
     def _stop_writing(self, status: ItemStatus) -> None:
-        if self._writing:
-            self._close(self._writing, status)
-            self._writing = None
+        if item := self._writing:
+            if self._marks and not item.manner.refusal:
+                item.annotations = placed(item.deltas, self._parted, len(BLANK_LINE), self._marks)
+            self._writing, self._parted, self._marks = None, [], []
+            self._close(item, status)
 
     def _close(self, item: Item, status: ItemStatus) -> None:
         item.status = status

@@ -28,6 +28,7 @@ _IN_PATH = {
     "agent": "The agent's name.",
     "model": "The agent's name.",
     "response_id": "`resp_<uuid>` or the bare UUID.",
+    "container_id": "From a `container_file_citation`.",
     "file_id": "A UUID, with or without `file-` before it.",
 }
 _RUN_ID = described("Without `user`, the end user is `wf:` and this.")

@@ -148,6 +148,9 @@ def operations(base: Base) -> dict[tuple[str, str], Operation]:
         ("GET", "/files/{file_id}"): Operation("getFile", "Read a file's details", ref("File")),
         ("DELETE", "/files/{file_id}"): Operation("deleteFile", "Delete a file", ref("Deleted")),
         ("GET", "/files/{file_id}/content"): Operation("getFileContent", "Download a file", None),
+        ("GET", "/containers/{container_id}/files/{file_id}/content"): Operation(
+            "getContainerFileContent", "Download a file that the agent made", None
+        ),
         ("GET", "/healthz"): Operation(
             "getHealth", "Whether the process is up", ref("Health"), has_user=False
         ),

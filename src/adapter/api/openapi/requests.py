@@ -17,8 +17,8 @@ from adapter.api.openapi.shapes import (
     sent,
 )
 from adapter.api.routes.files import PURPOSES
+from adapter.model.file_types import FILENAME_CHARACTERS
 from adapter.wire.bases import Base
-from adapter.wire.reading.attachments import FILENAME_CHARACTERS
 from adapter.wire.reading.fields import MAX_VARS, MODEL_CHARACTERS
 
 USER = described(
@@ -27,7 +27,11 @@ USER = described(
     maxLength=USER_CHARACTERS,
 )
 _DROPPED = "Checked, then dropped: it never reaches the engine."
-_NOT_ENFORCED = described("Accepted and not enforced: the agent runs its own tools.", ANYTHING)
+_OF_TOOLS = described(
+    "As OpenAI's, for `function` and `namespace` tools, if the agent has `client_tools`. Otherwise ignored.",
+    ANYTHING,
+)
+_OF_FORMAT = "`json_schema` or `json_object`, as OpenAI's, makes the answer one message of JSON."
 _TOKENS = described(_DROPPED, {"type": "integer", "minimum": 1})
 _FILE_ID = described("An uploaded file's id: a UUID, with or without `file-` before it.")
 _FILE = {
@@ -75,12 +79,20 @@ SCHEMAS: dict[str, Schema] = {
             ),
         ),
         described(
+            "With the agent's `client_tools`, the outputs that end the input answer a response's calls.",
+            sent({"type": one_of("function_call_output"), "call_id": STRING, "output": _CONTENT}),
+        ),
+        described(
             "Any other item is skipped, though its `id` can name the thread.",
             sent({"type": {"type": "string", "not": {"enum": ["message", "mcp_approval_response"]}}}),
         ),
     ),
     "ChatMessage": either(
-        ref("InputItem"), described("Skipped.", sent({"role": one_of("tool", "function")}))
+        ref("InputItem"),
+        described(
+            "Skipped, unless it is the output of one of the caller's own tools.",
+            sent({"role": one_of("tool", "function")}),
+        ),
     ),
     "Upload": record(
         {"file": {"type": "string", "format": "binary"}}, {"purpose": one_of(*PURPOSES), "user": USER}
@@ -91,7 +103,10 @@ SCHEMAS: dict[str, Schema] = {
 def response_request(base: Base) -> Schema:
     given = described("A prompt, or a list of items.", either(STRING, array(ref("InputItem"), minItems=1)))
     dropped = {"max_output_tokens": _TOKENS, "include": described(_DROPPED, array(STRING))}
-    return _request(base, {"input": given}, dropped) | {"examples": [{"model": "support", "input": "Hello"}]}
+    text = described(f"A `format` of {_OF_FORMAT}", ANYTHING)
+    return _request(base, {"input": given}, {**dropped, "text": text}) | {
+        "examples": [{"model": "support", "input": "Hello"}]
+    }
 
 
 def chat_request(base: Base) -> Schema:
@@ -99,6 +114,7 @@ def chat_request(base: Base) -> Schema:
         "stream_options": sent({}, {"include_usage": described("End the stream with the usage.", BOOLEAN)}),
         "max_completion_tokens": _TOKENS,
         "max_tokens": _TOKENS,
+        "response_format": described(_OF_FORMAT, ANYTHING),
     }
     example = {"model": "support", "messages": [{"role": "user", "content": "Hello"}]}
     return _request(base, {"messages": array(ref("ChatMessage"), minItems=1)}, optional) | {
@@ -137,8 +153,8 @@ def _request(base: Base, required: dict[str, Schema], optional: dict[str, Schema
         "attachments": described("Extension. Files that go with the last user message.", array(_FILE_ID)),
         "background": described("Not supported.", {"const": False}),
         "store": described("Accepted. Every response is stored.", BOOLEAN),
-        "tools": _NOT_ENFORCED,
-        "tool_choice": _NOT_ENFORCED,
+        "tools": _OF_TOOLS,
+        "tool_choice": _OF_TOOLS,
         "temperature": described(_DROPPED, NUMBER),
         "top_p": described(_DROPPED, NUMBER),
         "parallel_tool_calls": described(_DROPPED, BOOLEAN),

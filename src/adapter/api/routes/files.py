@@ -8,7 +8,7 @@ from adapter.api.call import Call
 from adapter.api.query import invalid
 from adapter.api.routes.upload import PASSING_BYTES, Upload
 from adapter.model.errors import not_found
-from adapter.model.ids import parse_uuid
+from adapter.model.ids import container_id, parse_uuid
 from adapter.model.room import REQUEST_BYTES
 from adapter.store.errors import StoreError
 from adapter.store.queries import files
@@ -62,7 +62,18 @@ async def retrieve(call: Call) -> None:
 
 
 async def content(call: Call) -> None:
+    await _download(call, await _file(call))
+
+
+async def content_in_container(call: Call) -> None:
+    """Where a `container_file_citation` points."""
     file = await _file(call)
+    if call.path_param("container_id") != container_id(file.id):
+        raise not_found("file")
+    await _download(call, file)
+
+
+async def _download(call: Call, file: File) -> None:
     call.hold.set("file", REQUEST_BYTES + min(file.size, PASSING_BYTES))
     # A browser must never run a caller's file as a page of this origin.
     call.reply_headers |= {

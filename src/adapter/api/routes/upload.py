@@ -8,13 +8,14 @@ import multipart
 
 from adapter.api.call import Call
 from adapter.model.errors import ApiError
+from adapter.model.file_types import media_type
 from adapter.model.ids import new_id
 from adapter.model.room import REQUEST_BYTES
 from adapter.store.queries import files
+from adapter.store.queries.files import CHUNK_BYTES
 from adapter.turns.gate import Allowance
-from adapter.wire.reading.attachments import checked_filename, media_type, too_large
+from adapter.wire.reading.attachments import checked_filename, too_large
 
-CHUNK_BYTES = 384 * 1024
 FIELD_BYTES = 4096
 FIELDS = 32
 # Of a file that passes between a client and the store, so much is in memory at once.

@@ -1,6 +1,6 @@
 """Files, in chunks. One is `staged` while its chunks arrive, and belongs to nobody until it is kept."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import msgspec
 from sqlalchemy import bindparam, exists, select
@@ -12,6 +12,7 @@ from adapter.store.schema.tables import file_chunks, file_uses, files
 from adapter.store.sql import Script, Sql, Step, Transaction, update
 
 STAGED, UPLOADED, INLINE = "staged", "uploaded", "inline"
+CHUNK_BYTES = 384 * 1024
 
 
 class File(msgspec.Struct, frozen=True):
@@ -82,9 +83,9 @@ def delete(tx: Transaction, file_id: str) -> None:
     tx.run(_DELETE_CHUNKS, file=file_id)
 
 
-def use(place: ResponseRef, messages: Iterable[ThreadMessage]) -> Script:
-    """Records that a response's messages hold these files, and keeps those that came inline."""
-    held, owner = refs(messages).values(), (place.key_name, place.end_user)
+def use(place: ResponseRef, held: Collection[FileRef]) -> Script:
+    """Records that a response holds these files, and keeps those that came inline or that its agent made."""
+    owner = (place.key_name, place.end_user)
     inline = (
         File(ref.id, *owner, INLINE, "user_data", ref.filename, ref.media_type, ref.size, 0)
         for ref in held

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import msgspec
 from sqlalchemy import bindparam, select, text
 
-from adapter.model.events import ToolCall
-from adapter.model.journal import End, Entry, Header, total_usage
+from adapter.model.events import FunctionCall, ToolCall
+from adapter.model.journal import End, Entry, Header, Returned, total_usage
+from adapter.model.transcript import FileRef
 from adapter.store.queries import files, leftovers, parts, search, summaries, usage
 from adapter.store.queries.responses import IDEMPOTENCY_SECONDS
 from adapter.store.records import (
@@ -59,6 +60,7 @@ class Outcome:
     estimated_tokens: int = 0
     """What budgets are charged beyond the tokens that the engine reported."""
     first_delta_seconds: float | None = None
+    made_files: tuple[FileRef, ...] = ()
     was_flushed: bool = True
     flushed: int = 0
     """At least so many of the entries are stored."""
@@ -77,6 +79,7 @@ class Ended(enum.Enum):
     LEASE_LOST = enum.auto()
 
 
+_OF_TOOLS = frozenset({ToolCall, FunctionCall, Returned})
 _THIS_THREAD = threads.c.id == bindparam("thread")
 _SAME_EPOCH = threads.c.epoch == bindparam("seen_epoch")
 _THIS_TURN = running.c.response_id == bindparam("response")
@@ -184,7 +187,7 @@ def begin(claim: Claim, slices: int | None) -> Script:
             cancel_asked=0,
             followed=None,
         ),
-        *files.use(place, claim.messages.asked),
+        *files.use(place, files.refs(claim.messages.asked).values()),
     )
     return script + (
         search.add(place, claim.messages.seeds) if slices is None else [leftovers.keep(place.id, slices)]
@@ -222,13 +225,14 @@ def record(outcome: Outcome, entries_start: int, slices: int | None) -> Script:
             first_delta_seconds=outcome.first_delta_seconds,
             input_tokens=tokens.input_tokens,
             output_tokens=tokens.output_tokens,
-            ran_tools=int(ToolCall in map(type, outcome.entries)),
+            ran_tools=int(not _OF_TOOLS.isdisjoint(map(type, outcome.entries))),
             diagnosis=encode(outcome.diagnosis),
             messages=encode(parts.for_row(outcome.messages)),
             entries=encode([*outcome.entries[entries_start:], end]),
             entries_start=entries_start or None,
         )
     ]
+    script += files.use(place, outcome.made_files)
     if outcome.was_flushed and not entries_start:
         script.append(_DROP_CHUNKS.step(response=place.id))
     if outcome.unused_key:

@@ -11,7 +11,7 @@ from adapter.model.ids import item_id, new_id
 from adapter.model.journal import Header
 from adapter.model.request import Approval
 from adapter.model.transcript import ThreadMessage
-from adapter.model.turn import Turn
+from adapter.model.turn import FunctionResult, Turn
 from adapter.store.queries.lifecycle import Claim
 from adapter.store.records import RUNNING, Context, EngineState, Messages, Thread
 from adapter.turns.gate import Draft
@@ -26,6 +26,8 @@ class Prepared:
     """Still without its session, history and files."""
     pending: dict[str, Pause]
     """The pauses that the claim took from the thread."""
+    took_calls: bool
+    """Whether it took calls that could still be answered."""
 
 
 def prepare(draft: Draft, plan: Plan, runner_id: str) -> Prepared:
@@ -61,6 +63,11 @@ def prepare(draft: Draft, plan: Plan, runner_id: str) -> Prepared:
         idempotency_key=request.idempotency_key,
         runner_id=runner_id,
     )
+    calls = thread.engine_state.calls
+    results = {
+        output.call_id: FunctionResult(calls[output.call_id], text)
+        for output, text in zip(plan.outputs, draft.outputs, strict=True)
+    }
     turn = Turn(
         response_id=f"resp_{request.id}",
         thread_id=thread.id,
@@ -72,8 +79,13 @@ def prepare(draft: Draft, plan: Plan, runner_id: str) -> Prepared:
         vars=draft.vars,
         extra_fields=draft.extra_fields,
         answers=approvals.answers(plan.pending, messages.approvals, draft.prompt),
+        tools=draft.tools,
+        tool_choice=request.tool_choice,
+        results=tuple(results[name] for name in calls if name in results),
+        abandoned=() if results else tuple(calls.values()),
+        format=draft.format or request.format,
     )
-    return Prepared(claim, turn, plan.pending)
+    return Prepared(claim, turn, plan.pending, bool(calls and source and not source.engine_state.calls_taken))
 
 
 def _messages(draft: Draft, plan: Plan) -> Messages:
@@ -103,7 +115,9 @@ def _claimed_thread(draft: Draft, plan: Plan, messages: Messages, context: Conte
             updated_at=now,
             preview=source.preview or transcript.preview(messages.asked),
             context=context,
-            engine_state=msgspec.structs.replace(source.engine_state, pauses={}),
+            engine_state=msgspec.structs.replace(
+                source.engine_state, pauses={}, calls_taken=bool(source.engine_state.calls)
+            ),
         )
     inherited = plan.fork.summary if plan.fork else {}
     depth = plan.fork.at.depth if plan.fork else 0

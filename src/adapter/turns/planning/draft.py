@@ -51,4 +51,7 @@ def draft_of(request: TurnRequest, agent: Agent, plan: Plan) -> Draft:
         vars={**agent.settings.vars, **thread_vars, **request.caller.locked_vars},
         extra_fields=dict(request.extra_fields),
         attachments=attachments,
+        outputs=[output.text for output in plan.outputs],
+        tools=request.tools,
+        format=request.format if agent.engine.abilities.format else None,
     )

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from sys import getsizeof
 
+import msgspec
+
 from adapter.model.errors import ApiError
 from adapter.model.ids import parse_item_id
 from adapter.model.pieces import utf8_size
@@ -16,9 +18,15 @@ TRAILING_MESSAGES = "assistant_messages_after_prompt"
 
 
 class Inputs:
-    """Splits the items into what drives the turn (`prompt` or `approvals`) and what came `earlier`."""
+    """Splits the items into what drives the turn (`prompt` or `approvals`) and what came `earlier`.
 
-    def __init__(self, tx: Transaction, request: TurnRequest, body_bytes: int) -> None:
+    If the request `answers_calls`, its thread has all up to them, and it needs no prompt.
+    """
+
+    def __init__(
+        self, tx: Transaction, request: TurnRequest, body_bytes: int, *, answers_calls: bool
+    ) -> None:
+        items = request.items[request.after_calls :] if answers_calls else request.items
         self._tx = tx
         self._caller = request.caller
         self._stored: dict[str, Messages] = {}
@@ -29,16 +37,17 @@ class Inputs:
         self.referenced_memory = 0
         """What the messages that references stand for take."""
         self.prompt: ThreadMessage | None = None
-        self.approvals = _closing_approvals(request.items)
+        self.approvals = _closing_approvals(items)
         self.has_trailing_messages = False
-        self.earlier = request.items
+        self.earlier = items
         self._after_prompt: list[InputItem] = []
-        if not self.approvals:
-            self._take_prompt()
+        if not (self.approvals or self._take_prompt() or answers_calls):
+            raise _invalid("There is no user message. Send one as the last item.")
+        if answers_calls and (files := tuple(file for output in request.outputs for file in output.files)):
+            prompt = self.prompt or ThreadMessage("user", "")
+            self.prompt = msgspec.structs.replace(prompt, files=files + prompt.files)
         closing = set(self.approvals)
-        self.stray_approvals = [
-            item for item in request.items if type(item) is Approval and item not in closing
-        ]
+        self.stray_approvals = [item for item in items if type(item) is Approval and item not in closing]
 
     def refuse_if_answered(self, as_stored: Callable[[str], str]) -> None:
         """Refuses a prompt that our own answer to it follows. Running it again would repeat its tools."""
@@ -70,16 +79,16 @@ class Inputs:
         messages = map(self._message, once.values())
         return [message for message in messages if message and (message.text or message.files)]
 
-    def _take_prompt(self) -> None:
+    def _take_prompt(self) -> bool:
         for index in reversed(range(len(self.earlier))):
             message = self._message(self.earlier[index])
             if message and message.role == "user":
                 check_prompt(message)
                 self._after_prompt = self.earlier[index + 1 :]
                 self.prompt, self.earlier = message, self.earlier[:index]
-                return
+                return True
             self.has_trailing_messages |= message is not None
-        raise _invalid("There is no user message. Send one as the last item.")
+        return False
 
     def _message(self, item: InputItem) -> ThreadMessage | None:
         if isinstance(item, ThreadMessage):

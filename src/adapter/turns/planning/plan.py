@@ -9,13 +9,14 @@ import msgspec
 from adapter.engines.agent import Agent
 from adapter.model.errors import ApiError, not_found
 from adapter.model.events import Pause
-from adapter.model.request import Approval, TurnRequest
+from adapter.model.ids import response_of_call
+from adapter.model.request import Approval, CallOutput, TurnRequest
 from adapter.model.transcript import ThreadMessage
 from adapter.store.queries import files, responses, summaries, threads
 from adapter.store.records import RUNNING, Ancestor, Context, ResponseRef, Thread
 from adapter.store.sql import Transaction
 from adapter.turns.gate import Gate
-from adapter.turns.planning import approvals, resent
+from adapter.turns.planning import approvals, outputs, resent
 from adapter.turns.planning.inputs import TRAILING_MESSAGES, Inputs, response_of
 
 
@@ -43,6 +44,7 @@ class Plan:
     seeds: list[ThreadMessage]
     prompt: ThreadMessage | None
     approvals: list[Approval]
+    outputs: tuple[CallOutput, ...]
     ignored: tuple[str, ...]
     """The parts of the input that have no effect."""
     referenced_memory: int = 0
@@ -79,9 +81,12 @@ def plan(tx: Transaction, request: TurnRequest, agent: Agent, gate: Gate) -> Pla
     if repeat := _by_idempotency_key(tx, request):
         return repeat
 
-    # Which thread does the request point at? By name, by an echoed item id, or by its transcript.
-    inputs = Inputs(tx, request, agent.limits.body_bytes)
-    target, anchor = _named(tx, request, inputs), None
+    # Which thread does the request point at? By name, by a call, by an echoed item id, or by its transcript.
+    asker = outputs.asker(tx, request)
+    if request.outputs and not asker and (repeat := _running_twin(tx, request, None)):
+        return repeat
+    inputs = Inputs(tx, request, agent.limits.body_bytes, answers_calls=asker is not None)
+    target, anchor = _named(tx, request, inputs, asker), None
     if request.follows_echoes:
         inputs.refuse_if_answered(as_stored)
     if inputs.earlier and (inputs.approvals or (request.follows_echoes and target is None)):
@@ -89,6 +94,12 @@ def plan(tx: Transaction, request: TurnRequest, agent: Agent, gate: Gate) -> Pla
     if target is None and anchor and (thread := threads.get(tx, anchor.thread_id)):
         target = Target(thread, anchor)
     seeds = inputs.history()
+    if (
+        target is None
+        and (thread := _of_last_call(tx, request))
+        and resent.is_whole(tx, seeds, thread, as_stored)
+    ):
+        target = Target(thread, guessed=True)
     recognises = seeds and agent.settings.recognise_history and request.caller.user
     if target is None and recognises and (thread := resent.recognise(tx, seeds, request.caller, as_stored)):
         target = Target(thread, guessed=True)
@@ -100,6 +111,8 @@ def plan(tx: Transaction, request: TurnRequest, agent: Agent, gate: Gate) -> Pla
             return repeat
         if inputs.approvals:
             raise approvals.not_pending()
+        if asker:
+            raise outputs.not_waiting(request.outputs[-1])
         if target.guessed:
             target = None
         else:
@@ -118,6 +131,8 @@ def plan(tx: Transaction, request: TurnRequest, agent: Agent, gate: Gate) -> Pla
         seeds = seeds if anchor else resent.after_transcript(seeds, path, as_stored)
         seeds = seeds and resent.not_held(seeds, path, as_stored)
     approvals.check(pending, inputs.approvals, inputs.stray_approvals)
+    if asker:
+        outputs.check(outputs.waiting(target.thread) if target else {}, request)
 
     return Plan(
         source=target.thread if target else None,
@@ -128,6 +143,7 @@ def plan(tx: Transaction, request: TurnRequest, agent: Agent, gate: Gate) -> Pla
         seeds=[_with_files(tx, request, seed) for seed in seeds],
         prompt=inputs.prompt and _with_files(tx, request, inputs.prompt),
         approvals=inputs.approvals,
+        outputs=request.outputs if asker else (),
         ignored=(TRAILING_MESSAGES,) if inputs.has_trailing_messages else (),
         referenced_memory=inputs.referenced_memory,
     )
@@ -153,16 +169,18 @@ def _by_idempotency_key(tx: Transaction, request: TurnRequest) -> Repeat | None:
     return Repeat(first[0])
 
 
-def _named(tx: Transaction, request: TurnRequest, inputs: Inputs) -> Target | None:
+def _named(tx: Transaction, request: TurnRequest, inputs: Inputs, asker: ResponseRef | None) -> Target | None:
     """The thread and the response that the request names outright."""
     thread = place = None
     if request.thread_id and not (thread := threads.readable(tx, request.thread_id, request.caller)):
         raise not_found("thread", "x-thread-id")
     if request.previous_id and not (place := responses.readable(tx, request.previous_id, request.caller)):
         raise not_found("response", "previous_response_id")
+    if not (thread or place):
+        place = asker
     if inputs.approvals and not (thread or place):
-        asker = response_of(inputs.approvals[0])
-        if not (asker and (place := responses.readable(tx, asker, request.caller))):
+        paused = response_of(inputs.approvals[0])
+        if not (paused and (place := responses.readable(tx, paused, request.caller))):
             raise approvals.not_pending()
     # A fork whose own turns all failed has its latest response in the thread that it came from.
     if thread and place and place.thread_id != thread.id and place.id != thread.latest_id:
@@ -171,6 +189,13 @@ def _named(tx: Transaction, request: TurnRequest, inputs: Inputs) -> Target | No
     if place and not thread and not (thread := threads.get(tx, place.thread_id)):
         raise not_found("response", "previous_response_id")
     return Target(thread, place) if thread else None
+
+
+def _of_last_call(tx: Transaction, request: TurnRequest) -> Thread | None:
+    """The thread of the last call in a resent history, for the clients that resend no other id."""
+    response_id = response_of_call(request.last_call_id or "")
+    place = responses.readable(tx, response_id, request.caller) if response_id else None
+    return threads.get(tx, place.thread_id) if place else None
 
 
 def _running_twin(tx: Transaction, request: TurnRequest, within: Thread | None) -> Repeat | None:

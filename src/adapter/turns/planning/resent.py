@@ -49,12 +49,18 @@ def recognise(
     digests = {digest(form) for form in (messages, policed, prompts_policed)}
     found = []
     for thread in threads.with_digest(tx, caller, digests, CANDIDATES):
-        transcript = _transcript(threads.path(tx, thread.head_id))
-        if _repeated(messages, transcript, as_stored) == len(messages) and _same_files(messages, transcript):
+        if is_whole(tx, messages, thread, as_stored):
             found.append(thread)
             if len(found) > 1:
                 return None
     return found[0] if found else None
+
+
+def is_whole(tx: Transaction, messages: list[ThreadMessage], thread: Thread, as_stored: AsStored) -> bool:
+    """Whether the messages are the thread's transcript, no more and no less."""
+    transcript = _transcript(threads.path(tx, thread.head_id))
+    repeated = _repeated(messages, transcript, as_stored)
+    return 0 < repeated == len(messages) and _same_files(messages, transcript)
 
 
 def _transcript(steps: list[Ancestor]) -> list[ThreadMessage]:

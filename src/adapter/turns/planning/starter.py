@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from adapter.engines.agent import Agent
+from adapter.engines.structured import refuse_unusable
 from adapter.model.errors import ApiError
 from adapter.model.request import TurnRequest
 from adapter.store import saving
@@ -44,6 +45,8 @@ class Starter:
 
     async def start(self, request: TurnRequest, agent: Agent, gate: Gate) -> Started:
         ignored = (*request.ignored, *check_abilities(request, agent))
+        if request.format:
+            await refuse_unusable(request.format)
         staged: set[str] = set()
         admission: Admission | None = None
         prepared: Prepared | None = None
@@ -73,7 +76,7 @@ class Starter:
             else:
                 raise thread_busy()
             assert prepared and admission
-            self._runs.start(request, agent, prepared, admission.release)
+            self._runs.start(request, agent, prepared, admission)
             started, admission = Started(request.id, ignored, admission.headers), None
             staged -= files.refs(prepared.claim.messages.asked).keys()
             return started

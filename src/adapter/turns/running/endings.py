@@ -11,10 +11,12 @@ from adapter.engines.errors import (
     EngineTimeout,
     ErrorInStream,
     HttpError,
+    InvalidOutput,
     Refused,
     SessionLost,
     Unreachable,
 )
+from adapter.model.errors import ApiError
 from adapter.model.events import CutOff, Done, Failure
 from adapter.model.journal import End, Status, interrupted, rewritten
 from adapter.model.room import NoRoom
@@ -71,6 +73,9 @@ def engine_error(error: EngineError, *, reached: bool) -> Ending:
     detail = _storable(str(error))
     if isinstance(error, BadAttachment):
         return Ending("failed", "invalid_attachment", detail)
+    if isinstance(error, InvalidOutput):
+        message = f"The agent's result does not fit the strict schema: {detail}. Its tools may have run."
+        return Ending("failed", "invalid_output", message, detail)
     if isinstance(error, AnswerRewritten):
         end = rewritten(0)
         return Ending("failed", end.code, end.message, detail, engine_may_run=True)
@@ -92,6 +97,11 @@ def engine_error(error: EngineError, *, reached: bool) -> Ending:
         if _FULL_CONTEXT.search(detail):
             code, message = "context_length_exceeded", _TOO_LONG
     return Ending("failed", code, message, detail, True, may_run, wait)
+
+
+def over_quota(refusal: ApiError) -> Ending:
+    message = f"The agent made a file that cannot be kept. Its tools may have run. {refusal.message}"
+    return Ending("failed", refusal.code or "", message, refusal.message, engine_may_run=True)
 
 
 def cut_short(detail: str) -> Ending:

@@ -66,6 +66,7 @@ class Exchange:
             engine=self._agent.settings.engine,
             depth=self._prepared.claim.thread.head_depth,
             answered=self._prepared.pending,
+            took_calls=self._prepared.took_calls,
             session_per_turn=self._agent.engine.abilities.session_per_turn,
             sent_history=self._sent_history,
             reached=driver.link.reached,
@@ -76,7 +77,8 @@ class Exchange:
         )
 
     async def _in_own_session(self) -> Done | Failure:
-        before, paused, settings = self._before, bool(self._prepared.pending), self._agent.settings
+        before, settings = self._before, self._agent.settings
+        paused = bool(self._prepared.pending or self._prepared.turn.results)
         changed = before.engine not in ("", settings.engine)
         # Two connectors may front one server, so where a reseed is forbidden the session is worth a try.
         if changed and (paused or settings.on_lost_session == "reseed"):
@@ -91,13 +93,12 @@ class Exchange:
 
     async def _attempt(self, state: EngineState) -> Done | Failure:
         claim, asked = self._prepared.claim, self._prepared.turn
-        unseen = await history.unseen(self._db, claim, state.seen_depth if state.session_id else 0)
+        left = bool(self._left_because)
+        results = () if left else asked.results
+        unseen = await history.unseen(self._db, claim, state.seen_depth if state.session_id else 0, results)
         if stored := unseen[: len(unseen) - len(claim.messages.seeds)]:  # the seeds count as the request's
-            size = (
-                memory_of(stored)
-                if len(stored) < LONG_HISTORY
-                else await asyncio.to_thread(memory_of, stored)
-            )
+            is_long = len(stored) >= LONG_HISTORY
+            size = await asyncio.to_thread(memory_of, stored) if is_long else memory_of(stored)
             self._driver.hold.set("history", size, begun=True)
         self._sent_history = bool(unseen)
         if self._left_because:
@@ -107,23 +108,29 @@ class Exchange:
         prompt = claim.messages.prompt
         turn = dataclasses.replace(
             asked,
-            prompt=_in_words(asked) if self._left_because else asked.prompt,
+            prompt=_in_words(asked) if left else asked.prompt,
             session_id=state.session_id,
             history=unseen,
             memo=state.memo,
             attachments=history.attachments(self._db, prompt.files) if prompt and prompt.files else (),
-            answers=() if self._left_because else asked.answers,
+            answers=() if left else asked.answers,
+            results=results,
+            abandoned=asked.abandoned if state.session_id else (),
             notes={},
         )
         return await self._driver.run(turn)
 
 
 def _in_words(turn: Turn) -> str:
-    """The turn's prompt or approvals, for a session that has never paused."""
+    """The turn's prompt, approvals or results, for a session that has never paused."""
     verdicts = (
         f"I {'approve' if answer.approve else 'do not approve'} {answer.pause.name} "
         f"with {answer.pause.arguments}. {answer.text}".strip()
         for answer in turn.answers
         if answer.approve is not None
     )
-    return "\n".join(verdicts) or turn.prompt
+    results = (
+        f"I ran {result.call.name} with {result.call.arguments}. It gave: {result.output}"
+        for result in turn.results
+    )
+    return "\n".join(filter(None, [*results, *verdicts, turn.prompt]))

@@ -1,46 +1,65 @@
 """Stored messages and files, as a connector gets them."""
 
-from collections.abc import AsyncIterator, Container, Iterable
+import dataclasses
+from collections.abc import AsyncIterator, Container, Iterable, Sequence
 from typing import assert_never
 
 from adapter.model import turn
-from adapter.model.events import Break, Pause, Reasoning, Text, ToolCall, ToolResult, Usage
-from adapter.model.journal import End, Entry, Withdrawn
+from adapter.model.events import (
+    Break,
+    FunctionCall,
+    Pause,
+    Progress,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
+from adapter.model.ids import item_id
+from adapter.model.journal import Cited, End, Entry, Made, Manner, Returned, Withdrawn
 from adapter.model.request import Caller
 from adapter.model.transcript import FileRef, ThreadMessage
-from adapter.model.turn import Attachment, Message
+from adapter.model.turn import Attachment, FunctionResult, Message
 from adapter.store.database import Database
 from adapter.store.errors import StoreError
 from adapter.store.queries import files, threads
 from adapter.store.queries.lifecycle import Claim
-from adapter.store.records import HISTORY, Ancestor
+from adapter.store.records import HISTORY, RUNNING, Ancestor
 from adapter.store.sql import Transaction
 from adapter.wire.output import BLANK_LINE
 
+NOT_RUN = "The caller did not run this tool."
 
-async def unseen(db: Database, claim: Claim, seen_depth: int) -> tuple[Message, ...]:
-    """The thread's messages below `seen_depth`, up to this turn's prompt."""
+
+async def unseen(
+    db: Database, claim: Claim, seen_depth: int, results: Sequence[FunctionResult] = ()
+) -> tuple[Message, ...]:
+    """The thread's messages below `seen_depth`, up to this turn's `results` and prompt."""
     thread = claim.thread
     if not (claim.messages.seeds or (claim.parent_id and seen_depth < thread.head_depth - 1)):
         return ()
     if claim.parent_id or claim.is_large or files.refs(claim.messages.seeds):
-        return await db.read(_read_unseen, db, claim, seen_depth)
-    return _as_history(db, [_own_step(claim)], ())
+        return await db.read(_read_unseen, db, claim, seen_depth, results)
+    return _as_history(db, [_own_step(claim, ())], ())
 
 
-def _read_unseen(tx: Transaction, db: Database, claim: Claim, seen_depth: int) -> tuple[Message, ...]:
+def _read_unseen(
+    tx: Transaction, db: Database, claim: Claim, seen_depth: int, results: Sequence[FunctionResult]
+) -> tuple[Message, ...]:
     thread = claim.thread
     steps: list[Ancestor] = []
     if claim.parent_id and seen_depth < thread.head_depth - 1:
         steps = threads.path(tx, claim.parent_id, below=seen_depth, with_tools=True)
-    steps.append(_own_step(claim))
+    steps.append(_own_step(claim, results))
     named = files.refs(message for step in steps for message in step.history)
     owner = Caller(thread.key_name, thread.end_user, frozenset())
     return _as_history(db, steps, files.readable(tx, named, owner))
 
 
-def _own_step(claim: Claim) -> Ancestor:
-    return Ancestor(claim.thread.head_id, claim.thread.head_depth, claim.thread.status, claim.messages)
+def _own_step(claim: Claim, results: Sequence[FunctionResult]) -> Ancestor:
+    returned: list[Entry] = [Returned(result.call.id, result.output) for result in results]
+    return Ancestor(claim.thread.head_id, claim.thread.head_depth, RUNNING, claim.messages, returned)
 
 
 def _as_history(db: Database, steps: list[Ancestor], kept: Container[str]) -> tuple[Message, ...]:
@@ -51,13 +70,41 @@ def _as_history(db: Database, steps: list[Ancestor], kept: Container[str]) -> tu
         return Message(said.id or "", said.role, said.text, attached)
 
     history: list[Message] = []
+    waiting: list[FunctionCall] = []  # the calls with which the last message ends
     for step in steps:
-        counts = step.status in HISTORY
-        history += map(message, step.messages.asked if counts else step.messages.seeds)
-        if counts and (answer := step.messages.answer):
-            text = BLANK_LINE.join(said.text for said in answer)
-            history.append(Message(answer[0].id or "", "assistant", text, steps=_steps(step.journal or [])))
+        counts, entries = step.status in HISTORY, step.journal or []
+        asked = step.messages.asked if counts else step.messages.seeds
+        returned = {entry.id: entry.output for entry in entries if type(entry) is Returned}
+        goes_on = bool(waiting and returned and not asked)
+        if waiting and (counts or asked or step.status == RUNNING):
+            results = (
+                ToolResult(call.id, returned[call.id])
+                if call.id in returned
+                else ToolResult(call.id, error=NOT_RUN)
+                for call in waiting
+            )
+            history[-1] = dataclasses.replace(history[-1], steps=(*history[-1].steps, *results))
+            waiting = []
+        history += map(message, asked)
+        if step.status == "completed":
+            waiting = [entry for entry in entries if type(entry) is FunctionCall]
+        if counts and (step.messages.answer or waiting):
+            answer = _answer(step, waiting)
+            history.append(_joined(history.pop(), answer) if goes_on else answer)
     return tuple(history)
+
+
+def _answer(step: Ancestor, calls: list[FunctionCall]) -> Message:
+    answer = step.messages.answer
+    steps = (*_steps(step.journal or []), *(ToolCall(call.id, call.name, call.arguments) for call in calls))
+    name = answer[0].id or "" if answer else item_id("msg", step.id, "0")
+    return Message(name, "assistant", BLANK_LINE.join(said.text for said in answer), steps=steps)
+
+
+def _joined(first: Message, rest: Message) -> Message:
+    """One answer, which the caller's tools parted. Models refuse two answers in a row, or an empty one."""
+    text = BLANK_LINE.join(filter(None, [first.text, rest.text]))
+    return dataclasses.replace(first, text=text, steps=first.steps + rest.steps)
 
 
 def attachments(db: Database, refs: Iterable[FileRef]) -> tuple[Attachment, ...]:
@@ -96,7 +143,9 @@ def _steps(entries: list[Entry]) -> tuple[turn.Step, ...]:
             case ToolCall() | ToolResult():
                 end_prose()
                 steps.append(entry)
-            case Reasoning() | Pause() | Usage() | Withdrawn() | End():
+            case Reasoning() | Progress() | Pause() | Usage() | Withdrawn() | End():
+                pass
+            case FunctionCall() | Returned() | Manner() | Cited() | Made():
                 pass
             case _:
                 assert_never(entry)

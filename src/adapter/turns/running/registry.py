@@ -17,8 +17,10 @@ from adapter.store.queries import lifecycle, progress
 from adapter.store.queries.progress import Progress
 from adapter.store.queries.removal import Abandoned
 from adapter.turns.background import Background, until_stored
+from adapter.turns.gate import Admission
 from adapter.turns.planning.claim import Prepared
 from adapter.turns.running import endings
+from adapter.turns.running.made_files import MadeFiles
 from adapter.turns.running.run import Run
 from adapter.turns.running.session_cleaner import SessionCleaner
 
@@ -50,9 +52,7 @@ class RunRegistry:
     def get(self, response_id: str) -> Run | None:
         return self._runs.get(response_id)
 
-    def start(
-        self, request: TurnRequest, agent: Agent, prepared: Prepared, release: Callable[[], None]
-    ) -> Run:
+    def start(self, request: TurnRequest, agent: Agent, prepared: Prepared, admission: Admission) -> Run:
         forwarded = (name.lower() for name in agent.settings.forward_headers)
         report = TurnReport(
             id=request.id,
@@ -63,8 +63,10 @@ class RunRegistry:
             request_headers=request.headers,
             engine_headers={name: request.headers[name] for name in forwarded if name in request.headers},
         )
-        run = self._runs[request.id] = Run(self._db, request, agent, prepared, report)
-        task = asyncio.create_task(self._see_through(run, release))
+        run = self._runs[request.id] = Run(
+            self._db, request, agent, prepared, report, MadeFiles(self._db, admission)
+        )
+        task = asyncio.create_task(self._see_through(run, admission.release))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         task.add_done_callback(request.hold.keep().release)
@@ -144,6 +146,8 @@ class RunRegistry:
             self.fail_orphan(run.report.id)
         finally:
             release()
+            if run.files.staged:
+                self._background.start(until_stored(run.files.discard_unkept))
         if run.unstored:
             self._background.start(self._store_later(run, run.unstored))
         else:

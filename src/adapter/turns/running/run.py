@@ -11,8 +11,10 @@ from adapter.engines.driver import Driver
 from adapter.engines.errors import EngineError
 from adapter.engines.link import Link
 from adapter.model import transcript
-from adapter.model.events import Pause
-from adapter.model.journal import End, total_usage
+from adapter.model.errors import ApiError
+from adapter.model.events import FunctionCall, Pause
+from adapter.model.ids import call_id
+from adapter.model.journal import End, Entry, Returned, total_usage
 from adapter.model.report import TurnReport
 from adapter.model.request import TurnRequest
 from adapter.model.room import NoRoom
@@ -29,8 +31,9 @@ from adapter.turns.planning.claim import Prepared
 from adapter.turns.running import endings
 from adapter.turns.running.endings import Ending
 from adapter.turns.running.exchange import Exchange
+from adapter.turns.running.made_files import MadeFiles
 from adapter.turns.running.session_state import state_after
-from adapter.wire.output import Output
+from adapter.wire.output import Item, Output
 
 log = structlog.get_logger()
 
@@ -39,18 +42,33 @@ class Run:
     """Owns one turn's journal: listens to the engine, commits the end, and only then appends it."""
 
     def __init__(
-        self, db: Database, request: TurnRequest, agent: Agent, prepared: Prepared, report: TurnReport
+        self,
+        db: Database,
+        request: TurnRequest,
+        agent: Agent,
+        prepared: Prepared,
+        report: TurnReport,
+        files: MadeFiles,
     ) -> None:
         self.agent = agent
         self.claim = prepared.claim
         self.report = report
-        self.journal = Journal(prepared.claim.header, [])
+        self.files = files
+        returned: list[Entry] = [Returned(result.call.id, result.output) for result in prepared.turn.results]
+        self.journal = Journal(prepared.claim.header, returned)
         self.unstored: Outcome | None = None
         """The failure that its clients were told, if the store has yet to take it."""
         self.abandoned_session: str | None = None
         self._db = db
         link = Link(agent.upstream, report.engine_headers, request.trace)
-        self._driver = Driver(agent, link, self.journal.append, streamed=request.stream, hold=request.hold)
+        self._driver = Driver(
+            agent,
+            link,
+            self.journal.append,
+            streamed=request.stream,
+            hold=request.hold,
+            keep_file=files.stage,
+        )
         self._exchange = Exchange(db, agent, prepared, self._driver)
         self.started = self._driver.started
         self._creators = 0  # the open requests that made or joined this turn, if their leaving cancels it
@@ -84,7 +102,8 @@ class Run:
         if self._listening is None:
             return None
         state = state_after(self._exchange.contact(), "failed", {})
-        state = msgspec.structs.replace(state, pauses={})  # after a crash nobody knows if they were used
+        # After a crash nobody knows if its pauses and calls were used.
+        state = msgspec.structs.replace(state, pauses={}, calls_taken=bool(state.calls))
         if len(self.journal.entries) == self._flushed and state == self._flushed_state:
             return None
         self._was_flushed = True
@@ -138,6 +157,8 @@ class Run:
             return endings.store_error(error)
         except NoRoom as error:
             return endings.no_room(error)
+        except ApiError as refusal:
+            return endings.over_quota(refusal)
         except Exception as error:  # the edge of a turn: any fault becomes a failed response
             log.exception("turn_fault", response_id=f"resp_{self.report.id}")
             return endings.own_fault(error)
@@ -162,9 +183,16 @@ class Run:
     def _outcome(self, ending: Ending) -> Outcome:
         claim, contact = self.claim, self._exchange.contact()
         end = ending.entry(expose_errors=self.agent.settings.expose_errors)
-        answer, pauses = self._answer(end)
+        items, ended_well = self._items(end), end.status in ("completed", "incomplete")
+        answer = tuple(
+            ThreadMessage("assistant", item.text, id=item.id) for item in items if item.kind == "message"
+        )
+        pauses = {item.id: item.call for item in items if isinstance(item.call, Pause)}
+        calls = {call_id(item.id): item.call for item in items if isinstance(item.call, FunctionCall)}
         messages = msgspec.structs.replace(claim.messages, answer=answer)
-        thread = msgspec.structs.replace(claim.thread, engine_state=state_after(contact, end.status, pauses))
+        thread = msgspec.structs.replace(
+            claim.thread, engine_state=state_after(contact, end.status, pauses, calls)
+        )
         if end.status in HISTORY:
             digest = transcript.digest(messages.exchange, thread.digest)
             thread = msgspec.structs.replace(
@@ -177,24 +205,19 @@ class Run:
             entries=self.journal.entries[:],
             end=end,
             diagnosis=Diagnosis(contact.session_id, self._exchange.reseed, ending.detail),
-            estimated_tokens=0
-            if end.status in ("completed", "incomplete")
-            else self._driver.unreported_tokens(),
+            estimated_tokens=0 if ended_well else self._driver.unreported_tokens(),
             first_delta_seconds=self._driver.first_delta_seconds,
+            made_files=tuple(self.files.staged) if ended_well else (),
             was_flushed=self._was_flushed,
             flushed=self._flushed,
             unused_key=claim.idempotency_key if end.status == "failed" and not contact.reached else None,
         )
 
-    def _answer(self, end: End) -> tuple[tuple[ThreadMessage, ...], dict[str, Pause]]:
+    def _items(self, end: End) -> list[Item]:
         output = Output.of(self.claim.header, [*self.journal.entries, end])
-        items = output.items
         if output.is_empty_reply:
             log.warning("empty_reply", response_id=f"resp_{self.report.id}", agent=self.agent.name)
-        answer = tuple(
-            ThreadMessage("assistant", item.text, id=item.id) for item in items if item.kind == "message"
-        )
-        return answer, {item.id: item.call for item in items if isinstance(item.call, Pause)}
+        return output.items
 
     def _fill_report(self, outcome: Outcome) -> None:
         report, tokens = self.report, total_usage(outcome.entries)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from adapter.model.events import Memo, Pause
+from adapter.model.events import FunctionCall, Memo, Pause
 from adapter.model.journal import Status
 from adapter.store.records import EngineState
 
@@ -20,6 +20,8 @@ class Contact:
     """The turn's place in its thread."""
     answered: dict[str, Pause] = field(default_factory=dict)
     """The pauses that the turn took from its thread."""
+    took_calls: bool = False
+    """The turn took calls that could still be answered."""
     session_per_turn: bool = False
     sent_history: bool = False
     reached: bool = True
@@ -35,12 +37,17 @@ class Contact:
         return self.named or (None if self.lost else self.before.session_id)
 
 
-def state_after(contact: Contact, status: Status, pauses: dict[str, Pause]) -> EngineState:
-    """The thread's state if the turn ends with this status, and leaves these pauses open."""
+def state_after(
+    contact: Contact, status: Status, pauses: dict[str, Pause], calls: dict[str, FunctionCall] | None = None
+) -> EngineState:
+    """The thread's state if the turn ends with this status, and leaves these pauses and calls open."""
     before = contact.before
     if status in ("cancelled", "failed") and not contact.reached:
-        # The engine knows nothing of the turn, so after a failure its pauses can still be answered.
-        return msgspec.structs.replace(before, pauses=contact.answered if status == "failed" else {})
+        # The engine knows nothing of the turn, so after a failure what it took can still be answered.
+        if status == "cancelled":
+            return before
+        calls_taken = before.calls_taken and not contact.took_calls
+        return msgspec.structs.replace(before, pauses=contact.answered, calls_taken=calls_taken)
     if not _session_counts(contact, status):
         return before
 
@@ -48,10 +55,12 @@ def state_after(contact: Contact, status: Status, pauses: dict[str, Pause]) -> E
     if contact.memo:
         memo = contact.memo.value
     if contact.session_id is None:
-        return EngineState(memo=memo, pauses=pauses, engine=contact.engine)
+        return EngineState(memo=memo, pauses=pauses, calls=calls or {}, engine=contact.engine)
     stands_for_earlier_turns = contact.session_per_turn and not contact.named
     seen_depth = before.seen_depth if stands_for_earlier_turns else contact.depth
-    return EngineState(contact.session_id, seen_depth, memo, pauses, engine=contact.engine)
+    if stands_for_earlier_turns and not calls:  # the session stands where it did, and still waits
+        return msgspec.structs.replace(before, memo=memo, pauses=pauses, engine=contact.engine)
+    return EngineState(contact.session_id, seen_depth, memo, pauses, calls or {}, engine=contact.engine)
 
 
 def _session_counts(contact: Contact, status: Status) -> bool:

@@ -17,6 +17,7 @@ class ChatFront(Front):
         field="messages",
         shape="a list of messages",
         skipped_roles=("tool", "function"),
+        format_path=("response_format",),
         more_fields=("stream_options",),
     )
     resumable = False

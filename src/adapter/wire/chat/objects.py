@@ -7,7 +7,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from adapter.wire.shapes import Count, UnixTime
 
 FinishReason = Annotated[
-    Literal["stop", "length", "content_filter"],
+    Literal["stop", "length", "content_filter", "tool_calls"],
     Meta(description="`length` means that a token limit cut the answer off, or that the turn was cancelled."),
 ]
 
@@ -28,11 +28,37 @@ class ChatUsage(Struct):
     completion_tokens_details: CompletionTokens
 
 
+class ChatFunction(Struct):
+    name: str
+    arguments: str
+
+
+class ChatToolCall(Struct, tag="function"):
+    """A tool for the caller to run."""
+
+    id: str
+    function: ChatFunction
+    index: Count | UnsetType = UNSET
+
+
+class ChatPage(Struct):
+    url: str
+    title: str
+    start_index: Count
+    end_index: Count
+
+
+class ChatAnnotation(Struct, tag="url_citation"):
+    url_citation: ChatPage
+
+
 class ChatAnswer(Struct):
-    content: str
+    content: str | None
     reasoning_content: str | UnsetType = UNSET
     role: Literal["assistant"] = "assistant"
-    refusal: None = None
+    refusal: str | None = None
+    annotations: list[ChatAnnotation] | UnsetType = UNSET
+    tool_calls: list[ChatToolCall] | UnsetType = UNSET
 
 
 class ChatChoice(Struct):
@@ -54,6 +80,9 @@ class ChatDelta(Struct):
     role: Literal["assistant"] | UnsetType = UNSET
     content: str | UnsetType = UNSET
     reasoning_content: str | UnsetType = UNSET
+    refusal: str | UnsetType = UNSET
+    annotations: list[ChatAnnotation] | UnsetType = UNSET
+    tool_calls: list[ChatToolCall] | UnsetType = UNSET
 
 
 class ChunkChoice(Struct):

@@ -1,11 +1,12 @@
 """A journal as a chat completion. Tools that the engine ran are left out: clients would run them again."""
 
-from typing import assert_never
+from typing import Literal, assert_never
 
 from msgspec import UNSET
 
-from adapter.model.events import Usage
-from adapter.model.journal import End, Header
+from adapter.model.events import FunctionCall, Usage
+from adapter.model.ids import call_id
+from adapter.model.journal import Cited, End, Header
 from adapter.model.pieces import text_of
 from adapter.wire.chat import objects
 from adapter.wire.errors import stream_error
@@ -13,19 +14,28 @@ from adapter.wire.frames import Renderer
 from adapter.wire.output import BLANK_LINE, Item, Output, Prose
 from adapter.wire.shapes import ErrorReply
 
+Field = Literal["content", "refusal", "reasoning_content"]
+
 
 def completion_object(output: Output) -> objects.ChatCompletion:
-    def joined(kind: Prose) -> str:
+    def joined(field: Field) -> str:
         parts: list[str] = []
         for item in output.items:
-            if item.kind == kind:
+            if _field(item) == field:
                 parts += (BLANK_LINE, *item.deltas)
         text: str = text_of(parts[1:])
         return text
 
-    assert output.end
-    answer = objects.ChatAnswer(joined("message"), joined("reasoning") or UNSET)
-    choice = objects.ChatChoice(answer, _finish_reason(output.end))
+    answer = objects.ChatAnswer(
+        content=joined("content"),
+        reasoning_content=joined("reasoning_content") or UNSET,
+        refusal=joined("refusal") or None,
+        annotations=_annotations(output) or UNSET,
+        tool_calls=_tool_calls(output) or UNSET,
+    )
+    if answer.refusal or answer.tool_calls:
+        answer.content = answer.content or None
+    choice = objects.ChatChoice(answer, _finish_reason(output))
     return objects.ChatCompletion(*_head(output.header), [choice], _usage(output.usage))
 
 
@@ -36,26 +46,23 @@ class ChatStream(Renderer):
         super().__init__(header)
         self._head = _head(header)
         self._include_usage = include_usage
-        self._begun: set[Prose] = set()
-        self._chunk(objects.ChatDelta("assistant", ""))
+        self._begun: set[Field] = set()
+        self._chunk(objects.ChatDelta("assistant", ""), "")
 
     def added(self, item: Item) -> None:
-        match item.kind:
-            case "message" | "reasoning":
-                if item.kind in self._begun:
-                    self.delta(item.kind, item, BLANK_LINE)
-                self._begun.add(item.kind)
-            case "mcp_call" | "mcp_approval_request":
-                pass
-            case _:
-                assert_never(item.kind)
+        if field := _field(item):
+            if field in self._begun:
+                self.delta("reasoning" if field == "reasoning_content" else "message", item, BLANK_LINE)
+            self._begun.add(field)
 
     def delta(self, kind: Prose, item: Item, text: str) -> None:
         match kind:
+            case "message" if item.manner.refusal:
+                self._chunk(objects.ChatDelta(refusal=text), text)
             case "message":
-                self._chunk(objects.ChatDelta(content=text))
+                self._chunk(objects.ChatDelta(content=text), text)
             case "reasoning":
-                self._chunk(objects.ChatDelta(reasoning_content=text))
+                self._chunk(objects.ChatDelta(reasoning_content=text), text)
             case _:
                 assert_never(kind)
 
@@ -63,14 +70,26 @@ class ChatStream(Renderer):
         if end.status == "failed":
             self._emit(ErrorReply(stream_error(end)))
         else:
-            self._chunk(objects.ChatDelta(), _finish_reason(end))
+            if annotations := _annotations(self._output):
+                self._chunk(objects.ChatDelta(annotations=annotations))
+            for index, call in enumerate(_tool_calls(self._output)):
+                call.index = index
+                self._chunk(objects.ChatDelta(tool_calls=[call]))
+            self._chunk(objects.ChatDelta(), "", _finish_reason(self._output))
             if self._include_usage:
                 self._emit(objects.ChatChunk(*self._head, [], _usage(self._output.usage)))
         self._done()
 
-    def _chunk(self, delta: objects.ChatDelta, finish_reason: objects.FinishReason | None = None) -> None:
-        chunk = objects.ChatChunk(*self._head, [objects.ChunkChoice(delta, finish_reason)])
-        self._frame(b"data: ", chunk, delta.content or delta.reasoning_content or "")
+    def _chunk(
+        self,
+        delta: objects.ChatDelta,
+        text: str | None = None,
+        finish_reason: objects.FinishReason | None = None,
+    ) -> None:
+        """`text` is the delta's only text, where that is known."""
+        self._frame(
+            b"data: ", objects.ChatChunk(*self._head, [objects.ChunkChoice(delta, finish_reason)]), text
+        )
 
     def _emit(self, data: objects.ChatChunk | ErrorReply) -> None:
         self._frame(b"data: ", data)
@@ -80,11 +99,51 @@ def _head(header: Header) -> tuple[str, int, str]:
     return f"chatcmpl-{header.id}", int(header.created_at), header.model
 
 
-def _finish_reason(end: End) -> objects.FinishReason:
+def _field(item: Item) -> Field | None:
+    match item.kind:
+        case "message":
+            return "refusal" if item.manner.refusal else "content"
+        case "reasoning":
+            return "reasoning_content"
+        case "function_call" | "mcp_call" | "mcp_approval_request" | "image_generation_call":
+            return None
+        case _:
+            assert_never(item.kind)
+
+
+def _tool_calls(output: Output) -> list[objects.ChatToolCall]:
+    return [
+        objects.ChatToolCall(call_id(item.id), objects.ChatFunction(item.call.own_name, item.call.arguments))
+        for item in output.items
+        if isinstance(item.call, FunctionCall)
+    ]
+
+
+def _annotations(output: Output) -> list[objects.ChatAnnotation]:
+    """The web pages, placed in the joined content. There is no shape for a document or a file."""
+    found: list[objects.ChatAnnotation] = []
+    if not any(item.annotations for item in output.items):
+        return found
+    before = 0
+    for item in (item for item in output.items if _field(item) == "content"):
+        for each in item.annotations:
+            if each.is_page and isinstance(page := each.about, Cited):
+                span = before + each.start, before + each.end
+                found.append(
+                    objects.ChatAnnotation(objects.ChatPage(page.url, page.title or page.url, *span))
+                )
+        before += sum(map(len, item.deltas)) + len(BLANK_LINE)
+    return found
+
+
+def _finish_reason(output: Output) -> objects.FinishReason:
     """`length` stands for a cancel too, as the one reason which says that the text is cut short."""
-    if end.cut_off == "content_filter":
+    assert output.end
+    if output.end.cut_off == "content_filter":
         return "content_filter"
-    return "stop" if end.status == "completed" else "length"
+    if output.end.status != "completed":
+        return "length"
+    return "tool_calls" if output.items and output.items[-1].kind == "function_call" else "stop"
 
 
 def _usage(usage: Usage) -> objects.ChatUsage:

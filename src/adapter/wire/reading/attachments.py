@@ -1,7 +1,6 @@
 """Files inside a request. The adapter fetches no URL that a caller gives."""
 
 import binascii
-import mimetypes
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,15 +8,13 @@ from typing import Any
 
 from adapter.config.limits import Limits
 from adapter.model.errors import ApiError, not_found
+from adapter.model.file_types import FILENAME_CHARACTERS, default_name, media_type
 from adapter.model.ids import new_id, parse_uuid
 from adapter.model.transcript import FileRef
 from adapter.wire.reading.body import required, typed
 from adapter.wire.reading.large import SLICE_BYTES, LongString
 
 INVALID = "invalid_attachment"
-UNKNOWN_TYPE = "application/octet-stream"
-FILENAME_CHARACTERS = 1024
-_MEDIA_TYPE = re.compile(r"[a-z0-9][-a-z0-9!#$&^_.+]{0,126}/[a-z0-9][-a-z0-9!#$&^_.+]{0,126}")
 _DATA_URL = re.compile(r"\s*data:([^,]{0,1024}),", re.IGNORECASE)
 _URL = re.compile(r"\s*[a-zA-Z][-a-zA-Z0-9+.]{0,32}:")
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
@@ -66,10 +63,7 @@ class Attachments:
         except ValueError as error:
             raise ApiError(400, INVALID, f"`{param}` is not valid base64: {error}.", param) from None
         kind = media_type(declared, filename or "")
-        stem = "image" if kind.startswith("image/") else "file"
-        name = (
-            checked_filename(filename, param) if filename else stem + (mimetypes.guess_extension(kind) or "")
-        )
+        name = checked_filename(filename, param) if filename else default_name(kind)
         file = FileRef(new_id(), name, kind, size, inline=True)
         self.inline[file.id] = data
         return file
@@ -127,15 +121,6 @@ def _read_head(text: str, param: str, *, bare: bool) -> tuple[str | None, int]:
 def too_large(limits: Limits, param: str) -> ApiError:
     message = f"A file can be at most {limits.attachment_bytes} bytes. Send a smaller one."
     return ApiError(413, "attachment_too_large", message, param)
-
-
-def media_type(declared: str | None, filename: str) -> str:
-    """A type that is safe in a header: the declared one if it says anything, else by the name's ending."""
-    if declared and declared != UNKNOWN_TYPE and _MEDIA_TYPE.fullmatch(declared):
-        return declared
-    ending = filename.rpartition(".")[2]
-    guessed = mimetypes.guess_type(f"file.{ending}")[0] if ending.isalnum() else None  # it parses a URL
-    return guessed or UNKNOWN_TYPE
 
 
 def checked_filename(filename: str, param: str) -> str:

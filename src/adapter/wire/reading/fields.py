@@ -17,6 +17,7 @@ from adapter.wire.bases import Base
 from adapter.wire.reading.body import typed
 from adapter.wire.reading.items import Grammar, ItemReader
 from adapter.wire.reading.large import LongString
+from adapter.wire.reading.offer import ToolReader, read_format
 
 MAX_VARS = 32
 MODEL_CHARACTERS = 256
@@ -60,19 +61,23 @@ def read_request(
     base: Base,
     grammar: Grammar,
     config: Config,
+    client_tools: bool = False,
     trace: Trace | None = None,
     body_bytes: int = 0,
     hold: Hold | None = None,
 ) -> TurnRequest:
     _refuse_unsupported(body)
     _check_dropped(body)
-    items = ItemReader(config.limits, grammar)
+    items = ItemReader(config.limits, grammar, client_tools=client_tools)
     items.read(body)
     if attachments := typed(body.get("attachments"), list, "attachments", "invalid_attachment"):
         items.attach(attachments)
     _check_kept_whole(items, base, config.limits.system_bytes)
     merged_vars, metadata = _read_vars(body, base, config)
     previous = typed(body.get("previous_response_id"), str, "previous_response_id", "invalid_response_id")
+    offered = ToolReader(body if client_tools else {}, config.limits)
+    wanted = read_format(body, grammar.format_path, config.limits)
+    used = ("tools", "tool_choice") if client_tools else ()
     return TurnRequest(
         id=request_id,
         caller=caller,
@@ -85,6 +90,13 @@ def read_request(
         vars_from=tuple(name for name in ("vars", "metadata") if body.get(name)),
         metadata=None if base.metadata_shows_vars else metadata,
         extra_fields=typed(body.get("extra_fields"), dict, "extra_fields", "invalid_extra_fields") or {},
+        tools=offered.tools,
+        tool_choice=offered.choice,
+        outputs=items.outputs(),
+        outputs_end_input=items.calls.end_input,
+        after_calls=items.calls.after_calls,
+        last_call_id=items.calls.last_call_id,
+        format=wanted,
         previous_id=None if previous is None else read_response_id(previous, "previous_response_id"),
         thread_id=_thread_id(headers),
         system_holds=base.system_holds,
@@ -93,16 +105,22 @@ def read_request(
         fingerprint=_fingerprint(body, caller),
         idempotency_key=_idempotency_key(headers),
         headers=headers,
-        ignored=(*_ignored(body, grammar, caller), *items.skipped_at_end),
+        ignored=(
+            *_ignored(body, grammar, caller, used + grammar.format_path[: bool(wanted)]),
+            *offered.skipped,
+            *items.skipped_at_end,
+        ),
         trace=trace,
         body_bytes=body_bytes,
         hold=hold or Hold(),
     )
 
 
-def _ignored(body: dict[str, Any], grammar: Grammar, caller: Caller) -> tuple[str, ...]:
-    """The fields that were sent and that no turn has a use for."""
-    known = {*_SHARED_FIELDS, grammar.field, *grammar.more_fields}
+def _ignored(
+    body: dict[str, Any], grammar: Grammar, caller: Caller, used: tuple[str, ...]
+) -> tuple[str, ...]:
+    """The fields that were sent and that this turn has no use for."""
+    known = {*_SHARED_FIELDS, *used, grammar.field, *grammar.more_fields}
     ignored = [name for name, value in body.items() if value is not None and name not in known]
     if body.get("store") is False:
         ignored.append("store")

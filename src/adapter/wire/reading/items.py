@@ -7,10 +7,12 @@ import msgspec
 
 from adapter.config.limits import Limits
 from adapter.model.errors import ApiError
-from adapter.model.request import Approval, InputItem, ItemRef
+from adapter.model.ids import call_id, parse_item_id
+from adapter.model.request import Approval, CallOutput, InputItem, ItemRef
 from adapter.model.transcript import FileRef, ThreadMessage
 from adapter.wire.reading.attachments import Attachments
 from adapter.wire.reading.body import required, typed
+from adapter.wire.reading.calls import CallTracker, SentOutput
 
 INVALID = "invalid_input"
 _TEXT_PARTS = {"input_text": "text", "output_text": "text", "text": "text", "refusal": "refusal"}
@@ -24,6 +26,8 @@ class Grammar:
     """The field that holds the conversation."""
     shape: str
     """What that field must be, in the words of a refusal."""
+    format_path: tuple[str, ...]
+    """Where a caller asks for JSON."""
     takes_text: bool = False
     skipped_roles: tuple[str, ...] = ()
     more_fields: tuple[str, ...] = ()
@@ -33,14 +37,17 @@ class Grammar:
 class ItemReader:
     """Reads one request's conversation into `items`, `system` and `attachments`."""
 
-    def __init__(self, limits: Limits, grammar: Grammar) -> None:
+    def __init__(self, limits: Limits, grammar: Grammar, *, client_tools: bool) -> None:
         self.items: list[InputItem] = []
+        self.calls = CallTracker()
+        """It hears nothing unless the agent takes a caller's tools."""
         self.system: list[str] = []
         self.skipped_at_end: list[str] = []
         """The types of the items that no engine gets, and that no user message or approval follows."""
         self.attachments = Attachments(limits)
         self._limits = limits
         self._grammar = grammar
+        self._client_tools = client_tools
 
     def read(self, body: dict[str, Any]) -> None:
         param = self._grammar.field
@@ -53,6 +60,11 @@ class ItemReader:
         self._check_length(value, param)
         for index, item in enumerate(value):
             self._item(required(item, dict, f"{param}[{index}]", INVALID), f"{param}[{index}]")
+
+    def outputs(self) -> tuple[CallOutput, ...]:
+        return tuple(
+            CallOutput(sent.call_id, *self._content(sent.content, sent.param)) for sent in self.calls.outputs
+        )
 
     def attach(self, ids: list[Any]) -> None:
         """Adds the top-level `attachments` to the last user message."""
@@ -103,11 +115,31 @@ class ItemReader:
             reason = typed(item.get("reason"), str, f"{param}.reason", INVALID)
             self.items.append(Approval(request_id, approve, reason or ""))
             self.skipped_at_end.clear()
+        elif kind == "function_call_output" and self._client_tools:
+            self._output(item, param, "call_id", "output")
         else:
             if item_id:
                 self.items.append(ItemRef(item_id, is_reference=kind == "item_reference"))
+            if self._client_tools:
+                self._note_call(kind, item, item_id or "")
             if kind != "item_reference":
                 self.skipped_at_end.append(kind)
+
+    def _note_call(self, kind: str, item: dict[str, Any], item_id: str) -> None:
+        if kind == "function_call":
+            self.calls.call(item.get("call_id"), len(self.items))
+        elif kind == "item_reference" and item_id.startswith("fc_"):
+            self.calls.call(call_id(item_id), len(self.items))
+        elif kind == "item_reference" and (named := parse_item_id(item_id)) and named[1].isdigit():
+            self.calls.answer(len(self.items))
+
+    def _output(self, item: dict[str, Any], param: str, id_field: str, content_field: str) -> None:
+        answered = required(item.get(id_field), str, f"{param}.{id_field}", INVALID)
+        if item.get(content_field) is None:
+            where = f"{param}.{content_field}"
+            raise ApiError(400, INVALID, f"`{where}` is required: a string or a list of parts.", where)
+        self.calls.output(SentOutput(answered, item[content_field], f"{param}.{content_field}"))
+        self.skipped_at_end.clear()
 
     def _message(self, item: dict[str, Any], item_id: str | None, param: str) -> None:
         role = item.get("role")
@@ -116,6 +148,11 @@ class ItemReader:
             self.items.append(ThreadMessage(role, text, files, item_id))
             if role == "user":
                 self.skipped_at_end.clear()
+                self.calls.user_message()
+            elif self._client_tools:
+                self._note_answer(item, param)
+        elif role == "tool" and role in self._grammar.skipped_roles and self._client_tools:
+            self._output(item, param, "tool_call_id", "content")
         elif role == "system" or role == "developer":
             self.system.append(self._text_only(item, param))
         elif role in self._grammar.skipped_roles:
@@ -123,6 +160,11 @@ class ItemReader:
         else:
             message = f"`{param}.role` must be user, assistant, system or developer."
             raise ApiError(400, INVALID, message, f"{param}.role")
+
+    def _note_answer(self, item: dict[str, Any], param: str) -> None:
+        self.calls.answer(len(self.items))
+        for call in typed(item.get("tool_calls"), list, f"{param}.tool_calls", INVALID) or ():
+            self.calls.call(call.get("id") if type(call) is dict else None, len(self.items))
 
     def _text_only(self, item: dict[str, Any], param: str) -> str:
         content = item.get("content")

@@ -14,13 +14,18 @@ from adapter.wire.responses.stream import ResponseStream
 
 class ResponsesFront(Front):
     grammar = Grammar(
-        field="input", shape="a string, or a list of items with a user message", takes_text=True
+        field="input",
+        shape="a string, or a list of items with a user message",
+        takes_text=True,
+        format_path=("text", "format"),
     )
     resumable = True
 
     def __init__(self, body: dict[str, Any], request: TurnRequest) -> None:
         super().__init__(body, request)
-        self._creator = CreatorFields(request.instructions, request.caller.user)
+        self._creator = CreatorFields(
+            request.instructions, request.caller.user, request.tools, request.tool_choice, request.format
+        )
 
     def renderer(self, header: Header) -> ResponseStream:
         return ResponseStream(header, self._creator)

@@ -2,19 +2,53 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 
-from adapter.model.events import CutOff
+from adapter.model.events import CutOff, Phase
 from adapter.wire.output import ItemStatus
 from adapter.wire.shapes import Count, Page, UnixTime, Uuid
 
 Arguments = Annotated[str, Meta(description="A JSON object, as text.")]
 
 
+class UrlCitation(Struct, tag="url_citation"):
+    url: str
+    title: str
+    start_index: Count
+    end_index: Count
+
+
+class DocumentCitation(Struct, tag="file_citation"):
+    """A source that is no web page."""
+
+    file_id: Annotated[
+        str, Meta(description="The engine's own name for it. The files routes do not serve it.")
+    ]
+    filename: str
+    index: Count
+
+
+class MadeFileCitation(Struct, tag="container_file_citation"):
+    """A file that the agent made."""
+
+    container_id: str
+    file_id: Uuid
+    filename: str
+    start_index: Count
+    end_index: Count
+
+
+AnnotationObject = UrlCitation | DocumentCitation | MadeFileCitation
+
+
 class OutputText(Struct, tag="output_text"):
     text: str
-    annotations: tuple[dict[str, Any], ...] = ()
+    annotations: tuple[AnnotationObject, ...] = ()
     logprobs: tuple[dict[str, Any], ...] = ()
+
+
+class Refusal(Struct, tag="refusal"):
+    refusal: str
 
 
 class SummaryText(Struct, tag="summary_text"):
@@ -24,8 +58,9 @@ class SummaryText(Struct, tag="summary_text"):
 class MessageItem(Struct, tag="message"):
     id: str
     status: ItemStatus
-    content: list[OutputText]
+    content: list[OutputText | Refusal]
     role: Literal["assistant"] = "assistant"
+    phase: Phase | UnsetType = UNSET
 
 
 class ReasoningItem(Struct, tag="reasoning"):
@@ -60,7 +95,32 @@ class ApprovalRequestItem(Struct, tag="mcp_approval_request"):
     server_label: str = "agent"
 
 
-OutputItem = MessageItem | ReasoningItem | CallItem | ApprovalRequestItem
+class FunctionCallItem(Struct, tag="function_call"):
+    """A tool for the caller to run."""
+
+    id: str
+    call_id: str
+    name: str
+    arguments: Arguments
+    status: ItemStatus
+    namespace: str | UnsetType = UNSET
+
+
+class ImageItem(Struct, tag="image_generation_call"):
+    id: str
+    status: ItemStatus
+    result: Annotated[str | None, Meta(description="The image, in base64.")]
+    output_format: str
+
+
+OutputItem = MessageItem | ReasoningItem | CallItem | ApprovalRequestItem | FunctionCallItem | ImageItem
+
+
+class FunctionTool(Struct, tag="function"):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    strict: bool | None
 
 
 class ResponseError(Struct):
@@ -108,6 +168,11 @@ class ResponseObject(Struct, kw_only=True, tag_field="object", tag="response"):
     user: Annotated[str | None, Meta(description="Echoed only to the request that made the response.")]
     metadata: Annotated[dict[str, str], Meta(description="A value that is not a string is its JSON text.")]
     usage: ResponseUsage
+    text: dict[str, Any] = field(default_factory=lambda: {"format": {"type": "text"}})
+    tool_choice: str | dict[str, str] = "auto"
+    tools: Annotated[
+        tuple[FunctionTool, ...], Meta(description="Like `text`, echoed only to the request that sent them.")
+    ] = ()
 
     # What OpenAI's schema or Open Responses requires, and an agent has no use for.
     background: bool = False
@@ -122,9 +187,6 @@ class ResponseObject(Struct, kw_only=True, tag_field="object", tag="response"):
     service_tier: str = "default"
     store: bool = True
     temperature: float = 1.0
-    text: dict[str, Any] = field(default_factory=lambda: {"format": {"type": "text"}})
-    tool_choice: str = "auto"
-    tools: tuple[dict[str, Any], ...] = ()
     top_logprobs: Count = 0
     top_p: float = 1.0
     truncation: str = "disabled"

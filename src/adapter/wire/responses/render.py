@@ -3,8 +3,15 @@
 from dataclasses import dataclass
 from typing import assert_never
 
-from adapter.model.events import Usage
+import msgspec
+from msgspec import UNSET
+
+from adapter.model.events import FunctionCall, Usage
+from adapter.model.ids import call_id, container_id
+from adapter.model.journal import Made
+from adapter.model.offer import Format, Tool, ToolChoice
 from adapter.model.transcript import FileRef, ThreadMessage
+from adapter.wire.annotations import Annotation
 from adapter.wire.output import Item, Output
 from adapter.wire.responses import objects
 
@@ -18,6 +25,9 @@ class CreatorFields:
 
     instructions: str | None = None
     user: str | None = None
+    tools: tuple[Tool, ...] = ()
+    tool_choice: ToolChoice | None = None
+    format: Format | None = None
 
 
 NOT_THE_CREATOR = CreatorFields()
@@ -42,6 +52,14 @@ def response_object(
         metadata=header.metadata,
         usage=_usage(output.usage if end else Usage()),
     )
+    if creator.format:
+        response.text = {"format": msgspec.to_builtins(creator.format)}
+    if creator.tools:
+        response.tool_choice = creator.tool_choice or "auto"
+        response.tools = tuple(
+            objects.FunctionTool(tool.name, tool.description, tool.parameters, tool.strict)
+            for tool in creator.tools
+        )
     if response.status == "cancelled" and cancelled_reads_completed:
         response.status = "completed"
         for item in response.output:
@@ -56,9 +74,8 @@ def item_object(item: Item, *, empty: bool = False) -> objects.OutputItem:
     """An item as callers get it. `empty` gives it as it is when just added, before any of its deltas."""
     match item.kind:
         case "message":
-            return objects.MessageItem(
-                item.id, item.status, [] if empty else [objects.OutputText(item.shown)]
-            )
+            content = [] if empty else [message_part(item)]
+            return objects.MessageItem(item.id, item.status, content, phase=item.manner.phase or UNSET)
         case "reasoning":
             summary = [] if empty else [objects.SummaryText(item.shown)]
             return objects.ReasoningItem(item.id, item.status, summary)
@@ -67,8 +84,35 @@ def item_object(item: Item, *, empty: bool = False) -> objects.OutputItem:
         case "mcp_approval_request":
             assert item.call
             return objects.ApprovalRequestItem(item.id, item.call.name, item.call.arguments)
+        case "function_call":
+            call = item.call
+            assert isinstance(call, FunctionCall)
+            arguments, namespace = "" if empty else call.arguments, call.namespace or UNSET
+            return objects.FunctionCallItem(
+                item.id, call_id(item.id), call.own_name, arguments, item.status, namespace
+            )
+        case "image_generation_call":
+            assert item.image
+            kind = item.image.media_type.removeprefix("image/")
+            return objects.ImageItem(item.id, item.status, None if empty else item.image.image, kind)
         case _:
             assert_never(item.kind)
+
+
+def message_part(item: Item, *, empty: bool = False) -> objects.OutputText | objects.Refusal:
+    text = "" if empty else item.shown
+    if item.manner.refusal:
+        return objects.Refusal(text)
+    return objects.OutputText(text, tuple(map(_annotation, item.annotations)))
+
+
+def _annotation(annotation: Annotation) -> objects.AnnotationObject:
+    about, span = annotation.about, (annotation.start, annotation.end)
+    if isinstance(about, Made):  # a file is its own container, so that the pair needs no record
+        return objects.MadeFileCitation(container_id(about.id), about.id, about.filename, *span)
+    if annotation.is_page:
+        return objects.UrlCitation(about.url, about.title or about.url, *span)
+    return objects.DocumentCitation(about.url or about.title, about.title or about.url, annotation.end)
 
 
 def input_item(message: ThreadMessage) -> objects.InputMessage:

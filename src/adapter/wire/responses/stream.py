@@ -2,13 +2,20 @@
 
 from typing import assert_never
 
+from adapter.model.events import FunctionCall
 from adapter.model.journal import End, Header, Status
 from adapter.wire.errors import stream_error
 from adapter.wire.frames import Renderer
 from adapter.wire.output import Item, Prose
 from adapter.wire.responses import stream_events as events
-from adapter.wire.responses.objects import OutputText, SummaryText
-from adapter.wire.responses.render import NOT_THE_CREATOR, CreatorFields, item_object, response_object
+from adapter.wire.responses.objects import Refusal, SummaryText
+from adapter.wire.responses.render import (
+    NOT_THE_CREATOR,
+    CreatorFields,
+    item_object,
+    message_part,
+    response_object,
+)
 
 _TERMINAL: dict[Status, events.Terminal] = {
     "completed": "response.completed",
@@ -38,7 +45,11 @@ class ResponseStream(Renderer):
         emit(events.ItemEvent("response.output_item.added", item.index, item_object(item, empty=True)))
         match item.kind:
             case "message":
-                emit(events.ContentPartEvent("response.content_part.added", *at, OutputText("")))
+                emit(
+                    events.ContentPartEvent(
+                        "response.content_part.added", *at, message_part(item, empty=True)
+                    )
+                )
             case "reasoning":
                 emit(events.SummaryPartEvent("response.reasoning_summary_part.added", *at, SummaryText("")))
             case "mcp_call":
@@ -48,13 +59,28 @@ class ResponseStream(Renderer):
                     events.ArgumentsDeltaEvent("response.mcp_call_arguments.delta", *at, item.call.arguments)
                 )
                 emit(events.ArgumentsDoneEvent("response.mcp_call_arguments.done", *at, item.call.arguments))
-            case "mcp_approval_request":
+            case "function_call":
+                call = item.call
+                assert isinstance(call, FunctionCall)
+                emit(
+                    events.ArgumentsDeltaEvent("response.function_call_arguments.delta", *at, call.arguments)
+                )
+                emit(
+                    events.FunctionArgumentsDoneEvent(
+                        "response.function_call_arguments.done", *at, call.own_name, call.arguments
+                    )
+                )
+            case "mcp_approval_request" | "image_generation_call":
                 pass
             case _:
                 assert_never(item.kind)
 
     def delta(self, kind: Prose, item: Item, text: str) -> None:
         match kind:
+            case "message" if item.manner.refusal:
+                self._emit(
+                    events.RefusalDeltaEvent("response.refusal.delta", item.id, item.index, text), text
+                )
             case "message":
                 self._emit(
                     events.TextDeltaEvent("response.output_text.delta", item.id, item.index, text), text
@@ -76,12 +102,12 @@ class ResponseStream(Renderer):
     def done(self, item: Item) -> None:
         if self._lost_events:
             return
-        emit, at, text = self._emit, (item.id, item.index), item.shown
+        emit, at = self._emit, (item.id, item.index)
         match item.kind:
             case "message":
-                emit(events.TextDoneEvent("response.output_text.done", *at, text))
-                emit(events.ContentPartEvent("response.content_part.done", *at, OutputText(text)))
+                self._message_done(item)
             case "reasoning":
+                text = item.shown
                 emit(events.SummaryDoneEvent("response.reasoning_summary_text.done", *at, text))
                 emit(events.SummaryPartEvent("response.reasoning_summary_part.done", *at, SummaryText(text)))
             case "mcp_call":
@@ -89,11 +115,21 @@ class ResponseStream(Renderer):
                     emit(events.CallEvent("response.mcp_call.completed", *at))
                 elif item.status == "failed":
                     emit(events.CallEvent("response.mcp_call.failed", *at))
-            case "mcp_approval_request":
+            case "mcp_approval_request" | "function_call" | "image_generation_call":
                 pass
             case _:
                 assert_never(item.kind)
         emit(events.ItemEvent("response.output_item.done", item.index, item_object(item)))
+
+    def _message_done(self, item: Item) -> None:
+        emit, at, part = self._emit, (item.id, item.index), message_part(item)
+        if isinstance(part, Refusal):
+            emit(events.RefusalDoneEvent("response.refusal.done", *at, part.refusal))
+        else:
+            for index, annotation in enumerate(part.annotations):
+                emit(events.AnnotationEvent("response.output_text.annotation.added", *at, index, annotation))
+            emit(events.TextDoneEvent("response.output_text.done", *at, part.text))
+        emit(events.ContentPartEvent("response.content_part.done", *at, part))
 
     def ended(self, end: End) -> None:
         if self._lost_events:

@@ -4,7 +4,14 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from adapter.wire.responses.objects import OutputItem, OutputText, ResponseObject, SummaryText
+from adapter.wire.responses.objects import (
+    AnnotationObject,
+    OutputItem,
+    OutputText,
+    Refusal,
+    ResponseObject,
+    SummaryText,
+)
 from adapter.wire.shapes import Count, ErrorObject
 
 Terminal = Literal["response.completed", "response.incomplete", "response.failed"]
@@ -29,7 +36,7 @@ class ContentPartEvent(_Numbered):
     type: Literal["response.content_part.added", "response.content_part.done"]
     item_id: str
     output_index: Count
-    part: OutputText
+    part: OutputText | Refusal
     content_index: Count = 0
 
 
@@ -49,6 +56,31 @@ class TextDoneEvent(_Numbered):
     text: str
     content_index: Count = 0
     logprobs: tuple[dict[str, Any], ...] = ()
+
+
+class AnnotationEvent(_Numbered):
+    type: Literal["response.output_text.annotation.added"]
+    item_id: str
+    output_index: Count
+    annotation_index: Count
+    annotation: AnnotationObject
+    content_index: Count = 0
+
+
+class RefusalDeltaEvent(_Numbered):
+    type: Literal["response.refusal.delta"]
+    item_id: str
+    output_index: Count
+    delta: str
+    content_index: Count = 0
+
+
+class RefusalDoneEvent(_Numbered):
+    type: Literal["response.refusal.done"]
+    item_id: str
+    output_index: Count
+    refusal: str
+    content_index: Count = 0
 
 
 class SummaryPartEvent(_Numbered):
@@ -82,7 +114,7 @@ class CallEvent(_Numbered):
 
 
 class ArgumentsDeltaEvent(_Numbered):
-    type: Literal["response.mcp_call_arguments.delta"]
+    type: Literal["response.mcp_call_arguments.delta", "response.function_call_arguments.delta"]
     item_id: str
     output_index: Count
     delta: str
@@ -92,6 +124,14 @@ class ArgumentsDoneEvent(_Numbered):
     type: Literal["response.mcp_call_arguments.done"]
     item_id: str
     output_index: Count
+    arguments: str
+
+
+class FunctionArgumentsDoneEvent(_Numbered):
+    type: Literal["response.function_call_arguments.done"]
+    item_id: str
+    output_index: Count
+    name: str
     arguments: str
 
 
@@ -117,5 +157,9 @@ StreamEvent = (
     | CallEvent
     | ArgumentsDeltaEvent
     | ArgumentsDoneEvent
+    | FunctionArgumentsDoneEvent
+    | AnnotationEvent
+    | RefusalDeltaEvent
+    | RefusalDoneEvent
     | ErrorEvent
 )

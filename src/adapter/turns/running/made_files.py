@@ -1,0 +1,28 @@
+"""Stores the files that an agent makes. They belong to nobody until their turn's end is committed."""
+
+import time
+
+from adapter.model.transcript import FileRef
+from adapter.store.database import Database
+from adapter.store.queries import files
+from adapter.turns.gate import Admission
+
+
+class MadeFiles:
+    def __init__(self, db: Database, admission: Admission) -> None:
+        self.staged: list[FileRef] = []
+        self._db = db
+        self._admit = admission.admit_made_file
+
+    async def stage(self, file: FileRef, data: bytes) -> None:
+        """Raises `ApiError` if the caller has no room for it."""
+        if self._admit:
+            await self._admit(file)
+        self.staged.append(file)
+        for position, start in enumerate(range(0, len(data) or 1, files.CHUNK_BYTES)):
+            chunk = data[start : start + files.CHUNK_BYTES]
+            await self._db.write_bulk(files.stage, file.id, position, chunk, time.time())
+
+    async def discard_unkept(self) -> None:
+        for file in self.staged:
+            await self._db.write_bulk(files.discard, file.id)
