@@ -167,6 +167,7 @@ def _grant(loaded: LoadedConfig, key: str, headers: dict[str, str], claims: str 
 
 def _for_the_engine(draft: Draft) -> dict[str, Any]:
     caller, abilities = draft.request.caller, draft.agent.engine.abilities
+    offer = {"tools": draft.tools, "tool_choice": draft.request.tool_choice, "format": draft.format}
     return {
         "key": caller.key,
         "user": caller.user,
@@ -179,6 +180,7 @@ def _for_the_engine(draft: Draft) -> dict[str, Any]:
         "vars": draft.vars if abilities.vars else {},
         "extra_fields": draft.extra_fields if abilities.extra_fields else {},
         "attachments": _files(draft.attachments),
+        **{name: msgspec.to_builtins(value) for name, value in offer.items() if value},
     }
 
 

@@ -70,10 +70,11 @@ class Adapter(Clients):
     def services(self):
         return self._server.services
 
-    def query(self, statement):
-        """The store's rows, for what no route shows."""
-        reading = self.services.db.read(lambda tx: tx.rows(statement))
-        return asyncio.run_coroutine_threadsafe(reading, self._loop).result(20)
+    def read(self, query, *arguments):
+        """Runs a query on the store, for what no route shows."""
+        return asyncio.run_coroutine_threadsafe(self.services.db.read(query, *arguments), self._loop).result(
+            20
+        )
 
     def stop(self):
         """Ends running turns at once."""

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from adapter.model.events import Memo, Pause
+from adapter.model.events import FunctionCall, Memo, Pause
 from adapter.store.records import EngineState
 from adapter.turns.running.session_state import Contact, state_after
 
@@ -12,6 +12,8 @@ NONE = EngineState()
 BEFORE = EngineState("s1", 4, "memo", engine="adk")
 MOVED_ON = replace(BEFORE, seen_depth=5)
 FRESH = EngineState("s2", 5, engine="adk")
+TAKEN = replace(BEFORE, calls={"call_1": FunctionCall("e1", "clock")}, calls_taken=True)
+UNSENT = {"before": TAKEN, "reached": False}
 UNHEARD = {"sent_history": True, "heard": False}
 
 # How the turn ended, what passed between it and the engine, and the state that it leaves.
@@ -28,6 +30,10 @@ CASES = {
     "a failure before any session": ("failed", {"before": NONE}, NONE),
     "never reached": ("failed", {"reached": False, "answered": OLD}, replace(BEFORE, pauses=OLD)),
     "cancelled, never reached": ("cancelled", {"reached": False, "answered": OLD}, BEFORE),
+    "outputs sent": ("failed", {"before": TAKEN, "took_calls": True}, MOVED_ON),
+    "outputs never sent": ("failed", {**UNSENT, "took_calls": True}, replace(TAKEN, calls_taken=False)),
+    "outputs never sent, and a cancel": ("cancelled", {**UNSENT, "took_calls": True}, TAKEN),
+    "a turn after those, never sent": ("failed", UNSENT, TAKEN),
     "history sent, then a failure": ("failed", {"before": NONE, "named": "s2", **UNHEARD}, NONE),
     "history sent, then a cancel": ("cancelled", {"before": NONE, "named": "s2", **UNHEARD}, NONE),
     "an id for each turn": (

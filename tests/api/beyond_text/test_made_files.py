@@ -30,7 +30,7 @@ def named(said):
 
 
 def stored_chunks(adapter):
-    return len(adapter.query(select(file_chunks.c.file_id)))
+    return len(adapter.read(lambda tx: tx.rows(select(file_chunks.c.file_id))))
 
 
 @pytest.mark.parametrize("base", BASES)
