@@ -8,7 +8,15 @@ from adapter.model.journal import Entry, Header
 from adapter.store import records
 from adapter.store.schema import migrate
 
-STORED = (Entry, Header, records.Context, records.EngineState, records.Messages, records.Diagnosis)
+STORED = (
+    Entry,
+    Header,
+    records.Context,
+    records.Label,
+    records.EngineState,
+    records.Messages,
+    records.Diagnosis,
+)
 PINNED = Path(__file__).with_name("formats")
 MIGRATIONS = Path(migrate.__file__).with_name("migrations") / "versions"
 

@@ -90,7 +90,7 @@ def _store(tx, turn_id, at, agent, key, user, status, first_delta, prompt, token
     )
     failure = ("upstream_error", "The agent's engine failed.") if status == "failed" else ()
     both = {"key_name": key, "end_user": user, "agent": agent, "status": status, "created_at": at}
-    both |= {"parent_id": None, "context": b"{}"}
+    both |= {"parent_id": None, "context": b"{}", "hidden": None}
     tx.run(
         _THREAD,
         **both,
@@ -101,6 +101,8 @@ def _store(tx, turn_id, at, agent, key, user, status, first_delta, prompt, token
         updated_at=at,
         preview=prompt,
         engine_state=b"{}",
+        chat=None,
+        label=None,
     )
     tx.run(
         _RESPONSE,

@@ -20,6 +20,7 @@ TERMINAL = {
 }
 OBJECTS = {
     "response": (responses.Response, "Response"),
+    "response.compaction": (responses.CompactedResponse, None),
     "chat.completion": (chat.ChatCompletion, "CreateChatCompletionResponse"),
     "chat.completion.chunk": (chat.ChatCompletionChunk, "CreateChatCompletionStreamResponse"),
     "model": (types.Model, "Model"),
@@ -87,7 +88,7 @@ def check_stream(events):
     assert list(items) == list(range(len(response["output"])))
     for item, its_events in zip(response["output"], items.values(), strict=True):
         _check_item(item, its_events)
-    if response["status"] == "completed":
+    if response["status"] == "completed" and [item["type"] for item in response["output"]] != ["compaction"]:
         kinds = ("message", "mcp_call", "function_call")
         final = [item for item in response["output"] if item["type"] in kinds][-1]
         assert final["type"] == "function_call" or _words(final["content"][0]).strip()
@@ -113,7 +114,7 @@ def _check_item(item, events):
     elif item["type"] == "function_call":
         assert kinds == ["function_call_arguments.delta", "function_call_arguments.done"]
         assert joined == item["arguments"] and added["item"]["arguments"] == "" and len(item["call_id"]) <= 64
-    elif item["type"] in ("mcp_approval_request", "image_generation_call"):
+    elif item["type"] in ("mcp_approval_request", "image_generation_call", "compaction"):
         assert kinds == []
     elif item["type"] == "message":
         (part,) = item["content"]
@@ -146,7 +147,7 @@ def _words(part):
 
 def _check(value, sdk_type, schema_name):
     _adapter(sdk_type).validate_json(json.dumps(value), strict=True)
-    if _schemas():
+    if _schemas() and schema_name:
         _validator(schema_name).validate(_without_null_user(value))
 
 

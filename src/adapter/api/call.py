@@ -30,6 +30,7 @@ PACE_BYTES = 16 * 1024
 # Scope keys for a request made inside the process, such as the console's playground makes.
 AS_GRANT = "adapter.grant"
 WITH_TRACE = "adapter.trace"
+ON_SOCKET = "adapter.socket"
 
 
 class Disconnected(Exception):
@@ -108,7 +109,15 @@ class Call:
         """`user` is the body's. `agent` narrows the request to one of its agents."""
         grant = self.grant
         agents = frozenset([agent]) if agent else self.agents
-        return Caller(grant.key, self._end_user(user), agents, grant.locked_vars, grant.claims)
+        return Caller(
+            grant.key,
+            self._end_user(user),
+            agents,
+            grant.locked_vars,
+            grant.claims,
+            grant.chat_header,
+            self.scope.get(ON_SOCKET),
+        )
 
     def _end_user(self, in_body: Any) -> str | None:
         user, in_query = typed(in_body, str, "user"), self.query.text("user")

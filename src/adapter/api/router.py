@@ -14,7 +14,7 @@ from litestar.utils import normalize_path
 
 from adapter.api.call import Call, Disconnected
 from adapter.api.openapi import Group, document
-from adapter.api.routes import create, files, health, lists, models, responses
+from adapter.api.routes import create, files, health, lists, models, responses, threads
 from adapter.api.services import Services
 from adapter.model.errors import ApiError
 from adapter.model.ids import new_id
@@ -43,9 +43,11 @@ BASE_ROUTES: dict[str, Methods] = {
     "/models/{model}": {"GET": models.retrieve},
     "/usage": {"GET": lists.usage},
     "/search": {"GET": lists.search},
-    "/threads": {"GET": lists.threads},
+    "/threads": {"GET": threads.list_threads},
+    "/threads/{thread_id}": {"GET": threads.retrieve, "POST": threads.update, "DELETE": threads.delete},
     **FILE_ROUTES,
 }
+COMPACT_ROUTES: dict[str, Methods] = {"/responses/compact": {"POST": create.compact}}
 
 
 async def _describe(call: Call) -> None:
@@ -58,8 +60,8 @@ OPEN_ROUTES: dict[str, Methods] = {
     "/openapi.json": {"GET": _describe},
 }
 GROUPS = (
-    Group("plain", PLAIN.prefix, BASE_ROUTES, PLAIN),
-    Group("agent", AGENT.prefix, BASE_ROUTES, AGENT),
+    Group("plain", PLAIN.prefix, BASE_ROUTES | COMPACT_ROUTES, PLAIN),
+    Group("agent", AGENT.prefix, BASE_ROUTES | COMPACT_ROUTES, AGENT),
     Group("stateful", STATEFUL.prefix, BASE_ROUTES, STATEFUL),
     Group("files", FILES_PREFIX, FILE_ROUTES, PLAIN),
     Group("server", "", OPEN_ROUTES, PLAIN, needs_key=False),

@@ -46,6 +46,7 @@ class KeySettings(Table, frozen=True, kw_only=True):
     secret_sha256: Rotating | None = None
     jwt: JwtSettings | None = None
     user_header: str | None = None
+    chat_header: str | None = None
     agents: tuple[str, ...] | None = None
     vars: dict[str, Any] = {}
     admin: bool = False
@@ -68,8 +69,9 @@ class KeySettings(Table, frozen=True, kw_only=True):
             raise ValueError("`secret_sha256` must be 64 hex digits; `adapter keys new` makes one")
         if digest("") in self.digests:
             raise ValueError("`secret_sha256` is the hash of an empty secret")
-        if self.user_header is not None:
-            check_header_name(self.user_header)
+        for header in (self.user_header, self.chat_header):
+            if header is not None:
+                check_header_name(header)
         if self.jwt is None and not self.digests:
             raise ValueError("needs a `secret`, a `secret_sha256` or a `jwt` table")
         if self.jwt and (self.digests or self.user_header or self.admin):

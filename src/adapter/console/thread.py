@@ -41,7 +41,7 @@ async def delete(call: Call) -> None:
     """Turns that a fork stands on stay, and so does the thread that holds them."""
     services, thread = call.services, await _thread(call)
     await access.audit(call, "delete_thread", thread_id=thread.id)
-    await services.turns.delete_thread(thread)
+    await services.turns.delete_thread(thread.id)
     await call.json({"gone": await services.db.peek(threads.get, thread.id) is None})
 
 

@@ -5,7 +5,7 @@ import re
 import time
 
 _UUID = re.compile(r"([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})")
-_ITEM = re.compile(r"(?:msg|rs|mcp|mcpr|fc|ig)_([0-9a-f]{32})((?:in)?[0-9]{1,9})")
+_ITEM = re.compile(r"(?:msg|rs|mcp|mcpr|fc|ig|cmp)_([0-9a-f]{32})((?:in)?[0-9]{1,9})")
 
 
 def new_id() -> str:

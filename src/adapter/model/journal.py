@@ -94,9 +94,15 @@ class Returned(msgspec.Struct, frozen=True, tag="returned"):
     output: str
 
 
+class Noted(msgspec.Struct, frozen=True, tag="noted", omit_defaults=True):
+    """The turn only added its input to the thread, and called no engine."""
+
+    compaction: bool = False
+
+
 Entry = (
     str | Reasoning | Break | ToolCall | ToolResult | Pause | Usage | Withdrawn | End
-    | FunctionCall | Returned | Manner | Cited | Made | Progress
+    | FunctionCall | Returned | Manner | Cited | Made | Progress | Noted
 )  # fmt: skip
 """A text delta is a bare string: there are many, and they should cost little."""
 

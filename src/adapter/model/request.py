@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from adapter.model.offer import Format, Tool, ToolChoice
 from adapter.model.room import Hold
 from adapter.model.trace import Trace
 from adapter.model.transcript import FileRef, ThreadMessage
+
+Purpose = Literal["answer", "warm_up", "compact"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,9 +21,14 @@ class Caller:
     """The agents whose threads this request may touch."""
     locked_vars: Mapping[str, Any] = field(default_factory=dict)
     claims: Mapping[str, Any] = field(default_factory=dict)
+    chat_header: str | None = None
+    socket: str | None = None
+    """The id of the WebSocket that the request came on."""
 
-    def owns(self, key: str, user: str, agent: str) -> bool:
-        return key == self.key and user == self.bucket and agent in self.agents
+    def owns(self, key: str, user: str, agent: str, hidden: str | None) -> bool:
+        """What is `hidden` is only for the socket that it names."""
+        is_owner = key == self.key and user == self.bucket and agent in self.agents
+        return is_owner and hidden in (None, self.socket)
 
     @property
     def bucket(self) -> str:
@@ -35,6 +42,7 @@ class ItemRef:
 
     id: str
     is_reference: bool = False
+    is_compaction: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +97,13 @@ class TurnRequest:
     format: Format | None = None
     previous_id: str | None = None
     thread_id: str | None = None
+    chat: str | None = None
+    """A digest of a front end's own id for the conversation."""
 
+    purpose: Purpose = "answer"
+    """Only an answer calls the engine. The others add their input to the thread."""
+    unstored: bool = False
+    """The turn is only for the caller's socket, and goes with it."""
     system_holds: bool = False
     follows_echoes: bool = False
     stream: bool = False
@@ -104,3 +118,8 @@ class TurnRequest:
     body_bytes: int = 0
     hold: Hold = field(default_factory=Hold)
     """Counts what the request and its turn keep in memory."""
+
+    @property
+    def hidden(self) -> str | None:
+        """The socket that alone can read the turn, if it is unstored."""
+        return self.caller.socket if self.unstored else None

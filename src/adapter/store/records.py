@@ -19,6 +19,15 @@ class Context(msgspec.Struct, frozen=True, omit_defaults=True):
 
     vars: dict[str, Any] = {}
     system: str = ""
+    from_warm_up: bool = False
+    """The next request does not repeat these system messages, so its own are added to them."""
+
+
+class Label(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What an app calls a thread. No engine sees it."""
+
+    title: str | None = None
+    metadata: dict[str, str] = {}
 
 
 class EngineState(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -85,11 +94,22 @@ class Thread(msgspec.Struct, frozen=True):
     preview: str | None
     context: Context
     engine_state: EngineState
+    hidden: str | None = None
+    """`DELETED`, or the socket whose unstored turns it holds."""
+    chat: str | None = None
+    label: Label | None = None
 
     @property
     def head(self) -> "ResponseRef":
         return ResponseRef(
-            self.head_id, self.key_name, self.end_user, self.agent, self.id, self.head_depth, self.status
+            self.head_id,
+            self.key_name,
+            self.end_user,
+            self.agent,
+            self.id,
+            self.head_depth,
+            self.status,
+            self.hidden,
         )
 
 
@@ -103,6 +123,8 @@ class ResponseRef(msgspec.Struct, frozen=True):
     thread_id: str
     depth: int
     status: str
+    hidden: str | None = None
+    """The socket that an unstored response is for."""
 
 
 class Ancestor(msgspec.Struct, frozen=True):
@@ -122,6 +144,7 @@ class Ancestor(msgspec.Struct, frozen=True):
 
 encode = msgspec.json.encode
 decode_context = msgspec.json.Decoder(Context).decode
+decode_label = msgspec.json.Decoder(Label).decode
 decode_engine_state = msgspec.json.Decoder(EngineState).decode
 decode_messages = msgspec.json.Decoder(Messages).decode
 decode_diagnosis = msgspec.json.Decoder(Diagnosis).decode

@@ -104,7 +104,8 @@ class Maintenance:
         """Removes what has expired, in small batches so that turns' commits get in between."""
         now = time.time()
         sweeps: list[tuple[Callable[[Transaction, float], removal.Removed], float]] = [
-            (removal.sweep_leftovers, now)
+            (removal.sweep_leftovers, now),
+            (removal.sweep_hidden, now),
         ]
         if days := self._retention_days():
             sweeps.append((removal.sweep_expired, now - days * DAY_SECONDS))

@@ -9,7 +9,7 @@ from adapter.model.transcript import ThreadMessage
 from adapter.store import tidying
 from adapter.store.database import Database
 from adapter.store.queries import leases, removal, responses, threads
-from adapter.store.records import RUNNING, ResponseRef, Thread
+from adapter.store.records import DELETED, RUNNING, ResponseRef
 from adapter.turns.attendance import Attendance
 from adapter.turns.background import Background
 from adapter.turns.followers import Followers
@@ -63,8 +63,8 @@ class Turns:
     async def find(self, response_id: str, caller: Caller) -> ResponseRef:
         """The caller's own response, or a 404."""
         run = self._runs.get(response_id)
-        if run and caller.owns(run.claim.thread.key_name, run.claim.thread.end_user, run.agent.name):
-            return run.claim.place
+        if run and caller.owns((at := run.claim.place).key_name, at.end_user, at.agent, at.hidden):
+            return at
         place = await self._db.peek(responses.readable, response_id, caller)
         if place is None:
             raise not_found("response")
@@ -122,12 +122,20 @@ class Turns:
             now = await self._db.read(responses.place, place.id)
             raise _not_stopped() if now and now.status == RUNNING else not_found("response")
 
-    async def delete_thread(self, thread: Thread) -> None:
-        """Removes a thread, but for the responses that its forks still stand on."""
-        if thread.status == RUNNING:
+    async def delete_thread(self, thread_id: str) -> None:
+        """Removes a thread. The responses that its forks stand on stay, until the last of those is gone."""
+        thread = await self._db.write(removal.hide_thread, thread_id)
+        if thread and thread.status == RUNNING:
             await self.cancel(thread.head_id)
-        async for sessions in tidying.in_batches(self._db, removal.delete_thread, thread.id):
-            self._sessions.delete_soon(sessions)
+        while thread and thread.hidden == DELETED:
+            async for sessions in tidying.in_batches(self._db, removal.delete_thread, thread.id):
+                self._sessions.delete_soon(sessions)
+            thread = await self._db.read(threads.get, thread.parent_id) if thread.parent_id else None
+
+    async def drop_unstored(self, socket: str) -> None:
+        """Removes the threads that were only for a socket, once it has closed."""
+        for thread in await self._db.read(threads.of_socket, socket):
+            await self.delete_thread(thread.id)
 
     async def _live_journal(self, response_id: str) -> Journal:
         """A journal that grows until its turn ends. Attend it before the next await, or it may be dropped."""

@@ -12,6 +12,8 @@ class Base:
     metadata_shows_vars: bool = False
     system_holds: bool = True
     follows_echoes: bool = True
+    takes_notes: bool = True
+    """It has warm-up, compaction and a socket's `store: false`."""
     cancelled_reads_completed: bool = False
     cancel_reports_flag: bool = False
     pages_input_items: bool = True
@@ -23,6 +25,7 @@ STATEFUL = Base(
     metadata_shows_vars=True,
     system_holds=False,
     follows_echoes=False,
+    takes_notes=False,
     cancelled_reads_completed=True,
     pages_input_items=False,
 )

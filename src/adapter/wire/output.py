@@ -6,12 +6,25 @@ from typing import Literal, assert_never
 
 from adapter.model.events import Break, FunctionCall, Pause, Progress, Reasoning, ToolCall, ToolResult, Usage
 from adapter.model.ids import item_id
-from adapter.model.journal import Cited, End, Entry, Header, Made, Manner, Returned, Withdrawn, rewritten
+from adapter.model.journal import (
+    Cited,
+    End,
+    Entry,
+    Header,
+    Made,
+    Manner,
+    Noted,
+    Returned,
+    Withdrawn,
+    rewritten,
+)
 from adapter.model.pieces import joined, text_of
 from adapter.wire.annotations import Annotation, placed
 
 Prose = Literal["message", "reasoning"]
-Kind = Literal[Prose, "mcp_call", "mcp_approval_request", "function_call", "image_generation_call"]
+Kind = Literal[
+    Prose, "mcp_call", "mcp_approval_request", "function_call", "image_generation_call", "compaction"
+]
 ItemStatus = Literal["in_progress", "completed", "incomplete", "failed"]
 _PREFIXES = {
     "message": "msg",
@@ -20,6 +33,7 @@ _PREFIXES = {
     "mcp_approval_request": "mcpr",
     "function_call": "fc",
     "image_generation_call": "ig",
+    "compaction": "cmp",
 }
 BLANK_LINE = "\n\n"
 PLAIN = Manner()
@@ -85,6 +99,7 @@ class Output:
         self._pauses: list[Pause] = []
         self._function_calls: list[FunctionCall] = []
         self._closing_marks: list[Cited | Made] = []
+        self._noted: Noted | None = None
         self._break = False
         self._position = -1
         self._last_text_at = -1
@@ -137,6 +152,8 @@ class Output:
                 self._closing_marks.append(Cited(entry.url, entry.title))
             case Made():
                 self._closing_marks.append(entry)
+            case Noted():
+                self._noted = entry
             case Withdrawn():
                 self.has_withdrawal = True
                 self._spoiled = self._last_text_at >= entry.start
@@ -185,7 +202,10 @@ class Output:
         self._listener.ending(end)
         for item in self._calls.values():
             self._close(item, "incomplete")
-        if end.status == "completed":
+        if self._noted:
+            if self._noted.compaction and end.status == "completed":
+                self._close(self._add("compaction"), "completed")
+        elif end.status == "completed":
             self._ensure_final_text()
             self._annotate_end()
             self._stop_writing("completed")

@@ -44,7 +44,7 @@ class Page(Struct, Generic[T], tag_field="object", tag="list"):
 
 class Deleted(Struct):
     id: str
-    object: Literal["response", "file"]
+    object: Literal["response", "file", "thread"]
     deleted: Literal[True] = True
 
 
@@ -105,6 +105,11 @@ class ThreadObject(Struct, tag_field="object", tag="thread"):
     running_response_id: str | None
     preview: Annotated[str | None, Meta(description="The start of the first user message.")]
     updated_at: UnixTime
+    title: str | None
+    metadata: dict[str, str]
+    forked_from: Annotated[
+        Uuid | None, Meta(description="The thread that it branched from, even if deleted.")
+    ]
 
 
 class Threads(Page[ThreadObject]):

@@ -27,6 +27,7 @@ class Grant:
     claims: Mapping[str, Any] = field(default_factory=dict)
     user: str | None = None
     """The end user, if the credentials fix one."""
+    chat_header: str | None = None
 
 
 class Keyring:
@@ -37,7 +38,9 @@ class Keyring:
         self._secrets: dict[bytes, list[tuple[bytes, Grant]]] = {}
         for key in config.keys:
             agents = frozenset(config.agents if key.agents is None else key.agents)
-            grant = self.by_name[key.name] = Grant(key.name, agents, key.vars, key.admin)
+            grant = self.by_name[key.name] = Grant(
+                key.name, agents, key.vars, key.admin, chat_header=key.chat_header and key.chat_header.lower()
+            )
             for hashed in key.digests:
                 if other := self._by_digest(hashed):
                     raise ConfigError(f"keys: {key.name!r} has the same secret as {other.key!r}")

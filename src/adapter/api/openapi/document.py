@@ -28,6 +28,7 @@ _IN_PATH = {
     "agent": "The agent's name.",
     "model": "The agent's name.",
     "response_id": "`resp_<uuid>` or the bare UUID.",
+    "thread_id": "From `x-thread-id`, or the list of threads.",
     "container_id": "From a `container_file_citation`.",
     "file_id": "A UUID, with or without `file-` before it.",
 }

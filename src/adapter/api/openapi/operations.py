@@ -127,6 +127,24 @@ def operations(base: Base) -> dict[tuple[str, str], Operation]:
         ("GET", "/threads"): Operation(
             "listThreads", "List an end user's threads, newest first", ref("Threads"), _paging()
         ),
+        ("GET", "/threads/{thread_id}"): Operation("getThread", "Read a thread", ref("Thread")),
+        ("POST", "/threads/{thread_id}"): Operation(
+            "updateThread",
+            "Set a thread's title or metadata",
+            ref("Thread"),
+            body=requests.THREAD_LABEL,
+            errors=(413,),
+        ),
+        ("DELETE", "/threads/{thread_id}"): Operation("deleteThread", "Delete a thread", ref("Deleted")),
+        ("POST", "/responses/compact"): Operation(
+            "compactResponse",
+            "Get a handle that stands for a conversation so far",
+            ref("CompactedResponse"),
+            headers=_TURN_HEADERS,
+            body=requests.compact_request(base),
+            reply_headers=OF_TURN,
+            errors=(403, 409, 413, 424),
+        ),
         ("POST", "/files"): Operation(
             "uploadFile",
             "Upload a file",

@@ -27,6 +27,8 @@ _REPLIES: dict[str, Any] = {
     "Files": shapes.Files,
     "Usage": shapes.UsageObject,
     "Messages": shapes.SearchHits,
+    "CompactedResponse": objects.CompactedResponse,
+    "Thread": shapes.ThreadObject,
     "Threads": shapes.Threads,
     "Health": shapes.Health,
 }

@@ -17,6 +17,7 @@ from adapter.api.openapi.shapes import (
     sent,
 )
 from adapter.api.routes.files import PURPOSES
+from adapter.api.routes.threads import TITLE_CHARACTERS
 from adapter.model.file_types import FILENAME_CHARACTERS
 from adapter.wire.bases import Base
 from adapter.wire.reading.fields import MAX_VARS, MODEL_CHARACTERS
@@ -50,6 +51,14 @@ _STRICT_METADATA = {
     "propertyNames": {"maxLength": 64},
     "additionalProperties": {"type": "string", "maxLength": 512},
 }
+THREAD_LABEL = sent(
+    {},
+    {
+        "title": described("Null clears it.", maxLength=TITLE_CHARACTERS),
+        "metadata": described("Replaces the thread's. No engine sees it.", OBJECT | _STRICT_METADATA),
+        "user": USER,
+    },
+) | {"additionalProperties": False}
 
 SCHEMAS: dict[str, Schema] = {
     "InputPart": either(
@@ -107,6 +116,10 @@ def response_request(base: Base) -> Schema:
     return _request(base, {"input": given}, {**dropped, "text": text}) | {
         "examples": [{"model": "support", "input": "Hello"}]
     }
+
+
+def compact_request(base: Base) -> Schema:
+    return _request(base, {}, {"input": either(STRING, array(ref("InputItem")))})
 
 
 def chat_request(base: Base) -> Schema:

@@ -20,6 +20,7 @@ from adapter.wire.front import Front
 from adapter.wire.output import Output
 from adapter.wire.reading.body import decode_object
 from adapter.wire.reading.fields import read_model, read_request
+from adapter.wire.responses.compact import CompactFront
 from adapter.wire.responses.front import ResponsesFront
 
 # A larger body is decoded on a thread, so that other streams go on meanwhile.
@@ -35,6 +36,10 @@ async def create_response(call: Call) -> None:
 
 async def create_chat_completion(call: Call) -> None:
     await _create(call, ChatFront)
+
+
+async def compact(call: Call) -> None:
+    await _create(call, CompactFront)
 
 
 async def _create(call: Call, kind: type[Front]) -> None:

@@ -1,16 +1,13 @@
-"""What an end user has stored: usage, search and threads."""
+"""What an end user has stored: its usage, and a search of its messages."""
 
 import datetime
 
 from adapter.api.call import Call
 from adapter.api.query import invalid
-from adapter.model.errors import ApiError, not_found
-from adapter.model.ids import parse_uuid
+from adapter.model.errors import ApiError
 from adapter.store.queries import search as search_queries
-from adapter.store.queries import threads as thread_queries
 from adapter.store.queries import usage as usage_queries
-from adapter.store.records import RUNNING, Thread
-from adapter.wire.shapes import DayOfUsage, SearchHit, SearchHits, ThreadObject, Threads, UsageObject
+from adapter.wire.shapes import DayOfUsage, SearchHit, SearchHits, UsageObject
 
 SEARCH_WORDS = 64
 _DAY_ZERO = datetime.date(1970, 1, 1)
@@ -50,26 +47,3 @@ async def search(call: Call) -> None:
         for place, message in hits
     ]
     await call.json(SearchHits.of(found, limit))
-
-
-async def threads(call: Call) -> None:
-    query, db = call.query, call.services.db
-    limit, caller, last_seen = query.limit(), call.caller(), None
-    if after := query.text("after"):
-        if not (thread_id := parse_uuid(after)):
-            raise invalid("after", "the id of a thread from an earlier page")
-        if not (last_seen := await db.read(thread_queries.readable, thread_id, caller)):
-            raise not_found("thread", "after")
-    found = await db.read(thread_queries.newest, caller, last_seen, limit + 1)
-    await call.json(Threads.of([_thread(thread) for thread in found], limit))
-
-
-def _thread(thread: Thread) -> ThreadObject:
-    return ThreadObject(
-        id=thread.id,
-        agent=thread.agent,
-        latest_response_id=thread.latest_id and f"resp_{thread.latest_id}",
-        running_response_id=f"resp_{thread.head_id}" if thread.status == RUNNING else None,
-        preview=thread.preview,
-        updated_at=int(thread.updated_at),
-    )

@@ -6,7 +6,7 @@ Each function is one commit of bounded size. `store.tidying` does the rest of wh
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Select, Table, bindparam, case, exists, func, null, select, tuple_
+from sqlalchemy import Select, Table, bindparam, case, exists, func, null, or_, select, tuple_
 
 from adapter.model import transcript
 from adapter.model.events import Usage
@@ -30,6 +30,8 @@ BATCH = 50
 RESPONSES_PER_BATCH = 200
 BYTES_PER_BATCH = 4 << 20
 STAGED_SECONDS = 24 * 3600
+# No socket lives longer.
+UNSTORED_SECONDS = 24 * 3600
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +100,9 @@ _BYTES = func.length(responses.c.messages) + func.coalesce(func.length(responses
 _LAST_RESPONSES = thread_queries.walk(responses.c.depth, responses.c.id, responses.c.parent_id, _BYTES)
 _DROP_RESPONSE = Sql(responses.delete().where(_THIS_RESPONSE))
 _DROP_THREAD = Sql(threads.delete().where(_THIS_THREAD))
+_HIDE = Sql(
+    update(threads, hidden=DELETED, chat=None, label=None, epoch=threads.c.epoch + 1).where(_THIS_THREAD)
+)
 _CUT = ("head_id", "head_depth", "status", "context", "latest_id", "latest_depth")
 _CUT_THREAD = Sql(
     update(threads, *_CUT, epoch=threads.c.epoch + 1, engine_state=_NO_SESSION).where(_THIS_THREAD)
@@ -154,6 +159,12 @@ def _hold_through(tx: Transaction, where: dict[str, Any]) -> list[Row]:
     return found
 
 
+def hide_thread(tx: Transaction, thread_id: str) -> Thread | None:
+    """Takes a thread from its caller at once. The new epoch stops a claim that was planned before."""
+    tx.run(_HIDE, thread=thread_id)
+    return thread_queries.get(tx, thread_id)
+
+
 def delete_thread(tx: Transaction, thread_id: str) -> Removed:
     """One batch of a thread, but for the responses that its forks still stand on."""
     removed = _shorten_all(tx, [thread_id], float("inf"))
@@ -171,16 +182,23 @@ def sweep_leftovers(tx: Transaction, now: float) -> Removed:
     return Removed(count)
 
 
+def sweep_hidden(tx: Transaction, now: float) -> Removed:
+    """One batch of the deleted threads and the sockets' unstored ones that a crash or a fork left behind."""
+    is_over = or_(threads.c.hidden == DELETED, threads.c.updated_at < now - UNSTORED_SECONDS)
+    found = tx.rows(_unneeded(threads.c.hidden.is_not(None), is_over))
+    return _shorten_all(tx, [thread_id for (thread_id,) in found], float("inf"))
+
+
+def _unneeded(*conditions: Any) -> Select[Any]:
+    """A batch of idle threads that have responses on which no fork stands."""
+    forks = threads.alias("forks")
+    needed = exists().where(forks.c.parent_id == threads.c.id, forks.c.fork_depth >= threads.c.head_depth)
+    return select(threads.c.id).where(*conditions, threads.c.status != RUNNING, ~needed).limit(BATCH)
+
+
 def sweep_expired(tx: Transaction, before: float) -> Removed:
     """One batch of the threads last used before a time, then of the uploads and usage as old."""
-    forks = threads.alias("forks")
-    still_needed = exists().where(
-        forks.c.parent_id == threads.c.id, forks.c.fork_depth >= threads.c.head_depth
-    )
-    expired = select(threads.c.id).where(
-        threads.c.updated_at < before, threads.c.status != RUNNING, ~still_needed
-    )
-    if found := tx.rows(expired.order_by(threads.c.updated_at).limit(BATCH)):
+    if found := tx.rows(_unneeded(threads.c.updated_at < before).order_by(threads.c.updated_at)):
         return _shorten_all(tx, [thread_id for (thread_id,) in found], before)
     old_upload = (files.c.state == file_queries.UPLOADED, files.c.created_at < before, file_queries.UNUSED)
     count = _delete_files(tx, *old_upload)

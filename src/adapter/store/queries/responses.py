@@ -78,7 +78,7 @@ def readable_among(tx: Transaction, response_ids: Collection[str], caller: Calle
     return {
         at.id: at
         for at in places(tx, response_ids).values()
-        if at.status != DELETED and caller.owns(at.key_name, at.end_user, at.agent)
+        if at.status != DELETED and caller.owns(at.key_name, at.end_user, at.agent, at.hidden)
     }
 
 
@@ -105,7 +105,11 @@ def steps(tx: Transaction, response_ids: list[str]) -> Iterator[Ancestor]:
 def messages_of(tx: Transaction, response_ids: Iterable[str], caller: Caller) -> dict[str, Messages]:
     """Of the caller's own responses. A deleted one still has its seeded history."""
     places = filter(None, (place(tx, response_id) for response_id in response_ids))
-    return {at.id: messages(tx, at.id) for at in places if caller.owns(at.key_name, at.end_user, at.agent)}
+    return {
+        at.id: messages(tx, at.id)
+        for at in places
+        if caller.owns(at.key_name, at.end_user, at.agent, at.hidden)
+    }
 
 
 def flushed(tx: Transaction, response_id: str, start: int = 0) -> list[Entry]:

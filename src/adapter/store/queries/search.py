@@ -88,6 +88,9 @@ def _words(prose: str) -> set[str]:
 
 
 def add(place: ResponseRef, messages: Iterable[ThreadMessage]) -> Script:
+    """An unstored turn is never found."""
+    if place.hidden:
+        return []
     return [_row(place, message, found) for message in messages if (found := words(message.text))]
 
 
@@ -95,7 +98,7 @@ def add_in_slices(place: ResponseRef, messages: Iterable[ThreadMessage]) -> Iter
     """Like `add`. Each slice is quick to make and to write, so some are empty."""
     steps: Script = []
     size = 0
-    for message in messages:
+    for message in () if place.hidden else messages:
         found: list[str] = []
         for scans, fresh in enumerate(_new_words(message.text), 1):
             found += fresh
@@ -131,7 +134,7 @@ def position(tx: Transaction, message_id: str, caller: Caller) -> int | None:
     """Where a message stands in the index, to go on from it."""
     parsed = parse_item_id(message_id)
     place = parsed and responses.place(tx, parsed[0])
-    if not (place and caller.owns(place.key_name, place.end_user, place.agent)):
+    if not (place and caller.owns(place.key_name, place.end_user, place.agent, place.hidden)):
         return None
     row = tx.row(_POSITION, query=_all_of(tx, [_response_tag(place.id)]), message_id=message_id)
     return row[0] if row else None

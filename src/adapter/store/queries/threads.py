@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from msgspec.structs import replace
 from sqlalchemy import Select, and_, bindparam, case, null, or_, select
 
 from adapter.model.ids import parse_item_id
@@ -14,12 +15,15 @@ from adapter.store.queries import responses as response_queries
 from adapter.store.records import (
     HISTORY,
     Ancestor,
+    Label,
     ResponseRef,
     Thread,
     decode_context,
     decode_engine_state,
     decode_journal,
+    decode_label,
     decode_messages,
+    encode,
 )
 from adapter.store.schema.tables import responses, threads
 from adapter.store.sql import Row, Sql, Transaction
@@ -51,8 +55,14 @@ _THREAD = Sql(select(threads).where(threads.c.id == bindparam("id")))
 
 
 def thread_of(row: Row) -> Thread:
-    *columns, context, engine_state = row
-    columns += (decode_context(context), decode_engine_state(engine_state))
+    *columns, context, engine_state, hidden, chat, label = row
+    columns += (
+        decode_context(context),
+        decode_engine_state(engine_state),
+        hidden,
+        chat,
+        label and decode_label(label),
+    )
     return Thread(*columns)
 
 
@@ -63,7 +73,11 @@ def get(tx: Transaction, thread_id: str) -> Thread | None:
 
 def readable(tx: Transaction, thread_id: str, caller: Caller) -> Thread | None:
     thread = get(tx, thread_id)
-    return thread if thread and caller.owns(thread.key_name, thread.end_user, thread.agent) else None
+    return (
+        thread
+        if thread and caller.owns(thread.key_name, thread.end_user, thread.agent, thread.hidden)
+        else None
+    )
 
 
 def path(tx: Transaction, head_id: str, *, below: int = 0, with_tools: bool = False) -> list[Ancestor]:
@@ -125,6 +139,27 @@ def with_digest(tx: Transaction, caller: Caller, digests: Iterable[int], limit: 
     return [thread_of(row) for row in rows]
 
 
+def of_chat(tx: Transaction, caller: Caller, chat: str, limit: int) -> list[Thread]:
+    """The last used first."""
+    query = _owned(caller).where(threads.c.chat == chat).order_by(threads.c.updated_at.desc())
+    return [thread_of(row) for row in tx.rows(query.limit(limit))]
+
+
+def of_socket(tx: Transaction, socket: str) -> list[Thread]:
+    return [thread_of(row) for row in tx.rows(select(threads).where(threads.c.hidden == socket))]
+
+
+def relabel(tx: Transaction, thread_id: str, caller: Caller, changes: dict[str, Any]) -> Thread | None:
+    """Changes some of a label's fields. None if the caller has no such thread."""
+    row = tx.row(_owned(caller).where(threads.c.id == thread_id).with_for_update())
+    if row is None:
+        return None
+    thread = thread_of(row)
+    label = replace(thread.label or Label(), **changes)
+    tx.run(threads.update().where(threads.c.id == thread_id).values(label=encode(label)))
+    return replace(thread, label=label)
+
+
 def newest(tx: Transaction, caller: Caller, after: Thread | None, limit: int) -> list[Thread]:
     query = _owned(caller).where(threads.c.preview.is_not(None))
     if after:
@@ -136,6 +171,7 @@ def newest(tx: Transaction, caller: Caller, after: Thread | None, limit: int) ->
 
 def _owned(caller: Caller) -> Select[Any]:
     return select(threads).where(
+        threads.c.hidden.is_(None),
         threads.c.key_name == caller.key,
         threads.c.end_user == caller.bucket,
         threads.c.agent.in_(sorted(caller.agents)),

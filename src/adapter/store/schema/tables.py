@@ -13,6 +13,11 @@ def _owner() -> list[Column[str]]:
     return [Column("key_name", Text, nullable=False), Column("end_user", Text, nullable=False)]
 
 
+def _index_where_set(name: str, first: str, *more: str) -> Index:
+    is_set = text(f"{first} IS NOT NULL")
+    return Index(name, first, *more, sqlite_where=is_set, postgresql_where=is_set)
+
+
 threads = Table(
     "threads",
     metadata,
@@ -33,14 +38,14 @@ threads = Table(
     Column("preview", Text),  # null once no user message is left
     Column("context", LargeBinary, nullable=False),
     Column("engine_state", LargeBinary, nullable=False),
+    Column("hidden", Text),  # `deleted`, while forks need it; or the id of the one socket that it is for
+    Column("chat", Text),
+    Column("label", LargeBinary),
     Index("threads_by_owner", "key_name", "end_user", "updated_at"),
     Index("threads_by_age", "updated_at"),
-    Index(
-        "threads_by_parent",
-        "parent_id",
-        sqlite_where=text("parent_id IS NOT NULL"),
-        postgresql_where=text("parent_id IS NOT NULL"),
-    ),
+    _index_where_set("threads_by_parent", "parent_id"),
+    _index_where_set("threads_by_hidden", "hidden"),
+    _index_where_set("threads_by_chat", "chat", "key_name", "end_user", "updated_at"),
 )
 
 responses = Table(
@@ -65,6 +70,7 @@ responses = Table(
     Column("messages", LargeBinary, nullable=False),
     Column("entries", LargeBinary),  # once the turn has ended, its journal from `entries_start` on
     Column("entries_start", Integer),  # null is 0; what comes before it stays in `journal_chunks`
+    Column("hidden", Text),  # the id of the one socket that it is for
 )
 
 running = Table(

@@ -37,6 +37,7 @@ def prepare(draft: Draft, plan: Plan, runner_id: str) -> Prepared:
     context = Context(
         plan.context.vars if request.vars is None else request.vars,
         draft.system or "" if holds else plan.context.system,
+        from_warm_up=request.purpose == "warm_up",
     )
     thread = _claimed_thread(draft, plan, messages, context)
     shown = context.vars if request.metadata is None else request.metadata
@@ -93,9 +94,13 @@ def _messages(draft: Draft, plan: Plan) -> Messages:
         own_id = item_id("msg", draft.request.id, f"in{index}")
         return ThreadMessage(message.role, text, message.files, own_id, alias=message.id)
 
+    seeds = tuple(numbered(seed, seed.text, index) for index, seed in enumerate(draft.history))
+    prompt = plan.prompt and numbered(plan.prompt, draft.prompt, len(draft.history))
+    if prompt and draft.request.purpose != "answer":  # the next turn takes it to the engine, as history
+        return Messages(seeds=(*seeds, prompt))
     return Messages(
-        seeds=tuple(numbered(seed, seed.text, index) for index, seed in enumerate(draft.history)),
-        prompt=plan.prompt and numbered(plan.prompt, draft.prompt, len(draft.history)),
+        seeds=seeds,
+        prompt=prompt,
         approvals=tuple(
             Approval(approval.request_id, approval.approve, reason)
             for approval, reason in zip(plan.approvals, draft.reasons, strict=True)
@@ -106,6 +111,9 @@ def _messages(draft: Draft, plan: Plan) -> Messages:
 def _claimed_thread(draft: Draft, plan: Plan, messages: Messages, context: Context) -> Thread:
     request, source, now = draft.request, plan.source, time.time()
     if source and not plan.fork:
+        state = source.engine_state
+        if request.purpose == "answer":
+            state = msgspec.structs.replace(state, pauses={}, calls_taken=bool(state.calls))
         return msgspec.structs.replace(
             source,
             head_id=request.id,
@@ -115,9 +123,7 @@ def _claimed_thread(draft: Draft, plan: Plan, messages: Messages, context: Conte
             updated_at=now,
             preview=source.preview or transcript.preview(messages.asked),
             context=context,
-            engine_state=msgspec.structs.replace(
-                source.engine_state, pauses={}, calls_taken=bool(source.engine_state.calls)
-            ),
+            engine_state=state,
         )
     inherited = plan.fork.summary if plan.fork else {}
     depth = plan.fork.at.depth if plan.fork else 0
@@ -140,4 +146,6 @@ def _claimed_thread(draft: Draft, plan: Plan, messages: Messages, context: Conte
         preview=inherited.get("preview") or transcript.preview(messages.asked),
         context=context,
         engine_state=EngineState(),
+        hidden=request.hidden,
+        chat=request.chat or (source.chat if source else None),
     )

@@ -39,15 +39,17 @@ def draft_of(request: TurnRequest, agent: Agent, plan: Plan) -> Draft:
         message = f"A request's files together can take at most {most} bytes. Send fewer."
         raise ApiError(413, "attachment_too_large", message, "attachments")
     thread_vars = plan.context.vars if request.vars is None else request.vars
-    system = plan.context.system if request.system is None else request.system
+    system = request.system
+    if system is not None and plan.context.from_warm_up and not system.startswith(plan.context.system):
+        system = paragraphs(plan.context.system, system)
     return Draft(
         request=request,
         agent=agent,
         prompt=plan.prompt.text if plan.prompt else "",
         reasons=[approval.reason for approval in plan.approvals],
         history=list(plan.seeds),
-        instructions=paragraphs(request.instructions, system),
-        system=request.system,
+        instructions=paragraphs(request.instructions, plan.context.system if system is None else system),
+        system=system,
         vars={**agent.settings.vars, **thread_vars, **request.caller.locked_vars},
         extra_fields=dict(request.extra_fields),
         attachments=attachments,

@@ -39,9 +39,13 @@ class Inputs:
         self.prompt: ThreadMessage | None = None
         self.approvals = _closing_approvals(items)
         self.has_trailing_messages = False
+        self.from_compaction = False
+        """The anchor is a compaction."""
         self.earlier = items
         self._after_prompt: list[InputItem] = []
-        if not (self.approvals or self._take_prompt() or answers_calls):
+        if request.purpose != "answer":
+            self._take_note(answers_calls)
+        elif not (self.approvals or self._take_prompt() or answers_calls):
             raise _invalid("There is no user message. Send one as the last item.")
         if answers_calls and (files := tuple(file for output in request.outputs for file in output.files)):
             prompt = self.prompt or ThreadMessage("user", "")
@@ -51,6 +55,8 @@ class Inputs:
 
     def refuse_if_answered(self, as_stored: Callable[[str], str]) -> None:
         """Refuses a prompt that our own answer to it follows. Running it again would repeat its tools."""
+        if any(isinstance(item, ItemRef) and item.is_compaction for item in self._after_prompt):
+            raise _invalid("The input ends with a compaction, which stands for its messages. Add a new one.")
         ids = (parse_item_id(item.id) for item in self._after_prompt if not isinstance(item, Approval))
         for response_id in {named[0] for named in ids if named and named[1].isdigit()}:
             place = responses.readable(self._tx, response_id, self._caller)
@@ -65,7 +71,15 @@ class Inputs:
         places = responses.readable_among(self._tx, {ids[0] for ids in named if ids}, self._caller)
         for index in reversed(range(len(self.earlier))):
             place = (ids := named[index]) and places.get(ids[0])
-            if place and not self._is_seed(self.earlier[index], place):
+            item = self.earlier[index]
+            self.from_compaction = isinstance(item, ItemRef) and item.is_compaction
+            if (
+                self.from_compaction and not place
+            ):  # going on without it would lose the conversation unnoticed
+                raise _invalid(
+                    "The history that this compaction stands for is gone. Send the messages instead."
+                )
+            if place and not self._is_seed(item, place):
                 self.earlier = self._after_output(self.earlier[index + 1 :], place)
                 return place
         return None
@@ -78,6 +92,14 @@ class Inputs:
         once = {item if type(item) is ItemRef else index: item for index, item in enumerate(self.earlier)}
         messages = map(self._message, once.values())
         return [message for message in messages if message and (message.text or message.files)]
+
+    def _take_note(self, answers_calls: bool) -> None:
+        """For a turn that calls no engine. A last user message is its prompt, so that rules see it as one."""
+        if self.approvals or answers_calls:
+            raise _invalid("Only an engine can take an approval or a tool's output. Send it in a turn first.")
+        last = self.earlier[-1] if self.earlier else None
+        if isinstance(last, ThreadMessage) and last.role == "user" and (last.text or last.files):
+            self.prompt, self.earlier = last, self.earlier[:-1]
 
     def _take_prompt(self) -> bool:
         for index in reversed(range(len(self.earlier))):

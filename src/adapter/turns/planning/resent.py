@@ -56,9 +56,11 @@ def recognise(
     return found[0] if found else None
 
 
-def is_whole(tx: Transaction, messages: list[ThreadMessage], thread: Thread, as_stored: AsStored) -> bool:
-    """Whether the messages are the thread's transcript, no more and no less."""
-    transcript = _transcript(threads.path(tx, thread.head_id))
+def is_whole(
+    tx: Transaction, messages: list[ThreadMessage], thread: Thread, as_stored: AsStored, below: int = 0
+) -> bool:
+    """Whether the messages are the thread's transcript below a depth, no more and no less."""
+    transcript = _transcript(threads.path(tx, thread.head_id, below=below))
     repeated = _repeated(messages, transcript, as_stored)
     return 0 < repeated == len(messages) and _same_files(messages, transcript)
 

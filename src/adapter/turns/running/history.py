@@ -17,7 +17,7 @@ from adapter.model.events import (
     Usage,
 )
 from adapter.model.ids import item_id
-from adapter.model.journal import Cited, End, Entry, Made, Manner, Returned, Withdrawn
+from adapter.model.journal import Cited, End, Entry, Made, Manner, Noted, Returned, Withdrawn
 from adapter.model.request import Caller
 from adapter.model.transcript import FileRef, ThreadMessage
 from adapter.model.turn import Attachment, FunctionResult, Message
@@ -145,7 +145,7 @@ def _steps(entries: list[Entry]) -> tuple[turn.Step, ...]:
                 steps.append(entry)
             case Reasoning() | Progress() | Pause() | Usage() | Withdrawn() | End():
                 pass
-            case FunctionCall() | Returned() | Manner() | Cited() | Made():
+            case FunctionCall() | Returned() | Manner() | Cited() | Made() | Noted():
                 pass
             case _:
                 assert_never(entry)

@@ -14,7 +14,7 @@ from adapter.model import transcript
 from adapter.model.errors import ApiError
 from adapter.model.events import FunctionCall, Pause
 from adapter.model.ids import call_id
-from adapter.model.journal import End, Entry, Returned, total_usage
+from adapter.model.journal import End, Entry, Noted, Returned, total_usage
 from adapter.model.report import TurnReport
 from adapter.model.request import TurnRequest
 from adapter.model.room import NoRoom
@@ -60,6 +60,7 @@ class Run:
         """The failure that its clients were told, if the store has yet to take it."""
         self.abandoned_session: str | None = None
         self._db = db
+        self._purpose = request.purpose
         link = Link(agent.upstream, report.engine_headers, request.trace)
         self._driver = Driver(
             agent,
@@ -143,6 +144,9 @@ class Run:
     async def _listen(self) -> Ending:
         if self._stop:
             return self._stop
+        if self._purpose != "answer":
+            self.journal.append(Noted(compaction=self._purpose == "compact"))
+            return endings.COMPLETED
         task = self._listening = asyncio.current_task()
         try:
             return endings.engine_said(await self._exchange.run())
@@ -193,7 +197,10 @@ class Run:
         thread = msgspec.structs.replace(
             claim.thread, engine_state=state_after(contact, end.status, pauses, calls)
         )
-        if end.status in HISTORY:
+        if self._purpose != "answer":
+            thread = claim.thread
+        # A turn that adds nothing stands for the one before it, so either can be continued.
+        if end.status in HISTORY and (self._purpose == "answer" or messages.seeds):
             digest = transcript.digest(messages.exchange, thread.digest)
             thread = msgspec.structs.replace(
                 thread, latest_id=thread.head_id, latest_depth=thread.head_depth, digest=digest

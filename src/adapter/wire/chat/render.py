@@ -105,7 +105,7 @@ def _field(item: Item) -> Field | None:
             return "refusal" if item.manner.refusal else "content"
         case "reasoning":
             return "reasoning_content"
-        case "function_call" | "mcp_call" | "mcp_approval_request" | "image_generation_call":
+        case "function_call" | "mcp_call" | "mcp_approval_request" | "image_generation_call" | "compaction":
             return None
         case _:
             assert_never(item.kind)

@@ -10,7 +10,7 @@ from adapter.config.settings import Config
 from adapter.model.errors import ApiError
 from adapter.model.ids import parse_uuid
 from adapter.model.pieces import is_small, json_pieces, utf8_size
-from adapter.model.request import Approval, Caller, TurnRequest
+from adapter.model.request import Approval, Caller, Purpose, TurnRequest
 from adapter.model.room import Hold
 from adapter.model.trace import Trace
 from adapter.wire.bases import Base
@@ -68,16 +68,24 @@ def read_request(
 ) -> TurnRequest:
     _refuse_unsupported(body)
     _check_dropped(body)
-    items = ItemReader(config.limits, grammar, client_tools=client_tools)
-    items.read(body)
+    items = ItemReader(config.limits, grammar, client_tools=client_tools, compactions=base.takes_notes)
+    purpose, unstored = _purpose(body, caller, base, grammar), _is_unstored(body, caller, base)
+    items.read(body, may_be_empty=purpose != "answer")
     if attachments := typed(body.get("attachments"), list, "attachments", "invalid_attachment"):
         items.attach(attachments)
     _check_kept_whole(items, base, config.limits.system_bytes)
     merged_vars, metadata = _read_vars(body, base, config)
     previous = typed(body.get("previous_response_id"), str, "previous_response_id", "invalid_response_id")
+    chat = _chat(headers, caller)
     offered = ToolReader(body if client_tools else {}, config.limits)
     wanted = read_format(body, grammar.format_path, config.limits)
-    used = ("tools", "tool_choice") if client_tools else ()
+    used = {
+        "tools": client_tools,
+        "tool_choice": client_tools,
+        grammar.format_path[0]: bool(wanted),
+        "generate": purpose == "warm_up",
+        "store": unstored or body.get("store") is not False,
+    }
     return TurnRequest(
         id=request_id,
         caller=caller,
@@ -99,16 +107,20 @@ def read_request(
         format=wanted,
         previous_id=None if previous is None else read_response_id(previous, "previous_response_id"),
         thread_id=_thread_id(headers),
+        chat=chat,
+        purpose=purpose,
+        unstored=unstored,
         system_holds=base.system_holds,
         follows_echoes=base.follows_echoes,
-        stream=typed(body.get("stream"), bool, "stream") or False,
-        fingerprint=_fingerprint(body, caller),
+        stream=bool(typed(body.get("stream"), bool, "stream") or caller.socket)
+        and grammar.purpose == "answer",
+        fingerprint=_fingerprint(body, caller, [chat, caller.socket if unstored else None, purpose]),
         idempotency_key=_idempotency_key(headers),
         headers=headers,
         ignored=(
-            *_ignored(body, grammar, caller, used + grammar.format_path[: bool(wanted)]),
+            *_ignored(body, grammar, caller, used),
             *offered.skipped,
-            *items.skipped_at_end,
+            *(items.skipped_at_end if purpose == "answer" else ()),
         ),
         trace=trace,
         body_bytes=body_bytes,
@@ -117,12 +129,12 @@ def read_request(
 
 
 def _ignored(
-    body: dict[str, Any], grammar: Grammar, caller: Caller, used: tuple[str, ...]
+    body: dict[str, Any], grammar: Grammar, caller: Caller, used: dict[str, bool]
 ) -> tuple[str, ...]:
     """The fields that were sent and that this turn has no use for."""
-    known = {*_SHARED_FIELDS, *used, grammar.field, *grammar.more_fields}
+    known = {*_SHARED_FIELDS, *filter(used.get, used), grammar.field, *grammar.more_fields}
     ignored = [name for name, value in body.items() if value is not None and name not in known]
-    if body.get("store") is False:
+    if not used["store"]:
         ignored.append("store")
     if body.get("user") and body["user"] != caller.user:  # the credentials fix another
         ignored.append("user")
@@ -173,7 +185,7 @@ def _read_vars(
     if metadata is None and own is None:
         return None, {}
     if metadata and base.strict_metadata:
-        _check_strict_metadata(metadata)
+        check_strict_metadata(metadata)
     reserved = config.server.reserved_var_prefixes
     metadata, own = (
         {name: value for name, value in (given or {}).items() if not name.startswith(reserved)}
@@ -189,7 +201,7 @@ def _read_vars(
     return merged, metadata
 
 
-def _check_strict_metadata(metadata: dict[str, Any]) -> None:
+def check_strict_metadata(metadata: dict[str, Any]) -> None:
     if len(metadata) > 16 or not all(
         len(name) <= 64 and type(value) is str and len(value) <= 512 for name, value in metadata.items()
     ):
@@ -198,6 +210,33 @@ def _check_strict_metadata(metadata: dict[str, Any]) -> None:
             "Send other values in `vars`."
         )
         raise ApiError(400, "invalid_metadata", message, "metadata")
+
+
+def _purpose(body: dict[str, Any], caller: Caller, base: Base, grammar: Grammar) -> Purpose:
+    items = body.get(grammar.field)
+    last = items[-1] if type(items) is list and items else None
+    if (
+        base.takes_notes
+        and grammar.takes_text
+        and type(last) is dict
+        and last.get("type") == "compaction_trigger"
+    ):
+        return "compact"
+    if caller.socket and typed(body.get("generate"), bool, "generate") is False:
+        if not base.takes_notes:
+            message = "This base URL has no warm-up. Leave out `generate`, or use /v1 or /agent/{agent}."
+            raise ApiError(400, "unsupported_parameter", message, "generate")
+        return "warm_up"
+    return grammar.purpose
+
+
+def _is_unstored(body: dict[str, Any], caller: Caller, base: Base) -> bool:
+    return body.get("store") is False and caller.socket is not None and base.takes_notes
+
+
+def _chat(headers: Mapping[str, str], caller: Caller) -> str | None:
+    named = headers.get(caller.chat_header or "")
+    return hashlib.sha256(named.encode()).hexdigest()[:32] if named else None
 
 
 def _thread_id(headers: Mapping[str, str]) -> str | None:
@@ -218,8 +257,10 @@ def _idempotency_key(headers: Mapping[str, str]) -> str | None:
     return key or None
 
 
-def _fingerprint(body: dict[str, Any], caller: Caller) -> str:
-    request = [caller.key, caller.user, sorted(caller.agents), body]
+def _fingerprint(body: dict[str, Any], caller: Caller, setting: list[str | None]) -> str:
+    """`setting` is what else gives the body its meaning. This is stored, so it must not drift."""
+    unusual = [each for each in setting if each not in (None, "answer")]
+    request = [caller.key, caller.user, sorted(caller.agents), body, *unusual]
     digest = hashlib.sha256()
     if is_small(request):
         digest.update(msgspec.json.encode(request, enc_hook=LongString.digest, order="sorted"))

@@ -8,7 +8,7 @@ import msgspec
 from adapter.config.limits import Limits
 from adapter.model.errors import ApiError
 from adapter.model.ids import call_id, parse_item_id
-from adapter.model.request import Approval, CallOutput, InputItem, ItemRef
+from adapter.model.request import Approval, CallOutput, InputItem, ItemRef, Purpose
 from adapter.model.transcript import FileRef, ThreadMessage
 from adapter.wire.reading.attachments import Attachments
 from adapter.wire.reading.body import required, typed
@@ -28,6 +28,7 @@ class Grammar:
     """What that field must be, in the words of a refusal."""
     format_path: tuple[str, ...]
     """Where a caller asks for JSON."""
+    purpose: Purpose = "answer"
     takes_text: bool = False
     skipped_roles: tuple[str, ...] = ()
     more_fields: tuple[str, ...] = ()
@@ -37,7 +38,7 @@ class Grammar:
 class ItemReader:
     """Reads one request's conversation into `items`, `system` and `attachments`."""
 
-    def __init__(self, limits: Limits, grammar: Grammar, *, client_tools: bool) -> None:
+    def __init__(self, limits: Limits, grammar: Grammar, *, client_tools: bool, compactions: bool) -> None:
         self.items: list[InputItem] = []
         self.calls = CallTracker()
         """It hears nothing unless the agent takes a caller's tools."""
@@ -48,10 +49,13 @@ class ItemReader:
         self._limits = limits
         self._grammar = grammar
         self._client_tools = client_tools
+        self._compactions = compactions
 
-    def read(self, body: dict[str, Any]) -> None:
+    def read(self, body: dict[str, Any], *, may_be_empty: bool) -> None:
         param = self._grammar.field
         value = body.get(param)
+        if may_be_empty and value in (None, []):
+            return
         if type(value) is str and self._grammar.takes_text:
             self.items.append(ThreadMessage("user", value))
             return
@@ -115,6 +119,8 @@ class ItemReader:
             reason = typed(item.get("reason"), str, f"{param}.reason", INVALID)
             self.items.append(Approval(request_id, approve, reason or ""))
             self.skipped_at_end.clear()
+        elif kind == "compaction" and self._compactions and (handle := _our_compaction(item)):
+            self.items.append(ItemRef(handle, is_compaction=True))
         elif kind == "function_call_output" and self._client_tools:
             self._output(item, param, "call_id", "output")
         else:
@@ -203,3 +209,8 @@ class ItemReader:
             return self.attachments.file(required(part.get("file"), dict, f"{where}.file", INVALID), where)
         message = f"`{where}` is of a type that no agent can be sent. Send text, an image or a file."
         raise ApiError(400, INVALID, message, f"{where}.type")
+
+
+def _our_compaction(item: dict[str, Any]) -> str | None:
+    handle = item.get("encrypted_content")
+    return handle if type(handle) is str and handle.startswith("cmp_") and parse_item_id(handle) else None

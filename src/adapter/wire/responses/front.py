@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from msgspec import Struct
+
 from adapter.model.journal import Header
 from adapter.model.request import TurnRequest
 from adapter.wire.front import Front
 from adapter.wire.output import Output
 from adapter.wire.reading.items import Grammar
-from adapter.wire.responses.objects import ResponseObject
 from adapter.wire.responses.render import CreatorFields, response_object
 from adapter.wire.responses.stream import ResponseStream
 
@@ -30,5 +31,5 @@ class ResponsesFront(Front):
     def renderer(self, header: Header) -> ResponseStream:
         return ResponseStream(header, self._creator)
 
-    def reply(self, output: Output) -> ResponseObject:
+    def reply(self, output: Output) -> Struct:
         return response_object(output, self._creator)

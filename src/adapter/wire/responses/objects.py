@@ -113,7 +113,22 @@ class ImageItem(Struct, tag="image_generation_call"):
     output_format: str
 
 
-OutputItem = MessageItem | ReasoningItem | CallItem | ApprovalRequestItem | FunctionCallItem | ImageItem
+class CompactionItem(Struct, tag="compaction"):
+    """Stands for the conversation so far. Sent back, it continues the thread."""
+
+    id: str
+    encrypted_content: Annotated[str, Meta(description="Opaque. It holds none of the conversation's text.")]
+
+
+OutputItem = (
+    CompactionItem
+    | MessageItem
+    | ReasoningItem
+    | CallItem
+    | ApprovalRequestItem
+    | FunctionCallItem
+    | ImageItem
+)
 
 
 class FunctionTool(Struct, tag="function"):
@@ -190,6 +205,13 @@ class ResponseObject(Struct, kw_only=True, tag_field="object", tag="response"):
     top_logprobs: Count = 0
     top_p: float = 1.0
     truncation: str = "disabled"
+
+
+class CompactedResponse(Struct, tag_field="object", tag="response.compaction"):
+    id: str
+    created_at: UnixTime
+    output: list[OutputItem]
+    usage: ResponseUsage
 
 
 class FlaggedResponse(ResponseObject, kw_only=True):

@@ -95,6 +95,8 @@ def item_object(item: Item, *, empty: bool = False) -> objects.OutputItem:
             assert item.image
             kind = item.image.media_type.removeprefix("image/")
             return objects.ImageItem(item.id, item.status, None if empty else item.image.image, kind)
+        case "compaction":
+            return objects.CompactionItem(item.id, item.id)  # some clients keep only the second
         case _:
             assert_never(item.kind)
 

@@ -70,7 +70,7 @@ class ResponseStream(Renderer):
                         "response.function_call_arguments.done", *at, call.own_name, call.arguments
                     )
                 )
-            case "mcp_approval_request" | "image_generation_call":
+            case "mcp_approval_request" | "image_generation_call" | "compaction":
                 pass
             case _:
                 assert_never(item.kind)
@@ -115,7 +115,7 @@ class ResponseStream(Renderer):
                     emit(events.CallEvent("response.mcp_call.completed", *at))
                 elif item.status == "failed":
                     emit(events.CallEvent("response.mcp_call.failed", *at))
-            case "mcp_approval_request" | "function_call" | "image_generation_call":
+            case "mcp_approval_request" | "function_call" | "image_generation_call" | "compaction":
                 pass
             case _:
                 assert_never(item.kind)

@@ -32,6 +32,18 @@ def upgrade() -> None:
     # comes back, the new name keeps it from reading a journal or claiming a turn.
     op.execute("ALTER TABLE responses RENAME COLUMN journal TO entries")
     op.add_column("responses", sa.Column("entries_start", sa.Integer))
+    op.add_column("responses", sa.Column("hidden", sa.Text))
+    for column in (
+        sa.Column("hidden", sa.Text),
+        sa.Column("chat", sa.Text),
+        sa.Column("label", sa.LargeBinary),
+    ):
+        op.add_column("threads", column)
+    for first, *more in (["hidden"], ["chat", "key_name", "end_user", "updated_at"]):
+        is_set = sa.text(f"{first} IS NOT NULL")
+        op.create_index(
+            f"threads_by_{first}", "threads", [first, *more], sqlite_where=is_set, postgresql_where=is_set
+        )
     op.add_column("running", sa.Column("followed", sa.Integer))
     op.create_table(
         "message_parts",

@@ -1,0 +1,153 @@
+"""Finds where in a front end's chat a resent history ends.
+
+A chat's threads are its branches, and any requests for a title or tags. Front ends rewrite the user's
+messages, and drop old ones, so it is the answers that are compared.
+"""
+
+import bisect
+from collections import defaultdict
+from dataclasses import dataclass
+
+from adapter.model.request import TurnRequest
+from adapter.model.transcript import ThreadMessage, comparable
+from adapter.store.queries import responses, threads
+from adapter.store.records import HISTORY, Ancestor, ResponseRef, Thread
+from adapter.store.sql import Transaction
+from adapter.turns.planning.resent import AsStored
+
+BRANCHES = 32
+SAME, QUOTED, OTHER = 2, 1, 0
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    thread: Thread
+    response: ResponseRef | None
+    unknown: list[ThreadMessage]
+    """The resent messages that come after all that the thread has."""
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class _Fit:
+    """How well a path's answers agree with the resent ones. The better sorts last."""
+
+    resent: int
+    """The index of the last resent message that is one of them."""
+    agreeing: int
+    lacking: int
+    """Less than 0 for each turn before that point which was not resent."""
+    prompts: int
+    """How alike the prompts of the agreeing turns are."""
+
+
+def find(
+    tx: Transaction,
+    request: TurnRequest,
+    resent: list[ThreadMessage],
+    prompt: ThreadMessage | None,
+    as_stored: AsStored,
+) -> Found | None:
+    """None if the request opens the chat, or one of its first message's branches, or is about the chat."""
+    assert request.chat
+    history = _Resent(resent, as_stored)
+    best: tuple[_Fit, int, Thread, list[Ancestor]] | None = None
+    branches = threads.of_chat(tx, request.caller, request.chat, BRANCHES)
+    for thread in branches if history.answers else ():
+        path = threads.path(tx, thread.head_id)
+        for fit, at in history.fits(path):
+            # Of equals the last used wins, unless it may be a request that only quotes the chat.
+            if best is None or fit > best[0] or (fit == best[0] and fit.prompts < SAME * fit.agreeing):
+                best = fit, at, thread, path
+        if best and history.is_perfect(best[0]):
+            break
+    if best:
+        fit, at, thread, path = best
+        return _past_broken_turns(tx, thread, path, at, resent[fit.resent + 1 :])
+    opening = resent[0] if resent else prompt
+    for thread in branches:
+        if (
+            opening
+            and thread.head_depth <= BRANCHES
+            and (found := _unanswered(tx, thread, opening, resent, history))
+        ):
+            return found
+    return None
+
+
+def _unanswered(
+    tx: Transaction, thread: Thread, opening: ThreadMessage, resent: list[ThreadMessage], history: "_Resent"
+) -> Found | None:
+    """A chat whose turns have all failed or been stopped so far goes on in its thread."""
+    path = threads.path(tx, thread.head_id)
+    if not all(map(_is_broken, path)) or history.likeness(opening, path[0]) == OTHER:
+        return None
+    found = _past_broken_turns(tx, thread, path, -1, resent)
+    return found if found.response or thread.latest_id is None else None
+
+
+def _past_broken_turns(
+    tx: Transaction, thread: Thread, path: list[Ancestor], at: int, rest: list[ThreadMessage]
+) -> Found:
+    """Goes on from `path[at]` over failed and stopped turns, of which a front end kept what it had seen."""
+    start = 0
+    for index in range(at + 1, len(path)):
+        if not _is_broken(path[index]) or start == len(rest) or rest[start].role != "user":
+            break
+        start += 1
+        while start < len(rest) and rest[start].role == "assistant":
+            start += 1
+        at = index if path[index].status in HISTORY else at
+    return Found(thread, responses.place(tx, path[at].id) if at >= 0 else None, rest[start:])
+
+
+def _is_broken(step: Ancestor) -> bool:
+    return step.status in ("failed", "cancelled")
+
+
+class _Resent:
+    def __init__(self, messages: list[ThreadMessage], as_stored: AsStored) -> None:
+        self._messages = messages
+        self._as_stored = as_stored
+        self.answers: list[int] = []
+        """The indexes of the assistant's messages."""
+        self._by_text: defaultdict[str, list[int]] = defaultdict(list)
+        for index, message in enumerate(messages):
+            if message.role == "assistant" and (text := comparable(message)):
+                self.answers.append(index)
+                self._by_text[text].append(index)
+
+    def is_perfect(self, fit: _Fit) -> bool:
+        return fit == _Fit(self.answers[-1], len(self.answers), 0, SAME * len(self.answers))
+
+    def fits(self, path: list[Ancestor]) -> list[tuple[_Fit, int]]:
+        """Each fit with the step at which it ends. Answers repeat, so both ends of the path are tried."""
+        turns = [
+            (at, self._by_text.get("".join(map(comparable, step.messages.answer)), []))
+            for at, step in enumerate(path)
+            if step.status in HISTORY and step.messages.answer
+        ]
+        forward: list[tuple[int, int]] = []
+        for at, indexes in turns:
+            if (place := bisect.bisect_right(indexes, forward[-1][1] if forward else -1)) < len(indexes):
+                forward.append((at, indexes[place]))
+        backward: list[tuple[int, int]] = []
+        for at, indexes in reversed(turns):
+            if place := bisect.bisect_left(indexes, backward[-1][1] if backward else len(self._messages)):
+                backward.append((at, indexes[place - 1]))
+        ways = [forward] if forward == backward[::-1] else [forward, backward[::-1]]
+        return [(self._fit(path, turns, pairs), pairs[-1][0]) for pairs in ways if pairs]
+
+    def likeness(self, message: ThreadMessage, step: Ancestor) -> int:
+        asked = step.messages.prompt
+        if asked is None or message.role != "user":
+            return OTHER
+        sent, stored = self._as_stored(message.text).strip(), asked.text.strip()
+        return SAME if sent == stored else QUOTED if sent in stored else OTHER
+
+    def _fit(
+        self, path: list[Ancestor], turns: list[tuple[int, list[int]]], pairs: list[tuple[int, int]]
+    ) -> _Fit:
+        last_step, last_resent = pairs[-1]
+        before = sum(at <= last_step for at, _ in turns)
+        prompts = sum(self.likeness(self._messages[index - 1], path[at]) for at, index in pairs if index)
+        return _Fit(last_resent, len(pairs), len(pairs) - before, prompts)

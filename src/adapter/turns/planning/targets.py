@@ -1,0 +1,99 @@
+"""Finds the thread that a request points at. The first way that gives one wins, so a name beats a guess."""
+
+from dataclasses import dataclass
+
+from adapter.config.agent import AgentSettings
+from adapter.model.errors import ApiError, not_found
+from adapter.model.ids import response_of_call
+from adapter.model.request import TurnRequest
+from adapter.model.transcript import ThreadMessage
+from adapter.store.queries import responses, threads
+from adapter.store.records import RUNNING, ResponseRef, Thread
+from adapter.store.sql import Transaction
+from adapter.turns.planning import approvals, chats, resent
+from adapter.turns.planning.inputs import Inputs, response_of
+from adapter.turns.planning.resent import AsStored
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    thread: Thread
+    response: ResponseRef | None = None
+    """The response that the request wants to follow, if it names one."""
+    guessed: bool = False
+    """The request names no thread, and only repeats this one's transcript."""
+    may_be_resent: bool = True
+    """The request's earlier messages may begin with the thread's own."""
+
+    def takes(self, request: TurnRequest) -> bool:
+        """Whether the turn can go at the thread's end: none runs, and none came after the named response.
+
+        A thread is stored or unstored as a whole, and a deleted one takes no turn.
+        """
+        overtaken = self.response is not None and self.thread.latest_depth > self.response.depth
+        return self.thread.status != RUNNING and not overtaken and self.thread.hidden == request.hidden
+
+
+def find_target(
+    tx: Transaction,
+    request: TurnRequest,
+    inputs: Inputs,
+    asker: ResponseRef | None,
+    settings: AgentSettings,
+    as_stored: AsStored,
+) -> tuple[Target | None, list[ThreadMessage]]:
+    """The target, and the request's earlier messages, less any that are known to lead up to it."""
+    target, anchor = _named(tx, request, inputs, asker), None
+    if request.follows_echoes and request.purpose == "answer":
+        inputs.refuse_if_answered(as_stored)
+    if inputs.earlier and (inputs.approvals or (request.follows_echoes and target is None)):
+        anchor = inputs.take_anchor()
+    seeds = inputs.history()
+    if target:
+        return Target(target.thread, target.response, may_be_resent=anchor is None), seeds
+
+    if anchor and (thread := threads.get(tx, anchor.thread_id)):
+        # A client that drops item ids resends all that came after its compaction.
+        if inputs.from_compaction and seeds and resent.is_whole(tx, seeds, thread, as_stored, anchor.depth):
+            return Target(thread, thread.head, may_be_resent=False), []
+        return Target(thread, anchor, may_be_resent=False), seeds
+    if request.chat:
+        if found := chats.find(tx, request, seeds, inputs.prompt, as_stored):
+            return Target(found.thread, found.response, may_be_resent=False), found.unknown
+        return None, seeds
+    thread = _of_last_call(tx, request)
+    if thread and resent.is_whole(tx, seeds, thread, as_stored):
+        return Target(thread, guessed=True), seeds
+    recognises = seeds and settings.recognise_history and request.caller.user
+    if recognises and (thread := resent.recognise(tx, seeds, request.caller, as_stored)):
+        return Target(thread, guessed=True), seeds
+    return None, seeds
+
+
+def _named(tx: Transaction, request: TurnRequest, inputs: Inputs, asker: ResponseRef | None) -> Target | None:
+    """The thread and the response that the request names outright, or by what it answers."""
+    thread = place = None
+    if request.thread_id and not (thread := threads.readable(tx, request.thread_id, request.caller)):
+        raise not_found("thread", "x-thread-id")
+    if request.previous_id and not (place := responses.readable(tx, request.previous_id, request.caller)):
+        raise not_found("response", "previous_response_id")
+    if not (thread or place):
+        place = asker
+    if inputs.approvals and not (thread or place):
+        paused = response_of(inputs.approvals[0])
+        if not (paused and (place := responses.readable(tx, paused, request.caller))):
+            raise approvals.not_pending()
+    # A fork whose own turns all failed has its latest response in the thread that it came from.
+    if thread and place and place.thread_id != thread.id and place.id != thread.latest_id:
+        message = "`previous_response_id` is not in the thread of `x-thread-id`. Send only one of them."
+        raise ApiError(400, "thread_mismatch", message, "x-thread-id")
+    if place and not thread and not (thread := threads.get(tx, place.thread_id)):
+        raise not_found("response", "previous_response_id")
+    return Target(thread, place) if thread else None
+
+
+def _of_last_call(tx: Transaction, request: TurnRequest) -> Thread | None:
+    """The thread of the last call in a resent history, for the clients that resend no other id."""
+    response_id = response_of_call(request.last_call_id or "")
+    place = responses.readable(tx, response_id, request.caller) if response_id else None
+    return threads.get(tx, place.thread_id) if place else None
