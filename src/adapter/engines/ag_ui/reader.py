@@ -40,6 +40,7 @@ class AgUiReader:
         self._memory = memory
         self._vars = variables
         self._known_ids = {message["id"] for message in request["messages"]} | {memory.last_message_id}
+        self._old_calls = {message.get("toolCallId") for message in request["messages"]}
         self._text_ids: set[str | None] = set()
         self._inner_ids: set[str | None] = set()
         self._texts = Texts(request["runId"])
@@ -79,8 +80,7 @@ class AgUiReader:
             case "STATE_DELTA":
                 self._memory.patch(sent.delta)
             case "MESSAGES_SNAPSHOT" if isinstance(sent.messages, list):
-                self._snapshot, self._spoke_since = Snapshot(sent.messages), False
-                self._covered = self._texts.ended()
+                yield from self._take_snapshot(Snapshot(sent.messages))
             case "CUSTOM" if sent.name == pydantic_ai.REJECTED and not sent.subagent_run_id:
                 yield from self._texts.withdraw_reply()
             case "CUSTOM" if sent.name == "on_interrupt":  # how LangGraph's server pauses by default
@@ -159,6 +159,12 @@ class AgUiReader:
                 self._output = pydantic_ai.output_text(call.arguments)
             yield events.ToolResult(call_id, as_text("" if sent.content is None else sent.content))
 
+    def _take_snapshot(self, snapshot: Snapshot) -> Iterator[Event]:
+        self._snapshot, self._spoke_since, self._covered = snapshot, False, self._texts.ended()
+        for call_id, output in snapshot.results().items():
+            if (call := self._calls.get(call_id)) and not call.answered and call_id not in self._old_calls:
+                yield from self._result(Sent(tool_call_id=call_id, content=output))
+
     def _seal(self, entity_id: str, value: str | None) -> None:
         if entity_id in self._calls:
             self._memory.seal(entity_id).call = value
@@ -205,7 +211,7 @@ class AgUiReader:
         if self._output:
             return closing + self._texts.say(given or self._output)
         if not (paused or self._spoke_since):
-            closing += self._texts.say(self._snapshot.tools_answer(self._calls))
+            closing += self._texts.say(self._snapshot.tools_answer(self._calls, self._memory.state))
         return closing if self._texts else self._texts.say(given)
 
     def _without_result(self) -> list[str]:

@@ -3,6 +3,11 @@
 from collections.abc import Container
 from typing import Any
 
+from adapter.model.events import as_text
+
+_RECEIPT = "Returning structured response:"
+"""How LangChain answers the call that gives a structured result. The result itself is in the state."""
+
 
 class Snapshot:
     def __init__(self, messages: list[Any]) -> None:
@@ -27,11 +32,18 @@ class Snapshot:
         last = next(spoken, {})
         return str(last.get("id")) if last.get("role") == "assistant" else None
 
-    def tools_answer(self, calls: Container[str]) -> str:
+    def results(self) -> dict[str, str]:
+        """By the ids of their calls. Some servers send a result in no other way."""
+        return {
+            str(each.get("toolCallId")): _text(each) for each in self.messages if each.get("role") == "tool"
+        }
+
+    def tools_answer(self, calls: Container[str], state: Any) -> str:
         """A run that ends at the result of one of its calls has made that its answer."""
         match self.messages:
             case [*_, {"role": "tool", "toolCallId": str(call_id)} as last] if call_id in calls:
-                return _text(last)
+                structured = state.get("structured_response") if isinstance(state, dict) else None
+                return as_text(structured) if structured and _text(last).startswith(_RECEIPT) else _text(last)
         return ""
 
 

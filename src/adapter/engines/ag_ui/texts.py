@@ -2,9 +2,9 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from adapter.engines.same_words import squeezed
 from adapter.model.events import Event, Text, WholeText
 
 
@@ -92,17 +92,17 @@ class Texts:
         snapshot known to be up to date, so that a passage which it lacks has been withdrawn.
         """
         passages = self._passages[:covered]
-        said, answer = _bare(passage.text for passage in passages), kept[last] if last else ""
-        bare_answer = _bare([answer])
-        if last and len(said) >= len(bare_answer) and _bare(kept.values()).endswith(said):
+        said, answer = squeezed("".join(passage.text for passage in passages)), kept[last] if last else ""
+        bare_answer = squeezed(answer)
+        if last and len(said) >= len(bare_answer) and squeezed("".join(kept.values())).endswith(said):
             return []  # a server may store under other ids, and cut in other places, than it streams
         uses = Counter(passage.id for passage in self._passages)
-        texts = {_bare([text]) for text in kept.values()}
+        texts = {squeezed(text) for text in kept.values()}
         events: list[Event] = []
         for passage in passages:
-            bare = _bare([passage.text])
+            bare = squeezed(passage.text)
             if passage.id in kept and uses[passage.id] == 1:
-                if bare != _bare([kept[passage.id]]):
+                if bare != squeezed(kept[passage.id]):
                     events.append(WholeText(passage.name, kept[passage.id]))
                 answer = "" if passage.id == last else answer
             elif last and bare not in texts:
@@ -122,7 +122,3 @@ class Texts:
         """The deltas that were taken for a repeat, and were none."""
         count, passage.repeated = passage.repeated, None
         return "".join(passage.deltas[: count or 0])
-
-
-def _bare(texts: Iterable[str]) -> str:
-    return "".join(word for text in texts for word in text.split())
