@@ -1,6 +1,6 @@
 """Words and turns that the cases of several families share. Every family's shop has the same tools."""
 
-from tests.oracle.case import APPROVE, Cut, Paused, Turn
+from tests.oracle.case import APPROVE, Cancelled, Cut, Paused, Turn
 from tests.oracle.script import call, say, together
 
 WHERE = "Where is order 7?"
@@ -42,6 +42,12 @@ def broken_turn(outcome, tool):
     """A turn that ends inside a tool, between two good ones."""
     broken = Turn("Any lamps left?", outcome, main=[call(tool, item="lamp")])
     return [HELLO, broken, answered("Returns?", RETURNS, HELLO.prompt, HELLO.outcome, "Returns?")]
+
+
+def broken_after_approval():
+    """The approved tool is cancelled."""
+    asked = Turn("Any lamps left?", Paused(), main=[call("count_stock", item="lamp")])
+    return [asked, Turn(APPROVE, Cancelled()), answered("Returns?", RETURNS, "Returns?")]
 
 
 def cut_short(ending="length"):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import httpx
 
-from tests.oracle.case import Cancelled, Failed
+from tests.oracle.case import APPROVE, Cancelled, Failed
 from tests.support.adapter import SECRET, AdapterProcess
 from tests.support.processes import free_port
 from tests.support.toml import inline
@@ -66,8 +66,12 @@ class Stack:
     def outcomes(self, case):
         """What the engine itself makes of each turn. The case says what to expect, so it cannot drift."""
         if case.name not in self._outcomes:
-            conversation = self._family.conversation(self._http, case)
-            self._outcomes[case.name] = [self._direct(conversation, case, turn) for turn in case.turns]
+            conversation, outcomes = self._family.conversation(self._http, case), []
+            for turn in case.turns:
+                outcomes.append(self._direct(conversation, case, turn))
+                if turn.prompt is APPROVE and turn.outcome == Cancelled():  # it would still be paused
+                    conversation = self._family.conversation(self._http, case)
+            self._outcomes[case.name] = outcomes
         return self._outcomes[case.name]
 
     def _direct(self, conversation, case, turn):

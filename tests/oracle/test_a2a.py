@@ -11,6 +11,7 @@ from tests.oracle.conversations import (
     SECRET,
     WHERE,
     answered,
+    broken_after_approval,
     broken_turn,
     order_lookup,
 )
@@ -63,6 +64,7 @@ CASES = [
         [Turn("Link?", "https://example.com/track/7", main=[call("tracking_link", order="7")])],
         live=False,
     ),
+    Case("adk_approved_tool_cancelled", broken_after_approval(), live=False),
     Case("adk_tool_raises", broken_turn(Failed(), "check_stock"), live=False),
     Case("adk_tool_cancelled", broken_turn(Cancelled(), "count_stock"), live=False),
     Case(

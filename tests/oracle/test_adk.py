@@ -18,6 +18,7 @@ from tests.oracle.conversations import (
     TICKET,
     WHERE,
     answered,
+    broken_after_approval,
     broken_turn,
     cut_short,
     order_lookup,
@@ -51,6 +52,7 @@ AGENTS = [
     ),
     Case("filtered", [cut_short("content_filter")], live=True),
     Case("approvals", [HELLO, *two_refunds()], live=True),
+    Case("approved_tool_cancelled", broken_after_approval(), live=True),
     Case("tool_raises", broken_turn(Failed(), "check_stock"), live=True),
     Case("tool_cancelled", broken_turn(Cancelled(), "count_stock"), live=True),
     Case(

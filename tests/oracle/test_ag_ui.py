@@ -13,6 +13,7 @@ from tests.oracle.conversations import (
     SECRET,
     TICKET,
     WHERE,
+    broken_after_approval,
     broken_turn,
     order_lookup,
     two_refunds,
@@ -26,6 +27,7 @@ FAMILY = AG_UI
 CASES = [
     Case("tools", order_lookup(), live=True, counted=True),
     Case("approvals", [HELLO, *two_refunds()], live=True),
+    Case("approved_tool_cancelled", broken_after_approval(), live=True),
     Case("tool_raises", broken_turn(Failed(), "check_stock"), live=True),
     Case("tool_cancelled", broken_turn(Cancelled(), "count_stock"), live=True),
     Case(

@@ -192,6 +192,7 @@ ADK_AGENTS = {
     "adk_tool_answers": adk_agent(tools=[tracking_link]),
     "adk_tool_raises": adk_agent(tools=[check_stock]),
     "adk_tool_cancelled": adk_agent(tools=[count_stock]),
+    "adk_approved_tool_cancelled": adk_agent(tools=[FunctionTool(count_stock, require_confirmation=True)]),
     "adk_loop": LoopAgent(name="loop", sub_agents=[adk_agent(tools=[exit_loop])]),
     "adk_pipeline": SequentialAgent(name="pipeline", sub_agents=[adk_agent("researcher"), adk_agent()]),
 }

@@ -122,6 +122,9 @@ AGENTS = {
     ),
     "tool_raises": Agent(llm(), tools=[check_stock]),
     "tool_cancelled": Agent(llm(), tools=[count_stock]),
+    "approved_tool_cancelled": Agent(
+        llm(), tools=[Tool(count_stock, requires_approval=True)], output_type=[str, DeferredToolRequests]
+    ),
     "delegation": Agent(llm(), tools=[research]),
     "structured": Agent(llm(), tools=[get_order], output_type=Ticket),
     "validator_retry": validated,
