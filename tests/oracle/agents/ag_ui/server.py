@@ -34,12 +34,13 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 
 MODEL_URL = os.environ["MODEL_URL"]
-provider = OpenAIProvider(base_url=f"{MODEL_URL}/v1", api_key="none")
-provider.client.max_retries = 0
 warehouse = httpx2.AsyncClient(base_url=MODEL_URL, timeout=None, trust_env=False)
 
 
 def llm(name="main"):
+    """Each has a client of its own, since a fallback closes its model's after a run."""
+    provider = OpenAIProvider(base_url=f"{MODEL_URL}/v1", api_key="none")
+    provider.client.max_retries = 0
     return OpenAIChatModel(name, provider=provider)
 
 
