@@ -2,6 +2,7 @@
 
 import base64
 import random
+import time
 import uuid
 
 import pytest
@@ -128,3 +129,16 @@ def test_a_browser_cannot_run_a_stored_file(shop):
     reply = shop.get(f"/files/{upload(shop, b'<script>', 'é.html').json()['id']}/content")
     assert reply.headers["content-disposition"] == "attachment; filename*=UTF-8''%C3%A9.html"
     assert reply.headers["x-content-type-options"] == "nosniff"
+
+
+def test_an_upload_has_the_time_that_its_reply_gave(shop):
+    start = b'--b\r\ncontent-disposition: form-data; name="file"; filename="a"\r\n\r\n' + LARGE
+
+    def slowly():
+        yield start
+        time.sleep(1.2)
+        yield b"\r\n--b--\r\n"
+
+    headers = {"content-type": "multipart/form-data; boundary=b"}
+    file = shop.http.post("/files", content=slowly(), headers=headers).json()
+    assert shop.get(f"/files/{file['id']}").json() == file

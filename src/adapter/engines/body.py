@@ -1,13 +1,16 @@
 """Request bodies that stream attachments from the store, so that files never sit whole in memory."""
 
+import asyncio
 import base64
 import secrets
+from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
+from adapter.model.pieces import json_pieces
 from adapter.model.turn import Attachment
 
 
@@ -54,6 +57,7 @@ class Body:
         for piece in self.pieces:
             if isinstance(piece, bytes):
                 yield piece
+                await asyncio.sleep(0)  # a socket that takes all it is given never makes the writer wait
             else:
                 async for chunk in piece.chunks():
                     yield chunk
@@ -65,8 +69,9 @@ class Body:
         )
 
 
-def json_body(value: Any) -> Body:
-    files: list[Base64] = []
+def json_body(value: Any, *, in_pieces: bool = False) -> Body:
+    """A large one is made `in_pieces` on a thread, which lets other streams run between them."""
+    files: deque[Base64] = deque()
     mark = ""
 
     def hold_place(file: Any) -> str:
@@ -77,13 +82,14 @@ def json_body(value: Any) -> Body:
         files.append(file)
         return file.prefix + mark
 
-    encoded = msgspec.json.encode(value, enc_hook=hold_place)
-    if not files:
-        return Body("application/json", [encoded])
-    first, *texts = encoded.split(mark.encode())
-    pieces: list[bytes | Base64 | Attachment] = [first]
-    for file, text in zip(files, texts, strict=True):
-        pieces += (file, text)
+    pieces: list[bytes | Base64 | Attachment] = []
+    for encoded in (
+        json_pieces(value, hold_place) if in_pieces else [msgspec.json.encode(value, enc_hook=hold_place)]
+    ):
+        first, *texts = encoded.split(mark.encode()) if files else [encoded]
+        pieces.append(first)
+        for text in texts:
+            pieces += (files.popleft(), text)
     return Body("application/json", pieces)
 
 

@@ -16,6 +16,7 @@ from adapter.engines.framing import STRAY_ERROR, JsonLines, ServerSentEvents, to
 from adapter.engines.noise import ERROR_NAMES, PING_NAMES, is_noise
 from adapter.engines.surrogates import Surrogates, has_lone_half
 from adapter.engines.upstream import NETWORK_ERRORS, Upstream, never_connected
+from adapter.model.pieces import is_small
 from adapter.model.trace import Trace
 
 T = TypeVar("T")
@@ -64,7 +65,14 @@ class Link:
         A status in `lost` raises `SessionLost`. A `harmless` request starts no run (it fetches a card,
         say), so the turn still counts as never having reached the engine.
         """
-        body = multipart_body(form) if form else None if json is None else json_body(json)
+        if form or json is None:
+            body = multipart_body(form) if form else None
+        else:
+            body = (
+                json_body(json)
+                if is_small(json)
+                else await asyncio.to_thread(json_body, json, in_pieces=True)
+            )
         reached_before = self.reached
         response = await self._send(method, url, body, headers or {}, harmless)
         reply = Reply(response, self)

@@ -138,3 +138,16 @@ def test_no_reply_or_log_line_quotes_a_huge_value(serve, logs, tmp_path, fields)
 
     assert reply.status_code < 500
     assert len(reply.content) + len(str(reply.headers.raw)) + len(str(logs)) < 10_000
+
+
+def test_a_large_request_reaches_the_engine_whole_with_its_files_in_their_places(shop, engine):
+    words = 'é"💡\\\n' * 30_000
+    files = [{"type": "input_file", "file_data": data} for data in ("YQ==", "Yg==", "Yw==")]
+    said = [user([{"type": "input_text", "text": words}, *some]) for some in (files[:2], files[2:])]
+    shop.post(said, extra_fields={"rows": [{"n": n} for n in range(20_000)]}).raise_for_status()
+
+    (earlier,), node = engine.last["history"], engine.last["input"]
+    assert earlier["text"] == node["user_prompt"] == words
+    assert node["rows"] == [{"n": n} for n in range(20_000)]
+    sent = [file["data"] for file in earlier["attachments"] + engine.last["attachments"]]
+    assert sent == ["YQ==", "Yg==", "Yw=="]

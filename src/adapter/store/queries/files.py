@@ -39,6 +39,7 @@ _NEW = Sql(files.insert())
 _NEW_CHUNK = Sql(file_chunks.insert())
 _KEPT = ("key_name", "end_user", "state", "purpose", "filename", "media_type", "size")
 _KEEP = Sql(update(files, *_KEPT).where(_THIS_FILE, files.c.state == STAGED))
+_KEEP_UPLOAD = Sql(update(files, *_KEPT, "created_at").where(_THIS_FILE, files.c.state == STAGED))
 _GET = Sql(select(files).where(_THIS_FILE))
 _CHUNK = Sql(select(file_chunks.c.data).where(_ITS_CHUNKS, file_chunks.c.position == bindparam("position")))
 _DELETE = Sql(files.delete().where(_THIS_FILE))
@@ -65,7 +66,7 @@ def stage(tx: Transaction, file_id: str, position: int, data: bytes, now: float)
 
 def keep(tx: Transaction, file: File) -> bool:
     """Gives a staged file its owner. False if it is not staged."""
-    return tx.run(_KEEP, **_keep(file).values) > 0
+    return tx.run(_KEEP_UPLOAD, **_keep(file).values, created_at=file.created_at) > 0
 
 
 def _keep(file: File) -> Step:

@@ -12,7 +12,7 @@ from adapter.model.file_types import FILENAME_CHARACTERS, default_name, media_ty
 from adapter.model.ids import new_id, parse_uuid
 from adapter.model.transcript import FileRef
 from adapter.wire.reading.body import required, typed
-from adapter.wire.reading.large import SLICE_BYTES, LongString
+from adapter.wire.reading.long_string import SLICE_BYTES, LongString
 
 INVALID = "invalid_attachment"
 _DATA_URL = re.compile(r"\s*data:([^,]{0,1024}),", re.IGNORECASE)

@@ -5,10 +5,10 @@ from typing import Any, TypeVar
 import msgspec
 
 from adapter.model.errors import ApiError
-from adapter.wire.reading.large import LONG_BYTES, Outline, has_more_values
+from adapter.wire.reading.large import LONG_BYTES, TooManyValues, decode_large
 
 T = TypeVar("T")
-# Decoded, the three bytes `{},` take seventy, and no other stream runs while they are built.
+# Decoded, the three bytes `{},` take seventy.
 MOST_VALUES = 1_000_000
 _CONTAINERS = (dict, list)
 _TYPE_NAMES = {str: "a string", bool: "true or false", list: "an array", dict: "an object"}
@@ -16,25 +16,18 @@ _TYPE_NAMES = {str: "a string", bool: "true or false", list: "an array", dict: "
 
 def decode_object(body: bytes | bytearray, max_depth: int) -> dict[str, Any]:
     """A long file among the input items comes back as a `LongString`, which keeps `body` alive."""
+    text = memoryview(body)[3 if body.startswith(b"\xef\xbb\xbf") else 0 :]
     try:
-        if len(body) <= LONG_BYTES:
-            return _decode(body, max_depth)
-        outline = Outline(body)
-        if len(outline.text) > MOST_VALUES and has_more_values(outline.text, MOST_VALUES):
-            message = f"The body can hold at most {MOST_VALUES} JSON values. Send bulk data as a file."
-            raise ApiError(413, "request_too_large", message)
-        value = _decode(outline.text, max_depth)
-        outline.fill(value)
-        return value
+        small = len(text) <= LONG_BYTES
+        value = msgspec.json.decode(text) if small else decode_large(text, MOST_VALUES, max_depth)
+    except TooManyValues:
+        message = f"The body can hold at most {MOST_VALUES} JSON values. Send bulk data as a file."
+        raise ApiError(413, "request_too_large", message) from None
     except RecursionError:
         raise _too_deep(max_depth) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         message = f"The body must be JSON in UTF-8, with no NaN and no lone surrogate: {error}."
         raise ApiError(400, "invalid_json", message) from None
-
-
-def _decode(text: bytes | bytearray, max_depth: int) -> dict[str, Any]:
-    value = msgspec.json.decode(memoryview(text)[3:] if text.startswith(b"\xef\xbb\xbf") else text)
     if not isinstance(value, dict):
         raise ApiError(400, "invalid_json", "The body must be a JSON object.")
     level: list[Any] = [value]

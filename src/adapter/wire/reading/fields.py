@@ -16,7 +16,7 @@ from adapter.model.trace import Trace
 from adapter.wire.bases import Base
 from adapter.wire.reading.body import typed
 from adapter.wire.reading.items import Grammar, ItemReader
-from adapter.wire.reading.large import LongString
+from adapter.wire.reading.long_string import LongString
 from adapter.wire.reading.offer import ToolReader, read_format
 
 MAX_VARS = 32
