@@ -54,6 +54,8 @@ MOST_EVENTS = 4 * CROWDED_EVENTS
 # Output is counted among the bytes in flight in steps of this size.
 COUNTED_BYTES = 64 * 1024
 BYTES_PER_TOKEN = 4
+# An engine that is ahead never makes its reader wait, so other streams are let in after so many events.
+EVENTS_IN_A_ROW = 512
 
 
 class StoppedShort(EngineError):
@@ -155,7 +157,7 @@ class Driver:
         return None
 
     async def _listen(self, turn: Turn) -> Done | Failure:
-        trace = self.link.trace
+        trace, count = self.link.trace, 0
         async with contextlib.aclosing(self._agent.engine.run(turn, self.link)) as events:
             async for event in events:
                 try:
@@ -169,6 +171,8 @@ class Driver:
                         return last
                     if self._uncounted > COUNTED_BYTES:
                         await self._make_room()
+                    if not (count := count + 1) % EVENTS_IN_A_ROW:
+                        await asyncio.sleep(0)
                 except (Exception, asyncio.CancelledError):
                     await _hang_up(events)
                     raise

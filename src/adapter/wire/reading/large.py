@@ -36,7 +36,8 @@ def decode_large(body: memoryview, most_values: int, max_depth: int) -> Any:
     open_brackets = b""
     # No slice can hold a long string, so only those that cross a slice's end need be measured.
     for piece in _slices(body):
-        parts = piece.replace(b"\\\\", b"__").replace(b'\\"', b"__").split(b'"')
+        unescaped = piece.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in piece else piece
+        parts = unescaped.split(b'"')
         first = int(string_start is not None)
         if string_start is not None and len(parts) > 1:
             text.set_aside(string_start, at + len(parts[0]))
