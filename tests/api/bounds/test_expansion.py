@@ -32,6 +32,14 @@ def test_references_count_against_the_body_as_utf8_and_each_once(serve, engine):
     assert engine.history == ["y" * 60_000]
 
 
+def test_short_references_cannot_have_any_number_of_large_responses_read(serve):
+    shop = Shop(serve(limits={"body_bytes": 100_000, "output_bytes": 1000}).http())
+    short = [references(shop, "short", "x" * 90_000)[0] for _ in range(3)]
+
+    assert shop.say([*short[:2], user("hi")]).status == "completed"
+    assert refusal(shop.post([*short, user("hi")])) == TOO_LARGE
+
+
 def test_a_reference_to_an_answer_continues_its_thread_whatever_its_size(serve, engine):
     shop = Shop(serve(limits={"body_bytes": 10_000}).http())
     engine.script(text("x" * 50_000), DONE)

@@ -5,6 +5,7 @@ from sys import getsizeof
 
 import msgspec
 
+from adapter.config.limits import Limits
 from adapter.model.errors import ApiError
 from adapter.model.ids import parse_item_id
 from adapter.model.pieces import utf8_size
@@ -23,16 +24,16 @@ class Inputs:
     If the request `answers_calls`, its thread has all up to them, and it needs no prompt.
     """
 
-    def __init__(
-        self, tx: Transaction, request: TurnRequest, body_bytes: int, *, answers_calls: bool
-    ) -> None:
+    def __init__(self, tx: Transaction, request: TurnRequest, limits: Limits, *, answers_calls: bool) -> None:
         items = request.items[request.after_calls :] if answers_calls else request.items
         self._tx = tx
         self._caller = request.caller
         self._stored: dict[str, Messages] = {}
         self._by_id: dict[str | None, ThreadMessage] = {}
         self._seed_ids: set[str | None] = set()
-        self._body_bytes, self._bytes_left = body_bytes, body_bytes - request.body_bytes
+        self._body_bytes, self._bytes_left = limits.body_bytes, limits.body_bytes - request.body_bytes
+        # A response is read whole, however little of it an item names.
+        self._left_to_read = limits.body_bytes + limits.output_bytes
         self._resolved: set[str] = set()
         self.referenced_memory = 0
         """What the messages that references stand for take."""
@@ -135,9 +136,13 @@ class Inputs:
 
     def _load(self, response_id: str) -> Messages:
         if response_id not in self._stored:
+            if self._left_to_read < 0:
+                message = "The input's ids name too many large responses. Send `previous_response_id`."
+                raise ApiError(413, "request_too_large", message, "input")
             found = responses.messages_of(self._tx, [response_id], self._caller)
             stored = self._stored[response_id] = found.get(response_id, Messages())
             self._by_id |= {said.id: said for said in (*stored.seeds, *stored.exchange)}
+            self._left_to_read -= sum(len(said.text) for said in (*stored.seeds, *stored.exchange))
             self._seed_ids |= {said.id for said in stored.seeds}
         return self._stored[response_id]
 

@@ -68,7 +68,7 @@ def plan(tx: Transaction, request: TurnRequest, agent: Agent, gate: Gate) -> Pla
     asker = outputs.asker(tx, request)
     if request.outputs and not asker and (repeat := _running_twin(tx, request, None)):
         return repeat
-    inputs = Inputs(tx, request, agent.limits.body_bytes, answers_calls=asker is not None)
+    inputs = Inputs(tx, request, agent.limits, answers_calls=asker is not None)
     target, seeds = find_target(tx, request, inputs, asker, agent.settings, as_stored)
 
     # If the turn cannot go at that thread's end, it is a retry, a refusal, a new thread or a fork.
