@@ -11,7 +11,15 @@ LEFTOVERS = {
     "responses are in progress": "SELECT count(*) FROM responses WHERE status = 'in_progress'",
     "threads are busy": "SELECT count(*) FROM threads WHERE status = 'in_progress'",
     "turns hold a lease": "SELECT count(*) FROM running",
-    "journal chunks are left": "SELECT count(*) FROM journal_chunks",
+    "journal chunks are left": "SELECT count(*) FROM journal_chunks "
+    "WHERE response_id NOT IN (SELECT id FROM responses WHERE entries_start > 0)",
+    # What a killed process wrote ahead of a claim is marked, and waits for the sweep.
+    "parts of messages are left": "SELECT count(*) FROM message_parts "
+    "WHERE response_id NOT IN (SELECT id FROM responses WHERE status != 'deleted' OR field = 'seeds') "
+    "AND response_id NOT IN (SELECT response_id FROM leftovers)",
+    "responses are not tidied": "SELECT count(*) FROM leftovers "
+    "WHERE slices < 0 OR response_id IN (SELECT id FROM responses)",
+    "threads are stale": "SELECT count(*) FROM stale_threads",
     "responses are miscounted in the usage": "SELECT (SELECT sum(responses) FROM usage) - count(*) "
     "FROM responses WHERE status NOT IN ('in_progress', 'deleted')",
 }

@@ -23,7 +23,7 @@ from adapter.store.schema.tables import files as file_rows
 from adapter.store.sql import Script, Sql, Step, Transaction, update
 
 UNWANTED = -1
-ABANDONED_SECONDS = 3600
+ABANDONED_SECONDS = 600
 RESPONSES_PER_PLAN = 200
 SLICE_BYTES = 1 << 20
 ROW_BYTES = 2048
