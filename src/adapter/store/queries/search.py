@@ -21,7 +21,7 @@ WORDS_BYTES = 700_000
 _SCAN = 1 << 13
 _SCANS_PER_SLICE = 64
 _REMEMBERED_RUNS = 100_000
-SLICE_BYTES = 256 * 1024
+SLICE_BYTES = 64 * 1024
 ROW_BYTES = 512
 _ACCENTS = re.compile("[\u0300-\u036f]")
 # Chinese and Japanese are written without spaces, so each of their characters counts as a word.
