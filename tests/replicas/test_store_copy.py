@@ -43,6 +43,7 @@ def fill(http, engine):
     ids = [ask(http, [message], user=USER, vars={"plan": 1}, headers={"idempotency-key": "k"}).json()["id"]]
     for prompt, parent in (("lamp two", 0), ("lamp three", 1), ("lamp fork", 0)):
         ids.append(ask(http, prompt, user=USER, previous_response_id=ids[parent]).json()["id"])
+    ids.append(ask(http, AWKWARD * 20_000, user=USER).json()["id"])  # kept in parts and chunks
     http.delete(f"/responses/{ids[1]}", params={"user": USER})
     reads = [(f"/responses/{one}{part}", {}) for one in ids for part in ("", "/input_items")]
     reads += [(f"/responses/{ids[0]}", {"stream": "true"}), (f"/files/{file.json()['id']}/content", {})]
@@ -60,7 +61,7 @@ def test_a_copy_has_every_row_reads_the_same_and_goes_on(serve, engine, store_ur
     before = read(old.http(), reads)
     old.stop()
 
-    assert copy(capsys, store_url, target) == (0, "Copied 2 threads, 4 responses and 2 files.\n")
+    assert copy(capsys, store_url, target) == (0, "Copied 3 threads, 5 responses and 2 files.\n")
     with opened(store_url) as source, psycopg.connect(target) as copied:
         for table in metadata.tables:
             rows = f"SELECT * FROM {table}"

@@ -7,7 +7,7 @@ import pytest
 from adapter.store import saving, tidying
 from adapter.store.backends.base import backend_for
 from adapter.store.errors import StoreError
-from adapter.store.queries import leftovers, parts
+from adapter.store.queries import leftovers, pages, parts
 from adapter.store.sql import Transaction
 from adapter.turns import maintenance
 from tests.support.adapter import SECRET, run_command
@@ -163,3 +163,14 @@ def test_pages_of_input_items_cross_parts_and_responses(shop, order):
         cursor = {"after": page[-1]["id"]}
     wanted = [*(seed["content"] for seed in seeds), "one", "re: one", "two", "re: two", "three"]
     assert seen == (wanted if order == "asc" else wanted[::-1])
+
+
+def test_a_page_ends_early_once_its_text_fills_it(shop, monkeypatch):
+    monkeypatch.setattr(pages, "PAGE_CHARACTERS", 15)
+    said = shop.say([user(f"lamp no. {number}") for number in range(4)])
+    for path, count in (("/search", 5), (f"/responses/{said.id}/input_items", 4)):
+        found = [shop.get(path, q="lamp").json()]
+        while found[-1]["has_more"]:
+            found.append(shop.get(path, q="lamp", after=found[-1]["last_id"]).json())
+        assert {len(page["data"]) for page in found[:-1]} == {2}
+        assert len({item["id"] for page in found for item in page["data"]}) == count

@@ -15,6 +15,7 @@ from adapter.model.ids import new_id
 from adapter.model.pieces import is_small, json_pieces, memory_of
 from adapter.model.request import Caller
 from adapter.model.room import Hold
+from adapter.store.database import reading_for
 from adapter.wire.bases import Base
 from adapter.wire.errors import error_object
 from adapter.wire.reading.body import typed
@@ -97,6 +98,7 @@ class Call:
 
     async def authenticate(self) -> None:
         self.grant = self.scope.get(AS_GRANT) or await self.services.loaded.keyring.grant(self.headers)
+        reading_for.set(self.grant.key)
         if self.base.agent_in_path and self.path_param("agent") not in self.grant.agents:
             message = "No such agent, or this key may not use it. GET /v1/models lists the key's agents."
             raise ApiError(404, "agent_not_found", message)

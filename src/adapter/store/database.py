@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from adapter.model.ids import new_id
@@ -26,6 +27,9 @@ BRIEF_SECONDS = 5
 LONG_SECONDS = 60
 WATCH_SECONDS = 0.25
 CLOSE_SECONDS = 4
+
+reading_for: ContextVar[str] = ContextVar("reading_for", default="")
+"""The key whose request or turn this task serves. No key gets all the connections for long reads."""
 
 
 class Database:
@@ -97,7 +101,7 @@ class Database:
 
     async def read(self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kw: P.kwargs) -> T:
         result: T = await self._reads.run(
-            lambda connection: connection.read(lambda tx: query(tx, *args, **kw))
+            lambda connection: connection.read(lambda tx: query(tx, *args, **kw)), reading_for.get()
         )
         return result
 

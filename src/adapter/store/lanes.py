@@ -6,6 +6,7 @@ import functools
 import queue
 import threading
 import time
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +25,7 @@ class Job:
     work: Callable[[Any], Any]
     done: asyncio.Future[Result]
     queued_at: float
+    owner: str = ""
     silence: float = 0
     """For how long the database has given it, or the work ahead of it, no answer."""
     connection: Connection | None = None
@@ -31,7 +33,10 @@ class Job:
 
 
 class Lane:
-    """Runs each job with a connection, on one of up to `size` threads. They start as they are needed."""
+    """Runs each job with a connection, on one of up to `size` threads. They start as they are needed.
+
+    The jobs of one owner never take the last thread, so that another's can always begin.
+    """
 
     def __init__(self, name: str, size: int, connect: Callable[[str], Connection]) -> None:
         self._name = name
@@ -40,19 +45,25 @@ class Lane:
         self._queue: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._jobs: set[Job] = set()
         self._threads: dict[Connection, threading.Thread] = {}
+        self._begun: Counter[str] = Counter()
+        self._held_back: dict[str, deque[Job]] = {}
         self._answered = False
         self._closed = False
 
-    async def run(self, work: Callable[[Any], Any]) -> Any:
+    async def run(self, work: Callable[[Any], Any], owner: str = "") -> Any:
         """The work is done even if its caller is cancelled."""
         if self._closed:
             raise StoreError("the store is closed")
         loop = asyncio.get_running_loop()
-        job = Job(work, loop.create_future(), time.monotonic())
+        job = Job(work, loop.create_future(), time.monotonic(), owner)
         self._jobs.add(job)
         if len(self._threads) < min(len(self._jobs), self._size):
             self._add_thread(loop)
-        self._queue.put(job)
+        if owner and self._begun[owner] >= self._size - 1:
+            self._held_back.setdefault(owner, deque()).append(job)
+        else:
+            self._begun[owner] += 1
+            self._queue.put(job)
         value, error = await job.done
         if error:
             try:
@@ -135,6 +146,10 @@ class Lane:
         for job, result in zip(jobs, results, strict=True):
             self._answered |= not isinstance(result[1], StoreError)
             self._end(job, result)
+            if waiting := self._held_back.get(job.owner):
+                self._queue.put(waiting.popleft())
+            else:
+                self._begun[job.owner] -= 1
 
     def _end(self, job: Job, result: Result) -> None:
         self._jobs.discard(job)

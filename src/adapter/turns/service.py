@@ -90,8 +90,8 @@ class Turns:
         newest_first: bool = False,
         after: str | None = None,
         limit: int | None = None,
-    ) -> list[ThreadMessage] | None:
-        """The messages that led to a response, with its own prompt. None if `after` is not one of them."""
+    ) -> tuple[list[ThreadMessage], bool] | None:
+        """The messages that led to a response, and whether more follow. None if `after` is not among them."""
         return await self._db.read(
             threads.input_items, place, newest_first=newest_first, after=after, limit=limit
         )

@@ -36,10 +36,11 @@ class Page(Struct, Generic[T], tag_field="object", tag="list"):
     has_more: bool
 
     @classmethod
-    def of(cls, items: list[T], limit: int | None = None) -> Self:
-        """The first `limit` items. Give it one more if there is another page."""
+    def of(cls, items: list[T], limit: int | None = None, *, has_more: bool = False) -> Self:
+        """The first `limit` items. Give it one more, or `has_more`, if there is another page."""
         data = items[:limit]
-        return cls(data, data[0].id if data else "", data[-1].id if data else "", len(items) > len(data))
+        has_more = has_more or len(items) > len(data)
+        return cls(data, data[0].id if data else "", data[-1].id if data else "", has_more)
 
 
 class Deleted(Struct):

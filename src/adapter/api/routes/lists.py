@@ -41,9 +41,9 @@ async def search(call: Call) -> None:
         before = await db.read(search_queries.position, after, caller)
     if before is None:
         raise invalid("after", "the id of a message from an earlier page")
-    hits = await db.read(search_queries.find, words, caller, limit + 1, before)
+    hits, has_more = await db.read(search_queries.find, words, caller, limit, before)
     found = [
         SearchHit(message.id or "", message.role, message.text, f"resp_{place.id}", place.thread_id)
         for place, message in hits
     ]
-    await call.json(SearchHits.of(found, limit))
+    await call.json(SearchHits.of(found, has_more=has_more))

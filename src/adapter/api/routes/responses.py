@@ -87,16 +87,15 @@ async def delete(call: Call) -> None:
 async def input_items(call: Call) -> None:
     place, turns, query = await _place(call), call.services.turns, call.query
     if not call.base.pages_input_items:
-        messages = await turns.input_items(place) or []
+        messages, _ = await turns.input_items(place) or ([], False)
         await call.json(await asyncio.to_thread(lambda: InputItems.of(list(map(input_item, messages)))))
         return
     newest_first, limit = query.newest_first(), query.limit()
-    page = await turns.input_items(
-        place, newest_first=newest_first, after=query.text("after"), limit=limit + 1
-    )
+    page = await turns.input_items(place, newest_first=newest_first, after=query.text("after"), limit=limit)
     if page is None:
         raise invalid("after", "the id of an item in this list")
-    await call.json(InputItems.of([input_item(message) for message in page], limit))
+    messages, has_more = page
+    await call.json(InputItems.of(list(map(input_item, messages)), has_more=has_more))
 
 
 async def _place(call: Call) -> ResponseRef:

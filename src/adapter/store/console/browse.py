@@ -74,14 +74,14 @@ def saying(
     owner = None
     if wanted.key and wanted.user and wanted.agent:
         owner = _owner(wanted.key, wanted.user, wanted.agent)
-    hits = search.find(tx, words, owner, MESSAGES_PER_CALL, before)
+    hits, has_more = search.find(tx, words, owner, MESSAGES_PER_CALL, before)
     query = _matching(wanted, by_id=True).where(threads.c.id.in_({place.thread_id for place, _ in hits}))
     unshown = {row[0]: Listed(*row) for row in tx.rows(query)} if hits else {}
     found = []
     for number, (place, said) in enumerate(hits, 1):
         if thread := unshown.pop(place.thread_id, None):
             found.append((thread, place, said))
-        if number == MESSAGES_PER_CALL or (len(found) == limit and unshown):
+        if (number == len(hits) and has_more) or (len(found) == limit and unshown):
             speaker = _owner(place.key_name, place.end_user, place.agent)
             return found, search.position(tx, said.id or "", speaker)
     return found, None

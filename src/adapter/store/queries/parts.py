@@ -6,6 +6,7 @@ import msgspec
 from sqlalchemy import bindparam, select, text
 
 from adapter.model.journal import Entry
+from adapter.model.pieces import joined
 from adapter.model.transcript import ThreadMessage
 from adapter.store.errors import StoreError
 from adapter.store.records import Messages, decode_messages, encode
@@ -75,12 +76,21 @@ def whole(tx: Transaction, response_id: str, stored: Messages) -> Messages:
         return stored
     fields = {}
     for field in stored.in_parts:
-        if (found := _joined(_read(tx, response_id, field))) is None:
+        if (found := _assembled(_read(tx, response_id, field))) is None:
             if field in (now := in_row(tx, response_id)).in_parts:
                 raise StoreError(f"a part of the response {response_id} is missing from the store")
             return whole(tx, response_id, now)  # it was deleted meanwhile
         fields[field] = found[0] if field == "prompt" else found
     return msgspec.structs.replace(stored, in_parts=(), **fields)
+
+
+def start_of_prompt(tx: Transaction, response_id: str) -> ThreadMessage | None:
+    """A response's prompt, with no more of its text than one part holds."""
+    stored = in_row(tx, response_id)
+    if "prompt" not in stored.in_parts:
+        return stored.prompt
+    first = next(_read(tx, response_id, "prompt"), None)
+    return first.messages[0] if first else None
 
 
 def fitting(entries: Sequence[Entry], start: int, room: int = ROW_SIZE) -> tuple[int, int]:
@@ -137,7 +147,7 @@ def _read(tx: Transaction, response_id: str, field: str) -> Iterator[_Part]:
             start += 1
 
 
-def _joined(parts: Iterable[_Part]) -> tuple[ThreadMessage, ...] | None:
+def _assembled(parts: Iterable[_Part]) -> tuple[ThreadMessage, ...] | None:
     """None if the last part never comes."""
     messages: list[ThreadMessage] = []
     rests: list[str] = []
@@ -145,7 +155,7 @@ def _joined(parts: Iterable[_Part]) -> tuple[ThreadMessage, ...] | None:
         if part.rest:
             rests.append(part.rest)
         if rests and (part.messages or part.is_last):
-            messages[-1] = msgspec.structs.replace(messages[-1], text="".join([messages[-1].text, *rests]))
+            messages[-1] = msgspec.structs.replace(messages[-1], text=joined([messages[-1].text, *rests]))
             rests.clear()
         messages += part.messages
         if part.is_last:

@@ -114,7 +114,8 @@ _HOLD_UNCHANGED = Sql(
 
 def preview_of(tx: Transaction, response_id: str) -> str | None:
     """The preview that a thread has if this response's prompt is its first."""
-    return transcript.preview(response_queries.messages(tx, response_id).exchange)
+    prompt = parts.start_of_prompt(tx, response_id)
+    return transcript.preview([prompt]) if prompt else None
 
 
 def delete_response(tx: Transaction, response_id: str, preview: str | None) -> Removed:

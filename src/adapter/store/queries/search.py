@@ -10,7 +10,7 @@ from sqlalchemy import text
 from adapter.model.ids import parse_item_id
 from adapter.model.request import Caller
 from adapter.model.transcript import ThreadMessage
-from adapter.store.queries import responses
+from adapter.store.queries import pages, responses
 from adapter.store.records import ResponseRef, encode
 from adapter.store.sql import Row, Script, Sql, Step, Transaction
 
@@ -51,6 +51,7 @@ _FIND = _matching(
 )
 _MARK_FOR_SCRUB = Sql(text("INSERT INTO flags VALUES ('scrub') ON CONFLICT DO NOTHING"))
 NEWEST = (1 << 63) - 1
+Hit = tuple[ResponseRef, ThreadMessage]
 
 
 def words(prose: str) -> set[str]:
@@ -142,32 +143,40 @@ def position(tx: Transaction, message_id: str, caller: Caller) -> int | None:
 
 def find(
     tx: Transaction, wanted: set[str], caller: Caller | None, limit: int, before: int = NEWEST
-) -> list[tuple[ResponseRef, ThreadMessage]]:
-    """The messages that hold all the words, newest first. A caller of None finds anyone's."""
+) -> tuple[list[Hit], bool]:
+    """A page of the messages that hold all the words, newest first, and whether more follow.
+
+    A caller of None finds anyone's.
+    """
     if not wanted or (caller and not caller.agents):
-        return []
+        return [], False
     query = _all_of(tx, wanted)
     if caller:
         owners = _any_of(tx, (_owner_tag(caller.key, caller.bucket, agent) for agent in caller.agents))
         query += f" AND ({owners})" if tx.dialect.name == "sqlite" else f" & ({owners})"
-    found: list[tuple[ResponseRef, ThreadMessage]] = []
-    while before and len(found) < limit and (hits := tx.rows(_FIND, query=query, before=before, limit=limit)):
-        shown = _shown(tx, hits)
-        found += [shown[message_id] for _, _, message_id in hits if message_id in shown]
-        before = hits[-1][0] if len(hits) == limit else 0
-    return found[:limit]
+    return pages.first_page(_hits(tx, query, before, limit + 1), limit, lambda hit: hit[1])
 
 
-def _shown(tx: Transaction, hits: list[Row]) -> dict[str | None, tuple[ResponseRef, ThreadMessage]]:
-    """The hits' messages, but for those of a turn that has yet to end, or that failed or was deleted."""
-    named = {message_id for _, _, message_id in hits}
-    places = responses.places(tx, {response_id for _, response_id, _ in hits})
-    return {
-        said.id: (places[step.id], said)
-        for step in responses.steps(tx, list(places))
-        for said in step.history
-        if said.id in named
-    }
+def _hits(tx: Transaction, query: str, before: int, batch: int) -> Iterator[Hit]:
+    while before and (rows := tx.rows(_FIND, query=query, before=before, limit=batch)):
+        yield from _shown(tx, rows)
+        before = rows[-1][0] if len(rows) == batch else 0
+
+
+def _shown(tx: Transaction, rows: list[Row]) -> Iterator[Hit]:
+    """The rows' messages, but for those of a turn that has yet to end, or that failed or was deleted.
+
+    Each response is read once, when its first message is asked for.
+    """
+    named = {message_id for _, _, message_id in rows}
+    in_order = list(dict.fromkeys(response_id for _, response_id, _ in rows))
+    places, steps = responses.places(tx, in_order), responses.steps(tx, in_order)
+    read: dict[str, dict[str | None, ThreadMessage]] = {}
+    for _, response_id, message_id in rows:
+        while response_id in places and response_id not in read and (step := next(steps, None)):
+            read[step.id] = {said.id: said for said in step.history if said.id in named}
+        if said := read.get(response_id, {}).get(message_id):
+            yield places[response_id], said
 
 
 def _any_of(tx: Transaction, terms: Iterable[str]) -> str:

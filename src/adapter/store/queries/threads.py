@@ -10,7 +10,7 @@ from sqlalchemy import Select, and_, bindparam, case, null, or_, select
 from adapter.model.ids import parse_item_id
 from adapter.model.request import Caller
 from adapter.model.transcript import ThreadMessage
-from adapter.store.queries import parts
+from adapter.store.queries import pages, parts
 from adapter.store.queries import responses as response_queries
 from adapter.store.records import (
     HISTORY,
@@ -103,10 +103,10 @@ def latest(tx: Transaction, head_id: str | None) -> dict[str, Any]:
 
 def input_items(
     tx: Transaction, head: ResponseRef, *, newest_first: bool, after: str | None, limit: int | None
-) -> list[ThreadMessage] | None:
-    """A page of the messages that led to a response, with its own prompt. None if `after` is not one of them.
+) -> tuple[list[ThreadMessage], bool] | None:
+    """A page of the messages that led to a response, with its own prompt, and whether more follow.
 
-    Only the page's messages are read.
+    None if `after` is not one of them. Only the page's messages are read.
     """
     links: Iterator[str] = _back_from(tx, head)
     if not newest_first:
@@ -116,7 +116,7 @@ def input_items(
         links = itertools.dropwhile(lambda name: name != holder, links)
 
     def messages() -> Iterator[ThreadMessage]:
-        while some := list(itertools.islice(links, limit or LINKS_PER_READ)):
+        while some := list(itertools.islice(links, limit + 1 if limit else LINKS_PER_READ)):
             for step in response_queries.steps(tx, some):
                 own = step.messages.asked if step.id == head.id else step.history
                 yield from reversed(own) if newest_first else own
@@ -124,7 +124,7 @@ def input_items(
     page = messages()
     if after and not any(message.id == after for message in page):
         return None
-    return list(itertools.islice(page, limit))
+    return pages.first_page(page, limit, lambda said: said) if limit else (list(page), False)
 
 
 def _back_from(tx: Transaction, head: ResponseRef) -> Iterator[str]:
