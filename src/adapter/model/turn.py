@@ -12,6 +12,8 @@ from adapter.model.offer import Format, Tool, ToolChoice
 
 Role = Literal["user", "assistant"]
 Step = Text | ToolCall | ToolResult
+NOT_RUN = "The caller did not run this tool."
+"""The error with which an abandoned call is closed."""
 
 
 @dataclass(frozen=True, slots=True)

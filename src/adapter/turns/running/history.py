@@ -20,7 +20,7 @@ from adapter.model.ids import item_id
 from adapter.model.journal import Cited, End, Entry, Made, Manner, Noted, Returned, Withdrawn
 from adapter.model.request import Caller
 from adapter.model.transcript import FileRef, ThreadMessage
-from adapter.model.turn import Attachment, FunctionResult, Message
+from adapter.model.turn import NOT_RUN, Attachment, FunctionResult, Message
 from adapter.store.database import Database
 from adapter.store.errors import StoreError
 from adapter.store.queries import files, threads
@@ -28,8 +28,6 @@ from adapter.store.queries.lifecycle import Claim
 from adapter.store.records import HISTORY, RUNNING, Ancestor
 from adapter.store.sql import Transaction
 from adapter.wire.output import BLANK_LINE
-
-NOT_RUN = "The caller did not run this tool."
 
 
 async def unseen(
