@@ -2,6 +2,8 @@ import pytest
 
 from adapter.engines import Abilities, AgentSettings, ConfigError, Message
 from adapter.engines.prompt_fallback import PromptFallback
+from adapter.model.events import FunctionCall
+from adapter.model.turn import FunctionResult
 from tests.engines.replay import URL, attachment, turn
 
 HISTORY = (Message("m1", "user", "Where is my lamp?"), Message("m2", "assistant", "It left on Monday."))
@@ -34,6 +36,15 @@ def test_instructions_and_history_come_before_the_prompt(in_prompt):
 
 def test_a_prompt_with_nothing_to_carry_is_unchanged():
     assert fallback(Abilities()).prepare(turn("a < b, <b>bold</b>")).prompt == "a < b, <b>bold</b>"
+
+
+@pytest.mark.parametrize(("session", "prompt"), [("s-1", ""), (None, "<instructions>\nHi.\n</instructions>")])
+def test_instructions_make_no_message_of_results_for_a_session(session, prompt):
+    results = (FunctionResult(FunctionCall("c", "clock"), "noon"),)
+
+    given = turn("", instructions="Hi.", results=results, session_id=session)
+
+    assert fallback(Abilities()).prepare(given).prompt == prompt
 
 
 def test_a_callers_text_cannot_pose_as_instructions_or_history():

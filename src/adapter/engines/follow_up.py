@@ -8,7 +8,7 @@ import msgspec
 
 from adapter.engines.errors import EngineError
 from adapter.engines.prompt_fallback import history_text
-from adapter.model.events import Break, Event, Pause
+from adapter.model.events import Break, Event, FunctionCall, Pause
 from adapter.model.turn import Answer, Turn
 
 Run = Callable[[Turn], AsyncGenerator[Event, None]]
@@ -17,40 +17,50 @@ Run = Callable[[Turn], AsyncGenerator[Event, None]]
 async def resume_and_follow_up(
     turn: Turn, run: Run, takes_text: Callable[[Answer], bool]
 ) -> AsyncGenerator[Event, None]:
-    """`run` yields no `Done`, and the tokens of its pauses are objects.
+    """`run` yields no `Done`, and the tokens of its pauses and function calls are objects, if any.
 
-    If the engine pauses again at once, the words wait in the new pauses until those are answered.
+    If the engine stops at one of those again, the words wait in it until it is answered.
     """
     words = _unsaid(turn, takes_text)
     paused = False
     async with contextlib.aclosing(run(turn)) as events:
         async for event in events:
-            if isinstance(event, Pause):
+            if isinstance(event, Pause | FunctionCall):
                 paused = True
                 event = _holding(event, words, turn)
             yield event
     if not paused and (words or turn.attachments or turn.history):
         yield Break()
-        async with contextlib.aclosing(run(dataclasses.replace(turn, prompt=words, answers=()))) as events:
+        rest = dataclasses.replace(turn, prompt=words, answers=(), results=(), abandoned=())
+        async with contextlib.aclosing(run(rest)) as events:
             async for event in events:
                 yield event
 
 
+def waiting_words(turn: Turn) -> list[str]:
+    """What earlier turns could not yet say."""
+    pauses, calls = (each.pause for each in turn.answers), (each.call for each in turn.results)
+    stops: list[Pause | FunctionCall] = [*pauses, *calls, *turn.abandoned]
+    return list(dict.fromkeys(words for stop in stops if (words := (stop.token or {}).get("unsaid"))))
+
+
 def _unsaid(turn: Turn, takes_text: Callable[[Answer], bool]) -> str:
     taken = {answer.text for answer in turn.answers if takes_text(answer)}
-    waiting = [answer.pause.token.get("unsaid") for answer in turn.answers]
     # The prompt is a plain-text answer with whatever the fallback put before it.
     fresh = [
         turn.prompt if answer.approve is None else answer.text
         for answer in turn.answers
         if answer.text and answer.text not in taken
     ]
-    return "\n\n".join(dict.fromkeys(filter(None, waiting + fresh)))
+    if turn.results and not any(answer.approve is None for answer in turn.answers):
+        fresh.append(turn.prompt)
+    return "\n\n".join(dict.fromkeys(filter(None, waiting_words(turn) + fresh)))
 
 
-def _holding(pause: Pause, words: str, turn: Turn) -> Pause:
+def _holding(pause: Pause | FunctionCall, words: str, turn: Turn) -> Event:
     if turn.attachments or any(message.attachments for message in turn.history):
         raise EngineError("the engine paused again before it could be sent the files of this turn")
     if turn.history:
         words = f"{history_text(turn.history)}\n\n{words}"
-    return msgspec.structs.replace(pause, token={**pause.token, "unsaid": words}) if words else pause
+    token = pause.token or {}
+    return msgspec.structs.replace(pause, token={**token, "unsaid": words}) if words else pause

@@ -38,7 +38,7 @@ class PromptFallback:
             text, turn = turn.instructions, dataclasses.replace(turn, instructions="")
             if self._instructions == "var":
                 turn.vars = {**turn.vars, self._settings.instructions_var: text}
-            elif text:
+            elif text and not _only_resumes(turn):
                 preamble.append(instructions_text(text))
         if self._history != "engine":
             history, turn = turn.history, dataclasses.replace(turn, history=())
@@ -61,6 +61,11 @@ class PromptFallback:
         if chosen == "var" and not self._abilities.vars:
             raise ConfigError(f'{what}_via: {engine} takes no vars; choose "prompt"')
         return chosen or ("engine" if native else "prompt")
+
+
+def _only_resumes(turn: Turn) -> bool:
+    """Instructions alone would be a new message to a session that has them, and waits for results."""
+    return bool(turn.session_id and turn.results and not (turn.prompt or turn.history))
 
 
 def instructions_text(instructions: str) -> str:
