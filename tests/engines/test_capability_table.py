@@ -1,6 +1,7 @@
 """The table in docs/engines.md says what the targets declare, and the conformance suite tests that."""
 
 from tests.engines.conformance.target import discover
+from tests.engines.replay import URL, Connector
 from tests.support.processes import ROOT
 
 LOST_SESSION = {"reports loss": "reseeded", "silent loss": "**not noticed**", "none": "no session"}
@@ -10,6 +11,7 @@ def cells(target):
     def can(capability, otherwise="no"):
         return "yes" if capability in target.can else otherwise
 
+    takes_schema = Connector(**target.settings(URL)).agent.engine.abilities.format
     return {
         "Engine": target.row,
         "Lost session": LOST_SESSION[target.sessions],
@@ -25,12 +27,25 @@ def cells(target):
         "Approvals": can("approvals"),
         "Usage": can("usage"),
         "Cancel": can("cancel"),
+        "Caller's tools": can("client_tools"),
+        "Schema": "from text" if "format" not in target.can else "yes" if takes_schema else "own result",
+        "Citations": can("citations"),
+        "Made files": can("made_files"),
+        "Progress": can("progress"),
     }
 
 
-def test_the_table_of_engines_is_true():
+def table():
     rows = [cells(target) for target in discover() if target.row]
     lines = [list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)]
-    table = "\n".join(dict.fromkeys(f"| {' | '.join(line)} |" for line in lines))
+    return "\n".join(dict.fromkeys(f"| {' | '.join(line)} |" for line in lines))
 
-    assert f"\n\n{table}\n\n" in (ROOT / "docs/engines.md").read_text(), f"the table should be:\n{table}"
+
+def test_the_table_of_engines_is_true():
+    assert f"\n\n{table()}\n\n" in (ROOT / "docs/engines.md").read_text(), f"the table should be:\n{table()}"
+
+
+def test_a_test_that_stands_for_a_script_exists():
+    for proof in {proof for target in discover() for proof in target.proven_by.values()}:
+        file, _, name = proof.partition("::")
+        assert f"def {name}(" in (ROOT / "tests/engines" / file).read_text(), proof

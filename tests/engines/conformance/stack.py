@@ -11,10 +11,11 @@ from tests.support.adapter import SECRET, AdapterProcess
 from tests.support.processes import free_port
 
 VISIBLE = {"show": ["reasoning", "tools"], "expose_errors": True}
+RICH = {"show": ["reasoning", "tools", "sources", "files", "progress"]}
 
 
 class Stack(contextlib.ExitStack):
-    """The target's agent is named `agent`. Those of `Target.variants` are served beside it."""
+    """The target's agent is named `agent`. Beside it are `rich`, with all turned on, and the variants."""
 
     def __init__(self, target, new_folder):
         super().__init__()
@@ -27,9 +28,9 @@ class Stack(contextlib.ExitStack):
         self.callback(lambda: self.engine.kill())
         self.tap = self.enter_context(Tap(self.engine.url))
         settings = VISIBLE | self._target.settings(self.tap.url)
-        agents = {
-            name: settings | changes for name, changes in {"agent": {}, **self._target.variants}.items()
-        }
+        rich = RICH | {"client_tools": "client_tools" in self._target.can}
+        variants = {"agent": {}, "rich": rich, **self._target.variants}
+        agents = {name: settings | changes for name, changes in variants.items()}
         config = f'keys = [{{name = "suite", secret = "{SECRET}"}}]\nagents = {toml.inline(agents)}\n'
         self.adapter = self.enter_context(AdapterProcess(config, self._new_folder()))
         watched = openai.DefaultHttpxClient(trust_env=False, event_hooks={"response": [self._keep]})
@@ -61,6 +62,8 @@ class Stack(contextlib.ExitStack):
         return self.engine.output().count("slow: cancelled")
 
     def _keep(self, reply):
+        if "content-disposition" in reply.headers:  # a file
+            return
         body, read = bytearray(), reply.iter_raw
 
         def read_and_keep():

@@ -11,6 +11,11 @@ script by the first word of the prompt:
     pause    waits for a person; the reply after a plain-text answer repeats that text
     unicode  says "a\\u2028b\\u0085c", sent as raw UTF-8 if the engine can
     inner    an inner step says "ROUTE=agent", which is no part of the answer
+    locate   calls the caller's tool `locate` with {"order": "1001"}; the reply after its output repeats that
+    order    gives the structured result {"item": "lamp", "days": 2}
+    cite     says "Blåbær 🫐 keep for a week.", and backs "a week" with https://example.com/berries
+    report   makes a file that holds "lamp,2"
+    steps    reports progress that holds "Searching", then says "Found it"
 
 To any other prompt it says "saw " and a JSON object. Keys with nothing to tell may be left out:
 
@@ -49,6 +54,13 @@ CAPABILITIES = {
     "cancel": "a cancel stops the run in the engine",
     "inner": "has the `inner` script",
 }
+BEYOND_TEXT = {
+    "client_tools": "has the `locate` script",
+    "format": "has the `order` script",
+    "citations": "has the `cite` script",
+    "made_files": "has the `report` script",
+    "progress": "has the `steps` script",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +75,7 @@ class Target:
     settings: Callable[[str], dict]
     """The server's URL to the `[agents.NAME]` table. The suite adds `show` and `expose_errors`."""
     can: frozenset[str]
+    """Keys of `CAPABILITIES` and `BEYOND_TEXT`."""
     sessions: Literal["reports loss", "silent loss", "none"]
     """What the engine does with a session that it has forgotten; "none" if it is sent everything."""
     delivery: Literal["stream", "poll", "whole"] = "stream"
@@ -79,9 +92,15 @@ class Target:
     """The table's word for what is then deleted."""
     variants: Mapping[str, dict] = field(default_factory=dict)
     """More agents on the same server, for tests of this engine alone: the settings in which each differs."""
+    agent_for: Mapping[str, str] = field(default_factory=dict)
+    """Where a variant has the script of a capability beyond text. By default the agent `rich` has it."""
+    proven_by: Mapping[str, str] = field(default_factory=dict)
+    """Where a test of this engine stands for such a script: `FILE::TEST`, from `tests/engines`."""
 
     def __post_init__(self):
-        assert self.can <= CAPABILITIES.keys(), f"unknown: {self.can - CAPABILITIES.keys()}"
+        unknown = self.can - CAPABILITIES.keys() - BEYOND_TEXT.keys()
+        assert not unknown, f"unknown: {unknown}"
+        assert self.proven_by.keys() <= self.can & BEYOND_TEXT.keys()
         assert "approvals" not in self.can or (self.approved and self.refused)
 
     def prompt(self, script):

@@ -18,6 +18,18 @@ def text(delta):
     return {"type": "text", "delta": delta}
 
 
+BEYOND_TEXT = {
+    "locate": [{"type": "function_call", "id": "call_1", "name": "locate", "arguments": {"order": "1001"}}],
+    "order": [text("Here it is."), {"type": "data", "value": {"item": "lamp", "days": 2}}],
+    "cite": [
+        text("Blåbær 🫐 keep for a week."),
+        {"type": "citation", "url": "https://example.com/berries", "start": 18, "end": 24},
+    ],
+    "report": [{"type": "file", "filename": "report.csv", "media_type": "text/csv", "data": "bGFtcCwy"}],
+    "steps": [{"type": "progress", "text": "Searching"}, text("Found it")],
+}
+
+
 def report(body, history):
     return {
         "prompt": body["input"]["user_prompt"],
@@ -34,6 +46,11 @@ async def script(body, history):
     word, _, rest = body["input"]["user_prompt"].partition(" ")
     if resume := body.get("resume"):
         yield text("refunded 5" if resume["approve"] else f"not refunded: {resume['text']}")
+    elif results := body.get("tool_results"):
+        yield text(f"It is in {results[0]['output']}")
+    elif word in BEYOND_TEXT:
+        for event in BEYOND_TEXT[word]:
+            yield event
     elif word == "tool":
         yield {"type": "tool_call", "id": "call_1", "name": "weather", "arguments": {"city": "Oslo"}}
         yield {"type": "tool_result", "id": "call_1", "output": "sunny"}
