@@ -63,10 +63,12 @@ class AnswerKeeper:
         self._citations: Citations[_Passage] = Citations()
 
     @property
-    def last_message(self) -> tuple[str, Manner]:
-        """The last one that has words."""
-        said = (("".join(passage.deltas), passage.manner) for passage in reversed(self._passages))
-        return next((each for each in said if each[0].strip()), ("", Manner()))
+    def last_message(self) -> tuple[list[str], Manner]:
+        """The deltas of the last one that has words. To join a long one would hold up other streams."""
+        for passage in reversed(self._passages):
+            if any(delta and not delta.isspace() for delta in passage.deltas):
+                return passage.deltas, passage.manner
+        return [], Manner()
 
     def hold_all(self) -> None:
         self._mode = "final"

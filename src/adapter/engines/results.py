@@ -67,14 +67,15 @@ class Results:
         """Settles the answer's text, and adds the rest to the journal. Raises `InvalidOutput`."""
         answer = self._answer
         answer.close()
-        text, manner = answer.last_message
+        said, manner = answer.last_message
         data = None if self.data is None else msgspec.json.encode(self.data.value).decode()
         has_result = not (paused or done.reason or (manner.refusal and data is None))
         if wanted and self._calls:
             answer.replace_all("")  # clients parse every message of such a response
-        elif wanted and has_result and (bare := await json_answer(wanted, data or text)) is not None:
-            answer.replace_all(text := bare)
-        if not (text or self._calls or paused):
+        elif wanted and has_result and (bare := await json_answer(wanted, data or "".join(said))) is not None:
+            answer.replace_all(bare)
+            said = [bare]
+        if not (any(said) or self._calls or paused):
             lines = [as_text(self.data.value)] if self.data else map(file_line, self._hidden_files)
             answer.say("\n".join(lines))
         answer.finish()
