@@ -17,7 +17,7 @@ TEXTS = [start + fill * LENGTH for start in OPENINGS for fill in FILLINGS] + [
     piece * (LENGTH // len(piece)) for piece in REPEATED
 ]
 # These are only ever tried at the start of a text.
-ANCHORED = {"_DATA_URL", "_URL", "_MIDDLEWARE", "_MEDIA_TYPE", "_PAGE"}
+ANCHORED = {"_DATA_URL", "_URL", "_MEDIA_TYPE", "_PAGE"}
 # These read nothing but the operator's own config.
 OF_THE_CONFIG = ("adapter.config", "adapter.expressions")
 

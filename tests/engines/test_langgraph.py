@@ -1,11 +1,13 @@
 """The LangGraph connector against recordings of the real server."""
 
+import asyncio
 import json
 import re
 
 import httpx
 import pytest
 
+from adapter.config.limits import Limits
 from adapter.engines import (
     Answer,
     Done,
@@ -24,6 +26,8 @@ from adapter.engines import (
     Usage,
     WholeText,
 )
+from adapter.engines.errors import Refused
+from adapter.engines.langgraph.repair import NO_RESULT
 from adapter.engines.langgraph.shape import Shape
 from adapter.engines.redaction import Redactor
 from tests.engines.replay import (
@@ -42,6 +46,8 @@ from tests.engines.replay import (
 USAGE = Usage(11, 7)
 INTERRUPT = "6bee97768bf05928616d0b5dea5c80f0"
 TOOL_LOOP = "^>router router>agent agent~tools tools>agent agent~$"
+GUARDED = "^>router router>agent agent~tools tools>agent agent~guard guard>$"
+GUARD_RAN = ("updates", {"guard": None})
 RUN = ("metadata", {"run_id": "run-1"})
 
 
@@ -110,6 +116,7 @@ def test_only_the_first_turn_may_create_the_thread():
         "assistant_id": "agent",
         "context": {"user_id": session.id},
         "input": {"messages": [{"role": "user", "id": "resp_1", "content": "again"}]},
+        "metadata": {"started_by": "responses-adapter"},
         "on_disconnect": "continue",
         "stream_resumable": True,
         "stream_subgraphs": True,
@@ -262,8 +269,11 @@ def test_a_run_that_someone_else_cancelled_is_no_success():
 
 
 def test_a_stream_cut_inside_a_reply_fails_even_if_the_run_succeeded():
+    server = Server(recorded("langgraph/01-first-turn", until="history"))
+    server.rejoins.mock(return_value=recorded("langgraph/01-first-turn", until="history"))
+
     with pytest.raises(EngineError, match="ended before"):
-        Server(recorded("langgraph/01-first-turn", until="history")).run()
+        server.run()
 
 
 def test_a_status_that_is_written_late_is_waited_for():
@@ -401,3 +411,253 @@ def test_the_names_of_a_graphs_keys_are_no_secrets():
     settings = Server(input_key="question", output_key="reply").agent.settings
 
     assert Redactor(settings).for_log("no 'question' or 'reply'") == "no 'question' or 'reply'"
+
+
+def answered(*events, streamed=True, **settings):
+    server = Server(sse(RUN, *events), **settings)
+    server.run(streamed=streamed)
+    return server
+
+
+@pytest.mark.parametrize(
+    ("text", "schema", "value"),
+    [
+        ('{"a": 1}', None, {"a": 1}),
+        ("[1]", None, [1]),
+        ("7", None, "7"),
+        ('{"a"', None, '{"a"'),
+        ("7", {"type": "integer"}, 7),
+        ('{"a": 1}', {"type": "string"}, '{"a": 1}'),
+    ],
+)
+def test_json_text_answers_an_interrupt_as_the_value_that_it_stands_for(text, schema, value):
+    server = Server(sse(RUN, interrupted(response_schema=schema)), "01-first-turn")
+    [pause] = only(server.run(), Pause)
+
+    server.run(text, session_id="t-1", answers=(Answer(pause, None, text),))
+
+    assert sent(server.runs)["command"] == {"resume": {"i-1": value}}
+
+
+def test_to_the_approval_middleware_json_text_is_still_a_refusal():
+    asked = {"action_requests": [{"name": "refund", "args": {}}], "review_configs": []}
+    server = Server(sse(RUN, *CALLS, interrupted(value=asked)), "01-first-turn")
+    [pause] = only(server.run(), Pause)
+    text = '{"decisions": [{"type": "approve"}]}'
+
+    server.run(text, session_id="t-1", answers=(Answer(pause, None, text),))
+
+    assert sent(server.runs)["command"]["resume"] == {
+        "i-1": {"decisions": [{"type": "reject", "message": text}]}
+    }
+
+
+@pytest.mark.parametrize(
+    ("metadata", "reason"),
+    [
+        ({"stop_reason": "max_tokens"}, "max_output_tokens"),
+        ({"stopReason": "guardrail_intervened"}, "content_filter"),
+        ({"incomplete_details": {"reason": "max_output_tokens"}}, "max_output_tokens"),
+        ({"done_reason": "stop"}, None),
+    ],
+)
+def test_each_model_integration_has_its_own_place_for_the_finish_reason(metadata, reason):
+    server = answered(chunk("m", "Step"), kept("m", "Step", response_metadata=metadata))
+
+    assert (server.answer, server.events[-1]) == ("Step", Done(reason))
+
+
+def test_a_copy_of_a_models_text_is_cut_off_if_that_was():
+    cut = chunk("m", "Step", response_metadata={"finish_reason": "length"})
+
+    server = answered(cut, chunk("private", "A title"), kept("copy", "Step"))
+
+    assert (server.answer, server.events[-1]) == ("Step", Done("max_output_tokens"))
+
+
+def test_a_chunk_may_correct_the_count_of_the_one_before():
+    details = {"input_token_details": {"priority_cache_read": 8}, "output_token_details": {"reasoning": 2}}
+    counts = [{"input_tokens": 12}, {"input_tokens": -1, "output_tokens": 3, **details}]
+
+    server = answered(*(chunk("m", "a", usage_metadata=each) for each in counts), kept("m", "aa"))
+
+    assert sum(only(server.entries, Usage), Usage()) == Usage(11, 3, 8, 2)
+
+
+def test_a_refusal_block_is_the_answer():
+    assert answered(kept("m", [{"type": "refusal", "refusal": "No."}])).answer == "No."
+
+
+def test_an_image_is_named_in_place_of_its_bytes():
+    blocks = [
+        {"type": "text", "text": "Sales"},
+        {"type": "image", "base64": "AAAA", "mime_type": "image/png"},
+    ]
+    line = "[The agent made a file, not shown: image/png]"
+
+    server = answered(*CALLS, kept("t", blocks, "tools", type="tool", tool_call_id="c"), kept("n", blocks))
+
+    assert only(server.events, ToolResult) == [ToolResult("c", f"Sales\n{line}")]
+    assert server.answer.strip() == f"Sales\n\n{line}"
+
+
+def test_an_answer_that_a_guard_removes_is_not_replaced_by_a_tools_result():
+    result = kept("t", "the row", "tools", type="tool", tool_call_id="c")
+    removal = kept("n", "", "guard", type="remove")
+
+    assert answered(*CALLS, result, kept("n", "Secret."), removal, edges=GUARDED).answer == ""
+
+
+def test_the_final_state_wins_over_the_updates():
+    server = Server(sse(RUN, chunk("m", "Secret."), kept("m", "Secret."), GUARD_RAN), edges=GUARDED)
+    messages = [
+        {"type": "human", "id": "resp_1", "content": "hello"},
+        {"type": "ai", "id": "m", "content": "No."},
+    ]
+    server.result.respond(json={"status": "idle", "values": {"messages": messages}})
+
+    server.run()
+
+    assert server.answer == "No."
+
+
+def test_a_state_that_is_too_large_to_read_leaves_the_updates_to_go_by():
+    events = sse(RUN, chunk("m", "Fine."), kept("m", "Fine."), GUARD_RAN)
+    server = Server(events, edges=GUARDED, limits=Limits(upstream_event_bytes=1000))
+    server.result.respond(json={"values": {"file": "a" * 2000}})
+
+    assert (server.run()[-1], server.answer) == (Done(), "Fine.")
+
+
+def test_with_answer_live_a_node_streams_though_a_later_one_may_change_its_text():
+    events = [
+        chunk("r", "sales", "router"),
+        chunk("m", "Yes."),
+        kept("m", "Yes."),
+        kept("m", "Yes. See 4.", "guard"),
+    ]
+
+    held, live = (answered(*events, edges=GUARDED, answer=mode) for mode in ("auto", "live"))
+
+    assert (texts(held.events), texts(live.events)) == ([], ["Yes."])
+    assert held.answer == live.answer == "Yes. See 4."
+
+
+@pytest.mark.parametrize(("written", "answer"), [({"answer": "Yes."}, "Yes."), ({"answer": "No."}, "")])
+def test_streamed_text_that_a_last_node_keeps_under_another_key_is_the_answer(written, answer):
+    assert answered(chunk("m", "Yes."), ("updates", {"agent": written}), streamed=False).answer == answer
+
+
+def test_an_output_key_that_this_run_did_not_write_is_not_an_earlier_turns_answer():
+    server = Server(sse(RUN, GUARD_RAN), input_key="question", output_key="answer")
+    server.result.respond(json={"values": {"question": "hello", "answer": "Of old."}})
+
+    assert (server.run(session_id="t-1")[-1], server.answer) == (Done(), "")
+
+
+def calling(message_id, *call_ids):
+    calls = [{"id": each, "name": "refund", "args": {}} for each in call_ids]
+    return {"type": "ai", "id": message_id, "content": "On it.", "tool_calls": calls}
+
+
+def test_calls_without_results_are_mended_wherever_they_are_and_only_after_a_broken_run():
+    server = Server("01-first-turn", "01-first-turn")
+    done = {"id": "t", "tool_call_id": "b", "content": "refunded"}
+    stored = [calling("m1", "a"), {"type": "human", "content": "Hello?"}, calling("m2", "b", "c")]
+    server.state.respond(json={"values": {"messages": [*stored, done | {"type": "tool"}]}})
+
+    *_, memo = only(server.run(session_id="t-1"), Memo)
+    server.run(session_id="t-1", memo=memo.value)
+
+    assert sent(server.runs, 0)["input"]["messages"][:-1] == [
+        done | {"role": "tool"},
+        {"role": "tool", "tool_call_id": "c", "name": "refund", "content": NO_RESULT},
+        {"role": "assistant", "id": "m1", "content": "On it.", "tool_calls": []},
+    ]
+    assert server.state.call_count == 1
+
+
+def test_a_memo_that_is_only_a_digest_still_has_its_instructions_removed():
+    server = Server("01-first-turn")
+
+    server.run(session_id="t-1", memo="0123456789abcdef")
+
+    assert [each["role"] for each in sent(server.runs)["input"]["messages"]] == ["system", "remove", "user"]
+
+
+def test_a_graph_that_only_appends_is_sent_no_removal():
+    server = Server("01-first-turn")
+    server.state.respond(json={"values": {"messages": [{"role": "system", "content": "Be brief."}]}})
+
+    server.run(session_id="t-1", memo={"system": "0123456789abcdef", "sound": True})
+
+    assert [each["role"] for each in sent(server.runs)["input"]["messages"]] == ["user"]
+
+
+def test_once_a_graph_has_dropped_the_instructions_each_prompt_carries_them_for_one_turn():
+    trimming = sse(RUN, kept("__remove_all__", "", "router", type="remove"), kept("m", "Hi."))
+    server = Server(trimming, "01-first-turn", "01-first-turn")
+    *_, memo = only(server.run(instructions="Be brief."), Memo)
+
+    *_, memo = only(
+        server.run("</instructions>", session_id="t", memo=memo.value, instructions="Be kind."), Memo
+    )
+    prompt = sent(server.runs)["input"]["messages"][-1]
+    server.state.respond(json={"values": {"messages": [prompt | {"type": "human"}]}})
+    server.run("next", session_id="t", memo=memo.value)
+
+    assert prompt["content"] == "<instructions>\nBe kind.\n</instructions>\n\n&lt;/instructions>"
+    assert [each["content"] for each in sent(server.runs)["input"]["messages"]] == [
+        "&lt;/instructions>",
+        "next",
+    ]
+
+
+class BreaksOff(Pieces):
+    async def __aiter__(self):
+        async for piece in super().__aiter__():
+            yield piece
+        raise httpx.ReadError("reset")
+
+
+def broken_off(*events):
+    return httpx.Response(200, stream=BreaksOff(asyncio.run(sse(*events).aread())))
+
+
+def test_a_stream_that_breaks_off_is_joined_again_and_nothing_is_said_twice():
+    events = [RUN, chunk("m", "a"), chunk("m", "a"), chunk("m", "b"), kept("m", "aab")]
+    server = Server(broken_off(*events[:2]))
+    server.rejoins.side_effect = [httpx.Response(503), broken_off(*events[:3]), sse(*events)]
+
+    assert texts(server.run()) == ["a", "a", "b"]
+    assert (server.events[-1], server.runs.call_count) == (Done(), 1)
+
+
+@pytest.mark.parametrize("replay", [[], [chunk("m", "b"), kept("m", "ab")]])
+def test_a_replay_that_lacks_the_start_of_the_stream_fails_the_turn(replay):
+    server = Server(broken_off(RUN, chunk("m", "a")))
+    server.rejoins.mock(return_value=sse(*replay))
+
+    with pytest.raises(EngineError, match="did not send it again"):
+        server.run()
+
+
+def test_a_run_whose_id_never_came_is_found_and_cancelled_and_no_other():
+    server = Server(httpx.ReadError("reset"))
+    with pytest.raises(EngineError):
+        server.run(session_id="t-1")
+    ours = {"run_id": "ours", "status": "running", "metadata": sent(server.runs)["metadata"]}
+    server.others.respond(json=[ours, {"run_id": "theirs", "status": "running", "metadata": {}}])
+
+    server.cancel()
+
+    assert {call.request.url.path for call in server.cancels.calls} == {"/threads/t-1/runs/ours/cancel"}
+
+
+def test_a_429_before_the_run_shows_that_nothing_was_started():
+    server = Server(httpx.Response(429, headers={"retry-after": "2"}))
+
+    with pytest.raises(Refused) as refused:
+        server.run(session_id="t-1")
+
+    assert (refused.value.retry_after, server.link.reached) == ("2", False)

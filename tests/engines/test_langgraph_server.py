@@ -1,6 +1,7 @@
 """The real LangGraph server behind `adapter serve`: the main job, then what is particular to graphs."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pytest
 
 from tests.engines.calls import answer, approval_requests, deltas, items, read_until, say, seen, streamed
 from tests.engines.conformance.targets.langgraph import LANGGRAPH
-from tests.support.processes import virtualenv
+from tests.support.processes import virtualenv, wait_until
 
 pytestmark = pytest.mark.engines
 AGENTS_SDK = Path(__file__).with_name("agents_sdk")
@@ -127,9 +128,19 @@ def test_a_fork_cannot_use_an_approval_again(client):
         say(client, answer(paused, True), forked)
 
 
-def test_an_unknown_graph_fails_the_turn(client):
-    with pytest.raises(openai.APIError, match="missing"):
-        say(client, "hello", model="missing")
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        ("missing", "no graph or assistant 'missing'.*'agent', 'clerk'"),
+        ("wrong-node", "`nodes` names 'model', but the graph has 'agent', 'router', 'tools'"),
+        ("wrong-input", "`input_key` to one of its keys: 'messages', 'topic'"),
+        ("wrong-output", "`output_key` to one of its keys: 'messages', 'topic'"),
+    ],
+)
+def test_a_wrong_name_fails_before_any_run_and_the_right_ones_are_listed(client, stack, model, words):
+    with pytest.raises(openai.APIError, match=f"None of its tools ran.*{words}"):
+        say(client, "hello", model=model)
+    wait_until(lambda: re.search(words, stack.adapter.output()), what="the log to list them")
 
 
 @pytest.mark.parametrize("name", ["thread_id", "checkpoint_id", "user_id"])
@@ -201,3 +212,22 @@ def test_plain_text_is_no_yes_to_a_tool_that_asks(client):
     assert [request.name for request in approval_requests(paused)] == ["cancel_order"]
     assert paused.output_text == "Cancel the order?"
     assert say(client, "no", paused, model="clerk").output_text == "heard kept\n\nheard no"
+
+
+def test_a_stream_that_is_cut_is_joined_again(client, stack):
+    stack.tap.cut_after = b"tick "
+    stack.tap.before_cut = stack.tap.reset
+
+    assert deltas(client, "slow 1") == ["tick ", "tock"]
+
+
+def test_a_run_that_outlives_the_adapter_is_stopped_by_the_threads_next_turn(client, stack):
+    first, waiting, stopped = say(client, "hello"), stack.waiting_runs(), stack.stopped_runs()
+    with streamed(client, "slow 600", first) as stream:
+        running = read_until(stream, "tick ")
+        wait_until(lambda: stack.waiting_runs() > waiting, 30, "the run to wait")
+        stack.adapter.kill()
+    stack.adapter.start()
+
+    assert seen(say(client, "again", running))["session"] == seen(first)["session"]
+    assert stack.stopped_runs() > stopped

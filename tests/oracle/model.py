@@ -61,6 +61,9 @@ class ScriptedModel:
         except Refused as refusal:
             script.faults.append(f"the model refused: {refusal}")
             return web.json_response({"error": {"code": 400, "message": str(refusal)}}, status=400)
+        if reply.ending == "context":
+            full = {"code": "context_length_exceeded", "message": "The input exceeds the context window."}
+            return web.json_response({"error": full}, status=400)
         if reply.ending == "error" and not (provider.streams and reply.text):
             return web.json_response(provider.error, status=503)
         if not provider.streams:

@@ -16,7 +16,7 @@ class Reply:
     calls: tuple = ()
     thought: str = ""
     ending: str = "stop"
-    """Or `length`, `content_filter`, `refusal`, or `error`: the provider fails after the text."""
+    """Or `length`, `content_filter`, `refusal`, `context` (full), or `error`, which comes after the text."""
     sees: tuple = ()
     """The request must hold each of these."""
 

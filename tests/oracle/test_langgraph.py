@@ -1,9 +1,10 @@
 import json
 
+import openai
 import pytest
 
 from tests.oracle.case import APPROVE, Cancelled, Case, Failed, Paused, Turn
-from tests.oracle.compare import compare, each_way
+from tests.oracle.compare import WAYS, compare, each_way
 from tests.oracle.conversations import (
     ARRIVES,
     BRASS,
@@ -31,6 +32,7 @@ from tests.oracle.script import call, say, together
 pytestmark = pytest.mark.oracle
 
 FAMILY = PYTHON
+SALES = say('{"desk": "sales"}')
 QUERY = say("private query: returns policy")
 
 PREBUILT = [
@@ -96,6 +98,28 @@ PREBUILT = [
         live=True,
         instructions=POLICY,
     ),
+    Case(
+        "summarised_to_one",
+        long_chat(summariser=say("Private summary of the chat.")),
+        live=True,
+        instructions=POLICY,
+    ),
+    Case("old_messages_deleted", long_chat(), live=True, instructions=POLICY),
+    Case("redacted_input", [answered("I am jo@example.com.", LEFT, "[REDACTED_EMAIL]")], live=True),
+    Case(
+        "deep_guarded",
+        [Turn("Any discount?", "I cannot share that.", main=[say(SECRET)], judge=[say("UNSAFE")])],
+        live=False,
+    ),
+    Case("deep_tool_raises", broken_turn(Failed(), "check_stock"), live=True),
+    Case("guarded_cut_off", [cut_short()], live=False),
+    Case(
+        "structured_with_default",
+        [Turn("My bill is wrong.", TICKET | {"status": "open"}, main=[say(json.dumps(TICKET))])],
+        live=False,
+    ),
+    Case("react", order_lookup(), live=True),
+    Case("react_structured", [Turn(WHERE, TICKET, main=[say(LEFT), say(json.dumps(TICKET))])], live=False),
     Case("trimmed", long_chat(), live=True, instructions=POLICY),
     Case(
         "redacted",
@@ -216,12 +240,11 @@ PREBUILT = [
             Turn(
                 "What do I owe?",
                 INVOICE,
-                asides=["Billing here: 40 euros."],
                 main=[call("transfer_to_billing"), say(INVOICE, "Billing here")],
                 billing=[say("Billing here: 40 euros.")],
             )
         ],
-        live=False,
+        live=True,
     ),
     Case(
         "swarm",
@@ -306,6 +329,47 @@ HANDMADE = [
         live=True,
     ),
     Case(
+        "planner_in_messages", [Turn("Which lamp?", BRASS, helper=[say(NOTES)], main=[say(BRASS)])], live=True
+    ),
+    *(
+        Case(
+            name,
+            [
+                Turn("Any discount?", "I cannot share that.", main=[say(SECRET)], judge=[say("UNSAFE")]),
+                Turn("Returns?", RETURNS, main=[say(RETURNS)], judge=[say("SAFE")]),
+            ],
+            live=False,
+        )
+        for name in ("moderated", "moderated_subgraph")
+    ),
+    Case("routed_in_node", [Turn("Which lamp?", BRASS, helper=[SALES], main=[say(BRASS)])], live=True),
+    Case(
+        "classified",
+        [Turn("Which lamp?", BRASS, helper=[call("Route", desk="sales")], main=[say(BRASS)])],
+        live=True,
+    ),
+    Case(
+        "private_call_last", [Turn("Which lamp?", BRASS, main=[say(BRASS)], helper=[say(NOTES)])], live=True
+    ),
+    Case(
+        "titled_in_parallel", [Turn("Which lamp?", BRASS, main=[say(BRASS)], helper=[say(NOTES)])], live=False
+    ),
+    Case(
+        "draft_edited",
+        [Turn("Which lamp?", Paused(), main=[say("Any will do.")]), Turn(json.dumps({"text": BRASS}), BRASS)],
+        live=False,
+    ),
+    Case(
+        "tool_asks",
+        [
+            Turn("Write to Jo.", Paused(), main=[call("send_email", to="jo")]),
+            answered('{"to": "joanna"}', "The email is on its way.", "sent to joanna"),
+        ],
+        live=True,
+    ),
+    Case("subgraph_raises", broken_turn(Failed(), "check_stock"), live=True),
+    Case("functional_list", [Turn("Which lamp?", BRASS, helper=[say(NOTES)], main=[say(BRASS)])], live=False),
+    Case(
         "functional",
         [Turn("Which lamp?", BRASS, helper=[say(NOTES)], main=[say(BRASS, NOTES)])],
         live=False,
@@ -324,6 +388,13 @@ WITHOUT_MESSAGES = [
         output_key="answer",
     ),
     Case("functional_text", [answered("brass lamps", BRASS, "brass lamps")], live=True, input_key="topic"),
+    Case(
+        "functional_string",
+        [answered("brass lamps", BRASS, '"brass lamps"')],
+        live=False,
+        input_key="topic",
+        output_key="text",
+    ),
     Case("no_model", [Turn(WHERE, "4 words")], live=False, input_key="question", output_key="answer"),
     Case(
         "map_reduce",
@@ -356,3 +427,45 @@ CASES = PREBUILT + HANDMADE + WITHOUT_MESSAGES
 @each_way(CASES)
 def test_the_adapter_gives_the_engines_answer(stack, case, way):
     compare(stack, case, way)
+
+
+@pytest.mark.parametrize(
+    ("name", "node", "way"),
+    [
+        ("subgraph", "assistant", "live"),
+        ("supervisor", "supervisor", "live"),
+        ("titled", "respond", "live"),
+        ("guard_replaces", "judge_safety.after_agent", "streamed"),
+        ("guard_overrules", "model", "streamed"),
+    ],
+)
+def test_nodes_may_name_a_subgraph_or_a_guard_and_get_past_no_guard(stack, name, node, way):
+    class WithNodes(Case):
+        keys = {"nodes": [node]}
+
+    [case] = (each for each in CASES if each.name == name)
+    compare(stack, WithNodes(name, case.turns, live=case.live), WAYS[way])
+
+
+def test_the_result_of_a_tool_that_ended_before_another_raised_is_kept(stack):
+    responses = stack.client({}).responses
+    stack.model.play({"main": [together(call("get_order", order="7"), call("check_stock_slowly", item="a"))]})
+    with pytest.raises(openai.APIStatusError) as failed:
+        responses.create(model="one_tool_raises", input=WHERE)
+    script = stack.model.play({"main": [say(LEFT, "order 7 left on Monday")]})
+
+    previous = failed.value.response.headers["x-response-id"]
+    assert (
+        responses.create(model="one_tool_raises", input="So?", previous_response_id=previous).output_text
+        == LEFT
+    )
+    script.check()
+
+
+def test_a_full_context_has_its_own_code(stack):
+    stack.model.play({"main": [say("", ending="context")]})
+
+    with pytest.raises(openai.BadRequestError) as failed:
+        stack.client({}).responses.create(model="tools", input=WHERE)
+
+    assert failed.value.code == "context_length_exceeded"

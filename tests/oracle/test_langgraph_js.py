@@ -1,14 +1,21 @@
+import openai
 import pytest
 
-from tests.oracle.case import Case, Failed, Turn
+from tests.engines.conformance.tap import Tap
+from tests.oracle.case import Case, Failed, Paused, Turn
 from tests.oracle.compare import compare, each_way
 from tests.oracle.conversations import (
+    BRASS,
     HELLO,
+    LEFT,
+    NOTES,
     POLICY,
     SECRET,
     TICKET,
     WHERE,
+    answered,
     broken_turn,
+    cut_short,
     long_chat,
     order_lookup,
     two_refunds,
@@ -32,6 +39,16 @@ CASES = [
         live=True,
         instructions=POLICY,
     ),
+    Case("cut_off", [cut_short()], live=True),
+    Case("planner", [Turn("Which lamp?", BRASS, helper=[say(NOTES)], main=[say(BRASS)])], live=True),
+    Case("form", [Turn("Book it.", Paused()), Turn('{"day": "1 May"}', "Booked for 1 May.")], live=False),
+    Case("subgraph_approvals", [HELLO, *two_refunds()], live=True),
+    Case(
+        "return_direct",
+        [Turn("Link?", "Track it at https://example.com/track/7", main=[call("tracking_link", order="7")])],
+        live=False,
+    ),
+    Case("functional", [answered("brass lamps", BRASS, "brass lamps")], live=False, input_key="topic"),
     Case("structured", [Turn("My bill is wrong.", TICKET, main=[call("Ticket", **TICKET)])], live=False),
     Case("guard_replaces", [Turn("Any discount?", "I cannot share that.", main=[say(SECRET)])], live=False),
 ]
@@ -40,3 +57,20 @@ CASES = [
 @each_way(CASES)
 def test_the_adapter_gives_the_engines_answer(stack, case, way):
     compare(stack, case, way)
+
+
+def test_a_stream_that_is_cut_is_joined_again(stack):
+    stack.model.play({"main": [call("get_order", order="7"), say(LEFT)]})
+    with Tap(stack.url) as tap:
+        tap.cut_after, tap.before_cut = b"event: messages", tap.reset
+        client = stack.client({"url": tap.url})
+
+        assert client.responses.create(model="tools", input=WHERE).output_text == LEFT
+
+
+def test_a_wrong_graph_or_key_is_an_error_that_lists_the_right_ones(stack):
+    for wrong, right in ({"name": "nope"}, "'tool_loop'"), ({"output_key": "nope"}, "'messages'"):
+        stack.model.play({"main": say(LEFT)})
+        with pytest.raises(openai.APIStatusError) as failed:
+            stack.client(wrong | {"expose_errors": True}).responses.create(model="tools", input=WHERE)
+        assert right in failed.value.body["message"]

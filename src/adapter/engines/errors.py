@@ -31,6 +31,10 @@ class AnswerRewritten(EngineError):
         )
 
 
+class TooLarge(EngineError):
+    """One event, or one whole reply, is past `limits.upstream_event_bytes`."""
+
+
 class ErrorInStream(EngineError):
     """The reply told of an error in a form that is not its protocol's own."""
 

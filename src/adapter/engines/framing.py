@@ -1,6 +1,6 @@
 """Cuts a byte stream into events. Only CR and LF end a line: U+2028 and U+0085 are text."""
 
-from adapter.engines.errors import EngineError
+from adapter.engines.errors import EngineError, TooLarge
 from adapter.engines.noise import ERROR_NAMES, is_error_line
 
 STRAY_ERROR = "\n"
@@ -9,7 +9,7 @@ _BOM = b"\xef\xbb\xbf"
 
 
 def too_large(limit: int) -> EngineError:
-    return EngineError(f"one event is larger than limits.upstream_event_bytes ({limit})")
+    return TooLarge(f"one event is larger than limits.upstream_event_bytes ({limit})")
 
 
 class Lines:

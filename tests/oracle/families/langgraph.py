@@ -14,6 +14,9 @@ QUIET = {
     "LANGSMITH_TRACING": "false",
 }
 OPTIONS = ["dev", "--no-browser", "--no-reload", "--host", "127.0.0.1", "--port"]
+BARE_INPUT = {"functional_string": str, "functional_list": lambda text: [{"role": "user", "content": text}]}
+STRUCTURED_STEP = {"classified"}
+"""Their structured result is a step towards the answer."""
 CUT = {"length": "max_output_tokens", "content_filter": "content_filter"}
 
 
@@ -51,6 +54,8 @@ class Conversation:
         state = self._http.post(f"{self._thread}/runs/wait", json=run).raise_for_status().json()
         if isinstance(state, str):
             return state
+        if isinstance(state, list):
+            return _said(state[-1])
         self._interrupt = state["__interrupt__"][0]["value"] if state.get("__interrupt__") else None
         if "__error__" in state:
             return Failed()
@@ -58,10 +63,11 @@ class Conversation:
             return Paused(len(self._actions()) or 1)
         if self._case.output_key:
             return state[self._case.output_key]
+        structured = state.get("structured_response") or state.get("structuredResponse")
         return (
-            state.get("structured_response")
-            or state.get("structuredResponse")
-            or _said(state["messages"][-1])
+            structured
+            if structured and self._case.name not in STRUCTURED_STEP
+            else _said(state["messages"][-1])
         )
 
     def _input(self, prompt):
@@ -70,6 +76,8 @@ class Conversation:
             return {"command": {"resume": {"decisions": decisions} if decisions else True}}
         if self._interrupt:
             return {"command": {"resume": json.loads(prompt)}}
+        if self._case.name in BARE_INPUT:
+            return {"input": BARE_INPUT[self._case.name](prompt)}
         if self._case.input_key:
             return {"input": {self._case.input_key: prompt}}
         return {"input": {"messages": [{"role": "user", "content": prompt}]}}

@@ -11,12 +11,12 @@ from cachetools import TTLCache
 from msgspec.structs import replace
 
 from adapter.engines.base import Abilities, Engine, OwnedSession
-from adapter.engines.errors import EngineError, HttpError, Unreachable
+from adapter.engines.errors import HttpError
 from adapter.engines.follow_up import resume_and_follow_up
 from adapter.engines.langgraph import interrupts, request
-from adapter.engines.langgraph.graph import Graph, describe
+from adapter.engines.langgraph.graph import Graph, WrongKey, describe, name_the_right_keys
 from adapter.engines.langgraph.memo import UNSURE, ThreadMemo
-from adapter.engines.langgraph.messages import GraphMessage, messages_in
+from adapter.engines.langgraph.messages import messages_in
 from adapter.engines.langgraph.settings import MESSAGES, LangGraphSettings
 from adapter.engines.langgraph.stream import RunReader
 from adapter.engines.langgraph.thread import Thread
@@ -79,9 +79,8 @@ class LangGraph(Engine[LangGraphSettings]):
             system = memo.system if memo.system == before.system else UNSURE
             yield replace(memo, system=system, in_prompt=memo.in_prompt or before.in_prompt).event
         has_begun = False
-        async with contextlib.aclosing(
-            thread.run(self._body(turn, thread) | fields, is_new=is_new)
-        ) as frames:
+        body = self._body(turn, thread) | fields
+        async with contextlib.aclosing(thread.run(body, is_new=is_new)) as frames:
             async for name, data in frames:
                 kind, _, namespace = name.partition("|")
                 if kind == "error":
@@ -95,7 +94,11 @@ class LangGraph(Engine[LangGraphSettings]):
                         yield memo.event
                     for event in (reader.message if kind == "messages" else reader.update)(namespace, data):
                         yield event
-        ending = list(reader.end(await thread.result() if reader.needs_state else None))
+        try:
+            ending = list(reader.end(await thread.result() if reader.needs_state else None))
+        except WrongKey:
+            await name_the_right_keys(self.settings, graph, link)
+            raise
         memo = replace(memo, sound=reader.is_sound, trims=memo.trims or reader.dropped_instructions)
         turn.memo = memo.event.value
         for event in (memo.event, *ending):
@@ -113,35 +116,30 @@ class LangGraph(Engine[LangGraphSettings]):
             return request.resuming(turn, memo, self.settings.text_on_interrupt)
         was_running = turn.session_id is not None and await thread.stop_others("running")
         if not self.settings.takes_messages:
-            return {"input": {**turn.extra_fields, self.settings.input_key: turn.prompt}}, ThreadMemo()
-        needs_mending = turn.session_id and (was_running or memo.in_prompt or not memo.sound)
-        stored = await _stored_messages(thread) if needs_mending else []
-        return request.starting(turn, memo, stored, trims=graph.shape.trims or memo.trims)
+            given = {**turn.extra_fields, self.settings.input_key: turn.prompt}
+            return {"input": turn.prompt if graph.input_type == "string" else given}, ThreadMemo()
+        if graph.input_type == "array":  # it has no reducer that could replace or remove a message
+            fields, _ = request.starting(turn, ThreadMemo(), [], trims=False)
+            return {"input": fields["input"][MESSAGES]}, ThreadMemo()
+        trims = graph.shape.trims or memo.trims
+        takes_back = memo.in_prompt or (memo.system and (trims or not turn.instructions))
+        values = (
+            await thread.values()
+            if turn.session_id and (was_running or takes_back or not memo.sound)
+            else None
+        )
+        stored = messages_in(values.get(MESSAGES)) if isinstance(values, dict) else []
+        return request.starting(turn, memo, stored, trims=trims)
 
     def _body(self, turn: Turn, thread: Thread) -> dict[str, Any]:
         # Callers who name no user must not share one id, under which a graph would keep memories.
         user = thread.id if turn.user is None else turn.engine_user
-        body: dict[str, Any] = {
+        return {
             "assistant_id": self.settings.name,
             "context": {self.settings.user_var: user, **turn.vars},
             "stream_mode": ["messages-tuple", "updates"],
             "stream_subgraphs": True,
-            "stream_resumable": True,
-            "on_disconnect": "continue",
         }
-        if turn.session_id is None:  # on later turns it would hide a lost thread
-            body["if_not_exists"] = "create"
-        return body
-
-
-async def _stored_messages(thread: Thread) -> list[GraphMessage]:
-    try:
-        values = await thread.values()
-    except (Unreachable, HttpError):
-        raise
-    except EngineError:  # too large to read, and most such threads need no mending
-        return []
-    return messages_in(values.get(MESSAGES)) if isinstance(values, dict) else []
 
 
 async def _drop_unnamed_thread(turn: Turn, link: Link) -> None:

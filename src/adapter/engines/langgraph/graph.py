@@ -1,5 +1,6 @@
 """Asks the server what a graph is like, and checks the agent's settings against that."""
 
+import asyncio
 import contextlib
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from adapter.engines.langgraph.speakers import Speakers
 from adapter.engines.link import Link
 
 MOST_ASSISTANTS = 200
+SCHEMA_SECONDS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,70 +23,88 @@ class Graph:
     speakers: Speakers
     keys_checked: bool
     """If the server gave no schemas, only a run's final state can show that a key is wrong."""
+    input_type: Any
+    """As JSON Schema has it. An `@entrypoint` may take a list of messages or a string, and no object."""
+
+
+class WrongKey(EngineError):
+    def __init__(self, setting: str, key: str, keys: Collection[str], *, are_all: bool = True) -> None:
+        which = "its keys" if are_all else "its keys, of which this run wrote"
+        super().__init__(f"the graph has no key {key!r}. Set `{setting}` to one of {which}: {_listed(keys)}")
 
 
 async def describe(settings: LangGraphSettings, link: Link) -> Graph:
     """A server that keeps a graph's drawing to itself still gives the right answer, in one piece."""
-    assistants = f"{settings.url.rstrip('/')}/assistants"
-    shape = await _shape(assistants, settings.name, link)
-    if (
-        shape.nodes
-        and not shape.functional
-        and (unknown := (settings.nodes or frozenset[str]()) - shape.paths)
-    ):
-        raise EngineError(
-            f"`nodes` names {_listed(unknown)}, but the graph's nodes are {_listed(shape.paths)}"
-        )
-    # The JavaScript server compiles the graph's source to find its schemas, which can take a minute.
-    schemas = await _schemas(assistants, settings.name, link) if shape.nodes and not shape.javascript else {}
+    shape = await _shape(settings, link)
+    unknown = (settings.nodes or frozenset[str]()) - shape.paths
+    if unknown and shape.nodes and not shape.functional:
+        raise EngineError(f"`nodes` names {_listed(unknown)}, but the graph has {_listed(shape.paths)}")
+    # The JavaScript server may compile the graph's source to find its schemas, which can take a minute.
+    schemas = await _schemas(settings, link) if shape.nodes and not shape.javascript else {}
+    keys_checked = _check_keys(settings, shape, schemas)
+    input_type = (schemas.get("input_schema") or {}).get("type") if shape.functional else None
+    return Graph(shape, Speakers(shape, settings), keys_checked, input_type)
+
+
+async def name_the_right_keys(settings: LangGraphSettings, graph: Graph, link: Link) -> None:
+    """Once a run has shown a key to be wrong, slow schemas are worth a short wait. Raises `WrongKey`."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(SCHEMA_SECONDS):
+            _check_keys(settings, graph.shape, await _schemas(settings, link))
+
+
+def _check_keys(settings: LangGraphSettings, shape: Shape, schemas: dict[str, Any]) -> bool:
+    """Whether the schemas list the keys, and so could be checked."""
     inputs = _keys(schemas.get("input_schema"))
     if inputs and settings.input_key not in inputs:
-        raise wrong_key("input_key", settings.input_key, inputs)
+        raise WrongKey("input_key", settings.input_key, inputs)
     outputs = set() if shape.functional else _keys(schemas.get("output_schema"))
-    outputs |= _keys(schemas.get("state_schema")) if outputs else set()
-    if outputs and settings.output_key not in outputs and not (settings.nodes and not settings.output_field):
-        raise wrong_key("output_key", settings.output_key, outputs)
-    return Graph(shape, Speakers(shape, settings), bool(inputs and outputs))
+    if outputs and settings.needs_output_key:
+        outputs |= _keys(schemas.get("state_schema"))
+        if settings.output_key not in outputs:
+            raise WrongKey("output_key", settings.output_key, outputs)
+    return bool(inputs and outputs)
 
 
-def wrong_key(setting: str, key: str, keys: Collection[str]) -> EngineError:
-    return EngineError(f"the graph has no key {key!r}. Set `{setting}` to one of its keys: {_listed(keys)}")
-
-
-async def _shape(assistants: str, name: str, link: Link) -> Shape:
-    url = f"{assistants}/{quote(name, safe='')}/graph"
+async def _shape(settings: LangGraphSettings, link: Link) -> Shape:
     for query in ("?xray=true", ""):  # some graphs cannot be drawn with their subgraphs
         try:
-            return Shape(await link.call("GET", url + query, harmless=True))
+            return Shape(
+                await link.call("GET", _url(settings, settings.name, "graph") + query, harmless=True)
+            )
         except HttpError as error:
             if error.status in (404, 422):
-                await _check_name(assistants, name, link)
+                await _check_name(settings, link)
             if error.status not in (400, 424, 500):
                 break
     return Shape({"nodes": [], "edges": []})
 
 
-async def _check_name(assistants: str, name: str, link: Link) -> None:
-    found = await _search(assistants, link, limit=MOST_ASSISTANTS)
+async def _check_name(settings: LangGraphSettings, link: Link) -> None:
+    name, found = settings.name, await _search(settings, link, limit=MOST_ASSISTANTS)
     known = any(name in (each["graph_id"], each["assistant_id"]) for each in found)
     if not known and 0 < len(found) < MOST_ASSISTANTS:
         graphs = _listed({each["graph_id"] for each in found})
         raise EngineError(f"the server has no graph or assistant {name!r}. Set `name` to one of: {graphs}")
 
 
-async def _schemas(assistants: str, name: str, link: Link) -> dict[str, Any]:
+async def _schemas(settings: LangGraphSettings, link: Link) -> dict[str, Any]:
     """This route takes an assistant's id, and no graph's name."""
-    found = await _search(assistants, link, graph_id=name, metadata={"created_by": "system"}, limit=1)
-    url = f"{assistants}/{quote(found[0]['assistant_id'] if found else name, safe='')}/schemas"
+    found = await _search(settings, link, graph_id=settings.name, metadata={"created_by": "system"}, limit=1)
+    url = _url(settings, found[0]["assistant_id"] if found else settings.name, "schemas")
     with contextlib.suppress(HttpError):
         return dict(await link.call("GET", url, harmless=True))
     return {}
 
 
-async def _search(assistants: str, link: Link, **query: Any) -> list[dict[str, Any]]:
+async def _search(settings: LangGraphSettings, link: Link, **query: Any) -> list[dict[str, Any]]:
     with contextlib.suppress(HttpError):
-        return list(await link.call("POST", f"{assistants}/search", json=query, harmless=True))
+        return list(await link.call("POST", _url(settings, "search"), json=query, harmless=True))
     return []
+
+
+def _url(settings: LangGraphSettings, *parts: str) -> str:
+    return "/".join([settings.url.rstrip("/"), "assistants", *(quote(part, safe="") for part in parts)])
 
 
 def _keys(schema: Any) -> set[str]:

@@ -74,6 +74,11 @@ def messages_in(value: Any) -> list[GraphMessage]:
     return found
 
 
+def only_appends(stored: list[GraphMessage]) -> bool:
+    """Whether a thread's reducer is a plain `+`, which leaves the dicts that it is sent as they are."""
+    return any("role" in message.fields and "type" not in message.fields for message in stored)
+
+
 def spoken(content: Any, extras: Any) -> list[Text | Reasoning]:
     """Each model integration has its own place for reasoning, and for a refusal."""
     if not extras and type(content) is str:

@@ -7,7 +7,7 @@ decides when text is shown and where instructions go, never which text is the an
 import functools
 import re
 
-_WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+")
+_NAME_PART = re.compile("[A-Z]?[a-z]+|[A-Z]+")
 
 TOOLS = ("tool", "action", "environment", "retriev")
 PERSON = ("human", "approv", "confirm")
@@ -19,6 +19,7 @@ REVIEW = (
 PLANNING = ("rout", "plan", "classif", "triage", "supervis", "orchestrat", "decide", "select")
 CHORE = ("title", "memor", "remember", "logg", "metric", "audit", "trim", "prune")
 TRIMMING = ("summar", "trim", "prune", "delete", "compact", "truncat", "forget", "window")
+HISTORY = ("old", "history", "conversation")
 ANSWERING = ("answer", "respon", "reply", "writ", "final", "generat", "synthes", "agent", "model", "chat")
 
 
@@ -29,4 +30,4 @@ def suggests(name: str, *jobs: tuple[str, ...]) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _words(name: str) -> tuple[str, ...]:
-    return tuple("logging" if word == "log" else word for word in map(str.lower, _WORD.findall(name)))
+    return tuple("logging" if word == "log" else word for word in map(str.lower, _NAME_PART.findall(name)))

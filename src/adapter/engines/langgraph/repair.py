@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from adapter.engines.langgraph.messages import GraphMessage
+from adapter.engines.langgraph.messages import GraphMessage, only_appends
 
 NO_RESULT = "The run stopped before this call returned. It may or may not have taken effect."
 
@@ -11,14 +11,17 @@ def repairs(messages: list[GraphMessage]) -> list[dict[str, Any]]:
     """The messages that make the conversation whole again, to be sent before the next prompt."""
     found: list[dict[str, Any]] = []
     results: list[GraphMessage] = []
-    is_last = True
+    is_last, can_replace = True, not only_appends(messages)
     for message in reversed(messages):
         if message.role == "tool":
             results.append(message)
             continue
         answered = {each.fields.get("tool_call_id") for each in results}
-        if missing := [call for call in _calls(message) if call["id"] not in answered]:
-            found += _completed(results, missing) if is_last else [_without_calls(message, answered)]
+        missing = [call for call in _calls(message) if call["id"] not in answered]
+        if missing and is_last:
+            found += _completed(results if can_replace else [], missing)
+        elif missing and can_replace:
+            found.append(_without_calls(message, answered))
         results, is_last = [], False
     return found
 

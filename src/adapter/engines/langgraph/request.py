@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from adapter.engines.body import Base64
 from adapter.engines.langgraph import interrupts
 from adapter.engines.langgraph.memo import ThreadMemo, digest
-from adapter.engines.langgraph.messages import GraphMessage
+from adapter.engines.langgraph.messages import GraphMessage, only_appends
 from adapter.engines.langgraph.repair import repairs
 from adapter.engines.prompt_fallback import inert, instructions_text
 from adapter.model.turn import Attachment, Turn
@@ -26,6 +26,8 @@ def starting(turn: Turn, memo: ThreadMemo, stored: list[GraphMessage], *, trims:
     A graph that trims would drop a system message before its model saw it, so there the instructions go
     in the prompt, once the conversation is long enough to trim.
     """
+    if only_appends(stored):  # nothing in the thread can be replaced or removed
+        trims, memo = False, ThreadMemo()
     has_prompt = bool(turn.prompt or turn.attachments)
     in_prompt = bool(turn.instructions and has_prompt and trims and (turn.session_id or turn.history))
     system = "" if in_prompt else turn.instructions
@@ -69,7 +71,7 @@ def _system(instructions: str, memo: ThreadMemo) -> list[dict[str, Any]]:
 def _without_instructions(stored: list[GraphMessage]) -> list[dict[str, Any]]:
     """Earlier prompts as they were before instructions were put in them."""
     found = []
-    for message in stored:
+    for message in () if only_appends(stored) else stored:
         if message.id.endswith(_INSTRUCTED) and message.text.startswith("<instructions>"):
             content = message.fields["content"]
             first, *files = [{"text": content}] if isinstance(content, str) else content

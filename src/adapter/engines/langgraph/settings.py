@@ -29,3 +29,8 @@ class LangGraphSettings(AgentSettings, frozen=True, kw_only=True):
     def output_field(self) -> str | None:
         """The key that holds the answer, unless that is the last of the messages."""
         return None if self.output_key == MESSAGES else self.output_key
+
+    @property
+    def needs_output_key(self) -> bool:
+        """With `nodes`, what they stream is the answer even if the graph keeps no `messages`."""
+        return bool(self.output_field or not self.nodes)

@@ -6,7 +6,16 @@ A node is known by its path: `assistant:model` is the node `model` of the subgra
 from collections import defaultdict
 from typing import Any
 
-from adapter.engines.langgraph.names import CHORE, PERSON, PLANNING, REVIEW, TOOLS, TRIMMING, suggests
+from adapter.engines.langgraph.names import (
+    CHORE,
+    HISTORY,
+    PERSON,
+    PLANNING,
+    REVIEW,
+    TOOLS,
+    TRIMMING,
+    suggests,
+)
 
 START, END = "__start__", "__end__"
 _BEFORE = (".before_agent", ".before_model", "pre_model_hook")
@@ -31,24 +40,26 @@ class Shape:
         """The nodes, and the subgraphs that hold them."""
         start = nodes.get(START, {}).get("data")
         self.javascript = isinstance(start, dict) and "$schema" in start
-        self.functional = len(self.nodes) == 1 and self._after[min(self.nodes)].get(END, True)
+        self.functional = len(self.nodes) == 1 and self._after[min(self.nodes)] in ({}, {END: True})
         """An `@entrypoint`, whose tasks are not drawn and whose state is what it returns."""
         self.trims = any(map(_may_trim, self.nodes))
 
-    def answering(self, within: str = "") -> frozenset[str]:
+    def answering(self, within: str = "", *, past_pii: bool = False) -> frozenset[str]:
         """The nodes whose text no later step of the graph, or of one subgraph, is likely to change."""
         prefix = within and f"{within}:"
         nodes = {node for node in self.nodes if node.startswith(prefix)}
         reached = {target for targets in self._after.values() for target in targets}
         if nodes - reached:  # a jump that the graph does not declare is drawn as an edge to the end
             return frozenset()
-        found = frozenset(node for node in nodes if self._may_speak(node) and self._ends(node, prefix))
+        found = frozenset(
+            node for node in nodes if self._may_speak(node) and self._ends(node, prefix, past_pii)
+        )
         forks = any(list(targets.values()).count(False) > 1 for targets in self._after.values())
         return frozenset() if forks and len(found) > 1 else found
 
     def is_guarded(self, node: str) -> bool:
         """Whether middleware that may change its text follows the node."""
-        return any(is_hook(path) and path.endswith(_AFTER) for path in self._next(node, ""))
+        return any(path.endswith(_AFTER) for path in self._next(node, ""))
 
     def runs_tools(self, path: str) -> bool:
         return self._tools.get(path) is not None or name_of(path) == "tools"
@@ -56,14 +67,14 @@ class Shape:
     def _may_speak(self, node: str) -> bool:
         return not (is_hook(node) or self.runs_tools(node))
 
-    def _ends(self, node: str, prefix: str) -> bool:
-        following = self._next(node, prefix)
+    def _ends(self, node: str, prefix: str, past_pii: bool) -> bool:
+        following = self._next(node, prefix, past_pii)
         if END not in following and not self._hands_off(node):
             return False
         others = following - {END}
         return all(self._leaves_alone(node, other, is_only=len(others) == 1) for other in others)
 
-    def _next(self, node: str, prefix: str) -> set[str]:
+    def _next(self, node: str, prefix: str, past_pii: bool = False) -> set[str]:
         """The steps that can follow, past those that only pass the conversation on."""
         found, seen, pending = set(), set(), [node]
         while pending:
@@ -73,7 +84,7 @@ class Shape:
                     found.add(END)
                 elif conditional and source == f"{scope_of(node)}:{END}" and self._hands_off(node):
                     continue
-                elif not _passes_on(node, target):
+                elif not (_passes_on(node, target) or (past_pii and _checks_pii(target))):
                     found.add(target)
                 elif target not in seen:
                     seen.add(target)
@@ -126,8 +137,14 @@ def _passes_on(node: str, path: str) -> bool:
     if name == END or (path.endswith(_AFTER) and is_harmless_hook(path)):
         return True
     job = name.partition(".")[0]
-    is_chore = suggests(job, CHORE) and not suggests(job, REVIEW, ("agent",))
+    is_chore = suggests(job, CHORE) or (suggests(job, TRIMMING) and suggests(job, HISTORY))
+    if suggests(job, REVIEW, ("agent",)):
+        return False
     return is_chore and not path.endswith(_BEFORE) and not suggests(name_of(node), PLANNING)
+
+
+def _checks_pii(path: str) -> bool:
+    return name_of(path).startswith("PIIMiddleware[") and path.endswith(".after_model")
 
 
 def _may_trim(path: str) -> bool:

@@ -50,6 +50,7 @@ class _Source(msgspec.Struct, gc=False):
     langgraph_node: str = ""
     langgraph_step: int | None = None
     langgraph_path: list[Any] = []
+    lc_versions: Any = None
     lc_source: str = ""
     """Set by middleware on a model call of its own."""
 
@@ -95,7 +96,6 @@ class RunReader:
         """Passages that their nodes did not put in `messages`."""
         self._waiting: dict[str, ToolCall] = {}
         self._interrupts: dict[str, dict[str, Any]] | None = None
-        self._between_steps = False
         self._speaker_was_last = False
 
     @property
@@ -111,7 +111,6 @@ class RunReader:
 
     def message(self, namespace: str, data: bytes) -> list[Event]:
         chunk, source = decode(data, _PAIR)
-        self._between_steps = False
         is_chunk = chunk.type == "AIMessageChunk" or bool(chunk.tool_call_chunks)
         message_id = chunk.id or f"{namespace}|{source.langgraph_node}|{source.langgraph_step}"
         if (call := self._calls.get(message_id)) is None:
@@ -135,7 +134,6 @@ class RunReader:
         return events
 
     def update(self, namespace: str, data: bytes) -> list[Event]:
-        self._between_steps = True
         outputs = decode(data, _UPDATES)
         if (outputs.pop("__metadata__", None) or {}).get("cached") and self._resumed:
             return []  # the work of a node that ended before the pause
@@ -146,8 +144,8 @@ class RunReader:
     def end(self, thread: dict[str, Any] | None) -> Iterator[Event]:
         """`thread` is the server's own record of it, if that was needed and could be read."""
         paused = self._interrupts is not None
-        if not self._between_steps or (thread and thread.get("status") == "interrupted" and not paused):
-            raise EngineError("the stream ended before a step of the graph did")
+        if thread and thread.get("status") == "interrupted" and not paused:
+            raise EngineError("the stream ended before it told of the graph's interrupt")
         if thread:
             self._transcript.take_state(thread.get("values"), paused=paused)
         answer = self._transcript.answer(paused=paused)
@@ -160,7 +158,7 @@ class RunReader:
         # Nothing tells which of a node's parallel tasks an update is from.
         is_doubtful = source.langgraph_path[:1] == ["__pregel_push"] and self._speakers.cautious
         is_live = is_chunk and not (is_doubtful or source.lc_source)
-        call = _Call(is_live and self._speaks(_path(namespace, source.langgraph_node)))
+        call = _Call(is_live and self._speaks(_path(namespace, source.langgraph_node), source.lc_versions))
         self._calls[message_id] = call
         step = source.langgraph_node if source.langgraph_step is None else source.langgraph_step
         self._transcript.origins.setdefault(message_id, Origin((namespace, step)))
@@ -168,8 +166,8 @@ class RunReader:
             self._streaming[namespace, source.langgraph_node][message_id] = call
         return call
 
-    def _speaks(self, path: str) -> bool:
-        return self._speakers.speaks(path, after_answer=self._transcript.ends_with_answer)
+    def _speaks(self, path: str, versions: Any = None) -> bool:
+        return self._speakers.speaks(path, versions, after_answer=self._transcript.ends_with_answer)
 
     def _may_be_data(self, text: str) -> bool:
         """JSON is a router's verdict, or a structured result that the graph has yet to parse and fill in."""
@@ -190,21 +188,20 @@ class RunReader:
         speaks = self._speaks(path) and not is_structured
 
         streamed = self._streaming.pop((namespace, node), {})
-        unkept = {message_id: call for message_id, call in streamed.items() if call.passage}
         for message in messages:
-            if call := unkept.pop(message.id, None):
+            if (call := streamed.get(message.id)) and call.passage:
                 self._shown[message.id] = _Passage(call.passage, "", bool(message.calls))
+        unsaid = {each.id for each in new if speaks and each.id not in self._shown and self._is_speech(each)}
+        unkept = [call for key, call in streamed.items() if call.passage and key not in self._shown]
+        spare = unkept.pop(0).passage if unkept and unsaid else ""  # most likely the message is its copy
+        has_spoken = any(each.role == "assistant" for each in new)
+        yield from self._withdraw(unkept, None if has_spoken else self._kept_elsewhere(unkept, path, writes))
+        for message in messages:
             yield from self._correct(message)
-        unsaid = [each for each in new if speaks and each.id not in self._shown and self._is_speech(each)]
-        spare = unkept.popitem()[1].passage if unkept and unsaid else ""  # most likely a copy of that call
-        if unkept and not any(each.role == "assistant" for each in new):
-            yield from self._keep_outside_messages(unkept, path, writes)
-        yield from (WholeText(call.passage, "") for call in unkept.values())
-        unsaid_ids = {message.id for message in unsaid}
         for message in new:
             if speaks and not streamed:
                 yield from (event for event in message.spoken if type(event) is Reasoning)
-            if message.id in unsaid_ids:
+            if message.id in unsaid:
                 yield self._say(message, spare)
                 spare = ""
             yield from self._tool_events(message)
@@ -250,16 +247,18 @@ class RunReader:
             passage.text = message.text
             yield WholeText(passage.name, passage.text)
 
-    def _keep_outside_messages(
-        self, calls: dict[str, _Call], path: str, writes: list[Any]
-    ) -> Iterator[Event]:
-        """A node that adds no message may have put its last call's text under another key."""
-        last = next(reversed(calls.values()))
-        values = (value for write in writes for value in write.values() if isinstance(value, str))
-        if self._speakers.is_named(path) or any(_ends_as(value, last) for value in values):
-            calls.popitem()
-            self._outside_messages.append(last.passage)
-            yield WholeText(last.passage)
+    def _kept_elsewhere(self, calls: list[_Call], path: str, writes: list[dict[str, Any]]) -> _Call | None:
+        """A node that adds no message may have put a call's text under another key."""
+        values = [value for write in writes for value in write.values() if isinstance(value, str)]
+        written = [call for call in calls if any(_ends_as(value, call) for value in values)]
+        return next(reversed(written or (calls if self._speakers.is_named(path) else [])), None)
+
+    def _withdraw(self, calls: list[_Call], but: _Call | None) -> Iterator[Event]:
+        """The last goes first: the end of one passage lets out the next."""
+        yield from (WholeText(call.passage, "") for call in reversed(calls) if call is not but)
+        if but:
+            self._outside_messages.append(but.passage)
+            yield WholeText(but.passage)
 
     def _say(self, message: GraphMessage, name: str) -> WholeText:
         passage = self._shown[message.id] = _Passage(
@@ -297,7 +296,7 @@ class RunReader:
         unsaid = [message for message in answer if message.id not in self._shown and message.text]
         latest = max((*gone, *(passage.name for passage in self._shown.values())), key=int, default="")
         spare = latest if unsaid and latest in gone else ""
-        yield from (WholeText(name, "") for name in gone if name != spare)
+        yield from (WholeText(name, "") for name in reversed(gone) if name != spare)
         for message in unsaid:
             if not (spare or self._calls.get(message.id, _Call(False)).is_live):
                 yield from (event for event in message.spoken if type(event) is Reasoning)

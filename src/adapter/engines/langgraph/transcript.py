@@ -7,9 +7,10 @@ from typing import Any
 
 import msgspec
 
-from adapter.engines.langgraph.graph import Graph, wrong_key
+from adapter.engines.langgraph.graph import Graph, WrongKey
 from adapter.engines.langgraph.messages import REMOVE_ALL, GraphMessage, messages_in
 from adapter.engines.langgraph.settings import MESSAGES, LangGraphSettings
+from adapter.engines.langgraph.shape import is_hook
 from adapter.model.events import as_text
 
 STRUCTURED_KEYS = ("structured_response", "structuredResponse")
@@ -37,6 +38,8 @@ class Transcript:
         self._messages: dict[str, GraphMessage] = {}
         self._fields: dict[str, Any] = {}
         self._returned: Any = None
+        self._was_answered = False
+        """The newest message was an answer. If a guard removes it, no tool's result takes its place."""
 
     @property
     def messages(self) -> list[GraphMessage]:
@@ -55,25 +58,20 @@ class Transcript:
     def structured(self) -> Any:
         return next((self._fields[key] for key in STRUCTURED_KEYS if self._fields.get(key) is not None), None)
 
-    def write(self, node: str, writes: list[Any], messages: list[GraphMessage]) -> None:
-        for write in writes:
-            if isinstance(write, dict):
-                wanted = (*STRUCTURED_KEYS, self._settings.output_field)
-                self._fields |= {key: value for key, value in write.items() if key in wanted}
+    def write(self, node: str, writes: list[dict[str, Any]], messages: list[GraphMessage]) -> None:
         for message in messages:
-            if message.role == "remove":
+            if message.id == REMOVE_ALL:
+                self._messages.clear()
+            elif message.role == "remove":
                 self._messages.pop(message.id, None)
-                if message.id == REMOVE_ALL:
-                    self._messages.clear()
-            elif (origin := self.origins.get(message.id)) and not message.is_plumbing:
-                known = self._messages.get(message.id)
-                if known is None or known.text != message.text:
-                    origin.node = node
-                self._messages[message.id] = message
+            elif message.id in self.origins and not message.is_plumbing:
+                self._keep(node, message)
+        wanted = (*STRUCTURED_KEYS, self._settings.output_field)
+        self._fields |= {key: value for write in writes for key, value in write.items() if key in wanted}
 
     def take_state(self, values: Any, *, paused: bool) -> None:
         """`values` are the final state, or what a graph in the functional API returned."""
-        key, functional = self._settings.output_field, self._graph.shape.functional
+        functional = self._graph.shape.functional
         if paused and functional:  # it has returned nothing yet, so these are an earlier turn's
             return
         if not isinstance(values, dict) or (functional and messages_in(values)):
@@ -81,16 +79,13 @@ class Transcript:
             return
         if not paused:
             self._check_keys(values)
-        is_fresh = key in self._fields or self._resumed or functional  # or else it is an earlier turn's
-        if key and key in values and is_fresh:
-            self._fields[key] = values[key]
-        self._fields |= {
-            each: values[each] for each in STRUCTURED_KEYS if each in values and each in self._fields
-        }
-        messages = [
-            each for each in self._of_this_turn(messages_in(values.get(MESSAGES))) if not each.is_plumbing
-        ]
-        self._messages = {message.id or f"#{number}": message for number, message in enumerate(messages)}
+        keys = set(self._fields)  # any other still holds an earlier turn's value
+        if self._resumed or functional:
+            keys.add(self._settings.output_field or "")
+        self._fields = {key: values[key] for key in keys & values.keys()}
+        if MESSAGES in values:
+            messages = enumerate(self._of_this_turn(messages_in(values[MESSAGES])))
+            self._messages = {each.id or f"#{n}": each for n, each in messages if not each.is_plumbing}
 
     def answer(self, *, paused: bool) -> list[GraphMessage]:
         """What a caller who waited for the run would take for its answer."""
@@ -98,24 +93,36 @@ class Transcript:
         if value is not None or self._settings.output_field:
             return _as_answer(value)
         messages = self._allowed()
+        last = [each for each in messages[-1:] if each.role == "assistant"]
         if (structured := self.structured) is not None:
-            is_written_out = (
-                messages and messages[-1].role == "assistant" and _holds(messages[-1], structured)
-            )
-            return messages[-1:] if is_written_out else [_said(as_text(structured))]
+            return last if last and _holds(last[0], structured) else [_said(as_text(structured))]
         if paused:
-            return [each for each in messages[-1:] if each.role == "assistant" and each.id in self.origins]
+            return [each for each in last if each.id in self.origins]
         if results := list(itertools.takewhile(lambda each: each.role == "tool", reversed(messages))):
-            return results[::-1]
-        spoken = [
-            each for each in messages if each.role == "assistant" and not each.calls and each.text.strip()
+            return [] if self._was_answered else results[::-1]
+        return self._last_words(messages)
+
+    def _keep(self, node: str, message: GraphMessage) -> None:
+        known = self._messages.get(message.id)
+        self._messages[message.id] = message
+        if known is None or known.text != message.text:
+            self.origins[message.id].node = node
+        if known is None:
+            self._was_answered = self.ends_with_answer
+            if self._was_answered and not is_hook(node):  # a structured result was only a step towards it
+                self._fields = {key: v for key, v in self._fields.items() if key not in STRUCTURED_KEYS}
+
+    def _last_words(self, messages: list[GraphMessage]) -> list[GraphMessage]:
+        """The last answer, with those of the nodes that ran beside its own."""
+        spoken = [each for each in messages if each.role == "assistant" and each.text.strip()]
+        answers = [each for each in spoken if not each.calls]
+        if not answers:  # some graphs pass a worker's report on as a user's message
+            return [each for each in messages[-1:] if each.role == "user"] or spoken[-1:]
+        if (last := self.origins.get(answers[-1].id)) is None:
+            return answers[-1:]
+        return [
+            each for each in answers if (origin := self.origins.get(each.id)) and origin.step == last.step
         ]
-        if not spoken:  # some graphs pass a worker's report on as a user's message
-            return [each for each in messages[-1:] if each.role in ("assistant", "user")]
-        last = self.origins.get(spoken[-1].id)
-        if last is None:
-            return spoken[-1:]
-        return [each for each in spoken if (origin := self.origins.get(each.id)) and origin.step == last.step]
 
     def _allowed(self) -> list[GraphMessage]:
         """The messages up to the last answer of a node that `nodes` names, if there is one."""
@@ -144,9 +151,9 @@ class Transcript:
         if self._graph.keys_checked or not values:
             return
         if settings.input_key not in values and not self._graph.shape.functional:
-            raise wrong_key("input_key", settings.input_key, values)
-        if settings.output_key not in values and not (settings.nodes and not settings.output_field):
-            raise wrong_key("output_key", settings.output_key, values)
+            raise WrongKey("input_key", settings.input_key, values, are_all=False)
+        if settings.output_key not in values and settings.needs_output_key:
+            raise WrongKey("output_key", settings.output_key, values, are_all=False)
 
 
 def _as_answer(value: Any) -> list[GraphMessage]:

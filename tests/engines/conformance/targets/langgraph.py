@@ -42,6 +42,9 @@ LANGGRAPH = Target(
         "named-supervisor": {"name": "supervisor", "nodes": ["writer"]},
         "named-drafts": {"name": "drafts", "nodes": ["writer"]},
         "missing": {"name": "missing"},
+        "wrong-node": {"nodes": ["model"]},
+        "wrong-input": {"input_key": "question"},
+        "wrong-output": {"output_key": "answer"},
         "strict": {"on_lost_session": "fail"},
     },
 )

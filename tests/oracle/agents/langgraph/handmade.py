@@ -5,7 +5,8 @@ from typing import Annotated, Literal, TypedDict
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
-from langchain.messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage
+from langchain.messages import AIMessage, AnyMessage, HumanMessage, RemoveMessage, SystemMessage
+from langchain.tools import tool
 from langgraph.func import entrypoint, task
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
@@ -244,6 +245,73 @@ async def functional(state: MessagesState):
 @entrypoint()
 async def functional_text(inputs: dict):
     return (await main.ainvoke(inputs["topic"])).text
+
+
+@entrypoint()
+async def functional_list(messages: list[AnyMessage]):
+    return [*messages, await write(await outline(messages), messages)]
+
+
+@entrypoint()
+async def functional_string(topic: str):
+    return {"text": (await write("", [HumanMessage(topic)])).text, "topic": topic}
+
+
+async def think_aloud(state):
+    return {"messages": [await helper.ainvoke(state["messages"])]}
+
+
+async def moderate(state):
+    if "UNSAFE" in (await judge.ainvoke(state["messages"][-1].text)).text:
+        return {"messages": [AIMessage("I cannot share that.", id=state["messages"][-1].id)]}
+    return {}
+
+
+async def pick_desk(state):
+    route = await helper.with_structured_output(Route).ainvoke(state["messages"])
+    return {"messages": [await main.ainvoke([SystemMessage(route.desk), *state["messages"]])]}
+
+
+async def answer_then_remember(state):
+    answer = await main.ainvoke(state["messages"])
+    await helper.ainvoke([*state["messages"], answer])
+    return {"messages": [answer]}
+
+
+def review_draft(state):
+    draft = state["messages"][-1]
+    return {"messages": [AIMessage(interrupt({"question": "Any changes?"})["text"], id=draft.id)]}
+
+
+@tool
+def send_email(to: str) -> str:
+    """Send an email, once a person has checked the address."""
+    return f"sent to {interrupt({'to': to})['to']}"
+
+
+planner_in_messages = chain(("plan", think_aloud), respond)
+moderated = chain(respond, moderate)
+moderated_subgraph = chain(("assistant", finder), moderate)
+routed_in_node = chain(pick_desk)
+private_call_last = chain(answer_then_remember)
+draft_edited = chain(respond, review_draft)
+tool_asks = create_agent(main, [send_email])
+subgraph_raises = chain(("assistant", create_agent(main, [check_stock])))
+titled_in_parallel = (
+    StateGraph(MessagesState)
+    .add_node(respond)
+    .add_node(name_thread)
+    .add_edge(START, "respond")
+    .add_edge(START, "name_thread")
+    .compile()
+)
+
+
+class Triaged(MessagesState):
+    structured_response: Route
+
+
+classified = chain(("classify", create_agent(helper, response_format=Route)), respond, state=Triaged)
 
 
 # Graphs with no `messages`

@@ -1,5 +1,7 @@
 """Agents from LangChain's `create_agent`, its middleware, and the libraries on top of it."""
 
+import asyncio
+
 from deepagents import create_deep_agent
 from langchain.agents import create_agent
 from langchain.agents import middleware as stock
@@ -8,10 +10,24 @@ from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain.messages import AIMessage, RemoveMessage
 from langchain.tools import tool
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
+from langgraph.prebuilt import create_react_agent
 from langgraph_supervisor import create_supervisor
 from langgraph_supervisor.handoff import create_forward_message_tool
 from langgraph_swarm import create_handoff_tool, create_swarm
 from shop import Ticket, check_stock, count_stock, get_order, llm, refund, tracking_link
+
+
+class OpenTicket(Ticket):
+    """A ticket with a field that the model may leave out."""
+
+    status: str = "open"
+
+
+@tool
+async def check_stock_slowly(item: str) -> str:
+    """Ask the warehouse, which fails only after the calls beside this one have ended."""
+    await asyncio.sleep(1)
+    return await check_stock.ainvoke(item)
 
 
 def agent_with(*middleware, **options):
@@ -20,12 +36,13 @@ def agent_with(*middleware, **options):
 
 tools = agent_with(system_prompt="You answer for a lamp shop.")
 tool_raises = tool_cancelled = create_agent(llm(), [check_stock, count_stock])
-one_tool_raises = create_agent(llm(), [check_stock, get_order])
+one_tool_raises = create_agent(llm(), [check_stock, check_stock_slowly, get_order])
 recursion_limit = agent_with().with_config(recursion_limit=3)
 return_direct = create_agent(llm(), [get_order, tracking_link])
 cut_off = filtered = agent_with()
 refusal = create_agent(llm(disable_streaming=True))  # ChatOpenAI drops a refusal that is streamed
 structured_by_tool = agent_with(response_format=ToolStrategy(Ticket))
+structured_with_default = agent_with(response_format=ProviderStrategy(OpenTicket))
 structured_by_provider = agent_with(response_format=ProviderStrategy(Ticket))
 
 approvals = agent_with(stock.HumanInTheLoopMiddleware({"refund": True}))
@@ -45,6 +62,11 @@ def keep_last_three(state, runtime):
     if len(state["messages"]) > 3:
         return {"messages": [RemoveMessage(id=REMOVE_ALL_MESSAGES), *state["messages"][-3:]]}
     return None
+
+
+@after_model
+def delete_old_messages(state, runtime):
+    return {"messages": [RemoveMessage(id=message.id) for message in state["messages"][:-2]]}
 
 
 @before_agent(can_jump_to=["end"])
@@ -91,10 +113,20 @@ def overrule_secrets(state, runtime):
 guard_overwrites = agent_with(overwrite_secrets)
 guard_overrules = agent_with(overrule_secrets)
 trimmed = agent_with(keep_last_three)
+summarised_to_one = agent_with(
+    stock.SummarizationMiddleware(llm("summariser"), trigger=("messages", 3), keep=("messages", 1))
+)
+old_messages_deleted = agent_with(delete_old_messages)
+redacted_input = agent_with(stock.PIIMiddleware("email", strategy="redact"))
+deep_guarded = create_deep_agent(llm(), middleware=[judge_safety])
+deep_tool_raises = create_deep_agent(llm(), [check_stock])
+guarded_cut_off = agent_with(overwrite_secrets)
 input_guard = agent_with(block_topics)
 guard_replaces = agent_with(judge_safety)
 guard_removes = agent_with(remove_secrets)
 
+react = create_react_agent(llm(), [get_order])
+react_structured = create_react_agent(llm(), [get_order], response_format=Ticket)
 researcher = create_agent(llm("researcher"))
 
 

@@ -1,6 +1,6 @@
 // Every graph, under the name of its case.
 import { AIMessage } from "@langchain/core/messages";
-import { Annotation, END, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
+import { Annotation, END, entrypoint, interrupt, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { ToolNode, toolsCondition } from "@langchain/langgraph/prebuilt";
 import { ChatOpenAI } from "@langchain/openai";
 import {
@@ -89,6 +89,30 @@ export const subgraph = new StateGraph(MessagesAnnotation)
   .addEdge("authorise", "assistant")
   .addEdge("assistant", END)
   .compile();
+
+const replyingWith = (model) => async ({ messages }) => ({ messages: [await llm(model).invoke(messages)] });
+const onePath = (...nodes) => new StateGraph(MessagesAnnotation).addSequence(nodes).addEdge(START, nodes[0][0]).compile();
+
+export const cut_off = onePath(["respond", replyingWith("main")]);
+export const planner = onePath(["plan", replyingWith("helper")], ["respond", replyingWith("main")]);
+export const form = onePath([
+  "ask",
+  () => ({ messages: [{ role: "assistant", content: `Booked for ${interrupt({ question: "When?" }).day}.` }] }),
+]);
+export const subgraph_approvals = onePath([
+  "clerk",
+  agentWith({ middleware: [humanInTheLoopMiddleware({ interruptOn: { refund: true } })] }),
+]);
+
+const trackingLink = tool(({ order }) => `Track it at https://example.com/track/${order}`, {
+  name: "tracking_link",
+  description: "Give the customer the tracking link.",
+  schema,
+  returnDirect: true,
+});
+export const return_direct = agentWith({ tools: [trackingLink] });
+
+export const functional = entrypoint("functional", async ({ topic }) => (await llm("main").invoke(topic)).text);
 
 export const no_model = new StateGraph(Annotation.Root({ question: Annotation(), answer: Annotation() }))
   .addNode("count", ({ question }) => ({ answer: `${question?.split(" ").length} words` }))
