@@ -11,7 +11,7 @@ from cachetools import TTLCache
 from msgspec.structs import replace
 
 from adapter.engines.base import Abilities, Engine, OwnedSession
-from adapter.engines.errors import HttpError
+from adapter.engines.errors import EngineError, HttpError
 from adapter.engines.follow_up import resume_and_follow_up
 from adapter.engines.langgraph import interrupts, request
 from adapter.engines.langgraph.graph import Graph, WrongKey, describe, name_the_right_keys
@@ -25,6 +25,7 @@ from adapter.model.events import Done, Event, Failure, Session
 from adapter.model.turn import Turn
 
 GRAPH_SECONDS = 60
+NO_DETAIL = "An internal error occurred"
 # The server copies `context` into the run's config, where these names pick a thread or an identity.
 CONFIG_KEYS = ("thread_id", "checkpoint_", "run_id", "assistant_id", "graph_id", "langgraph_", "__")
 
@@ -84,8 +85,9 @@ class LangGraph(Engine[LangGraphSettings]):
             async for name, data in frames:
                 kind, _, namespace = name.partition("|")
                 if kind == "error":
+                    cause = await _cause(decode(data), thread)
                     await _drop_unnamed_thread(turn, link)
-                    yield Failure(_error_text(decode(data)))
+                    yield Failure(cause)
                     return
                 if kind in ("messages", "updates"):
                     if not has_begun:  # a node has run, so the thread holds what was sent
@@ -149,5 +151,12 @@ async def _drop_unnamed_thread(turn: Turn, link: Link) -> None:
             await turn.notes["thread"].delete()
 
 
-def _error_text(error: Any) -> str:
-    return f"{error.get('error')}: {error.get('message')}" if isinstance(error, dict) else str(error)
+async def _cause(error: Any, thread: Thread) -> str:
+    """For most exceptions the event has only the name. Their words can tell of a full context."""
+    if not isinstance(error, dict):
+        return str(error)
+    words = error.get("message")
+    if words == NO_DETAIL:
+        with contextlib.suppress(EngineError):
+            words = "; ".join(await thread.errors()) or words
+    return f"{error.get('error')}: {words}"

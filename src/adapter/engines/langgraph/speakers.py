@@ -51,7 +51,8 @@ class Speakers:
         shape = self._shape
         if not self._named:
             return shape.answering(past_pii=past_pii)
-        leaves = (node for node in self._named if not (self.holds_nodes(node) or shape.is_guarded(node)))
+        leaves = {node for node in self._named if not (self.holds_nodes(node) or is_hook(node))}
+        leaves -= set(filter(shape.is_guarded, leaves))
         return frozenset(leaves).union(*(shape.answering(each, past_pii=past_pii) for each in self._named))
 
 

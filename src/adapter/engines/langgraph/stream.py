@@ -277,7 +277,8 @@ class RunReader:
     def _settle(self, answer: list[GraphMessage], *, paused: bool) -> Iterator[Event]:
         """Makes what was shown agree with what the graph has kept, and adds the rest of the answer."""
         is_message = not self._settings.output_field and self._transcript.structured is None
-        if self._settings.nodes and self._outside_messages and is_message:
+        has_answered = not all(passage.is_aside for passage in self._shown.values())
+        if self._settings.nodes and self._outside_messages and is_message and not has_answered:
             return
         kept = {each.id: each for each in (*self._transcript.messages, *answer) if each.role != "user"}
         copies = {each.text: each for each in kept.values() if each.id not in self._shown}

@@ -89,6 +89,11 @@ class Thread:
         state = await self._read(f"{self._url}/state", harmless=True)
         return state and state.get("values")
 
+    async def errors(self) -> list[str]:
+        """What the nodes of the last step raised."""
+        state = await self._read(f"{self._url}/state") or {}
+        return [str(task["error"]) for task in state.get("tasks") or () if task.get("error")]
+
     async def delete(self) -> None:
         await self._unless_gone("DELETE", self._url)
 

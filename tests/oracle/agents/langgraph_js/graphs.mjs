@@ -93,7 +93,6 @@ export const subgraph = new StateGraph(MessagesAnnotation)
 const replyingWith = (model) => async ({ messages }) => ({ messages: [await llm(model).invoke(messages)] });
 const onePath = (...nodes) => new StateGraph(MessagesAnnotation).addSequence(nodes).addEdge(START, nodes[0][0]).compile();
 
-export const cut_off = onePath(["respond", replyingWith("main")]);
 export const planner = onePath(["plan", replyingWith("helper")], ["respond", replyingWith("main")]);
 export const form = onePath([
   "ask",
