@@ -2,7 +2,7 @@ import openai
 import pytest
 
 from tests.engines.conformance.tap import Tap
-from tests.oracle.case import Case, Failed, Paused, Turn
+from tests.oracle.case import Cancelled, Case, Failed, Paused, Turn
 from tests.oracle.compare import compare, each_way
 from tests.oracle.conversations import (
     BRASS,
@@ -30,6 +30,7 @@ CASES = [
     Case("tool_loop", order_lookup(), live=True),
     Case("subgraph", order_lookup(), live=True),
     Case("tool_raises", broken_turn(Failed(), "check_stock"), live=True),
+    Case("tool_cancelled", broken_turn(Cancelled(), "count_stock"), live=True),
     Case("no_model", [Turn(WHERE, "4 words")], live=False, input_key="question", output_key="answer"),
     Case("approvals", [HELLO, *two_refunds()], live=True),
     Case(

@@ -52,7 +52,7 @@ class Speakers:
         if not self._named:
             return shape.answering(past_pii=past_pii)
         leaves = {node for node in self._named if not (self.holds_nodes(node) or is_hook(node))}
-        leaves -= set(filter(shape.is_guarded, leaves))
+        leaves = {node for node in leaves if not shape.is_guarded(node)}
         return frozenset(leaves).union(*(shape.answering(each, past_pii=past_pii) for each in self._named))
 
 

@@ -82,6 +82,13 @@ export const tool_raises = new StateGraph(MessagesAnnotation)
   .addEdge("tools", "agent")
   .compile();
 
+const countStock = tool(async (_, { signal }) => (await fetch(`${process.env.MODEL_URL}/stall`, { signal })).text(), {
+  name: "count_stock",
+  description: "Have the warehouse count, which takes for ever.",
+  schema: z.object({ item: z.string() }),
+});
+export const tool_cancelled = agentWith({ tools: [countStock] });
+
 export const subgraph = new StateGraph(MessagesAnnotation)
   .addNode("authorise", () => ({}))
   .addNode("assistant", agentWith({}))
