@@ -19,6 +19,8 @@ import uvicorn
 from adapter.api.connection import Connection
 from adapter.api.cors import with_cors
 from adapter.api.services import Services
+from adapter.api.websocket.connection import SocketConnection
+from adapter.api.websocket.handshake import with_sockets
 from adapter.app import build_app, open_services
 from adapter.config.settings import Config
 from adapter.model.errors import ConfigError
@@ -34,9 +36,10 @@ SWITCH_SECONDS = 0.001
 class Server(uvicorn.Server):
     def __init__(self, services: Services, on_ready: Callable[["Server"], None]) -> None:
         config = uvicorn.Config(
-            with_cors(build_app(services), services),
+            with_sockets(with_cors(build_app(services), services), services),
             http=functools.partial(Connection, lambda: services.loaded.config.limits),  # type: ignore[arg-type]
-            ws="none",
+            ws=functools.partial(SocketConnection, lambda: services.loaded.config),  # type: ignore[arg-type]
+            ws_per_message_deflate=False,  # a frame would be inflated before it could be counted
             lifespan="off",
             interface="asgi3",
             log_config=None,
@@ -69,13 +72,16 @@ class Server(uvicorn.Server):
         if counter % TICKS_PER_CHECK == 0:
             now = time.monotonic()
             for connection in list(self.server_state.connections):
-                if isinstance(connection, Connection):
+                if isinstance(connection, Connection | SocketConnection):
                     connection.check_time(now)
         return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """It goes on listening while turns end, so that they can be read and cancelled."""
         log.info("draining", turns=len(list(self.services.runs)))
+        for connection in list(self.server_state.connections):
+            if isinstance(connection, SocketConnection):
+                connection.shutdown()
         await self.services.runs.drain(self.services.loaded.config.server.drain_seconds)
         await super().shutdown(sockets)
 

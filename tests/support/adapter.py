@@ -116,6 +116,9 @@ class Tap:
         self._app, self._replies = app, []
 
     async def __call__(self, scope, receive, send):
+        if scope["type"] == "websocket":  # `tests.support.websocket` checks what it reads
+            await self._app(scope, receive, send)
+            return
         sent = []
         if scope["path"].startswith(("/v1", "/agent/", "/api/")) and scope["method"] not in (
             "HEAD",

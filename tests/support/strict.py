@@ -30,6 +30,10 @@ EVENT_TYPES = {
     kind.model_fields["type"].annotation.__args__[0]: kind
     for kind in responses.ResponseStreamEvent.__origin__.__args__
 }
+SOCKET_EVENT_TYPES = {
+    kind.model_fields["type"].annotation.__args__[0]: kind
+    for kind in responses.ResponsesServerEvent.__origin__.__args__
+}
 
 
 def check_body(body):
@@ -72,7 +76,13 @@ def check_events(events):
             check_body(event)
 
 
-def check_stream(events):
+def check_socket_event(event):
+    _check(event, SOCKET_EVENT_TYPES[event["type"]], None)
+    if event["type"] not in ("error", "response.steer.failed"):
+        check_events([event])
+
+
+def check_stream(events, *, is_warm_up=False):
     """The rules of a Responses stream that was read from its first event to its last."""
     assert [event["sequence_number"] for event in events] == list(range(len(events)))
     assert [event["type"] for event in events[:2]] == ["response.created", "response.in_progress"]
@@ -88,7 +98,11 @@ def check_stream(events):
     assert list(items) == list(range(len(response["output"])))
     for item, its_events in zip(response["output"], items.values(), strict=True):
         _check_item(item, its_events)
-    if response["status"] == "completed" and [item["type"] for item in response["output"]] != ["compaction"]:
+    if is_warm_up:
+        assert response["output"] == []
+    elif response["status"] == "completed" and [item["type"] for item in response["output"]] != [
+        "compaction"
+    ]:
         kinds = ("message", "mcp_call", "function_call")
         final = [item for item in response["output"] if item["type"] in kinds][-1]
         assert final["type"] == "function_call" or _words(final["content"][0]).strip()

@@ -147,7 +147,7 @@ class Call:
                 async with asyncio.timeout(limits.body_seconds - waited):
                     message = await self.receive()
             except TimeoutError:
-                raise _too_slow(limits.body_seconds) from None
+                raise too_slow(limits.body_seconds) from None
             waited += time.monotonic() - began
             if message["type"] != "http.request":
                 raise Disconnected
@@ -221,7 +221,7 @@ def read_headers(scope: Scope) -> dict[str, str]:
     return headers
 
 
-def _too_slow(seconds: float) -> ApiError:
+def too_slow(seconds: float) -> ApiError:
     message = f"The body stalled: less than {PACE_BYTES} bytes of it came in {seconds:g} s. Send it again."
     return ApiError(408, "request_timeout", message, headers={"connection": "close"})
 

@@ -114,6 +114,11 @@ class Connection(HttpToolsProtocol):
         if not self._deaf:
             self._refuse(ApiError(400, "invalid_request", "The request is not valid HTTP/1.1."))
 
+    def _should_upgrade(self) -> bool:
+        """Any other request is answered as HTTP. A socket cannot share the line with an earlier reply."""
+        is_free = not (self._is_answering() or self.flow.write_paused)
+        return is_free and self.scope["method"] == "GET" and self.url.isascii() and super()._should_upgrade()
+
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._served = cycle
         super()._start_asgi_task(cycle, app)

@@ -99,7 +99,7 @@ def route(
         except Disconnected:
             pass
         except Exception as error:  # the edge of a request
-            refusal = _refusal(error, call.id)
+            refusal = refusal_for(error, call.id)
             if not call.started:  # else the server cuts the reply short, which no client takes for success
                 await call.refuse(refusal)
         finally:
@@ -118,7 +118,7 @@ def error_reply(request: Request[Any, Any, Any], error: Exception) -> Response[A
     if isinstance(error, MethodNotAllowedException):  # one that Litestar does not know, such as QUERY
         handler = request.app.asgi_router.handle_routing(normalize_path(request.scope["path"]), "GET")[1]
         error = _not_allowed(handler.opt["methods"])
-    refusal = _refusal(error, request_id)
+    refusal = refusal_for(error, request_id)
     headers = {"x-request-id": f"req_{request_id}", **refusal.headers}
     return Response(ErrorReply(error_object(refusal)), status_code=refusal.status, headers=headers)
 
@@ -128,7 +128,7 @@ def _not_allowed(methods: Methods) -> ApiError:
     return ApiError(405, "method_not_allowed", f"This route takes {allowed}.", None, {"allow": allowed})
 
 
-def _refusal(error: Exception, request_id: str) -> ApiError:
+def refusal_for(error: Exception, request_id: str) -> ApiError:
     if isinstance(error, ApiError):
         return error
     if isinstance(error, HTTPException) and error.status_code == 404:

@@ -3,6 +3,7 @@
 from adapter.config.base import Count, Seconds, Table
 
 MIB = 1 << 20
+LONGEST_SOCKET_SECONDS = 24 * 3600
 
 
 class Limits(Table, frozen=True, kw_only=True):
@@ -28,6 +29,7 @@ class Limits(Table, frozen=True, kw_only=True):
     connect_seconds: Seconds = 5
     silence_seconds: Seconds = 300
     turn_seconds: Seconds = 3600
+    socket_seconds: Seconds = 3600
 
     @property
     def in_flight(self) -> tuple[int, int]:
@@ -43,3 +45,5 @@ class Limits(Table, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.json_depth > 500:
             raise ValueError("`json_depth` can be at most 500")
+        if self.socket_seconds > LONGEST_SOCKET_SECONDS:
+            raise ValueError(f"`socket_seconds` can be at most {LONGEST_SOCKET_SECONDS}")

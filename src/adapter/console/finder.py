@@ -12,6 +12,7 @@ from adapter.model.errors import ApiError
 from adapter.model.ids import parse_item_id, parse_uuid
 from adapter.store.console import browse
 from adapter.store.queries import responses, search, threads
+from adapter.store.records import DELETED
 from adapter.store.sql import Transaction
 
 PAGE = 50
@@ -72,9 +73,9 @@ def _pasted_id(text: str) -> str | None:
 
 
 def _locate(tx: Transaction, pasted: str) -> dict[str, str]:
-    if place := responses.place(tx, pasted):
+    if (place := responses.place(tx, pasted)) and not place.hidden:
         return {"thread": place.thread_id, "turn": place.id}
-    if threads.get(tx, pasted):
+    if (thread := threads.get(tx, pasted)) and thread.hidden in (None, DELETED):
         return {"thread": pasted}
     message = (
         "No thread or turn has this id. It may have expired. A request that was refused, "

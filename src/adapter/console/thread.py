@@ -65,14 +65,14 @@ async def delete_turn(call: Call) -> None:
 
 async def _thread(call: Call) -> Thread:
     thread = await call.services.db.peek(threads.get, parse_uuid(call.path_param("id")) or "")
-    if thread is None:
+    if thread is None or thread.hidden not in (None, DELETED):
         raise _gone("thread")
     return thread
 
 
 async def _place(call: Call) -> ResponseRef:
     place = await call.services.db.peek(responses.place, parse_uuid(call.path_param("id"), "resp_") or "")
-    if place is None or place.status == DELETED:
+    if place is None or place.status == DELETED or place.hidden:
         raise _gone("response")
     return place
 

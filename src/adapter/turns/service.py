@@ -54,8 +54,7 @@ class Turns:
         With `cancel_on_leave`, the turn is cancelled when the last request that made or joined it has left.
         """
         if self.draining:
-            headers = {"retry-after": "1", "connection": "close"}
-            raise ApiError(503, "shutting_down", "This server is shutting down. Try again.", headers=headers)
+            raise shutting_down()
         started = await self._starter.start(request, agent, gate)
         journal = await self._live_journal(started.response_id)
         return Attendance(journal, self._runs.get(started.response_id) if cancel_on_leave else None, started)
@@ -141,6 +140,11 @@ class Turns:
         """A journal that grows until its turn ends. Attend it before the next await, or it may be dropped."""
         journal = await self.read(response_id)
         return journal if journal.end or self._runs.get(response_id) else self._followers.follow(journal)
+
+
+def shutting_down() -> ApiError:
+    headers = {"retry-after": "1", "connection": "close"}
+    return ApiError(503, "shutting_down", "This server is shutting down. Try again.", headers=headers)
 
 
 def _not_stopped() -> ApiError:

@@ -9,6 +9,7 @@ from adapter.model.journal import Entry, Header
 from adapter.model.pieces import PIECE_BYTES, is_small, json_pieces
 from adapter.wire.output import Listener, Output
 
+FRAME_END = b"\n\n"
 DONE = b"data: [DONE]\n\n"
 HEARTBEAT = b": keep-alive\n\n"
 # JSON allows these raw, but a client that splits lines as Unicode does would cut the event there.
@@ -38,10 +39,10 @@ class Renderer(Listener):
     def _frame(self, head: bytes, event: Struct, delta: str | None = None) -> None:
         """`head` goes before the event's JSON. `delta` is its only text, where that is known."""
         if self._size < PIECE_BYTES and (is_small(event) if delta is None else len(delta) < PIECE_BYTES):
-            self._frames.append(frame := b"%s%s\n\n" % (head, encode(event)))
+            self._frames.append(frame := b"%s%s%s" % (head, encode(event), FRAME_END))
             self._size += len(frame)
         else:
-            self._later += ((head,), json_pieces(event), (b"\n\n",))
+            self._later += ((head,), json_pieces(event), (FRAME_END,))
             self._size = PIECE_BYTES
 
     def _done(self) -> None:

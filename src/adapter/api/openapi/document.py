@@ -78,7 +78,11 @@ def document(groups: Iterable[Group]) -> Schema:
         "info": {
             "title": "responses-adapter",
             "version": version("responses-adapter"),
-            "description": "Agent engines behind OpenAI's stateful Responses API, under three base URLs.",
+            "description": (
+                "Agent engines behind OpenAI's stateful Responses API, under three base URLs. "
+                "Each `/responses` also takes a WebSocket, whose messages are the POST's body with the "
+                "`type` `response.create`, and its stream's events."
+            ),
         },
         "security": [{"key": []}],
         "paths": paths,

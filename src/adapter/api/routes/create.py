@@ -9,6 +9,7 @@ from adapter.api.routes.models import model_not_found
 from adapter.api.routes.responses import name_response, output_of
 from adapter.api.sse import EventStream
 from adapter.engines.agent import Agent
+from adapter.model.journal import End
 from adapter.model.pieces import memory_of
 from adapter.model.request import TurnRequest
 from adapter.model.room import REQUEST_BYTES
@@ -31,29 +32,31 @@ IGNORED_NAMES = 32
 
 
 async def create_response(call: Call) -> None:
-    await _create(call, ResponsesFront)
+    await create_turn(call, ResponsesFront)
 
 
 async def create_chat_completion(call: Call) -> None:
-    await _create(call, ChatFront)
+    await create_turn(call, ChatFront)
 
 
 async def compact(call: Call) -> None:
-    await _create(call, CompactFront)
+    await create_turn(call, CompactFront)
 
 
-async def _create(call: Call, kind: type[Front]) -> None:
+async def create_turn(call: Call, kind: type[Front]) -> End | None:
+    """Returns how the turn ended, unless its client left before that."""
     attendance, front = await _start(call, kind)
     _describe(call, attendance)
     response_id, cancels = attendance.journal.header.id, attendance.cancels_on_leave
     if response_id == call.id or not attendance.journal.end:
         with attendance, call.services.room.hold(call.grant.key, response_id):
             await _reply(call, front, attendance.journal, cancels)
-        return
+        return attendance.journal.end
     with attendance:  # a retry of an ended turn is one more reader, and keeps no copy of its own
         del attendance
     async with call.services.readers.attend(response_id, call.hold) as journal:
         await _reply(call, front, journal, cancels=False)
+        return journal.end
 
 
 async def _reply(call: Call, front: Front, journal: Journal, cancels: bool) -> None:

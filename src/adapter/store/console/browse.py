@@ -9,13 +9,15 @@ from sqlalchemy import ColumnElement, Select, func, or_, select
 from adapter.model.request import Caller
 from adapter.model.transcript import ThreadMessage
 from adapter.store.queries import search
-from adapter.store.records import RUNNING, ResponseRef
+from adapter.store.records import DELETED, RUNNING, ResponseRef
 from adapter.store.schema.tables import running, threads
 from adapter.store.sql import Transaction
 
 THREADS_PER_CALL = 50_000
 MESSAGES_PER_CALL = 500
 MOST_FORKS = 200
+# A socket's unstored turns are not for operators either.
+_STORED = or_(threads.c.hidden.is_(None), threads.c.hidden == DELETED)
 
 
 class Listed(msgspec.Struct):
@@ -111,7 +113,7 @@ def _matching(wanted: Filter, *, by_id: bool = False) -> Select[Any]:
         (threads.c.status, wanted.status),
     )
     columns = (threads.c[name] for name in Listed.__struct_fields__)
-    return select(*columns).where(*(column == value for column, value in asked if value is not None))
+    return select(*columns).where(_STORED, *(column == value for column, value in asked if value is not None))
 
 
 def _floor(tx: Transaction, before: Position | None) -> float | None:

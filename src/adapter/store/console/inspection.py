@@ -88,6 +88,7 @@ def _briefs(tx: Transaction, ids: Select[Any]) -> list[Brief]:
         return []
     own = (responses.c[name] for name in Brief.__struct_fields__[:-2])
     query = select(*own, threads.c.preview, responses.c.diagnosis).where(responses.c.id.in_(found))
+    query = query.where(responses.c.hidden.is_(None))
     rows = tx.rows(query.join(threads, threads.c.id == responses.c.thread_id).order_by(responses.c.id))
     return [Brief(*row[:-1], detail=_diagnosis(row[-1]).detail) for row in rows]  # type: ignore[misc]
 

@@ -135,12 +135,23 @@ class ResponseStream(Renderer):
         if self._lost_events:
             self._number = self._starting_after + 1
         if end.status == "failed":
-            self._emit(events.ErrorEvent("error", end.code, end.message, stream_error(end)))
-        self._emit(events.StatusEvent(_TERMINAL[end.status], response_object(self._output, self._creator)))
+            self._fail(end)
+        else:
+            self._emit_status(end)
         self._done()
+
+    def _fail(self, end: End) -> None:
+        self._emit(events.ErrorEvent("error", end.code, end.message, stream_error(end)))
+        self._emit_status(end)
+
+    def _emit_status(self, end: End) -> None:
+        self._emit(events.StatusEvent(_TERMINAL[end.status], response_object(self._output, self._creator)))
+
+    def _head(self, kind: str) -> bytes:
+        return b"event: %s\ndata: " % kind.encode()
 
     def _emit(self, event: events.StreamEvent, delta: str | None = None) -> None:
         if self._number > self._starting_after:
             event.sequence_number = self._number
-            self._frame(b"event: %s\ndata: " % event.type.encode(), event, delta)
+            self._frame(self._head(event.type), event, delta)
         self._number += 1
