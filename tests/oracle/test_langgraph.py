@@ -469,3 +469,13 @@ def test_a_full_context_has_its_own_code(stack):
         stack.client({}).responses.create(model="tools", input=WHERE)
 
     assert failed.value.code == "context_length_exceeded"
+
+
+def test_a_graph_without_messages_is_not_run_until_its_keys_are_set(stack):
+    script = stack.model.play({})
+
+    with pytest.raises(openai.APIStatusError) as failed:
+        stack.client({"expose_errors": True}).responses.create(model="rag", input=WHERE)
+
+    assert "`input_key` to one of its keys: 'answer', 'context', 'question'" in failed.value.body["message"]
+    script.check()

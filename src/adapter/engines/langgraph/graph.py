@@ -55,14 +55,14 @@ async def name_the_right_keys(settings: LangGraphSettings, graph: Graph, link: L
 
 def _check_keys(settings: LangGraphSettings, shape: Shape, schemas: dict[str, Any]) -> bool:
     """Whether the schemas list the keys, and so could be checked."""
-    inputs = _keys(schemas.get("input_schema"))
+    # Before Python 3.12, a `typing.TypedDict` gives a schema only for the state.
+    state = set() if shape.functional else _keys(schemas.get("state_schema"))
+    inputs = _keys(schemas.get("input_schema")) or state
     if inputs and settings.input_key not in inputs:
         raise WrongKey("input_key", settings.input_key, inputs)
-    outputs = set() if shape.functional else _keys(schemas.get("output_schema"))
-    if outputs and settings.needs_output_key:
-        outputs |= _keys(schemas.get("state_schema"))
-        if settings.output_key not in outputs:
-            raise WrongKey("output_key", settings.output_key, outputs)
+    outputs = set() if shape.functional else _keys(schemas.get("output_schema")) | state
+    if outputs and settings.needs_output_key and settings.output_key not in outputs:
+        raise WrongKey("output_key", settings.output_key, outputs)
     return bool(inputs and outputs)
 
 
