@@ -1,11 +1,16 @@
 """JSON in pieces is the JSON that msgspec gives."""
 
+import json
 import random
 
 import msgspec
 import pytest
 
 from adapter.model import pieces
+from adapter.model.journal import End, Header
+from adapter.wire.responses.render import CreatorFields
+from adapter.wire.responses.stream import ResponseStream
+from tests.support import strict
 
 
 class Tagged(msgspec.Struct, tag="tagged", omit_defaults=True, rename={"inner": "in"}):
@@ -41,3 +46,23 @@ def test_a_long_text_comes_in_short_pieces():
 def test_sorted_pieces_give_the_fingerprint_of_the_whole():
     value = [{"b": {"é": 1, "z": 2, "💡": 3, "\uffff": 4}, "a": "x" * 100_000}]
     assert b"".join(pieces.json_pieces(value, sort=True)) == msgspec.json.encode(value, order="sorted")
+
+
+LONG = "é" * 300_000
+HEADER = Header("01a2b738-0689-777d-a9d4-f0beb5bc9cfa", "t", 1.0, "m", "none")
+
+
+@pytest.mark.parametrize(
+    ("metadata", "instructions", "entries"),
+    [({}, None, [LONG]), ({}, None, ["é" * 1000] * 300), ({}, LONG, ["hi"]), ({"a": LONG}, None, ["hi"])],
+    ids=["a delta", "many deltas", "the instructions", "the header"],
+)
+def test_a_stream_comes_in_short_pieces_whatever_makes_it_long(metadata, instructions, entries):
+    header = msgspec.structs.replace(HEADER, metadata=metadata)
+    stream, written = ResponseStream(header, CreatorFields(instructions)), []
+    for entry in [*entries, End("completed", 2.0)]:
+        frames = stream.render([entry])
+        written += [frames] if isinstance(frames, bytes) else frames
+
+    assert max(map(len, written)) < 4 * pieces.PIECE_BYTES
+    assert LONG in json.dumps(strict.read_events(b"".join(written))[-1], ensure_ascii=False)

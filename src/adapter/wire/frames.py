@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 from msgspec.json import encode
 
+from adapter.model.events import Reasoning
 from adapter.model.journal import Entry, Header
 from adapter.model.pieces import PIECE_BYTES, is_small, json_pieces
 from adapter.wire.output import Listener, Output
@@ -22,11 +23,18 @@ class Renderer(Listener):
     def __init__(self, header: Header) -> None:
         self._output = Output(header, self)
         self._frames: list[bytes] = []
+        self._short = is_small(header)
+        """Whether all that the response has said so far is short, so that no event need be measured."""
+        self._said = 0
         self._size = 0
         self._later: list[Iterable[bytes]] = []  # what follows the frames, and is not encoded yet
 
     def render(self, entries: list[Entry]) -> bytes | Iterator[bytes]:
         """The frames for the journal's next entries: as one chunk, or in pieces if they are long."""
+        if self._short:
+            for entry in entries:
+                self._said += len(entry) if type(entry) is str else _size_of(entry)
+            self._short = self._said < PIECE_BYTES
         self._output.feed(entries)
         chunk = b"".join(self._frames)
         self._frames.clear()
@@ -38,7 +46,9 @@ class Renderer(Listener):
 
     def _frame(self, head: bytes, event: Struct, delta: str | None = None) -> None:
         """`head` goes before the event's JSON. `delta` is its only text, where that is known."""
-        if self._size < PIECE_BYTES and (is_small(event) if delta is None else len(delta) < PIECE_BYTES):
+        if self._short:
+            self._frames.append(b"%s%s%s" % (head, encode(event), FRAME_END))
+        elif self._size < PIECE_BYTES and (is_small(event) if delta is None else len(delta) < PIECE_BYTES):
             self._frames.append(frame := b"%s%s%s" % (head, encode(event), FRAME_END))
             self._size += len(frame)
         else:
@@ -50,6 +60,12 @@ class Renderer(Listener):
             self._later.append((DONE,))
         else:
             self._frames.append(DONE)
+
+
+def _size_of(entry: Entry) -> int:
+    if type(entry) is Reasoning:
+        return len(entry.delta)
+    return len(encode(entry)) if is_small(entry) else PIECE_BYTES
 
 
 def _batched(runs: list[Iterable[bytes]]) -> Iterator[bytes]:

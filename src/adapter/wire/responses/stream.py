@@ -4,6 +4,7 @@ from typing import assert_never
 
 from adapter.model.events import FunctionCall
 from adapter.model.journal import End, Header, Status
+from adapter.model.pieces import is_small
 from adapter.wire.errors import stream_error
 from adapter.wire.frames import Renderer
 from adapter.wire.output import Item, Prose
@@ -32,6 +33,7 @@ class ResponseStream(Renderer):
         self, header: Header, creator: CreatorFields = NOT_THE_CREATOR, starting_after: int = -1
     ) -> None:
         super().__init__(header)
+        self._short &= is_small(creator.instructions) and not (creator.tools or creator.format)
         self._creator = creator
         self._starting_after = starting_after
         self._number = 0
