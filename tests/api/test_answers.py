@@ -1,13 +1,16 @@
 """The caller gets the engine's own final answer, and each outcome keeps its meaning."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
 import openai
 import pytest
+from sqlalchemy import select
 
 from adapter.engines import Done, Engine, Session, Text, Usage, WholeText, registry
+from adapter.store.schema.tables import journal_chunks
 from tests.support.adapter import AGENT, PLAIN, STATEFUL
 from tests.support.engine import DONE, Hold, failure, pause, text, tool
 from tests.support.processes import wait_until
@@ -45,6 +48,24 @@ def stored(adapter):
 
 def named(logs, event):
     return [line for line in logs if line["event"] == event]
+
+
+def test_flushed_text_that_is_withdrawn_is_not_kept_in_a_long_journal(editing):
+    hold, long = Hold(), "fine " * 200_000
+    adapter = editing(Text(BLOCKED, "m"), hold, WholeText("m", long), Done())
+    shop = Shop(adapter.http())
+
+    def flushed():
+        return b"".join(
+            chunk for (chunk,) in adapter.read(lambda tx: tx.rows(select(journal_chunks.c.entries)))
+        )
+
+    with ThreadPoolExecutor() as pool:
+        saying = pool.submit(shop.say)
+        wait_until(lambda: b"xyzzy" in flushed())
+        hold.release()
+    assert shop.read(saying.result().id).texts == [long]
+    assert b"fine" in flushed() and b"xyzzy" not in flushed()
 
 
 def test_a_caller_that_does_not_stream_gets_the_replacement(editing):

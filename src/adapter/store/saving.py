@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import functools
+import itertools
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from typing import TypeVar
 
+from adapter.model.journal import Withdrawn
 from adapter.store import tidying
 from adapter.store.database import Database
 from adapter.store.errors import Conflict, StoreError
@@ -39,6 +41,8 @@ async def finish(db: Database, outcome: Outcome) -> Ended:
     """Stores a turn's end and frees its thread. Each write is tried for `COMMIT_SECONDS`."""
     response_id, written = outcome.place.id, None
     entries_start = await _flush_bulk_of_journal(db, outcome)
+    if entries_start and outcome.was_flushed and Withdrawn in map(type, outcome.entries):
+        await _blank_withdrawn(db, outcome, entries_start)
     if outcome.has_large_messages:
         await _insist(lambda: db.write_script([leftovers.begin(response_id, claimed=True)]))
         written = await _write_ahead(db, response_id, lifecycle.ahead_of_end(outcome), _insist)
@@ -83,6 +87,18 @@ async def _flush_bulk_of_journal(db: Database, outcome: Outcome) -> int:
         else:
             start = min(count, len(entries))
     return start
+
+
+async def _blank_withdrawn(db: Database, outcome: Outcome, entries_start: int) -> None:
+    """A long journal keeps its chunks, which may have been flushed before the engine took their text back."""
+    response_id, entries = outcome.place.id, outcome.entries
+    first = min(entry.start for entry in entries if type(entry) is Withdrawn)
+    starts = await _insist(lambda: db.read(progress.chunk_starts, response_id))
+    for start, stop in itertools.pairwise([*starts, entries_start]):
+        if stop > max(first, start):
+            await _insist(
+                functools.partial(db.write_bulk, progress.rewrite, response_id, start, entries[start:stop])
+            )
 
 
 async def _write_ahead(

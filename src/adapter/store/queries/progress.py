@@ -32,6 +32,11 @@ _THIS_TURN = running.c.response_id == bindparam("response")
 _MARK_FLUSHED = Sql(update(running, "flushed").where(_THIS_TURN, running.c.flushed == bindparam("start")))
 _FLUSHED = Sql(select(running.c.flushed).where(_THIS_TURN))
 _NEW_CHUNK = Sql(journal_chunks.insert())
+_ITS_CHUNKS = journal_chunks.c.response_id == bindparam("response")
+_STARTS = Sql(select(journal_chunks.c.position).where(_ITS_CHUNKS))
+_REWRITE = Sql(
+    update(journal_chunks, "entries").where(_ITS_CHUNKS, journal_chunks.c.position == bindparam("start"))
+)
 _KEEP_SESSION = Sql(
     update(threads, "engine_state").where(
         threads.c.id == bindparam("thread"), threads.c.epoch == bindparam("seen_epoch")
@@ -98,6 +103,14 @@ def _flush(tx: Transaction, progress: Progress) -> int | None:
         state = encode(progress.engine_state)
         tx.run(_KEEP_SESSION, thread=thread.id, seen_epoch=thread.epoch, engine_state=state)
     return stored
+
+
+def chunk_starts(tx: Transaction, response_id: str) -> list[int]:
+    return sorted(position for (position,) in tx.rows(_STARTS, response=response_id))
+
+
+def rewrite(tx: Transaction, response_id: str, start: int, entries: list[Entry]) -> None:
+    tx.run(_REWRITE, response=response_id, start=start, entries=encode(entries))
 
 
 def follow(tx: Transaction, response_id: str) -> None:
