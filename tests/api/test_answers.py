@@ -235,7 +235,7 @@ def test_a_prompt_that_our_answer_follows_does_not_run_again(serve, engine, base
         said.output,
         [{"type": "item_reference", "id": answer["id"]}],
         [call, answer | {"id": None}],
-        [*said.output, {"type": "compaction_trigger"}],
+        [*said.output, {"type": "web_search_call"}],
     ):
         assert refusal(shop.post([asked, *ending])) == (400, "invalid_input")
     assert len(engine.requests) == 1
