@@ -23,6 +23,7 @@ from adapter.engines import (
     Usage,
     WholeText,
 )
+from adapter.model.events import MessageStart
 from tests.engines.replay import URL, Connector, attachment, content, only, recorded, sent, sse
 
 CHAT, RESPONSES = BOTH = "chat-completions", "responses"
@@ -133,7 +134,7 @@ def test_options_and_extra_fields_are_sent_and_omitted_fields_are_not():
     [
         (CHAT, {"options": {"model": "other"}}, "options.model"),
         (CHAT, {"vars": {"plan": "free"}}, "no field for vars"),
-        (RESPONSES, {"omit": ["input"]}, "only these can be left out: metadata, store, stream, user"),
+        (RESPONSES, {"omit": ["input"]}, "only these can be left out: format, metadata, store, stream, text"),
     ],
 )
 def test_settings_that_cannot_work_stop_the_start(engine, settings, words):
@@ -190,7 +191,7 @@ def test_a_text_file_that_is_not_utf_8_never_reaches_the_model(engine):
         ),
         pytest.param(
             marked(chunk(reasoning_content="a", reasoning="a"), chunk(reasoning="b"), chunk(refusal="No.")),
-            [Reasoning("a"), Reasoning("b"), Text("No.")],
+            [Reasoning("a"), Reasoning("b"), MessageStart(refusal=True), Text("No.")],
             id="reasoning and refusal",
         ),
         pytest.param(

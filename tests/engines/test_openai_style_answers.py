@@ -25,8 +25,6 @@ from tests.engines.test_openai_style import (
     message,
 )
 
-IMAGE = "[The agent made a file, not shown: image]"
-
 
 @pytest.fixture
 def behind(serve):
@@ -68,7 +66,11 @@ SAME_OR_MORE = {
     "all again in the last delta": (CHAT, [*words("Hel", "lo."), chunk("stop", content="Hello.")], "Hello."),
     "a short word said twice": (CHAT, [*words("h", "a"), chunk("stop", content="ha")], "haha"),
     "a longer message at the end": (CHAT, [*words("It is"), whole("It is 5.")], "It is 5."),
-    "an image": (CHAT, [*words("Here:"), chunk("stop", images=[{}])], f"Here:\n\n{IMAGE}"),
+    "an image that is kept elsewhere": (
+        CHAT,
+        [*words("Here:"), chunk("stop", images=[{"image_url": {"url": f"{URL}/a.png"}}])],
+        "Here:\n\n[The agent made a file, not shown: image]",
+    ),
     "a lost last delta": (RESPONSES, [delta("H"), completed(message("Hi"))], "Hi"),
     "trimmed at the end": (RESPONSES, [delta(" Hi"), completed(message("Hi"))], " Hi"),
     "a ping": (RESPONSES, [("ping", "ping"), delta("Hi"), completed(message("Hi"))], "Hi"),
@@ -114,22 +116,17 @@ SAME_OR_MORE = {
         [added(), delta("One."), added(), delta("Two."), completed(message("One. Two. Three."))],
         "One.\n\nTwo. Three.",
     ),
-    "commentary and answer": (
+    "a generated image": (
         RESPONSES,
-        [completed(message("Looking.") | {"phase": "commentary"}, message("4") | {"phase": "final_answer"})],
-        "Looking.\n\n4",
+        [completed({"type": "image_generation_call", "result": "aGk="})],
+        "[The agent made a file, not shown: image.png]",
     ),
-    "a generated image": (RESPONSES, [completed({"type": "image_generation_call", "result": "aGk="})], IMAGE),
 }
 REPLACED = {
     "by a whole message": (CHAT, [*words("It is ", "50."), whole("No.")]),
     "in the final output": (RESPONSES, [delta("It is "), delta("50."), completed(message("No."))]),
     "in its item": (RESPONSES, [delta("It is 50."), done(message("No.")), completed()]),
     "in its part": (RESPONSES, [delta("It is 50."), event("output_text.done", text="No."), completed()]),
-    "by a refusal": (
-        RESPONSES,
-        [delta("It is 50."), completed({"type": "message", "content": [{"refusal": "No."}]})],
-    ),
     "by a shorter text": (RESPONSES, [delta("No. It is 50."), completed(message("No."))]),
     "and the second withdrawn": (
         RESPONSES,

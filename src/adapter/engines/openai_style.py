@@ -1,19 +1,20 @@
 """What the connectors for Chat Completions and Responses upstreams share."""
 
+from collections.abc import Iterator
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from adapter.config.agent import AgentSettings
 from adapter.engines.base import Engine
 from adapter.engines.errors import BadAttachment
-from adapter.engines.file_line import file_line
+from adapter.engines.made_files import made_file
 from adapter.model.errors import ConfigError
-from adapter.model.events import Failure, Usage, as_text, token_count
+from adapter.model.events import Failure, MadeFile, Usage, as_text, token_count
+from adapter.model.offer import Tool, ToolChoice
 from adapter.model.turn import Attachment, Turn
 
 Json = dict[str, Any]
 END_MARK = b"[DONE]"
-IMAGE_LINE = file_line("image")
 SHORTEST_REPEAT = 5
 """A delta that repeats all the text before it may be the model's own words, if it is shorter than this."""
 _TEXT_TYPES = ("json", "xml", "yaml", "toml")
@@ -31,6 +32,7 @@ S = TypeVar("S", bound=OpenAiStyleSettings)
 
 class OpenAiStyle(Engine[S]):
     path: str
+    format_field: str
     needed_fields: frozenset[str]
     optional_fields: frozenset[str]
 
@@ -39,8 +41,12 @@ class OpenAiStyle(Engine[S]):
         self.own_fields = self.needed_fields | self.optional_fields
         if taken := sorted(settings.options.keys() & self.own_fields):
             raise ConfigError(f"options.{taken[0]}: the connector fills this field itself")
-        if not settings.omit <= self.optional_fields:
-            raise ConfigError(f"omit: only these can be left out: {', '.join(sorted(self.optional_fields))}")
+        format_names = {"format", self.format_field}
+        if not settings.omit <= (optional := self.optional_fields | format_names | {"tool_choice"}):
+            raise ConfigError(f"omit: only these can be left out: {', '.join(sorted(optional))}")
+        if settings.client_tools and not isinstance(settings.options.get("tools", []), list):
+            raise ConfigError("options.tools: must be a list, so that the caller's tools can join it")
+        self.may_send_format = not settings.omit & format_names
 
     def url(self, *more: str) -> str:
         """The configured URL may be the server's root, its `/v1` base or the endpoint itself."""
@@ -54,6 +60,31 @@ class OpenAiStyle(Engine[S]):
         for name in self.settings.omit:
             kept.pop(name, None)
         return {**turn.extra_fields, **self.settings.options, **kept}
+
+    def offer(self, body: Json, tools: list[Json], choice: ToolChoice | Json | None) -> None:
+        """Adds the caller's tools to the operator's. Servers refuse a choice that comes with no tools."""
+        if tools:
+            body["tools"] = [*body.get("tools", ()), *tools]
+            if choice and "tool_choice" not in self.settings.omit:
+                body.setdefault("tool_choice", choice)
+
+
+class Images:
+    """The images of one answer. A server can send each again with its final result."""
+
+    def __init__(self, settings: AgentSettings) -> None:
+        self._settings = settings
+        self._seen: set[int] = set()
+
+    def once(self, encoded: str, media_type: str | None = None) -> Iterator[MadeFile]:
+        if hash(encoded) not in self._seen:
+            self._seen.add(hash(encoded))
+            yield made_file(self._settings, None, media_type, encoded)
+
+
+def definition(tool: Tool) -> Json:
+    strict = {} if tool.strict is None else {"strict": tool.strict}
+    return {"name": tool.name, "description": tool.description, "parameters": tool.parameters, **strict}
 
 
 def is_text(file: Attachment) -> bool:

@@ -42,6 +42,8 @@ class Message:
 
     The caller's own tools are among them, and responses that only their outputs part are one message.
     """
+    client_calls: frozenset[str] = frozenset()
+    """The ids of the calls in `steps` that were for the caller to run."""
 
 
 @dataclass(frozen=True, slots=True)

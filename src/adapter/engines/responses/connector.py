@@ -10,11 +10,13 @@ from adapter.engines.base import Abilities, OwnedSession
 from adapter.engines.body import Base64
 from adapter.engines.errors import EngineError, HttpError, SessionLost
 from adapter.engines.link import Link, decode
+from adapter.engines.openai_calls import Round, outputs_outside_history, replayed
 from adapter.engines.openai_style import (
     END_MARK,
     Json,
     OpenAiStyle,
     OpenAiStyleSettings,
+    definition,
     is_own_event,
     is_text,
     quoted,
@@ -39,6 +41,7 @@ class ResponsesSettings(OpenAiStyleSettings, frozen=True, kw_only=True):
 class Responses(OpenAiStyle[ResponsesSettings]):
     Settings = ResponsesSettings
     path = "/responses"
+    format_field = "text"
     needed_fields = frozenset(
         {"model", "input", "instructions", "previous_response_id", "conversation", "background"}
     )
@@ -46,12 +49,15 @@ class Responses(OpenAiStyle[ResponsesSettings]):
 
     def __init__(self, settings: ResponsesSettings) -> None:
         super().__init__(settings)
+        text = settings.options.get("text")
         self.abilities = Abilities(
             instructions=True,
             history=True,
             files=True,
             vars="metadata" not in settings.omit,
             extra_fields=True,
+            client_tools=True,
+            format=self.may_send_format and not (isinstance(text, dict) and "format" in text),
             # With `tools` or `prompt` a caller could use the operator's account to reach other data.
             reserved_fields=self.own_fields | {"tools", "prompt", *settings.options},
             session_per_turn=True,
@@ -66,7 +72,10 @@ class Responses(OpenAiStyle[ResponsesSettings]):
             previous_response_id=turn.session_id,
             store=not self.settings.replay,
         )
-        reader = turn.notes["reader"] = ResponsesReader()
+        self.offer(body, [{"type": "function", **definition(tool)} for tool in turn.tools], turn.tool_choice)
+        if turn.format and isinstance(text := body.get("text", {}), dict):
+            body["text"] = {"format": msgspec.to_builtins(turn.format), **text}
+        reader = turn.notes["reader"] = ResponsesReader(self.settings, turn)
         try:
             async with link.open("POST", self.url(), json=body) as reply:
                 if reply.framing is None:
@@ -106,7 +115,10 @@ class Responses(OpenAiStyle[ResponsesSettings]):
             yield event
 
     async def _input(self, turn: Turn) -> list[Json]:
-        items = [await _message(message) for message in turn.history]
+        waiting = outputs_outside_history(turn) if turn.session_id else []
+        items = [_output(call.token or call.id, output) for call, output in waiting]
+        for said in replayed(turn):
+            items += await _round(said) if isinstance(said, Round) else [await _message(said)]
         if turn.session_id is None:
             items += map(_approval_request, turn.answers)
         items += map(_approval_response, turn.answers)
@@ -148,6 +160,19 @@ def _approval_request(answer: Answer) -> Json:
 def _approval_response(answer: Answer) -> Json:
     item = {"type": "mcp_approval_response", "approval_request_id": answer.pause.id}
     return {**item, "approve": answer.approve is True, **({"reason": answer.text} if answer.text else {})}
+
+
+def _output(call_id: str, output: str) -> Json:
+    return {"type": "function_call_output", "call_id": call_id, "output": output}
+
+
+async def _round(said: Round) -> list[Json]:
+    items = [await _message(Message("", "assistant", said.text))] if said.text else []
+    items += (
+        {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
+        for call, _ in said.calls
+    )
+    return items + [_output(call.id, output) for call, output in said.calls]
 
 
 async def _message(message: Message) -> Json:

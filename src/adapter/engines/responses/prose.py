@@ -37,6 +37,11 @@ class Prose:
     def text(self) -> str:
         return "".join(self.pieces)
 
+    @property
+    def size(self) -> int:
+        """With the deltas that still wait."""
+        return self._size + (self._echo.heard if self._echo and not self._echo.already_said else 0)
+
     def delta(self, text: str) -> str:
         if echo := self._echo:
             if echo.text.startswith(text, echo.heard):

@@ -3,13 +3,18 @@
 from collections.abc import Iterator
 from typing import Any
 
+from adapter.config.agent import AgentSettings
 from adapter.engines.finish_reasons import finished
-from adapter.engines.openai_style import IMAGE_LINE, failure, unrun, usage_of
-from adapter.engines.responses.messages import Messages, SentMessage
+from adapter.engines.openai_calls import function_calls
+from adapter.engines.openai_style import Images, failure, unrun, usage_of
+from adapter.engines.responses.calls import CallerCalls
+from adapter.engines.responses.message import SentMessage
+from adapter.engines.responses.messages import Messages
 from adapter.engines.responses.prose import Prose
 from adapter.engines.responses.shapes import Response, Sent, SentItem, words
 from adapter.model import events
 from adapter.model.events import Event, arguments_text, as_text
+from adapter.model.turn import Turn
 
 CLIENT_CALLS = frozenset(
     f"{kind}_call" for kind in ("function", "custom_tool", "computer", "local_shell", "shell", "apply_patch")
@@ -55,9 +60,11 @@ class _Thoughts:
 
 
 class ResponsesReader:
-    def __init__(self) -> None:
+    def __init__(self, settings: AgentSettings, turn: Turn) -> None:
         self.response_id: str | None = None
-        self._messages = Messages()
+        self._messages = Messages(think_tags=settings.think_tags)
+        self._for_caller = CallerCalls(frozenset(tool.name for tool in turn.tools))
+        self._images = Images(settings)
         self._thoughts = _Thoughts()
         self._calls: set[events.ToolCall] = set()
         self._early_results: dict[str, events.ToolResult] = {}
@@ -68,15 +75,25 @@ class ResponsesReader:
         if sent.response and sent.response.id:
             self.response_id = sent.response.id
         match (sent.type or name).removeprefix("response."):
-            case "output_text.delta" | "refusal.delta":
+            case "output_text.delta" | "refusal.delta" as kind:
                 if sent.delta:
                     message = self._messages.of(sent.item_id, sent.output_index)
+                    message.at_part(sent.content_index, refusal=kind == "refusal.delta")
                     yield from self._say(message, message.prose.delta(as_text(sent.delta)))
-            case "output_text.done" | "refusal.done":
+            case "output_text.done" | "refusal.done" as kind:
                 message = self._messages.of(sent.item_id, sent.output_index)
+                message.at_part(sent.content_index, refusal=kind == "refusal.done")
                 yield from self._say(
                     message, message.prose.part_done(as_text(sent.text or sent.refusal or ""))
                 )
+            case "output_text.annotation.added" | "output_text_annotation.added":
+                message = self._messages.of(sent.item_id, sent.output_index)
+                yield from message.annotate(sent.content_index, [sent.annotation])
+            case "content_part.done" if isinstance(sent.part, dict) and sent.part.get("annotations"):
+                message = self._messages.of(sent.item_id, sent.output_index)
+                yield from message.annotate(sent.content_index, sent.part["annotations"])
+            case "function_call_arguments.delta" | "function_call_arguments.done":
+                self._for_caller.more(sent)
             case "reasoning_summary_text.delta":
                 yield from self._thoughts.delta("summary", sent.delta)
             case "reasoning_text.delta" | "reasoning.delta":
@@ -86,14 +103,18 @@ class ResponsesReader:
             case "reasoning_text.done" | "reasoning.done":
                 yield from self._thoughts.part_done("text", sent.text)
             case "output_item.added" if sent.item and sent.item.is_answer:
-                self._messages.announce(sent.item.id, sent.output_index)
+                self._messages.announce(sent.item.id, sent.output_index).describe(sent.item)
             case "output_item.added" if sent.item and (sent.item.type or "").endswith("_call"):
+                self._for_caller.announce(sent.item, sent.output_index)
                 yield from self._messages.end_at_call()
             case "output_item.done" if sent.item and sent.item.is_answer:
                 message = self._messages.of(sent.item.id, sent.output_index)
+                message.describe(sent.item)
                 yield from self._say(message, message.prose.item_done(words(sent.item.content)))
-                message.done = True
-                yield events.WholeText(message.name)
+                yield from message.finish(sent.item)
+            case "output_item.done" if sent.item and self._for_caller.is_for_caller(sent.item):
+                self._for_caller.done(sent.item)
+                yield from self._messages.end_at_call()
             case "output_item.done" if sent.item:
                 yield from self._item(sent.item)
             case "completed" | "done":
@@ -118,12 +139,14 @@ class ResponsesReader:
             return
         if last == events.Done():
             yield from self._pauses.values()
+            yield from function_calls(self._for_caller.settle(response.output or []))
         yield last
 
     def _catch_up(self, response: Response, *, failed: bool) -> Iterator[Event]:
         """Shows whatever the final response holds and the stream left out, or had otherwise."""
         items = response.output or [SentItem(content=response.output_text)]
-        finals = [text for item in items if item.is_answer and (text := words(item.content)).strip()]
+        finals = [item for item in items if item.is_answer and words(item.content).strip()]
+        self._for_caller.run_by_server.update(item.call_id for item in items if _is_output(item))
         plan = self._messages.settle(finals)
         if failed and self._messages.have_text:  # a rewrite would hide the server's own error
             plan = [[] for _ in plan]
@@ -138,7 +161,10 @@ class ResponsesReader:
             elif item.type == "reasoning":
                 if not thought:
                     yield from self._item(item)
+            elif self._for_caller.is_for_caller(item):
+                continue
             elif (item.type or "").endswith("_call"):
+                yield from self._image(item)
                 calls += 1
                 if calls > len(self._calls):  # counted, since some servers make up new ids here
                     yield from self._item(item)
@@ -158,13 +184,23 @@ class ResponsesReader:
         elif kind == "mcp_approval_request" and item.id:
             name, arguments = item.name or "tool", arguments_text(item.arguments)
             self._pauses[item.id] = events.Pause(item.id, name, arguments, token=item.server_label)
-        elif kind.endswith("_call_output") and item.call_id:
+        elif item.call_id and _is_output(item):
+            if call := self._for_caller.take_back(item.call_id):
+                yield from self._call(call, "function_call")
             result = events.ToolResult(item.call_id, as_text(item.output or ""))
             if not self._waiting.pop(item.call_id, None):
                 self._early_results[item.call_id] = result
             yield result
         elif kind.endswith("_call"):
             yield from self._call(item, kind)
+            yield from self._image(item)
+
+    def _image(self, item: SentItem) -> Iterator[Event]:
+        if item.type == "image_generation_call" and item.result and isinstance(item.result, str):
+            is_bare = not item.result.startswith("data:")
+            yield from self._images.once(
+                item.result, f"image/{item.output_format or 'png'}" if is_bare else None
+            )
 
     def _call(self, item: SentItem, kind: str) -> Iterator[Event]:
         call = events.ToolCall(
@@ -185,8 +221,10 @@ class ResponsesReader:
             error = item.error or ("the call failed" if item.status == "failed" else None)
             output = as_text(item.output or item.outputs or item.results or "")
             yield events.ToolResult(call.id, output, as_text(error) if error else None)
-            if kind == "image_generation_call" and item.result:
-                yield events.WholeText(f"image {call.id}", IMAGE_LINE)
+
+
+def _is_output(item: SentItem) -> bool:
+    return bool(item.call_id) and (item.type or "").endswith("_call_output")
 
 
 def _outcome(response: Response, status: str) -> events.Done | events.Failure:

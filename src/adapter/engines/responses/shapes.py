@@ -8,6 +8,7 @@ import msgspec
 class Part(msgspec.Struct, gc=False):
     text: str | None = None
     refusal: str | None = None
+    annotations: Any = None
 
 
 class SentItem(msgspec.Struct, gc=False):
@@ -15,6 +16,7 @@ class SentItem(msgspec.Struct, gc=False):
     id: str | None = None
     role: str | None = None
     status: str | None = None
+    phase: Any = None
     content: str | list[Part] | None = None
     summary: list[Part] | None = None
     call_id: str | None = None
@@ -27,6 +29,7 @@ class SentItem(msgspec.Struct, gc=False):
     code: Any = None
     output: Any = None
     outputs: Any = None
+    output_format: Any = None
     result: Any = None
     results: Any = None
     error: Any = None
@@ -34,6 +37,11 @@ class SentItem(msgspec.Struct, gc=False):
     @property
     def is_answer(self) -> bool:
         return self.type in ("message", None) and self.role in ("assistant", None)
+
+    @property
+    def is_refusal(self) -> bool:
+        parts = self.content if isinstance(self.content, list) else ()
+        return any(part.refusal for part in parts) and not any(part.text for part in parts)
 
 
 class Response(msgspec.Struct, gc=False):
@@ -51,7 +59,11 @@ class Sent(msgspec.Struct, gc=False):
     sequence_number: Any = None
     item_id: Any = None
     output_index: Any = None
+    content_index: Any = None
     delta: Any = None
+    arguments: Any = None
+    annotation: Any = None
+    part: Any = None
     text: Any = None
     refusal: Any = None
     item: SentItem | None = None

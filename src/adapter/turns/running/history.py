@@ -96,13 +96,15 @@ def _answer(step: Ancestor, calls: list[FunctionCall]) -> Message:
     answer = step.messages.answer
     steps = (*_steps(step.journal or []), *(ToolCall(call.id, call.name, call.arguments) for call in calls))
     name = answer[0].id or "" if answer else item_id("msg", step.id, "0")
-    return Message(name, "assistant", BLANK_LINE.join(said.text for said in answer), steps=steps)
+    text = BLANK_LINE.join(said.text for said in answer)
+    return Message(name, "assistant", text, steps=steps, client_calls=frozenset(call.id for call in calls))
 
 
 def _joined(first: Message, rest: Message) -> Message:
     """One answer, which the caller's tools parted. Models refuse two answers in a row, or an empty one."""
     text = BLANK_LINE.join(filter(None, [first.text, rest.text]))
-    return dataclasses.replace(first, text=text, steps=first.steps + rest.steps)
+    calls = first.client_calls | rest.client_calls
+    return dataclasses.replace(first, text=text, steps=first.steps + rest.steps, client_calls=calls)
 
 
 def attachments(db: Database, refs: Iterable[FileRef]) -> tuple[Attachment, ...]:

@@ -1,7 +1,6 @@
 """Scripted Chat Completions and Responses server: no model, no keys. Usage: python agent.py PORT
 
-The first word of the last user message picks the script: tool and pause (Responses only), think,
-fail, slow [seconds], unicode. Anything else reports what the server saw.
+The scripts are those of the conformance suite. Like OpenAI's, it refuses a call that has no output.
 """
 
 import asyncio
@@ -12,6 +11,7 @@ import uuid
 from aiohttp import web
 
 STORED = {}  # a response's id to the conversation up to and including it
+SOURCE = {"url": "https://example.com/berries", "title": "Berries", "start_index": 18, "end_index": 24}
 
 
 def text_of(message):
@@ -36,8 +36,20 @@ def report(body, messages):
     return json.dumps({key: value for key, value in seen.items() if value})
 
 
+def check_calls(messages):
+    calls = [call["id"] for message in messages for call in message.get("tool_calls", ())]
+    calls += [one["call_id"] for one in messages if one.get("type") == "function_call"]
+    outputs = [one.get("tool_call_id") or one["call_id"] for one in messages if is_output(one)]
+    if calls != outputs:
+        raise web.HTTPBadRequest(text=f"the calls {calls} do not match the outputs {outputs}")
+
+
+def is_output(message):
+    return message.get("role") == "tool" or message.get("type") == "function_call_output"
+
+
 async def script(body, messages):
-    """Gives (kind, value), where the kind is text, reasoning, item or error."""
+    """Gives (kind, value), where the kind is text, reasoning, item, call, source, image or error."""
     last = messages[-1]
     word, _, rest = text_of(last).partition(" ")
     if last.get("type") == "mcp_approval_response":
@@ -45,6 +57,24 @@ async def script(body, messages):
         if last["approval_request_id"] not in asked:
             yield "error", "no such approval request"
         yield "text", "refunded 5" if last["approve"] else f"not done: {last.get('reason')}"
+    elif is_output(last):
+        yield "text", f"It is in {last.get('output') or last['content']}"
+    elif word == "locate":
+        yield (
+            "call",
+            {
+                "name": body["tools"][0].get("function", body["tools"][0])["name"],
+                "arguments": '{"order":"1001"}',
+            },
+        )
+    elif word == "order":
+        has_schema = "days" in json.dumps(body.get("response_format") or body.get("text"))
+        yield "text", '{"item": "lamp", "days": 2}' if has_schema else "A lamp, in two days."
+    elif word == "cite":
+        yield "text", "Blåbær 🫐 keep for a week."
+        yield "source", SOURCE
+    elif word == "report":
+        yield "image", "bGFtcCwy"
     elif word == "tool":
         call = {"name": "weather", "arguments": '{"city":"Oslo"}', "output": "sunny"}
         yield "item", {"type": "mcp_call", "server_label": "shop", **call}
@@ -88,7 +118,15 @@ async def chunks(body):
         if kind == "error":
             yield {"error": {"message": value}}
             return
-        delta = {"content" if kind == "text" else "reasoning_content": value}
+        delta = {
+            "text": {"content": value},
+            "reasoning": {"reasoning_content": value},
+            "call": {"tool_calls": [{"index": 0, "id": "call_0", "type": "function", "function": value}]},
+            "source": {"annotations": [{"type": "url_citation", "url_citation": value}]},
+            "image": {
+                "images": [{"type": "image_url", "image_url": {"url": f"data:image/png;base64,{value}"}}]
+            },
+        }[kind]
         yield {"choices": [{"index": 0, "delta": delta}]}
     yield {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}
     yield {"choices": [], "usage": {"prompt_tokens": 11, "completion_tokens": 7}}
@@ -103,7 +141,14 @@ async def response_events(body, messages):
         if kind == "error":
             yield {"type": "response.failed", "response": {**response, "error": {"message": value}}}
             return
-        if kind == "item":
+        if kind == "call":
+            kind, value = "item", {"type": "function_call", "call_id": "call_0", **value}
+        elif kind == "image":
+            kind, value = "item", {"type": "image_generation_call", "result": value}
+        if kind == "source":
+            annotation = {"type": "url_citation", **value}
+            yield {"type": "response.output_text.annotation.added", "annotation": annotation}
+        elif kind == "item":
             output.append({"id": uuid.uuid4().hex, **value})
             yield {"type": "response.output_item.done", "item": output[-1]}
         elif kind == "reasoning":
@@ -121,7 +166,9 @@ async def response_events(body, messages):
 
 
 async def chat_completions(request):
-    return await streamed(request, chunks(await request.json()))
+    body = await request.json()
+    check_calls(body["messages"])
+    return await streamed(request, chunks(body))
 
 
 async def responses(request):
@@ -132,7 +179,9 @@ async def responses(request):
         return web.json_response(
             {"error": {"code": "previous_response_not_found", "message": message}}, status=400
         )
-    return await streamed(request, response_events(body, STORED.get(previous, []) + body["input"]))
+    messages = STORED.get(previous, []) + body["input"]
+    check_calls(messages)
+    return await streamed(request, response_events(body, messages))
 
 
 async def stored(request):

@@ -3,10 +3,10 @@ import sys
 
 import httpx
 
-from tests.engines.conformance.target import AGENTS, CAPABILITIES, Target
+from tests.engines.conformance.target import AGENTS, BEYOND_TEXT, CAPABILITIES, Target
 from tests.support.processes import Process
 
-CAN = frozenset(CAPABILITIES) - {"inner"}
+CAN = frozenset(CAPABILITIES | BEYOND_TEXT) - {"inner", "progress"}
 
 
 def server(port, folder):
