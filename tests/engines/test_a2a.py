@@ -21,7 +21,9 @@ from adapter.engines import (
     Usage,
 )
 from adapter.engines.errors import AnswerRewritten
+from adapter.model.events import MadeFile, Progress
 from adapter.model.journal import total_usage
+from adapter.model.offer import Format
 from tests.engines.replay import URL, Connector, attachment, content, only, recorded, sent, sse, texts
 
 CARD = "/.well-known/agent-card.json"
@@ -147,7 +149,11 @@ ANSWERS = {
     ),
     "files": (
         [artifact({"url": "https://shop.test/a", "filename": "a.pdf"}, {"raw": "aGk=", "filename": "b"})],
-        "[a.pdf](https://shop.test/a)\n\n[The agent made a file, not shown: b]",
+        "[a.pdf](https://shop.test/a)",
+    ),
+    "a file alone": (
+        [*working("Drawing..."), artifact({"raw": "aGk=", "filename": "b"})],
+        "[The agent made a file, not shown: b]",
     ),
     "parts of a message": ([status("COMPLETED", "Total: 5", "3 items left.")], "Total: 5\n3 items left."),
     "parts of an artifact": ([artifact("5", "3"), {"result": {"task": task("COMPLETED", "5", "3")}}], "5\n3"),
@@ -522,3 +528,75 @@ def test_replay_names_no_session_and_folds_the_history_into_the_prompt():
 def test_replay_and_check_session_exclude_each_other():
     with pytest.raises(ConfigError, match="check_session"):
         Server(replay=True, check_session=True)
+
+
+def test_there_is_no_way_to_take_a_callers_tools():
+    with pytest.raises(ConfigError, match="client_tools"):
+        Server(client_tools=True)
+
+
+def raw(name, encoded):
+    return {"filename": name, "raw": encoded}
+
+
+A, B = raw("a", "YQ=="), raw("b", "Yg==")
+FILES = {
+    "sent again": ([artifact(A), {"result": {"task": task("COMPLETED", A)}}], [b"a"]),
+    "replaced": ([artifact(A), artifact(B)], [b"b"]),
+    "in chunks": ([artifact(A), artifact(raw("a", "Yg=="), append=True)], [b"ab"]),
+    "with no names": ([artifact(raw(None, "YQ=="), raw(None, "Yg=="))], [b"a", b"b"]),
+    "in the last status too": ([artifact(A), status("COMPLETED", A, B)], [b"a", b"b"]),
+    "a draft": ([*working(A), artifact(B)], [b"b"]),
+    "only at work": (working(A), [b"a"]),
+    "a data URL": ([artifact({"url": "data:text/plain;base64,YQ=="})], [b"a"]),
+    "a link": ([artifact({"url": f"{URL}/a"})], []),
+}
+
+
+@pytest.mark.parametrize(("events", "contents"), FILES.values(), ids=FILES)
+def test_no_file_is_lost_doubled_or_fetched(events, contents):
+    server = Server(sse(*events, COMPLETED), show=["files"])
+
+    assert [file.data for file in only(server.run(), MadeFile)] == contents
+    assert [call.request.url.path for call in server.routes.calls] == [CARD, "/"]
+
+
+def test_files_that_are_held_are_bounded():
+    chunks = [artifact(A, append=True)] * 40
+    server = Server(sse(*chunks, COMPLETED), show=["files"], limits=Limits(output_bytes=1000))
+
+    with pytest.raises(EngineError, match="output_bytes"):
+        server.run()
+
+
+def test_a_resumed_task_repeats_neither_its_files_nor_its_data():
+    old = [A, {"data": {"draft": True}}]
+    ended = task("COMPLETED", *old)
+    ended["artifacts"].append({"artifactId": "more", "parts": parts(B, '{"days": 2}')})
+    first = sse(artifact(*old), status("INPUT_REQUIRED", "Go on?"))
+    server = Server(first, sse({"result": {"task": ended}}), show=["files"])
+    paused = server.run()
+
+    answers = (Answer(only(paused, Pause)[0], True),)
+    resumed = server.run("", session_id="context-1", answers=answers, format=Format("json_object"))
+
+    assert [[file.data for file in only(each, MadeFile)] for each in (paused, resumed)] == [[b"a"], [b"b"]]
+    assert server.answer == '{"days": 2}'
+
+
+def test_the_last_data_part_is_the_structured_result():
+    reply = [artifact({"data": {"n": 1}}), artifact({"data": {"n": 2.0}}, "Enjoy.", id="b"), COMPLETED]
+    server = Server(sse(*reply))
+
+    server.run(format=Format("json_object"))
+
+    assert server.answer == '{"n":2}'
+
+
+def test_the_pieces_of_an_adk_reply_are_no_progress():
+    piece = status("WORKING", "It")
+    piece["result"]["statusUpdate"]["metadata"] = {"adk_author": "shop"}
+
+    events = Server(sse(*working("Searching"), piece, artifact("It left."), COMPLETED)).run()
+
+    assert only(events, Progress) == [Progress("Searching")]

@@ -18,6 +18,9 @@ from adapter.engines import (
     ToolResult,
     Usage,
 )
+from adapter.model.events import Citation, FunctionCall, MadeFile
+from adapter.model.offer import Format, Tool
+from adapter.model.turn import FunctionResult
 from tests.engines.replay import Connector, attachment, only, recorded, sent, sse
 
 USAGE = Usage(11, 7)
@@ -282,10 +285,18 @@ IMAGE = {"inlineData": {"mimeType": "image/png", "data": "aGk="}}
 CODE = {"executableCode": {"code": "print(50)"}}
 CODE_RESULT = {"codeExecutionResult": {"outcome": "OUTCOME_OK", "output": "50"}}
 ANSWERS = {
-    "an image": ([event(IMAGE)], "[The agent made a file, not shown: image/png]"),
+    "an image": ([event(IMAGE)], "[The agent made a file, not shown: image.png]"),
     "a saved artifact": (
         [call("export"), result("export", {}, artifactDelta={"orders.csv": 0}), event("Saved.")],
-        "[The agent made a file, not shown: orders.csv]\n\nSaved.",
+        "Saved.",
+    ),
+    "an artifact alone": (
+        [event(actions={"artifactDelta": {"user:orders.csv": 0}})],
+        "[The agent made a file, not shown: orders.csv]",
+    ),
+    "a file that is kept elsewhere": (
+        [event({"fileData": {"fileUri": "https://shop.test/a", "displayName": "a.pdf"}})],
+        "[a.pdf](https://shop.test/a)",
     ),
     "code that the model ran": (
         [event("Let me compute.", CODE, CODE_RESULT, "It is 50.")],
@@ -319,3 +330,148 @@ def test_a_blocked_reply_is_cut_off_by_a_filter():
 def test_pings_alone_are_no_answer():
     with pytest.raises(EngineError, match="middle of the run"):
         Server(sse({"type": "ping"})).run()
+
+
+LOCATE = (Tool("locate", "Finds an order.", {}),)
+ASKS = call("locate", longRunningToolIds=["locate"])
+
+
+@pytest.mark.parametrize(
+    ("tools", "after", "kinds"),
+    [
+        (LOCATE, [], [FunctionCall]),
+        ((), [], [Pause]),
+        (LOCATE, [result("locate", {"status": "pending"}), event("Wait.")], [FunctionCall]),
+        (LOCATE, [result("locate", {"error": "no order"}), event("Which?")], [ToolCall, ToolResult]),
+    ],
+)
+def test_a_long_running_call_is_the_callers_if_it_offered_the_tool(tools, after, kinds):
+    events = Server(sse(ASKS, *after), client_tools=True).run(tools=tools)
+
+    assert [type(each) for each in only(events, FunctionCall, Pause, ToolCall, ToolResult)] == kinds
+
+
+def test_no_caller_can_offer_a_tool_under_one_of_adks_names():
+    server = Server(client_tools=True)
+
+    with pytest.raises(EngineError, match="adk_request_credential"):
+        server.run(tools=(Tool("adk_request_credential", "", {}),))
+    assert not server.sessions.called
+
+
+@pytest.mark.parametrize(("prompt", "last_message"), [("", "hurry"), ("stop", "hurry\n\nstop")])
+def test_a_message_waits_while_the_agent_goes_on_calling(prompt, last_message):
+    server = Server(sse(ASKS), sse(event("Found.")), sse(event("I will.")), client_tools=True)
+    turn = {"session_id": "s-1", "tools": LOCATE}
+    first = (FunctionResult(FunctionCall("c", "locate"), "Oslo"),)
+    [again] = only(server.run("hurry", **turn, results=first), FunctionCall)
+
+    answer = {"abandoned": (again,)} if prompt else {"results": (FunctionResult(again, "Bergen"),)}
+    server.run(prompt, **turn, **answer)
+
+    assert sent(server.runs)["newMessage"]["parts"] == [{"text": last_message}]
+
+
+@pytest.mark.parametrize("closing", [[], [event("Sorry.")], [event(errorMessage="quota")], [ASKS]])
+def test_whatever_the_agent_makes_of_an_abandoned_call_the_message_is_answered(closing):
+    server = Server(sse(*closing), sse(event("Hi")), client_tools=True)
+
+    journal = server.journal(session_id="s-1", tools=LOCATE, abandoned=(FunctionCall("c", "locate"),))
+
+    assert journal == ["Hi", Done()]
+    assert ["temp:tools" in sent(server.runs, n)["stateDelta"] for n in (0, 1)] == [False, True]
+
+
+def test_a_workflows_output_is_the_result_whatever_is_said_after_it():
+    output = event(output={"days": 2}, nodeInfo={"path": "flow/last", "outputFor": ["flow"]})
+    server = Server(sse(output, event("Anything else?")))
+
+    server.run(format=Format("json_object"))
+
+    assert server.answer == '{"days":2}'
+
+
+PAGE, NOTES = {"web": {"uri": "https://shop.test/a"}}, {"retrievedContext": {"title": "Notes"}}
+
+
+def grounded(*parts, segment=None, chunks=(PAGE,), **fields):
+    supports = [] if segment is None else [{"segment": segment, "groundingChunkIndices": [0, 7]}]
+    metadata = {"groundingChunks": chunks, "groundingSupports": supports}
+    return event(*parts, groundingMetadata=metadata, **fields)
+
+
+@pytest.mark.parametrize(
+    ("parts", "segment", "span"),
+    [
+        (["å 🫐 b"], {"endIndex": 7}, (0, 3)),
+        (["å ", "ø 🫐"], {"partIndex": 1, "startIndex": 3, "endIndex": 7}, (4, 5)),
+        ([{"text": "Hm", "thought": True}, "å b"], {"startIndex": 3, "endIndex": 4}, (2, 3)),
+        (["å b c"], {"partIndex": 1, "endIndex": 2, "text": "c"}, (4, 5)),
+        (["å b"], {"endIndex": 2, "text": "another agent's words"}, (None, None)),
+        (["å b"], {"startIndex": 1, "endIndex": 4}, (None, None)),
+        (["å b"], {"endIndex": 99}, (None, None)),
+    ],
+)
+def test_a_segments_bytes_become_characters(parts, segment, span):
+    [citation] = only(Server(sse(grounded(*parts, segment=segment))).run(), Citation)
+
+    assert (citation.start, citation.end) == span
+
+
+@pytest.mark.parametrize(("segment", "chunks"), [({"endIndex": 2}, [PAGE, NOTES]), (None, [NOTES, PAGE])])
+def test_a_document_that_backs_nothing_was_only_retrieved(segment, chunks):
+    citations = only(Server(sse(grounded("Hi", segment=segment, chunks=chunks))).run(), Citation)
+
+    assert {each.title or each.url: each.retrieved for each in citations} == {
+        "https://shop.test/a": False,
+        "Notes": True,
+    }
+
+
+def test_an_inner_steps_sources_and_images_stay_inside():
+    draft = grounded("Draft", IMAGE, segment={"endIndex": 2}, author="drafter")
+
+    events = Server(sse(draft, event("Final", author="writer")), show=["files"]).run()
+
+    assert only(events, Citation, MadeFile) == []
+
+
+def saving(name, reply):
+    server = Server(sse(event("Saved.", actions={"artifactDelta": {name: 0}})), show=["files"])
+    server.fetches = server.routes.get(path__regex="/artifacts/").mock(return_value=reply)
+    return server
+
+
+@pytest.mark.parametrize(
+    ("part", "expected"),
+    [
+        ({"text": "å"}, MadeFile("a.txt", "", "å".encode())),
+        (
+            {"inlineData": {"mimeType": "text/plain", "data": "-_8"}},
+            MadeFile("a.txt", "text/plain", b"\xfb\xff"),
+        ),
+        ({"fileData": {"fileUri": "https://shop.test/a"}}, Citation("https://shop.test/a", "a.txt")),
+    ],
+)
+def test_an_artifact_is_fetched_from_its_session_alone(part, expected):
+    server = saving("user:a.txt", httpx.Response(200, json=part))
+
+    assert only(server.run(session_id="s-1"), MadeFile, Citation) == [expected]
+    [fetch] = server.fetches.calls
+    assert fetch.request.url.raw_path == b"/apps/app/users/s-1/sessions/s-1/artifacts/user%3Aa.txt/versions/0"
+
+
+@pytest.mark.parametrize(
+    ("name", "reply", "words", "fetches"),
+    [
+        ("a", httpx.Response(404, json={"detail": "Artifact not found"}), "cannot be fetched", 1),
+        ("a", httpx.Response(307, headers={"location": "/apps/app/artifacts/b"}), "not followed", 1),
+        ("..", httpx.Response(200, json={}), "leads out", 0),
+    ],
+)
+def test_an_artifact_that_cannot_be_had_fails_the_turn(name, reply, words, fetches):
+    server = saving(name, reply)
+
+    with pytest.raises(EngineError, match=words):
+        server.run()
+    assert server.fetches.call_count == fetches

@@ -1,12 +1,17 @@
 """The real ADK server behind `adapter serve`: what the conformance suite does not ask of every engine."""
 
+import base64
+
 import openai
 import pytest
 
 from tests.engines.calls import answer, deltas, items, say, seen
+from tests.engines.conformance.target import AGENTS
 from tests.engines.conformance.targets.adk import ADK
+from tests.engines.conformance.test_beyond_text import LOCATE, Order, annotations
 
 pytestmark = pytest.mark.engines
+OFFER = {"model": "rich", "tools": [LOCATE]}
 
 
 @pytest.fixture
@@ -93,3 +98,98 @@ def test_a_blocked_reply_is_incomplete(client):
 def test_an_unknown_app_fails_the_turn_and_the_error_lists_the_right_ones(client):
     with pytest.raises(openai.APIError, match=r"no app.*pipeline"):
         say(client, "hi", model="missing")
+
+
+def outputs(asked, output="Bergen"):
+    calls = items(asked, "function_call")
+    return [{"type": "function_call_output", "call_id": call.call_id, "output": output} for call in calls]
+
+
+def test_the_recipe_in_the_docs_is_the_one_that_runs_here():
+    recipe = (AGENTS / "adk/scripted/callers_tools.py").read_text()
+
+    assert recipe in (AGENTS.parents[2] / "docs/engines/adk.md").read_text()
+
+
+def test_tools_are_offered_for_one_turn_and_only_if_the_operator_allows(client):
+    first = say(client, "hello", **OFFER)
+    others = [
+        say(client, "again", first, model="rich"),
+        say(client, "hello", **OFFER, tool_choice="none"),
+        say(client, "hello", tools=[LOCATE]),
+    ]
+
+    assert ["locate" in seen(each)["offered"] for each in (first, *others)] == [True, False, False, False]
+
+
+def test_a_var_cannot_stand_in_for_the_tools(client):
+    with pytest.raises(openai.BadRequestError, match="temp:tools"):
+        say(client, "hello", model="rich", extra_body={"vars": {"temp:tools": []}})
+
+
+def test_a_callers_tool_does_not_take_the_place_of_the_agents_own(client):
+    response = say(client, "tool", model="rich", tools=[LOCATE | {"name": "weather"}])
+
+    assert "sunny" in response.output_text and not items(response, "function_call")
+
+
+def test_an_output_reaches_the_model_beside_the_result_of_the_agents_own_tool(client):
+    asked = say(client, "both", **OFFER)
+
+    answered = say(client, outputs(asked), asked, **OFFER)
+
+    assert [call.name for call in items(asked, "mcp_call")] == ["weather"]
+    assert "sunny" in answered.output_text and "Bergen" in answered.output_text
+
+
+def test_instructions_and_an_image_need_no_run_beside_the_outputs(client):
+    asked = say(client, "locate", **OFFER)
+    image = [{"type": "input_image", "image_url": "data:image/png;base64,aGk="}]
+
+    answered = say(client, outputs(asked, image), asked, **OFFER, instructions="Be brief.")
+
+    assert answered.output_text.startswith("Result: ") and answered.output_text.endswith(" and image/png")
+
+
+def test_a_message_follows_the_outputs_that_it_came_with(client):
+    asked = say(client, "locate", **OFFER)
+
+    answered = say(client, [*outputs(asked), {"role": "user", "content": "think"}], asked, **OFFER)
+
+    assert [item.content[0].text for item in items(answered, "message")] == [
+        'Result: {"result": "Bergen"}',
+        "42",
+    ]
+
+
+def test_an_abandoned_call_is_closed(client):
+    asked = say(client, "locate", **OFFER)
+
+    told = seen(say(client, "never mind", asked, **OFFER))
+
+    assert told["results"] == [{"error": "The caller did not run this tool."}]
+
+
+def test_a_fork_knows_what_the_callers_tool_gave(client):
+    asked = say(client, "locate", **OFFER)
+    answered = say(client, outputs(asked), asked, **OFFER)
+    first = seen(say(client, "thanks", answered, **OFFER))
+
+    fork = seen(say(client, "again", answered, **OFFER))
+
+    assert fork["session"] != first["session"]
+    assert (fork["results"], fork["history"]) == ([{"result": "Bergen"}], first["history"])
+
+
+def test_the_tool_that_adk_makes_up_for_a_schema_is_hidden(client):
+    response = client.responses.parse(model="typed", input="order", text_format=Order)
+
+    assert [item.type for item in response.output] == ["message"]
+
+
+def test_an_image_in_a_reply_comes_once(client):
+    response = say(client, "draw", model="rich")
+
+    [image], [file] = items(response, "image_generation_call"), annotations(response)
+    made = b"\x89PNG\r\n\x1a\n\xfb\xff\xfe\xff"
+    assert base64.b64decode(image.result) == client.files.content(file.file_id).content == made

@@ -74,7 +74,8 @@ class Marks:
         elif not isinstance(step.get("name"), str) or _waits(part):
             return
         elif kind == "function_call":
-            yield meanings.tool_call(step)
+            if step["name"] != meanings.STRUCTURED_REPLY:
+                yield meanings.tool_call(step)
         # A call that waits for a confirmation first gets a false result that asks for one.
         elif kind == "function_response" and call_id not in _object(
             actions.get("requestedToolConfirmations")

@@ -20,7 +20,7 @@ from adapter.engines.base import Abilities, Engine
 from adapter.engines.errors import EngineError, ErrorInStream, HttpError, SessionLost
 from adapter.engines.follow_up import resume_and_follow_up
 from adapter.engines.link import Link, decode
-from adapter.model.events import Done, Event, Failure, Memo, Session
+from adapter.model.events import Data, Done, Event, Failure, Memo, Session
 from adapter.model.turn import Turn
 
 USER_KEY = "end_user_id"
@@ -66,6 +66,8 @@ class A2A(Engine[A2ASettings]):
         async with contextlib.aclosing(events):
             async for event in events:
                 yield event
+        if data := turn.notes.get("data"):
+            yield data
         yield Done(turn.notes.get("cut_off"))
 
     async def _send(self, turn: Turn, endpoint: Endpoint, link: Link) -> AsyncGenerator[Event, None]:
@@ -73,8 +75,8 @@ class A2A(Engine[A2ASettings]):
         paused = turn.answers[0].pause.token if turn.answers else None
         message_id = str(uuid.uuid4())
         limit = link.upstream.limits.output_bytes
-        reader = A2AReader(endpoint, self.settings.working_text, message_id, paused, limit)
-        turn.notes.update(endpoint=endpoint, reader=reader)
+        reader = A2AReader(endpoint, self.settings, self.settings.working_text, message_id, paused, limit)
+        turn.notes.update(endpoint=endpoint, reader=reader, data=None)
         params = _params(turn, endpoint, message_id, paused)
         heard = False
         if task := await _gone_on(turn, endpoint, link):
@@ -96,7 +98,10 @@ class A2A(Engine[A2ASettings]):
                     if isinstance(event, Done):
                         turn.notes["cut_off"] = event.reason
                         return
-                    yield event
+                    if isinstance(event, Data):  # of two tasks, only the last one's is the turn's result
+                        turn.notes["data"] = event
+                    else:
+                        yield event
         raise EngineError("the stream ended before the task did")
 
     async def cancel(self, turn: Turn, link: Link) -> None:

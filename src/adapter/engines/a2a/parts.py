@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from adapter.engines.a2a import adk
 from adapter.engines.a2a.dialects import Dialect
-from adapter.engines.a2a.shapes import Content, OldFile, Part
+from adapter.engines.a2a.shapes import Content, Part
 from adapter.engines.file_line import file_line
 from adapter.model.events import as_text
 
@@ -13,7 +13,7 @@ from adapter.model.events import as_text
 class Piece:
     text: str
     is_block: bool = False
-    """Data and files stand on lines of their own."""
+    """Data and links stand on lines of their own."""
 
 
 def pieces(content: Content, dialect: Dialect) -> list[Piece]:
@@ -48,7 +48,6 @@ def _piece(part: Part, dialect: Dialect) -> Piece:
         return Piece(part.text)
     if part.data is not None:
         return Piece(as_text(dialect.incoming(part.data)), is_block=True)
-    if not (part.file or part.url or part.raw):
+    if not ((file := part.any_file) and file.is_link):
         return Piece("")
-    file = part.file or OldFile(part.url, part.filename, part.media_type)
     return Piece(file_line(file.name or file.mime_type, file.uri), is_block=True)

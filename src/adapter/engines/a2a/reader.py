@@ -4,20 +4,28 @@ import itertools
 from collections.abc import Iterator
 from typing import Literal
 
+from adapter.config.agent import AgentSettings
 from adapter.engines.a2a import adk, parts
 from adapter.engines.a2a.artifacts import CLOSING, WORKING, Artifacts
+from adapter.engines.a2a.belongings import Belongings
 from adapter.engines.a2a.card import Endpoint
 from adapter.engines.a2a.dialects import Json
-from adapter.engines.a2a.progress import Progress
 from adapter.engines.a2a.shapes import Content, Result, Status
-from adapter.model.events import CutOff, Done, Event, Failure, Pause, Reasoning, as_text
+from adapter.engines.a2a.working import WorkingWords
+from adapter.model.events import CutOff, Done, Event, Failure, Pause, Progress, Reasoning, as_text
 
 WorkingText = Literal["hidden", "reasoning", "answer"]
 
 
 class A2AReader:
     def __init__(
-        self, endpoint: Endpoint, working_text: WorkingText, sent: str, paused: Json | None, limit: int
+        self,
+        endpoint: Endpoint,
+        settings: AgentSettings,
+        working_text: WorkingText,
+        sent: str,
+        paused: Json | None,
+        limit: int,
     ) -> None:
         """`sent` is the id of this turn's message, and `paused` the token of the pause that it resumes."""
         self.task_id: str | None = paused["task"] if paused else None
@@ -30,7 +38,9 @@ class A2AReader:
         self._working_text = working_text
         earlier = paused["held"] if paused else {}
         self._artifacts = Artifacts(sent, earlier)
-        self._progress = Progress(limit)
+        self._belongings = Belongings(settings, self._dialect, limit, (paused or {}).get("given", {}))
+        self._working_words = WorkingWords(limit)
+        self._working_files = Belongings(settings, self._dialect, limit, {})
         self._adk = adk.Marks(self._dialect)
         self._thoughts = {source: [kinds.get("thought", "")] for source, kinds in earlier.items()}
         self._seen: set[int] = set()
@@ -52,8 +62,10 @@ class A2AReader:
         about = update.metadata or {}
         yield from self._think(its_id, artifact, append=bool(update.append))
         if update.append:
+            self._belongings.append(its_id, artifact)
             yield from self._artifacts.append(its_id, pieces)
         else:
+            self._belongings.write(its_id, artifact)
             yield from self._artifacts.write(its_id, pieces, as_lines=not adk.wrote(artifact, about))
         if update.last_chunk:
             yield from self._artifacts.end(its_id)
@@ -66,6 +78,7 @@ class A2AReader:
         for artifact in task.artifacts or ():
             its_id = artifact.artifact_id or ""
             yield from self._think(its_id, artifact, append=False)
+            self._belongings.replace(its_id, artifact)
             yield from self._artifacts.replace(its_id, parts.pieces(artifact, self._dialect))
             yield from self._adk.events(artifact, {})
         if status.stamp != self._old_stamp:
@@ -86,6 +99,8 @@ class A2AReader:
         elif state in ("input-required", "auth-required"):
             yield from self._artifacts.end_all()
             yield from self._adk.events(message, about)
+            self._belongings.write(CLOSING, message)
+            yield from self._belongings.files()
             yield from self._pauses(status, message)
             yield Done()
         else:
@@ -96,12 +111,17 @@ class A2AReader:
         yield from self._think(CLOSING, message, append=False)
         yield from self._adk.events(message, about)
         pieces = parts.pieces(message, self._dialect)
+        self._belongings.write(CLOSING, message)
+        files = self._belongings.files()
         if self._adk.tools_answer:
             pieces = [parts.Piece(self._adk.tools_answer)]
-        elif not (pieces or self._artifacts.any_shown) and (text := self._progress.answer()):
-            pieces = [parts.Piece(text)]
+        elif not (pieces or self._artifacts.any_shown or files):
+            pieces = [parts.Piece(text)] if (text := self._working_words.answer()) else []
+            files = self._working_files.files()
         yield from self._artifacts.write(CLOSING, pieces, as_lines=True)
         yield from self._artifacts.end(CLOSING)
+        yield from files
+        yield from self._belongings.result()
         yield Done(reason)
 
     def _pauses(self, status: Status, message: Content) -> list[Pause]:
@@ -110,6 +130,7 @@ class A2AReader:
             if source != WORKING and (thought := "".join(thoughts)):
                 held.setdefault(source, {})["thought"] = thought
         token = {"task": self.task_id, "context": self.context_id, "stamp": status.stamp, "held": held}
+        token["given"] = self._belongings.marks()
         words, said = parts.words(message), message.parts or []
         question = "" if self._artifacts.repeats(words) else words
         if waiting := list(adk.pauses(said, question, token, self._dialect)):
@@ -129,12 +150,18 @@ class A2AReader:
         self._seen.add(mark)
         yield from self._think(WORKING, message, append=True)
         pieces = parts.pieces(message, self._dialect)
+        source = f"{WORKING} {message.message_id}"
         if self._working_text == "answer":
+            self._belongings.replace(source, message)
             yield from self._artifacts.append(WORKING, pieces)
-        elif pieces:
-            self._progress.add(parts.joined(pieces, as_lines=True), message.message_id)
-            if self._working_text == "reasoning" and words:
+        elif message.parts:
+            self._working_files.replace(source, message)
+            if pieces:
+                self._working_words.add(parts.joined(pieces, as_lines=True), message.message_id)
+            if words and self._working_text == "reasoning":
                 yield Reasoning(words + "\n")
+            elif words and not adk.wrote(message, about):  # ADK's are the pieces of a model's reply
+                yield Progress(words)
         yield from self._adk.events(message, about)
 
     def _think(self, source: str, content: Content, *, append: bool) -> Iterator[Event]:

@@ -9,10 +9,17 @@ class _Shape(msgspec.Struct, rename="camel", gc=False):
     pass
 
 
-class OldFile(_Shape):
+class File(_Shape):
+    """As protocol 0.3 has it."""
+
     uri: str | None = None
     name: str | None = None
     mime_type: str | None = None
+    bytes: str | None = None
+
+    @property
+    def is_link(self) -> bool:
+        return bool(self.uri and not self.uri.startswith("data:"))
 
 
 class Part(_Shape):
@@ -21,9 +28,15 @@ class Part(_Shape):
     url: str | None = None
     filename: str | None = None
     media_type: str | None = None
-    raw: msgspec.Raw = msgspec.Raw()
-    file: OldFile | None = None
+    raw: str | None = None
+    file: File | None = None
     metadata: dict[str, Any] | None = None
+
+    @property
+    def any_file(self) -> File | None:
+        if self.url or self.raw is not None:
+            return File(self.url, self.filename, self.media_type, self.raw)
+        return self.file
 
 
 class Content(_Shape):

@@ -1,10 +1,10 @@
 """Google ADK's API server: a turn is one `/run_sse` call in a session that the adapter creates."""
 
 import contextlib
+import dataclasses
 import re
 import uuid
-from collections.abc import AsyncGenerator, Sequence
-from functools import partial
+from collections.abc import AsyncGenerator
 from typing import Any
 from urllib.parse import quote
 
@@ -12,16 +12,15 @@ from cachetools import TTLCache
 
 from adapter.config.agent import AgentSettings
 from adapter.config.base import Name
-from adapter.engines.adk import pauses
+from adapter.engines.adk import callers_tools, messages, pauses
+from adapter.engines.adk.artifacts import saved_files
 from adapter.engines.adk.stream import RunReader
 from adapter.engines.base import Abilities, Engine, OwnedSession
-from adapter.engines.body import Base64
 from adapter.engines.errors import EngineError, HttpError, SessionLost
-from adapter.engines.follow_up import resume_and_follow_up
+from adapter.engines.follow_up import resume_and_follow_up, waiting_words
 from adapter.engines.link import Link
-from adapter.engines.prompt_fallback import history_text
-from adapter.model.events import Done, Event, Memo, Session, as_text
-from adapter.model.turn import Attachment, Turn
+from adapter.model.events import Done, Event, Memo, Session, ToolCall, ToolResult, Usage, as_text
+from adapter.model.turn import Turn
 
 ROOT_NAME_SECONDS = 300
 NO_SUCH_APP = re.compile("Agent not found|No root_agent found")
@@ -42,18 +41,28 @@ class AdkSettings(AgentSettings, frozen=True, kw_only=True):
 class Adk(Engine[AdkSettings]):
     Settings = AdkSettings
     abilities = Abilities(
-        history=True, files=True, vars=True, extra_fields=True, reserved_var_prefixes=("app:",)
+        history=True,
+        files=True,
+        vars=True,
+        extra_fields=True,
+        client_tools=True,
+        reserved_var_prefixes=("app:",),
     )
 
     def __init__(self, settings: AdkSettings) -> None:
         super().__init__(settings)
+        if settings.client_tools:
+            reserved = (*self.abilities.reserved_var_prefixes, callers_tools.TOOLS, callers_tools.CHOICE)
+            self.abilities = dataclasses.replace(self.abilities, reserved_var_prefixes=reserved)
         self._base = settings.url.rstrip("/")
         self._app_url = f"{self._base}/apps/{quote(settings.name, safe='')}"
         self._root_names: TTLCache[str, str] = TTLCache(1, ROOT_NAME_SECONDS)
 
     async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
-        run = partial(self._run, link=link)
-        events = resume_and_follow_up(turn, run, pauses.takes_text) if turn.answers else run(turn)
+        if turn.answers or turn.results:
+            events = self._resume(turn, link)
+        else:
+            events = self._abandon(turn, link) if turn.abandoned else self._run(turn, link)
         try:
             async with contextlib.aclosing(events):
                 async for event in events:
@@ -64,6 +73,8 @@ class Adk(Engine[AdkSettings]):
             if "Session not found" in error.body and turn.session_id:
                 raise SessionLost(str(error)) from None
             raise await self._no_such_app(link) from None
+        if data := turn.notes.get("data"):
+            yield data
         yield Done(turn.notes.get("cut_off"))
 
     async def cancel(self, turn: Turn, link: Link) -> None:
@@ -72,13 +83,40 @@ class Adk(Engine[AdkSettings]):
             await self.delete_session(OwnedSession(session, turn.key, turn.user), link)
 
     async def delete_session(self, session: OwnedSession, link: Link) -> None:
-        await link.call("DELETE", f"{self._sessions_url(session)}/{quote(session.id, safe='')}")
+        await link.call("DELETE", self._session_url(session))
 
-    async def _run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
+    def _resume(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
+        def run(each: Turn) -> AsyncGenerator[Event, None]:
+            is_first = each is rest
+            return self._run(turn if is_first else dataclasses.replace(each, memo=turn.memo), link)
+
+        # Files go with the results, so they need no run of their own.
+        rest = dataclasses.replace(turn, attachments=()) if turn.results else turn
+        return resume_and_follow_up(rest, run, pauses.takes_text)
+
+    async def _abandon(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
+        """Models refuse a history with an open call, and only a run can close one.
+
+        What the agent says to that answers nobody. If it fails, the calls are closed all the same.
+        """
+        closing = dataclasses.replace(turn, tools=())
+        async with contextlib.aclosing(self._run(closing, link, answers=False)) as events:
+            async for event in events:
+                if isinstance(event, Session | Memo | Usage | ToolCall | ToolResult):
+                    yield event
+        prompt = "\n\n".join(filter(None, [*waiting_words(turn), turn.prompt]))
+        rest = dataclasses.replace(turn, prompt=prompt, memo=closing.memo, abandoned=())
+        async with contextlib.aclosing(self._run(rest, link)) as events:
+            async for event in events:
+                yield event
+
+    async def _run(self, turn: Turn, link: Link, *, answers: bool = True) -> AsyncGenerator[Event, None]:
+        offer = callers_tools.offer(turn)
         root = await self._root_name(link)
         session = OwnedSession(turn.session_id or str(uuid.uuid4()), turn.key, turn.user)
         if turn.session_id is None:
-            seed = {"sessionId": session.id, "events": _seed(turn, root)}
+            earlier = messages.seed(turn.history, root, with_tools=self.settings.client_tools)
+            seed = {"sessionId": session.id, "events": earlier}
             async with link.open("POST", self._sessions_url(session), json=seed, harmless=True):
                 turn.notes["unnamed"] = session.id
         memo: dict[str, Any] = (turn.session_id and turn.memo) or {"vars": [], "speaker": root}
@@ -87,12 +125,13 @@ class Adk(Engine[AdkSettings]):
             "userId": _user_id(session),
             "sessionId": session.id,
             "streaming": True,
-            "newMessage": {"role": "user", "parts": _new_parts(turn)},
-            "stateDelta": dict.fromkeys(memo["vars"]) | turn.vars,  # state outlasts the turn that set it
+            "newMessage": {"role": "user", "parts": messages.new_parts(turn)},
+            "stateDelta": dict.fromkeys(memo["vars"]) | turn.vars | offer,  # state outlasts its turn
         }
         if turn.extra_fields:
             body["customMetadata"] = turn.extra_fields
-        reader = RunReader(root, memo["speaker"], self.settings.authors)
+        offered = frozenset(tool.name for tool in turn.tools)
+        reader = RunReader(root, memo["speaker"], self.settings.authors, self.settings, offered)
         async with link.open("POST", f"{self._base}/run_sse", json=body) as reply:
             turn.notes.pop("unnamed", None)
             turn.memo = memo = memo | {"vars": [name for name in turn.vars if not name.startswith(SCOPED)]}
@@ -104,9 +143,13 @@ class Adk(Engine[AdkSettings]):
                 if reader.speaker != memo["speaker"]:
                     turn.memo = memo = memo | {"speaker": reader.speaker}
                     yield Memo(memo)
+        if not answers:
+            return
         for event in reader.end():
             yield event
-        turn.notes["cut_off"] = reader.cut_off
+        async for event in saved_files(self.settings, reader.saved, self._session_url(session), link):
+            yield event
+        turn.notes.update(cut_off=reader.cut_off, data=reader.data)
 
     async def _root_name(self, link: Link) -> str:
         app = self.settings.name
@@ -128,6 +171,9 @@ class Adk(Engine[AdkSettings]):
             message += f"; it has {as_text(apps)}"
         return EngineError(message)
 
+    def _session_url(self, session: OwnedSession) -> str:
+        return f"{self._sessions_url(session)}/{quote(session.id, safe='')}"
+
     def _sessions_url(self, session: OwnedSession) -> str:
         return f"{self._app_url}/users/{quote(_user_id(session), safe='')}/sessions"
 
@@ -135,35 +181,3 @@ class Adk(Engine[AdkSettings]):
 def _user_id(session: OwnedSession) -> str:
     """All sessions of a `userId` share its `user:` state, so callers who name no user get one each."""
     return session.id if session.user is None else session.engine_user
-
-
-def _seed(turn: Turn, root: str) -> list[dict[str, Any]]:
-    """Under any name but the agent's own, the model reads its answers as a quotation of someone else."""
-    speakers = {"user": ("user", "user"), "assistant": (root, "model")}
-    return [
-        {
-            "author": speakers[message.role][0],
-            "invocationId": message.id,
-            "content": {"role": speakers[message.role][1], "parts": parts},
-        }
-        for message in turn.history
-        if (parts := _parts(message.text, message.attachments))
-    ]
-
-
-def _new_parts(turn: Turn) -> list[dict[str, Any]]:
-    if turn.answers:
-        return [pauses.response_part(answer) for answer in turn.answers]
-    parts = _parts(turn.prompt, turn.attachments)
-    if turn.session_id and turn.history:  # only a new session can be given events
-        files = [file for message in turn.history for file in message.attachments]
-        return _parts(history_text(turn.history), files) + parts
-    return parts
-
-
-def _parts(text: str, files: Sequence[Attachment]) -> list[dict[str, Any]]:
-    inline = (
-        {"inlineData": {"mimeType": file.media_type, "displayName": file.filename, "data": Base64(file)}}
-        for file in files
-    )
-    return [*([{"text": text}] if text else []), *inline]

@@ -5,6 +5,8 @@ from typing import Any
 
 from adapter.model.events import CutOff, ToolCall, ToolResult, Usage, arguments_text, as_text, token_count
 
+STRUCTURED_REPLY = "set_model_response"
+"""ADK makes this tool up for an agent that has a schema and tools. The agent's text then repeats it."""
 _FILTERS = (
     "SAFETY",
     "RECITATION",

@@ -4,10 +4,12 @@ from typing import Any
 
 import msgspec
 
-from adapter.engines.adk import meanings
-from adapter.engines.adk.shapes import Part, Sent
+from adapter.config.agent import AgentSettings
+from adapter.engines.adk import grounding, meanings
+from adapter.engines.adk.shapes import File, Part, Sent
 from adapter.engines.file_line import file_line
-from adapter.model.events import Event, Reasoning, Text, WholeText, as_text
+from adapter.engines.made_files import made_file
+from adapter.model.events import Citation, Event, MadeFile, Reasoning, Text, WholeText, as_text
 
 PLANNER_TAG = "/*"
 FENCE = "```"
@@ -16,7 +18,9 @@ FENCE = "```"
 class Reply:
     """Its text is cut into messages at each file and each piece of code that was run."""
 
-    def __init__(self, name: str, first: Sent, *, shown: bool, planned: bool) -> None:
+    def __init__(
+        self, name: str, first: Sent, settings: AgentSettings, *, shown: bool, planned: bool
+    ) -> None:
         """`name` is unique in the turn. `planned` says that a planner has been seen at work in this run."""
         self.shown = shown
         """Whether it is known to be part of the answer. If not, its partial events are passed over."""
@@ -25,6 +29,9 @@ class Reply:
         self.usage: Any = None
         """A callback that replaces the whole event drops its usage, which a partial one also had."""
         self._name = name
+        self._settings = settings
+        self._files: list[Event] = []
+        """Those of partial events. They wait, since the whole event has them again, or withdraws them."""
         self._streamed: list[list[str]] = [[]]
         self._thoughts: list[str] = []
         self._opening = ""
@@ -43,7 +50,8 @@ class Reply:
                 self._streamed[-1].append(part.text)
                 events.append(Text(part.text, message, self._tentative))
             elif apart := self._apart(part, len(self._streamed)):
-                events += (WholeText(message, tentative=self._tentative), *apart)
+                events.append(WholeText(message, tentative=self._tentative))
+                (self._files if isinstance(apart[0], MadeFile) else events).extend(apart)
                 self._streamed += ([], [])
         return events
 
@@ -52,6 +60,7 @@ class Reply:
         events: list[Event] = []
         if not self._thoughts:
             events += (Reasoning(part.text) for part in sent.parts if part.thought and part.text)
+        cited = self._citations(sent)
         texts: list[str] = []
         index = 0
         for part in sent.parts:
@@ -60,15 +69,21 @@ class Reply:
             if part.text:
                 texts.append(part.text)
             elif apart := self._apart(part, index + 1):
-                events += (*self._settle(index, self._before(part, index, "".join(texts))), *apart)
+                events += self._settle(index, self._before(part, index, "".join(texts)))
+                events += (*cited.get(self._message(index), ()), *apart)
                 texts, index = [], index + 2
         text = "".join(texts)
-        events += self._settle(index, text if self._said(index) else _with_output(text, sent))
+        final = text if self._said(index) else _with_output(text, sent)
+        events += self._settle(index, final)
+        for citation in cited.get(self._message(index), ()):
+            events.append(
+                citation if final == text else msgspec.structs.replace(citation, start=None, end=None)
+            )
         return events + self.withdrawn(index + 1)
 
     def ended(self) -> list[Event]:
         """Lets what was streamed stand."""
-        return [WholeText(self._message(index)) for index in range(len(self._streamed))]
+        return [*(WholeText(self._message(index)) for index in range(len(self._streamed))), *self._files]
 
     def withdrawn(self, start: int = 0) -> list[Event]:
         return [WholeText(self._message(index), "") for index in range(start, len(self._streamed))]
@@ -79,6 +94,22 @@ class Reply:
 
     def _message(self, index: int) -> str:
         return f"{self._name}.{index}"
+
+    def _citations(self, sent: Sent) -> dict[str, list[Citation]]:
+        """By message."""
+        if sent.grounding_metadata is None:
+            return {}
+        places, index, start = {}, 0, 0
+        for number, part in enumerate(sent.parts):
+            if part.text and not part.thought:
+                places[number] = grounding.Place(self._message(index), start, part.text)
+                start += len(part.text)
+            elif part.stands_apart and not part.thought:
+                index, start = index + 2, 0
+        cited: dict[str, list[Citation]] = {}
+        for citation in grounding.citations(sent.grounding_metadata, places) if places else ():
+            cited.setdefault(citation.message or "", []).append(citation)
+        return cited
 
     def _look_for_planner(self, text: str) -> None:
         """A planner's notes open with a tag. ADK strips a whole tag, and calls that one piece a thought."""
@@ -102,9 +133,7 @@ class Reply:
     def _apart(self, part: Part, index: int) -> list[Event]:
         """The events of a part that is no text. A result gets its call's id from the run's reader."""
         if file := part.inline_data or part.file_data:
-            return [
-                WholeText(self._message(index), file_line(file.display_name or file.mime_type, file.file_uri))
-            ]
+            return [self._file(file, index)]
         if part.executable_code is not None:
             return [meanings.code_call(self._message(index), part.executable_code)]
         if part.code_execution_result is not None:
@@ -114,6 +143,13 @@ class Reply:
                 )
             ]
         return []
+
+    def _file(self, file: File, index: int) -> Event:
+        if file.file_uri and not file.file_uri.startswith("data:"):
+            return WholeText(
+                self._message(index), file_line(file.display_name or file.mime_type, file.file_uri)
+            )
+        return made_file(self._settings, file.display_name, file.mime_type, file.file_uri or file.data or "")
 
 
 def _with_output(text: str, sent: Sent) -> str:

@@ -13,6 +13,7 @@ class File(_Shape, frozen=True):
     display_name: str | None = None
     mime_type: str | None = None
     file_uri: str | None = None
+    data: str | None = None
 
 
 class Part(_Shape, frozen=True):
@@ -25,10 +26,49 @@ class Part(_Shape, frozen=True):
     inline_data: File | None = None
     file_data: File | None = None
 
+    @property
+    def stands_apart(self) -> bool:
+        """Whether it is a file or code, which parts the text before it from the text after it."""
+        others = (self.inline_data, self.file_data, self.executable_code, self.code_execution_result)
+        return any(other is not None for other in others)
+
 
 class Content(_Shape, frozen=True):
     role: str | None = None
     parts: list[Part] | None = None
+
+
+class Source(_Shape, frozen=True):
+    uri: str | None = None
+    title: str | None = None
+
+
+class Chunk(_Shape, frozen=True):
+    web: Source | None = None
+    retrieved_context: Source | None = None
+    maps: Source | None = None
+
+    @property
+    def url_and_title(self) -> tuple[str, str]:
+        source = self.web or self.retrieved_context or self.maps or Source()
+        return source.uri or "", source.title or ""
+
+
+class Segment(_Shape, frozen=True):
+    part_index: int | None = None
+    start_index: int | None = None
+    end_index: int | None = None
+    text: str | None = None
+
+
+class Support(_Shape, frozen=True):
+    segment: Segment | None = None
+    grounding_chunk_indices: list[int] | None = None
+
+
+class Grounding(_Shape, frozen=True):
+    grounding_chunks: list[Chunk] | None = None
+    grounding_supports: list[Support] | None = None
 
 
 class Actions(_Shape, frozen=True):
@@ -36,7 +76,7 @@ class Actions(_Shape, frozen=True):
     skip_summarization: bool | None = None
     escalate: bool | None = None
     requested_tool_confirmations: dict[str, Any] | None = None
-    artifact_delta: dict[str, Any] | None = None
+    artifact_delta: dict[str, int] | None = None
 
 
 class Node(_Shape, frozen=True):
@@ -59,6 +99,7 @@ class Sent(_Shape, frozen=True):
     node_info: Node = Node()
     actions: Actions = Actions()
     long_running_tool_ids: list[str] | None = None
+    grounding_metadata: Grounding | None = None
     usage_metadata: Any = None
     finish_reason: str | None = None
     error_code: Any = None
@@ -74,3 +115,4 @@ class Sent(_Shape, frozen=True):
 
 
 SENT = msgspec.json.Decoder(Sent)
+PART = msgspec.json.Decoder(Part)

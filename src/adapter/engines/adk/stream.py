@@ -10,22 +10,48 @@ from typing import Any
 
 import msgspec
 
+from adapter.config.agent import AgentSettings
 from adapter.engines.adk import meanings, pauses
 from adapter.engines.adk.reply import Reply, says
 from adapter.engines.adk.shapes import SENT, Sent
 from adapter.engines.adk.steps import Steps, encloses
 from adapter.engines.errors import EngineError
-from adapter.engines.file_line import file_line
 from adapter.engines.link import decode
-from adapter.model.events import CutOff, Event, Failure, ToolCall, ToolResult, WholeText, as_text
+from adapter.model.events import (
+    CutOff,
+    Data,
+    Event,
+    Failure,
+    FunctionCall,
+    MadeFile,
+    ToolCall,
+    ToolResult,
+    WholeText,
+    arguments_text,
+    as_text,
+)
 
 
 class RunReader:
-    def __init__(self, root: str, speaker: str, allowed: frozenset[str] | None) -> None:
+    def __init__(
+        self,
+        root: str,
+        speaker: str,
+        allowed: frozenset[str] | None,
+        settings: AgentSettings,
+        offered: frozenset[str],
+    ) -> None:
+        """`offered` has the names of the caller's tools."""
         self.speaker = speaker
         """The agent that has the conversation. It keeps it in the next turn."""
         self.cut_off: CutOff | None = None
         """What cut off the last reply of the answer."""
+        self.data: Data | None = None
+        """The run's output, unless that is text."""
+        self.saved: dict[str, int] = {}
+        """The last version of each artifact."""
+        self._settings = settings
+        self._offered = offered
         self._allowed = allowed
         self._streaming = set(allowed or (root, speaker))
         run = uuid.uuid4().hex[:12]  # a turn can have two
@@ -36,8 +62,6 @@ class RunReader:
         self._errors: list[Sent] = []
         """A node reports an error before it retries, so one counts only if no answer follows."""
         self._long_running: dict[str, dict[str, Any]] = {}
-        self._saved: list[str] = []
-        """Artifacts that have yet to be named."""
         self._seen: set[tuple[str, int]] = set()
         self._last_id = self._last_text = self._last_code = ""
         self._planned = False
@@ -57,7 +81,7 @@ class RunReader:
             if (mark := (sent.id, hash(data))) in self._seen:
                 return []
             self._seen.add(mark)
-        self._saved += sent.actions.artifact_delta or ()
+        self.saved |= sent.actions.artifact_delta or {}
         if sent.id and sent.id == self._last_id and sent.actions.artifact_delta and not sent.parts:
             return []  # the server sends an event that saves an artifact as two
         self._last_id = sent.id
@@ -75,12 +99,15 @@ class RunReader:
             ]
         if self._open or (self._more_is_due and not self._long_running):
             raise EngineError("the stream ended in the middle of the run")
-        steps = self._steps.take()
-        events = self._name_saved() if steps or not self._last_text else []
-        if steps:
-            events += (event for step in steps for event in step.said)
+        if steps := self._steps.take():
             self.cut_off = next((step.cut_off for step in steps if step.cut_off), None)
-        return [*events, *map(pauses.pause, self._long_running.values())]
+        said = (event for step in steps for event in step.said)
+        return [*said, *map(self._waits_for, self._long_running.values())]
+
+    def _waits_for(self, call: dict[str, Any]) -> Event:
+        if call["name"] in self._offered:
+            return FunctionCall(call["id"], call["name"], arguments_text(call.get("args")))
+        return pauses.pause(call)
 
     def _more(self, sent: Sent) -> list[Event]:
         events: list[Event] = []
@@ -88,15 +115,13 @@ class RunReader:
         if reply is None or reply.first.node_info.path != sent.node_info.path:
             events = reply.ended() if reply else []
             reply = self._open[sent.author, sent.branch] = self._begin(sent)
-            if reply.shown:
-                events += self._name_saved()
         reply.usage = sent.usage_metadata or reply.usage
         return events + reply.more(sent.parts)
 
     def _begin(self, sent: Sent) -> Reply:
         is_result = sent.node_info.gives_result and not (sent.partial or self._allowed)
         shown = is_result or sent.author in self._streaming
-        return Reply(next(self._names), sent, shown=shown, planned=self._planned)
+        return Reply(next(self._names), sent, self._settings, shown=shown, planned=self._planned)
 
     def _whole(self, sent: Sent) -> list[Event]:
         cut_off = meanings.cut_off(sent.error_code) or meanings.cut_off(sent.finish_reason)
@@ -128,8 +153,6 @@ class RunReader:
             said.append(WholeText(next(self._names), result))
         if any(part.function_response for part in sent.parts):  # results come before the text made of them
             events, tools = events + tools, []
-        if reply.shown and reply.first is sent and _text(said):
-            events += self._name_saved()
         events += self._say(sent, said, cut_off) if reply.shown else self._hold(sent, said, cut_off)
         if (agent := sent.actions.transfer_to_agent) and sent.author in self._streaming and not self._allowed:
             self.speaker = agent
@@ -137,14 +160,14 @@ class RunReader:
         return events + tools + self._result(sent, reply)
 
     def _say(self, sent: Sent, said: list[Event], cut_off: CutOff | None) -> list[Event]:
-        if not ((text := _text(said)) or cut_off):
+        if not (_answers(said) or cut_off):
             return said
         self._steps.overtake(sent)
-        self._last_text, self.cut_off = text or self._last_text, cut_off
+        self._last_text, self.cut_off = _text(said) or self._last_text, cut_off
         return said
 
     def _hold(self, sent: Sent, said: list[Event], cut_off: CutOff | None) -> list[Event]:
-        if (_text(said) or cut_off) and not self._allowed:
+        if (_answers(said) or cut_off) and not self._allowed:
             held: list[Event] = [event for event in said if not isinstance(event, ToolCall | ToolResult)]
             if sent.node_info.gives_result:
                 self._steps.take()
@@ -156,11 +179,12 @@ class RunReader:
         if sent.output is None or not (reply.shown and sent.node_info.gives_result):
             return []
         self._steps.take()
+        self.data = None if isinstance(sent.output, str) else Data(sent.output)
         spoken = reply.first is not sent and sent.parts
         if spoken or says(self._last_text, sent.output) or not (text := as_text(sent.output)):
             return []
         self._last_text, self.cut_off = text, None
-        return [*self._name_saved(), WholeText(f"{sent.node_info.path} output", text, tentative=True)]
+        return [WholeText(f"{sent.node_info.path} output", text, tentative=True)]
 
     def _recover(self, sent: Sent) -> list[Event]:
         """Drops the errors that the run has got over, and the replies that those broke off."""
@@ -183,16 +207,23 @@ class RunReader:
                 self._more_is_due = True
                 if (its_id := meanings.call_id(call)) in (sent.long_running_tool_ids or ()):
                     self._long_running[its_id] = call
-                else:
+                elif call.get("name") != meanings.STRUCTURED_REPLY:
                     events.append(meanings.tool_call(call))
             elif result := part.function_response:
                 self._more_is_due = not sent.actions.skip_summarization and sent.output is None
                 if (its_id := meanings.call_id(result)) in (sent.actions.requested_tool_confirmations or ()):
                     continue  # a stand-in; the true result comes after the answer
+                if self._is_interim(result) or result.get("name") == meanings.STRUCTURED_REPLY:
+                    continue
                 if call := self._long_running.pop(its_id, None):  # it answered, so nobody is asked
                     events.append(meanings.tool_call(call))
                 events.append(meanings.tool_result(result))
         return events
+
+    def _is_interim(self, result: dict[str, Any]) -> bool:
+        """A tool that the caller runs may say "pending" first. Only an error ends it."""
+        call = self._long_running.get(meanings.call_id(result), {})
+        return call.get("name") in self._offered and meanings.tool_result(result).error is None
 
     def _tools_answer(self, sent: Sent) -> str:
         """Tools also skip summarization to pause, to leave a loop, to hand over and to end a task."""
@@ -202,10 +233,6 @@ class RunReader:
             return ""
         results = (part.function_response for part in sent.parts if part.function_response)
         return "\n\n".join(filter(None, map(meanings.returned_text, results)))
-
-    def _name_saved(self) -> list[Event]:
-        names, self._saved = dict.fromkeys(self._saved), []
-        return [WholeText(next(self._names), file_line(name)) for name in names]
 
     def _with_code_ids(self, events: list[Event]) -> list[Event]:
         """An executor's result comes in an event of its own, with no id."""
@@ -233,6 +260,10 @@ def _same_node(error: Sent, path: str) -> bool:
 def _keeps_partials(sent: Sent, cut_off: CutOff | None) -> bool:
     """Whether the event ends a reply without saying what that was."""
     return not sent.parts and (sent.output is not None or cut_off is not None)
+
+
+def _answers(said: list[Event]) -> bool:
+    return bool(_text(said)) or any(isinstance(each, MadeFile) for each in said)
 
 
 def _text(said: list[Event]) -> str:

@@ -2,8 +2,8 @@
 
 Speaks protocol 1.0 under a2a-sdk 1.x and protocol 0.3 under a2a-sdk 0.3.x.
 The first word of the user message picks the script: tool, think, fail, crash,
-pause, slow [seconds], unicode, direct, status, cumulative, inner. Anything
-else reports what the agent saw.
+pause, slow [seconds], unicode, direct, status, cumulative, inner, order,
+report, steps. Anything else reports what the agent saw.
 """
 
 import asyncio
@@ -46,6 +46,11 @@ else:
 
 
 USAGE = {"adk_usage_metadata": {"promptTokenCount": 11, "candidatesTokenCount": 7}}
+
+
+def file(name, content):
+    encoded = base64.b64encode(content).decode()
+    return part(file={"name": name, "bytes": encoded}) if OLD else part(filename=name, raw=encoded)
 
 
 def shortened(prompt):
@@ -144,6 +149,14 @@ class Scripted(AgentExecutor):
         elif script == "inner":
             await task.update_status(WORKING, message(text="ROUTE=agent"))
             await say("routed")
+        elif script == "order":
+            await task.add_artifact([part(text="Your order:"), part(data={"item": "lamp", "days": 2})])
+        elif script == "report":
+            for n, rows in enumerate((b"lamp", b",2")):
+                await task.add_artifact([file("orders.csv", rows)], "report", append=n > 0)
+        elif script == "steps":
+            await task.update_status(WORKING, message(text="Searching"))
+            await say("Found it")
         elif script == "cumulative":
             await say("One", "One two", "One two three", append=False)
         else:

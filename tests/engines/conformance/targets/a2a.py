@@ -1,7 +1,7 @@
 from tests.engines.conformance.target import AGENTS, CAPABILITIES, Target
 from tests.support.processes import Process, virtualenv
 
-CAN = frozenset(CAPABILITIES) - {"instructions", "history"}
+CAN = frozenset(CAPABILITIES) - {"instructions", "history"} | {"format", "made_files", "progress"}
 
 
 def target(name, row, *, old=False, delivery="stream", sessions="silent loss", **settings):

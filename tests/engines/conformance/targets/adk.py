@@ -3,7 +3,7 @@ import shutil
 
 import httpx
 
-from tests.engines.conformance.target import AGENTS, CAPABILITIES, Target
+from tests.engines.conformance.target import AGENTS, BEYOND_TEXT, CAPABILITIES, Target
 from tests.support.processes import Process, virtualenv
 
 
@@ -26,16 +26,18 @@ ADK = Target(
     row="`adk`",
     server=server,
     settings=lambda url: {"engine": "adk", "url": url, "name": "scripted"},
-    can=frozenset(CAPABILITIES) - {"instructions"},
+    can=frozenset(CAPABILITIES | BEYOND_TEXT) - {"instructions", "progress"},
     sessions="reports loss",
     approved="refunded 5",
     refused="rejected",
     remembers=remembers,
+    agent_for={"format": "typed"},
     variants={
         "team": {"name": "team"},
         "pipeline": {"name": "pipeline"},
         "named-pipeline": {"name": "pipeline", "authors": ["writer"]},
         "slot": {"instructions_via": "var"},
+        "typed": {"name": "typed"},
         "missing": {"name": "missing"},
     },
 )

@@ -1,8 +1,8 @@
 """Scripted ADK agent: no model, no keys.
 
 The first word of the last user message picks the script: tool, think, fail,
-blocked, pause, ask, slow [seconds], unicode, static, inner. Anything else
-reports what the model saw.
+blocked, pause, ask, slow [seconds], unicode, static, inner, locate, both,
+cite, report, draw. Anything else reports what the model saw.
 """
 
 import asyncio
@@ -13,6 +13,8 @@ from google.adk.models import BaseLlm, LlmResponse
 from google.adk.tools import AgentTool, FunctionTool, ToolContext, request_input
 from google.genai.types import Content, FunctionCall, GenerateContentResponseUsageMetadata, Part
 
+from .callers_tools import CallersTools
+
 USAGE = GenerateContentResponseUsageMetadata(
     prompt_token_count=11, candidates_token_count=7, total_token_count=18
 )
@@ -21,7 +23,15 @@ CALLS = {
     "pause": ("refund", {"amount": 5}),
     "ask": ("adk_request_input", {"message": "Which colour?"}),
     "inner": ("router", {"request": "route"}),
+    "locate": ("locate", {"order": "1001"}),
+    "report": ("export", {}),
 }
+BERRIES = ["Blåbær 🫐 keep ", "for a week."]
+GROUNDING = {
+    "grounding_chunks": [{"web": {"uri": "https://example.com/berries", "title": "Berries"}}],
+    "grounding_supports": [{"segment": {"start_index": 23, "end_index": 29}, "grounding_chunk_indices": [0]}],
+}
+IMAGE = b"\x89PNG\r\n\x1a\n\xfb\xff\xfe\xff"
 
 
 def reply(*parts, **fields):
@@ -37,9 +47,16 @@ def report(request):
     return {
         "prompt": text(last),
         "history": [text(c) if c.role == "user" else f"model:{text(c)[:12]}" for c in earlier],
+        "offered": list(request.tools_dict),
+        "results": [p.function_response.response for c in earlier for p in c.parts if p.function_response],
         "files": [part.inline_data.data.decode(errors="replace") for part in last.parts if part.inline_data],
         **json.loads(request.config.system_instruction.split("\n")[0]),
     }
+
+
+def call(word):
+    name, args = CALLS[word]
+    return Part(function_call=FunctionCall(name=name, args=args))
 
 
 def instruction(context):
@@ -73,13 +90,20 @@ class Script(BaseLlm):
         contents = llm_request.contents
         texts = [c.parts[0].text for c in contents if c.role == "user" and c.parts[0].text]
         word, _, rest = (texts[-1] if texts else "").partition(" ")
-        thoughts = []
-        if result := contents[-1].parts[-1].function_response:
-            steps = ["routed"] if result.name == "router" else ["Result: ", json.dumps(result.response)]
-        elif word in CALLS:
-            name, args = CALLS[word]
-            yield reply(Part(function_call=FunctionCall(name=name, args=args)), usage_metadata=USAGE)
+        thoughts, grounding = [], None
+        if results := [part.function_response for part in contents[-1].parts if part.function_response]:
+            said = " ".join(json.dumps(result.response) for result in results)
+            steps = ["routed"] if results[0].name == "router" else ["Result: ", said]
+            steps += [f" and {part.inline_data.mime_type}" for part in contents[-1].parts if part.inline_data]
+        elif word in CALLS or word == "both":
+            yield reply(*map(call, ["tool", "locate"] if word == "both" else [word]), usage_metadata=USAGE)
             return
+        elif word == "draw":
+            for partial in (True, False):
+                yield reply(Part.from_bytes(data=IMAGE, mime_type="image/png"), partial=partial)
+            return
+        elif word == "cite":
+            steps, grounding = BERRIES, GROUNDING
         elif word == "blocked":
             yield LlmResponse(error_code="SAFETY", error_message="scripted block")
             return
@@ -108,7 +132,8 @@ class Script(BaseLlm):
             elif stream:
                 yield reply(Part(text=step), partial=True)
         whole = "".join(step for step in steps if isinstance(step, str))
-        yield reply(*thoughts, Part(text=whole), partial=False, finish_reason="STOP", usage_metadata=USAGE)
+        about = {"finish_reason": "STOP", "usage_metadata": USAGE, "grounding_metadata": grounding}
+        yield reply(*thoughts, Part(text=whole), partial=False, **about)
 
 
 def weather(city: str, tool_context: ToolContext) -> str:
@@ -121,6 +146,14 @@ def refund(amount: int) -> str:
     return f"refunded {amount}"
 
 
+async def export(tool_context: ToolContext) -> str:
+    """Save the orders."""
+    for rows in (b"draft", b"lamp,2"):
+        file = Part.from_bytes(data=rows, mime_type="text/csv")
+        await tool_context.save_artifact("2026/orders #1.csv", file)
+    return "saved"
+
+
 root_agent = LlmAgent(
     name="scripted",
     model=Script(),
@@ -130,5 +163,7 @@ root_agent = LlmAgent(
         FunctionTool(refund, require_confirmation=True),
         request_input,
         AgentTool(LlmAgent(name="router", model=Script())),
+        export,
+        CallersTools(),
     ],
 )

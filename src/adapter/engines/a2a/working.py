@@ -3,7 +3,7 @@
 _LONGEST_TOKEN = 8
 
 
-class Progress:
+class WorkingWords:
     def __init__(self, limit: int) -> None:
         """Past `limit` characters, only the last text is kept up to date."""
         self._room = limit
