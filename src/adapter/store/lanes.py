@@ -17,6 +17,8 @@ from adapter.store.sql import Transaction
 
 WRITES_PER_COMMIT = 256
 LOCKED_SECONDS = 3
+# Thousands of turns that all went on in one pass of the event loop would make it outlast their time-outs.
+RESULTS_PER_PASS = 32
 Result = tuple[Any, Exception | None]
 
 
@@ -47,6 +49,7 @@ class Lane:
         self._threads: dict[Connection, threading.Thread] = {}
         self._begun: Counter[str] = Counter()
         self._held_back: dict[str, deque[Job]] = {}
+        self._results: deque[tuple[Job, Result]] = deque()
         self._answered = False
         self._closed = False
 
@@ -153,8 +156,17 @@ class Lane:
 
     def _end(self, job: Job, result: Result) -> None:
         self._jobs.discard(job)
-        if not job.done.done():
-            job.done.set_result(result)
+        if not self._results:
+            job.done.get_loop().call_soon(self._hand_over)
+        self._results.append((job, result))
+
+    def _hand_over(self) -> None:
+        for _ in range(min(len(self._results), RESULTS_PER_PASS)):
+            job, result = self._results.popleft()
+            if not job.done.done():
+                job.done.set_result(result)
+        if self._results:
+            asyncio.get_running_loop().call_soon(self._hand_over)
 
 
 Report = Callable[[list[Job], list[Result]], None]

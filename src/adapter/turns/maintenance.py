@@ -73,10 +73,11 @@ class Maintenance:
     async def _fail_strays(self) -> None:
         """Fails the claims in this process's name that no task runs, as when a commit arrives too late.
 
-        A claim is stored a moment before its task starts, so only one that is found twice is a stray.
+        A turn can end while the claims are read, so only one that is found twice is a stray.
         """
         held = await self._db.read(leases.held_by, self._db.runner_id)
-        before, self._strays = self._strays, {claim for claim in held if self._runs.get(claim) is None}
+        unattended = {claim for claim in held if self._runs.get(claim) is None} - self._runs.starting
+        before, self._strays = self._strays, unattended
         await self._fail(list(before & self._strays))
 
     async def _fail(self, orphans: list[str]) -> None:

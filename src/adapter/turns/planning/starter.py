@@ -50,7 +50,7 @@ class Starter:
         staged: set[str] = set()
         admission: Admission | None = None
         prepared: Prepared | None = None
-        self._runs.starting += 1
+        self._runs.starting.add(request.id)
         try:
             for _ in range(ATTEMPTS):
                 read = self._db.peek if _is_small(request) else self._db.read
@@ -85,7 +85,7 @@ class Starter:
                 refusal.headers = {**admission.headers, **refusal.headers}
             raise
         finally:
-            self._runs.starting -= 1
+            self._runs.starting.discard(request.id)
             if admission:
                 admission.release()
             for file_id in staged:

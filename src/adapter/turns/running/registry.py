@@ -37,7 +37,7 @@ class RunRegistry:
 
     def __init__(self, db: Database, background: Background, sessions: SessionCleaner) -> None:
         self.observers: list[Observer] = []
-        self.starting = 0
+        self.starting: set[str] = set()
         """Requests that were let in, and whose turns are still being planned or claimed."""
         self._db = db
         self._background = background
