@@ -10,6 +10,7 @@ from tests.support import strict
 from tests.support.engine import ScriptedEngine
 from tests.support.processes import wait_until
 from tests.support.serving import HeldTurn, ask, code_of, config_text, events_of, text_of, wait_for_text
+from tests.support.websocket import Socket
 
 pytestmark = pytest.mark.postgres
 MORE_KEYS = """
@@ -220,3 +221,15 @@ def test_a_chat_client_that_leaves_cancels_its_turn_through_nginx(http, engine):
     with http.stream("POST", "/chat/completions", json=body):
         hold.wait_until_reached()
     wait_until(lambda: hold.abandoned, what="the engine's connection to close")
+
+
+def test_a_socket_passes_through_and_the_other_replica_continues_its_turn(cluster, http, engine):
+    with Socket(cluster) as socket:
+        unstored = socket.ask(store=False)["id"]
+        assert socket.ask(previous_response_id=unstored, store=False)
+        stored = socket.ask()["id"]
+        for replica in cluster.replicas:
+            with replica.http() as direct:
+                assert code_of(direct.get(f"/responses/{unstored}")) == (404, "response_not_found")
+                stored = ask(direct, previous_response_id=stored).raise_for_status().json()["id"]
+    assert [bool(sent["input"]["session_id"]) for sent in engine.requests] == [False, True, False, True, True]

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from adapter.api import encodings
 from adapter.api.auth.keyring import Grant
 from adapter.api.query import Query
 from adapter.api.services import Services
@@ -41,6 +42,7 @@ class Disconnected(Exception):
 class Call:
     __slots__ = (
         "_hold",
+        "_undecoded",
         "base",
         "grant",
         "headers",
@@ -65,6 +67,7 @@ class Call:
         self.started = False
         self.headers = read_headers(scope)
         self._hold: Hold | None = None
+        self._undecoded = ""  # the encoding of a body that is being read as plain
 
     @property
     def hold(self) -> Hold:
@@ -96,8 +99,9 @@ class Call:
         value: str = self.scope["path_params"][name]
         return value
 
-    async def authenticate(self) -> None:
-        self.grant = self.scope.get(AS_GRANT) or await self.services.loaded.keyring.grant(self.headers)
+    async def authenticate(self, *, needs_user: bool = True) -> None:
+        keyring = self.services.loaded.keyring
+        self.grant = self.scope.get(AS_GRANT) or await keyring.grant(self.headers, needs_user=needs_user)
         reading_for.set(self.grant.key)
         if self.base.agent_in_path and self.path_param("agent") not in self.grant.agents:
             message = "No such agent, or this key may not use it. GET /v1/models lists the key's agents."
@@ -136,7 +140,32 @@ class Call:
             raise ApiError(400, "invalid_user", message, "user")
         return user
 
-    async def chunks(self) -> AsyncIterator[bytes]:
+    def chunks(self) -> AsyncIterator[bytes]:
+        """The body, decoded."""
+        encoding = self.headers.get("content-encoding", "").lower()
+        return self._sent_chunks() if encoding in ("", "identity") else self._decoded_chunks(encoding)
+
+    async def _decoded_chunks(self, encoding: str) -> AsyncIterator[bytes]:
+        limit, size, decoder = self.services.loaded.config.limits.body_bytes, 0, None
+        async for chunk in self._sent_chunks():
+            if not (decoder or self._undecoded) and encodings.Decoder.reads(encoding, chunk):
+                decoder = encodings.Decoder(encoding)
+            if not decoder:
+                self._undecoded = encoding
+                yield chunk
+                continue
+            for piece in decoder.feed(chunk):
+                if (size := size + len(piece)) > limit:
+                    raise _too_large(limit)
+                self.hold.set("window", min(size, 1 << encodings.WINDOW_LOG))
+                if piece:
+                    yield piece
+                await asyncio.sleep(0)
+        if decoder:
+            decoder.finish()
+            self.hold.set("window", 0)
+
+    async def _sent_chunks(self) -> AsyncIterator[bytes]:
         limits = self.services.loaded.config.limits
         limit, size, more = limits.body_bytes, 0, True
         paced, waited = 0, 0.0
@@ -208,6 +237,8 @@ class Call:
         await self.write(b"")
 
     async def refuse(self, error: ApiError) -> None:
+        if self._undecoded and error.code in ("invalid_json", "invalid_upload"):
+            error = encodings.unsupported(self._undecoded)
         self.reply_headers.update(error.headers)
         await self.json(ErrorReply(error_object(error)), error.status)
 

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import structlog
 from litestar import HttpMethod, Request, Response
-from litestar.exceptions import HTTPException, MethodNotAllowedException
+from litestar.exceptions import HTTPException, MethodNotAllowedException, NotFoundException
 from litestar.handlers import HTTPRouteHandler
 from litestar.types import ASGIApp, Receive, Scope, Send
 from litestar.utils import normalize_path
@@ -16,6 +16,7 @@ from adapter.api.call import Call, Disconnected
 from adapter.api.openapi import Group, document
 from adapter.api.routes import create, files, health, lists, models, responses, threads
 from adapter.api.services import Services
+from adapter.api.unserved import unserved
 from adapter.model.errors import ApiError
 from adapter.model.ids import new_id
 from adapter.store.errors import StoreError
@@ -47,6 +48,7 @@ BASE_ROUTES: dict[str, Methods] = {
     "/threads/{thread_id}": {"GET": threads.retrieve, "POST": threads.update, "DELETE": threads.delete},
     **FILE_ROUTES,
 }
+_SAME_FOR_ALL_USERS = (models.list_models, models.retrieve)
 COMPACT_ROUTES: dict[str, Methods] = {"/responses/compact": {"POST": create.compact}}
 
 
@@ -92,9 +94,11 @@ def route(
         try:
             endpoint = methods.get(call.scope.get("method", ""))
             if endpoint is None:
-                raise _not_allowed(methods)
+                # A route such as /responses/input_tokens is taken for a response's id.
+                name = call.scope["path_params"].get("response_id")
+                raise unserved(f"/responses/{name}") or _not_allowed(methods)
             if needs_key:
-                await call.authenticate()
+                await call.authenticate(needs_user=endpoint not in _SAME_FOR_ALL_USERS)
             await endpoint(call)
         except Disconnected:
             pass
@@ -118,6 +122,8 @@ def error_reply(request: Request[Any, Any, Any], error: Exception) -> Response[A
     if isinstance(error, MethodNotAllowedException):  # one that Litestar does not know, such as QUERY
         handler = request.app.asgi_router.handle_routing(normalize_path(request.scope["path"]), "GET")[1]
         error = _not_allowed(handler.opt["methods"])
+    elif isinstance(error, NotFoundException):
+        error = unserved(request.scope["path"]) or error
     refusal = refusal_for(error, request_id)
     headers = {"x-request-id": f"req_{request_id}", **refusal.headers}
     return Response(ErrorReply(error_object(refusal)), status_code=refusal.status, headers=headers)

@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from adapter.model.errors import ApiError
 
-Part = Literal["request", "body", "decoded", "references", "history", "output", "reply", "file"]
+Part = Literal["request", "body", "window", "decoded", "references", "history", "output", "reply", "file"]
 # What a turn or a stream takes before any of its text.
 REQUEST_BYTES = 16 * 1024
 # A hold up to this size may use the last eighth of a bound, so large requests never shut out ordinary ones.

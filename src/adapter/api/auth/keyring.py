@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from adapter.api.auth.credentials import credential_in
 from adapter.config.keys import digest
 from adapter.config.settings import Config
 from adapter.model.errors import ApiError, ConfigError
@@ -51,11 +52,11 @@ class Keyring:
 
             self._issuers = tokens.Issuers(config.keys, previous._issuers if previous else None)
 
-    async def grant(self, headers: Mapping[str, str]) -> Grant:
-        scheme, _, credential = headers.get("authorization", "").partition(" ")
-        credential = credential.strip() if scheme.lower() == "bearer" else ""
+    async def grant(self, headers: Mapping[str, str], *, needs_user: bool = True) -> Grant:
+        credential = credential_in(headers)
         if grant := self._by_digest(digest(credential)):
-            return self.assume(grant.key, headers, {}) if grant.key in self._user_headers else grant
+            has_user = needs_user and grant.key in self._user_headers
+            return self.assume(grant.key, headers, {}) if has_user else grant
         if self._issuers and credential.count(".") == 2:
             key, claims = await self._issuers.verify(credential)
             return self.assume(key, headers, claims)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
+from adapter.api.auth.credentials import KEY_HEADERS
 from adapter.api.openapi import replies, requests
 from adapter.api.openapi.operations import OF_TURN, REQUIRED_QUERY, Operation, operations
 from adapter.api.openapi.shapes import STRING, UUID, Schema, described, either, one_of, record, ref
@@ -52,6 +53,7 @@ _ERRORS: dict[int, tuple[str, tuple[str, ...]]] = {
     409: ("The thread is running a turn, or the `Idempotency-Key` was used with another body.", ()),
     410: ("The events are too old to replay.", ()),
     413: ("The body or a file is too large.", ()),
+    415: ("The body is not plain, and its `Content-Encoding` is neither gzip nor zstd.", ()),
     424: (
         "The engine failed, and its tools may have run.",
         (*OF_TURN, "x-should-retry"),
@@ -84,10 +86,13 @@ def document(groups: Iterable[Group]) -> Schema:
                 "`type` `response.create`, and its stream's events."
             ),
         },
-        "security": [{"key": []}],
+        "security": [{"key": []}, *({name: []} for name in KEY_HEADERS)],
         "paths": paths,
         "components": {
-            "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
+            "securitySchemes": {
+                "key": {"type": "http", "scheme": "bearer"},
+                **{name: {"type": "apiKey", "in": "header", "name": name} for name in KEY_HEADERS},
+            },
             "schemas": requests.SCHEMAS | replies.schemas(),
             "headers": {name: _described(schema) for name, schema in _REPLY_HEADERS.items()},
             "responses": {
@@ -99,7 +104,8 @@ def document(groups: Iterable[Group]) -> Schema:
 
 
 def _operation(group: Group, path: str, operation: Operation) -> Schema:
-    errors = sorted({*operation.errors, *_CONNECTION_ERRORS, *(_KEYED_ERRORS if group.needs_key else ())})
+    errors = {*operation.errors, *_CONNECTION_ERRORS, *(_KEYED_ERRORS if group.needs_key else ())}
+    errors |= {415} if operation.body else set()
     described = {
         "operationId": f"{group.name}_{operation.name}",
         "summary": operation.summary,
@@ -107,7 +113,7 @@ def _operation(group: Group, path: str, operation: Operation) -> Schema:
         "parameters": _parameters(group.prefix + path, operation),
         "responses": {
             "200": _reply("Done.", _content(operation), operation.reply_headers),
-            **{str(status): {"$ref": f"#/components/responses/Error{status}"} for status in errors},
+            **{str(status): {"$ref": f"#/components/responses/Error{status}"} for status in sorted(errors)},
         },
     }
     if operation.body:

@@ -27,6 +27,7 @@ USER = described(
     "The caller sets it, so it proves nothing about identity.",
     maxLength=USER_CHARACTERS,
 )
+_INCLUDE = "`reasoning.encrypted_content` gives each reasoning item a handle. Other entries are dropped."
 _DROPPED = "Checked, then dropped: it never reaches the engine."
 _OF_TOOLS = described(
     "As OpenAI's, for `function` and `namespace` tools, if the agent has `client_tools`. Otherwise ignored.",
@@ -111,7 +112,7 @@ SCHEMAS: dict[str, Schema] = {
 
 def response_request(base: Base) -> Schema:
     given = described("A prompt, or a list of items.", either(STRING, array(ref("InputItem"), minItems=1)))
-    dropped = {"max_output_tokens": _TOKENS, "include": described(_DROPPED, array(STRING))}
+    dropped = {"max_output_tokens": _TOKENS, "include": described(_INCLUDE, array(STRING))}
     text = described(f"A `format` of {_OF_FORMAT}", ANYTHING)
     return _request(base, {"input": given}, {**dropped, "text": text}) | {
         "examples": [{"model": "support", "input": "Hello"}]

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from urllib.parse import quote
 
+from adapter.api.auth.credentials import without_key
 from adapter.api.call import WITH_TRACE, Call, Disconnected
 from adapter.api.routes.models import model_not_found
 from adapter.api.routes.responses import name_response, output_of
@@ -111,7 +112,7 @@ def _decode(call: Call, raw: bytearray, kind: type[Front]) -> tuple[TurnRequest,
         raise model_not_found()
     request = read_request(
         body,
-        call.headers,
+        without_key(call.headers),
         request_id=call.id,
         caller=call.caller(body.get("user"), name),
         base=base,

@@ -52,6 +52,10 @@ def read_response_id(text: str, param: str) -> str:
     return response_id
 
 
+def replays_reasoning(body: dict[str, Any]) -> bool:
+    return "reasoning.encrypted_content" in (body.get("include") or ())
+
+
 def read_request(
     body: dict[str, Any],
     headers: Mapping[str, str],
@@ -83,6 +87,7 @@ def read_request(
         "tools": client_tools,
         "tool_choice": client_tools,
         grammar.format_path[0]: bool(wanted),
+        "include": grammar.takes_text and replays_reasoning(body),
         "generate": purpose == "warm_up",
         "store": unstored or body.get("store") is not False,
     }

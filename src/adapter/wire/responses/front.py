@@ -8,6 +8,7 @@ from adapter.model.journal import Header
 from adapter.model.request import TurnRequest
 from adapter.wire.front import Front
 from adapter.wire.output import Output
+from adapter.wire.reading.fields import replays_reasoning
 from adapter.wire.reading.items import Grammar
 from adapter.wire.responses.render import CreatorFields, response_object
 from adapter.wire.responses.stream import ResponseStream
@@ -25,7 +26,12 @@ class ResponsesFront(Front):
     def __init__(self, body: dict[str, Any], request: TurnRequest) -> None:
         super().__init__(body, request)
         self._creator = CreatorFields(
-            request.instructions, request.caller.user, request.tools, request.tool_choice, request.format
+            request.instructions,
+            request.caller.user,
+            request.tools,
+            request.tool_choice,
+            request.format,
+            replays_reasoning(body),
         )
 
     def renderer(self, header: Header) -> ResponseStream:

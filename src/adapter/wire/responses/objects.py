@@ -67,6 +67,7 @@ class ReasoningItem(Struct, tag="reasoning"):
     id: str
     status: ItemStatus
     summary: list[SummaryText]
+    encrypted_content: str | UnsetType = UNSET
 
 
 class ToolError(Struct, tag="mcp_tool_execution_error"):

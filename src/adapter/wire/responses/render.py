@@ -28,6 +28,8 @@ class CreatorFields:
     tools: tuple[Tool, ...] = ()
     tool_choice: ToolChoice | None = None
     format: Format | None = None
+    replays_reasoning: bool = False
+    """Some clients refuse to resend a reasoning item that has no `encrypted_content`. Ours is its id."""
 
 
 NOT_THE_CREATOR = CreatorFields()
@@ -45,7 +47,7 @@ def response_object(
         error=objects.ResponseError(end.message) if end and end.status == "failed" else None,
         incomplete_details=objects.IncompleteDetails(end.cut_off) if end and end.cut_off else None,
         model=header.model,
-        output=[item_object(item) for item in output.items],
+        output=[item_object(item, creator) for item in output.items],
         previous_response_id=header.previous_id and f"resp_{header.previous_id}",
         instructions=creator.instructions,
         user=creator.user,
@@ -70,7 +72,9 @@ def response_object(
     return response
 
 
-def item_object(item: Item, *, empty: bool = False) -> objects.OutputItem:
+def item_object(
+    item: Item, creator: CreatorFields = NOT_THE_CREATOR, *, empty: bool = False
+) -> objects.OutputItem:
     """An item as callers get it. `empty` gives it as it is when just added, before any of its deltas."""
     match item.kind:
         case "message":
@@ -78,7 +82,8 @@ def item_object(item: Item, *, empty: bool = False) -> objects.OutputItem:
             return objects.MessageItem(item.id, item.status, content, phase=item.manner.phase or UNSET)
         case "reasoning":
             summary = [] if empty else [objects.SummaryText(item.shown)]
-            return objects.ReasoningItem(item.id, item.status, summary)
+            handle = item.id if creator.replays_reasoning and not empty else UNSET
+            return objects.ReasoningItem(item.id, item.status, summary, handle)
         case "mcp_call":
             return _call_item(item, empty)
         case "mcp_approval_request":

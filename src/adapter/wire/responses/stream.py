@@ -121,7 +121,7 @@ class ResponseStream(Renderer):
                 pass
             case _:
                 assert_never(item.kind)
-        emit(events.ItemEvent("response.output_item.done", item.index, item_object(item)))
+        emit(events.ItemEvent("response.output_item.done", item.index, item_object(item, self._creator)))
 
     def _message_done(self, item: Item) -> None:
         emit, at, part = self._emit, (item.id, item.index), message_part(item)

@@ -1,0 +1,23 @@
+"""The snippets of docs/websocket.md, run as they stand by the real SDKs."""
+
+import re
+
+import pytest
+
+from tests.support.adapter import BASES, SECRET
+from tests.support.processes import ROOT
+
+pytestmark = pytest.mark.clients
+SNIPPETS = re.findall("```python\n(.*?)```", (ROOT / "docs/websocket.md").read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("base", BASES)
+@pytest.mark.parametrize("source", SNIPPETS, ids=["openai", "agents"])
+def test_two_turns_are_one_session(serve, engine, run_python, tmp_path, source, base):
+    agent = {"engine": "workflow", "url": f"{engine.url}/run", "forward_headers": ["sec-websocket-version"]}
+    adapter = serve(agents={"support": agent})
+    env = {"OPENAI_BASE_URL": adapter.url + base.format(agent="support"), "OPENAI_API_KEY": SECRET}
+    done = run_python(source, env, tmp_path)
+    assert done.stdout.splitlines() == ["re: Where is order 1001?", "re: And 1002?"], done.stderr
+    assert [request["input"]["session_id"] for request in engine.requests] == [None, "s1"]
+    assert [headers["sec-websocket-version"] for headers in engine.headers] == ["13", "13"]
