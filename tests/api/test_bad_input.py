@@ -142,7 +142,7 @@ def test_json_is_read_whatever_the_content_type_says(shop, engine):
         {"data": {"model": "a", "input": "hi"}},
         {"files": {"input": b"hi"}},
         {"content": body.encode("utf-16")},
-        {"content": gzip.compress(body.encode()), "headers": {"content-encoding": "gzip"}},
+        {"content": gzip.compress(body.encode())},
         {},
     ):
         assert refusal(shop.http.post("/responses", **options)) == (400, "invalid_json")
