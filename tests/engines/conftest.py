@@ -2,9 +2,12 @@
 
 import contextlib
 
+import httpx
 import pytest
 
 from tests.engines.conformance.stack import Stack
+from tests.engines.replay import URL
+from tests.engines.test_openai_style import Server
 
 
 @pytest.fixture(scope="session")
@@ -30,3 +33,16 @@ def stack(stack_of, target):
     stack.tap.reset()
     yield stack
     stack.check_replies()
+
+
+@pytest.fixture
+def behind(serve):
+    """An `openai` client for an adapter before an OpenAI-style server with these replies, and its calls."""
+
+    def behind(kind, *replies, **settings):
+        server = Server(kind, *replies)
+        agents = {"a": {"engine": kind, "url": URL, "show": ["reasoning"], **settings}}
+        adapter = serve(agents=agents, transport=httpx.MockTransport(server.routes.async_handler))
+        return adapter.openai(), server.calls
+
+    return behind

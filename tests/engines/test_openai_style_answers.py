@@ -26,19 +26,6 @@ from tests.engines.test_openai_style import (
 )
 
 
-@pytest.fixture
-def behind(serve):
-    """An `openai` client for an adapter in front of a server with these replies, and the server's calls."""
-
-    def behind(kind, *replies, **settings):
-        server = Server(kind, *replies)
-        agents = {"a": {"engine": kind, "url": URL, "show": ["reasoning"], **settings}}
-        adapter = serve(agents=agents, transport=httpx.MockTransport(server.routes.async_handler))
-        return adapter.openai(), server.calls
-
-    return behind
-
-
 def ask(client, **options):
     return client.responses.create(model="a", input="Hi", **options)
 

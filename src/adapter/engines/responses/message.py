@@ -22,7 +22,7 @@ class SentMessage:
     before_call: bool = False
     item: SentItem | None = None
     """As it was when it was done, if that corrected its text."""
-    _phase: Phase | None = None
+    phase: Phase | None = None
     _refusal: bool = False
     _told: tuple[Phase | None, bool] = (None, False)
     _part_starts: dict[int, int] = field(default_factory=lambda: {0: 0})
@@ -36,7 +36,7 @@ class SentMessage:
 
     def describe(self, item: SentItem) -> None:
         if item.phase in ("commentary", "final_answer"):
-            self._phase = item.phase
+            self.phase = item.phase
         if words(item.content):
             self._refusal = item.is_refusal
 
@@ -80,7 +80,7 @@ class SentMessage:
         return [moved(citation, -size, self.name) for citation in held]
 
     def _kind(self) -> list[Event]:
-        if self._told == (kind := (self._phase, self._refusal)):
+        if self._told == (kind := (self.phase, self._refusal)):
             return []
         self._told = kind
         return [MessageStart(self.name, *kind)]

@@ -27,6 +27,14 @@ class Messages:
     def of(self, id: Any, index: Any) -> SentMessage:
         return self._find(id, index) or self._begin(id, index)
 
+    def of_item(self, item: SentItem, index: Any) -> SentMessage:
+        """Where no id tells, another phase is another message."""
+        message = self.of(item.id, index)
+        if message.done and message.phase and item.phase not in (None, message.phase):
+            message = self._begin(item.id, index)
+        message.describe(item)
+        return message
+
     def announce(self, id: Any, index: Any) -> SentMessage:
         """An item can be announced after its first delta, and twice."""
         found = self._find(id, index)

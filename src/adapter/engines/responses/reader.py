@@ -108,8 +108,7 @@ class ResponsesReader:
                 self._for_caller.announce(sent.item, sent.output_index)
                 yield from self._messages.end_at_call()
             case "output_item.done" if sent.item and sent.item.is_answer:
-                message = self._messages.of(sent.item.id, sent.output_index)
-                message.describe(sent.item)
+                message = self._messages.of_item(sent.item, sent.output_index)
                 yield from self._say(message, message.prose.item_done(words(sent.item.content)))
                 yield from message.finish(sent.item)
             case "output_item.done" if sent.item and self._for_caller.is_for_caller(sent.item):
