@@ -3,6 +3,7 @@
 import httpx
 import pytest
 
+from adapter.config.limits import Limits
 from adapter.engines import (
     Answer,
     Done,
@@ -436,8 +437,8 @@ def test_an_inner_steps_sources_and_images_stay_inside():
     assert only(events, Citation, MadeFile) == []
 
 
-def saving(name, reply):
-    server = Server(sse(event("Saved.", actions={"artifactDelta": {name: 0}})), show=["files"])
+def saving(name, reply, **settings):
+    server = Server(sse(event("Saved.", actions={"artifactDelta": {name: 0}})), show=["files"], **settings)
     server.fetches = server.routes.get(path__regex="/artifacts/").mock(return_value=reply)
     return server
 
@@ -475,3 +476,15 @@ def test_an_artifact_that_cannot_be_had_fails_the_turn(name, reply, words, fetch
     with pytest.raises(EngineError, match=words):
         server.run()
     assert server.fetches.call_count == fetches
+
+
+def test_an_artifact_is_bounded_as_a_file_and_not_as_an_event():
+    limits = Limits(upstream_event_bytes=1000, attachment_bytes=30_000)
+    fits, too_large = (
+        saving("a", httpx.Response(200, json={"inlineData": {"data": "AAAA" * count}}), limits=limits)
+        for count in (10_000, 20_000)
+    )
+
+    assert only(fits.run(), MadeFile) == [MadeFile("a", "", bytes(30_000))]
+    with pytest.raises(EngineError, match=r"artifact 'a' is larger than limits.attachment_bytes \(30000\)"):
+        too_large.run()

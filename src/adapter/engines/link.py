@@ -203,11 +203,12 @@ class Reply:
                 elif data.startswith(b"{"):
                     decode(frame[1])  # one that is cut short may have swallowed the next
 
-    async def read(self) -> bytes:
-        """The whole body, which counts as one upstream event."""
-        body = await self._read_up_to(self._limit)
-        if len(body) > self._limit:
-            raise too_large(self._limit)
+    async def read(self, limit: int | None = None) -> bytes:
+        """The whole body, which counts as one upstream event unless it has a `limit` of its own."""
+        limit = limit or self._limit
+        body = await self._read_up_to(limit)
+        if len(body) > limit:
+            raise too_large(limit)
         return body
 
     async def excerpt(self) -> str:

@@ -5,10 +5,13 @@ from urllib.parse import quote
 
 from adapter.config.agent import AgentSettings
 from adapter.engines.adk.shapes import PART
-from adapter.engines.errors import EngineError, HttpError
+from adapter.engines.errors import EngineError, HttpError, TooLarge
 from adapter.engines.link import Link, decode
 from adapter.engines.made_files import made_file
 from adapter.model.events import Citation, Event, MadeFile
+
+# What the JSON of a part takes beside its base64.
+WRAPPING_BYTES = 4096
 
 
 async def saved_files(
@@ -31,9 +34,14 @@ async def saved_files(
 async def _fetch(name: str, version: int, session_url: str, link: Link) -> bytes:
     if {".", ".."} & set(name.split("/")):  # a model may have chosen it
         raise EngineError(f"the artifact {name[:200]!r} has a name that leads out of its route")
+    most = link.upstream.limits.attachment_bytes
     try:
         url = f"{session_url}/artifacts/{quote(name, safe='')}/versions/{version}"
         async with link.open("GET", url) as reply:
-            return await reply.read()
+            return await reply.read(most * 4 // 3 + WRAPPING_BYTES)
+    except TooLarge:
+        raise EngineError(
+            f"the artifact {name[:200]!r} is larger than limits.attachment_bytes ({most})"
+        ) from None
     except HttpError as error:  # its 404 says nothing of the session or the app
         raise EngineError(f"the artifact {name[:200]!r} cannot be fetched: {error}") from None

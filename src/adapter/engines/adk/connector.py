@@ -115,8 +115,7 @@ class Adk(Engine[AdkSettings]):
         root = await self._root_name(link)
         session = OwnedSession(turn.session_id or str(uuid.uuid4()), turn.key, turn.user)
         if turn.session_id is None:
-            earlier = messages.seed(turn.history, root, with_tools=self.settings.client_tools)
-            seed = {"sessionId": session.id, "events": earlier}
+            seed = {"sessionId": session.id, "events": messages.seed(turn.history, root)}
             async with link.open("POST", self._sessions_url(session), json=seed, harmless=True):
                 turn.notes["unnamed"] = session.id
         memo: dict[str, Any] = (turn.session_id and turn.memo) or {"vars": [], "speaker": root}

@@ -26,7 +26,7 @@ def new_parts(turn: Turn) -> list[Json]:
     return parts
 
 
-def seed(history: Sequence[Message], root: str, *, with_tools: bool) -> list[Json]:
+def seed(history: Sequence[Message], root: str) -> list[Json]:
     """Under any name but the agent's own, the model reads its answers as a quotation of someone else."""
     return [
         {
@@ -35,13 +35,13 @@ def seed(history: Sequence[Message], root: str, *, with_tools: bool) -> list[Jso
             "content": {"role": role, "parts": parts},
         }
         for message in history
-        for role, parts in _contents(message, with_tools)
+        for role, parts in _contents(message)
         if parts
     ]
 
 
-def _contents(message: Message, with_tools: bool) -> Iterator[tuple[str, list[Json]]]:
-    if with_tools and message.steps:
+def _contents(message: Message) -> Iterator[tuple[str, list[Json]]]:
+    if message.client_calls:
         for is_result, parts in itertools.groupby(_steps(message.steps), lambda p: "functionResponse" in p):
             yield "user" if is_result else "model", list(parts)
     else:
