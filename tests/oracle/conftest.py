@@ -2,7 +2,7 @@
 
 import pytest
 
-pytest.register_assert_rewrite("tests.oracle.compare", "tests.oracle.family")
+pytest.register_assert_rewrite("tests.oracle.callers_tools", "tests.oracle.compare", "tests.oracle.family")
 
 from tests.oracle.family import Stack  # noqa: E402
 from tests.oracle.model import ScriptedModel  # noqa: E402

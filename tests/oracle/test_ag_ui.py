@@ -1,7 +1,9 @@
 import json
 
 import pytest
+from pydantic import BaseModel
 
+from tests.oracle.callers_tools import CONVERSATIONS, LOCATE, SETTINGS, ToolCaller, calls, outputs
 from tests.oracle.case import Cancelled, Case, Failed, Turn
 from tests.oracle.compare import compare, each_way
 from tests.oracle.conversations import (
@@ -19,13 +21,15 @@ from tests.oracle.conversations import (
     two_refunds,
 )
 from tests.oracle.families.ag_ui import AG_UI
-from tests.oracle.script import call, say
+from tests.oracle.script import call, say, together
 
 pytestmark = pytest.mark.oracle
 
 FAMILY = AG_UI
 CASES = [
     Case("tools", order_lookup(), live=True, counted=True),
+    Case("remembering", order_lookup(), live=True),
+    Case("drawing", [Turn("A chart?", "Here it is.", main=[call("draw"), say("Here it is.")])], live=False),
     Case("approvals", [HELLO, *two_refunds()], live=True),
     Case("approved_tool_cancelled", broken_after_approval(), live=True),
     Case("tool_raises", broken_turn(Failed(), "check_stock"), live=True),
@@ -121,3 +125,46 @@ CASES = [
 @each_way(CASES)
 def test_the_adapter_gives_the_engines_answer(stack, case, way):
     compare(stack, case, way)
+
+
+@pytest.mark.parametrize("agent", ["tools", "remembering"])
+@pytest.mark.parametrize("conversation", CONVERSATIONS)
+def test_the_agent_uses_the_callers_tool(stack, agent, conversation):
+    conversation(ToolCaller(stack, agent))
+
+
+def test_an_approval_comes_before_a_call_of_the_callers_tool(stack):
+    caller, locate = ToolCaller(stack, "approvals"), call("locate", device="phone")
+    paused = caller.ask("Refund it, and find my phone.", together(locate, call("refund", order="7")))
+    approval = {"type": "mcp_approval_response", "approval_request_id": paused.output[-1].id, "approve": True}
+
+    asked = caller.ask([approval], locate)
+    answer = caller.ask(outputs(asked), say("Done.", "refunded order 7", "the phone is in Oslo"))
+
+    assert (calls(paused), answer.output_text) == ([], "Done.")
+
+
+def test_the_agents_own_output_is_parsed_and_is_no_call_for_the_caller(stack):
+    class Ticket(BaseModel):
+        category: str
+        priority: int
+
+    stack.model.play({"main": [call("final_result", "Filing it.", **TICKET)]})
+
+    response = stack.client(SETTINGS).responses.parse(
+        model="structured", input=WHERE, text_format=Ticket, tools=[LOCATE]
+    )
+
+    assert (response.output_parsed, calls(response)) == (Ticket(**TICKET), [])
+
+
+def test_an_image_that_a_tool_returns_can_be_downloaded(stack):
+    caller = ToolCaller(stack, "drawing")
+
+    response = caller.ask("A chart?", call("draw"), say("Here it is."))
+
+    [file] = next(item for item in response.output if item.type == "message").content[0].annotations
+    assert (file.filename, caller.client.files.content(file.file_id).read()) == (
+        "image.png",
+        b"\x89PNG\xff\xfe",
+    )

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.oracle.callers_tools import CONVERSATIONS, ToolCaller
 from tests.oracle.case import Case, Turn
 from tests.oracle.compare import compare, each_way
 from tests.oracle.conversations import (
@@ -43,6 +44,7 @@ CASES = [
         live=False,
         withdraws=True,
     ),
+    Case("graph_client_tools", [HELLO], live=True),
     Case("agno", [WITHOUT_ASIDE, *REMEMBERS_RESULT[1:]], live=True),
     Case("llamaindex", REMEMBERS_RESULT, live=True),
 ]
@@ -51,3 +53,18 @@ CASES = [
 @each_way(CASES)
 def test_the_adapter_gives_the_engines_answer(stack, case, way):
     compare(stack, case, way)
+
+
+@pytest.mark.parametrize("agent", ["graph_client_tools", "agno", "llamaindex"])
+@pytest.mark.parametrize("conversation", CONVERSATIONS)
+def test_the_agent_uses_the_callers_tool(stack, agent, conversation):
+    conversation(ToolCaller(stack, agent))
+
+
+def test_a_graphs_steps_are_progress(stack):
+    caller = ToolCaller(stack, "graph_client_tools")
+
+    response = caller.ask(WHERE, call("get_order", order="7"), say(LEFT))
+
+    steps = [item.summary[0].text for item in response.output if item.type == "reasoning"]
+    assert (steps, response.output_text) == (["chat", "own", "chat"], LEFT)

@@ -18,7 +18,7 @@ def server(port, folder, env, names):
 
 
 def address(url, name):
-    return {"engine": "ag-ui", "url": f"{url}/{name}"}
+    return {"engine": "ag-ui", "url": f"{url}/{name}", "replay": name != "remembering"}
 
 
 class Conversation:

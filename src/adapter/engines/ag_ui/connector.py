@@ -10,7 +10,7 @@ from typing import Any, Literal
 import msgspec
 
 from adapter.config.agent import AgentSettings
-from adapter.engines.ag_ui import resume
+from adapter.engines.ag_ui import agno, offer, resume
 from adapter.engines.ag_ui.memory import Memory
 from adapter.engines.ag_ui.reader import AgUiReader
 from adapter.engines.ag_ui.shapes import SENT
@@ -46,10 +46,12 @@ class AgUi(Engine[AgUiSettings]):
         files=True,
         vars=True,
         extra_fields=True,
+        client_tools=True,
         reserved_fields=frozenset({USER_KEY, "command"}),
     )
 
     async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
+        agno.check_session(turn)
         run = partial(self._run, link=link)
         if turn.answers and (token := turn.answers[0].pause.token).get("command"):
             # LangGraph's server holds the paused thread, and reads no messages beside a command.
@@ -65,7 +67,7 @@ class AgUi(Engine[AgUiSettings]):
     async def _run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
         memory = Memory.recall(turn.memo, turn.vars)
         request = self._request(turn, memory)
-        reader = AgUiReader(request, memory, turn.vars)
+        reader = AgUiReader(self.settings, request, memory, turn.vars)
         async with link.open("POST", self.settings.url, json=request, headers=_HEADERS) as reply:
             if reply.media_type in ("application/json", "text/html"):
                 raise EngineError(f"the reply is no event stream: {await reply.excerpt()}")
@@ -96,12 +98,20 @@ class AgUi(Engine[AgUiSettings]):
             else:
                 request["resume"] = [resume.entry(answer) for answer in turn.answers]
                 prompt = resume.unsaid(prompt, turn.answers)
+        replay = self.settings.replay or turn.session_id is None  # a new thread waits for no call
         return request | {
             "runId": str(uuid.uuid4()),
             "protocolVersion": "1.0",
-            "messages": messages(turn, prompt, memory.seals, replay=self.settings.replay),
+            "messages": messages(turn, prompt, memory.seals, replay=replay, bare=self._bare(turn)),
             "state": memory.state,
-            "tools": [],
+            "tools": offer.tools(turn),
             "context": [],
             "forwardedProps": props,
         }
+
+    def _bare(self, turn: Turn) -> bool:
+        """Whether the turn brings results and no message. The fallback escapes a user's own closing tag."""
+        only_instructions = self.settings.instructions_via == "prompt" and turn.prompt.endswith(
+            "</instructions>"
+        )
+        return bool(turn.results) and not turn.attachments and (not turn.prompt or only_instructions)

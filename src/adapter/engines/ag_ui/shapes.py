@@ -47,6 +47,11 @@ class Sent(_Shape):
     result: Any = None
     outcome: Any = None
     usage: Any = None
+    step_name: Any = None
+    activity_type: Any = None
+    patch: Any = None
+    source: Any = None
+    event: Any = None
     # A gateway's fields.
     error: Any = None
     detail: Any = None

@@ -32,11 +32,21 @@ class Snapshot:
         last = next(spoken, {})
         return str(last.get("id")) if last.get("role") == "assistant" else None
 
-    def results(self) -> dict[str, str]:
+    def results(self) -> dict[str, Any]:
         """By the ids of their calls. Some servers send a result in no other way."""
-        return {
-            str(each.get("toolCallId")): _text(each) for each in self.messages if each.get("role") == "tool"
-        }
+        tools = (each for each in self.messages if each.get("role") == "tool")
+        return {str(each.get("toolCallId")): each.get("content") for each in tools}
+
+    def last_calls(self) -> dict[str, tuple[str, str]]:
+        """The name and arguments of each call that it ends with, and has no result for."""
+        spoken = (each for each in reversed(self.messages) if each.get("role") in ("user", "assistant"))
+        last, answered = next(spoken, {}), self.results()
+        calls = {}
+        for call in last["toolCalls"] if isinstance(last.get("toolCalls"), list) else ():
+            match call:
+                case {"id": str(call_id), "function": {"name": str(name), **rest}} if call_id not in answered:
+                    calls[call_id] = name, as_text(rest.get("arguments") or "")
+        return calls
 
     def tools_answer(self, calls: Container[str], state: Any) -> str:
         """A run that ends at the result of one of its calls has made that its answer."""

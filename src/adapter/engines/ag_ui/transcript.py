@@ -7,19 +7,24 @@ from typing import Any
 from adapter.engines.ag_ui.memory import Seal
 from adapter.engines.body import Base64
 from adapter.model.events import Text, ToolCall, ToolResult
-from adapter.model.turn import Attachment, Message, Step, Turn
+from adapter.model.turn import NOT_RUN, Attachment, Message, Step, Turn
 
 Json = dict[str, Any]
 NO_RESULT = "No result was recorded for this call."
 
 
-def messages(turn: Turn, prompt: str, seals: dict[str, Seal], *, replay: bool) -> list[Json]:
-    """`prompt` is what is left of the turn's prompt once the answers have taken their part."""
+def messages(turn: Turn, prompt: str, seals: dict[str, Seal], *, replay: bool, bare: bool) -> list[Json]:
+    """`prompt` is what is left of the turn's prompt once the answers have taken their part.
+
+    If the turn is `bare`, it brings results and nothing else: its prompt holds no words of the user.
+    """
     history = list(turn.history)
     new = Message(turn.response_id, "user", prompt, turn.attachments)
     waiting = _waiting_calls(turn) if replay else []
     users = [index for index, message in enumerate(history) if message.role == "user"]
-    if waiting and users:  # nothing may follow the calls that wait, so the rest joins the last prompt
+    # Nothing may follow the calls that wait, or their results, so the rest joins the last prompt.
+    ends_at_calls = bool(waiting) or bare
+    if ends_at_calls and users:
         last = history[users[-1]]
         text = "\n\n".join(filter(None, [prompt, last.text]))
         history[users[-1]] = dataclasses.replace(
@@ -27,15 +32,37 @@ def messages(turn: Turn, prompt: str, seals: dict[str, Seal], *, replay: bool) -
         )
     elif prompt or new.attachments:
         history.append(new)
-    if waiting and (not history or history[-1].role == "user"):
-        history.append(Message(f"{turn.response_id}-calls", "assistant", "", steps=tuple(waiting)))
+    if replay and (not history or history[-1].role == "user") and not (turn.results and turn.history):
+        history += _calls_beside_a_prompt(turn, waiting)
     transcript = _Transcript(seals)
     if turn.instructions:
         transcript.add({"id": f"{turn.response_id}-system", "role": "system", "content": turn.instructions})
+    if not replay:
+        transcript.messages += _closing_results(turn)
     for message in history:
         transcript.add_message(message)
     transcript.leave_open({call.id for call in waiting})
     return transcript.messages
+
+
+def _calls_beside_a_prompt(turn: Turn, waiting: list[ToolCall]) -> list[Message]:
+    """The calls that the turn answers, for a history that went in words and so lacks them."""
+    steps: tuple[Step, ...] = (
+        *waiting,
+        *(ToolCall(each.call.id, each.call.name, each.call.arguments) for each in turn.results),
+        *(ToolResult(each.call.id, each.output) for each in turn.results),
+    )
+    return [Message(f"{turn.response_id}-calls", "assistant", "", steps=steps)] if steps else []
+
+
+def _closing_results(turn: Turn) -> Iterator[Json]:
+    """A message for each call that a server which keeps the thread still waits for."""
+    unrun = [call.id for call in turn.abandoned]
+    unrun += turn.answers[0].pause.token.get("unrun", ()) if turn.answers else ()
+    results = [(each.call.id, {"content": each.output}) for each in turn.results]
+    results += ((call_id, {"content": NOT_RUN, "error": NOT_RUN}) for call_id in unrun)
+    for number, (call_id, result) in enumerate(results):
+        yield {"id": f"{turn.response_id}-result-{number}", "role": "tool", "toolCallId": call_id, **result}
 
 
 def _waiting_calls(turn: Turn) -> list[ToolCall]:

@@ -1,7 +1,7 @@
 """Scripted AG-UI agent: no model, no keys. Usage: python agent.py PORT
 
 The first word of the last user message picks the script: tool, think, fail,
-pause, slow [seconds], unicode, inner, client (calls the first tool of the request).
+pause, slow [seconds], unicode, inner, locate, order, report, steps.
 Anything else reports what the model saw.
 """
 
@@ -17,8 +17,8 @@ from dataclasses import dataclass, field
 os.environ["PYDANTIC_AI_NO_VERSION_CHECK"] = os.environ["PYDANTIC_AI_NO_BANNER"] = "1"
 
 import uvicorn
-from ag_ui.core import StateSnapshotEvent, TextMessageChunkEvent
-from pydantic_ai import Agent, DeferredToolRequests, RunContext, ToolReturn
+from ag_ui.core import StateSnapshotEvent, StepFinishedEvent, StepStartedEvent, TextMessageChunkEvent
+from pydantic_ai import Agent, BinaryContent, DeferredToolRequests, RunContext, ToolReturn
 from pydantic_ai.models.function import (
     DeltaThinkingPart,
     DeltaToolCall,
@@ -41,6 +41,12 @@ class Deps:
     state: dict = field(default_factory=dict)  # the adapter fills this from the request
 
 
+@dataclass
+class Order:
+    item: str
+    days: int
+
+
 def text_of(part):
     content = getattr(part, "content", None) or getattr(part, "tool_name", "")
     if isinstance(content, list):
@@ -56,7 +62,10 @@ async def script(messages, info):
     parts = [part for message in messages for part in message.parts]
     users = [part for part in parts if part.part_kind == "user-prompt"]
     word, _, rest = text_of(users[-1]).partition(" ") if users else ("", "", "")
-    if parts and parts[-1].part_kind == "tool-return":
+    returned = parts and parts[-1].part_kind == "tool-return"
+    if returned and word in ("report", "steps"):
+        yield "Found it"
+    elif returned:
         yield "Result: "
         yield text_of(parts[-1])
     elif word == "tool":
@@ -72,10 +81,14 @@ async def script(messages, info):
         yield call("refund", '{"amount":5}')
     elif word == "inner":
         yield call("route", "{}")
-    elif word == "client":
-        yield call(
-            next(t.name for t in info.function_tools if t.name not in ("weather", "refund", "route")), "{}"
-        )
+    elif word == "locate":
+        yield call(next(tool.name for tool in info.function_tools if tool.name == word), '{"order":"1001"}')
+    elif word == "order":
+        yield call("final_result", '{"item":"lamp","days":2}')
+    elif word == "report":
+        yield call("export", "{}")
+    elif word == "steps":
+        yield call("search", "{}")
     elif word == "slow":
         yield "tick "
         try:
@@ -115,7 +128,9 @@ def report(parts, prompt, info):
     return json.dumps({k: v for k, v in seen.items() if v})
 
 
-agent = Agent(FunctionModel(stream_function=script), deps_type=Deps, output_type=[str, DeferredToolRequests])
+agent = Agent(
+    FunctionModel(stream_function=script), deps_type=Deps, output_type=[str, Order, DeferredToolRequests]
+)
 
 
 @agent.instructions
@@ -141,6 +156,19 @@ def route():
     """Ask a sub-agent which way to go."""
     chunk = TextMessageChunkEvent(message_id="inner", delta="ROUTE=agent", subagent_run_id="router")
     return ToolReturn("routed", metadata=[chunk])
+
+
+@agent.tool_plain
+def export():
+    """Write the orders to a file."""
+    return BinaryContent(b"lamp,2", media_type="text/csv")
+
+
+@agent.tool_plain
+def search():
+    """Look through the orders."""
+    steps = [StepStartedEvent(step_name="Searching"), StepFinishedEvent(step_name="Searching")]
+    return ToolReturn("found", metadata=steps)
 
 
 async def run(request, **options):

@@ -1,7 +1,7 @@
-from tests.engines.conformance.target import AGENTS, CAPABILITIES, Target
+from tests.engines.conformance.target import AGENTS, BEYOND_TEXT, CAPABILITIES, Target
 from tests.support.processes import Process, virtualenv
 
-CAN = frozenset(CAPABILITIES)
+CAN = frozenset(CAPABILITIES | BEYOND_TEXT) - {"citations"}
 
 
 def server(port, folder):

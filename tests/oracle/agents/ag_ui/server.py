@@ -13,6 +13,7 @@ from ag_ui.core import AssistantMessage, MessagesSnapshotEvent
 from pydantic import BaseModel
 from pydantic_ai import (
     Agent,
+    BinaryContent,
     DeferredToolRequests,
     DeferredToolResults,
     ModelResponse,
@@ -69,6 +70,11 @@ async def count_stock(item: str):
     return (await warehouse.get("/stall")).text
 
 
+def draw():
+    """Draw a chart."""
+    return ["Drawn.", BinaryContent(b"\x89PNG\xff\xfe", media_type="image/png")]
+
+
 researcher = Agent(llm("researcher"))
 
 
@@ -118,6 +124,8 @@ async def send_output(result):
 
 AGENTS = {
     "tools": Agent(llm(), instructions="You answer for a lamp shop.", tools=[get_order]),
+    "remembering": Agent(llm(), tools=[get_order]),
+    "drawing": Agent(llm(), tools=[draw]),
     "approvals": Agent(
         llm(), tools=[Tool(refund, requires_approval=True)], output_type=[str, DeferredToolRequests]
     ),
@@ -141,11 +149,19 @@ AGENTS = {
     "retries_run_out": validated,
 }
 LAST_RUNS = {}
+THREADS = {}
 
 
 async def ag_ui(request):
     name = request.path_params["name"]
     more = {"on_complete": send_output} if name == "output_function" else {}
+    if name == "remembering":
+        thread = (await request.json())["threadId"]
+        more = {
+            "manage_message_history": "server",
+            "message_history": THREADS.get(thread, []),
+            "on_complete": lambda result: THREADS.update({thread: result.all_messages()}),
+        }
     return await AGUIAdapter.dispatch_request(request, agent=AGENTS[name], include_usage=True, **more)
 
 

@@ -22,7 +22,8 @@ from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
 from llama_index.core.agent.workflow import FunctionAgent
 from llama_index.core.memory import ChatMemoryBuffer
 from llama_index.llms.openai_like import OpenAILike
@@ -76,12 +77,28 @@ async def run_graph(graph, thread, prompt):
     return state.get("structured_response") or state["messages"][-1].text
 
 
+class WithTools(MessagesState):
+    tools: list
+    """The client's, which the AG-UI server fills in."""
+
+
+def chat(state):
+    return {"messages": [llm().bind_tools([get_order, *state.get("tools", ())]).invoke(state["messages"])]}
+
+
+def own_tool_or_end(state):
+    return "own" if any(call["name"] == "get_order" for call in state["messages"][-1].tool_calls) else END
+
+
+open_graph = StateGraph(WithTools).add_node(chat).add_node("own", ToolNode([get_order]))
+open_graph.add_edge(START, "chat").add_edge("own", "chat").add_conditional_edges("chat", own_tool_or_end)
 two_calls = StateGraph(MessagesState).add_node(think_then_answer).add_edge(START, "think_then_answer")
 GRAPHS = {
     "graph_tools": graph_agent(tools=[get_order]),
     "graph_tool_answers": graph_agent(tools=[tracking_link]),
     "graph_guard": graph_agent(middleware=[censor]),
     "graph_structured": graph_agent(response_format=ToolStrategy(Ticket)),
+    "graph_client_tools": open_graph.compile(InMemorySaver()),
     "graph_private_call": two_calls.compile(InMemorySaver()),
 }
 for name, graph in GRAPHS.items():
