@@ -7,8 +7,11 @@ from tests.support.processes import ROOT
 
 PAGE = (ROOT / "docs/clients.md").read_text()
 PLAIN, STREAMED, APPROVAL = "Three turns", "Three turns, streamed", "An approval"
+TYPED = "A tool and a typed result"
+RESULT_TOOLS = {"LangChain": "Place", "Pydantic AI": "final_result"}
+"""The clients that ask for a typed result as a call, and the name of that tool."""
 _SECTION = re.compile(r"^### ([^\n]+)\n.*?^```(python|js)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-_PART = re.compile(rf"^(?:#|//) ({STREAMED}|{PLAIN}|{APPROVAL})\n", re.MULTILINE)
+_PART = re.compile(rf"^(?:#|//) ({STREAMED}|{PLAIN}|{APPROVAL}|{TYPED})\n", re.MULTILINE)
 
 
 @dataclass(frozen=True)

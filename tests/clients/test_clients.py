@@ -3,7 +3,7 @@
 import pytest
 
 from tests.clients import snippets
-from tests.clients.snippets import APPROVAL, SNIPPETS, STREAMED
+from tests.clients.snippets import APPROVAL, RESULT_TOOLS, SNIPPETS, STREAMED
 from tests.support.adapter import AGENT, BASES, PLAIN
 from tests.support.engine import DONE, RESET, failure, pause, text, tool
 
@@ -163,5 +163,11 @@ def test_the_next_prompt_answers_a_pause(run, support, engine, part):
 
 
 @each_client
-def test_a_snippet_runs_whole_as_written(run, support):
-    assert printed(run(None, support(), PLAIN))[:6] == [f"re: {prompt}" for prompt in PROMPTS] * 2
+def test_a_snippet_runs_whole_as_written(run, support, engine, snippet):
+    for _ in range(6 + (APPROVAL in snippet.parts)):
+        engine.script(text("Hi."), DONE)
+    result, name = {"city": "Oslo", "floor": 3}, RESULT_TOOLS.get(snippet.client)
+    call = {"type": "function_call", "id": "c1", "name": name, "arguments": result}
+    engine.script(call if name else {"type": "data", "value": result}, DONE)
+
+    assert printed(run(None, support(client_tools=True), PLAIN)) == [*["Hi."] * 6, "Oslo 3"]

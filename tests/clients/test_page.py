@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from tests.clients.snippets import APPROVAL, PAGE, PLAIN, SNIPPETS, STREAMED
+from tests.clients.snippets import APPROVAL, PAGE, PLAIN, SNIPPETS, STREAMED, TYPED
 
 HERE = Path(__file__).parent
 ROWS = re.findall(r"^\| \[(.+?)\].*? \| (.+?) \| .+ \| (.+) \|$", PAGE, re.MULTILINE)
@@ -12,7 +12,8 @@ ROWS = re.findall(r"^\| \[(.+?)\].*? \| (.+?) \| .+ \| (.+) \|$", PAGE, re.MULTI
 
 def test_each_of_six_clients_has_a_snippet_with_all_that_its_row_claims():
     claimed = {
-        name: {PLAIN, STREAMED} | ({APPROVAL} if approves == "yes" else set()) for name, _, approves in ROWS
+        name: {PLAIN, STREAMED, TYPED} | ({APPROVAL} if approves == "yes" else set())
+        for name, _, approves in ROWS
     }
 
     assert {snippet.client: set(snippet.parts) for snippet in SNIPPETS} == claimed

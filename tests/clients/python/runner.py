@@ -12,7 +12,13 @@ import runpy
 import sys
 
 SECONDS = 90
-PRELOADED = ("openai.resources.responses", "agents", "langchain_openai", "pydantic_ai.models.openai")
+PRELOADED = (
+    "openai.resources.responses",
+    "agents",
+    "langchain.agents",
+    "langchain_openai",
+    "pydantic_ai.models.openai",
+)
 
 
 def run(program, env):
