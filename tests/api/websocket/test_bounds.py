@@ -1,7 +1,9 @@
 """What one socket can hold, for how long, and how it ends."""
 
+import datetime
 import os
 import signal
+from unittest.mock import Mock
 
 import pytest
 from sqlalchemy import select
@@ -13,6 +15,7 @@ from adapter.config.loader import parse
 from adapter.engines.registry import settings_of
 from adapter.model.errors import ConfigError
 from adapter.store.schema.tables import threads
+from tests.api.gateway.sinks import Issuer
 from tests.support.adapter import AdapterProcess
 from tests.support.engine import DONE, text
 from tests.support.processes import wait_until
@@ -162,3 +165,15 @@ def test_a_drain_lets_the_turn_end_and_leaves_no_unstored_thread(engine, store_u
         assert process.popen.wait(60) == 0
         assert '"level":"error"' not in process.output() and "WebSocket" not in process.output()
     assert serve().read(lambda tx: tx.rows(select(threads.c.id))) == []
+
+
+def test_a_token_that_has_expired_gets_no_more_turns(serve, engine, monkeypatch):
+    with Issuer() as issuer:
+        adapter = serve(keys=[{"name": "web", "jwt": issuer.settings}])
+        with Socket(adapter, secret=issuer.token()) as socket:
+            socket.ask()
+            tomorrow = datetime.datetime.now(datetime.UTC) + datetime.timedelta(days=1)
+            monkeypatch.setattr("jwt.api_jwt.datetime", Mock(**{"now.return_value": tomorrow}))
+            socket.send()
+            assert "expired" in socket.next()["error"]["message"] and socket.close_code() == 1008
+    assert len(engine.requests) == 1

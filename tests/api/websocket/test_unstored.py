@@ -1,11 +1,14 @@
 """Warm-up and `store: false`, which only a socket has."""
 
+import asyncio
+import time
+
 import pytest
 from sqlalchemy import func, select
 
-from adapter.store.queries import responses
+from adapter.store.queries import removal, responses
 from adapter.store.schema import tables
-from tests.support.adapter import STATEFUL, run_command
+from tests.support.adapter import STATEFUL, AdapterProcess, run_command
 from tests.support.console import KEYS, Operator
 from tests.support.engine import failure
 from tests.support.processes import wait_until
@@ -160,3 +163,16 @@ def test_a_compaction_continues_an_unstored_session(socket, engine):
     compacted = socket.ask([{"type": "compaction_trigger"}], previous_response_id=first, store=False)
     socket.ask([*compacted["output"], said("user", "two")], store=False)
     assert [request["input"]["session_id"] for request in engine.requests] == [None, "s1"]
+
+
+def test_what_a_crash_leaves_is_swept_after_a_day(serve, engine, store_url, tmp_path):
+    with AdapterProcess(config_text(store_url, engine), tmp_path) as process, Socket(process) as socket:
+        socket.ask()
+        socket.ask(store=False)
+        process.popen.kill()
+        process.popen.wait()
+    adapter = serve()
+    for hours, left in ((23, (2, 2)), (25, (1, 1))):
+        sweep = adapter.services.db.write(removal.sweep_hidden, time.time() + hours * 3600)
+        asyncio.run_coroutine_threadsafe(sweep, adapter._loop).result(20)
+        assert kept(adapter) == left
