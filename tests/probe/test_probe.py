@@ -200,3 +200,20 @@ def test_an_engines_text_is_neither_markup_nor_a_control_sequence(probe, tmp_pat
 def test_a_bad_option_is_named(probe, options, said):
     status, _, printed = probe(*options)
     assert status == 1 and said in printed
+
+
+def test_a_structured_result_alone_is_an_answer(probe):
+    status, found, printed = probe(mapping=FULL_MAPPING.replace('text = "event.say"', 'data = "event"'))
+    assert (status, found) == (0, ALL_OK)
+    assert 'data {"say":"Ada."}' in printed
+
+
+def test_a_file_alone_is_an_answer_and_its_bytes_are_neither_shown_nor_recorded(probe, tmp_path):
+    rule = """file = { name = "'a.png'", ref = "'logo'" }"""
+    mapping = FULL_MAPPING.replace('text = "event.say"', rule) + '[download]\nurl = "/pictures/{{ ref }}"\n'
+    given = {"mapping": mapping, "more": 'show = ["files"]\n'}
+    status, found, printed = probe("--record=r.json", **given)
+    assert (status, found) == (0, ALL_OK)
+    assert re.search('text +file filename="a.png" media_type="image/png" bytes=10', printed)
+    assert "pixels" not in printed + (tmp_path / "r.json").read_text()
+    assert probe("--replay=r.json", url=nowhere(), **given)[:2] == (0, ALL_OK | {"recorded": "ok"})

@@ -90,3 +90,26 @@ def test_credentials_that_the_config_does_not_hold_are_known_by_name():
     assert hide.text(r'{"accessToken": "a\"b", "token": "Hi", "input_tokens": "2"}') == (
         '{"accessToken": "[hidden]", "token": "Hi", "input_tokens": "2"}'
     )
+
+
+def test_a_file_is_shown_by_its_size_and_the_other_results_as_they_are():
+    data = bytes(range(256)) * 3
+    trace = Trace(
+        [
+            ("frame", f'{{"file": "{base64.b64encode(data).decode()}"}}'),
+            ("event", events.MadeFile("a.png", "image/png", data)),
+            ("event", events.Data({"days": 2})),
+            ("event", events.Progress("Searching")),
+            ("event", events.Citation(title="Terms", retrieved=True)),
+            ("event", events.FunctionCall("1", "locate")),
+        ]
+    )
+    [row] = rows(trace, redactor())
+    assert row.text == '{"file": "AAECAwQFBgcICQoL… (1024 characters)"}'
+    assert row.events == [
+        'file filename="a.png" media_type="image/png" bytes=768',
+        'data {"days":2}',
+        'progress "Searching"',
+        'citation title="Terms" retrieved=true',
+        'functioncall id="1" name="locate"',
+    ]

@@ -211,6 +211,14 @@ class Reply:
             raise too_large(limit)
         return body
 
+    async def read_file(self) -> bytes:
+        """The whole body, as a file that the agent made. A trace gets only its size."""
+        most = self._link.upstream.limits.attachment_bytes
+        body = await self._read_up_to(most, is_file=True)
+        if len(body) > most:
+            raise EngineError(f"it is larger than limits.attachment_bytes ({most})")
+        return body
+
     async def excerpt(self) -> str:
         """The start of the body, for an error's message."""
         return (await self._read_up_to(ERROR_BODY_BYTES))[:ERROR_BODY_BYTES].decode(errors="replace")
@@ -218,12 +226,13 @@ class Reply:
     def leave(self) -> None:
         self._link.upstream.drain(self._response, self._chunks)
 
-    async def _read_up_to(self, size: int) -> bytes:
+    async def _read_up_to(self, size: int, *, is_file: bool = False) -> bytes:
         body = bytearray()
         while not self._ended and len(body) <= size:
             body += await self._next()
         if self._link.trace:
-            self._link.trace.note("frame", body.decode(errors="replace"))
+            shown = f"(a file of {len(body)} bytes)" if is_file else body.decode(errors="replace")
+            self._link.trace.note("frame", shown)
         return bytes(body)
 
     async def _next(self) -> bytes:

@@ -14,6 +14,7 @@ from adapter.model.events import as_text
 from adapter.model.journal import total_usage
 from adapter.probe.conversation import CANCELLED_TURN, ProbedTurn
 from adapter.probe.recording import RecordedTurn, outcome
+from adapter.probe.view import describe
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +81,7 @@ class Checklist:
                     'Set `answer = "final"` on the agent, or each stream of it fails with answer_rewritten.'
                 )
                 return Finding("miss", f"turn {number} took back text that it had streamed", hint)
-            if exchange.text.strip() or exchange.events(events.Pause):
+            if exchange.text.strip() or exchange.events(events.Pause) or exchange.events(events.MadeFile):
                 continue
             hint = "Check that the agent's flow ends in a step that writes a reply."
             if exchange.failure:
@@ -92,7 +93,10 @@ class Checklist:
                     "Give the event that holds the answer a rule with `text`, `text_so_far` or `final_text`."
                 )
             return Finding("miss", f"turn {number} gave no text", hint)
-        return Finding("ok", repr(self._redactor.text(self._whole[0].text)))
+        first = self._whole[0]
+        if not first.text and (files := first.events(events.MadeFile)):
+            return Finding("ok", ", ".join(describe(file, self._redactor) for file in files))
+        return Finding("ok", repr(self._redactor.text(first.text)))
 
     def _end(self) -> Finding:
         for number, exchange in enumerate(self._whole, 1):

@@ -26,6 +26,7 @@ from adapter.turns.running.session_state import Contact, state_after
 KEY_NAME = "probe"
 PROMPTS = ("My name is Ada. Please say hello.", "What is my name?", "Count from 1 to 200, a number a line.")
 CANCELLED_TURN = 2
+_OUTPUT = (events.Text, events.WholeText, events.Reasoning, events.ToolCall, events.Data, events.MadeFile)
 
 
 @dataclass(slots=True)
@@ -67,7 +68,7 @@ class _UntilFirstOutput(Trace):
 
     def note(self, kind: StepKind, detail: Any) -> None:
         super().note(kind, detail)
-        if isinstance(detail, events.Text | events.WholeText | events.Reasoning | events.ToolCall):
+        if isinstance(detail, _OUTPUT):
             raise _FirstOutput
 
 

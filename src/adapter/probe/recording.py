@@ -55,6 +55,8 @@ def outcome(exchange: ProbedTurn, redactor: Redactor) -> list[str]:
     given += exchange.events(events.Done) + exchange.events(events.Failure)
     if exchange.cancel_from is not None and not exchange.error:  # its first output stopped it
         first = exchange.steps("event")[-1]
+        if isinstance(first, events.MadeFile):  # a replay may not have its bytes
+            first = msgspec.structs.replace(first, data=b"")
         given.append(events.Text(first.text or "") if isinstance(first, events.WholeText) else first)
     joined = []
     for kind, run in itertools.groupby(given, type):

@@ -50,7 +50,7 @@ class Recorder(httpx.AsyncBaseTransport):
                 sent=request_row(request, hide).body,
                 status=response.status_code,
                 headers=hide.headers(response.headers),
-                body=pieces(hide.text(copy.body.decode(errors="replace"))),
+                body=pieces(hide.text(_readable(copy.body, response.headers))),
                 whole=copy.whole,
             )
             for request, response, copy in calls
@@ -58,6 +58,16 @@ class Recorder(httpx.AsyncBaseTransport):
 
     async def aclose(self) -> None:
         await self._transport.aclose()
+
+
+def _readable(body: bytearray, headers: httpx.Headers) -> str:
+    """A recording is text, so a line stands for a binary file."""
+    try:
+        return body.decode()
+    except UnicodeDecodeError:
+        kind = headers.get("content-type", "")
+        is_text = kind.startswith("text/") or "json" in kind or body.startswith((b"{", b"data:", b"event:"))
+        return body.decode(errors="replace") if is_text else f"(a file of {len(body)} bytes)"
 
 
 class _Copy(httpx.AsyncByteStream):

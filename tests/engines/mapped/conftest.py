@@ -17,9 +17,10 @@ def router():
 def connect(serve, router):
     """An `openai` client for an agent named `agent`, whose engine is `router`. A mapping is given as TOML."""
 
-    def connect(mapping=None, *, key=None, **settings):
+    def connect(mapping=None, *, key=None, limits=None, **settings):
         own = {"engine": "mapped", "mapping": tomllib.loads(mapping)} if mapping else {}
         agents = {"agent": {"url": URL, **SHOW_ALL, **own, **settings}}
-        return serve(agents=agents, key=key, transport=httpx.MockTransport(router.async_handler)).openai()
+        transport = httpx.MockTransport(router.async_handler)
+        return serve(agents=agents, key=key, limits=limits or {}, transport=transport).openai()
 
     return connect

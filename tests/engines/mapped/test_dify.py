@@ -7,7 +7,7 @@ import openai
 import pytest
 
 from tests.engines.calls import say
-from tests.engines.mapped.turns import failure, shown, tokens, with_files
+from tests.engines.mapped.turns import annotations, downloaded, failure, shown, tokens, with_files
 from tests.engines.replay import sent, sse
 from tests.support.processes import wait_until
 
@@ -192,3 +192,70 @@ def test_a_workflow_gets_the_whole_conversation_in_its_input_and_reports_usage(d
     conversation = "<history>\n<user>one</user>\n<assistant>ok</assistant>\n</history>\n\ntwo"
     assert sent(router["run"])["inputs"] == {"n": 1, "text": conversation}
     assert tokens(second) == (8, 2)
+
+
+@pytest.mark.parametrize(("show", "expected"), [([], []), (["sources"], [("d1", "terms.pdf")])])
+def test_each_retrieved_document_is_a_source_if_they_are_shown(dify, show, expected):
+    found = [{"document_id": "d1", "document_name": "terms.pdf", "segment_id": each} for each in "ab"]
+    response = say(dify(HI, event("message_end", metadata={"retriever_resources": found}), show=show), "hi")
+    assert [(source.file_id, source.filename) for source in annotations(response)] == expected
+    assert response.output_text == "Hi"
+
+
+@pytest.mark.parametrize("preset", ["dify", "dify-workflow"])
+def test_each_node_that_does_work_is_progress(dify, preset):
+    nodes = [event("node_started", data={"node_type": kind, "title": kind}) for kind in ("start", "llm")]
+    client = dify(*nodes, HI, finished(outputs={"x": "Hi"}), engine=preset, show=["progress"])
+    assert shown(say(client, "hi")) == [("reasoning", "llm"), "Hi"]
+
+
+STORED = "0b1c2d3e-0000-4000-8000-00000000000a.png"
+SIGNED = f"https://files.test/files/tools/{STORED}?timestamp=17&nonce=ab&sign=c-_D="
+LISTED = [
+    {"url": SIGNED.replace("D=", "D%3D"), "filename": "cat.png", "mime_type": "image/png"},
+    {"url": "https://files.test/chosen.png"},
+    {"url": None},
+]
+
+
+@pytest.mark.parametrize(
+    ("preset", "events", "names"),
+    [
+        ("dify", [FILE | {"url": SIGNED}, FILE, END], [STORED]),
+        ("dify", [HI, END | {"files": LISTED}], ["cat.png"]),
+        ("dify", [FILE | {"url": SIGNED}, END | {"files": LISTED}], ["cat.png"]),
+        ("dify", [FILE | {"url": SIGNED, "belongs_to": "user"}, HI, END | {"files": None}], []),
+        ("dify", [FILE | {"url": SIGNED}, event("message_replace", answer="No."), END | {"files": LISTED}],
+         []),
+        ("dify-workflow", [finished(outputs={"x": "Hi"}, files=LISTED)], ["cat.png"]),
+    ],
+)  # fmt: skip
+def test_a_tools_file_is_fetched_from_the_agents_own_server(dify, router, preset, events, names):
+    route = router.get().respond(content=b"\x89PNG")
+    client = dify(*events, engine=preset, show=["files"])
+    assert downloaded(client, say(client, "hi")) == dict.fromkeys(names, b"\x89PNG")
+    own = f"http://engine.test/files/tools/{STORED}?timestamp=17&nonce=ab&sign=c-_D%3D"
+    assert [str(call.request.url) for call in route.calls] == [own] * len(names)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "params", "expected"),
+    [
+        ({"item": "lamp", "days": 2}, {}, {"item": "lamp", "days": 2}),
+        ({"item": "lamp"}, {}, {"item": "lamp"}),
+        ({"items": ["lamp"]}, {}, {"items": ["lamp"]}),
+        ({"order": {"item": "lamp"}}, {}, {"item": "lamp"}),
+        ({"text": '```json\n{"item": "lamp"}\n```'}, {}, {"item": "lamp"}),
+        ({"order": {"item": "lamp"}, "log": "x"}, {"output": "order"}, {"item": "lamp"}),
+        ({"order": '{"item": "lamp"}', "log": "x"}, {"output": "order"}, {"item": "lamp"}),
+    ],
+)
+def test_a_workflows_outputs_are_its_structured_result(dify, outputs, params, expected):
+    client = dify(chunk("draft"), finished(outputs=outputs), engine="dify-workflow", params=params)
+    response = say(client, "hi", text={"format": {"type": "json_object"}})
+    assert json.loads(response.output_text) == expected
+
+
+@pytest.mark.parametrize("only", ["", None])
+def test_an_empty_output_is_no_structured_result(dify, only):
+    assert say(dify(finished(outputs={"x": only}), engine="dify-workflow"), "hi").output_text == "(no reply)"

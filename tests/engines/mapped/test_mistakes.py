@@ -6,6 +6,7 @@ from adapter.cli import main
 
 REQUEST = '[request]\nbody.q = "{{ prompt }}"\n'
 DONE = "[[at_close]]\ndone = true\n"
+BY_REF = '[[rules]]\nfile.ref = "event.id"\n'
 
 
 @pytest.fixture
@@ -46,6 +47,24 @@ def check(tmp_path, capsys):
         ('headers.x-key = "${ENGINE_KEY}"', "only the config reads ${ENGINE_KEY}"),
         ('framing = "xml"', "request.framing"),
         ("[session]\nlost = 'status == 404'", "session.lost"),
+        ('[[rules]]\nfunction_call = { id = "event.id", name = "event.x" }', "nothing sends the `tools`"),
+        (
+            'body.t = "{{ tools }}"\n[[rules]]\nfunction_call = { id = "event.id", name = "event.x" }',
+            "nothing sends the `tool_results`",
+        ),
+        ('[[rules]]\nfunction_call.id = "event.id"', "missing setting `name`"),
+        ('body.f = "{{ format.shema }}"', "there is no format.shema"),
+        ('[[rules]]\ncitation.end = "event.n"', "citation: give `url`, `title` or both"),
+        ('[[rules]]\ncitation = { url = "event.u", start = "event.n" }', "`start` needs an `end`"),
+        ('[[rules]]\nfile.name = "event.n"', "file: give either `base64`, or a `ref`"),
+        ('[[rules]]\nfile = { base64 = "event.b", ref = "event.id" }', "give either `base64`, or a `ref`"),
+        ('[[rules]]\nfile.url = "event.url"', "unknown setting `"),
+        (BY_REF, "there is no [download]"),
+        ('[download]\nurl = "/{{ ref }}"', "no rule has `file.ref`"),
+        (BY_REF + '[download]\nurl = "/latest"', "nothing names the file"),
+        (BY_REF + '[download]\nurl = "{{ ref }}"', "download.url: start with /"),
+        (BY_REF + 'save.at = "event.url"\n[download]\nurl = "{{ saved.at }}"', "only from its own route"),
+        (BY_REF + '[download]\nurl = "http://files.test/{{ ref }}"', "only from its own route"),
         ("[[rules]", "is not valid TOML"),
     ],
 )
@@ -60,6 +79,8 @@ def test_a_mistake_is_named(check, more, said):
     [
         (REQUEST, None, "no turn can succeed"),
         ('[request]\nbody.q = "prompt"\n' + DONE, None, "nothing sends the prompt"),
+        (REQUEST + DONE, 'mapping_file = "own.toml"\nclient_tools = true', "a rule with `function_call`"),
+        (REQUEST + DONE, 'mapping_file = "own.toml"\nomit = ["tools"]', "omit"),
         ("", "", "give either `mapping_file` or a `mapping` table"),
         ("", 'mapping_file = "other.toml"', "other.toml: cannot be read"),
         ("", 'mapping = "own.toml"', "name a file with `mapping_file`"),

@@ -5,7 +5,7 @@ import base64
 import openai
 import pytest
 
-from tests.engines.calls import streamed
+from tests.engines.calls import items, streamed
 
 
 def failure(client, given="hi", after=None, **options):
@@ -47,3 +47,14 @@ def shown(response):
 
 def tokens(response):
     return (response.usage.input_tokens, response.usage.output_tokens)
+
+
+def annotations(response):
+    return [each for item in items(response, "message") for part in item.content for each in part.annotations]
+
+
+def downloaded(client, response):
+    """The bytes of each file that the agent made, by its name."""
+    files = annotations(response)
+    assert len({file.filename for file in files}) == len(files)
+    return {file.filename: client.files.content(file.file_id).content for file in files}

@@ -14,7 +14,11 @@ _WHOLE_HOST = re.compile(r"https?://[^/?]+[/?]")
 
 
 class Address:
-    def __init__(self, written: str, agent_url: str, compiler: Compiler) -> None:
+    def __init__(self, written: str, agent_url: str, compiler: Compiler, *, fixed: bool = False) -> None:
+        """A `fixed` address is a route of the agent's own server, whatever a model has put in its values."""
+        if fixed and not written.startswith(("/", "?")):
+            raise ConfigError("start with / to follow the agent's `url`: files come only from its own route")
+        self._fixed = fixed
         self._agent_url = agent_url
         self._given: Expression | None = None
         self._query = ""
@@ -49,6 +53,9 @@ class Address:
             value = text_of(part.evaluate(scope))
             if "?" not in url and value in ("", ".", ".."):
                 raise Missing(f"{part.source.strip()!r} is {value!r}, which cannot stand in a path")
+            # Some servers decode a path before they resolve it.
+            if self._fixed and ".." in value.replace("\\", "/").split("/"):
+                raise ExpressionError(f"{part.source.strip()!r} is {value[:200]!r}, which leaves its folder")
             url += quote(value, safe="")
         return f"{url}{'&' if '?' in url else '?'}{self._query}" if self._query else url
 

@@ -29,7 +29,7 @@ class MappedCall:
         self._name = name
         self._method = table.method
         with at(f"{name}.url"):
-            self._address = Address(table.url, agent_url, compiler)
+            self._address = Address(table.url, agent_url, compiler, fixed=name == "download")
         with at(f"{name}.headers"):
             self._headers = template(table.headers, compiler)
             for key in table.headers:

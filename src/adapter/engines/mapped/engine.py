@@ -1,9 +1,10 @@
 """The connectors: one for a team's own mapping, and one for the mappings in `presets/`."""
 
+import dataclasses
 import re
 from collections.abc import AsyncGenerator
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from adapter.config.agent import AgentSettings
 from adapter.config.base import FilePath
@@ -31,6 +32,7 @@ class PresetSettings(AgentSettings, frozen=True, kw_only=True):
 class MappedSettings(PresetSettings, frozen=True, kw_only=True):
     mapping: Any = None
     mapping_file: FilePath | None = None
+    omit: frozenset[Literal["format"]] = frozenset()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -50,9 +52,17 @@ class Mapped(Engine[PresetSettings]):
             written = _read(source) if isinstance(source, Path) else source
             self.mapping = Mapping(written, settings.url, settings.params)
         self.abilities = self.mapping.abilities
+        if isinstance(settings, MappedSettings):
+            if "format" in settings.omit:
+                self.abilities = dataclasses.replace(self.abilities, format=False)
+            if settings.client_tools and not self.abilities.client_tools:
+                raise ConfigError(
+                    "client_tools: the mapping needs a rule with `function_call`, "
+                    "and a request that sends `tools` and `tool_results`"
+                )
 
     def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
-        run = MappedRun(self.mapping, self.settings.name, turn, link, stateless=self.settings.stateless)
+        run = MappedRun(self.mapping, self.settings, turn, link, stateless=self.settings.stateless)
         turn.notes["run"] = run
         return run.events()
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from adapter.config.loader import convert
 from adapter.engines.base import Abilities
-from adapter.engines.mapped import files
+from adapter.engines.mapped import files, offer
 from adapter.engines.mapped.call import MappedCall
 from adapter.engines.mapped.rule import MappingRule
 from adapter.engines.mapped.rule_index import RuleIndex
@@ -18,9 +18,9 @@ from adapter.model.errors import ConfigError
 
 _IDS = ("session_id", "response_id", "thread_id", "model", "name", "key", "user", "user_id")
 _EVERY_CALL = (*_IDS, "new_session", "vars", "extra_fields", "params", "saved", "previous")
-_CONTENT = ("prompt", "instructions", "history", "files", "answer", "answers")
+_CONTENT = ("prompt", "instructions", "history", "files", "answer", "answers", *offer.VARIABLES)
 _ON_DELETE = ("session_id", "name", "key", "user", "user_id", "params")
-_AT_CLOSE = ("reply", "saved", "params", "has_text")
+_AT_CLOSE = ("reply", "saved", "params", "has_text", "tool_names")
 _ON_EVENT = (*_AT_CLOSE, "event", "event_name", "event_text")
 
 
@@ -37,6 +37,7 @@ class Mapping:
             "previous": self.nothing_saved.keys(),
             "file": files.MEMBERS,
             "answer": ("id", "approve", "text"),
+            "format": offer.FORMAT_MEMBERS,
             "reply": ("status", "headers"),
         }
 
@@ -51,6 +52,10 @@ class Mapping:
             MappedCall("cancel", table.cancel, agent_url, self._compiler(*_EVERY_CALL))
             if table.cancel
             else None
+        )
+        fetching = self._compiler(*_EVERY_CALL, "ref")
+        self.download = (
+            MappedCall("download", table.download, agent_url, fetching) if table.download else None
         )
         deleting = self._compiler(*_ON_DELETE)
         self.delete = MappedCall("delete", table.delete, agent_url, deleting) if table.delete else None
@@ -82,9 +87,12 @@ class Mapping:
             files="files" in sending.read,
             vars="vars" in sending.read,
             extra_fields="extra_fields" in sending.read,
+            client_tools=any(rule.function_call for rule in every_rule),
+            format="format" in sending.read,
             reserved_fields=self._reserved_fields(table),
         )
         self._check(table, every_rule, sending.read)
+        _check_download(table, every_rule, fetching.read)
 
     def _compiler(self, *variables: str) -> Compiler:
         return Compiler(variables, self._members, quick_forms=True)
@@ -111,10 +119,23 @@ class Mapping:
             raise ConfigError("request: the session is never sent back; put {{ session_id }} in it")
         if any(rule.pause for rule in rules) and not sent & {"answer", "answers"}:
             raise ConfigError("request: a rule can pause, but nothing sends the `answer`")
+        for needed in ("tools", "tool_results"):
+            if self.abilities.client_tools and needed not in sent:
+                raise ConfigError(f"request: a rule has `function_call`, but nothing sends the `{needed}`")
         if table.upload and "files" not in sent:
             raise ConfigError("request: files are uploaded, but nothing reads `files` to refer to them")
         if self.poll_seconds and table.at_close:
             raise ConfigError("at_close: a polled engine ends by a rule, since every poll's reply closes")
+
+
+def _check_download(table: MappingTable, rules: list[RuleTable], read: set[str]) -> None:
+    refers = any(rule.file and rule.file.ref for rule in rules)
+    if refers and not table.download:
+        raise ConfigError("a rule has `file.ref`, but there is no [download] to fetch the file")
+    if table.download and not refers:
+        raise ConfigError("download: no rule has `file.ref`, so nothing would be fetched")
+    if table.download and "ref" not in read:
+        raise ConfigError("download: nothing names the file; put {{ ref }} in it")
 
 
 def _rule_tables(section: str, written: list[dict[str, Any]]) -> dict[str, RuleTable]:

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from adapter.config.agent import AgentSettings
 from adapter.engines.finish_reasons import finished
+from adapter.engines.mapped.beyond_text import BeyondText
 from adapter.engines.mapped.text import MappedText
 from adapter.model import events
 from adapter.model.events import Event, arguments_text, as_text
@@ -16,11 +18,11 @@ class _Tool:
     arguments: Any = None
 
 
-class MappedEvents:
-    def __init__(self, session_id: str | None) -> None:
-        self.ready: list[Event] = []
+class MappedEvents(BeyondText):
+    def __init__(self, settings: AgentSettings, session_id: str | None) -> None:
+        super().__init__(settings)
         self.session_id = session_id
-        self.ended = False
+        self.ended: events.Done | events.Failure | None = None
         self.paused: set[str] = set()
         self._text = MappedText()
         self._thought: list[str] = []
@@ -120,10 +122,10 @@ class MappedEvents:
             self._release_tools()
         self.ready += how(text, tentative)
 
-    def _end(self, event: Event) -> None:
+    def _end(self, event: events.Done | events.Failure) -> None:
         self._release_tools()
         self.ready.append(event)
-        self.ended = True
+        self.ended = event
 
     def _release_tools(self) -> None:
         for id in list(self._held):

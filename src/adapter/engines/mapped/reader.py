@@ -20,18 +20,21 @@ _SPECIAL_NAMES = ERROR_NAMES | PING_NAMES
 
 
 class MappingReader:
-    def __init__(self, mapping: Mapping, session_id: str | None, trace: Trace | None) -> None:
-        self.output = MappedEvents(session_id)
+    def __init__(
+        self, mapping: Mapping, output: MappedEvents, tool_names: list[str], trace: Trace | None
+    ) -> None:
+        self.output = output
         self.values: dict[str, Any] = {
             "params": mapping.params,
             "saved": mapping.nothing_saved,
             "has_text": False,
+            "tool_names": tool_names,
         }
         self._mapping = mapping
         self._trace = trace
         self._wants_text = "event_text" in mapping.reads
         # Once an event has come out, the turn can no longer start again in a new session.
-        self._lost = mapping.lost if session_id is not None else None
+        self._lost = mapping.lost if output.session_id is not None else None
 
     def begin(self, status: int, headers: httpx.Headers) -> None:
         if "reply" in self._mapping.reads:

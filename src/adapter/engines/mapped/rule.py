@@ -15,10 +15,12 @@ from adapter.model.errors import ConfigError
 Action = Callable[[Scope, MappedEvents], None]
 
 _TEXT = frozenset({"replace_text", "text", "text_so_far", "final_text", "result"})
-# A turn must not pass for complete when its text is not where the mapping looks for it.
-_REQUIRED = _TEXT | {"reasoning", "reasoning_so_far"}
+# A turn must not pass for complete when its answer is not where the mapping looks for it.
+_REQUIRED = _TEXT | {"reasoning", "reasoning_so_far", "data"}
 _NO_ACTIONS = frozenset({"name", "when", "each", "save", "tentative"})
-_NEVER_NULL = frozenset({"tool.id", "pause.id", "pause.name"})
+_NEVER_NULL = frozenset(
+    {"tool.id", "pause.id", "pause.name", "function_call.id", "function_call.name", "file.base64", "file.ref"}
+)
 
 
 def matches(condition: Expression, scope: Scope) -> bool:

@@ -36,6 +36,10 @@ class DeleteTable(CallTable, frozen=True, kw_only=True):
     method: Method = "DELETE"
 
 
+class DownloadTable(CallTable, frozen=True, kw_only=True):
+    method: Method = "GET"
+
+
 class SessionTable(Table, frozen=True, kw_only=True):
     minted_by: Literal["engine", "adapter"] = "engine"
     lost: str | None = None
@@ -56,6 +60,38 @@ class PauseTable(Table, frozen=True, kw_only=True):
     question: Source | None = None
 
 
+class FunctionCallTable(Table, frozen=True, kw_only=True):
+    id: Source
+    name: Source
+    arguments: Source | None = None
+
+
+class CitationTable(Table, frozen=True, kw_only=True):
+    url: Source | None = None
+    title: Source | None = None
+    start: Source | None = None
+    end: Source | None = None
+    retrieved: bool = False
+
+    def __post_init__(self) -> None:
+        if self.url is None and self.title is None:
+            raise ValueError("give `url`, `title` or both")
+        if self.start is not None and self.end is None:
+            raise ValueError("`start` needs an `end`")
+
+
+class FileTable(Table, frozen=True, kw_only=True):
+    id: Source | None = None
+    name: Source | None = None
+    media_type: Source | None = None
+    base64: Source | None = None
+    ref: Source | None = None
+
+    def __post_init__(self) -> None:
+        if (self.base64 is None) == (self.ref is None):
+            raise ValueError("give either `base64`, or a `ref` for [download]")
+
+
 class UsageTable(Table, frozen=True, kw_only=True):
     input_tokens: Source | None = None
     output_tokens: Source | None = None
@@ -73,6 +109,7 @@ class RuleTable(Table, frozen=True, kw_only=True):
     break_: bool = msgspec.field(default=False, name="break")
     reasoning: Source | None = None
     reasoning_so_far: Source | None = None
+    progress: Source | None = None
     tool: ToolTable | None = None
     tentative: bool = False
     replace_text: Source | None = None
@@ -80,6 +117,10 @@ class RuleTable(Table, frozen=True, kw_only=True):
     text_so_far: Source | None = None
     final_text: Source | None = None
     result: Source | None = None
+    data: Source | None = None
+    citation: CitationTable | None = None
+    file: FileTable | None = None
+    function_call: FunctionCallTable | None = None
     usage: UsageTable | None = None
     finish_reason: Source | None = None
     pause: PauseTable | None = None
@@ -93,6 +134,7 @@ class MappingTable(Table, frozen=True, kw_only=True):
     upload: UploadTable | None = None
     request: RequestTable
     follow: FollowTable | None = None
+    download: DownloadTable | None = None
     cancel: CallTable | None = None
     delete: DeleteTable | None = None
     rules: list[dict[str, Any]] = []

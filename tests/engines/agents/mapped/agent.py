@@ -24,6 +24,8 @@ class Run:
     answer: str = ""
     thinking: str = ""
     steps: list = field(default_factory=list)
+    doing: str | None = None
+    outcome: dict = field(default_factory=dict)
     changed: asyncio.Event = field(default_factory=asyncio.Event)
     task: asyncio.Task | None = None
 
@@ -42,6 +44,22 @@ async def script(run, seen, decision, entry):
 
     if decision:
         await say("refunded 5" if decision["granted"] else f"not refunded: {decision['note']}")
+    elif seen.get("returned") and not word:
+        await say(f"It is in {seen['returned'][0]['value']}")
+    elif word == "locate":
+        run.outcome["needs"] = [{"ref": 7, "tool": seen["offered"][0]["name"], "input": {"order": "1001"}}]
+    elif word == "order":
+        await say("Here it is.")
+        run.outcome["value"] = dict(zip(seen["shape"]["properties"], ("lamp", 2), strict=True))
+    elif word == "cite":
+        await say("Blåbær 🫐 keep for a week.")
+        run.outcome["sources"] = [{"link": "https://example.com/berries", "span": [18, 24]}]
+    elif word == "report":
+        BLOBS[blob := uuid.uuid4().hex] = "lamp,2"
+        run.outcome["made"] = [{"name": "report.csv", "blob": blob}]
+    elif word == "steps":
+        await run.update(doing="Searching")
+        await say("Found it")
     elif word == "tool":
         for change in ({}, {"input": '{"city": '}, {"input": '{"city": "Oslo"}'}, {"result": "sunny"}):
             await run.update(steps=[{"ref": 1, "tool": "weather", **(run.steps or [{}])[0], **change}])
@@ -110,6 +128,11 @@ async def upload(request):
     return web.json_response({"blob": {"ref": id}}, status=201)
 
 
+@routes.get("/blobs/{id}")
+async def download(request):
+    return web.Response(text=BLOBS[request.match_info["id"]])
+
+
 @routes.post("/jobs")
 async def start_job(request):
     body = await request.json()
@@ -122,6 +145,7 @@ async def start_job(request):
         "extra": body["task"].get("topic"),
         "files": [BLOBS[ref] for ref in body["blobs"]],
         "user": request.headers["x-on-behalf-of"],
+        **{key: body[key] for key in ("offered", "returned", "shape") if key in body},
     }
     unseen = [
         {"role": "user" if line["human"] else "assistant", "text": line["said"]} for line in body["log"]
@@ -138,8 +162,8 @@ async def watch_job(request):
         await run.changed.wait()
         run.changed.clear()
         state = run.state
-        await send("snapshot", {"answer": run.answer, "thinking": run.thinking, "steps": run.steps})
-    last = {"conversation": run.session, "tokens": [11, 7]}
+        await send("snapshot", {key: vars(run)[key] for key in ("answer", "thinking", "steps", "doing")})
+    last = {"conversation": run.session, "tokens": [11, 7], **run.outcome}
     if state == "waiting":
         last["ask"] = {"ticket": uuid.uuid4().hex, "action": "refund", "details": {"amount": 5}}
     await send(state, {"reason": "scripted failure"} if state == "crashed" else last)
@@ -195,6 +219,11 @@ async def ask(request):
     else:
         await send("closed", {"ok": True, "cost": {"read": 11, "written": 7}})
     return reply
+
+
+@routes.get("/pictures/logo")
+async def picture(request):
+    return web.Response(body=b"\x89PNGpixels", content_type="image/png")
 
 
 @routes.post("/runs/{id}/stop")

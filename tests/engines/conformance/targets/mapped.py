@@ -1,6 +1,6 @@
 import sys
 
-from tests.engines.conformance.target import AGENTS, CAPABILITIES, Target
+from tests.engines.conformance.target import AGENTS, BEYOND_TEXT, CAPABILITIES, Target
 from tests.support.processes import ROOT, Process
 
 
@@ -19,7 +19,7 @@ TARGETS = [
         row=None,
         server=server,
         settings=settings("jobs"),
-        can=frozenset(CAPABILITIES) - {"inner"},
+        can=frozenset(CAPABILITIES | BEYOND_TEXT) - {"inner"},
         sessions="reports loss",
         approved="refunded 5",
         refused="not refunded",
