@@ -30,6 +30,8 @@ from adapter.engines.errors import Refused
 from adapter.engines.langgraph.repair import NO_RESULT
 from adapter.engines.langgraph.shape import Shape
 from adapter.engines.redaction import Redactor
+from adapter.model.events import Citation, Data, FunctionCall, MadeFile, Progress
+from adapter.model.turn import FunctionResult
 from tests.engines.replay import (
     CAPTURES,
     Connector,
@@ -488,7 +490,7 @@ def test_a_refusal_block_is_the_answer():
     assert answered(kept("m", [{"type": "refusal", "refusal": "No."}])).answer == "No."
 
 
-def test_an_image_is_named_in_place_of_its_bytes():
+def test_an_image_is_named_in_a_tools_result_and_is_a_file_in_the_answer():
     blocks = [
         {"type": "text", "text": "Sales"},
         {"type": "image", "base64": "AAAA", "mime_type": "image/png"},
@@ -498,7 +500,86 @@ def test_an_image_is_named_in_place_of_its_bytes():
     server = answered(*CALLS, kept("t", blocks, "tools", type="tool", tool_call_id="c"), kept("n", blocks))
 
     assert only(server.events, ToolResult) == [ToolResult("c", f"Sales\n{line}")]
-    assert server.answer.strip() == f"Sales\n\n{line}"
+    assert (server.answer, only(server.events, MadeFile)) == ("Sales", [MadeFile("", "image/png", b"")])
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"type": "image", "base64": "cG5n", "mime_type": "image/png"},
+        {"type": "image", "source_type": "base64", "data": "cG5n", "mime_type": "image/png"},
+        {"type": "image", "data": "cG5n", "mimeType": "image/png"},
+        {"type": "image_url", "image_url": {"url": "data:image/png;base64,cG5n"}},
+        {"type": "image_generation_call", "result": "cG5n"},
+    ],
+)
+def test_each_form_of_block_gives_its_file(block):
+    returned_directly = (*CALLS, kept("t", [block], "tools", type="tool", tool_call_id="c"))
+
+    for events in ([kept("m", [block])], returned_directly):
+        server = answered(*events, show=["files"])
+        assert only(server.events, MadeFile) == [MadeFile("", "image/png", b"png")]
+        assert "not shown" not in server.answer
+
+
+def test_a_file_at_a_url_is_a_link_and_is_not_fetched():
+    server = answered(kept("m", [{"type": "image", "url": "https://example.com/a.png"}]), show=["files"])
+
+    assert (server.answer.strip(), only(server.events, MadeFile)) == (
+        "[image](https://example.com/a.png)",
+        [],
+    )
+
+
+def test_the_file_and_the_citation_of_a_draft_stay_out():
+    cited = {
+        "type": "text",
+        "text": "Draft",
+        "annotations": [{"type": "citation", "url": "https://a.example"}],
+    }
+    draft = kept("d", [cited, {"type": "image", "base64": "cG5n"}], "router")
+
+    server = answered(draft, kept("m", "Final"), show=["files"])
+
+    assert only(server.events, MadeFile) == only(server.events, Citation) == []
+
+
+def test_citations_are_counted_in_the_whole_message_and_given_once():
+    url = "https://a.example"
+    blocks = [
+        {"type": "reasoning", "reasoning": "Hm."},
+        {"type": "text", "text": "Øl. ", "annotations": [{"type": "citation", "title": "Book"}]},
+        {"type": "text", "text": "Two.", "citations": [{"url": url, "title": "A"}]},
+        {
+            "type": "text",
+            "text": " Six",
+            "annotations": [{"type": "url_citation", "url": url, "start_index": 1, "end_index": 4}],
+        },
+    ]
+
+    server = answered(kept("m", blocks), kept("m", blocks))
+
+    assert only(server.events, Citation) == [
+        Citation("", "Book", message="1"),
+        Citation(url, "A", 4, 8, "1"),
+        Citation(url, "", 9, 12, "1"),
+    ]
+
+
+@pytest.mark.parametrize(("value", "data"), [({"days": 2}, [Data({"days": 2})]), ('{"days": 2}', [])])
+def test_an_output_keys_value_is_data_unless_it_is_text(value, data):
+    server = answered(("updates", {"agent": {"answer": value}}), output_key="answer")
+
+    assert (only(server.events, Data), json.loads(server.answer)) == (data, {"days": 2})
+
+
+def test_custom_events_are_asked_for_and_read_as_progress():
+    reports = ("custom", "Reading"), ("custom|inner:1", {"message": "Sorting"}), ("custom", {"done": 2})
+
+    server = answered(*reports, kept("m", "Yes."), show=["progress"])
+
+    assert "custom" in sent(server.runs, 0)["stream_mode"]
+    assert [each.text for each in only(server.events, Progress)] == ["Reading", "Sorting", '{"done":2}']
 
 
 def test_an_answer_that_a_guard_removes_is_not_replaced_by_a_tools_result():
@@ -661,3 +742,22 @@ def test_a_429_before_the_run_shows_that_nothing_was_started():
         server.run(session_id="t-1")
 
     assert (refused.value.retry_after, server.link.reached) == ("2", False)
+
+
+def resumed_with_output(token=None, **turn):
+    """The messages that bring an output to a thread whose state cannot be read."""
+    server = Server(sse(RUN, kept("m", "Yes.")), client_tools=True)
+    server.state.respond(403)
+    result = FunctionResult(FunctionCall("c", "locate", token=token), "Bergen")
+    server.run("", session_id="t-1", results=(result,), **turn)
+    return [(each["role"], each["content"]) for each in sent(server.runs, 0)["input"]["messages"]]
+
+
+def test_an_output_alone_leaves_the_instructions_in_the_prompt_that_has_them():
+    memo = {"in_prompt": True, "trims": True}
+
+    assert resumed_with_output(instructions="Be brief.", memo=memo) == [("tool", "Bergen")]
+
+
+def test_words_that_waited_in_a_call_follow_its_output():
+    assert resumed_with_output({"unsaid": "Hurry."}) == [("tool", "Bergen"), ("user", "Hurry.")]

@@ -1,19 +1,21 @@
 """LangGraph's Agent Server: a session is one of its threads, and a turn is a streamed run."""
 
 import contextlib
+import dataclasses
 import itertools
 import uuid
 from collections.abc import AsyncGenerator, Iterator
 from functools import partial
 from typing import Any
 
+import structlog
 from cachetools import TTLCache
 from msgspec.structs import replace
 
 from adapter.engines.base import Abilities, Engine, OwnedSession
 from adapter.engines.errors import EngineError, HttpError
-from adapter.engines.follow_up import resume_and_follow_up
-from adapter.engines.langgraph import interrupts, request
+from adapter.engines.follow_up import resume_and_follow_up, waiting_words
+from adapter.engines.langgraph import client_tools, interrupts, request
 from adapter.engines.langgraph.graph import Graph, WrongKey, describe, name_the_right_keys
 from adapter.engines.langgraph.memo import UNSURE, ThreadMemo
 from adapter.engines.langgraph.messages import messages_in
@@ -26,6 +28,7 @@ from adapter.model.turn import Turn
 
 GRAPH_SECONDS = 60
 NO_DETAIL = "An internal error occurred"
+NO_TOOLS = "its input has no `tools` or `copilotkit` key, so it can call only its own headless tools"
 # The server copies `context` into the run's config, where these names pick a thread or an identity.
 CONFIG_KEYS = ("thread_id", "checkpoint_", "run_id", "assistant_id", "graph_id", "langgraph_", "__")
 
@@ -35,13 +38,15 @@ class LangGraph(Engine[LangGraphSettings]):
 
     def __init__(self, settings: LangGraphSettings) -> None:
         super().__init__(settings)
+        offer_keys = client_tools.OFFER_KEYS if settings.client_tools else ()
         self.abilities = Abilities(
             instructions=settings.takes_messages,
             history=settings.takes_messages,
             files=settings.takes_messages,
             vars=True,
             extra_fields=True,
-            reserved_fields=frozenset({MESSAGES, settings.input_key}),
+            client_tools=settings.takes_messages,
+            reserved_fields=frozenset({MESSAGES, settings.input_key, *offer_keys}),
             reserved_var_prefixes=(*CONFIG_KEYS, settings.user_var),
         )
         self._graphs: TTLCache[str, Graph] = TTLCache(1, GRAPH_SECONDS)
@@ -49,7 +54,12 @@ class LangGraph(Engine[LangGraphSettings]):
     async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
         run = partial(self._run, link=link, names=map(str, itertools.count(1)))
         takes_text = partial(interrupts.takes_text, setting=self.settings.text_on_interrupt)
-        events = resume_and_follow_up(turn, run, takes_text) if turn.answers else run(turn)
+        if client_tools.resumes(turn):
+            events = resume_and_follow_up(turn, run, takes_text)
+        elif words := waiting_words(turn):
+            events = run(dataclasses.replace(turn, prompt="\n\n".join(filter(None, [*words, turn.prompt]))))
+        else:
+            events = run(turn)
         done = Done()
         async with contextlib.aclosing(events):
             async for event in events:
@@ -71,6 +81,8 @@ class LangGraph(Engine[LangGraphSettings]):
         if turn.answers and interrupts.stays_at_breakpoint(turn.answers):
             return
         graph = await self._graph(link)
+        if turn.tools and graph.drops_tools:
+            structlog.get_logger().warning("graph_takes_no_tools", graph=self.settings.name, hint=NO_TOOLS)
         thread = turn.notes["thread"] = Thread(self.settings.url, turn.session_id or str(uuid.uuid4()), link)
         is_new = turn.notes["unnamed"] = turn.session_id is None
         before = ThreadMemo() if is_new else ThreadMemo.of(turn.memo)
@@ -80,6 +92,7 @@ class LangGraph(Engine[LangGraphSettings]):
             system = memo.system if memo.system == before.system else UNSURE
             yield replace(memo, system=system, in_prompt=memo.in_prompt or before.in_prompt).event
         has_begun = False
+        readers = {"messages": reader.message, "updates": reader.update, "custom": reader.custom}
         body = self._body(turn, thread) | fields
         async with contextlib.aclosing(thread.run(body, is_new=is_new)) as frames:
             async for name, data in frames:
@@ -89,12 +102,12 @@ class LangGraph(Engine[LangGraphSettings]):
                     await _drop_unnamed_thread(turn, link)
                     yield Failure(cause)
                     return
-                if kind in ("messages", "updates"):
+                if read := readers.get(kind):
                     if not has_begun:  # a node has run, so the thread holds what was sent
                         has_begun, turn.notes["unnamed"] = True, False
                         yield Session(thread.id)
                         yield memo.event
-                    for event in (reader.message if kind == "messages" else reader.update)(namespace, data):
+                    for event in read(namespace, data):
                         yield event
         try:
             ending = list(reader.end(await thread.result() if reader.needs_state else None))
@@ -114,7 +127,7 @@ class LangGraph(Engine[LangGraphSettings]):
         return graph
 
     async def _input(self, turn: Turn, thread: Thread, graph: Graph, memo: ThreadMemo) -> request.Request:
-        if turn.answers:
+        if client_tools.resumes(turn):
             return request.resuming(turn, memo, self.settings.text_on_interrupt)
         was_running = turn.session_id is not None and await thread.stop_others("running")
         if not self.settings.takes_messages:
@@ -125,13 +138,13 @@ class LangGraph(Engine[LangGraphSettings]):
             return {"input": fields["input"][MESSAGES]}, ThreadMemo()
         trims = graph.shape.trims or memo.trims
         takes_back = memo.in_prompt or (memo.system and (trims or not turn.instructions))
-        values = (
-            await thread.values()
-            if turn.session_id and (was_running or takes_back or not memo.sound)
-            else None
-        )
+        may_need_mending = was_running or takes_back or turn.results or turn.abandoned or not memo.sound
+        values = await thread.values() if turn.session_id and may_need_mending else None
         stored = messages_in(values.get(MESSAGES)) if isinstance(values, dict) else []
-        return request.starting(turn, memo, stored, trims=trims)
+        fields, memo = request.starting(turn, memo, stored, trims=trims)
+        if self.settings.client_tools:
+            fields["input"] |= client_tools.offer(turn)
+        return fields, memo
 
     def _body(self, turn: Turn, thread: Thread) -> dict[str, Any]:
         # Callers who name no user must not share one id, under which a graph would keep memories.
@@ -139,7 +152,11 @@ class LangGraph(Engine[LangGraphSettings]):
         return {
             "assistant_id": self.settings.name,
             "context": {self.settings.user_var: user, **turn.vars},
-            "stream_mode": ["messages-tuple", "updates"],
+            "stream_mode": [
+                "messages-tuple",
+                "updates",
+                *(["custom"] if "progress" in self.settings.show else []),
+            ],
             "stream_subgraphs": True,
         }
 

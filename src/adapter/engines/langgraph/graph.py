@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from adapter.engines.errors import EngineError, HttpError
+from adapter.engines.langgraph.client_tools import TOOL_KEYS
 from adapter.engines.langgraph.settings import LangGraphSettings
 from adapter.engines.langgraph.shape import Shape
 from adapter.engines.langgraph.speakers import Speakers
@@ -25,6 +26,8 @@ class Graph:
     """If the server gave no schemas, only a run's final state can show that a key is wrong."""
     input_type: Any
     """As JSON Schema has it. An `@entrypoint` may take a list of messages or a string, and no object."""
+    drops_tools: bool
+    """Its input is known to have no key for the caller's tools."""
 
 
 class WrongKey(EngineError):
@@ -43,7 +46,9 @@ async def describe(settings: LangGraphSettings, link: Link) -> Graph:
     schemas = await _schemas(settings, link) if shape.nodes and not shape.javascript else {}
     keys_checked = _check_keys(settings, shape, schemas)
     input_type = (schemas.get("input_schema") or {}).get("type") if shape.functional else None
-    return Graph(shape, Speakers(shape, settings), keys_checked, input_type)
+    inputs = _input_keys(shape, schemas)
+    drops_tools = input_type in ("array", "string") or bool(inputs and inputs.isdisjoint(TOOL_KEYS))
+    return Graph(shape, Speakers(shape, settings), keys_checked, input_type, drops_tools)
 
 
 async def name_the_right_keys(settings: LangGraphSettings, graph: Graph, link: Link) -> None:
@@ -55,15 +60,23 @@ async def name_the_right_keys(settings: LangGraphSettings, graph: Graph, link: L
 
 def _check_keys(settings: LangGraphSettings, shape: Shape, schemas: dict[str, Any]) -> bool:
     """Whether the schemas list the keys, and so could be checked."""
-    # Before Python 3.12, a `typing.TypedDict` gives a schema only for the state.
-    state = set() if shape.functional else _keys(schemas.get("state_schema"))
-    inputs = _keys(schemas.get("input_schema")) or state
+    inputs = _input_keys(shape, schemas)
     if inputs and settings.input_key not in inputs:
         raise WrongKey("input_key", settings.input_key, inputs)
-    outputs = set() if shape.functional else _keys(schemas.get("output_schema")) | state
+    outputs = (
+        set()
+        if shape.functional
+        else _keys(schemas.get("output_schema")) | _keys(schemas.get("state_schema"))
+    )
     if outputs and settings.needs_output_key and settings.output_key not in outputs:
         raise WrongKey("output_key", settings.output_key, outputs)
     return bool(inputs and outputs)
+
+
+def _input_keys(shape: Shape, schemas: dict[str, Any]) -> set[str]:
+    """Before Python 3.12, a `typing.TypedDict` gives a schema only for the state."""
+    state = set() if shape.functional else _keys(schemas.get("state_schema"))
+    return _keys(schemas.get("input_schema")) or state
 
 
 async def _shape(settings: LangGraphSettings, link: Link) -> Shape:

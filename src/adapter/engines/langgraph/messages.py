@@ -3,13 +3,31 @@
 from dataclasses import dataclass
 from typing import Any
 
-from adapter.engines.file_line import file_line
-from adapter.model.events import Reasoning, Text, ToolCall, ToolResult, Usage, arguments_text, as_text
+from adapter.engines.langgraph.blocks import (
+    FILE_BLOCKS,
+    InlineFile,
+    as_object,
+    citations,
+    file_text,
+    inline_file,
+    named,
+    objects,
+    string,
+)
+from adapter.model.events import (
+    Citation,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    Usage,
+    arguments_text,
+    as_text,
+)
 from adapter.model.events import token_count as count
 
 REMOVE_ALL = "__remove_all__"
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
-_FILE_BLOCKS = ("image", "image_url", "audio", "video", "file", "image_generation_call")
 _REASON_KEYS = ("finish_reason", "stop_reason", "stopReason", "finishReason", "done_reason")
 
 
@@ -31,8 +49,24 @@ class GraphMessage:
         return "".join(event.delta for event in self.spoken if type(event) is Text)
 
     @property
+    def files(self) -> list[InlineFile]:
+        blocks = objects(self.fields.get("content")) if self.role == "assistant" else []
+        return list(filter(None, map(inline_file, blocks)))
+
+    def citations(self, name: str) -> list[Citation]:
+        """`name` is the message's in the answer."""
+        content = self.fields.get("content")
+        found: list[Citation] = []
+        offset = 0
+        for block in content if self.role == "assistant" and isinstance(content, list) else ():
+            if type(event := _block(block)) is Text:
+                found += citations(as_object(block), offset, name)
+                offset += len(event.delta)
+        return found
+
+    @property
     def calls(self) -> list[ToolCall]:
-        calls = [each for each in _objects(self.fields.get("tool_calls")) if each.get("id")]
+        calls = [each for each in objects(self.fields.get("tool_calls")) if each.get("id")]
         return [ToolCall(c["id"], c["name"], arguments_text(c.get("args"))) for c in calls if c.get("name")]
 
     @property
@@ -44,7 +78,7 @@ class GraphMessage:
 
     @property
     def metadata(self) -> dict[str, Any]:
-        return _object(self.fields.get("response_metadata"))
+        return as_object(self.fields.get("response_metadata"))
 
     @property
     def is_plumbing(self) -> bool:
@@ -66,7 +100,7 @@ def messages_in(value: Any) -> list[GraphMessage]:
         return []
     items = [value] if _is_pair(value) else value
     found = []
-    for fields in _objects(
+    for fields in objects(
         [{"role": each[0], "content": each[1]} if _is_pair(each) else each for each in items]
     ):
         if isinstance(role := fields.get("role") or fields.get("type"), str) and "content" in fields:
@@ -83,27 +117,27 @@ def spoken(content: Any, extras: Any) -> list[Text | Reasoning]:
     """Each model integration has its own place for reasoning, and for a refusal."""
     if not extras and type(content) is str:
         return [Text(content)] if content else []
-    extras = _object(extras)
+    extras = as_object(extras)
     events = [
-        Reasoning(_string(extras.get("reasoning_content"))),
+        Reasoning(string(extras.get("reasoning_content"))),
         *map(_block, content if isinstance(content, list) else [content]),
     ]
     if not any(type(event) is Text and event.delta for event in events):
-        events.append(Text(_string(extras.get("refusal"))))
+        events.append(Text(string(extras.get("refusal"))))
     return [event for event in events if event.delta]
 
 
 def finish_reason(metadata: dict[str, Any]) -> Any:
-    places = (metadata, _object(metadata.get("messageStop")))
+    places = (metadata, as_object(metadata.get("messageStop")))
     reasons = (place.get(key) for place in places for key in _REASON_KEYS)
-    return next(filter(None, reasons), None) or _object(metadata.get("incomplete_details")).get("reason")
+    return next(filter(None, reasons), None) or as_object(metadata.get("incomplete_details")).get("reason")
 
 
 def usage(counts: dict[str, Any]) -> Usage:
     """OpenAI's service tiers put their own name before a detail's."""
 
     def detail(side: str, name: str) -> int:
-        details = _object(counts.get(f"{side}_token_details"))
+        details = as_object(counts.get(f"{side}_token_details"))
         return sum(count(tokens) for key, tokens in details.items() if key.endswith(name))
 
     totals = count(counts.get("input_tokens")), count(counts.get("output_tokens"))
@@ -112,46 +146,28 @@ def usage(counts: dict[str, Any]) -> Usage:
 
 def _block(block: Any) -> Text | Reasoning:
     if not isinstance(block, dict):
-        return Text(_string(block))
+        return Text(string(block))
     match kind := block.get("type"):
         case "text" | "refusal":
-            return Text(_string(block.get(kind)))
-        case "non_standard" if _object(block.get("value")).get("type") == "refusal":
+            return Text(string(block.get(kind)))
+        case "non_standard" if as_object(block.get("value")).get("type") == "refusal":
             return _block(block["value"])
         case "reasoning" | "thinking":
-            summary = "".join(_string(part.get("text")) for part in _objects(block.get("summary")))
-            return Reasoning(_string(block.get("reasoning") or block.get("thinking") or summary))
+            summary = "".join(string(part.get("text")) for part in objects(block.get("summary")))
+            return Reasoning(string(block.get("reasoning") or block.get("thinking") or summary))
         case "reasoning_content":
-            return Reasoning(_string(_object(block.get(kind) or block.get("reasoningText")).get("text")))
-    return Text(f"\n\n{_file(block)}\n\n" if kind in _FILE_BLOCKS else "")
-
-
-def _file(block: dict[str, Any]) -> str:
-    url = block.get("url") or _object(block.get("image_url")).get("url") or block.get("image_url")
-    name = block.get("filename") or _object(block.get("extras")).get("filename") or block.get("mime_type")
-    return file_line(_string(name) or block["type"].partition("_")[0], _string(url))
+            return Reasoning(string(as_object(block.get(kind) or block.get("reasoningText")).get("text")))
+    return Text(file_text(block) if kind in FILE_BLOCKS else "")
 
 
 def _tool_output(content: Any) -> str:
     if not isinstance(content, list):
         return as_text(content)
-    blocks = _objects(content)
-    if len(blocks) < len(content) or not all("text" in b or b.get("type") in _FILE_BLOCKS for b in blocks):
+    blocks = objects(content)
+    if len(blocks) < len(content) or not all("text" in b or b.get("type") in FILE_BLOCKS for b in blocks):
         return as_text(content)
-    return "\n".join(_file(b) if b.get("type") in _FILE_BLOCKS else as_text(b["text"]) for b in blocks)
+    return "\n".join(named(b) if b.get("type") in FILE_BLOCKS else as_text(b["text"]) for b in blocks)
 
 
 def _is_pair(value: Any) -> bool:
     return isinstance(value, list) and len(value) == 2 and isinstance(value[0], str)
-
-
-def _string(value: Any) -> str:
-    return value if isinstance(value, str) else ""
-
-
-def _object(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
-def _objects(value: Any) -> list[dict[str, Any]]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []

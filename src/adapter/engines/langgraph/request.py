@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from adapter.engines.body import Base64
 from adapter.engines.langgraph import interrupts
+from adapter.engines.langgraph.client_tools import headless_results
 from adapter.engines.langgraph.memo import ThreadMemo, digest
 from adapter.engines.langgraph.messages import GraphMessage, only_appends
 from adapter.engines.langgraph.repair import repairs
@@ -29,6 +30,10 @@ def starting(turn: Turn, memo: ThreadMemo, stored: list[GraphMessage], *, trims:
     if only_appends(stored):  # nothing in the thread can be replaced or removed
         trims, memo = False, ThreadMemo()
     has_prompt = bool(turn.prompt or turn.attachments)
+    if turn.results and turn.instructions and memo.in_prompt and not (has_prompt or turn.history):
+        # The prompt that led to the calls keeps its instructions.
+        fields = {**turn.extra_fields, "messages": repairs(stored, turn)}
+        return {"input": fields}, replace(memo, sound=False)
     in_prompt = bool(turn.instructions and has_prompt and trims and (turn.session_id or turn.history))
     system = "" if in_prompt else turn.instructions
     # With ids, history that is sent again after a failure replaces itself.
@@ -37,7 +42,7 @@ def starting(turn: Turn, memo: ThreadMemo, stored: list[GraphMessage], *, trims:
         for message in turn.history
         if message.text or message.attachments
     ]
-    messages = [*repairs(stored), *_without_instructions(stored), *_system(system, memo), *earlier]
+    messages = [*repairs(stored, turn), *_without_instructions(stored), *_system(system, memo), *earlier]
     if has_prompt:
         text = f"{instructions_text(turn.instructions)}\n\n{inert(turn.prompt)}" if in_prompt else turn.prompt
         prompt_id = turn.response_id + (_INSTRUCTED if in_prompt else "")
@@ -49,10 +54,12 @@ def starting(turn: Turn, memo: ThreadMemo, stored: list[GraphMessage], *, trims:
 def resuming(turn: Turn, memo: ThreadMemo, text_on_interrupt: str | None) -> Request:
     update, system = dict(turn.extra_fields), memo.system
     # A new message between a tool call and its result is an error to most models.
-    has_place = not (memo.in_prompt or memo.trims) and (system or not interrupts.call_waits(turn.answers))
+    call_waits = turn.results or interrupts.call_waits(turn.answers)
+    has_place = not (memo.in_prompt or memo.trims) and (system or not call_waits)
     if digest(turn.instructions) != system and has_place:
         update["messages"], system = _system(turn.instructions, memo), digest(turn.instructions)
-    command = {"resume": interrupts.resume_values(turn.answers, text_on_interrupt), "update": update}
+    values = interrupts.resume_values(turn.answers, text_on_interrupt) | headless_results(turn)
+    command = {"resume": values, "update": update}
     command = {name: value for name, value in command.items() if value}
     return ({"command": command} if command else {"input": None}), replace(memo, system=system, sound=False)
 

@@ -20,10 +20,10 @@ from adapter.engines.langgraph.names import (
 START, END = "__start__", "__end__"
 _BEFORE = (".before_agent", ".before_model", "pre_model_hook")
 _AFTER = (".after_model", ".after_agent", "post_model_hook")
-# Middleware of LangChain and deepagents that runs beside the model and leaves its messages alone.
+# Middleware of LangChain, deepagents and CopilotKit that runs beside the model and leaves its text alone.
 _HARMLESS = (
     *("humanintheloop", "todolist", "modelcalllimit", "toolcalllimit", "shelltool"),
-    *("_parentnotifier", "asyncsubagent"),
+    *("_parentnotifier", "asyncsubagent", "copilotkit"),
 )
 
 

@@ -1,4 +1,4 @@
-"""Reads one run's `messages` and `updates` events, those of its subgraphs too.
+"""Reads one run's `messages`, `updates` and `custom` events, those of its subgraphs too.
 
 Every model call streams its tokens, a router's too. Only those of a node that has the last word are passed
 on, and what the graph then keeps confirms, corrects or withdraws them. Other text waits for the end.
@@ -7,13 +7,15 @@ on, and what the graph then keeps confirms, corrects or withdraws them. Other te
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
 from adapter.engines.errors import EngineError
 from adapter.engines.finish_reasons import finished
+from adapter.engines.langgraph.blocks import as_object
+from adapter.engines.langgraph.client_tools import headless_call, resumes, unanswered
 from adapter.engines.langgraph.graph import Graph
 from adapter.engines.langgraph.interrupts import pauses
 from adapter.engines.langgraph.messages import (
@@ -29,10 +31,23 @@ from adapter.engines.langgraph.settings import MESSAGES, LangGraphSettings
 from adapter.engines.langgraph.shape import is_harmless_hook
 from adapter.engines.langgraph.transcript import STRUCTURED_KEYS, Origin, Transcript
 from adapter.engines.link import decode
-from adapter.model.events import Done, Event, Failure, Reasoning, Text, ToolCall, WholeText
+from adapter.engines.made_files import made_file
+from adapter.model.events import (
+    Citation,
+    Done,
+    Event,
+    Failure,
+    Progress,
+    Reasoning,
+    Text,
+    ToolCall,
+    WholeText,
+    as_text,
+)
 from adapter.model.turn import Turn
 
 ENDING_CHARACTERS = 64
+PROGRESS_KEYS = ("message", "text", "status", "progress")
 
 
 class _Chunk(msgspec.Struct, gc=False):
@@ -72,6 +87,13 @@ class _Passage:
     text: str
     is_aside: bool = False
     """It came with tool calls. It was said, even if the graph later trims it or leaves it in a subgraph."""
+    cited: set[Citation] = field(default_factory=set)
+
+    def cite(self, message: GraphMessage) -> list[Citation]:
+        """The message's citations that have not been given yet."""
+        new = [each for each in dict.fromkeys(message.citations(self.name)) if each not in self.cited]
+        self.cited.update(new)
+        return new
 
 
 _PAIR = msgspec.json.Decoder(tuple[_Chunk, _Source])
@@ -84,7 +106,9 @@ class RunReader:
         self.dropped_instructions = False
         self._settings = settings
         self._speakers = graph.speakers
-        self._resumed = bool(turn.answers)
+        self._resumed = resumes(turn)
+        self._has_prompt = not self._resumed and bool(turn.prompt or turn.attachments or not turn.results)
+        self._offered = {tool.name for tool in turn.tools}
         self._transcript = Transcript(settings, graph, turn.response_id, resumed=self._resumed)
         self._names = names
         self._numbers = itertools.count()
@@ -106,6 +130,8 @@ class RunReader:
     def needs_state(self) -> bool:
         """Whether the updates may not tell all: a node can change a message without returning it."""
         if self._settings.output_field or self._transcript.structured is not None:
+            return True
+        if self._offered and self._resumed:  # a call from before the pause may still be unanswered
             return True
         return not (self._speaker_was_last and (self._transcript.ends_with_answer or self._interrupts))
 
@@ -141,6 +167,11 @@ class RunReader:
             self._interrupts = (self._interrupts or {}) | {each["id"]: each for each in interrupts}
         return [event for node, output in outputs.items() for event in self._step(namespace, node, output)]
 
+    def custom(self, namespace: str, data: bytes) -> list[Event]:
+        value = decode(data)
+        texts = (as_object(value).get(key) for key in PROGRESS_KEYS)
+        return [Progress(next((text for text in texts if isinstance(text, str)), None) or as_text(value))]
+
     def end(self, thread: dict[str, Any] | None) -> Iterator[Event]:
         """`thread` is the server's own record of it, if that was needed and could be read."""
         paused = self._interrupts is not None
@@ -148,11 +179,28 @@ class RunReader:
             raise EngineError("the stream ended before it told of the graph's interrupt")
         if thread:
             self._transcript.take_state(thread.get("values"), paused=paused)
-        answer = self._transcript.answer(paused=paused)
+        left = unanswered(self._transcript.messages) if self._settings.client_tools and not paused else []
+        calls = [call for call in left if call.name in self._offered]
+        answer = self._transcript.answer(paused=paused or bool(calls))
         yield from self._settle(answer, paused=paused)
+        yield from (made_file(self._settings, *file) for message in answer for file in message.files)
+        if data := self._transcript.data:
+            yield data
         if self._interrupts is not None:
-            yield from pauses(list(self._interrupts.values()), list(self._waiting.values()))
+            yield from self._stops(list(self._interrupts.values()))
+        is_stuck = not (calls or self._transcript.data or any(not each.calls for each in answer))
+        yield from left if is_stuck else calls  # a call that was not offered fails the turn
         yield Done() if paused else self._outcome(answer)
+
+    def _stops(self, interrupts: list[dict[str, Any]]) -> Iterator[Event]:
+        """A person is asked first. A headless tool that is not resumed then interrupts again."""
+        calls = {each["id"]: call for each in interrupts if (call := headless_call(each, self._offered))}
+        others = [each for each in interrupts if each["id"] not in calls]
+        if calls and not others:
+            yield from calls.values()
+        else:
+            headless = {call.id for call in calls.values()}
+            yield from pauses(others, [call for call in self._waiting.values() if call.id not in headless])
 
     def _begin(self, message_id: str, namespace: str, source: _Source, *, is_chunk: bool) -> _Call:
         # Nothing tells which of a node's parallel tasks an update is from.
@@ -198,13 +246,16 @@ class RunReader:
         yield from self._withdraw(unkept, None if has_spoken else self._kept_elsewhere(unkept, path, writes))
         for message in messages:
             yield from self._correct(message)
+        # A model's node answers a call itself only if that call carries its structured result.
+        is_result = is_structured and node in ("model", "model_request")
+        made_up = {each.result.id for each in new if is_result and each.role == "tool"}
         for message in new:
             if speaks and not streamed:
                 yield from (event for event in message.spoken if type(event) is Reasoning)
             if message.id in unsaid:
-                yield self._say(message, spare)
+                yield from self._say(message, spare)
                 spare = ""
-            yield from self._tool_events(message)
+            yield from self._tool_events(message, made_up)
 
         if not namespace:
             self._transcript.write(node, writes, messages)
@@ -224,7 +275,7 @@ class RunReader:
         for number, message in enumerate(messages):
             # The `messages` stream announces a new message, unless it is a dict or comes in a `Command`.
             if prompts:
-                is_new = number > prompts[-1] and (not self._resumed or "role" in message.fields)
+                is_new = number > prompts[-1] and (self._has_prompt or "role" in message.fields)
             else:
                 is_new = message.made_by_hand or message.role == "tool"
             if is_new and message.role != "remove":
@@ -243,9 +294,13 @@ class RunReader:
         if passage and removes and not passage.is_aside:
             del self._shown[message.id]
             yield WholeText(passage.name, "")
-        elif passage and not removes and (message.text != passage.text or not passage.text):
-            passage.text = message.text
-            yield WholeText(passage.name, passage.text)
+        elif passage and not removes:
+            if message.text != passage.text or not passage.text:
+                if not message.text.startswith(passage.text.rstrip()):  # its citations go with the old text
+                    passage.cited.clear()
+                passage.text = message.text
+                yield WholeText(passage.name, passage.text)
+            yield from passage.cite(message)
 
     def _kept_elsewhere(self, calls: list[_Call], path: str, writes: list[dict[str, Any]]) -> _Call | None:
         """A node that adds no message may have put a call's text under another key."""
@@ -260,19 +315,23 @@ class RunReader:
             self._outside_messages.append(but.passage)
             yield WholeText(but.passage)
 
-    def _say(self, message: GraphMessage, name: str) -> WholeText:
+    def _say(self, message: GraphMessage, name: str) -> list[Event]:
         passage = self._shown[message.id] = _Passage(
             name or next(self._names), message.text, bool(message.calls)
         )
-        return WholeText(passage.name, passage.text)
+        return [WholeText(passage.name, passage.text), *passage.cite(message)]
 
-    def _tool_events(self, message: GraphMessage) -> Iterator[Event]:
-        if message.role == "tool":
-            self._waiting.pop((result := message.result).id, None)
+    def _tool_events(self, message: GraphMessage, hidden: set[str]) -> Iterator[Event]:
+        """A tool with the name of a caller's is the graph's own only if the graph gives its result."""
+        if message.role == "tool" and (result := message.result).id not in hidden:
+            if (waiting := self._waiting.pop(result.id, None)) and waiting.name in self._offered:
+                yield waiting
             yield result
         for call in message.calls:
-            self._waiting[call.id] = call
-            yield call
+            if call.id not in hidden:
+                self._waiting[call.id] = call
+                if call.name not in self._offered:
+                    yield call
 
     def _settle(self, answer: list[GraphMessage], *, paused: bool) -> Iterator[Event]:
         """Makes what was shown agree with what the graph has kept, and adds the rest of the answer."""
@@ -288,6 +347,7 @@ class RunReader:
                 yield from self._correct(message)
             elif copy := copies.pop(passage.text, None):
                 self._shown[copy.id] = self._shown.pop(message_id)
+                yield from passage.cite(copy)
             elif not (passage.is_aside or paused):
                 gone.append(self._shown.pop(message_id).name)
         if not paused:
@@ -301,7 +361,7 @@ class RunReader:
         for message in unsaid:
             if not (spare or self._calls.get(message.id, _Call(False)).is_live):
                 yield from (event for event in message.spoken if type(event) is Reasoning)
-            yield WholeText(spare or next(self._names), message.text)
+            yield from self._say(message, spare)
             spare = ""
 
     def _outcome(self, answer: list[GraphMessage]) -> Done | Failure:

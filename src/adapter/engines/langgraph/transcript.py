@@ -7,11 +7,12 @@ from typing import Any
 
 import msgspec
 
+from adapter.engines.langgraph.blocks import inline_file, objects
 from adapter.engines.langgraph.graph import Graph, WrongKey
 from adapter.engines.langgraph.messages import REMOVE_ALL, GraphMessage, messages_in
 from adapter.engines.langgraph.settings import MESSAGES, LangGraphSettings
 from adapter.engines.langgraph.shape import is_hook
-from adapter.model.events import as_text
+from adapter.model.events import Data, as_text
 
 STRUCTURED_KEYS = ("structured_response", "structuredResponse")
 
@@ -58,6 +59,16 @@ class Transcript:
     def structured(self) -> Any:
         return next((self._fields[key] for key in STRUCTURED_KEYS if self._fields.get(key) is not None), None)
 
+    @property
+    def data(self) -> Data | None:
+        """The answer as a value, unless it is text or a message."""
+        value = self.structured if self._output is None and not self._settings.output_field else self._output
+        return None if value is None or isinstance(value, str) or _last_reply(value) else Data(value)
+
+    @property
+    def _output(self) -> Any:
+        return self._fields.get(self._settings.output_field or "", self._returned)
+
     def write(self, node: str, writes: list[dict[str, Any]], messages: list[GraphMessage]) -> None:
         for message in messages:
             if message.id == REMOVE_ALL:
@@ -89,9 +100,8 @@ class Transcript:
 
     def answer(self, *, paused: bool) -> list[GraphMessage]:
         """What a caller who waited for the run would take for its answer."""
-        value = self._fields.get(self._settings.output_field or "", self._returned)
-        if value is not None or self._settings.output_field:
-            return _as_answer(value)
+        if self._output is not None or self._settings.output_field:
+            return _as_answer(self._output)
         messages = self._allowed()
         last = [each for each in messages[-1:] if each.role == "assistant"]
         if (structured := self.structured) is not None:
@@ -99,7 +109,7 @@ class Transcript:
         if paused:
             return [each for each in last if each.id in self.origins]
         if results := list(itertools.takewhile(lambda each: each.role == "tool", reversed(messages))):
-            return [] if self._was_answered else results[::-1]
+            return [] if self._was_answered else [_returned_directly(each) for each in reversed(results)]
         return self._last_words(messages)
 
     def _keep(self, node: str, message: GraphMessage) -> None:
@@ -114,7 +124,7 @@ class Transcript:
 
     def _last_words(self, messages: list[GraphMessage]) -> list[GraphMessage]:
         """The last answer, with those of the nodes that ran beside its own."""
-        spoken = [each for each in messages if each.role == "assistant" and each.text.strip()]
+        spoken = [each for each in messages if each.role == "assistant" and (each.text.strip() or each.files)]
         answers = [each for each in spoken if not each.calls]
         if not answers:  # some graphs pass a worker's report on as a user's message
             return [each for each in messages[-1:] if each.role == "user"] or spoken[-1:]
@@ -158,10 +168,19 @@ class Transcript:
 
 def _as_answer(value: Any) -> list[GraphMessage]:
     """A key's value is text, a message or a conversation, or else it is given as JSON."""
+    return [] if value is None else [_last_reply(value) or _said(as_text(value))]
+
+
+def _last_reply(value: Any) -> GraphMessage | None:
     last = value[-1] if isinstance(value, list) and value else value
-    if isinstance(last, dict) and (found := messages_in(last)) and found[0].role == "assistant":
-        return found
-    return [] if value is None else [_said(as_text(value))]
+    found = messages_in(last) if isinstance(last, dict) else []
+    return found[0] if found and found[0].role == "assistant" else None
+
+
+def _returned_directly(result: GraphMessage) -> GraphMessage:
+    """A tool's result only names its files. As the answer, it brings them."""
+    has_files = any(map(inline_file, objects(result.fields.get("content"))))
+    return GraphMessage(result.id, "assistant", result.fields) if has_files else result
 
 
 def _said(text: str) -> GraphMessage:

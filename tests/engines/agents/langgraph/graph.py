@@ -1,7 +1,8 @@
 """Scripted LangGraph agent: no model, no keys.
 
 The first word of the last user message picks the script: tool, think, fail,
-pause, slow [seconds], inner, static, unicode. Anything else reports what the graph saw.
+pause, slow [seconds], inner, static, unicode, cite, report, steps.
+Anything else reports what the graph saw.
 """
 
 import asyncio
@@ -137,6 +138,19 @@ async def agent(state: State, runtime: Runtime[Context]):
         reply = await say("tick ", float(last.text.partition(" ")[2] or 6), "tock")
     elif script == "static":
         reply = AIMessage("built without a model")
+    elif script == "cite":
+        source = {"type": "citation", "url": "https://example.com/berries", "start_index": 9, "end_index": 15}
+        reply = await say(
+            {"content": [{"type": "text", "text": "Blåbær 🫐 ", "index": 0}]},
+            {"content": [{"type": "text", "text": "keep for a week.", "index": 1}]},
+            {"content": [{"type": "text", "text": "", "annotations": [source], "index": 1}]},
+        )
+    elif script == "report":
+        file = {"type": "file", "base64": base64.b64encode(b"lamp,2").decode(), "mime_type": "text/csv"}
+        reply = AIMessage([file | {"extras": {"filename": "report.csv"}}])
+    elif script == "steps":
+        runtime.stream_writer({"status": "Searching"})
+        reply = await say("Found it")
     elif script == "unicode":
         reply = await say("a\u2028b\u0085c")
     else:

@@ -3,7 +3,7 @@ import shutil
 
 import httpx
 
-from tests.engines.conformance.target import AGENTS, CAPABILITIES, Target
+from tests.engines.conformance.target import AGENTS, BEYOND_TEXT, CAPABILITIES, Target
 from tests.support.processes import Process, virtualenv
 
 GRAPHS = json.loads((AGENTS / "langgraph/langgraph.json").read_text())["graphs"]
@@ -32,13 +32,16 @@ LANGGRAPH = Target(
     row="`langgraph`",
     server=server,
     settings=lambda url: {"engine": "langgraph", "url": url, "name": "agent"},
-    can=frozenset(CAPABILITIES),
+    can=frozenset(CAPABILITIES | BEYOND_TEXT),
     sessions="reports loss",
     approved="resumed with true",
     refused="resumed with false",
     remembers=remembers,
+    agent_for={"client_tools": "copilot", "format": "typed"},
     variants={
         **{graph: {"name": graph} for graph in GRAPHS},
+        **{graph: {"name": graph, "client_tools": True} for graph in ("copilot", "handwritten", "headless")},
+        "rich-typed": {"name": "typed", "client_tools": True},
         "named-supervisor": {"name": "supervisor", "nodes": ["writer"]},
         "named-drafts": {"name": "drafts", "nodes": ["writer"]},
         "missing": {"name": "missing"},
