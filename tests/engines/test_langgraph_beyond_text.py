@@ -54,7 +54,7 @@ def test_a_message_can_come_with_the_outputs(ask):
     asked = ask("locate")
     answered = ask([*outputs(asked), {"role": "user", "content": "thanks"}], asked)
 
-    last = json.loads(answered.output_text.rpartition("saw ")[2])
+    last = seen(answered)
     assert (last["results"], last["history"], last["prompt"]) == (["Bergen"], ["locate"], "thanks")
 
 

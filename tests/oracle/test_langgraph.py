@@ -3,6 +3,7 @@ import json
 import openai
 import pytest
 
+from tests.oracle.callers_tools import CONVERSATIONS, ToolCaller
 from tests.oracle.case import APPROVE, Cancelled, Case, Failed, Paused, Turn
 from tests.oracle.compare import WAYS, compare, each_way
 from tests.oracle.conversations import (
@@ -118,6 +119,7 @@ PREBUILT = [
         [Turn("My bill is wrong.", TICKET | {"status": "open"}, main=[say(json.dumps(TICKET))])],
         live=False,
     ),
+    Case("copilot", order_lookup(), live=True),
     Case("react", order_lookup(), live=True),
     Case("react_structured", [Turn(WHERE, TICKET, main=[say(LEFT), say(json.dumps(TICKET))])], live=False),
     Case("trimmed", long_chat(), live=True, instructions=POLICY),
@@ -479,3 +481,8 @@ def test_a_graph_without_messages_is_not_run_until_its_keys_are_set(stack):
 
     assert "`input_key` to one of its keys: 'answer', 'context', 'question'" in failed.value.body["message"]
     script.check()
+
+
+@pytest.mark.parametrize("conversation", CONVERSATIONS)
+def test_copilotkits_middleware_takes_the_callers_tool(stack, conversation):
+    conversation(ToolCaller(stack, "copilot"))

@@ -2,6 +2,7 @@ import openai
 import pytest
 
 from tests.engines.conformance.tap import Tap
+from tests.oracle.callers_tools import CONVERSATIONS, ToolCaller
 from tests.oracle.case import Cancelled, Case, Failed, Paused, Turn
 from tests.oracle.compare import compare, each_way
 from tests.oracle.conversations import (
@@ -27,6 +28,7 @@ pytestmark = pytest.mark.oracle
 FAMILY = JAVASCRIPT
 CASES = [
     Case("tools", order_lookup(), live=True, counted=True),
+    Case("headless", order_lookup(), live=True),
     Case("tool_loop", order_lookup(), live=True),
     Case("subgraph", order_lookup(), live=True),
     Case("tool_raises", broken_turn(Failed(), "check_stock"), live=True),
@@ -73,3 +75,8 @@ def test_a_wrong_graph_or_key_is_an_error_that_lists_the_right_ones(stack):
         with pytest.raises(openai.APIStatusError) as failed:
             stack.client(wrong | {"expose_errors": True}).responses.create(model="tools", input=WHERE)
         assert right in failed.value.body["message"]
+
+
+@pytest.mark.parametrize("conversation", CONVERSATIONS)
+def test_a_headless_tool_is_run_by_the_caller(stack, conversation):
+    conversation(ToolCaller(stack, "headless"))

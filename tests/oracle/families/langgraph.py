@@ -1,12 +1,15 @@
 """LangGraph's development servers, for Python and for JavaScript. They have one API."""
 
+import contextlib
 import json
 import shutil
+
+import httpx
 
 from tests.oracle.case import APPROVE, Cut, Failed, Paused
 from tests.oracle.family import AGENTS, Family
 from tests.support.node import node_packages, node_path
-from tests.support.processes import Process, virtualenv
+from tests.support.processes import Process, virtualenv, wait_until
 
 QUIET = {
     "LANGGRAPH_CLI_NO_ANALYTICS": "1",
@@ -30,6 +33,20 @@ def python_server(port, folder, env, names):
     )
 
 
+class _JavaScriptServer(Process):
+    """Its port can be open for a moment before the server itself is there."""
+
+    def start(self):
+        super().start()
+        wait_until(self._answers, 120, "the JavaScript server to answer")
+        return self
+
+    def _answers(self):
+        with contextlib.suppress(httpx.TransportError):
+            return httpx.get(f"{self.url}/ok", trust_env=False).is_success
+        return False
+
+
 def javascript_server(port, folder, env, names):
     packages = node_packages("oracle-langgraph-js", AGENTS / "langgraph_js") / "node_modules"
     shutil.copytree(AGENTS / "langgraph_js", folder, dirs_exist_ok=True)
@@ -37,7 +54,8 @@ def javascript_server(port, folder, env, names):
     graphs = {name: f"./graphs.mjs:{name}" for name in names}
     (folder / "langgraph.json").write_text(json.dumps({"node_version": "22", "graphs": graphs}))
     env = env | QUIET | {"PATH": node_path()}
-    return Process([packages / ".bin/langgraphjs", *OPTIONS, port], port, folder / "log", cwd=folder, env=env)
+    command = [packages / ".bin/langgraphjs", *OPTIONS, port]
+    return _JavaScriptServer(command, port, folder / "log", cwd=folder, env=env)
 
 
 def address(url, name):

@@ -51,5 +51,9 @@ def headless_results(turn: Turn) -> dict[str, str]:
 
 
 def resumes(turn: Turn) -> bool:
-    """Whether the turn goes on with an interrupted run, and does not start one."""
-    return bool(turn.answers or headless_results(turn))
+    """Whether the turn goes on with an interrupted run, and does not start one.
+
+    A resume has no room for a message. So outputs that come with one start a run, which answers both at once.
+    """
+    has_message = turn.prompt or turn.attachments or turn.history
+    return bool(turn.answers or (headless_results(turn) and not has_message))

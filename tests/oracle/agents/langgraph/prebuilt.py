@@ -2,6 +2,7 @@
 
 import asyncio
 
+from copilotkit import CopilotKitMiddleware
 from deepagents import create_deep_agent
 from langchain.agents import create_agent
 from langchain.agents import middleware as stock
@@ -41,6 +42,7 @@ recursion_limit = agent_with().with_config(recursion_limit=3)
 return_direct = create_agent(llm(), [get_order, tracking_link])
 cut_off = filtered = agent_with()
 refusal = create_agent(llm(disable_streaming=True))  # ChatOpenAI drops a refusal that is streamed
+copilot = agent_with(CopilotKitMiddleware())
 structured_by_tool = agent_with(response_format=ToolStrategy(Ticket))
 structured_with_default = agent_with(response_format=ProviderStrategy(OpenTicket))
 structured_by_provider = agent_with(response_format=ProviderStrategy(Ticket))

@@ -37,6 +37,9 @@ const agentWith = (options) => createAgent({ model: llm("main"), tools: [getOrde
 
 export const tools = agentWith({ systemPrompt: "You answer for a lamp shop." });
 
+const locate = tool({ name: "locate", description: "Find a device.", schema: z.object({ device: z.string() }) });
+export const headless = agentWith({ tools: [getOrder, locate] });
+
 export const approvals = agentWith({
   middleware: [humanInTheLoopMiddleware({ interruptOn: { refund: true } })],
 });
