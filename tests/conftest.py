@@ -3,7 +3,9 @@ import contextlib
 import pytest
 import structlog.testing
 
-pytest.register_assert_rewrite("tests.support")
+pytest.register_assert_rewrite(
+    "tests.support", "tests.oracle.callers_tools", "tests.oracle.compare", "tests.oracle.family"
+)
 
 from tests.support.adapter import SECRET, Adapter  # noqa: E402
 from tests.support.engine import ScriptedEngine  # noqa: E402

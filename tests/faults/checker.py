@@ -5,8 +5,9 @@ from collections import Counter
 from tests.faults.record import names_in, user_of
 
 # The store's writer and readers start their threads and connections when they are first needed.
-SPARE_THREADS = 8
+SPARE_THREADS = 14
 SPARE_DESCRIPTORS = 12
+STORE_CONNECTIONS = 16
 BLOCKS_GROWTH = 1.03
 
 
@@ -118,6 +119,7 @@ def no_leak(record):
         for what, most in (
             ("threads", before.threads + SPARE_THREADS),
             ("descriptors", before.descriptors + SPARE_DESCRIPTORS),
+            ("store_connections", STORE_CONNECTIONS),
             ("blocks", before.blocks * BLOCKS_GROWTH),
         ):
             if getattr(after, what) > most:

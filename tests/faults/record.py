@@ -89,6 +89,8 @@ class Census:
     turn_objects: Counter
     threads: int
     descriptors: int
+    """Apart from those of its connections to PostgreSQL."""
+    store_connections: int
     peer_connections: int
     """To the engine or from clients."""
     blocks: int

@@ -105,20 +105,24 @@ def _census(port, engine_port):
     tasks = (held for held in objects if type(held) is asyncio.Task and not held.done())
     kinds = (kind for kind in map(type, objects) if kind.__name__ in TURN_TYPES)
     descriptors = [int(name) for name in os.listdir("/proc/self/fd")]
+    links = list(filter(None, map(_ports, descriptors)))
+    to_store = [(own, other) for own, other in links if own != port and other != engine_port]
     return Census(
         tasks=Counter(task.get_coro().__qualname__ for task in tasks),
         turn_objects=Counter(kind.__name__ for kind in kinds if kind.__module__.startswith("adapter.")),
         threads=threading.active_count(),
-        descriptors=len(descriptors),
-        peer_connections=sum(_is_peer(descriptor, port, engine_port) for descriptor in descriptors),
+        descriptors=len(descriptors) - len(to_store),
+        store_connections=len(set(to_store)),  # one can have two descriptors
+        peer_connections=len(links) - len(to_store),
         blocks=blocks,
     )
 
 
-def _is_peer(descriptor, port, engine_port):
+def _ports(descriptor):
+    """Its own and the other end's, if it is a TCP connection."""
     with contextlib.suppress(OSError):  # closed meanwhile, or not connected
         if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
             with socket.socket(fileno=os.dup(descriptor)) as held:
                 if held.family == socket.AF_INET:
-                    return held.getpeername()[1] == engine_port or held.getsockname()[1] == port
-    return False
+                    return held.getsockname()[1], held.getpeername()[1]
+    return None

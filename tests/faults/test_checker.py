@@ -11,7 +11,15 @@ FIRST = [("user", "u1t1"), ("assistant", "u1t1")]
 
 
 def census():
-    return Census(Counter(chore=4), Counter(), threads=3, descriptors=20, peer_connections=0, blocks=100_000)
+    return Census(
+        Counter(chore=4),
+        Counter(),
+        threads=3,
+        descriptors=20,
+        store_connections=3,
+        peer_connections=0,
+        blocks=100_000,
+    )
 
 
 def sound():
@@ -74,6 +82,7 @@ BREAKS = {
     "object left": (lambda r: r.censuses[0][1].turn_objects.update(["Run"]), {"no_leak"}),
     "connection left": (lambda r: change(r.censuses[0][1], peer_connections=1), {"no_leak"}),
     "threads left": (lambda r: change(r.censuses[0][1], threads=30), {"no_leak"}),
+    "connections to the store left": (lambda r: change(r.censuses[0][1], store_connections=17), {"no_leak"}),
     "descriptors left": (lambda r: change(r.censuses[0][1], descriptors=50), {"no_leak"}),
     "memory left": (lambda r: change(r.censuses[0][1], blocks=110_000), {"no_leak"}),
     "a 500": (lambda r: r.surprises.append("got 500"), {"no_surprise"}),

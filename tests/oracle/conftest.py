@@ -2,10 +2,8 @@
 
 import pytest
 
-pytest.register_assert_rewrite("tests.oracle.callers_tools", "tests.oracle.compare", "tests.oracle.family")
-
-from tests.oracle.family import Stack  # noqa: E402
-from tests.oracle.model import ScriptedModel  # noqa: E402
+from tests.oracle.family import Stack
+from tests.oracle.model import ScriptedModel
 
 
 @pytest.fixture(scope="session")

@@ -19,9 +19,8 @@ _MISSING = re.compile("Key not found|Index error|SELECT to non-message|Invalid c
 _MISSING_KEY = re.compile(r'Key not found in map : "(\w+)"')
 _STATUS = re.compile(r"^[A-Z_]+: (?:ERROR: <input>:)?| \(in container ''\)| \[[A-Z_]+\]$|(?<=matches)_")
 # Where the library's errors quote a value, which may be a var's. Its single quotes hold names of types.
-_QUOTED = re.compile(
-    r'(?s)(?<=Key not found in map : ).*|(?<=regular expression: ).*|(?<=valid RE2: ).*|".*"|-?\b\d+'
-)
+_RE2_QUOTE = re.compile(r"(?s)(valid RE2: [^:]*): .*")
+_QUOTED = re.compile(r'(?s)(?<=Key not found in map : ).*|(?<=regular expression: ).*|".*"|-?\b\d+')
 
 # The library cuts a string at NUL, so NUL goes through it as a noncharacter.
 _NUL, _ESCAPE = "\ufdd0", "\ufdd1"
@@ -149,7 +148,8 @@ class Expression:
         if (key := _MISSING_KEY.search(cause)) and key[1] in self.source:
             raise self._lacks(key[1])
         kind = Missing if _MISSING.search(cause) else ExpressionError
-        raise kind(f"{self.source.strip()!r} failed: {_QUOTED.sub('…', _STATUS.sub('', cause))}")
+        cause = _RE2_QUOTE.sub(r"\1", _STATUS.sub("", cause))
+        raise kind(f"{self.source.strip()!r} failed: {_QUOTED.sub('…', cause)}")
 
 
 def _matches(text: str, pattern: str) -> bool:
