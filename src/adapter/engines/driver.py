@@ -239,7 +239,6 @@ class Driver:
                 ):
                     self._answer.cite(self._paid(event))
             case Progress():
-                self.heard = True
                 if event.text and "progress" in self._agent.settings.show:
                     self._answer.add(self._paid(event))
             case MadeFile():

@@ -5,7 +5,11 @@ import { threadLink } from "../shared/links.js";
 import { decision, failure, outputItem, said, timings } from "../shared/messages.js";
 import { badge, button } from "../shared/widgets.js";
 
-const TEXT_DELTAS = ["response.output_text.delta", "response.reasoning_summary_text.delta"];
+const TEXT_DELTAS = [
+  "response.output_text.delta",
+  "response.refusal.delta",
+  "response.reasoning_summary_text.delta",
+];
 const TERMINAL = ["response.completed", "response.incomplete", "response.failed"];
 
 export class Reply {
@@ -65,7 +69,7 @@ export class Reply {
   }
 
   #draw(item) {
-    const text = (item.content ?? item.summary ?? []).map((part) => part.text).join("");
+    const text = (item.content ?? item.summary ?? []).map((part) => part.text ?? part.refusal).join("");
     const shown = { ...item, text, error: item.error?.content };
     if (item.type !== "mcp_approval_request") return outputItem(shown);
     this.#asked.set(item.id, null);

@@ -44,7 +44,7 @@ export function outputItem(item, ...actions) {
   const status = item.status !== "completed" && badge(item.status);
   return h(
     "details.step",
-    h("summary", icon("tool"), h("code", item.name), status, unseen),
+    h("summary", icon("tool"), h("code", item.name ?? item.type), status, unseen),
     ["arguments", "output", "error"]
       .filter((part) => item[part] != null)
       .map((part) => [h("div.label", part), h("pre", pretty(item[part]))]),
