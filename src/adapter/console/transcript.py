@@ -58,6 +58,8 @@ def _said(message: ThreadMessage) -> dict[str, Any]:
 
 
 def _item(item: Item, redactor: Redactor) -> dict[str, Any]:
+    if item.image:
+        return {"type": item.kind, "name": item.image.filename, "status": item.status}
     if item.call is None:
         return {"type": item.kind, "text": cut(item.text)}
     texts = {"arguments": item.call.arguments}

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import itertools
 from collections.abc import Awaitable, Callable
 
 import msgspec
@@ -15,14 +16,14 @@ from adapter.engines.structured import json_answer
 from adapter.model import file_types
 from adapter.model.events import Data, Done, FunctionCall, MadeFile, as_text
 from adapter.model.ids import new_id
-from adapter.model.journal import Made
+from adapter.model.journal import PIECE_CHARACTERS, Made
 from adapter.model.offer import Format, Tool
 from adapter.model.transcript import FileRef
 
 KeepFile = Callable[[FileRef, bytes], Awaitable[None]]
 # Those that OpenAI's `image_generation_call` can hold. An SVG can run scripts, so it stays a download.
 _IMAGES = ("image/png", "image/jpeg", "image/webp")
-_PIECE_BYTES = 3 << 18
+_PIECE_BYTES = PIECE_CHARACTERS // 4 * 3
 
 
 class Results:
@@ -35,7 +36,7 @@ class Results:
         self._answer = answer
         self._keep_file = keep_file
         self._calls: dict[str, FunctionCall] = {}
-        self._files: list[Made] = []
+        self._files: list[list[Made]] = []  # the entries of each
         self._hidden_files: list[str] = []
 
     def call(self, call: FunctionCall, offered: tuple[Tool, ...]) -> None:
@@ -60,8 +61,9 @@ class Results:
             await self._keep_file(ref, event.data)
         # An image that would leave the text no room is still a file.
         fits = kind in _IMAGES and 2 * len(event.data) < room
-        self._files.append(Made(ref.id, name, kind, await _base64(event.data) if fits else ""))
-        return len(name) + len(self._files[-1].image)
+        pieces = await _base64(event.data) if fits and event.data else [""]
+        self._files.append([Made(ref.id, name, kind, piece) for piece in pieces])
+        return len(name) + sum(map(len, pieces))
 
     async def show(self, done: Done, wanted: Format | None, *, paused: bool) -> None:
         """Settles the answer's text, and adds the rest to the journal. Raises `InvalidOutput`."""
@@ -79,14 +81,14 @@ class Results:
             lines = [as_text(self.data.value)] if self.data else map(file_line, self._hidden_files)
             answer.say("\n".join(lines))
         answer.finish()
-        for entry in (*self._files, *(() if done.reason else self._calls.values())):
+        for entry in (*itertools.chain(*self._files), *(() if done.reason else self._calls.values())):
             answer.add(entry)
 
 
-async def _base64(data: bytes) -> str:
+async def _base64(data: bytes) -> list[str]:
     """In pieces, so that other turns go on meanwhile."""
-    text = ""
+    pieces = []
     for start in range(0, len(data), _PIECE_BYTES):
-        text += base64.b64encode(data[start : start + _PIECE_BYTES]).decode()
+        pieces.append(base64.b64encode(data[start : start + _PIECE_BYTES]).decode())
         await asyncio.sleep(0)
-    return text
+    return pieces

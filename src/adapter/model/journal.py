@@ -83,7 +83,7 @@ class Made(msgspec.Struct, frozen=True, tag="made", omit_defaults=True):
     filename: str
     media_type: str
     image: str = ""
-    """An image's bytes in base64, since a reply is rendered from the journal alone."""
+    """An image in base64, for replies come from the journal alone. A long one takes several entries."""
 
 
 class Returned(msgspec.Struct, frozen=True, tag="returned"):
@@ -92,6 +92,7 @@ class Returned(msgspec.Struct, frozen=True, tag="returned"):
     id: str
     """The engine's id for the call."""
     output: str
+    """A long one takes several entries."""
 
 
 class Noted(msgspec.Struct, frozen=True, tag="noted", omit_defaults=True):
@@ -106,6 +107,8 @@ Entry = (
 )  # fmt: skip
 """A text delta is a bare string: there are many, and they should cost little."""
 
+# An entry is stored in one write, so what a caller or a file makes long is cut to this.
+PIECE_CHARACTERS = 256 * 1024
 INTERRUPTED = "turn_interrupted"
 REWRITTEN = "answer_rewritten"
 
@@ -125,6 +128,11 @@ def append_entry(entries: list[Entry], entry: Entry) -> None:
     if type(entry) is Withdrawn:
         entries[entry.start :] = ["" if type(old) in (str, Cited) else old for old in entries[entry.start :]]
     entries.append(entry)
+
+
+def returned(call_id: str, output: str) -> list[Entry]:
+    starts = range(0, len(output) or 1, PIECE_CHARACTERS)
+    return [Returned(call_id, output[start : start + PIECE_CHARACTERS]) for start in starts]
 
 
 def total_usage(entries: list[Entry]) -> Usage:

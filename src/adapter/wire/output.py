@@ -99,6 +99,7 @@ class Output:
         self._pauses: list[Pause] = []
         self._function_calls: list[FunctionCall] = []
         self._closing_marks: list[Cited | Made] = []
+        self._images: dict[str, list[str]] = {}  # each file's base64 in pieces, if it has any
         self._noted: Noted | None = None
         self._break = False
         self._position = -1
@@ -151,7 +152,9 @@ class Output:
             case Cited():
                 self._closing_marks.append(Cited(entry.url, entry.title))
             case Made():
-                self._closing_marks.append(entry)
+                if entry.id not in self._images:
+                    self._closing_marks.append(Made(entry.id, entry.filename, entry.media_type))
+                self._images.setdefault(entry.id, []).append(entry.image)
             case Noted():
                 self._noted = entry
             case Withdrawn():
@@ -256,8 +259,10 @@ class Output:
             self._write("message", "\n".join(dict.fromkeys(names)))
         self._marks += ((0, mark) for mark in self._closing_marks)
         for file in self._files():
-            if file.image:
-                self._close(self._add("image_generation_call", image=file), "completed")
+            if any(pieces := self._images[file.id]):
+                item = self._add("image_generation_call", image=file)
+                item.deltas = pieces
+                self._close(item, "completed")
 
     def _add(
         self, kind: Kind, call: ToolCall | Pause | FunctionCall | None = None, image: Made | None = None

@@ -5,6 +5,8 @@ import json
 import pytest
 
 from adapter.engines import ConfigError
+from adapter.model.journal import Returned
+from adapter.store.queries import responses
 from tests.support.adapter import BASES
 from tests.support.engine import DONE, Hold, failure, pause, text
 from tests.support.shop import Shop, assistant, refusal, user
@@ -192,11 +194,14 @@ def test_an_outputs_parts_are_its_text_and_the_turns_files(shop, engine):
     assert [file["data"] for file in engine.last["attachments"]] == ["aGk="]
 
 
-def test_an_output_of_ten_mebibytes_arrives_whole_and_stays_history(shop, engine):
+def test_an_output_of_ten_mebibytes_arrives_whole_and_stays_history(adapter, shop, engine):
     large = "é" * (5 << 20)
     said = shop.say([output(asking(shop, engine).output[0], large)])
     assert engine.last["tool_results"][0]["output"] == large
     assert shop.read(said.id).texts == ["re: "]
+    entries = adapter.read(responses.journal, said.id.removeprefix("resp_"))[1]
+    pieces = [entry.output for entry in entries if isinstance(entry, Returned)]
+    assert "".join(pieces) == large and max(map(len, pieces)) < 1 << 20
 
 
 def test_a_fork_gets_the_parted_answer_as_one_message(shop, engine):

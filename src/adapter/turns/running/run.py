@@ -14,7 +14,7 @@ from adapter.model import transcript
 from adapter.model.errors import ApiError
 from adapter.model.events import FunctionCall, Pause
 from adapter.model.ids import call_id
-from adapter.model.journal import End, Entry, Noted, Returned, total_usage
+from adapter.model.journal import End, Noted, returned, total_usage
 from adapter.model.report import TurnReport
 from adapter.model.request import TurnRequest
 from adapter.model.room import NoRoom
@@ -54,8 +54,8 @@ class Run:
         self.claim = prepared.claim
         self.report = report
         self.files = files
-        returned: list[Entry] = [Returned(result.call.id, result.output) for result in prepared.turn.results]
-        self.journal = Journal(prepared.claim.header, returned)
+        outputs = [entry for each in prepared.turn.results for entry in returned(each.call.id, each.output)]
+        self.journal = Journal(prepared.claim.header, outputs)
         self.unstored: Outcome | None = None
         """The failure that its clients were told, if the store has yet to take it."""
         self.abandoned_session: str | None = None

@@ -99,7 +99,7 @@ def item_object(
         case "image_generation_call":
             assert item.image
             kind = item.image.media_type.removeprefix("image/")
-            return objects.ImageItem(item.id, item.status, None if empty else item.image.image, kind)
+            return objects.ImageItem(item.id, item.status, None if empty else item.shown, kind)
         case "compaction":
             return objects.CompactionItem(item.id, item.id)  # some clients keep only the second
         case _:
