@@ -14,12 +14,22 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 CACHE = Path(os.environ.get("ADAPTER_TEST_CACHE", ROOT / ".cache"))
 UV = os.environ.get("UV", str(ROOT / ".cache/tools/bin/uv"))
+# Below those that the system hands out, and above those that servers have by default.
+PORTS = range(20_000, 32_000)
 
 
 def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
+    """A port that no test beside this one gets while its server starts."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / "ports", "ab") as handed_out:
+        fcntl.flock(handed_out, fcntl.LOCK_EX)
+        for _ in PORTS:
+            port = PORTS[os.fstat(handed_out.fileno()).st_size % len(PORTS)]
+            os.write(handed_out.fileno(), b".")
+            with contextlib.suppress(OSError), socket.socket() as listener:
+                listener.bind(("127.0.0.1", port))
+                return port
+    raise OSError("no port is free")
 
 
 def wait_until(condition, seconds=10, what="the condition"):
