@@ -177,8 +177,8 @@ class AnswerKeeper:
             passage.ended = True
 
     def _end_all(self, *, held: bool) -> None:
+        self.close()
         for passage in self._passages:
-            self._close_tags(passage)
             passage.held, passage.ended = held, True
         self._show()
 

@@ -3,7 +3,7 @@
 from adapter.model.errors import ApiError
 from adapter.model.events import FunctionCall
 from adapter.model.ids import response_of_call
-from adapter.model.request import CallOutput, TurnRequest
+from adapter.model.request import Caller, CallOutput, TurnRequest
 from adapter.store.queries import responses, threads
 from adapter.store.records import RUNNING, ResponseRef, Thread
 from adapter.store.sql import Transaction
@@ -13,8 +13,7 @@ def asker(tx: Transaction, request: TurnRequest) -> ResponseRef | None:
     """The response whose calls the request answers. None if it has no outputs but old ones."""
     if not request.outputs:
         return None
-    response_id = response_of_call(request.outputs[-1].call_id)
-    place = responses.readable(tx, response_id, request.caller) if response_id else None
+    place = maker_of(tx, request.outputs[-1].call_id, request.caller)
     if request.outputs_end_input:
         if place is None:
             raise not_waiting(request.outputs[-1])
@@ -22,6 +21,12 @@ def asker(tx: Transaction, request: TurnRequest) -> ResponseRef | None:
     thread = place and threads.get(tx, place.thread_id)
     # Before a user message, an output may be one that an earlier request brought.
     return place if thread and request.outputs[-1].call_id in waiting(thread) else None
+
+
+def maker_of(tx: Transaction, call_id: str, caller: Caller) -> ResponseRef | None:
+    """The response that made a call, if it is the caller's own."""
+    response_id = response_of_call(call_id)
+    return responses.readable(tx, response_id, caller) if response_id else None
 
 
 def waiting(thread: Thread) -> dict[str, FunctionCall]:

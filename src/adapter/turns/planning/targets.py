@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 from adapter.config.agent import AgentSettings
 from adapter.model.errors import ApiError, not_found
-from adapter.model.ids import response_of_call
 from adapter.model.request import TurnRequest
 from adapter.model.transcript import ThreadMessage
 from adapter.store.queries import responses, threads
 from adapter.store.records import RUNNING, ResponseRef, Thread
 from adapter.store.sql import Transaction
-from adapter.turns.planning import approvals, chats, resent
+from adapter.turns.planning import approvals, chats, outputs, resent
 from adapter.turns.planning.inputs import Inputs, response_of
 from adapter.turns.planning.resent import AsStored
 
@@ -94,6 +93,5 @@ def _named(tx: Transaction, request: TurnRequest, inputs: Inputs, asker: Respons
 
 def _of_last_call(tx: Transaction, request: TurnRequest) -> Thread | None:
     """The thread of the last call in a resent history, for the clients that resend no other id."""
-    response_id = response_of_call(request.last_call_id or "")
-    place = responses.readable(tx, response_id, request.caller) if response_id else None
+    place = outputs.maker_of(tx, request.last_call_id or "", request.caller)
     return threads.get(tx, place.thread_id) if place else None
