@@ -7,7 +7,7 @@ READY := .venv/.ready
 PYTEST := $(BIN)/pytest
 
 .PHONY: run test lint format test-engines test-presets test-clients test-postgres test-browser \
-	test-install test-oracle faults bench
+	test-install test-oracle test-chat-uis faults bench
 
 run: $(READY)
 	@$(BIN)/adapter demo $(if $(PORT),--port $(PORT))
@@ -17,6 +17,9 @@ test: $(READY)
 
 test-engines test-oracle test-presets test-clients test-browser test-install: $(READY)
 	$(PYTEST) -q -m $(@:test-%=%) $(ARGS)
+
+test-chat-uis: $(READY)
+	$(PYTEST) -q -m chat_uis $(ARGS)
 
 # The API suite again on PostgreSQL, then replicas, store copies and the short fault runs.
 test-postgres: $(READY)

@@ -46,7 +46,7 @@ def listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def virtualenv(name, requirements):
+def virtualenv(name, requirements, *options):
     """The `bin` folder of a virtualenv with a pinned requirements file installed. It is built once."""
     folder = CACHE / "venvs" / f"{name}-{hashlib.sha256(requirements.read_bytes()).hexdigest()[:10]}"
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -55,7 +55,7 @@ def virtualenv(name, requirements):
         if not (folder / ".ready").exists():
             subprocess.run([UV, "venv", "-q", "--clear", "--python", sys.executable, folder], check=True)
             install = [UV, "pip", "install", "-q", "--compile-bytecode", "--python", folder]
-            subprocess.run([*install, "-r", requirements], check=True)
+            subprocess.run([*install, *options, "-r", requirements], check=True)
             (folder / ".ready").touch()
     return folder / "bin"
 
