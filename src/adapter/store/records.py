@@ -45,6 +45,10 @@ class EngineState(msgspec.Struct, frozen=True, omit_defaults=True):
     """A delete took the session away."""
     engine: str = ""
     """The connector that wrote this state. Another could not read it. Empty in states of format 0002."""
+    backend: str = ""
+    """The name of the server that has the thread. Empty in states of format 0002, and until one has it."""
+    by_plain_url: bool = False
+    """That server was its agent's one `url`, which may since have been edited to another address for it."""
 
 
 class Messages(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -57,6 +57,7 @@ class Outcome:
     entries: list[Entry]
     end: End
     diagnosis: Diagnosis
+    backend: str | None = None
     estimated_tokens: int = 0
     """What budgets are charged beyond the tokens that the engine reported."""
     first_delta_seconds: float | None = None
@@ -123,7 +124,7 @@ _END_RESPONSE = Sql(
     update(
         responses,
         *("status", "ended_at", "first_delta_seconds", "input_tokens", "output_tokens", "ran_tools"),
-        *("diagnosis", "messages", "entries", "entries_start"),
+        *("diagnosis", "messages", "entries", "entries_start", "backend"),
     ).where(_THIS_RESPONSE)
 )
 _ADVANCE_THREAD = Sql(
@@ -177,6 +178,7 @@ def begin(claim: Claim, slices: int | None) -> Script:
             messages=encode(claim.messages if slices is None else parts.for_row(claim.messages)),
             entries=None,
             entries_start=None,
+            backend=None,
         ),
         _NEW_RUNNING.step(
             response_id=header.id,
@@ -230,6 +232,7 @@ def record(outcome: Outcome, entries_start: int, slices: int | None) -> Script:
             messages=encode(parts.for_row(outcome.messages)),
             entries=encode([*outcome.entries[entries_start:], end]),
             entries_start=entries_start or None,
+            backend=outcome.backend,
         )
     ]
     script += files.use(place, outcome.made_files)

@@ -71,6 +71,7 @@ responses = Table(
     Column("entries", LargeBinary),  # once the turn has ended, its journal from `entries_start` on
     Column("entries_start", Integer),  # null is 0; what comes before it stays in `journal_chunks`
     Column("hidden", Text),  # the id of the one socket that it is for
+    Column("backend", Text),  # where the turn ended, if its agent lists `backends`
 )
 
 running = Table(

@@ -33,6 +33,7 @@ def upgrade() -> None:
     op.execute("ALTER TABLE responses RENAME COLUMN journal TO entries")
     op.add_column("responses", sa.Column("entries_start", sa.Integer))
     op.add_column("responses", sa.Column("hidden", sa.Text))
+    op.add_column("responses", sa.Column("backend", sa.Text))
     for column in (
         sa.Column("hidden", sa.Text),
         sa.Column("chat", sa.Text),
