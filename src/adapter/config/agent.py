@@ -1,39 +1,18 @@
 """`[agents.NAME]`: the settings that every engine has. A connector adds its own in a subclass."""
 
-import re
 from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
 
 import msgspec
 
+from adapter.config.auth import Auth, check_auth_header
 from adapter.config.base import Count, FilePath, Name, Table
+from adapter.config.checks import check_header_name, check_headers, check_proxy, check_url
 
-HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 # A caller's key is never passed on, and the adapter frames its own requests.
 NEVER_FORWARDED = frozenset(
     {"authorization", "host", "connection", "keep-alive", "upgrade", "expect", "te", "transfer-encoding"}
     | {"content-length", "content-type", "content-encoding", "accept", "accept-encoding"}
 )
-
-
-def check_url(setting: str, url: str) -> None:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or " " in url:
-        raise ValueError(f"`{setting}` must be an http:// or https:// URL with a host")
-    if parts.username is not None:
-        raise ValueError(f"`{setting}` must not hold credentials; put them in `headers`")
-
-
-def check_headers(headers: dict[str, str]) -> None:
-    for name, value in headers.items():
-        check_header_name(name)
-        if not (value.isascii() and value.isprintable()):
-            raise ValueError(f"`headers.{name}` must be printable ASCII on one line")
-
-
-def check_header_name(name: str) -> None:
-    if not HEADER_NAME.fullmatch(name):
-        raise ValueError(f"{name!r} is not a header name")
 
 
 class AgentSettings(Table, frozen=True, kw_only=True):
@@ -64,6 +43,8 @@ class AgentSettings(Table, frozen=True, kw_only=True):
     history_var: Name = "history"
 
     forward_headers: tuple[str, ...] = ()
+    auth: Auth | None = None
+    proxy: str | None = None
     ca_bundle: FilePath | None = None
     client_cert: FilePath | None = None
     client_key: FilePath | None = None
@@ -80,5 +61,9 @@ class AgentSettings(Table, frozen=True, kw_only=True):
             check_header_name(name)
             if name.lower() in NEVER_FORWARDED:
                 raise ValueError(f"`forward_headers` cannot include {name!r}")
+        if self.auth:
+            check_auth_header(self.auth, (*self.headers, *self.forward_headers))
+        if self.proxy is not None:
+            check_proxy(self.proxy)
         if self.client_key and not self.client_cert:
             raise ValueError("`client_key` needs `client_cert`")

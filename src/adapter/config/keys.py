@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from adapter.config.agent import check_header_name, check_url
 from adapter.config.base import Count, FilePath, Name, Table
+from adapter.config.checks import check_header_name, check_url
 
 # No shared-secret algorithm: with one, whoever knows the public key could sign.
 Algorithm = Literal["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import msgspec
 
-from adapter.config.agent import check_headers, check_url
 from adapter.config.base import Name, Table
+from adapter.config.checks import check_headers, check_url
 
 
 class MetricsSettings(Table, frozen=True, kw_only=True):

@@ -9,6 +9,14 @@ class Unreachable(EngineError):
     """Nothing of this turn reached the engine, so a caller may safely try again."""
 
 
+class CannotConnect(Unreachable):
+    """No connection to this server could be made, so another may do better."""
+
+
+class NoCredentials(Unreachable):
+    """The agent's `auth` gave nothing to send. That says nothing of the engine's servers."""
+
+
 class EngineTimeout(EngineError):
     """The engine was silent, or the turn was running, for longer than the limit."""
 

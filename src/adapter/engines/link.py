@@ -11,7 +11,15 @@ import httpx
 import msgspec
 
 from adapter.engines.body import Body, Multipart, json_body, multipart_body
-from adapter.engines.errors import EngineError, ErrorInStream, HttpError, Refused, SessionLost, Unreachable
+from adapter.engines.errors import (
+    CannotConnect,
+    EngineError,
+    ErrorInStream,
+    HttpError,
+    Refused,
+    SessionLost,
+    Unreachable,
+)
 from adapter.engines.framing import STRAY_ERROR, JsonLines, ServerSentEvents, too_large
 from adapter.engines.noise import ERROR_NAMES, PING_NAMES, is_noise
 from adapter.engines.surrogates import Surrogates, has_lone_half
@@ -119,7 +127,7 @@ class Link:
                     raise (EngineError if self.reached else Unreachable)(cause) from error
                 self.reached = reached_before
                 if attempt == self.upstream.connect_retries:
-                    raise (EngineError if reached_before else Unreachable)(cause) from error
+                    raise (EngineError if reached_before else CannotConnect)(cause) from error
             await asyncio.sleep(RETRY_SECONDS * 2 ** min(attempt, 4))
             attempt += 1
         self.last_heard = time.monotonic()

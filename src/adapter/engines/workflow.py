@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from adapter.config.agent import AgentSettings, check_url
+from adapter.config.agent import AgentSettings
+from adapter.config.checks import check_url
 from adapter.engines.base import Abilities, Engine
 from adapter.engines.body import Base64
 from adapter.engines.errors import EngineError

@@ -9,7 +9,8 @@ from typing import Any
 
 from cachetools import TTLCache
 
-from adapter.config.agent import AgentSettings, check_url
+from adapter.config.agent import AgentSettings
+from adapter.config.checks import check_url
 from adapter.engines.a2a import adk
 from adapter.engines.a2a.card import Endpoint, discover
 from adapter.engines.a2a.dialects import Dialect, Json

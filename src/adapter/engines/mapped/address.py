@@ -4,7 +4,7 @@ import contextlib
 import re
 from urllib.parse import quote, urljoin, urlsplit
 
-from adapter.config.agent import check_url
+from adapter.config.checks import check_url
 from adapter.expressions.compiler import Compiler
 from adapter.expressions.language import Expression, ExpressionError, Missing, Scope
 from adapter.expressions.template import Parts, split, text_of

@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any
 from urllib.parse import quote
 
-from adapter.config.agent import HEADER_NAME
+from adapter.config.checks import HEADER_NAME
 from adapter.engines.errors import EngineError
 from adapter.engines.link import Link, Reply
 from adapter.engines.mapped.address import Address
