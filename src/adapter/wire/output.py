@@ -52,6 +52,8 @@ class Item:
     manner: Manner = PLAIN
     annotations: Sequence[Annotation] = ()
     """Known once the message is closed."""
+    is_progress: bool = False
+    """Callers get it as any other reasoning."""
 
     @property
     def text(self) -> str:
@@ -185,6 +187,7 @@ class Output:
     def _report(self, progress: Progress) -> None:
         """Shows progress as an item of its own. An open message stays open, so that it stays one."""
         item = self._add("reasoning")
+        item.is_progress = True
         item.deltas.append(progress.text)
         self._listener.delta("reasoning", item, progress.text)
         self._close(item, "completed")

@@ -7,6 +7,8 @@ const PATHS = {
   chart: "M3 13V8M8 13V3M13 13V6",
   copy: "M5.5 5.5h8v8h-8zM10.5 3.5v-1h-8v8h1",
   file: "M4 2h5l3.5 3.5V14H4zM9 2v3.5h3.5",
+  image: "M2.5 3h11v10h-11zM2.5 11 6 7.5l4 4 1.5-1.5 2 2M10.5 6v.1",
+  steps: "m3.5 4 4 4-4 4M8.5 4l4 4-4 4",
   send: "M8 13V3M3.5 7.5 8 3l4.5 4.5",
   stop: "M4 4h8v8H4z",
   again: "M13 8a5 5 0 1 1-1.6-3.7M12 1.8v3h-3",
