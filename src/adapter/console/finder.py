@@ -73,7 +73,7 @@ def _pasted_id(text: str) -> str | None:
 
 
 def _locate(tx: Transaction, pasted: str) -> dict[str, str]:
-    if (place := responses.place(tx, pasted)) and not place.hidden:
+    if (place := responses.place(tx, pasted) or browse.revisited(tx, pasted)) and not place.hidden:
         return {"thread": place.thread_id, "turn": place.id}
     if (thread := threads.get(tx, pasted)) and thread.hidden in (None, DELETED):
         return {"thread": pasted}

@@ -1,5 +1,7 @@
 """How a run goes wrong. The messages are for the log, and may hold the engine's own words."""
 
+from adapter.engines import long_errors
+
 
 class EngineError(Exception):
     """The run failed and may still be going, so the connector's `cancel` is called."""
@@ -47,7 +49,7 @@ class ErrorInStream(EngineError):
     """The reply told of an error in a form that is not its protocol's own."""
 
     def __init__(self, said: bytes) -> None:
-        super().__init__(f"the reply holds an error: {said[:4096].decode(errors='replace')}")
+        super().__init__(f"the reply holds an error: {long_errors.held(said)}")
 
 
 class InvalidOutput(EngineError):

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar, overload
 import httpx
 import msgspec
 
+from adapter.engines import long_errors
 from adapter.engines.body import Body, Multipart, json_body, multipart_body
 from adapter.engines.errors import (
     CannotConnect,
@@ -30,7 +31,7 @@ from adapter.model.trace import Trace
 T = TypeVar("T")
 Framing = Literal["sse", "ndjson"]
 
-ERROR_BODY_BYTES = 4096
+ERROR_BODY_BYTES = 1 << 20
 RETRY_SECONDS = 0.1
 # Engines also answer 400 or 5xx for a run that failed half-way, so those prove nothing.
 _REFUSALS = frozenset({301, 307, 308, 401, 403, 404, 405, 413, 415, 422, 429})
@@ -228,8 +229,9 @@ class Reply:
         return body
 
     async def excerpt(self) -> str:
-        """The start of the body, for an error's message."""
-        return (await self._read_up_to(ERROR_BODY_BYTES))[:ERROR_BODY_BYTES].decode(errors="replace")
+        """Both ends of the body, for an error's message."""
+        body = await self._read_up_to(ERROR_BODY_BYTES)
+        return long_errors.held(body[:ERROR_BODY_BYTES], is_whole=len(body) <= ERROR_BODY_BYTES)
 
     def leave(self) -> None:
         self._link.upstream.drain(self._response, self._chunks)

@@ -6,6 +6,8 @@ import time
 
 _UUID = re.compile(r"([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})")
 _ITEM = re.compile(r"(?:msg|rs|mcp|mcpr|fc|ig|cmp)_([0-9a-f]{32})((?:in)?[0-9]{1,9})")
+# So much of an id tells its turn from any other: the time, and 30 random bits.
+_STEM = 28
 
 
 def new_id() -> str:
@@ -14,6 +16,16 @@ def new_id() -> str:
     now = f"{time.time_ns() * 4096 // 1_000_000:015x}"  # milliseconds, and 12 bits of their fraction
     variant = "89ab"[int(random[0], 16) & 3]
     return f"{now[:8]}-{now[8:12]}-7{now[12:]}-{variant}{random[1:4]}-{random[4:]}"
+
+
+def revisit_id(response_id: str, request_id: str) -> str:
+    """The id of a later request about a response. It begins as the response's, so no record links the two."""
+    return response_id[:_STEM] + request_id[_STEM:]
+
+
+def revisited_range(request_id: str) -> tuple[str, str]:
+    """The first and the last id of a response that the request can have been about."""
+    return request_id[:_STEM].ljust(36, "0"), request_id[:_STEM].ljust(36, "f")
 
 
 def parse_uuid(text: str, *prefixes: str) -> str | None:

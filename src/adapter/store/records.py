@@ -6,6 +6,8 @@ import msgspec
 
 from adapter.model.events import FunctionCall, Pause
 from adapter.model.journal import Entry, Header
+from adapter.model.offer import Format, Tool
+from adapter.model.pieces import is_small
 from adapter.model.request import Approval
 from adapter.model.transcript import ThreadMessage
 
@@ -71,12 +73,30 @@ class Messages(msgspec.Struct, frozen=True, omit_defaults=True):
         return (self.prompt, *self.answer) if self.prompt else self.answer
 
 
+class Offer(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What an operator is shown of a request's tools and format."""
+
+    tools: tuple[str, ...] = ()
+    """Only their names, since a client sends all its definitions again with every turn."""
+    format: Format | None = None
+    """Without its schema, if that is too large for a row."""
+
+    @classmethod
+    def of(cls, tools: tuple[Tool, ...], wanted: Format | None) -> "Offer | None":
+        if not (tools or wanted):
+            return None
+        if wanted and not is_small(wanted):
+            wanted = Format(wanted.type, wanted.name, strict=wanted.strict)
+        return cls(tuple(tool.name for tool in tools), wanted)
+
+
 class Diagnosis(msgspec.Struct, frozen=True, omit_defaults=True):
     """For operators only."""
 
     session_id: str | None = None
     reseed: str = ""
     detail: str = ""
+    offer: Offer | None = None
 
 
 class Thread(msgspec.Struct, frozen=True):

@@ -62,7 +62,7 @@ async def retrieve(call: Call) -> None:
 
 
 async def content(call: Call) -> None:
-    await _download(call, await _file(call))
+    await download(call, await _file(call))
 
 
 async def content_in_container(call: Call) -> None:
@@ -70,10 +70,10 @@ async def content_in_container(call: Call) -> None:
     file = await _file(call)
     if call.path_param("container_id") != container_id(file.id):
         raise not_found("file")
-    await _download(call, file)
+    await download(call, file)
 
 
-async def _download(call: Call, file: File) -> None:
+async def download(call: Call, file: File) -> None:
     call.hold.set("file", REQUEST_BYTES + min(file.size, PASSING_BYTES))
     # A browser must never run a caller's file as a page of this origin.
     call.reply_headers |= {

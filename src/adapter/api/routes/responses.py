@@ -4,11 +4,13 @@ import asyncio
 import time
 
 import msgspec
+import structlog
 
 from adapter.api.call import Call
 from adapter.api.query import invalid
 from adapter.api.sse import EventStream
 from adapter.model.errors import ApiError
+from adapter.model.ids import revisit_id
 from adapter.model.pieces import is_small
 from adapter.store.records import ResponseRef
 from adapter.turns.journal import Journal
@@ -19,11 +21,17 @@ from adapter.wire.responses.render import input_item, response_object
 from adapter.wire.responses.stream import ResponseStream
 from adapter.wire.shapes import Deleted
 
+log = structlog.get_logger()
 EVENTS_SECONDS = 24 * 3600
 ENTRIES_AT_ONCE = 2048
 
 
 def name_response(call: Call, response_id: str, thread_id: str) -> None:
+    """Puts a turn's ids in the reply. A retry or a read takes a request id that leads to that turn."""
+    if call.id != response_id:
+        call.id = revisit_id(response_id, call.id)
+        call.reply_headers["x-request-id"] = f"req_{call.id}"
+        log.info("turn_revisited", request_id=f"req_{call.id}", response_id=f"resp_{response_id}")
     call.reply_headers["x-response-id"] = f"resp_{response_id}"
     call.reply_headers["x-thread-id"] = thread_id
 

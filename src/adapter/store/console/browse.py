@@ -6,11 +6,12 @@ from typing import Any
 import msgspec
 from sqlalchemy import ColumnElement, Select, func, or_, select
 
+from adapter.model.ids import revisited_range
 from adapter.model.request import Caller
 from adapter.model.transcript import ThreadMessage
 from adapter.store.queries import search
 from adapter.store.records import DELETED, RUNNING, ResponseRef
-from adapter.store.schema.tables import running, threads
+from adapter.store.schema.tables import responses, running, threads
 from adapter.store.sql import Transaction
 
 THREADS_PER_CALL = 50_000
@@ -87,6 +88,13 @@ def saying(
             speaker = _owner(place.key_name, place.end_user, place.agent)
             return found, search.position(tx, said.id or "", speaker)
     return found, None
+
+
+def revisited(tx: Transaction, request_id: str) -> ResponseRef | None:
+    """The response that a retry or a read with this id was about."""
+    columns = (responses.c[name] for name in ResponseRef.__struct_fields__)
+    row = tx.row(select(*columns).where(responses.c.id.between(*revisited_range(request_id))).limit(1))
+    return ResponseRef(*row) if row else None
 
 
 def forks(tx: Transaction, thread_id: str) -> list[Listed]:

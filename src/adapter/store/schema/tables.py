@@ -203,7 +203,20 @@ console_sign_ins = Table(
     Column("expires_at", Double, nullable=False),
 )
 
-# The console's figures for each period that is over. They can always be counted again from `responses`.
+# What the console's figures need of a turn that was deleted. It holds no text and names no owner.
+deleted_turns = Table(
+    "deleted_turns",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("agent", Text, nullable=False),
+    Column("backend", Text),
+    Column("status", Text, nullable=False),  # before the delete
+    Column("first_delta_seconds", Double),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+)
+
+# The console's figures for each period that is over, as counted from `responses` and `deleted_turns`.
 console_tallies = Table(
     "console_tallies",
     metadata,

@@ -16,12 +16,13 @@ from adapter.engines.errors import (
     SessionLost,
     Unreachable,
 )
+from adapter.engines.long_errors import HELD_END, KEPT_END, shortened
+from adapter.engines.redaction import Redactor
 from adapter.model.errors import ApiError
 from adapter.model.events import CutOff, Done, Failure
 from adapter.model.journal import End, Status, interrupted, rewritten
 from adapter.model.room import NoRoom
 
-DETAIL_CHARACTERS = 4096
 # Engines pass on their model's words, and have no code in common.
 _FULL_CONTEXT = re.compile(
     "context_length_exceeded|maximum context length|exceeds? the (?:available )?context (?:window|size)"
@@ -59,18 +60,18 @@ _NOT_STARTED = "The agent's engine did not start the turn. None of its tools ran
 _TOO_LONG = "The conversation is too long for the agent's model. Send less, or start a new thread."
 
 
-def engine_said(last: Done | Failure) -> Ending:
+def engine_said(last: Done | Failure, redactor: Redactor) -> Ending:
     if isinstance(last, Done):
         return Ending("incomplete", cut_off=last.reason) if last.reason else COMPLETED
-    detail = _storable(last.message)
+    detail = _without_secrets(str(last.message), redactor)
     if _FULL_CONTEXT.search(detail):
         return Ending("failed", "context_length_exceeded", _TOO_LONG, detail, from_engine=True)
     return Ending("failed", "upstream_error", _FAILED, detail, from_engine=True)
 
 
-def engine_error(error: EngineError, *, reached: bool) -> Ending:
+def engine_error(error: EngineError, redactor: Redactor, *, reached: bool) -> Ending:
     """`reached` says whether a request that can start a run may have been taken."""
-    detail = _storable(str(error))
+    detail = _without_secrets(str(error), redactor)
     if isinstance(error, BadAttachment):
         return Ending("failed", "invalid_attachment", detail)
     if isinstance(error, InvalidOutput):
@@ -124,5 +125,9 @@ def own_fault(error: Exception) -> Ending:
     return Ending("failed", "internal_error", message, _storable(repr(error)), engine_may_run=True)
 
 
+def _without_secrets(detail: str, redactor: Redactor) -> str:
+    return _storable(redactor.for_log(shortened(detail, HELD_END)))
+
+
 def _storable(detail: str) -> str:
-    return str(detail)[:DETAIL_CHARACTERS].encode(errors="replace").decode()
+    return shortened(detail, KEPT_END).encode(errors="replace").decode()

@@ -25,7 +25,7 @@ from adapter.store.errors import StoreError
 from adapter.store.queries import parts
 from adapter.store.queries.lifecycle import Ended, Outcome
 from adapter.store.queries.progress import Progress
-from adapter.store.records import HISTORY, Diagnosis
+from adapter.store.records import HISTORY, Diagnosis, Offer
 from adapter.turns.journal import Journal
 from adapter.turns.planning.claim import Prepared
 from adapter.turns.running import endings
@@ -61,6 +61,7 @@ class Run:
         self.abandoned_session: str | None = None
         self._db = db
         self._purpose = request.purpose
+        self._offer = Offer.of(prepared.turn.tools, prepared.turn.format)
         link = Link(agent.upstream, report.engine_headers, request.trace)
         self._driver = Driver(
             agent,
@@ -96,7 +97,7 @@ class Run:
 
     def check_time(self, now: float) -> None:
         if timeout := self._driver.overdue(now):
-            self.stop(endings.engine_error(timeout, reached=self._driver.link.reached))
+            self.stop(endings.engine_error(timeout, self.agent.redactor, reached=self._driver.link.reached))
 
     def progress(self) -> Progress | None:
         """What a crash would lose, if anything."""
@@ -149,14 +150,14 @@ class Run:
             return endings.COMPLETED
         task = self._listening = asyncio.current_task()
         try:
-            return endings.engine_said(await self._exchange.run())
+            return endings.engine_said(await self._exchange.run(), self.agent.redactor)
         except asyncio.CancelledError:
             if self._stop is None or task is None:
                 raise
             task.uncancel()
             return self._stop
         except EngineError as error:
-            return endings.engine_error(error, reached=self._driver.link.reached)
+            return endings.engine_error(error, self.agent.redactor, reached=self._driver.link.reached)
         except StoreError as error:
             return endings.store_error(error)
         except NoRoom as error:
@@ -211,7 +212,7 @@ class Run:
             messages=messages,
             entries=self.journal.entries[:],
             end=end,
-            diagnosis=Diagnosis(contact.session_id, self._exchange.reseed, ending.detail),
+            diagnosis=Diagnosis(contact.session_id, self._exchange.reseed, ending.detail, self._offer),
             estimated_tokens=0 if ended_well else self._driver.unreported_tokens(),
             first_delta_seconds=self._driver.first_delta_seconds,
             made_files=tuple(self.files.staged) if ended_well else (),

@@ -59,6 +59,16 @@ def upgrade() -> None:
         sa.Column("slices", sa.Integer, nullable=False),
         sa.Column("touched_at", sa.Double, nullable=False),
     )
+    op.create_table(
+        "deleted_turns",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("agent", sa.Text, nullable=False),
+        sa.Column("backend", sa.Text),
+        sa.Column("status", sa.Text, nullable=False),
+        sa.Column("first_delta_seconds", sa.Double),
+        sa.Column("input_tokens", sa.BigInteger, nullable=False),
+        sa.Column("output_tokens", sa.BigInteger, nullable=False),
+    )
     op.create_table("stale_threads", sa.Column("thread_id", sa.Text, primary_key=True))
     if op.get_context().dialect.name == "postgresql":
         for statement in (_REQUIRE, _ANNOUNCE, _ON_PROGRESS):
