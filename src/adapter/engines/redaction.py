@@ -62,7 +62,8 @@ class Redactor:
         """An error's text without the secrets and the vars' values, even where it cuts one short."""
         values = {str(leaf) for leaf in _leaves(turn_vars or {})}
         forms = {form for value in values if len(value) >= _SHORTEST_VAR for form in _forms(value)}
-        for form in sorted(forms | self._never_logged, key=len, reverse=True):
+        # Those that are there whole go first, or another's equal start would leave the rest of them.
+        for form in sorted(forms | self._never_logged, key=lambda it: (it in text, len(it)), reverse=True):
             text = _without(form, text)
         return self.text(text.replace("\0", HIDDEN))
 
