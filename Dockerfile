@@ -3,7 +3,7 @@ WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
 COPY src src
 RUN python -m venv /opt/adapter \
-    && /opt/adapter/bin/pip install --no-cache-dir -c constraints.txt '.[postgres,otel]'
+    && /opt/adapter/bin/pip install --no-cache-dir -c constraints.txt '.[postgres,otel,aws,google,azure]'
 
 FROM python:3.12-slim
 RUN useradd --uid 10001 --no-create-home adapter && install -d -o adapter /data

@@ -49,5 +49,5 @@ $(UV):
 
 $(READY): pyproject.toml constraints.txt | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(TOOLS)/bin/python .venv
-	$(UV) pip install --quiet --compile-bytecode --python .venv -c constraints.txt -e '.[postgres,otel]' --group dev
+	$(UV) pip install --quiet --compile-bytecode --python .venv -c constraints.txt -e '.[postgres,otel,aws,google,azure]' --group dev
 	@touch $@

@@ -78,6 +78,8 @@ def dry_run(config: Config, trial: Trial) -> str:
 async def _run(config: Config, trial: Trial) -> str:
     watch = _Watch()
     async with open_services(config, watch) as services:
+        for agent in services.loaded.agents.values():
+            agent.upstream.fetch_no_credentials()
         gate = services.loaded.gate
         parts = (gate.rulebook, gate.schemas, gate.limiter) if isinstance(gate, Policy) else (None, {}, None)
         policy = _KeepingPolicy(*parts, watch.rule)

@@ -68,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
         replay=args.replay,
     )
     given = under_secret_names([args.vars, args.extra_fields])
-    redactor = Redactor(agent.settings, [*given, *_from_environment(args.config)])
+    redactor = Redactor(agent.settings, [*given, *_from_environment(args.config)], agent.upstream.secrets)
     return 0 if asyncio.run(probe(agent, options, redactor, Console())) else 1
 
 

@@ -58,6 +58,8 @@ class AzureAuth(BearerAuth, frozen=True, kw_only=True, tag="azure"):
             raise ValueError("`tenant_id` needs `client_id` and `client_secret`")
         if self.authority is not None:
             check_url("authority", self.authority)
+            if not self.authority.startswith("https://"):
+                raise ValueError("`authority` must be an https:// URL")
 
 
 class AwsAuth(Table, frozen=True, kw_only=True, tag_field="kind", tag="aws"):

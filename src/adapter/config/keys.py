@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from adapter.config.base import Count, FilePath, Name, Table
-from adapter.config.checks import check_header_name, check_url
+from adapter.config.checks import check_header_name, check_proxy, check_url
 
 # No shared-secret algorithm: with one, whoever knows the public key could sign.
 Algorithm = Literal["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
@@ -27,6 +27,7 @@ class JwtSettings(Table, frozen=True, kw_only=True):
     issuer: Name
     audience: Name
     jwks_url: str | None = None
+    proxy: str | None = None
     public_key: FilePath | None = None
     algorithms: Annotated[tuple[Algorithm, ...], msgspec.Meta(min_length=1)] = ("RS256", "ES256")
     leeway_seconds: Annotated[float, msgspec.Meta(ge=0, le=3600)] = 30
@@ -38,6 +39,10 @@ class JwtSettings(Table, frozen=True, kw_only=True):
             raise ValueError("needs one of `jwks_url` and `public_key`")
         if self.jwks_url is not None:
             check_url("jwks_url", self.jwks_url)
+        if self.proxy is not None:
+            if self.jwks_url is None:
+                raise ValueError("`proxy` needs `jwks_url`")
+            check_proxy(self.proxy)
 
 
 class KeySettings(Table, frozen=True, kw_only=True):

@@ -18,6 +18,7 @@ def redactor_for(loaded: LoadedConfig, agent: str, key: str) -> Redactor:
     return Redactor(
         msgspec.structs.replace(settings, vars=all_vars),
         [secret for key in loaded.config.keys for secret in key.secrets],
+        loaded.agents[agent].upstream.secrets if agent in loaded.agents else None,
     )
 
 

@@ -35,4 +35,4 @@ class Agent:
 
     @functools.cached_property
     def redactor(self) -> Redactor:
-        return Redactor(self.settings)
+        return Redactor(self.settings, sent=self.upstream.secrets)

@@ -12,19 +12,22 @@ import msgspec
 
 from adapter.engines import long_errors
 from adapter.engines.body import Body, Multipart, json_body, multipart_body
+from adapter.engines.credentials.source import Credential
 from adapter.engines.errors import (
     CannotConnect,
     EngineError,
     ErrorInStream,
     HttpError,
+    NoCredentials,
     Refused,
     SessionLost,
     Unreachable,
 )
 from adapter.engines.framing import STRAY_ERROR, JsonLines, ServerSentEvents, too_large
+from adapter.engines.network_errors import NETWORK_ERRORS, described, is_proxys_fault, never_connected
 from adapter.engines.noise import ERROR_NAMES, PING_NAMES, is_noise
 from adapter.engines.surrogates import Surrogates, has_lone_half
-from adapter.engines.upstream import NETWORK_ERRORS, Upstream, never_connected
+from adapter.engines.upstream import Upstream
 from adapter.model.pieces import is_small
 from adapter.model.trace import Trace
 
@@ -34,7 +37,7 @@ Framing = Literal["sse", "ndjson"]
 ERROR_BODY_BYTES = 1 << 20
 RETRY_SECONDS = 0.1
 # Engines also answer 400 or 5xx for a run that failed half-way, so those prove nothing.
-_REFUSALS = frozenset({301, 307, 308, 401, 403, 404, 405, 413, 415, 422, 429})
+_REFUSALS = frozenset({301, 307, 308, 401, 403, 404, 405, 407, 413, 415, 422, 429})
 _DEFAULT_HEADERS = {
     "user-agent": "responses-adapter",
     "accept": "text/event-stream, application/x-ndjson, application/json",
@@ -115,26 +118,40 @@ class Link:
     async def _send(
         self, method: str, url: str, body: Body | None, headers: Mapping[str, str], harmless: bool
     ) -> httpx.Response:
-        reached_before, attempt = self.reached, 0
+        upstream, reached_before, attempt = self.upstream, self.reached, 0
+        keeper = upstream.keeper
+        sent: Credential[Any] | None = None
+        refused: Credential[Any] | None = None
         while True:
-            self.reached = reached_before or not harmless
             try:
                 request = self._request(method, url, body, headers)
-                response = await self.upstream.transport.handle_async_request(request)
-                break
+                if keeper and upstream.is_own(request.url):
+                    sent = await keeper.authorize(request, body, refused)
+                if self.trace:
+                    self.trace.note("request", request)
+                self.reached = reached_before or not harmless
+                response = await upstream.transport.handle_async_request(request)
+            except NoCredentials as error:
+                if reached_before:
+                    raise EngineError(str(error)) from None
+                raise
             except NETWORK_ERRORS as error:
-                cause = f"{type(error).__name__}: {error}"
                 if not never_connected(error):
-                    raise (EngineError if self.reached else Unreachable)(cause) from error
+                    raise (EngineError if self.reached else Unreachable)(described(error)) from error
                 self.reached = reached_before
-                if attempt == self.upstream.connect_retries:
-                    raise (EngineError if reached_before else CannotConnect)(cause) from error
-            await asyncio.sleep(RETRY_SECONDS * 2 ** min(attempt, 4))
-            attempt += 1
-        self.last_heard = time.monotonic()
-        if self.trace:
-            self.trace.note("reply", response)
-        return response
+                if attempt == upstream.connect_retries:
+                    kind = Unreachable if is_proxys_fault(error) else CannotConnect
+                    raise (EngineError if reached_before else kind)(described(error)) from error
+                await asyncio.sleep(RETRY_SECONDS * 2 ** min(attempt, 4))
+                attempt += 1
+                continue
+            self.last_heard = time.monotonic()
+            if self.trace:
+                self.trace.note("reply", response)
+            if refused or not (keeper and sent and keeper.source.was_refused(response)):
+                return response
+            self.reached, refused = reached_before, sent
+            await response.aclose()
 
     def _request(self, method: str, url: str, body: Body | None, own: Mapping[str, str]) -> httpx.Request:
         headers: dict[str, Any] = dict(_DEFAULT_HEADERS)
@@ -149,12 +166,7 @@ class Link:
         headers |= {name.lower(): value for name, value in own.items()}
         headers |= self.upstream.headers
         extensions = {"timeout": {"connect": self.upstream.limits.connect_seconds}, "adapter.body": body}
-        request = httpx.Request(
-            method, _parse_url(url), headers=headers, content=content, extensions=extensions
-        )
-        if self.trace:
-            self.trace.note("request", request)
-        return request
+        return httpx.Request(method, _parse_url(url), headers=headers, content=content, extensions=extensions)
 
 
 class Reply:
@@ -252,7 +264,7 @@ class Reply:
             self._ended = True
             return b""
         except NETWORK_ERRORS as error:
-            raise EngineError(f"the reply broke off: {type(error).__name__}: {error}") from error
+            raise EngineError(f"the reply broke off: {described(error)}") from error
         self._link.last_heard = time.monotonic()
         return chunk
 

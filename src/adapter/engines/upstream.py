@@ -5,17 +5,22 @@ import contextlib
 import functools
 import re
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 
 import aiohttp
 import httpx
+import msgspec
 from httpx_aiohttp import AiohttpTransport
 
 from adapter.config.agent import AgentSettings
 from adapter.config.limits import Limits
+from adapter.engines.credentials.keeper import Keeper
+from adapter.engines.credentials.kinds import source_for
+from adapter.engines.credentials.source import StandIn
+from adapter.engines.network_errors import NETWORK_ERRORS
+from adapter.engines.redaction import SentSecrets, proxy_secrets
 from adapter.model.errors import ConfigError
 
-NETWORK_ERRORS = (httpx.HTTPError, httpx.InvalidURL, aiohttp.ClientError, aiohttp.http.HttpProcessingError)
 DRAIN_SECONDS = 1
 # For a server that does not say when it closes an idle connection. Gunicorn does so after 2 s.
 IDLE_SECONDS = 1.5
@@ -31,8 +36,9 @@ class _Pool(AiohttpTransport):
     The transport has no public setting for these changes, so tests guard the attributes.
     """
 
-    def __init__(self, tls: ssl.SSLContext) -> None:
-        super().__init__(verify=tls, limits=httpx.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS))
+    def __init__(self, tls: ssl.SSLContext, proxy: str | None) -> None:
+        limits = httpx.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS)
+        super().__init__(verify=tls, limits=limits, proxy=httpx.Proxy(proxy) if proxy else None)
         self._idle_seconds: float = MOST_IDLE_SECONDS
 
     def get_client(self) -> aiohttp.ClientSession:
@@ -59,8 +65,32 @@ class Upstream:
         self.limits = limits
         self.connect_retries = settings.connect_retries
         self.headers = {name.lower(): value for name, value in settings.headers.items()}
-        self.transport = transport or _Pool(_tls(settings))
+        self.transport = transport or _Pool(_tls(settings), settings.proxy)
+        self.secrets = SentSecrets()
+        self.secrets.add_lasting(proxy_secrets(settings.proxy))
+        self.keeper: Keeper | None = None
+        self._own_origins: set[tuple[str, str, int | None]] = set()
         self._drains: set[asyncio.Task[None]] = set()
+        if settings.auth:
+            self._own_origins = {_origin(httpx.URL(url)) for url in _own_urls(settings)}
+            source = source_for(
+                settings.auth,
+                hosts=[host for _, host, _ in self._own_origins],
+                proxy=settings.proxy,
+                tls=lambda: _issuer_tls(settings),
+                transport=lambda: transport or _Pool(_issuer_tls(settings), settings.proxy),
+                secrets=self.secrets,
+            )
+            self.keeper = Keeper(source, self.secrets)
+
+    def is_own(self, url: httpx.URL) -> bool:
+        """Whether the agent's settings name this server. No other gets its credentials."""
+        return _origin(url) in self._own_origins
+
+    def fetch_no_credentials(self) -> None:
+        """For a dry run or a replay, which must work with no issuer."""
+        if self.keeper:
+            self.keeper = Keeper(StandIn("authorization"), self.secrets)
 
     def drain(self, response: httpx.Response, rest: AsyncIterator[bytes]) -> None:
         """Reads a reply to its end in the background, which keeps its connection for the next turn."""
@@ -72,17 +102,24 @@ class Upstream:
         for task in self._drains:
             task.cancel()
         await asyncio.gather(*self._drains, return_exceptions=True)
+        if self.keeper:
+            await self.keeper.close()
         await self.transport.aclose()
 
 
-def never_connected(error: Exception) -> bool:
-    """Whether no request left. The transport also raises `ConnectError` for a hang-up after one has."""
-    if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
-        return False
-    cause = error.__cause__
-    if isinstance(cause, aiohttp.ClientError):
-        return isinstance(cause, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
-    return True
+def _own_urls(table: msgspec.Struct) -> Iterator[str]:
+    """`url` and each setting such as `cancel_url`, of the agent and of its backends."""
+    for name in table.__struct_fields__:
+        value = getattr(table, name)
+        if name == "backends":
+            for backend in value:
+                yield from _own_urls(backend)
+        elif name.rpartition("_")[2] == "url" and isinstance(value, str) and "://" in value:
+            yield value
+
+
+def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
+    return url.scheme, url.host, url.port
 
 
 async def _drain(response: httpx.Response, rest: AsyncIterator[bytes]) -> None:
@@ -103,6 +140,18 @@ def _default_tls() -> ssl.SSLContext:
 def _tls(settings: AgentSettings) -> ssl.SSLContext:
     if not (settings.ca_bundle or settings.client_cert):
         return _default_tls()
+    return _new_tls(settings)
+
+
+def _issuer_tls(settings: AgentSettings) -> ssl.SSLContext:
+    """An engine with a private authority may well have a public issuer, so both are trusted."""
+    context = _new_tls(settings)
+    if settings.ca_bundle:
+        context.load_default_certs()
+    return context
+
+
+def _new_tls(settings: AgentSettings) -> ssl.SSLContext:
     try:
         context = ssl.create_default_context(cafile=settings.ca_bundle)
     except OSError as error:

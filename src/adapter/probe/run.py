@@ -40,6 +40,8 @@ async def probe(agent: Agent, options: ProbeOptions, redactor: Redactor, console
         if replayed
         else [*options.prompts, *PROMPTS[len(options.prompts) :]]
     )
+    if replayed:
+        agent.upstream.fetch_no_credentials()
     replayer = Replayer(redactor)
     recorder = Recorder(replayer if replayed else agent.upstream.transport, redactor)
     agent.upstream.transport = recorder

@@ -8,8 +8,8 @@ from collections.abc import AsyncIterator, Iterable
 import httpx
 
 from adapter.engines.errors import EngineError
+from adapter.engines.network_errors import NETWORK_ERRORS
 from adapter.engines.redaction import HIDDEN, Redactor
-from adapter.engines.upstream import NETWORK_ERRORS
 from adapter.probe.recording import RecordedCall, pieces
 from adapter.probe.view import request_row
 

@@ -29,8 +29,12 @@ class _Document(msgspec.Struct):
 
 
 class KeySet:
-    def __init__(self, url: str, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self, url: str, clock: Callable[[], float] = time.monotonic, proxy: str | None = None
+    ) -> None:
+        """Without a `proxy`, the environment's is used."""
         self._url = url
+        self._proxy = proxy
         self._clock = clock
         self._tls = ssl.create_default_context()
         self._keys: list[tuple[dict[str, Any], Any]] = []
@@ -76,7 +80,8 @@ class KeySet:
 
     async def _download(self) -> bytearray:
         body = bytearray()
-        async with httpx.AsyncClient(verify=self._tls) as client, client.stream("GET", self._url) as reply:
+        client = httpx.AsyncClient(verify=self._tls, proxy=self._proxy)
+        async with client, client.stream("GET", self._url) as reply:
             reply.raise_for_status()
             async for chunk in reply.aiter_bytes():
                 body += chunk

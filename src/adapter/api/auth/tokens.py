@@ -36,7 +36,7 @@ class Issuers:
     def __init__(self, keys: Iterable[KeySettings], previous: "Issuers | None" = None) -> None:
         self._trusted: dict[tuple[str, str], _Trust] = {}
         self._settings: dict[str, JwtSettings] = {}
-        self._key_sets: dict[str, KeySet] = {}
+        self._key_sets: dict[tuple[str, str | None], KeySet] = {}
         fetched = previous._key_sets if previous else {}
         for index, key in enumerate(keys):
             if not (settings := key.jwt):
@@ -48,7 +48,8 @@ class Issuers:
             self._trusted[settings.issuer, settings.audience] = _Trust(key.name, settings, public_key)
             self._settings[key.name] = settings
             if url := settings.jwks_url:
-                self._key_sets[url] = fetched.get(url) or KeySet(url)
+                route = url, settings.proxy
+                self._key_sets[route] = fetched.get(route) or KeySet(url, proxy=settings.proxy)
 
     async def verify(self, token: str) -> tuple[str, dict[str, Any]]:
         """The name of the key that accepts the token, and its claims."""
@@ -89,7 +90,8 @@ class Issuers:
             raise _refused(f"its algorithm must be {' or '.join(settings.algorithms)}")
         candidates = [trust.public_key]
         if settings.jwks_url:
-            candidates = await self._key_sets[settings.jwks_url].keys(header.get("kid"), algorithm)
+            key_set = self._key_sets[settings.jwks_url, settings.proxy]
+            candidates = await key_set.keys(header.get("kid"), algorithm)
         for key in candidates:
             if _signs_with(key, algorithm):
                 try:

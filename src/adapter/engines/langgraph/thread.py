@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from adapter.engines.errors import EngineError, HttpError, TooLarge
 from adapter.engines.link import Link, decode
-from adapter.engines.upstream import NETWORK_ERRORS
+from adapter.engines.network_errors import NETWORK_ERRORS
 
 # The stream can end a moment before the run's status is written.
 STATUS_WAITS = (0, 0.05, 0.15, 0.4, 1)

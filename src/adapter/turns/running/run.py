@@ -174,7 +174,8 @@ class Run:
         try:
             await self._driver.stop_engine()
         except Exception as error:  # the turn must end whatever a connector does
-            log.warning("engine_cancel_failed", response_id=f"resp_{self.report.id}", detail=repr(error))
+            detail = self.agent.redactor.for_log(repr(error))
+            log.warning("engine_cancel_failed", response_id=f"resp_{self.report.id}", detail=detail)
 
     def _sessions_kept(self, outcome: Outcome) -> tuple[str | None, ...]:
         return self.claim.thread.engine_state.session_id, outcome.thread.engine_state.session_id
