@@ -80,4 +80,4 @@ class _Request(google.auth.transport.requests.Request):
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         options["timeout"] = min(options.get("timeout") or FETCH_SECONDS, FETCH_SECONDS)
-        return super().__call__(*arguments, **options)
+        return super().__call__(*arguments, **options)  # type: ignore[no-untyped-call]
