@@ -48,6 +48,7 @@ def switch_config(services: Services, loaded: LoadedConfig) -> None:
     for agent in services.loaded.agents.values():
         services.retired.add(agent)
     services.loaded = loaded
+    services.background.start(console.end_revoked_sign_ins(services.db, loaded.config))
     _keep_metrics(services)
 
 
@@ -94,6 +95,7 @@ async def open_services(
         await db.open()
         try:
             await maintenance.start()
+            background.start(console.end_revoked_sign_ins(db, config))
             yield services
         finally:
             await runs.drain(0)

@@ -1,5 +1,6 @@
 """The console's routes, and what every one of them checks and sends."""
 
+import functools
 from collections.abc import Awaitable, Callable
 
 from litestar.handlers import HTTPRouteHandler
@@ -7,8 +8,9 @@ from litestar.handlers import HTTPRouteHandler
 from adapter.api.call import Call
 from adapter.api.router import Methods, route
 from adapter.api.services import Services
-from adapter.console import access, assets, playground, thread
+from adapter.console import access, assets, playground, sign_in, thread
 from adapter.console.finder import Finder
+from adapter.console.guesses import Guesses
 from adapter.console.overview import Overview
 from adapter.console.reader import LongReads
 from adapter.model.errors import ApiError
@@ -35,10 +37,14 @@ def handlers(services: Services) -> list[HTTPRouteHandler]:
     for_anyone: dict[str, Methods] = {
         "": {"GET": assets.page},
         "/static/{folder}/{name}": {"GET": assets.file},
-        "/api/session": {"POST": access.sign_in, "GET": access.describe, "DELETE": access.sign_out},
+        "/api/session": {
+            "POST": functools.partial(sign_in.begin, Guesses()),
+            "GET": sign_in.describe,
+            "DELETE": sign_in.end,
+        },
     }
     for_operators: dict[str, Methods] = {
-        "/api/playground": {"POST": playground.run},
+        "/api/playground": {"POST": playground.run, "GET": playground.resume},
         "/api/overview": {"GET": Overview(reader).show},
         "/api/threads": {"GET": Finder(reader).find},
         "/api/threads/{id}": {"GET": thread.show, "DELETE": thread.delete},

@@ -8,17 +8,25 @@ from adapter.store.schema.tables import console_sign_ins as sign_ins
 from adapter.store.sql import Transaction
 
 
-def add(tx: Transaction, digest: str, now: float, seconds: float) -> None:
+def add(tx: Transaction, digest: str, secret_tag: str, now: float, seconds: float) -> None:
     tx.run(sign_ins.delete().where(sign_ins.c.expires_at <= now))
-    tx.run(sign_ins.insert().values(digest=digest, expires_at=now + seconds))
+    tx.run(sign_ins.insert().values(digest=digest, secret_tag=secret_tag, expires_at=now + seconds))
 
 
 def valid(tx: Transaction, digests: Iterable[str], now: float) -> str | None:
-    """Whichever of the digests is signed in."""
+    """Whichever of the digests signed in last."""
     query = select(sign_ins.c.digest).where(sign_ins.c.digest.in_(list(digests)), sign_ins.c.expires_at > now)
-    row = tx.row(query)
+    row = tx.row(query.order_by(sign_ins.c.expires_at.desc()))
     return row[0] if row else None
 
 
-def remove(tx: Transaction, digest: str) -> None:
-    tx.run(sign_ins.delete().where(sign_ins.c.digest == digest))
+def remove(tx: Transaction, digests: Iterable[str]) -> None:
+    tx.run(sign_ins.delete().where(sign_ins.c.digest.in_(list(digests))))
+
+
+def secret_tags(tx: Transaction) -> set[str]:
+    return {tag for (tag,) in tx.rows(select(sign_ins.c.secret_tag).distinct()) if tag}
+
+
+def remove_tagged(tx: Transaction, tags: Iterable[str]) -> None:
+    tx.run(sign_ins.delete().where(sign_ins.c.secret_tag.in_(list(tags))))

@@ -201,6 +201,7 @@ console_sign_ins = Table(
     metadata,
     Column("digest", Text, primary_key=True),  # of the cookie and the key's secret; neither is stored
     Column("expires_at", Double, nullable=False),
+    Column("secret_tag", Text),  # a slow hash of the secret, whose sign-ins go when it does
 )
 
 # What the console's figures need of a turn that was deleted. It holds no text and names no owner.

@@ -1,18 +1,21 @@
 // Starts the console: the sign-in form, or the pages.
 
-import { call, useCsrfToken } from "../shared/api.js";
+import { openSession, refreshSession, session } from "../shared/api.js";
 import { fill, h } from "../shared/dom.js";
 import { errorState } from "../shared/widgets.js";
 import { shell } from "./shell.js";
-import { signIn } from "./sign-in.js";
+import { signIn, signInAgain } from "./sign-in.js";
 
 const app = document.getElementById("app");
 let signedIn = null;
 
-function enter(session) {
-  useCsrfToken(session.csrf_token);
+function enter() {
   signedIn = new AbortController();
-  shell(app, session, signedIn.signal);
+  const { signal } = signedIn;
+  addEventListener("sign-in-ended", signInAgain, { signal });
+  // Meanwhile another tab may have signed in, or the config may have changed.
+  addEventListener("focus", refreshSession, { signal });
+  shell(app, session, signal);
 }
 
 function leave() {
@@ -21,9 +24,9 @@ function leave() {
 }
 
 function start() {
-  call("GET", "session").then(enter, (error) => {
-    if (error.code !== "not_signed_in") fill(app, h("main.gate", errorState(error, start)));
-  });
+  openSession().then(enter, (error) =>
+    error.code === "not_signed_in" ? leave() : fill(app, h("main.gate", errorState(error, start))),
+  );
 }
 
 addEventListener("signed-out", leave);

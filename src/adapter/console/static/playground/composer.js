@@ -1,12 +1,11 @@
 // Where a message is typed and its files are chosen.
 
-import { Refusal } from "../shared/api.js";
 import { fill, h } from "../shared/dom.js";
 import { size } from "../shared/format.js";
 import { fileChip } from "../shared/messages.js";
 import { button, errorState } from "../shared/widgets.js";
 
-export function composer(mostBytes, { onSend, onStop }) {
+export function composer(session, { onSend, onStop }) {
   let files = [];
   const text = h("textarea", {
     rows: 1,
@@ -14,7 +13,6 @@ export function composer(mostBytes, { onSend, onStop }) {
     placeholder: "Write a message",
     "data-first-focus": true,
     onkeydown(event) {
-      if (event.key === "Escape" && !stop.hidden) onStop();
       if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
       event.preventDefault();
       submit();
@@ -23,6 +21,7 @@ export function composer(mostBytes, { onSend, onStop }) {
   const picker = h("input", { type: "file", multiple: true, hidden: true, onchange: pick });
   const chips = h("div.files");
   const problem = h("div");
+  // Each has a place of its own, so that a double click on one never lands on the other.
   const send = button("Send", submit, { kind: "primary", symbol: "send" });
   const stop = button("Stop", onStop, { symbol: "stop", hidden: true });
   const attach = button("Attach", () => picker.click(), { kind: "quiet", symbol: "file" });
@@ -40,18 +39,22 @@ export function composer(mostBytes, { onSend, onStop }) {
     );
   }
 
+  function flaw({ name, size: bytes }) {
+    const most = session.attachment_bytes;
+    if (bytes > most) return `${name} is larger than limits.attachment_bytes (${size(most)}).`;
+    return bytes ? null : `${name} is empty.`;
+  }
+
   function pick() {
-    const large = [...picker.files].find((file) => file.size > mostBytes);
-    complain(
-      large && new Refusal(`${large.name} is larger than limits.attachment_bytes (${size(mostBytes)}).`),
-    );
-    if (!large) setFiles([...files, ...picker.files]);
+    const flaws = [...picker.files].map(flaw).filter(Boolean);
+    complain(flaws.length > 0 && { message: `Not attached: ${flaws.join(" ")}` });
+    setFiles([...files, ...[...picker.files].filter((file) => !flaw(file))]);
     picker.value = "";
     text.focus();
   }
 
   function submit() {
-    if (!send.hidden && (text.value.trim() || files.length))
+    if (!send.disabled && (text.value.trim() || files.length))
       onSend({ role: "user", text: text.value, files });
   }
 
@@ -71,7 +74,7 @@ export function composer(mostBytes, { onSend, onStop }) {
     },
     focus: () => text.focus(),
     setRunning(running) {
-      send.hidden = running;
+      send.disabled = running;
       stop.hidden = !running;
     },
   };

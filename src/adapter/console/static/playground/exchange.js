@@ -9,6 +9,7 @@ const LINE_CHARACTERS = 300;
 export class Exchange {
   #rows = [];
   #at = 0; // the row that made the latest event
+  #nextEvent = 0;
   #opening = { first: 0, made: h("div.made") };
 
   constructor() {
@@ -19,8 +20,15 @@ export class Exchange {
     );
   }
 
+  /** Takes any line of the stream. */
+  hear({ row, event, connected }) {
+    if (row) this.#addRow(row);
+    if (event) this.#addEvent(event);
+    if (connected) this.#addRow({ kind: "resumed", index: this.#rows.length, first_event: this.#nextEvent });
+  }
+
   /** A row that has grown comes again. */
-  addRow(row) {
+  #addRow(row) {
     const side = h("div.side", SIDES[row.kind](row));
     const known = this.#rows[row.index];
     if (known) {
@@ -33,8 +41,9 @@ export class Exchange {
     this.element.append(h(`div.row.${row.kind}`, side, made));
   }
 
-  addEvent(event) {
+  #addEvent(event) {
     const number = event.sequence_number;
+    this.#nextEvent = number + 1;
     while (this.#rows[this.#at]?.first <= number) this.#at += 1;
     const { made } = this.#rows[this.#at - 1] ?? this.#opening;
     if (number === MOST_EVENTS) made.append(h("p.muted", "Later deltas are not listed."));
@@ -60,6 +69,7 @@ const SIDES = {
     outcomes(row),
   ],
   cut: () => h("span.muted", "The engine's later events are not listed."),
+  resumed: () => h("span.muted", "The stream was resumed. The engine's side is not listed from here on."),
   end: (row) => h("span.muted", `The turn ends: ${row.text}.`),
 };
 

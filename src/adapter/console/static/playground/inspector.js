@@ -5,6 +5,9 @@ import { button, copy, emptyState } from "../shared/widgets.js";
 import { curl, python } from "./snippets.js";
 
 const TABS = { Exchange: null, curl, Python: python };
+const WORKS_ONCE =
+  "An approval or a tool's output works once. If the engine took this one, running it again gives a 400: " +
+  "run the request that asked for it, and put in the new ids.";
 
 export function inspector() {
   let turn = null;
@@ -24,7 +27,7 @@ export function inspector() {
         "Each turn shows here: what the engine was sent, its raw events, and the OpenAI events that they became.";
       fill(body, emptyState("exchange", "Nothing sent yet", h("p", advice)));
     } else {
-      fill(body, TABS[tab] ? snippet(TABS[tab](turn.request), turn.request.key) : turn.exchange.element);
+      fill(body, TABS[tab] ? snippet(TABS[tab](turn.request), turn) : turn.exchange.element);
     }
     body.scrollTop = 0;
   }
@@ -44,7 +47,7 @@ export function inspector() {
   };
 }
 
-function snippet(code, key) {
+function snippet(code, { request: { key }, message }) {
   const advice = h(
     "p.muted",
     "Set ",
@@ -62,6 +65,7 @@ function snippet(code, key) {
       advice,
       button("Copy", () => copy(code), { symbol: "copy" }),
     ),
+    message.answers && h("div.notice", h("p", WORKS_ONCE)),
     h("pre", shown),
   );
 }

@@ -1,7 +1,8 @@
 // The playground: which turns the chat holds, and what sending, stopping and regenerating do to them.
 
-import { call } from "../shared/api.js";
+import { call, refreshSession } from "../shared/api.js";
 import { fill, h } from "../shared/dom.js";
+import { plural } from "../shared/format.js";
 import { emptyState, toast } from "../shared/widgets.js";
 import { composer } from "./composer.js";
 import { Exchange } from "./exchange.js";
@@ -11,6 +12,7 @@ import { settings } from "./settings.js";
 import { inputOf, start } from "./wire.js";
 
 const NEAR_THE_END = 80;
+const GONE = "The turn that this message would follow was deleted, or has expired.";
 
 /** Gives the function that shows it. Its chat outlasts a look at another page. */
 export function playground(session) {
@@ -19,8 +21,8 @@ export function playground(session) {
   let frame = null;
   const log = h("div.scroll.log", { role: "log", "aria-label": "Chat", tabindex: 0 });
   const panel = inspector();
-  const choices = settings(session, { onNewChat: () => (clear(), box.focus()), onOwnerChange });
-  const box = composer(session.attachment_bytes, {
+  const choices = settings(session, { onNewChat, onOwnerChange });
+  const box = composer(session, {
     onSend: (message) => send(message, turns, true),
     onStop: stop,
   });
@@ -36,6 +38,26 @@ export function playground(session) {
   function clear() {
     box.complain(null);
     show([]);
+    choices.relist(false);
+  }
+
+  function onNewChat() {
+    clear();
+    box.focus();
+    refreshSession();
+  }
+
+  /** Takes out the turns that have been deleted since they were sent. */
+  async function dropDeleted() {
+    const isGone = (turn) =>
+      call("GET", `turns/${turn.id}`).then(
+        () => null,
+        (error) => error.code === "response_not_found" && turn,
+      );
+    const gone = (await Promise.all(turns.map(isGone))).filter((turn) => turns.includes(turn));
+    if (!gone.length) return;
+    show(turns.filter((turn) => !gone.includes(turn)));
+    toast(turns.length ? `This chat has lost ${plural(gone.length, "deleted turn")}.` : "This chat was deleted.");
   }
 
   function onOwnerChange() {
@@ -66,8 +88,11 @@ export function playground(session) {
       await follow(await running, before);
     } catch (error) {
       const label = error.code ? `Refused with ${error.status} ${error.code}. ` : "";
-      box.complain({ message: label + error.message });
       if (typed) box.set(message);
+      if (error.code !== "response_not_found") return box.complain({ message: label + error.message });
+      await dropDeleted();
+      const advice = turns.length ? "go on from the turn before it" : "start a new chat";
+      box.complain({ message: `${GONE} Send a message to ${advice}.` });
     } finally {
       setRunning(null);
     }
@@ -83,33 +108,32 @@ export function playground(session) {
       ...fields,
       stream: true,
     };
-    // A thread keeps its vars until a request replaces them, so an emptied field has to say so.
-    if (!body.vars && Object.keys(previous?.request.body.vars ?? {}).length) body.vars = {};
+    // A thread keeps its vars until a request replaces them, even those of a turn that failed.
+    if (previous) body.vars ??= {};
     const request = { agent, key, body };
     return { message, request, ...(await start(request)) };
   }
 
   async function follow(turn, before) {
-    turn.number = before.length + 1;
+    turn.number = (before.at(-1)?.number ?? 0) + 1;
     turn.exchange = new Exchange();
-    turn.reply = new Reply(turn.message, {
+    turn.reply = new Reply(turn, {
       onInspect: () => (inspect(turn), panel.element.scrollIntoView({ block: "nearest" })),
-      onRegenerate: () => send(turn.message, before),
-      onAnswer: (approvals) => send({ approvals }, turns),
+      onRepeat: () => send(turn.message, turns.slice(0, -1)),
+      onAnswer: (answers) => send({ answers }, turns),
     });
     show([...before, turn]);
     log.scrollTop = log.scrollHeight;
     for await (const lines of turn.batches) {
       keepTheEnd();
-      for (const { row, event } of lines) {
-        if (row) turn.exchange.addRow(row);
-        if (event) turn.exchange.addEvent(event);
-        if (event) turn.reply.hear(event);
+      for (const line of lines) {
+        turn.exchange.hear(line);
+        turn.reply.hear(line);
       }
     }
     const stored = await call("GET", `turns/${turn.id}`).catch(() => null);
     keepTheEnd();
-    turn.reply.finish(turn, stored);
+    turn.reply.finish(stored);
   }
 
   /** Called before a change. It measures once a frame, since each time lays the whole chat out. */
@@ -125,14 +149,35 @@ export function playground(session) {
   async function stop() {
     box.focus();
     const turn = await running?.catch(() => null);
-    if (turn) await call("POST", `turns/${turn.id}/cancel`).catch(box.complain);
+    if (!turn) return;
+    box.complain(null);
+    turn.reply.setStopping(true);
+    await call("POST", `turns/${turn.id}/cancel`).catch((error) => {
+      turn.reply.setStopping(false);
+      box.complain(error);
+    });
+  }
+
+  function onEscape({ key, isComposing, repeat }) {
+    const meant = key === "Escape" && !isComposing && !repeat && !document.querySelector("dialog[open]");
+    if (meant && running) stop();
   }
 
   clear();
   const chat = h("section.chat", { "aria-label": "Playground" }, choices.element, log, box.element);
   const page = h("div.playground", h("h1.unseen", "Playground"), chat, panel.element);
-  return () => {
+  for (const part of [log, box.element]) part.addEventListener("click", dropSecondClick, { capture: true });
+  return ({ signal }) => {
+    addEventListener("keydown", onEscape, { signal });
+    addEventListener("session", () => choices.relist(Boolean(turns.length || running)), { signal });
+    refreshSession();
+    dropDeleted();
     requestAnimationFrame(() => (log.scrollTop = log.scrollHeight));
     return page;
   };
+}
+
+/** A first click can put another button under the pointer, such as the next request's Approve. */
+function dropSecondClick(event) {
+  if (event.detail > 1 && event.target.closest("button")) event.stopPropagation();
 }

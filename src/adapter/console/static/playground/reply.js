@@ -2,92 +2,107 @@
 
 import { fill, h } from "../shared/dom.js";
 import { threadLink } from "../shared/links.js";
-import { decision, failure, outputItem, said, timings } from "../shared/messages.js";
+import { cutOff, decision, failure, offer, outputItem, said, timings, toolOutput } from "../shared/messages.js";
 import { badge, button } from "../shared/widgets.js";
+import { isQuestion, Questions } from "./questions.js";
+import { isTerminal } from "./wire.js";
 
 const TEXT_DELTAS = [
   "response.output_text.delta",
   "response.refusal.delta",
   "response.reasoning_summary_text.delta",
 ];
-const TERMINAL = ["response.completed", "response.incomplete", "response.failed"];
+const DISCONNECTED = "The connection was lost, but the turn may still be running. Connecting again…";
 
 export class Reply {
   #items = h("div.items");
-  #problem = h("div");
+  #after = h("div.items");
   #facts = h("span.facts", badge("in_progress"));
   #links = h("span.actions");
-  #asked = new Map(); // for each approval request's id, the answer once it is given
-  #status = null;
+  #progress = new Set(); // the indexes of reasoning items that are reports of progress
+  #stillWaits = false;
+  #response = null; // as it ended
   #error = null;
+  #turn;
+  #questions;
+  #onRepeat;
 
-  constructor(message, { onInspect, onRegenerate, onAnswer }) {
-    Object.assign(this, { message, onRegenerate, onAnswer });
+  constructor(turn, { onInspect, onRepeat, onAnswer }) {
+    this.#turn = turn;
+    this.#questions = new Questions(onAnswer);
+    this.#onRepeat = onRepeat;
+    const { message, request } = turn;
     this.element = h(
       "article.turn",
-      message.approvals ? message.approvals.map(decision) : said(message),
+      message.answers?.map((it) => ("output" in it ? toolOutput(it) : decision(it))) ?? said(message),
+      offer({ ...request.body, ...request.body.text }),
       this.#items,
-      this.#problem,
+      this.#after,
       h("footer", this.#facts, this.#links),
     );
     this.#links.append(button("Inspect", onInspect, { kind: "quiet", symbol: "exchange" }));
   }
 
-  hear(event) {
-    const element = this.#items.children[event.output_index];
-    if (event.type === "response.output_item.added") this.#items.append(this.#draw(event.item));
-    else if (TEXT_DELTAS.includes(event.type)) write(element.querySelector(".text"), event.delta);
-    else if (event.type === "response.output_item.done") {
-      element.replaceWith(Object.assign(this.#draw(event.item), { open: element.open }));
-    } else if (event.type === "error") this.#error = event;
-    else if (TERMINAL.includes(event.type)) this.#status = event.response.status;
+  /** Takes any line of the stream. */
+  hear({ event, progress, still_waits: stillWaits, connected, lost }) {
+    if (event) this.#hearEvent(event);
+    if (progress != null) this.#progress.add(progress);
+    if (stillWaits) this.#stillWaits = true;
+    if (connected != null) fill(this.#after, !connected && h("div.notice", h("p", DISCONNECTED)));
+    if (lost) this.#error = { title: "The turn can no longer be read", code: lost.code, message: lost.message };
+  }
+
+  /** The engine is told to stop before the turn ends, which takes seconds if it does not answer. */
+  setStopping(stopping) {
+    if (this.#response) return;
+    fill(this.#facts, stopping ? badge("waiting", "stopping the engine") : badge("in_progress"));
   }
 
   /** `stored` has what only an operator is told: the timings, and the engine's own words about a failure. */
-  finish({ id, threadId, ignored }, stored) {
-    const lost = {
-      title: "The connection was lost",
-      message: "The turn may still be running. Open its thread.",
-    };
-    const problem = this.#status ? (stored?.failure ?? this.#error) : lost;
-    fill(this.#problem, problem && failure(problem));
+  finish(stored) {
+    const { id, threadId, ignored, message } = this.#turn;
+    const { status, incomplete_details: details } = (this.#response ??= {});
+    const problem = stored?.failure ?? this.#error;
+    fill(this.#after, problem && failure(problem), details && cutOff(details.reason), this.#questions.sendButton());
     fill(
       this.#facts,
-      ["cancelled", "incomplete"].includes(this.#status) && badge(this.#status),
+      ["cancelled", "incomplete"].includes(status) && badge(status),
       stored && timings(stored),
       ignored && h("span", `had no effect: ${ignored}`),
     );
-    // An approval works once, so the turn that gave it cannot be sent again.
-    if (!this.message.approvals) {
-      this.#links.append(
-        button("Regenerate", this.onRegenerate, { kind: "quiet", symbol: "again", "data-last": true }),
-      );
+    // An approval or a tool's output works once, unless the engine never took it.
+    if (!message.answers || this.#stillWaits) {
+      const attributes = { kind: "quiet", symbol: "again", "data-last": true };
+      this.#links.append(button(message.answers ? "Send again" : "Regenerate", this.#onRepeat, attributes));
     }
     this.#links.append(
       h("a.button.quiet", { href: threadLink(threadId, id.replace("resp_", "")) }, "Open thread"),
     );
   }
 
-  #draw(item) {
-    const text = (item.content ?? item.summary ?? []).map((part) => part.text ?? part.refusal).join("");
-    const shown = { ...item, text, error: item.error?.content };
-    if (item.type !== "mcp_approval_request") return outputItem(shown);
-    this.#asked.set(item.id, null);
-    const choices = [true, false].map((approve, chosen) => {
-      const choose = () => {
-        choices.forEach((choice, at) => (choice.ariaPressed = at === chosen));
-        this.#answer(item.id, approve);
-      };
-      return button(approve ? "Approve" : "Decline", choose, { kind: approve ? "primary" : "plain" });
-    });
-    return outputItem(shown, h("div.actions", { "data-last": true }, choices));
+  #hearEvent(event) {
+    const element = this.#items.children[event.output_index];
+    if (event.type === "response.output_item.added") this.#items.append(this.#draw(event));
+    else if (TEXT_DELTAS.includes(event.type)) write(element.querySelector(".text"), event.delta);
+    else if (event.type === "response.output_item.done") {
+      const controls = isQuestion(event.item) && this.#questions.add(event.item);
+      element.replaceWith(Object.assign(this.#draw(event, controls), { open: element.open }));
+    } else if (event.type === "error") this.#error = event;
+    else if (isTerminal(event)) this.#response = event.response;
   }
 
-  /** A response's approval requests are answered together. */
-  #answer(id, approve) {
-    this.#asked.set(id, { approval_request_id: id, approve });
-    const approvals = [...this.#asked.values()];
-    if (approvals.every(Boolean)) this.onAnswer(approvals);
+  #draw({ item, output_index: index }, controls) {
+    const [part = {}] = item.content ?? item.summary ?? [];
+    const shown = {
+      ...item,
+      text: part.text ?? part.refusal ?? "",
+      refusal: part.type === "refusal",
+      annotations: part.annotations,
+      json: part.type === "output_text" && Boolean(this.#turn.request.body.text),
+      progress: this.#progress.has(index),
+      error: item.error?.content,
+    };
+    return outputItem(shown, controls);
   }
 }
 

@@ -1,28 +1,16 @@
-// Who the playground talks to, as whom, and what goes with each message.
+// Who the playground talks to, and as whom.
 
 import { Refusal } from "../shared/api.js";
 import { fill, h } from "../shared/dom.js";
-import { parseExactly } from "../shared/format.js";
 import { button, field, options } from "../shared/widgets.js";
+import { optionsDrawer } from "./options.js";
 
 export function settings(session, { onOwnerChange, onNewChat }) {
-  const agent = h("select", options(session.agents.map(({ name }) => name)));
+  const agent = h("select");
   const key = h("select");
   const user = h("input", { placeholder: "none", maxlength: 256, autocomplete: "off", spellcheck: "false" });
-  const area = (placeholder, code) =>
-    h(code ? "textarea.code" : "textarea", { rows: 2, placeholder, spellcheck: String(!code) });
-  const instructions = area("Answer in one sentence.");
-  const vars = area('{"plan": "business"}', true);
-  const extraFields = area('{"locale": "pt"}', true);
-  const drawer = h(
-    "div.drawer",
-    { hidden: true, oninput: countOptions },
-    field("Instructions", instructions),
-    field("Vars", vars, "JSON"),
-    field("Extra fields", extraFields, "JSON"),
-  );
-  const filled = h("span.count");
-  const toggle = button(["Options", filled], () => open(drawer.hidden), { symbol: "options" });
+  const drawer = optionsDrawer();
+  const newChat = button("New chat", onNewChat, { symbol: "plus" });
   const owner = h(
     "fieldset.owner",
     { onchange: onOwnerChange },
@@ -31,56 +19,37 @@ export function settings(session, { onOwnerChange, onNewChat }) {
     field("User", user),
   );
 
-  function open(shown) {
-    drawer.hidden = !shown;
-    toggle.ariaExpanded = shown;
+  /** With `keep`, what is chosen stays even if it has left the config, so that no chat changes hands. */
+  function relist(keep) {
+    const list = (select, entries) => {
+      const chosen = select.value;
+      const names = new Set(entries.map(({ name }) => name));
+      if (keep) names.add(chosen);
+      if ([...names].join() === [...select.options].map((it) => it.value).join()) return;
+      fill(select, options([...names]));
+      if (names.has(chosen)) select.value = chosen;
+    };
+    list(agent, session.agents);
+    list(key, allowedKeys());
+    drawer.setAgent(session.agents.find(({ name }) => name === agent.value));
   }
 
-  function countOptions() {
-    filled.textContent = [instructions, vars, extraFields].filter((it) => it.value.trim()).length || "";
-  }
+  const allowedKeys = () => session.keys.filter((it) => it.agents.includes(agent.value));
 
-  function listKeys() {
-    const chosen = key.value;
-    const allowed = session.keys.filter((it) => it.agents.includes(agent.value)).map(({ name }) => name);
-    fill(key, options(allowed));
-    if (allowed.includes(chosen)) key.value = chosen;
-  }
-
-  function object(control, name) {
-    if (!control.value.trim()) return undefined;
-    let cause = "";
-    try {
-      const value = parseExactly(control.value);
-      if (value?.constructor === Object) return value;
-    } catch (error) {
-      cause = ` ${error.message}.`;
-    }
-    open(true);
-    control.focus();
-    throw new Refusal(`${name} must be a JSON object, such as ${control.placeholder}.${cause}`);
-  }
-
-  agent.addEventListener("change", listKeys);
-  listKeys();
-  open(false);
-  const newChat = button("New chat", onNewChat, { symbol: "plus" });
+  relist(false);
   return {
-    element: h("div.settings", h("div.row", owner, h("div.actions", toggle, newChat)), drawer),
+    element: h("div.settings", h("div.row", owner, h("div.actions", drawer.toggle, newChat)), drawer.element),
+    relist,
     lock: (locked) => (owner.disabled = newChat.disabled = locked),
     /** Throws a `Refusal` that names the field that is wrong. */
     read() {
       if (!key.value) throw new Refusal("No key in the config may use this agent. Add it to a key's agents.");
-      const chosen = session.keys.find(({ name }) => name === key.value);
-      if (chosen.user_header && !user.value)
-        throw new Refusal("This key needs a user, as it has a user_header.");
-      const fields = {
-        user: user.value || undefined,
-        instructions: instructions.value.trim() || undefined,
-        vars: object(vars, "Vars"),
-        extra_fields: object(extraFields, "Extra fields"),
-      };
-      return { agent: agent.value, key: chosen, fields };
+      const chosen = allowedKeys().find(({ name }) => name === key.value);
+      if (!chosen) throw new Refusal("The config no longer lets this key use this agent. Start a new chat.");
+      // A header's value cannot begin or end with a space.
+      const name = chosen.user_header ? user.value.trim() : user.value;
+      if (chosen.user_header && !name) throw new Refusal("This key needs a user, as it has a user_header.");
+      return { agent: agent.value, key: chosen, fields: { user: name || undefined, ...drawer.read() } };
     },
   };
 }

@@ -1,7 +1,20 @@
 // A request as a command or a program that runs as written. The key's secret comes from the environment.
 
-const SDK_ARGUMENTS = ["model", "input", "instructions", "user", "previous_response_id", "stream"];
+const SDK_ARGUMENTS = [
+  "model",
+  "input",
+  "instructions",
+  "user",
+  "previous_response_id",
+  "tools",
+  "tool_choice",
+  "text",
+  "stream",
+];
 const PYTHON_WORDS = { true: "True", false: "False", null: "None" };
+const PRINT_CALLS = `    elif event.type == "response.output_item.done" and event.item.type == "function_call":
+        print(event.item.call_id, event.item.name, event.item.arguments)
+`;
 
 const baseUrl = (agent) => `${location.origin}/agent/${encodeURIComponent(agent)}`;
 const userHeader = ({ key, body }) => (key.user_header ? { [key.user_header]: body.user } : {});
@@ -23,7 +36,8 @@ export function python({ agent, key, body }) {
   const named = given.filter(([name]) => SDK_ARGUMENTS.includes(name));
   const others = given.filter(([name]) => !SDK_ARGUMENTS.includes(name));
   if (others.length) named.push(["extra_body", Object.fromEntries(others)]);
-  if (key.user_header) named.push(["extra_headers", userHeader({ key, body })]);
+  const lines = named.map(([name, value]) => `${name}=${literal(value).replaceAll("\n", "\n    ")},`);
+  if (key.user_header) lines.push(`extra_headers={${literal(key.user_header)}: ${headerValue(body.user)}},`);
   return `import os
 
 from openai import OpenAI
@@ -33,14 +47,17 @@ client = OpenAI(
     api_key=os.environ["ADAPTER_KEY"],
 )
 stream = client.responses.create(
-${named.map(([name, value]) => `    ${name}=${literal(value).replaceAll("\n", "\n    ")},`).join("\n")}
+    ${lines.join("\n    ")}
 )
 for event in stream:
-    if event.type == "response.output_text.delta":
+    if event.type in ("response.output_text.delta", "response.refusal.delta"):
         print(event.delta, end="", flush=True)
-print()
+${body.tools ? PRINT_CALLS : ""}print()
 `;
 }
+
+/** The SDK sends a string as ASCII, and bytes as they are. */
+const headerValue = (text) => literal(text) + (/[^ -~]/.test(text) ? ".encode()" : "");
 
 /** JSON is Python but for three words. Once indented they end a line, which nothing in a string does. */
 function literal(value) {

@@ -10,6 +10,7 @@ const RESEEDS = {
   fork: "the thread was forked",
   delete: "a turn was deleted",
   lost_session: "the engine had lost its session",
+  moved: "the thread moved to another backend",
   no_session: "the engine had named no session",
 };
 const CUT_OFFS = {
@@ -58,7 +59,7 @@ export function offer({ tools, tool_choice: choice, format }) {
       h("summary", title, h("code", names)),
       h("pre", JSON.stringify(value, null, 2)),
     );
-  const names = () => tools.map((tool) => tool.name ?? tool.type).join(", ");
+  const names = () => tools.map((tool) => tool?.name ?? tool?.type).join(", ");
   return [
     tools?.length > 0 && step("Offers tools", names(), choice ? { tool_choice: choice, tools } : tools),
     format && step("Asks for JSON", format.name ?? "", format),
@@ -133,7 +134,7 @@ export function timings(turn) {
   const { first_delta_seconds: first, seconds, input_tokens: read, output_tokens: written, reseed } = turn;
   return [
     turn.backend && `backend ${turn.backend}`,
-    first != null && `first delta ${duration(first)}`,
+    first != null && `first text ${duration(first)}`,
     seconds != null && `took ${duration(seconds)}`,
     read + written > 0 && `tokens ${count(read)} in, ${count(written)} out`,
     reseed && `whole history sent, since ${RESEEDS[reseed] ?? reseed}`,

@@ -45,6 +45,7 @@ def upgrade() -> None:
         op.create_index(
             f"threads_by_{first}", "threads", [first, *more], sqlite_where=is_set, postgresql_where=is_set
         )
+    op.add_column("console_sign_ins", sa.Column("secret_tag", sa.Text))
     op.add_column("running", sa.Column("followed", sa.Integer))
     op.create_table(
         "message_parts",
