@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import functools
 import time
-from collections.abc import AsyncIterator, Container, Mapping
+from collections.abc import AsyncIterator, Callable, Container, Mapping
 from typing import Any, Literal, TypeVar, overload
 
 import httpx
@@ -174,6 +174,8 @@ class Reply:
         self.status = response.status_code
         self.headers = response.headers
         self.media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+        self.for_trace: Callable[[str], str] = str
+        """What a trace gets of an event or a body. A connector sets it if some must never be shown."""
         self._response = response
         self._link = link
         self._limit = link.upstream.limits.upstream_event_bytes
@@ -205,7 +207,7 @@ class Reply:
             for frame in framer.close() if self._ended else framer.feed(chunk):
                 name, data = frame
                 if trace:
-                    text = data.decode(errors="replace")
+                    text = self.for_trace(data.decode(errors="replace"))
                     trace.note("frame", f"{name}: {text}" if name.strip() else text)
                 if _BACKSLASH in data and has_lone_half(data):
                     frame = name, surrogates.mend(name, data)
@@ -254,7 +256,7 @@ class Reply:
             body += await self._next()
         if self._link.trace:
             shown = f"(a file of {len(body)} bytes)" if is_file else body.decode(errors="replace")
-            self._link.trace.note("frame", shown)
+            self._link.trace.note("frame", self.for_trace(shown))
         return bytes(body)
 
     async def _next(self) -> bytes:

@@ -32,12 +32,15 @@ S = TypeVar("S", bound=OpenAiStyleSettings)
 
 class OpenAiStyle(Engine[S]):
     path: str
+    root_base = "/v1"
+    """What comes before `path` if the configured URL has no path."""
     format_field: str
     needed_fields: frozenset[str]
     optional_fields: frozenset[str]
 
     def __init__(self, settings: S) -> None:
         super().__init__(settings)
+        self.base_url = settings.url
         self.own_fields = self.needed_fields | self.optional_fields
         if taken := sorted(settings.options.keys() & self.own_fields):
             raise ConfigError(f"options.{taken[0]}: the connector fills this field itself")
@@ -50,8 +53,8 @@ class OpenAiStyle(Engine[S]):
 
     def url(self, *more: str) -> str:
         """The configured URL may be the server's root, its `/v1` base or the endpoint itself."""
-        parts = urlsplit(self.settings.url)
-        base = (parts.path.rstrip("/") or "/v1").removesuffix(self.path)
+        parts = urlsplit(self.base_url)
+        base = (parts.path.rstrip("/") or self.root_base).removesuffix(self.path)
         return parts._replace(path="/".join([base + self.path, *more])).geturl()
 
     def body(self, turn: Turn, **fields: Any) -> Json:

@@ -2,9 +2,10 @@
 
 import contextlib
 import dataclasses
+import functools
 import re
 import uuid
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any
 from urllib.parse import quote
 
@@ -14,11 +15,13 @@ from adapter.config.agent import AgentSettings
 from adapter.config.base import Name
 from adapter.engines.adk import callers_tools, messages, pauses
 from adapter.engines.adk.artifacts import saved_files
+from adapter.engines.adk.messages import Json
+from adapter.engines.adk.shapes import PART, Part
 from adapter.engines.adk.stream import RunReader
 from adapter.engines.base import Abilities, Engine, OwnedSession
 from adapter.engines.errors import EngineError, HttpError, SessionLost
 from adapter.engines.follow_up import resume_and_follow_up, waiting_words
-from adapter.engines.link import Link
+from adapter.engines.link import Link, Reply, decode
 from adapter.model.events import Done, Event, Memo, Session, ToolCall, ToolResult, Usage, as_text
 from adapter.model.turn import Turn
 
@@ -70,9 +73,7 @@ class Adk(Engine[AdkSettings]):
         except HttpError as error:
             if error.status != 404:
                 raise
-            if "Session not found" in error.body and turn.session_id:
-                raise SessionLost(str(error)) from None
-            raise await self._no_such_app(link) from None
+            raise await self._not_found(error, turn, link) from None
         if data := turn.notes.get("data"):
             yield data
         yield Done(turn.notes.get("cut_off"))
@@ -113,30 +114,22 @@ class Adk(Engine[AdkSettings]):
     async def _run(self, turn: Turn, link: Link, *, answers: bool = True) -> AsyncGenerator[Event, None]:
         offer = callers_tools.offer(turn)
         root = await self._root_name(link)
-        session = OwnedSession(turn.session_id or str(uuid.uuid4()), turn.key, turn.user)
+        session = OwnedSession(turn.session_id or self._new_session_id(), turn.key, turn.user)
         if turn.session_id is None:
-            seed = {"sessionId": session.id, "events": messages.seed(turn.history, root)}
-            async with link.open("POST", self._sessions_url(session), json=seed, harmless=True):
-                turn.notes["unnamed"] = session.id
+            await self._create_session(session, messages.seed(turn.history, root), link)
+            turn.notes["unnamed"] = session.id
         memo: dict[str, Any] = (turn.session_id and turn.memo) or {"vars": [], "speaker": root}
-        body = {
-            "appName": self.settings.name,
-            "userId": _user_id(session),
-            "sessionId": session.id,
-            "streaming": True,
-            "newMessage": {"role": "user", "parts": messages.new_parts(turn)},
-            "stateDelta": dict.fromkeys(memo["vars"]) | turn.vars | offer,  # state outlasts its turn
-        }
-        if turn.extra_fields:
-            body["customMetadata"] = turn.extra_fields
+        state = dict.fromkeys(memo["vars"]) | turn.vars | offer  # state outlasts its turn
+        message = {"role": "user", "parts": messages.new_parts(turn)}
+        url, body = self._run_request(session, message, state, turn.extra_fields)
         offered = frozenset(tool.name for tool in turn.tools)
         reader = RunReader(root, memo["speaker"], self.settings.authors, self.settings, offered)
-        async with link.open("POST", f"{self._base}/run_sse", json=body) as reply:
+        async with link.open("POST", url, json=body) as reply:
             turn.notes.pop("unnamed", None)
             turn.memo = memo = memo | {"vars": [name for name in turn.vars if not name.startswith(SCOPED)]}
             yield Session(session.id)
             yield Memo(memo)
-            async for _, data in reply.frames(only_json=True):
+            async for _, data in self._frames(reply, reader):
                 for event in reader.read(data):
                     yield event
                 if reader.speaker != memo["speaker"]:
@@ -146,9 +139,43 @@ class Adk(Engine[AdkSettings]):
             return
         for event in reader.end():
             yield event
-        async for event in saved_files(self.settings, reader.saved, self._session_url(session), link):
+        fetch = functools.partial(self._artifact, session, link)
+        async for event in saved_files(self.settings, reader.saved, fetch, link.upstream.limits):
             yield event
         turn.notes.update(cut_off=reader.cut_off, data=reader.data)
+
+    # What follows is how the server is called, in which Agent Engine differs.
+
+    def _new_session_id(self) -> str:
+        return str(uuid.uuid4())
+
+    async def _create_session(self, session: OwnedSession, events: list[Json], link: Link) -> None:
+        seed = {"sessionId": session.id, "events": events}
+        async with link.open("POST", self._sessions_url(session), json=seed, harmless=True):
+            pass
+
+    def _run_request(
+        self, session: OwnedSession, message: Json, state: Json, extra: Json
+    ) -> tuple[str, Json]:
+        body = {
+            "appName": self.settings.name,
+            "userId": user_id(session),
+            "sessionId": session.id,
+            "streaming": True,
+            "newMessage": message,
+            "stateDelta": state,
+        }
+        if extra:
+            body["customMetadata"] = extra
+        return f"{self._base}/run_sse", body
+
+    def _frames(self, reply: Reply, reader: RunReader) -> AsyncIterator[tuple[str, bytes]]:
+        return reply.frames(only_json=True)
+
+    async def _artifact(self, session: OwnedSession, link: Link, name: str, version: int, most: int) -> Part:
+        url = f"{self._session_url(session)}/artifacts/{quote(name, safe='')}/versions/{version}"
+        async with link.open("GET", url) as reply:
+            return decode(await reply.read(most), PART)
 
     async def _root_name(self, link: Link) -> str:
         app = self.settings.name
@@ -162,8 +189,10 @@ class Adk(Engine[AdkSettings]):
             self._root_names[app] = root
         return str(root)
 
-    async def _no_such_app(self, link: Link) -> EngineError:
-        """In place of the server's own words, which hold a path on its disk."""
+    async def _not_found(self, error: HttpError, turn: Turn, link: Link) -> EngineError:
+        """What a 404 means. The server's own words for a missing app hold a path on its disk."""
+        if "Session not found" in error.body and turn.session_id:
+            return SessionLost(str(error))
         message = f"HTTP 404: the server has no app named {self.settings.name!r}"
         with contextlib.suppress(EngineError):
             apps = await link.call("GET", f"{self._base}/list-apps", harmless=True)
@@ -174,9 +203,9 @@ class Adk(Engine[AdkSettings]):
         return f"{self._sessions_url(session)}/{quote(session.id, safe='')}"
 
     def _sessions_url(self, session: OwnedSession) -> str:
-        return f"{self._app_url}/users/{quote(_user_id(session), safe='')}/sessions"
+        return f"{self._app_url}/users/{quote(user_id(session), safe='')}/sessions"
 
 
-def _user_id(session: OwnedSession) -> str:
+def user_id(session: OwnedSession) -> str:
     """All sessions of a `userId` share its `user:` state, so callers who name no user get one each."""
     return session.id if session.user is None else session.engine_user

@@ -90,13 +90,18 @@ class RunReader:
             return [*meanings.usage(sent.usage_metadata)]
         return self._with_code_ids(self._whole(sent))
 
+    @property
+    def failure(self) -> Failure | None:
+        """The last error that the run has not got over."""
+        if not self._errors:
+            return None
+        last = self._errors[-1]
+        return Failure(": ".join(as_text(each) for each in (last.error_code, last.error_message) if each))
+
     def end(self) -> list[Event]:
         """There is no end event, so only what is still missing tells that the stream was cut."""
-        if self._errors:
-            last = self._errors[-1]
-            return [
-                Failure(": ".join(as_text(each) for each in (last.error_code, last.error_message) if each))
-            ]
+        if failure := self.failure:
+            return [failure]
         if self._open or (self._more_is_due and not self._long_running):
             raise EngineError("the stream ended in the middle of the run")
         if steps := self._steps.take():

@@ -1,7 +1,7 @@
 """One turn is one upstream response."""
 
 from collections.abc import AsyncGenerator, Iterator
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -38,8 +38,12 @@ class ResponsesSettings(OpenAiStyleSettings, frozen=True, kw_only=True):
     """On by default, since many servers accept `previous_response_id` and ignore it."""
 
 
-class Responses(OpenAiStyle[ResponsesSettings]):
+S = TypeVar("S", bound=ResponsesSettings)
+
+
+class Responses(OpenAiStyle[S]):
     Settings = ResponsesSettings
+    Reader = ResponsesReader
     path = "/responses"
     format_field = "text"
     needed_fields = frozenset(
@@ -47,7 +51,7 @@ class Responses(OpenAiStyle[ResponsesSettings]):
     )
     optional_fields = frozenset({"stream", "store", "user", "metadata"})
 
-    def __init__(self, settings: ResponsesSettings) -> None:
+    def __init__(self, settings: S) -> None:
         super().__init__(settings)
         text = settings.options.get("text")
         self.abilities = Abilities(
@@ -64,27 +68,17 @@ class Responses(OpenAiStyle[ResponsesSettings]):
         )
 
     async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
-        body = self.body(
-            turn,
-            input=await self._input(turn),
-            instructions=turn.instructions or None,
-            metadata={name: as_text(value) for name, value in turn.vars.items()} or None,
-            previous_response_id=turn.session_id,
-            store=not self.settings.replay,
-        )
-        self.offer(body, [{"type": "function", **definition(tool)} for tool in turn.tools], turn.tool_choice)
-        if turn.format and isinstance(text := body.get("text", {}), dict):
-            body["text"] = {"format": msgspec.to_builtins(turn.format), **text}
-        reader = turn.notes["reader"] = ResponsesReader(self.settings, turn)
+        body = await self._request(turn)
+        reader = turn.notes["reader"] = self.Reader(self.settings, turn)
         try:
             async with link.open("POST", self.url(), json=body) as reply:
                 if reply.framing is None:
                     for event in self._with_session(_whole(await reply.read(), reader), reader):
                         yield event
                     return
-                sequence = Sequence()
+                sequence, marked = Sequence(), False
                 async for name, data in reply.frames(reply.framing, only_json=True):
-                    if data.strip() == END_MARK:
+                    if marked := data.strip() == END_MARK:
                         break
                     if is_own_event(name, data):
                         continue
@@ -93,6 +87,9 @@ class Responses(OpenAiStyle[ResponsesSettings]):
                             yield event
                 for frame in sequence.rest():
                     for event in reader.read(*frame):
+                        yield event
+                if marked:
+                    for event in self._with_session(reader.at_end_mark(), reader):
                         yield event
         except HttpError as error:
             if turn.session_id and _names_lost_response(error, turn.session_id):
@@ -106,6 +103,20 @@ class Responses(OpenAiStyle[ResponsesSettings]):
 
     async def delete_session(self, session: OwnedSession, link: Link) -> None:
         await _try(link, "DELETE", self.url(quote(session.id, safe="")))
+
+    async def _request(self, turn: Turn) -> Json:
+        body = self.body(
+            turn,
+            input=await self._input(turn),
+            instructions=turn.instructions or None,
+            metadata={name: as_text(value) for name, value in turn.vars.items()} or None,
+            previous_response_id=turn.session_id,
+            store=not self.settings.replay,
+        )
+        self.offer(body, [{"type": "function", **definition(tool)} for tool in turn.tools], turn.tool_choice)
+        if turn.format and isinstance(text := body.get("text", {}), dict):
+            body["text"] = {"format": msgspec.to_builtins(turn.format), **text}
+        return body
 
     def _with_session(self, events: Iterator[Event], reader: ResponsesReader) -> Iterator[Event]:
         """The next turn can only go on from a response that ended well."""
@@ -127,6 +138,12 @@ class Responses(OpenAiStyle[ResponsesSettings]):
         if prompt or turn.attachments:
             items.append(await _message(Message("", "user", prompt, turn.attachments)))
         return items
+
+
+def instructions_into_input(body: Json, role: str) -> None:
+    """For a server that has no field for them, or refuses it."""
+    if instructions := body.pop("instructions", None):
+        body["input"].insert(0, {"type": "message", "role": role, "content": instructions})
 
 
 def _whole(body: bytes, reader: ResponsesReader) -> Iterator[Event]:

@@ -126,6 +126,10 @@ class ResponsesReader:
             case "" | "message" if sent.error:
                 yield failure(sent.error)
 
+    def at_end_mark(self) -> Iterator[Event]:
+        """`[DONE]` says nothing of how a response has ended."""
+        return iter(())
+
     def end(self, response: Response, status: str) -> Iterator[Event]:
         """The last events. The response has ended well only if both it and its event say so."""
         self.response_id = response.id or self.response_id

@@ -52,6 +52,8 @@ class Response(msgspec.Struct, gc=False):
     usage: Any = None
     error: Any = None
     incomplete_details: Any = None
+    agent_session_id: Any = None
+    """Foundry's."""
 
 
 class Sent(msgspec.Struct, gc=False):
@@ -71,6 +73,9 @@ class Sent(msgspec.Struct, gc=False):
     error: Any = None
     code: Any = None
     message: Any = None
+    # Databricks' ways to tell of an error.
+    error_code: Any = None
+    databricks_output: Any = None
 
 
 def words(content: str | list[Part] | None) -> str:
