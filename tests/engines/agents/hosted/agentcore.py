@@ -179,7 +179,9 @@ def new_agent():
 async def stream(agent, payload, session):
     RUNS[session] = asyncio.current_task()
     style, prompt = payload.get("style"), payload["prompt"]
-    async for event in agent.stream_async(prompt, structured_output_model=Order if prompt == "order" else None):
+    async for event in agent.stream_async(
+        prompt, structured_output_model=Order if prompt == "order" else None
+    ):
         if style == "text":
             if "data" in event:
                 yield event["data"]
