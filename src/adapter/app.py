@@ -130,7 +130,7 @@ def _keep_metrics(services: Services) -> None:
         services.runs.observers.append(services.metrics)
         services.db.on_commit = services.metrics.on_commit
     if services.metrics:
-        services.metrics.expect(config.agents)
+        services.metrics.expect(services.loaded.agents)
 
 
 def _has_otel() -> bool:

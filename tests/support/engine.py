@@ -57,7 +57,8 @@ class Hold:
 class ScriptedEngine:
     """Unless scripted, it answers `re: PROMPT` and reports 3 + 2 tokens. Sessions are s1, s2, ..."""
 
-    def __init__(self):
+    def __init__(self, port=0):
+        self._port = port
         self.requests, self.headers, self.cancels = [], [], []
         self.sessions = set()
         self.names_sessions = True
@@ -103,7 +104,7 @@ class ScriptedEngine:
         app.add_routes([web.post("/run", self._run), web.post("/cancel", self._cancel)])
         runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01, access_log=None)
         await runner.setup()
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        await web.TCPSite(runner, "127.0.0.1", self._port).start()
         self.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
         await self._stop.wait()
         await runner.cleanup()

@@ -52,6 +52,8 @@ def run(args: argparse.Namespace) -> int:
     for name, agent in loaded.agents.items():
         keys = ", ".join(key for key, grant in loaded.keyring.by_name.items() if name in grant.agents)
         print(f"  agent {name}: {agent.settings.engine}, for the keys: {keys or 'none'}")
+        for backend in agent.backends if agent.backends.listed else ():
+            print(f"    backend {backend.name}: weight {backend.weight:g}")
     for rule in config.rules:
         print(f"  rule {rule.name}: {rule.action}{' (audit only)' if rule.mode == 'audit' else ''}")
     return 0

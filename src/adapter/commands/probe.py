@@ -6,9 +6,12 @@ import math
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from adapter.model.errors import ConfigError
+
+if TYPE_CHECKING:
+    from adapter.config.agent import AgentSettings
 
 
 def register(commands: Any) -> None:
@@ -28,6 +31,7 @@ def register(commands: Any) -> None:
         choices=("session", "usage", "cancel"),
         help="leave a check out",
     )
+    add("--backend", metavar="URL", help="only this one of the agent's backends (default: each in turn)")
     add("--timeout", type=_seconds, default=60, metavar="SECONDS", help="for each turn (default: 60)")
     add("--record", type=Path, metavar="FILE", help="save the exchange, with secrets hidden")
     add("--replay", type=Path, metavar="FILE", help="use a saved exchange in place of the engine")
@@ -36,12 +40,13 @@ def register(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> int:
     import asyncio
+    import dataclasses
 
     from rich.console import Console
 
     from adapter.config.loader import load
     from adapter.engines.agent import Agent
-    from adapter.engines.redaction import Redactor, under_secret_names
+    from adapter.engines.redaction import Redactor, shown_url, under_secret_names
     from adapter.engines.registry import settings_of
     from adapter.probe.conversation import PROMPTS
     from adapter.probe.request import read_flags
@@ -68,8 +73,39 @@ def run(args: argparse.Namespace) -> int:
         replay=args.replay,
     )
     given = under_secret_names([args.vars, args.extra_fields])
-    redactor = Redactor(agent.settings, [*given, *_from_environment(args.config)], agent.upstream.secrets)
-    return 0 if asyncio.run(probe(agent, options, redactor, Console())) else 1
+    console, secrets = Console(), [*given, *_from_environment(args.config)]
+
+    def passes(probed: Agent) -> bool:
+        redactor = Redactor(agent.settings, secrets, probed.upstream.secrets)
+        return asyncio.run(probe(probed, options, redactor, console))
+
+    servers = _servers(agent.settings, args.backend)
+    if not agent.backends.listed:
+        return 0 if passes(agent) else 1
+    passed: dict[str, bool] = {}
+    for settings in servers[:1] if args.replay else servers:
+        name = shown_url(settings.url)
+        console.out(f"Backend {name}", style="bold", highlight=False)
+        passed[name] = passes(Agent(args.agent, settings, config.limits))
+        options = dataclasses.replace(options, record=None)  # a recording is of one conversation
+        console.out()
+    for name, is_fine in passed.items():
+        console.out(f"Backend {name}: {'ok' if is_fine else 'FAILED'}", highlight=False)
+    return 0 if all(passed.values()) else 1
+
+
+def _servers(settings: "AgentSettings", wanted: str | None) -> list["AgentSettings"]:
+    """The settings for each backend, or for the one that is wanted: by its url, or by its name in the log."""
+    from adapter.engines.redaction import shown_url
+
+    servers = [backend.agent for backend in settings.backends] or [settings]
+    if wanted is None:
+        return servers
+    for server in servers:
+        if wanted.rstrip("/") in (server.url.rstrip("/"), shown_url(server.url).rstrip("/")):
+            return [server]
+    names = ", ".join(shown_url(server.url) for server in servers)
+    raise ConfigError(f"--backend: the agent has no such backend; it has {names}")
 
 
 def _from_environment(config: Path) -> list[str]:

@@ -15,9 +15,29 @@ NEVER_FORWARDED = frozenset(
 )
 
 
+class BackendTable(Table, frozen=True, kw_only=True):
+    """`[[agents.NAME.backends]]`, as it is written."""
+
+    url: str
+    weight: Annotated[float, msgspec.Meta(ge=0, le=10**9)] = 1
+    cancel_url: str | None = None
+
+    def __post_init__(self) -> None:
+        check_url("url", self.url)
+        if self.cancel_url is not None:
+            check_url("cancel_url", self.cancel_url)
+
+
+class BackendSettings(BackendTable, frozen=True, kw_only=True):
+    agent: "AgentSettings"
+    """The agent's settings as they would be if this were its only server."""
+
+
 class AgentSettings(Table, frozen=True, kw_only=True):
     engine: str
     url: str
+    """If the agent lists `backends`, each has a connector of its own, which finds its server here."""
+    backends: tuple[BackendSettings, ...] = ()
     name: str = ""
     """What the engine calls this agent. The loader fills in the agent's own name."""
     headers: dict[str, str] = {}

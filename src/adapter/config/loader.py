@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from adapter.config.agent import AgentSettings
+from adapter.config.agent import AgentSettings, BackendSettings, BackendTable
 from adapter.config.settings import Config
 from adapter.model.errors import ConfigError
 
@@ -99,7 +99,38 @@ def _agent(name: str, table: Any, folder: Path, settings_of: SettingsOf) -> Agen
         kind = settings_of(table["engine"])
     except ConfigError as error:
         raise ConfigError(f"{where}.engine: {error}") from None
-    return convert({"name": name, **table}, kind, folder, where)
+    table = {"name": name, **table}
+    if "backends" in table:
+        return _with_backends(table, kind, folder, where)
+    return convert(table, kind, folder, where)
+
+
+def _with_backends(
+    table: dict[str, Any], kind: type[AgentSettings], folder: Path, where: str
+) -> AgentSettings:
+    """The first backend's settings, with the list of all. The engine's class checks each on its own."""
+    for setting in ("url", "cancel_url"):
+        if setting in table:
+            raise ConfigError(f"{where}: has both `{setting}` and `backends`; give each backend its own")
+    shared = dict(table)
+    written = convert(shared.pop("backends"), tuple[BackendTable, ...], folder, f"{where}.backends")
+    if not any(each.weight for each in written):
+        raise ConfigError(f"{where}.backends: needs a backend with a `weight` above 0, to take new threads")
+    urls = [each.url.rstrip("/") for each in written]
+    backends = []
+    for index, each in enumerate(written):
+        place, own = f"{where}.backends[{index}]", {"url": each.url}
+        if (first := urls.index(urls[index])) < index:
+            raise ConfigError(
+                f"{place}.url: backends[{first}] has the same, and a backend is known by its url"
+            )
+        if each.cancel_url is not None:
+            if "cancel_url" not in kind.__struct_fields__:
+                raise ConfigError(f"{place}.cancel_url: the engine {table['engine']!r} has no such setting")
+            own["cancel_url"] = each.cancel_url
+        agent = convert(shared | own, kind, folder, where)
+        backends.append(BackendSettings(**msgspec.structs.asdict(each), agent=agent))
+    return msgspec.structs.replace(backends[0].agent, backends=tuple(backends))
 
 
 def _store_url(url: str, folder: Path) -> str:

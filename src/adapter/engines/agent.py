@@ -1,4 +1,4 @@
-"""A configured agent: its connector, with the pool and the fallback that serve it."""
+"""A configured agent: its servers and their connectors, with the pool and the fallback that they share."""
 
 import functools
 
@@ -6,6 +6,7 @@ import httpx
 
 from adapter.config.agent import AgentSettings
 from adapter.config.limits import Limits
+from adapter.engines.backends import Backends
 from adapter.engines.prompt_fallback import PromptFallback
 from adapter.engines.redaction import Redactor
 from adapter.engines.registry import connector
@@ -25,7 +26,8 @@ class Agent:
         self.settings = settings
         self.limits = limits
         try:
-            self.engine = connector(settings.engine)(settings)
+            self.backends = Backends(settings, connector(settings.engine), limits)
+            self.engine = self.backends.first.engine
             if settings.client_tools and not self.engine.abilities.client_tools:
                 raise ConfigError(f"client_tools: {settings.engine} has no way to take a caller's tools")
             self.fallback = PromptFallback(settings, self.engine.abilities)

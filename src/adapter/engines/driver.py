@@ -77,6 +77,8 @@ class Driver:
     ) -> None:
         """`streamed` says that a caller gets each entry as it comes, so that none can be taken back."""
         self.link = link
+        self.engine = agent.engine
+        """The connector of the backend that the turn is on."""
         self.turn: Turn | None = None
         """As the connector got it."""
         self.session_id: str | None = None
@@ -103,11 +105,11 @@ class Driver:
         self._paused = False
 
     async def run(self, turn: Turn) -> Done | Failure:
-        """Returns the engine's last word, or raises `EngineError`. A reseed runs it a second time."""
+        """Returns the engine's last word, or raises `EngineError`. A reseed or a move runs it again."""
         if wanted := turn.format:
             self._wanted = wanted
             self._answer.hold_all()  # only the end shows which message is the result
-            if not self._agent.engine.abilities.format:
+            if not self.engine.abilities.format:
                 turn = dataclasses.replace(turn, format=None)
         self.turn = turn = self._agent.fallback.prepare(turn)
         try:
@@ -133,7 +135,7 @@ class Driver:
         return written + math.ceil(sum(map(len, sent)) / BYTES_PER_TOKEN)
 
     def forget_session(self) -> None:
-        """Drops what the connector said of a session that has turned out to be lost."""
+        """Drops what the connector said of a session that has turned out to be lost, or out of reach."""
         self.session_id = self.memo = None
 
     async def stop_engine(self) -> None:
@@ -141,7 +143,7 @@ class Driver:
         if self.turn and self.link.reached:
             try:
                 async with asyncio.timeout(CANCEL_SECONDS):
-                    await self._agent.engine.cancel(self.turn, self.link)
+                    await self.engine.cancel(self.turn, self.link)
             except TimeoutError:
                 raise EngineTimeout(f"no reply within {CANCEL_SECONDS} s") from None
 
@@ -158,7 +160,7 @@ class Driver:
 
     async def _listen(self, turn: Turn) -> Done | Failure:
         trace, count = self.link.trace, 0
-        async with contextlib.aclosing(self._agent.engine.run(turn, self.link)) as events:
+        async with contextlib.aclosing(self.engine.run(turn, self.link)) as events:
             async for event in events:
                 try:
                     if trace:

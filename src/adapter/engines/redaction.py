@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import hashlib
 import json
 import os
 import re
@@ -119,6 +120,27 @@ class Redactor:
             name: HIDDEN if name.lower() in self._headers or _SECRET_NAME.search(name) else self.text(value)
             for name, value in headers.items()
         }
+
+
+def shown_url(url: str) -> str:
+    """The URL with a digest for each part that may be secret, so that two which differ still do.
+
+    Threads know their backend by this name: a change to it would move them.
+    """
+
+    def digest(part: str) -> str:
+        return f"[{hashlib.sha256(part.encode()).hexdigest()[:8]}]"
+
+    def shown(pair: str) -> str:
+        name, _, value = pair.partition("=")
+        if value and (len(value) >= _DISTINCTIVE or _SECRET_NAME.search(unquote(name))):
+            return f"{name}={digest(value)}"
+        return digest(pair) if _OPAQUE.match(pair) else pair
+
+    address, mark, query = url.partition("?")
+    parts = address.split("/")
+    parts[3:] = (digest(part) if _OPAQUE.match(part) else part for part in parts[3:])
+    return "/".join(parts) + mark + "&".join(map(shown, query.split("&")))
 
 
 def under_secret_names(value: Any, name: str = "") -> Iterator[str]:

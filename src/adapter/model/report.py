@@ -1,6 +1,6 @@
 """What logs, metrics and traces learn about a turn. They watch from outside."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -18,11 +18,15 @@ class TurnReport:
     """Sent with every call to the engine. An observer may add to them in `started`."""
 
     status: str = "in_progress"
+    backend: str = ""
+    """Where it ended, if its agent lists backends."""
+    unreachable: Sequence[str] = ()
+    """The backends to which it could not connect."""
     code: str = ""
     detail: str = ""
     """Why it failed, in the engine's own words."""
     reseed: str = ""
-    """Why the whole history was sent: fork, delete, lost_session, engine_changed or no_session."""
+    """Why the whole history was sent: fork, delete, lost_session, moved, engine_changed or no_session."""
     first_delta_seconds: float | None = None
     seconds: float = 0
     input_tokens: int = 0

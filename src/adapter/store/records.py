@@ -32,6 +32,14 @@ class Label(msgspec.Struct, frozen=True, omit_defaults=True):
     metadata: dict[str, str] = {}
 
 
+class SessionRef(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A session and the server that has it, in the words of `EngineState`."""
+
+    id: str
+    backend: str = ""
+    by_plain_url: bool = False
+
+
 class EngineState(msgspec.Struct, frozen=True, omit_defaults=True):
     session_id: str | None = None
     seen_depth: int = 0
@@ -51,6 +59,18 @@ class EngineState(msgspec.Struct, frozen=True, omit_defaults=True):
     """The name of the server that has the thread. Empty in states of format 0002, and until one has it."""
     by_plain_url: bool = False
     """That server was its agent's one `url`, which may since have been edited to another address for it."""
+    left_behind: tuple[SessionRef, ...] = ()
+    """Sessions on backends that were out of reach when the thread moved. They go when the thread does."""
+
+    @property
+    def has_backend(self) -> bool:
+        """A state of format 0002 has one, though it names neither that nor its engine."""
+        return bool(self.backend or self.session_id) or not (self.engine or self.dropped)
+
+    @property
+    def sessions(self) -> list[SessionRef]:
+        own = [SessionRef(self.session_id, self.backend, self.by_plain_url)] if self.session_id else []
+        return [*own, *self.left_behind]
 
 
 class Messages(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -66,7 +66,13 @@ class TurnLog:
 
     def ended(self, report: TurnReport) -> None:
         first = report.first_delta_seconds
-        optional = {"code": report.code, "detail": report.detail, "reseed": report.reseed}
+        optional = {
+            "backend": report.backend,
+            "unreachable": report.unreachable,
+            "code": report.code,
+            "detail": report.detail,
+            "reseed": report.reseed,
+        }
         (log.warning if report.status == "failed" else log.info)(
             "turn",
             request_id=f"req_{report.id}",

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 
 import prometheus_client as prometheus
@@ -9,6 +10,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from adapter.config.settings import Config
+from adapter.engines.agent import Agent
+from adapter.engines.backends import Backend
 from adapter.model.errors import ConfigError
 from adapter.model.report import TurnReport
 from adapter.model.room import Room
@@ -28,10 +31,11 @@ class Metrics(Collector):
     ) -> None:
         self._runs, self._rule_hits, self._config = runs, rule_hits, config
         self._room = room
+        self._backends: list[tuple[str, Backend]] = []
         registry = self._registry = prometheus.CollectorRegistry()
 
-        def counter(name: str, meaning: str, label: str) -> prometheus.Counter:
-            return prometheus.Counter(f"adapter_{name}", meaning, ["agent", label], registry=registry)
+        def counter(name: str, meaning: str, *labels: str) -> prometheus.Counter:
+            return prometheus.Counter(f"adapter_{name}", meaning, ["agent", *labels], registry=registry)
 
         def seconds(
             name: str, meaning: str, buckets: tuple[float, ...], *labels: str
@@ -48,6 +52,24 @@ class Metrics(Collector):
             "first_delta", "From a turn's start to its first text.", TURN_BUCKETS, "agent"
         )
         self._duration = seconds("turn_duration", "From a turn's start to its commit.", TURN_BUCKETS, "agent")
+        # Series of their own, so that those above keep their labels whether or not an agent lists backends.
+        self._backend_turns = counter("backend_turns", "Turns that ended on a backend.", "backend", "outcome")
+        self._backend_failures = counter(
+            "backend_turn_failures", "A backend's failed turns, by error code.", "backend", "code"
+        )
+        self._connect_failures = counter(
+            "backend_connect_failures", "Turns that could not connect to a backend.", "backend"
+        )
+        self._backend_first_delta = seconds(
+            "backend_first_delta",
+            "A backend's time to a turn's first text.",
+            TURN_BUCKETS,
+            "agent",
+            "backend",
+        )
+        self._backend_duration = seconds(
+            "backend_turn_duration", "A backend's time to a turn's commit.", TURN_BUCKETS, "agent", "backend"
+        )
         self.on_commit = seconds("store_commit", "One group of writes, committed.", COMMIT_BUCKETS).observe
         self._reloads = prometheus.Counter(
             "adapter_reloads", "Reloads of the config.", ["outcome"], registry=registry
@@ -57,11 +79,21 @@ class Metrics(Collector):
         registry.register(self)
         prometheus.ProcessCollector(registry=registry)
 
-    def expect(self, agents: Mapping[str, object]) -> None:
+    def expect(self, agents: Mapping[str, Agent]) -> None:
         """A series that starts at 1 shows no increase, so the first failure would raise no alert."""
         for agent in agents:
             for outcome in OUTCOMES:
                 self._turns.labels(agent, outcome)
+        self._backends = [
+            (name, backend)
+            for name, agent in agents.items()
+            if agent.backends.listed
+            for backend in agent.backends
+        ]
+        for agent, backend in self._backends:
+            self._connect_failures.labels(agent, backend.name)
+            for outcome in OUTCOMES:
+                self._backend_turns.labels(agent, backend.name, outcome)
 
     def reloaded(self, *, applied: bool) -> None:
         self._reloads.labels("applied" if applied else "failed").inc()
@@ -82,6 +114,21 @@ class Metrics(Collector):
             self._failures.labels(agent, report.code).inc()
         if report.reseed:
             self._reseeds.labels(agent, report.reseed).inc()
+        if report.backend:
+            self._ended_on_backend(report)
+
+    def _ended_on_backend(self, report: TurnReport) -> None:
+        labels = report.agent, report.backend
+        self._backend_turns.labels(*labels, report.status).inc()
+        if report.status == "failed":
+            self._backend_failures.labels(*labels, report.code).inc()
+        for backend in report.unreachable:
+            self._connect_failures.labels(report.agent, backend).inc()
+        if report.unreachable:  # its times hold the wait for a connection, which may be another backend's
+            return
+        self._backend_duration.labels(*labels).observe(report.seconds)
+        if report.first_delta_seconds is not None:
+            self._backend_first_delta.labels(*labels).observe(report.first_delta_seconds)
 
     def collect(self) -> Iterator[Metric]:
         """It may run on the metrics port's thread, so it reads only copies."""
@@ -105,11 +152,27 @@ class Metrics(Collector):
         )
         for limit in ("in_flight_bytes", "key_in_flight_bytes"):
             refusals.add_metric([limit], self._room.refusals[limit])
-        yield from (turns, streams, hits, refusals)
+        yield from (turns, streams, hits, refusals, *self._of_backends())
         yield GaugeMetricFamily("adapter_in_flight_bytes", "What requests hold in memory.", self._room.used)
         yield CounterMetricFamily(
             "adapter_log_lines_dropped", "Lines that the log did not take.", logs.writer.dropped
         )
+
+    def _of_backends(self) -> Iterator[Metric]:
+        labels = ["agent", "backend"]
+        running = Counter({(agent, backend.name): 0 for agent, backend in self._backends})
+        running.update(
+            (run.agent.name, name) for run in self._runs if run.journal.end is None and (name := run.backend)
+        )
+        turns = GaugeMetricFamily("adapter_backend_running_turns", "Turns that run on it now.", labels=labels)
+        for names, count in running.items():
+            turns.add_metric(names, count)
+        up = GaugeMetricFamily(
+            "adapter_backend_up", "0 from a failed connection to its next answer.", labels=labels
+        )
+        for agent, backend in self._backends:
+            up.add_metric([agent, backend.name], backend.failed_at is None)
+        yield from (turns, up)
 
     def text(self) -> bytes:
         return prometheus.generate_latest(self._registry)

@@ -57,6 +57,10 @@ class Traces:
             span.set_attribute("gen_ai.usage.output_tokens", report.output_tokens)
         if report.first_delta_seconds is not None:
             span.set_attribute("gen_ai.response.time_to_first_chunk", report.first_delta_seconds)
+        if report.backend:
+            span.set_attribute("adapter.backend", report.backend)
+        if report.unreachable:
+            span.set_attribute("adapter.unreachable", report.unreachable)
         if report.reseed:
             span.set_attribute("adapter.reseed", report.reseed)
         if report.status == "failed":

@@ -15,7 +15,16 @@ from adapter.store.queries import leftovers, lifecycle, parts, signals, summarie
 from adapter.store.queries import responses as response_queries
 from adapter.store.queries import threads as thread_queries
 from adapter.store.queries import usage as usage_queries
-from adapter.store.records import DELETED, RUNNING, EngineState, Messages, Thread, decode_engine_state, encode
+from adapter.store.records import (
+    DELETED,
+    RUNNING,
+    EngineState,
+    Messages,
+    SessionRef,
+    Thread,
+    decode_engine_state,
+    encode,
+)
 from adapter.store.schema.tables import (
     files,
     idempotency,
@@ -39,7 +48,7 @@ class Abandoned:
     """An engine's session that no thread uses any longer."""
 
     agent: str
-    session_id: str
+    session: SessionRef
     key: str
     user: str | None
 
@@ -143,10 +152,11 @@ def delete_response(tx: Transaction, response_id: str, preview: str | None) -> R
         ]
     )
     sessions = [
-        Abandoned(agent, session_id, key, user or None)
+        Abandoned(agent, session, key, user or None)
         for _, status, agent, key, user, state in through
         # A running turn gives up its session itself, when it ends.
-        if status != RUNNING and (session_id := decode_engine_state(state).session_id)
+        if status != RUNNING
+        for session in decode_engine_state(state).sessions
     ]
     return Removed(1, sessions, [response_id], [thread_id for thread_id, *_ in through])
 
@@ -280,10 +290,10 @@ def _cut(tx: Transaction, thread: Thread, head_id: str, head_depth: int) -> Scri
 
 
 def _abandon(thread: Thread) -> list[Abandoned]:
-    session_id = thread.engine_state.session_id
-    return (
-        [Abandoned(thread.agent, session_id, thread.key_name, thread.end_user or None)] if session_id else []
-    )
+    user = thread.end_user or None
+    return [
+        Abandoned(thread.agent, session, thread.key_name, user) for session in thread.engine_state.sessions
+    ]
 
 
 def _delete_files(tx: Transaction, *conditions: Any) -> int:

@@ -145,7 +145,7 @@ def _claimed_thread(draft: Draft, plan: Plan, messages: Messages, context: Conte
         updated_at=now,
         preview=inherited.get("preview") or transcript.preview(messages.asked),
         context=context,
-        engine_state=EngineState(),
+        engine_state=EngineState(engine=draft.agent.settings.engine),
         hidden=request.hidden,
         chat=request.chat or (source.chat if source else None),
     )

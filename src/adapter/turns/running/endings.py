@@ -33,6 +33,10 @@ _FULL_CONTEXT = re.compile(
 _RETRY_AFTER = re.compile(r"[0-9A-Za-z,:. ]{1,40}")  # seconds or a date
 
 
+class SessionOutOfReach(SessionLost):
+    """The backend that holds the session cannot be connected to, and the thread may not move."""
+
+
 @dataclass(frozen=True, slots=True)
 class Ending:
     status: Status
@@ -84,6 +88,12 @@ def engine_error(error: EngineError, redactor: Redactor, *, reached: bool) -> En
     if isinstance(error, Unreachable):
         code, message = "upstream_unreachable", "The agent's engine cannot be reached. Try again."
         may_run = False
+    elif isinstance(error, SessionOutOfReach):
+        message = (
+            "The server that holds this thread's session cannot be reached. "
+            "Try again later, or send a message in a new thread."
+        )
+        code, may_run = "session_lost", False
     elif isinstance(error, SessionLost):
         message = "The agent's engine has lost this thread's session. Send a message in a new thread."
         code, may_run = "session_lost", False

@@ -1,22 +1,27 @@
-"""One turn's exchange with its engine: which session it goes to, with what history, and a reseed."""
+"""One turn's exchange with its engine: which backend and session it goes to, and with what history."""
 
 import asyncio
 import dataclasses
+import time
 
 import msgspec
+import structlog
 
 from adapter.engines.agent import Agent
+from adapter.engines.backends import Backend
 from adapter.engines.driver import Driver
-from adapter.engines.errors import EngineError, SessionLost
+from adapter.engines.errors import CannotConnect, EngineError, SessionLost
 from adapter.model.events import Done, Failure
 from adapter.model.pieces import memory_of
 from adapter.model.turn import Turn
 from adapter.store.database import Database
-from adapter.store.records import EngineState
+from adapter.store.records import EngineState, SessionRef
 from adapter.turns.planning.claim import Prepared
 from adapter.turns.running import history
+from adapter.turns.running.endings import SessionOutOfReach
 from adapter.turns.running.session_state import Contact
 
+log = structlog.get_logger()
 LONG_HISTORY = 500
 
 
@@ -25,11 +30,18 @@ class _ForeignState(Exception):
 
 
 class Exchange:
-    """Gives the driver a turn with all that its session has not seen, and again if the session is lost."""
+    """Gives the driver a turn with all that its session has not seen, and again if the session is lost.
+
+    A turn that could not connect to its backend goes to another. One that may have got there never does.
+    """
 
     def __init__(self, db: Database, agent: Agent, prepared: Prepared, driver: Driver) -> None:
         self.reseed = ""
         """Why the whole history was sent, if it was."""
+        self.backend: Backend | None = None
+        """The one that the turn is on, or tried last."""
+        self.unreachable: list[Backend] = []
+        """The listed backends to which it could not connect."""
         self._db = db
         self._agent = agent
         self._prepared = prepared
@@ -37,8 +49,58 @@ class Exchange:
         self._before = prepared.claim.thread.engine_state
         self._sent_history = False
         self._left_because = ""  # why the thread's session was given up, if it was
+        self._left_behind: tuple[SessionRef, ...] = ()
+        self._is_bound = bool(self._before.session_id or prepared.pending)  # one server holds its state
 
     async def run(self) -> Done | Failure:
+        backends, driver = self._agent.backends, self._driver
+        backend = self._own_backend() or backends.pick(())
+        while True:
+            self.backend, driver.engine, asked_at = backend, backend.engine, time.monotonic()
+            try:
+                return await (self._in_new_session() if self._left_because else self._on_backend())
+            except CannotConnect as error:
+                if not backends.listed or driver.link.reached or driver.heard:
+                    raise
+                self._pass_over(backend, error)
+                # An approval can be answered only where it was asked for, and stays open until then.
+                if len(self.unreachable) == len(backends) or self._prepared.claim.messages.approvals:
+                    raise
+                if self._is_bound and not self._left_because:
+                    self._move_from(backend.name, SessionOutOfReach(f"{backend.name}: {error}"))
+            finally:
+                if driver.heard and backend.answered(asked_at):
+                    log.info("backend_reachable", agent=self._agent.name, backend=backend.name)
+            backend = backends.pick(self.unreachable)
+
+    def _own_backend(self) -> Backend | None:
+        """The thread's. If it holds the session it is tried even while new threads pass it over."""
+        before = self._before
+        if not before.has_backend:
+            return None
+        backend = self._agent.backends.find(before.backend, by_plain_url=before.by_plain_url)
+        if backend is None and self._is_bound:
+            self._move_from(before.backend, SessionLost(f"the backend {before.backend} has left the config"))
+        return backend if backend and (self._is_bound or not backend.passed_over) else None
+
+    def _pass_over(self, backend: Backend, error: CannotConnect) -> None:
+        if backend.failed_at is None:
+            detail = self._agent.redactor.for_log(str(error))
+            log.warning("backend_unreachable", agent=self._agent.name, backend=backend.name, detail=detail)
+        backend.pass_over()
+        self.unreachable.append(backend)
+        self.reseed = ""
+        self._driver.forget_session()
+
+    def _move_from(self, backend: str, refusal: SessionLost) -> None:
+        """Gives up the session. Its id goes to no other server, where it could be someone else's."""
+        if self._agent.settings.on_lost_session == "fail" or self._prepared.claim.messages.approvals:
+            raise refusal
+        self._left_because = "moved"
+        if self._before.session_id:
+            self._left_behind = (SessionRef(self._before.session_id, backend),)
+
+    async def _on_backend(self) -> Done | Failure:
         try:
             return await self._in_own_session()
         except _ForeignState:
@@ -52,6 +114,9 @@ class Exchange:
             if self._agent.settings.on_lost_session == "fail" or self._prepared.claim.messages.approvals:
                 raise
             self._left_because = "lost_session"
+        return await self._in_new_session()
+
+    async def _in_new_session(self) -> Done | Failure:
         self._driver.forget_session()
         try:
             return await self._attempt(EngineState())
@@ -65,6 +130,9 @@ class Exchange:
             before=self._before,
             engine=self._agent.settings.engine,
             depth=self._prepared.claim.thread.head_depth,
+            backend=self.backend.name if self.backend else "",
+            by_plain_url=not self._agent.backends.listed,
+            left_behind=self._left_behind,
             answered=self._prepared.pending,
             took_calls=self._prepared.took_calls,
             session_per_turn=self._agent.engine.abilities.session_per_turn,

@@ -152,10 +152,12 @@ class RunRegistry:
             self._background.start(self._store_later(run, run.unstored))
         else:
             del self._runs[run.report.id]
-        if run.abandoned_session:
+        if sessions := run.abandoned_sessions:
             owner = run.claim.thread
-            session = Abandoned(owner.agent, run.abandoned_session, owner.key_name, owner.end_user or None)
-            self._sessions.delete_soon([session])
+            user = owner.end_user or None
+            self._sessions.delete_soon(
+                [Abandoned(owner.agent, each, owner.key_name, user) for each in sessions]
+            )
         for observer in self.observers:
             observer.ended(run.report)
 

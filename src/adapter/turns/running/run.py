@@ -25,7 +25,7 @@ from adapter.store.errors import StoreError
 from adapter.store.queries import parts
 from adapter.store.queries.lifecycle import Ended, Outcome
 from adapter.store.queries.progress import Progress
-from adapter.store.records import HISTORY, Diagnosis, Offer
+from adapter.store.records import HISTORY, Diagnosis, Offer, SessionRef
 from adapter.turns.journal import Journal
 from adapter.turns.planning.claim import Prepared
 from adapter.turns.running import endings
@@ -58,7 +58,7 @@ class Run:
         self.journal = Journal(prepared.claim.header, outputs)
         self.unstored: Outcome | None = None
         """The failure that its clients were told, if the store has yet to take it."""
-        self.abandoned_session: str | None = None
+        self.abandoned_sessions: list[SessionRef] = []
         self._db = db
         self._purpose = request.purpose
         self._offer = Offer.of(prepared.turn.tools, prepared.turn.format)
@@ -79,6 +79,12 @@ class Run:
         self._flushed = 0
         self._flushed_state = self.claim.thread.engine_state
         self._was_flushed = False
+
+    @property
+    def backend(self) -> str | None:
+        """The name of the one that the turn is on, if its agent lists any."""
+        backend = self._exchange.backend
+        return backend.name if backend and self.agent.backends.listed else None
 
     def stop(self, ending: Ending) -> None:
         """Ends the turn early, unless it is ending already."""
@@ -135,10 +141,8 @@ class Run:
             if ended is Ended.LEASE_LOST:
                 ending = endings.cut_short("the turn lost its lease")
                 outcome = await self._conclude(ending)
-            elif ended is Ended.SESSION_DROPPED:
-                self.abandoned_session = outcome.diagnosis.session_id
-            elif self._driver.session_id not in self._sessions_kept(outcome):
-                self.abandoned_session = self._driver.session_id
+            else:
+                self.abandoned_sessions = self._abandoned(outcome, dropped=ended is Ended.SESSION_DROPPED)
         self._fill_report(outcome)
         self.journal.append(outcome.end)
 
@@ -177,8 +181,20 @@ class Run:
             detail = self.agent.redactor.for_log(repr(error))
             log.warning("engine_cancel_failed", response_id=f"resp_{self.report.id}", detail=detail)
 
-    def _sessions_kept(self, outcome: Outcome) -> tuple[str | None, ...]:
-        return self.claim.thread.engine_state.session_id, outcome.thread.engine_state.session_id
+    def _abandoned(self, outcome: Outcome, *, dropped: bool) -> list[SessionRef]:
+        """The sessions that the thread will not use. If a delete has `dropped` its own, it uses none."""
+        before, after = self.claim.thread.engine_state, outcome.thread.engine_state
+        sessions = after.sessions if dropped else []
+        if (named := self._driver.session_id) and (backend := self._exchange.backend):
+            backends = self.agent.backends
+            is_known = any(  # two backends may give the same id
+                state.session_id == named
+                and backends.find(state.backend, by_plain_url=state.by_plain_url) is backend
+                for state in ((after,) if dropped else (after, before))
+            )
+            if not is_known:
+                sessions.append(SessionRef(named, backend.name, not backends.listed))
+        return sessions
 
     async def _conclude(self, ending: Ending) -> Outcome:
         entries = self.journal.entries
@@ -214,6 +230,7 @@ class Run:
             entries=self.journal.entries[:],
             end=end,
             diagnosis=Diagnosis(contact.session_id, self._exchange.reseed, ending.detail, self._offer),
+            backend=self.backend,
             estimated_tokens=0 if ended_well else self._driver.unreported_tokens(),
             first_delta_seconds=self._driver.first_delta_seconds,
             made_files=tuple(self.files.staged) if ended_well else (),
@@ -232,6 +249,8 @@ class Run:
         report, tokens = self.report, total_usage(outcome.entries)
         report.status, report.code = outcome.end.status, outcome.end.code
         report.detail, report.reseed = outcome.diagnosis.detail, outcome.diagnosis.reseed
+        report.backend = outcome.backend or ""
+        report.unreachable = [backend.name for backend in self._exchange.unreachable]
         report.first_delta_seconds = outcome.first_delta_seconds
         report.seconds = time.monotonic() - self.started
         report.input_tokens, report.output_tokens = tokens.input_tokens, tokens.output_tokens

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import structlog
 
 from adapter.engines.agent import Agent
-from adapter.engines.base import OwnedSession
+from adapter.engines.base import Engine, OwnedSession
 from adapter.engines.errors import EngineError
 from adapter.engines.link import Link
 from adapter.store.queries.removal import Abandoned
@@ -29,17 +29,24 @@ class SessionCleaner:
         """Deletes each in its engine. Returns how many are left; the log names them."""
         return sum([not await self._delete(session) for session in sessions])
 
-    async def _delete(self, session: Abandoned) -> bool:
+    async def _delete(self, abandoned: Abandoned) -> bool:
+        session = abandoned.session
         try:
-            if (agent := self._agent_named(session.agent)) is None:
+            if (agent := self._agent_named(abandoned.agent)) is None:
                 raise EngineError("the config has no such agent")
-            async with asyncio.timeout(DELETE_SECONDS):
-                owned = OwnedSession(session.session_id, session.key, session.user)
-                await agent.engine.delete_session(owned, Link(agent.upstream))
+            if backend := agent.backends.find(session.backend, by_plain_url=session.by_plain_url):
+                async with asyncio.timeout(DELETE_SECONDS):
+                    owned = OwnedSession(session.id, abandoned.key, abandoned.user)
+                    await backend.engine.delete_session(owned, Link(agent.upstream))
+            elif type(agent.engine).delete_session is not Engine.delete_session:
+                raise EngineError("the config has no such backend")
         except (EngineError, TimeoutError) as error:
-            detail = agent.redactor.for_log(repr(error)) if agent else repr(error)
             log.warning(
-                "session_not_deleted", agent=session.agent, session_id=session.session_id, detail=detail
+                "session_not_deleted",
+                agent=abandoned.agent,
+                session_id=session.id,
+                detail=agent.redactor.for_log(repr(error)) if agent else repr(error),
+                **({"backend": session.backend} if session.backend else {}),
             )
             return False
         return True

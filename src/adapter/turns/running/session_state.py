@@ -6,7 +6,7 @@ import msgspec
 
 from adapter.model.events import FunctionCall, Memo, Pause
 from adapter.model.journal import Status
-from adapter.store.records import EngineState
+from adapter.store.records import EngineState, SessionRef
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -18,6 +18,10 @@ class Contact:
     engine: str
     depth: int
     """The turn's place in its thread."""
+    backend: str = ""
+    by_plain_url: bool = False
+    left_behind: tuple[SessionRef, ...] = ()
+    """The session that the turn moved away from, if it did."""
     answered: dict[str, Pause] = field(default_factory=dict)
     """The pauses that the turn took from its thread."""
     took_calls: bool = False
@@ -27,7 +31,7 @@ class Contact:
     reached: bool = True
     heard: bool = True
     lost: bool = False
-    """The old session was lost, or is another engine's, so the turn began another."""
+    """The old session was lost, or is another engine's or backend's, so the turn began another."""
     named: str | None = None
     memo: Memo | None = None
 
@@ -54,13 +58,25 @@ def state_after(
     memo = None if contact.lost else before.memo
     if contact.memo:
         memo = contact.memo.value
-    if contact.session_id is None:
-        return EngineState(memo=memo, pauses=pauses, calls=calls or {}, engine=contact.engine)
-    stands_for_earlier_turns = contact.session_per_turn and not contact.named
-    seen_depth = before.seen_depth if stands_for_earlier_turns else contact.depth
-    if stands_for_earlier_turns and not calls:  # the session stands where it did, and still waits
-        return msgspec.structs.replace(before, memo=memo, pauses=pauses, engine=contact.engine)
-    return EngineState(contact.session_id, seen_depth, memo, pauses, calls or {}, engine=contact.engine)
+    session_id, seen_depth, calls_taken = contact.session_id, contact.depth, False
+    if session_id is None:
+        seen_depth = 0
+    elif contact.session_per_turn and not contact.named:  # the session stands where it did
+        seen_depth = before.seen_depth
+        if not calls:  # and still waits
+            calls, calls_taken = before.calls, before.calls_taken
+    return EngineState(
+        session_id,
+        seen_depth,
+        memo,
+        pauses,
+        calls or {},
+        calls_taken,
+        engine=contact.engine,
+        backend=contact.backend,
+        by_plain_url=contact.by_plain_url,
+        left_behind=before.left_behind + contact.left_behind,
+    )
 
 
 def _session_counts(contact: Contact, status: Status) -> bool:
