@@ -100,6 +100,41 @@ def test_a_request_for_a_title_stays_out_of_a_chat_that_has_only_failed(chat):
     assert chat.send("Write a title for: Refund order 7") == (None, [])
 
 
+TITLE = "Write a title for <chat>Refund order 7</chat>"
+WITH_DOCUMENT = "Context: a document\nRefund order 7"
+
+
+@pytest.mark.parametrize("title", [TITLE, "Write a title for: Refund order 7"])
+def test_a_chat_does_not_open_in_a_request_for_a_title_that_failed(chat, title):
+    chat.send(title, answer=[failure()], status=424)
+    assert chat.send("Refund order 7") == (None, [])
+
+
+@pytest.mark.parametrize(
+    ("opening", "title"), [(WITH_DOCUMENT, TITLE), ("Refund order 7", "Write a title for: Refund order 7")]
+)
+def test_after_an_outage_a_chat_goes_on_in_its_own_session(chat, opening, title):
+    for prompt in (title, opening, title.replace("a title", "tags")):
+        chat.send(prompt, answer=[failure()], status=424)
+    assert chat.send("Refund order 7", "", "Hello?") == ("s2", [])
+
+
+def test_a_title_that_came_first_does_not_take_the_answer_to_a_pause(chat, engine):
+    for name, prompt in enumerate((TITLE, WITH_DOCUMENT, WITH_DOCUMENT, TITLE), 1):
+        chat.send(prompt, answer=[pause(f"p{name}", question="Refund?"), DONE])
+    assert chat.send("Refund order 7", "Refund?", "yes") == ("s3", [])
+    assert engine.last["resume"]["id"] == "p3"
+
+
+def test_a_request_to_go_on_with_an_answer_does_not_run_its_prompt_again(adapter, engine, chat):
+    chat.send("one")
+    body = {"model": "a", "messages": [user("one"), assistant("re: one")]}
+    reply = adapter.http().post("/chat/completions", json=body, headers={HEADER: "c1"})
+    assert (reply.status_code, reply.json()["error"]["code"]) == (400, "invalid_input")
+    assert len(engine.requests) == 1
+    assert chat.send("one", "re: one", "two", "") == ("s1", [])
+
+
 def test_messages_that_the_agent_has_not_seen_are_seeded_once(chat):
     assert chat.send("zero", "By another model", "one") == (None, ["zero", "By another model"])
     earlier = ["zero", "By another model", "one", "re: one", "two", "By a third"]

@@ -16,7 +16,9 @@ from adapter.store.sql import Transaction
 from adapter.turns.planning.resent import AsStored
 
 BRANCHES = 32
-SAME, QUOTED, OTHER = 2, 1, 0
+SAME, EXTENDED, QUOTED, OTHER = 3, 2, 1, 0
+"""How a stored prompt holds a resent message. A front end adds a document before or after the user's
+words, and quotes them in the middle of a request for a title, which may come before the chat's first turn."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +58,7 @@ def find(
         path = threads.path(tx, thread.head_id)
         for fit, at in history.fits(path):
             # Of equals the last used wins, unless it may be a request that only quotes the chat.
-            if best is None or fit > best[0] or (fit == best[0] and fit.prompts < SAME * fit.agreeing):
+            if best is None or fit > best[0] or (fit == best[0] and fit.prompts < EXTENDED * fit.agreeing):
                 best = fit, at, thread, path
         if best and history.is_perfect(best[0]):
             break
@@ -64,25 +66,28 @@ def find(
         fit, at, thread, path = best
         return _past_broken_turns(tx, thread, path, at, resent[fit.resent + 1 :])
     opening = resent[0] if resent else prompt
-    for thread in branches:
-        if (
-            opening
-            and thread.head_depth <= BRANCHES
-            and (found := _unanswered(tx, thread, opening, resent, history))
-        ):
-            return found
-    return None
+    return _unanswered(tx, branches, opening, resent, history) if opening else None
 
 
 def _unanswered(
-    tx: Transaction, thread: Thread, opening: ThreadMessage, resent: list[ThreadMessage], history: "_Resent"
+    tx: Transaction,
+    branches: list[Thread],
+    opening: ThreadMessage,
+    resent: list[ThreadMessage],
+    history: "_Resent",
 ) -> Found | None:
     """A chat whose turns have all failed or been stopped so far goes on in its thread."""
-    path = threads.path(tx, thread.head_id)
-    if not all(map(_is_broken, path)) or history.likeness(opening, path[0]) == OTHER:
-        return None
-    found = _past_broken_turns(tx, thread, path, -1, resent)
-    return found if found.response or thread.latest_id is None else None
+    # A retry has the very prompt of its first try. Only as history does a message lose its document.
+    best, least = None, EXTENDED if resent else SAME
+    for thread in branches:
+        if thread.head_depth > BRANCHES or least > SAME:
+            continue
+        path = threads.path(tx, thread.head_id)
+        if all(map(_is_broken, path)) and (likeness := history.likeness(opening, path[0])) >= least:
+            found = _past_broken_turns(tx, thread, path, -1, resent)
+            if found.response or thread.latest_id is None:
+                best, least = found, likeness + 1
+    return best
 
 
 def _past_broken_turns(
@@ -142,7 +147,11 @@ class _Resent:
         if asked is None or message.role != "user":
             return OTHER
         sent, stored = self._as_stored(message.text).strip(), asked.text.strip()
-        return SAME if sent == stored else QUOTED if sent in stored else OTHER
+        if sent == stored:
+            return SAME
+        if sent and (stored.startswith(sent) or stored.endswith(sent)):
+            return EXTENDED
+        return QUOTED if sent in stored else OTHER
 
     def _fit(
         self, path: list[Ancestor], turns: list[tuple[int, list[int]]], pairs: list[tuple[int, int]]

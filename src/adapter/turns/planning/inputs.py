@@ -66,6 +66,11 @@ class Inputs:
             if asked and asked.text.strip() in (sent.strip(), as_stored(sent).strip()):
                 raise _invalid("The input ends with the answer to its last user message. Add a new one.")
 
+    def refuse_continuation(self) -> None:
+        """Refuses a chat's "continue" button. The engine would run the last prompt, and its tools, again."""
+        if any(isinstance(item, ThreadMessage) and item.text.strip() for item in self._after_prompt):
+            raise _invalid("An agent cannot go on with an answer. Send it a new message instead.")
+
     def take_anchor(self) -> ResponseRef | None:
         """The response of the last item id that the caller can read. Only what follows it stays earlier."""
         named = [None if isinstance(item, Approval) else parse_item_id(item.id) for item in self.earlier]

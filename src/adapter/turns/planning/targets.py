@@ -57,6 +57,7 @@ def find_target(
             return Target(thread, thread.head, may_be_resent=False), []
         return Target(thread, anchor, may_be_resent=False), seeds
     if request.chat:
+        inputs.refuse_continuation()
         if found := chats.find(tx, request, seeds, inputs.prompt, as_stored):
             return Target(found.thread, found.response, may_be_resent=False), found.unknown
         return None, seeds
