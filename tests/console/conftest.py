@@ -27,7 +27,7 @@ def visitor(browser, adapter):
     """A page that is not signed in. Any script error, or anything that the policy blocks, fails the test."""
     problems = []
     with browser.new_context(
-        base_url=adapter.url, permissions=["clipboard-read", "clipboard-write"]
+        base_url=adapter.url, permissions=["clipboard-read", "clipboard-write"], ignore_https_errors=True
     ) as context:
         page = context.new_page()
         page.on("pageerror", lambda error: problems.append(error.stack))

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.support.adapter import AdapterProcess, Clients
+from tests.support.certificates import self_signed
 from tests.support.processes import ROOT, Process, free_port, wait_until
 
 NGINX = shutil.which("nginx") or "/usr/sbin/nginx"
@@ -29,8 +30,9 @@ http {{
 
 
 class Cluster(Clients):
-    def __init__(self, config_text):
+    def __init__(self, config_text, *, tls=False):
         self._config_text = config_text
+        self._tls = tls
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:
@@ -38,7 +40,8 @@ class Cluster(Clients):
             self.replicas = [AdapterProcess(self._config_text, folder) for _ in range(2)]
             with ThreadPoolExecutor() as pool:
                 list(pool.map(stack.enter_context, self.replicas))
-            self.url = stack.enter_context(self._nginx(folder)).url
+            self.port = stack.enter_context(self._nginx(folder)).port
+            self.url = f"{'https' if self._tls else 'http'}://127.0.0.1:{self.port}"
             self._stack = stack.pop_all()
         return self
 
@@ -64,7 +67,11 @@ class Cluster(Clients):
     def _nginx(self, folder):
         port, shipped = free_port(), (ROOT / "deploy/nginx.conf").read_text()
         addresses = {f"adapter-{n}:8080": f"127.0.0.1:{one.port}" for n, one in enumerate(self.replicas, 1)}
-        for theirs, ours in {**addresses, "listen 8080": f"listen 127.0.0.1:{port}"}.items():
+        listen = f"listen 127.0.0.1:{port}"
+        if self._tls:
+            self_signed(folder, "site")
+            listen += " ssl; ssl_certificate site.crt; ssl_certificate_key site.key"
+        for theirs, ours in {**addresses, "listen 8080": listen}.items():
             assert theirs in shipped
             shipped = shipped.replace(theirs, ours)
         (folder / "nginx.conf").write_text(AROUND.format(shipped=shipped))

@@ -12,6 +12,7 @@ import openai
 import uvloop
 
 from adapter import server
+from adapter.app import prepare_config, switch_config
 from adapter.config.loader import parse
 from adapter.engines.registry import settings_of
 from tests.support import strict
@@ -85,6 +86,13 @@ class Adapter(Clients):
             assert not self._thread.is_alive() and self._error is None
             self._thread = None
             self._tap.check()
+
+    def reload(self, **tables):
+        """Puts a config with these tables changed in force, as SIGHUP would."""
+        self.tables = self.tables | tables
+        loaded = prepare_config(parse(self.tables, self.folder, settings_of), ledger=self.services.ledger)
+        self._loop.call_soon_threadsafe(switch_config, self.services, loaded)
+        wait_until(lambda: self.services.loaded is loaded, what="the new config")
 
     def restart(self):
         self.stop()

@@ -1,18 +1,14 @@
 """How an agent's engine is called: forwarded headers, TLS, and retries."""
 
-import datetime
-import ipaddress
 import ssl
 
 import httpx
 import openai
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.api.gateway.sinks import Sink
 from tests.support.adapter import BASES
+from tests.support.certificates import self_signed
 from tests.support.engine import RESET
 from tests.support.processes import free_port
 
@@ -47,25 +43,6 @@ def test_a_forwarded_header_need_not_be_ascii(serve, engine, encoding):
         "/responses", json={"model": "a", "input": "hi"}, headers={"x-name": "Zoë".encode(encoding)}
     )
     assert (reply.status_code, engine.headers[0]["x-name"]) == (200, "Zoë")
-
-
-def self_signed(folder, name):
-    """Writes NAME.crt, NAME.key and NAME.pem, which has both."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-    subject, hour = x509.Name.from_rfc4514_string(f"CN={name}"), datetime.timedelta(hours=1)
-    certificate = (
-        x509.CertificateBuilder(subject, subject, key.public_key(), 1, now - hour, now + hour)
-        .add_extension(
-            x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False
-        )
-        .sign(key, hashes.SHA256())
-        .public_bytes(serialization.Encoding.PEM)
-    )
-    private = key.private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    for suffix, content in {"crt": certificate, "key": private, "pem": certificate + private}.items():
-        (folder / f"{name}.{suffix}").write_bytes(content)
 
 
 @pytest.mark.parametrize(
