@@ -12,6 +12,7 @@ import pytest
 from tests.engines.replay import sse
 from tests.store.released.reading import HERE, KEYED, USER, config_text, everything
 from tests.support.adapter import Adapter
+from tests.support.engine import ScriptedEngine
 from tests.support.processes import wait_until
 from tests.support.serving import ask, text_of
 
@@ -115,6 +116,19 @@ def test_its_pause_is_reseeded_if_the_agent_has_changed_its_engine(
         reply = ask(adapter.http(), "yes", user=USER, previous_response_id=noted["ids"]["paused"])
     assert text_of(reply.json()) == "Done."
     assert [line["reseed"] for line in logs if "reseed" in line] == ["engine_changed"]
+
+
+def test_its_threads_belong_to_the_first_backend(released_url, noted, engine, logs, tmp_path):
+    engine.sessions.update(noted["sessions"])
+    tables = tomllib.loads(config_text(released_url, engine))
+    agent = tables["agents"]["a"]
+    drained = {"url": agent.pop("url"), "cancel_url": agent.pop("cancel_url"), "weight": 0}
+    with ScriptedEngine() as other:
+        agent["backends"] = [drained, {"url": f"{other.url}/run"}]
+        with Adapter(tables, tmp_path) as adapter:
+            assert ask(adapter.http(), user=USER, previous_response_id=noted["ids"]["fork"]).is_success
+            assert ask(adapter.http()).is_success
+    assert (len(engine.requests), engine.session, engine.history, len(other.requests)) == (1, "s2", [], 1)
 
 
 def test_a_turn_that_it_left_running_fails_with_its_text(http, noted):
