@@ -107,14 +107,20 @@ def test_a_long_thread_is_read_from_either_end(page, adapter):
     first = ask(adapter, "1")
     http = adapter.http()
     http.headers["x-thread-id"] = first.headers["x-thread-id"]
-    for number in range(2, 34):
+    for number in range(2, 64):
         http.post("/responses", json={"model": "a", "input": str(number)})
     go(page, "Threads")
     page.keyboard.type(first.json()["id"] + "\n")
-    expect(page.locator(".user")).to_have_text(["1"])
-    page.get_by_role("button", name="Skip to the end (32 later turns)").click()
-    page.get_by_role("button", name="Show earlier turns (3)").click()
-    expect(page.locator(".user")).to_have_text([str(number) for number in range(1, 34)])
+    numbers, prompts = [str(number) for number in range(1, 64)], page.locator(".user")
+    expect(prompts).to_have_text(numbers[:30])
+    page.get_by_role("button", name="Skip to the end (33 later turns)").click()
+    expect(prompts).to_have_text(numbers[33:])
+    page.get_by_role("button", name="Show earlier turns (33)").click()
+    expect(prompts).to_have_text(numbers[3:])
+    page.reload()
+    page.get_by_role("button", name="Show later turns (33)").click()
+    expect(page.locator(".turn:focus .user")).to_have_text("31")
+    expect(prompts).to_have_text(numbers[:60])
 
 
 def test_the_overview_charts_each_agent_and_reads_out_by_keyboard(page, store_url):

@@ -7,11 +7,10 @@ import random
 import httpx
 from sqlalchemy import bindparam
 
-from adapter.model.ids import item_id
+from adapter.model.ids import first_id_at, item_id
 from adapter.model.journal import End, Header
 from adapter.model.transcript import ThreadMessage
 from adapter.store.backends.base import backend_for
-from adapter.store.console.tallies import first_id_at
 from adapter.store.queries import search
 from adapter.store.records import Diagnosis, Messages, ResponseRef, encode
 from adapter.store.schema import tables
@@ -54,7 +53,16 @@ def lines_of(reply, kind):
 
 
 def old_turn(
-    at, *, agent="a", key="shop", user="", status="completed", first_delta=0.2, prompt="hi", tokens=(3, 2)
+    at,
+    *,
+    agent="a",
+    key="shop",
+    user="",
+    status="completed",
+    first_delta=0.2,
+    prompt="hi",
+    tokens=(3, 2),
+    backend=None,
 ):
     return locals()
 
@@ -81,7 +89,7 @@ _THREAD, _RESPONSE = (
 )
 
 
-def _store(tx, turn_id, at, agent, key, user, status, first_delta, prompt, tokens):
+def _store(tx, turn_id, at, agent, key, user, status, first_delta, prompt, tokens, backend):
     thread_id = turn_id.replace("-0000-", "-0001-", 1)
     answer = "Your order has left our warehouse, and should be with you within four working days. " * 3
     asked = ThreadMessage("user", prompt, id=item_id("msg", turn_id, "in0"))
@@ -120,6 +128,6 @@ def _store(tx, turn_id, at, agent, key, user, status, first_delta, prompt, token
         messages=encode(messages),
         entries=encode([answer, End(status, at + 2, *failure)]),
         entries_start=None,
-        backend=None,
+        backend=backend,
     )
     tx.run_all(search.add(ResponseRef(turn_id, key, user, agent, thread_id, 1, status), [asked]))

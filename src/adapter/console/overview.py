@@ -4,20 +4,22 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
-
 from adapter.api.call import Call
 from adapter.api.services import LoadedConfig
+from adapter.console.finder import filter_text
 from adapter.console.reader import LongReads
-from adapter.console.showing import redactor_for
-from adapter.store.console import inspection, tallies
-from adapter.store.console.tallies import HOUR, MINUTE, Tally
+from adapter.console.showing import failure_views
+from adapter.store.console import failures, inspection, tallies
+from adapter.store.console.browse import Filter
+from adapter.store.console.inspection import Brief
+from adapter.store.console.tallies import HOUR, MINUTE, ByAgent, Tally
 from adapter.store.sql import Transaction
 
 # After this long a reply says how far it has counted, and the page asks again.
 PATIENCE_SECONDS = 0.25
 RUNNING_SHOWN = 20
 FAILURES_SHOWN = 6
+PERIODS_SEARCHED = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +43,9 @@ class Overview:
     async def show(self, call: Call) -> None:
         services, now = call.services, time.time()
         span = SPANS[call.query.choice("span", *SPANS) or "day"]
-        shown, settled = await self._reader.read(_look, services.loaded, span, now)
+        shown, settled = await self._reader.read(
+            _look, services.loaded, span, filter_text(call.query, "agent"), now
+        )
         if settled:
             await services.db.write(tallies.keep, settled, now)
         hits = [{"rule": rule, "hits": count} for rule, count in services.rule_hits.most_common()]
@@ -49,35 +53,58 @@ class Overview:
 
 
 def _look(
-    tx: Transaction, loaded: LoadedConfig, span: Span, now: float
+    tx: Transaction, loaded: LoadedConfig, span: Span, agent: str | None, now: float
 ) -> tuple[dict[str, Any], list[tuple[int, int, bytes]]]:
     """On a reader's thread, sums and all, so that streams go on meanwhile."""
     since = (int(now // span.step) - span.steps + 1) * span.step
-    counted = tallies.count(tx, min(span.step, HOUR), since, now, PATIENCE_SECONDS)
+    seconds = min(span.step, HOUR)
+    counted = tallies.count(tx, seconds, since, now, PATIENCE_SECONDS)
     names = dict.fromkeys([*loaded.agents, *sorted({name for it in counted.periods.values() for name in it})])
+    if agent:  # it may have left the config, and have no turns
+        names.setdefault(agent)
     steps = {name: [Tally() for _ in range(span.steps)] for name in names}
     for start, period in counted.periods.items():
         for name, tally in period.items():
             steps[name][(start - since) // span.step].add(tally)
-    running_count, running = inspection.running_now(tx, RUNNING_SHOWN)
-    failures = inspection.latest_failures(tx, tallies.first_id_at(since), FAILURES_SHOWN)
+    running_count, running = inspection.running_now(tx, agent, RUNNING_SHOWN)
     shown = {
         "now": now,
         "since": since,
         "step": span.step,
         "counted_since": counted.since,
         "all": _series([_sum([series[at] for series in steps.values()]) for at in range(span.steps)]),
-        "agents": [{"name": name, **_series(series)} for name, series in steps.items()],
+        "agents": [
+            {"name": name, **_series(series), "backends": _by_backend(series)}
+            for name, series in steps.items()
+        ],
+        "agent_is_configured": agent is None or agent in loaded.agents,
         "running_count": running_count,
         "running": running,
-        "failures": [
-            msgspec.structs.replace(
-                turn, detail=redactor_for(loaded, turn.agent, turn.key_name).text(turn.detail)
-            )
-            for turn in failures
-        ],
+        "failures": failure_views(loaded, _latest_failures(tx, counted.periods, seconds, agent)),
     }
     return shown, counted.settled
+
+
+def _latest_failures(
+    tx: Transaction, periods: dict[int, ByAgent], seconds: int, agent: str | None
+) -> list[Brief]:
+    """The counts say in which periods to look, so a quiet agent's are found behind a busy one's."""
+    starts = [
+        start
+        for start, period in periods.items()
+        if any(tally.failed for name, tally in period.items() if agent in (None, name))
+    ]
+    found: list[Brief] = []
+    for start in sorted(starts, reverse=True)[:PERIODS_SEARCHED]:
+        if len(found) < FAILURES_SHOWN:
+            wanted = Filter(agent, since=start, until=start + seconds)
+            found += failures.newest(tx, wanted, failures.NEWEST, FAILURES_SHOWN - len(found))[0]
+    return found
+
+
+def _by_backend(steps: list[Tally]) -> list[dict[str, Any]]:
+    names = sorted({name for step in steps for name in step.backends})
+    return [{"name": name, **_series([step.backends.get(name, Tally()) for step in steps])} for name in names]
 
 
 def _series(steps: list[Tally]) -> dict[str, Any]:

@@ -48,6 +48,7 @@ def handlers(services: Services) -> list[HTTPRouteHandler]:
         "/api/overview": {"GET": Overview(reader).show},
         "/api/threads": {"GET": Finder(reader).find},
         "/api/threads/{id}": {"GET": thread.show, "DELETE": thread.delete},
+        "/api/files/{id}": {"GET": thread.download_file},
         "/api/turns/{id}": {"GET": thread.show_turn, "DELETE": thread.delete_turn},
         "/api/turns/{id}/cancel": {"POST": thread.cancel_turn},
     }

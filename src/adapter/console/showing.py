@@ -5,8 +5,11 @@ import msgspec
 from adapter.api.services import LoadedConfig
 from adapter.config.agent import AgentSettings
 from adapter.engines.redaction import Redactor
+from adapter.store.console.inspection import Brief
 
 SHOWN_CHARACTERS = 100_000
+GIST_START = 32
+GIST_CHARACTERS = 240
 _NO_AGENT = AgentSettings(engine="", url="http://removed.invalid")
 
 
@@ -19,6 +22,26 @@ def redactor_for(loaded: LoadedConfig, agent: str, key: str) -> Redactor:
         msgspec.structs.replace(settings, vars=all_vars),
         [secret for key in loaded.config.keys for secret in key.secrets],
         loaded.agents[agent].upstream.secrets if agent in loaded.agents else None,
+    )
+
+
+def failure_views(loaded: LoadedConfig, turns: list[Brief]) -> list[Brief]:
+    """The turns with each one's error as a line for a list."""
+    owners = {(turn.agent, turn.key_name) for turn in turns}
+    redactors = {owner: redactor_for(loaded, *owner) for owner in owners}
+    return [
+        msgspec.structs.replace(turn, detail=_gist(redactors[turn.agent, turn.key_name].text(turn.detail)))
+        for turn in turns
+    ]
+
+
+def _gist(detail: str) -> str:
+    """Its start, and then its last line, where a traceback names the cause."""
+    first, *others = detail.strip().split("\n")
+    return (
+        f"{first[:GIST_START]} … {others[-1].strip()[:GIST_CHARACTERS]}"
+        if others
+        else first[:GIST_CHARACTERS]
     )
 
 

@@ -1,9 +1,10 @@
-"""The routes of one thread and of one turn, whoever they belong to."""
+"""The routes of one thread, one turn and one file, whoever they belong to."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from adapter.api.call import Call
+from adapter.api.routes.files import download
 from adapter.api.services import LoadedConfig
 from adapter.console import access
 from adapter.console.showing import cut, redactor_for
@@ -17,21 +18,22 @@ from adapter.store.records import DELETED, ResponseRef, Thread
 from adapter.store.sql import Transaction
 
 TURNS_PER_PAGE = 30
+DEEPEST = (1 << 31) - 1
 
 
 @dataclass(frozen=True, slots=True)
 class Window:
     """Which page of a thread's turns to show. By default it is the last."""
 
-    until: str | None
     including: str | None
-    from_depth: int
+    first_depth: int
+    last_depth: int | None
 
 
 async def show(call: Call) -> None:
     query = call.query
-    until, turn = (parse_uuid(query.text(name) or "") for name in ("until", "turn"))
-    window = Window(until, turn, query.number("from", 1, 1 << 31) or 1)
+    first, last = (query.number(name, 1, DEEPEST) for name in ("from", "to"))
+    window = Window(parse_uuid(query.text("turn") or ""), first or 1, last)
     await call.json(
         await call.services.db.read(_thread_view, call.services.loaded, await _thread(call), window)
     )
@@ -63,6 +65,14 @@ async def delete_turn(call: Call) -> None:
     await call.json({})
 
 
+async def download_file(call: Call) -> None:
+    file = await call.services.db.peek(inspection.file, parse_uuid(call.path_param("id"), "file-") or "")
+    if file is None:
+        raise _gone("file")
+    await access.audit(call, "download", file_id=file.id)
+    await download(call, file)
+
+
 async def _thread(call: Call) -> Thread:
     thread = await call.services.db.peek(threads.get, parse_uuid(call.path_param("id")) or "")
     if thread is None or thread.hidden not in (None, DELETED):
@@ -78,29 +88,34 @@ async def _place(call: Call) -> ResponseRef:
 
 
 def _thread_view(tx: Transaction, loaded: LoadedConfig, thread: Thread, window: Window) -> dict[str, Any]:
-    until = window.until
-    sought = responses.place(tx, window.including) if window.including else None
-    if sought and sought.thread_id == thread.id and sought.depth <= thread.head_depth - TURNS_PER_PAGE:
-        until = sought.id
+    last = window.last_depth or thread.head_depth
+    if window.including and (sought := responses.place(tx, window.including)):
+        last = max(sought.depth + TURNS_PER_PAGE // 2, TURNS_PER_PAGE)
     redactor = redactor_for(loaded, thread.agent, thread.key_name)
     turns: list[dict[str, Any]] = []
-    next_id: str | None = until or thread.head_id
+    next_id = inspection.at_depth(tx, thread.head_id, min(last, thread.head_depth))
     while next_id and len(turns) < TURNS_PER_PAGE and (record := inspection.record(tx, next_id)):
         turns.append(turn_view(record, redactor))
-        next_id = record.parent_id if record.depth > window.from_depth else None
+        next_id = record.parent_id if record.depth > window.first_depth else None
+    head, state = responses.place(tx, thread.head_id), thread.engine_state
     return {
         "id": thread.id,
         "agent": thread.agent,
         "key_name": thread.key_name,
         "end_user": thread.end_user,
-        "status": thread.status,
+        "status": head.status if head else DELETED,
+        "is_deleted": thread.hidden == DELETED,
+        "epoch": thread.epoch,
+        "title": thread.label and thread.label.title,
         "preview": thread.preview,
         "created_at": thread.created_at,
         "head_depth": thread.head_depth,
         "parent_id": thread.parent_id,
         "fork_depth": thread.fork_depth,
-        "session_id": thread.engine_state.session_id,
-        "awaits_approval": bool(thread.engine_state.pauses),
+        "session_id": state.session_id,
+        "backend": None if state.by_plain_url else state.backend,
+        "awaits_approval": bool(state.pauses),
+        "awaits_outputs": bool(state.calls) and not state.calls_taken,
         "vars": redactor.text(as_text(thread.context.vars)),
         "system": cut(thread.context.system),
         "forks": browse.forks(tx, thread.id),

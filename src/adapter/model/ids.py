@@ -18,6 +18,11 @@ def new_id() -> str:
     return f"{now[:8]}-{now[8:12]}-7{now[12:]}-{variant}{random[1:4]}-{random[4:]}"
 
 
+def first_id_at(moment: float) -> str:
+    digits = f"{int(moment * 1000):012x}"
+    return f"{digits[:8]}-{digits[8:]}-0000-0000-000000000000"
+
+
 def revisit_id(response_id: str, request_id: str) -> str:
     """The id of a later request about a response. It begins as the response's, so no record links the two."""
     return response_id[:_STEM] + request_id[_STEM:]

@@ -66,12 +66,13 @@ def test_any_pasted_id_leads_to_its_thread(adapter, operator):
     thread, response = reply.headers["x-thread-id"], reply.json()
     turn = response["id"].removeprefix("resp_")
     spellings = [response["id"], reply.headers["x-request-id"], turn.upper(), f' "{response["id"]}",\n']
+    spellings += [f"< X-Request-Id: req_{turn}", f'"request_id":"req_{turn}",', f"request_id=req_{turn}"]
     for pasted in [*spellings, response["output"][0]["id"]]:
         assert operator.read("threads", q=pasted, agent="b") == {"open": {"thread": thread, "turn": turn}}
     assert operator.read("threads", q=thread) == {"open": {"thread": thread}}
     chat = adapter.openai().chat.completions.create(model="a", messages=[{"role": "user", "content": "hi"}])
     assert "turn" in operator.read("threads", q=chat.id)["open"]
-    assert operator.get("threads", params={"q": f"req_{new_id()}"}).json()["error"]["code"] == "id_not_found"
+    assert operator.read("threads", q=f"req_{new_id()}") == {"threads": [], "next": None, "unknown_id": True}
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """One thread, as an operator reads, cancels and deletes it."""
 
 import json
+from unittest.mock import ANY
 
 import pytest
 
@@ -41,12 +42,13 @@ def test_it_shows_what_the_caller_was_not_shown(operator, engine, say):
     assert (thread["key_name"], thread["end_user"], thread["session_id"]) == ("shop", "ana", "s1")
     assert json.loads(thread["vars"]) == {"plan": "pro"}
     assert [seed["text"] for seed in good["seeds"]] == ["Hello"]
-    assert good["prompt"]["files"] == [{"name": "a.txt", "size": 2}]
+    assert good["prompt"]["files"] == [{"id": ANY, "name": "a.txt", "size": 2}]
     call = {"name": "weather", "status": "completed", "arguments": '{"city":"Oslo"}', "output": "sunny"}
+    plain = {"phase": None, "refusal": False, "json": False, "annotations": []}
     assert good["items"] == [
-        {"type": "reasoning", "text": "hm", "hidden": True},
+        {"type": "reasoning", "text": "hm", "progress": False, "hidden": True},
         {"type": "mcp_call", **call, "hidden": True},
-        {"type": "message", "text": "Sunny.", "hidden": False},
+        {"type": "message", "text": "Sunny.", "hidden": False, **plain},
     ]
     assert (good["input_tokens"], good["output_tokens"], good["failure"]) == (7, 1, None)
     assert 0 < good["first_delta_seconds"] <= good["seconds"]
@@ -74,9 +76,9 @@ def test_a_long_thread_comes_in_pages(operator, say, monkeypatch):
     for prompt in "12345":
         turn, thread = say(prompt, ids[-1])
         ids.append(turn)
-    windows = [{}, {"until": ids[3]}, {"turn": ids[4]}, {"turn": ids[3]}, {"turn": ids[1]}, {"from": 5}]
+    windows = [{}, {"to": 3}, {"turn": ids[5]}, {"turn": ids[3]}, {"turn": ids[1]}, {"from": 5, "to": 9}]
     pages = ["".join(prompts(operator.read(f"threads/{thread}", **window))) for window in windows]
-    assert pages == ["45", "23", "45", "23", "1", "5"]
+    assert pages == ["45", "23", "45", "34", "12", "5"]
 
 
 def test_a_huge_answer_is_cut(operator, engine, say):

@@ -4,21 +4,25 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, Select, func, or_, select
+from sqlalchemy import ColumnElement, Select, Table, func, or_, select
 
+from adapter.model import transcript
 from adapter.model.ids import revisited_range
 from adapter.model.request import Caller
 from adapter.model.transcript import ThreadMessage
-from adapter.store.queries import search
+from adapter.store.queries import parts, search
 from adapter.store.records import DELETED, RUNNING, ResponseRef
 from adapter.store.schema.tables import responses, running, threads
-from adapter.store.sql import Transaction
+from adapter.store.sql import Row, Transaction
 
 THREADS_PER_CALL = 50_000
 MESSAGES_PER_CALL = 500
 MOST_FORKS = 200
 # A socket's unstored turns are not for operators either.
 _STORED = or_(threads.c.hidden.is_(None), threads.c.hidden == DELETED)
+# A thread's own column stays as its last turn ended, even once that is deleted.
+_STATUS = select(responses.c.status).where(responses.c.id == threads.c.head_id).scalar_subquery()
+_NOT_EMPTIED = or_(threads.c.preview.is_not(None), _STATUS != DELETED)
 
 
 class Listed(msgspec.Struct):
@@ -32,6 +36,8 @@ class Listed(msgspec.Struct):
     fork_depth: int
     head_depth: int
     updated_at: float
+    last_said: str | None
+    """A fork's last prompt, since it shares its preview with the thread that it came from."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +45,29 @@ class Filter:
     agent: str | None = None
     key: str | None = None
     user: str | None = None
+    """Empty for no user."""
     status: str | None = None
     """Of the thread's last turn."""
+    backend: str | None = None
+    since: int | None = None
+    until: int | None = None
+
+    @property
+    def needs_turns(self) -> bool:
+        """Whether it asks what only a turn can answer, and no thread."""
+        return (self.backend, self.since, self.until) != (None, None, None)
+
+    @property
+    def users(self) -> list[str]:
+        """A pasted name often brings a space, but a user's own name may have one."""
+        return [] if self.user is None else sorted({self.user, self.user.strip() or self.user})
+
+    def of_owner(self, table: Table, *, by_owner: bool = False) -> list[ColumnElement[bool]]:
+        """Without `by_owner` the planner is kept off the index of owners, where it would read a whole key."""
+        key = table.c.key_name if by_owner else table.c.key_name.concat("")
+        asked = ((table.c.agent, self.agent), (key, self.key))
+        equal = [column == value for column, value in asked if value is not None]
+        return [*equal, table.c.end_user.in_(self.users)] if self.users else equal
 
 
 Position = tuple[float, str]
@@ -51,20 +78,21 @@ def newest(
     tx: Transaction, wanted: Filter, before: Position | None, limit: int
 ) -> tuple[list[Listed], Position | None]:
     """Matching threads, and where to go on if there may be more, even when none has been found yet."""
-    query, floor = _matching(wanted), None
+    by_owner = bool(wanted.user) and wanted.status != RUNNING
+    query, floor = _matching(wanted, by_owner=by_owner).where(_NOT_EMPTIED), None
     if before:
         query = query.where(
             threads.c.updated_at <= before[0], or_(threads.c.updated_at < before[0], threads.c.id < before[1])
         )
     if wanted.status == RUNNING:
         query = query.where(threads.c.id.in_([found for (found,) in tx.rows(select(running.c.thread_id))]))
-    elif wanted.user is None:
+    elif not by_owner:
         if (floor := _floor(tx, before)) is not None:
             query = query.where(threads.c.updated_at >= floor)
     elif wanted.key is None:  # the index of owners begins with the key
         query = query.where(threads.c.key_name.in_(key_names(tx)))
     rows = tx.rows(query.order_by(threads.c.updated_at.desc(), threads.c.id.desc()).limit(limit + 1))
-    found = [Listed(*row) for row in rows[:limit]]
+    found = [_listed(tx, row) for row in rows[:limit]]
     if len(rows) > limit:
         return found, (found[-1].updated_at, found[-1].id)
     return found, None if floor is None else (floor, "")
@@ -75,15 +103,15 @@ def saying(
 ) -> tuple[list[tuple[Listed, ResponseRef, ThreadMessage]], int | None]:
     """Matching threads, each with its newest message that holds the words, and where to go on."""
     owner = None
-    if wanted.key and wanted.user and wanted.agent:
-        owner = _owner(wanted.key, wanted.user, wanted.agent)
+    if wanted.key and len(wanted.users) == 1 and wanted.agent:
+        owner = _owner(wanted.key, wanted.users[0], wanted.agent)
     hits, has_more = search.find(tx, words, owner, MESSAGES_PER_CALL, before)
-    query = _matching(wanted, by_id=True).where(threads.c.id.in_({place.thread_id for place, _ in hits}))
-    unshown = {row[0]: Listed(*row) for row in tx.rows(query)} if hits else {}
+    query = _matching(wanted).where(threads.c.id.in_({place.thread_id for place, _ in hits}))
+    unshown = {row[0]: row for row in tx.rows(query)} if hits else {}
     found = []
     for number, (place, said) in enumerate(hits, 1):
-        if thread := unshown.pop(place.thread_id, None):
-            found.append((thread, place, said))
+        if row := unshown.pop(place.thread_id, None):
+            found.append((_listed(tx, row), place, said))
         if (number == len(hits) and has_more) or (len(found) == limit and unshown):
             speaker = _owner(place.key_name, place.end_user, place.agent)
             return found, search.position(tx, said.id or "", speaker)
@@ -99,7 +127,7 @@ def revisited(tx: Transaction, request_id: str) -> ResponseRef | None:
 
 def forks(tx: Transaction, thread_id: str) -> list[Listed]:
     query = _matching(Filter()).where(threads.c.parent_id == thread_id)
-    return [Listed(*row) for row in tx.rows(query.order_by(threads.c.id).limit(MOST_FORKS))]
+    return [_listed(tx, row) for row in tx.rows(query.order_by(threads.c.id).limit(MOST_FORKS))]
 
 
 def key_names(tx: Transaction) -> list[str]:
@@ -110,18 +138,19 @@ def key_names(tx: Transaction) -> list[str]:
     return names[1:]
 
 
-def _matching(wanted: Filter, *, by_id: bool = False) -> Select[Any]:
-    key: ColumnElement[str] = threads.c.key_name
-    if by_id or wanted.user is None or wanted.status == RUNNING:
-        key = key.concat("")  # or the planner takes the index of owners, and reads all of a key's threads
-    asked = (
-        (threads.c.agent, wanted.agent),
-        (key, wanted.key),
-        (threads.c.end_user, wanted.user),
-        (threads.c.status, wanted.status),
-    )
-    columns = (threads.c[name] for name in Listed.__struct_fields__)
-    return select(*columns).where(_STORED, *(column == value for column, value in asked if value is not None))
+def _matching(wanted: Filter, *, by_owner: bool = False) -> Select[Any]:
+    names = Listed.__struct_fields__[:-1]
+    columns = (_STATUS if name == "status" else threads.c[name] for name in names)
+    query = select(*columns, threads.c.head_id).where(_STORED, *wanted.of_owner(threads, by_owner=by_owner))
+    return query.where(threads.c.status == wanted.status, _STATUS != DELETED) if wanted.status else query
+
+
+def _listed(tx: Transaction, row: Row) -> Listed:
+    *columns, head_id = row
+    thread = Listed(*columns, last_said=None)  # type: ignore[misc]
+    if thread.parent_id and (prompt := parts.start_of_prompt(tx, head_id)):
+        thread.last_said = transcript.preview([prompt])
+    return thread
 
 
 def _floor(tx: Transaction, before: Position | None) -> float | None:

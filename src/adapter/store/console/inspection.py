@@ -1,17 +1,16 @@
 """All that is stored about anyone's turns, for operators."""
 
-from typing import Any
-
 import msgspec
-from sqlalchemy import Select, bindparam, func, select
+from sqlalchemy import bindparam, select
 
-from adapter.model.journal import Entry, Header
+from adapter.model.events import FunctionCall
+from adapter.model.journal import Entry, Header, Returned
 from adapter.store.queries import responses as response_queries
+from adapter.store.queries import threads as thread_queries
+from adapter.store.queries.files import STAGED, File
 from adapter.store.records import Context, Diagnosis, Messages, decode_diagnosis
-from adapter.store.schema.tables import responses, running, threads
+from adapter.store.schema.tables import files, responses, running, threads
 from adapter.store.sql import Sql, Transaction
-
-FAILURES_AMONG = 20_000
 
 
 class Record(msgspec.Struct):
@@ -27,11 +26,14 @@ class Record(msgspec.Struct):
     first_delta_seconds: float | None
     input_tokens: int
     output_tokens: int
+    backend: str | None
     diagnosis: Diagnosis
     context: Context
     messages: Messages
     journal: tuple[Header, list[Entry]] | None
     """None once deleted."""
+    answered_calls: dict[str, str]
+    """The names of the caller's tools whose outputs it brought, by the engine's ids for the calls."""
 
 
 class Brief(msgspec.Struct):
@@ -41,16 +43,20 @@ class Brief(msgspec.Struct):
     key_name: str
     end_user: str
     created_at: float
+    depth: int
+    backend: str | None
     preview: str | None
-    """Its thread's."""
+    """Its thread's, as is `head_depth`."""
+    head_depth: int
     detail: str
 
 
 _RECORD = Sql(
-    select(*(responses.c[name] for name in Record.__struct_fields__[:-3])).where(
+    select(*(responses.c[name] for name in Record.__struct_fields__[:-4])).where(
         responses.c.id == bindparam("id")
     )
 )
+_ANCESTORS = thread_queries.walk(responses.c.depth, responses.c.id)
 
 
 def record(tx: Transaction, response_id: str) -> Record | None:
@@ -63,32 +69,44 @@ def record(tx: Transaction, response_id: str) -> Record | None:
         response_queries.context(tx, response_id),
         response_queries.messages(tx, response_id),
         response_queries.journal(tx, response_id),
+        {},
     )
-    return Record(*columns)
+    found = Record(*columns)
+    if found.parent_id and found.journal and Returned in map(type, found.journal[1][:1]):
+        _, before = response_queries.journal(tx, found.parent_id) or (None, [])
+        found.answered_calls = {call.id: call.name for call in before if isinstance(call, FunctionCall)}
+    return found
 
 
-def running_now(tx: Transaction, limit: int) -> tuple[int, list[Brief]]:
+def at_depth(tx: Transaction, head_id: str, depth: int) -> str | None:
+    """The response at a depth on the path that ends at `head_id`."""
+    rows = tx.rows(_ANCESTORS, head=head_id, below=depth - 1)
+    return min(rows)[1] if rows else None
+
+
+def file(tx: Transaction, file_id: str) -> File | None:
+    """Whoever it belongs to. One that is still staged belongs to nobody."""
+    row = tx.row(select(files).where(files.c.id == file_id, files.c.state != STAGED))
+    return File(*row) if row else None
+
+
+def running_now(tx: Transaction, agent: str | None, limit: int) -> tuple[int, list[Brief]]:
     """How many turns run on all replicas, and the ones that began first."""
-    oldest = select(running.c.response_id).order_by(running.c.response_id).limit(limit)
-    total = tx.rows(select(func.count()).select_from(running))[0][0]
-    return total, _briefs(tx, oldest)
+    query = select(running.c.response_id).order_by(running.c.response_id)
+    if agent:
+        its_agent = select(threads.c.agent).where(threads.c.id == running.c.thread_id).scalar_subquery()
+        query = query.where(its_agent == agent)
+    ids = [response_id for (response_id,) in tx.rows(query)]
+    return len(ids), briefs(tx, ids[:limit])
 
 
-def latest_failures(tx: Transaction, first_id: str, limit: int) -> list[Brief]:
-    """Newest first, among the last `FAILURES_AMONG` turns from that id on."""
-    newest = select(responses.c.id).order_by(responses.c.id.desc())
-    edge = tx.row(newest.offset(FAILURES_AMONG).limit(1))
-    recent = responses.c.id >= max(first_id, edge[0] if edge else "")
-    return _briefs(tx, newest.where(recent, responses.c.status == "failed").limit(limit))[::-1]
-
-
-def _briefs(tx: Transaction, ids: Select[Any]) -> list[Brief]:
-    found = [response_id for (response_id,) in tx.rows(ids)]
-    if not found:
+def briefs(tx: Transaction, response_ids: list[str]) -> list[Brief]:
+    """Oldest first. A socket's unstored turns are left out."""
+    if not response_ids:
         return []
-    own = (responses.c[name] for name in Brief.__struct_fields__[:-2])
-    query = select(*own, threads.c.preview, responses.c.diagnosis).where(responses.c.id.in_(found))
-    query = query.where(responses.c.hidden.is_(None))
+    own = (responses.c[name] for name in Brief.__struct_fields__[:-3])
+    query = select(*own, threads.c.preview, threads.c.head_depth, responses.c.diagnosis)
+    query = query.where(responses.c.id.in_(response_ids), responses.c.hidden.is_(None))
     rows = tx.rows(query.join(threads, threads.c.id == responses.c.thread_id).order_by(responses.c.id))
     return [Brief(*row[:-1], detail=_diagnosis(row[-1]).detail) for row in rows]  # type: ignore[misc]
 

@@ -10,15 +10,16 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 import msgspec
-from sqlalchemy import bindparam, func, select, text
+from sqlalchemy import bindparam, select, text
 
-from adapter.store.records import RUNNING, encode
+from adapter.model.ids import first_id_at
+from adapter.store.queries import deleted_turns
+from adapter.store.records import DELETED, RUNNING, encode
 from adapter.store.schema.tables import console_tallies as tallies
-from adapter.store.schema.tables import responses
 from adapter.store.sql import Sql, Transaction
 
 MINUTE, HOUR = 60, 3600
-KEPT_SECONDS = {MINUTE: 3 * HOUR, HOUR: 32 * 24 * HOUR}
+KEPT_SECONDS = {MINUTE: 3 * HOUR, HOUR: deleted_turns.KEPT_SECONDS}
 # An id is made when its request arrives, and stored only once the body has.
 SETTLE_SECONDS = 120
 BINS_PER_DOUBLING = 8
@@ -33,6 +34,8 @@ class Tally(msgspec.Struct, omit_defaults=True):
     output_tokens: int = 0
     first_delta: dict[int, int] = {}
     """How many turns fell in each bin. Bin N is around 2 ** (N / BINS_PER_DOUBLING) milliseconds."""
+    backends: dict[str, "Tally"] = {}
+    """The same figures, for the turns that ended on each backend."""
 
     def add(self, other: "Tally") -> None:
         self.turns += other.turns
@@ -44,6 +47,8 @@ class Tally(msgspec.Struct, omit_defaults=True):
         bins = self.first_delta
         for number, count in other.first_delta.items():
             bins[number] = bins.get(number, 0) + count
+        for name, tally in other.backends.items():
+            self.backends.setdefault(name, Tally()).add(tally)
 
     def first_delta_seconds(self, quantile: float) -> float | None:
         rank = quantile * sum(self.first_delta.values())
@@ -57,18 +62,31 @@ class Tally(msgspec.Struct, omit_defaults=True):
 ByAgent = dict[str, Tally]
 _decode = msgspec.json.Decoder(ByAgent).decode
 
+_FIGURES = "agent, backend, status, first_delta_seconds, input_tokens, output_tokens"
+_IN_PERIOD = "id >= :first AND id < :last"
+# A response that was emptied before format 0003 has only its own row to be counted by.
+_TURNS = (
+    f"SELECT {_FIGURES} FROM responses WHERE {_IN_PERIOD} "
+    f"AND (status != '{DELETED}' OR NOT EXISTS (SELECT 1 FROM deleted_turns AS d WHERE d.id = responses.id)) "
+    f"UNION ALL SELECT {_FIGURES} FROM deleted_turns WHERE {_IN_PERIOD}"
+)
 # Two significant digits keep the groups few. Not every SQLite has a logarithm.
 _COUNT = Sql(
     text(
-        "SELECT agent, status, CASE "
+        "SELECT agent, backend, status, CASE "
         "WHEN first_delta_seconds < 0.1 THEN round(first_delta_seconds * 1000) "
         "WHEN first_delta_seconds < 1 THEN round(first_delta_seconds * 100) * 10 "
         "WHEN first_delta_seconds < 10 THEN round(first_delta_seconds * 10) * 100 "
         "ELSE round(first_delta_seconds) * 1000 END, count(*), sum(input_tokens), sum(output_tokens) "
-        "FROM responses WHERE id >= :first AND id < :last GROUP BY 1, 2, 3"
+        f"FROM ({_TURNS}) AS turns GROUP BY 1, 2, 3, 4"
     )
 )
-_NEWEST_BEFORE = Sql(select(func.max(responses.c.id)).where(responses.c.id < bindparam("last")))
+_NEWEST_BEFORE = Sql(
+    text(
+        "SELECT (SELECT max(id) FROM responses WHERE id < :last), "
+        "(SELECT max(id) FROM deleted_turns WHERE id < :last)"
+    )
+)
 _KEPT = Sql(
     select(tallies.c.start, tallies.c.by_agent).where(
         tallies.c.seconds == bindparam("seconds"), tallies.c.start >= bindparam("since")
@@ -87,11 +105,6 @@ class Counted(msgspec.Struct):
     """Time ran out before the periods older than this."""
     settled: list[tuple[int, int, bytes]]
     """New tallies that can no longer change, for `keep`."""
-
-
-def first_id_at(moment: float) -> str:
-    digits = f"{int(moment * 1000):012x}"
-    return f"{digits[:8]}-{digits[8:]}-0000-0000-000000000000"
 
 
 def merged(periods: Iterable[ByAgent]) -> ByAgent:
@@ -144,7 +157,7 @@ class _Counter:
                 found[start] = _decode(kept[start])
                 continue
             if newest >= last:  # one look passes over any number of empty periods
-                newest = self._tx.rows(_NEWEST_BEFORE, last=last)[0][0] or ""
+                newest = max(found_id or "" for found_id in self._tx.rows(_NEWEST_BEFORE, last=last)[0])
             if newest < first:
                 continue
             if self.settled and time.monotonic() > self._deadline:  # so each call gets further than the last
@@ -156,18 +169,20 @@ class _Counter:
 
     def _count(self, first: str, last: str) -> ByAgent:
         period: defaultdict[str, Tally] = defaultdict(Tally)
-        for agent, status, millis, turns, read, written in self._tx.rows(_COUNT, first=first, last=last):
-            tally = period[agent]
-            tally.turns += turns
-            tally.input_tokens += int(read)
-            tally.output_tokens += int(written)
-            if status == "failed":
-                tally.failed += turns
-            elif status == "cancelled":
-                tally.cancelled += turns
-            elif status == RUNNING:
-                tally.running += turns
+        for agent, backend, status, millis, turns, read, written in self._tx.rows(
+            _COUNT, first=first, last=last
+        ):
+            alike = Tally(
+                turns=turns,
+                failed=turns * (status == "failed"),
+                cancelled=turns * (status == "cancelled"),
+                running=turns * (status == RUNNING),
+                input_tokens=int(read),
+                output_tokens=int(written),
+            )
             if millis is not None:
-                number = round(math.log2(millis or 1) * BINS_PER_DOUBLING)
-                tally.first_delta[number] = tally.first_delta.get(number, 0) + turns
+                alike.first_delta[round(math.log2(millis or 1) * BINS_PER_DOUBLING)] = turns
+            period[agent].add(alike)
+            if backend:
+                period[agent].backends.setdefault(backend, Tally()).add(alike)
         return dict(period)

@@ -10,8 +10,9 @@ from sqlalchemy import Select, Table, bindparam, case, exists, func, null, or_, 
 
 from adapter.model import transcript
 from adapter.model.events import Usage
+from adapter.model.ids import first_id_at
+from adapter.store.queries import deleted_turns, leftovers, lifecycle, parts, signals, summaries
 from adapter.store.queries import files as file_queries
-from adapter.store.queries import leftovers, lifecycle, parts, signals, summaries
 from adapter.store.queries import responses as response_queries
 from adapter.store.queries import threads as thread_queries
 from adapter.store.queries import usage as usage_queries
@@ -25,6 +26,7 @@ from adapter.store.records import (
     decode_engine_state,
     encode,
 )
+from adapter.store.schema.tables import deleted_turns as deleted_rows
 from adapter.store.schema.tables import (
     files,
     idempotency,
@@ -145,6 +147,7 @@ def delete_response(tx: Transaction, response_id: str, preview: str | None) -> R
     )
     tx.run_all(
         [
+            deleted_turns.note(response_id),
             _EMPTY.step(response=response_id, messages=encode(seeds)),
             usage_queries.take_back(place, ended_at, Usage(*tokens)),
             leftovers.mark(response_id),
@@ -178,17 +181,18 @@ def hide_thread(tx: Transaction, thread_id: str) -> Thread | None:
 
 def delete_thread(tx: Transaction, thread_id: str) -> Removed:
     """One batch of a thread, but for the responses that its forks still stand on."""
-    removed = _shorten_all(tx, [thread_id], float("inf"))
+    removed = _shorten_all(tx, [thread_id], float("inf"), keep_figures=True)
     return removed if removed.responses or removed.sessions else Removed(0)
 
 
 def sweep_leftovers(tx: Transaction, now: float) -> Removed:
-    """One batch of what has no use whatever the retention: old idempotency keys and broken uploads."""
+    """A batch of what has no use whatever the retention: old idempotency keys and figures, broken uploads."""
     expired = idempotency.c.created_at < now - response_queries.IDEMPOTENCY_SECONDS
     count = _delete_batch(tx, idempotency, expired)
     count += _delete_files(
         tx, files.c.state == file_queries.STAGED, files.c.created_at < now - STAGED_SECONDS
     )
+    count += _forget_deleted(tx, now - deleted_turns.KEPT_SECONDS)
     leftovers.give_up_abandoned(tx, now)
     return Removed(count)
 
@@ -197,7 +201,7 @@ def sweep_hidden(tx: Transaction, now: float) -> Removed:
     """One batch of the deleted threads and the sockets' unstored ones that a crash or a fork left behind."""
     is_over = or_(threads.c.hidden == DELETED, threads.c.updated_at < now - UNSTORED_SECONDS)
     found = tx.rows(_unneeded(threads.c.hidden.is_not(None), is_over))
-    return _shorten_all(tx, [thread_id for (thread_id,) in found], float("inf"))
+    return _shorten_all(tx, [thread_id for (thread_id,) in found], float("inf"), keep_figures=True)
 
 
 def _unneeded(*conditions: Any) -> Select[Any]:
@@ -212,7 +216,7 @@ def sweep_expired(tx: Transaction, before: float) -> Removed:
     if found := tx.rows(_unneeded(threads.c.updated_at < before).order_by(threads.c.updated_at)):
         return _shorten_all(tx, [thread_id for (thread_id,) in found], before)
     old_upload = (files.c.state == file_queries.UPLOADED, files.c.created_at < before, file_queries.UNUSED)
-    count = _delete_files(tx, *old_upload)
+    count = _delete_files(tx, *old_upload) + _forget_deleted(tx, before)
     for table in (usage, key_spending):
         count += _delete_batch(tx, table, table.c.day < usage_queries.day_of(before))
     return Removed(count)
@@ -239,7 +243,9 @@ def holdings(tx: Transaction, key: str, bucket: str) -> tuple[int, int]:
     return thread_count, file_count
 
 
-def _shorten_all(tx: Transaction, thread_ids: list[str], before: float) -> Removed:
+def _shorten_all(
+    tx: Transaction, thread_ids: list[str], before: float, *, keep_figures: bool = False
+) -> Removed:
     """Removes the threads' own responses, newest first, until the batch is full."""
     removed, room = Removed(len(thread_ids)), BYTES_PER_BATCH
     dropped: list[str] = []
@@ -267,6 +273,8 @@ def _shorten_all(tx: Transaction, thread_ids: list[str], before: float) -> Remov
         tx.run_all(_cut(tx, thread, head_id, head_depth))
         if head_depth <= floor:
             removed.stale_threads.append(thread_id)
+    if keep_figures:
+        tx.run_all(map(deleted_turns.note, removed.responses))
     tx.run_all(_DROP_RESPONSE.step(response=response_id) for response_id in removed.responses)
     tx.run_all(map(leftovers.mark, removed.responses))
     tx.run_all(_DROP_THREAD.step(thread=thread_id) for thread_id in dropped)
@@ -294,6 +302,10 @@ def _abandon(thread: Thread) -> list[Abandoned]:
     return [
         Abandoned(thread.agent, session, thread.key_name, user) for session in thread.engine_state.sessions
     ]
+
+
+def _forget_deleted(tx: Transaction, before: float) -> int:
+    return _delete_batch(tx, deleted_rows, deleted_rows.c.id < first_id_at(max(before, 0)))
 
 
 def _delete_files(tx: Transaction, *conditions: Any) -> int:

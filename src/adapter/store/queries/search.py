@@ -1,6 +1,8 @@
 """The word index. Words are cut here and not by the database, so both stores find the same messages."""
 
+import bisect
 import hashlib
+import itertools
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
@@ -82,10 +84,25 @@ def _new_words(prose: str) -> Iterator[list[str]]:
         start = stop
 
 
+def first_of(wanted: set[str], prose: str) -> int:
+    """Where the first of the words begins in the text, or else 0."""
+    for start in range(0, len(prose), _SCAN):
+        if wanted.isdisjoint(_words(stretch := prose[start : start + _SCAN + WORD_CHARACTERS])):
+            continue
+        letters = list(map(_folded, stretch))  # one can fold to several, or to none
+        at = next((word.start() for word in _WORD.finditer("".join(letters)) if word[0] in wanted), 0)
+        return start + bisect.bisect(list(itertools.accumulate(map(len, letters))), at)
+    return 0
+
+
 def _words(prose: str) -> set[str]:
+    return set(_WORD.findall(_folded(prose)))
+
+
+def _folded(prose: str) -> str:
     if not prose.isascii():
         prose = _ACCENTS.sub("", unicodedata.normalize("NFKD", prose))
-    return set(_WORD.findall(prose.casefold()))
+    return prose.casefold()
 
 
 def add(place: ResponseRef, messages: Iterable[ThreadMessage]) -> Script:

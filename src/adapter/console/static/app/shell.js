@@ -5,6 +5,7 @@ import { playground } from "../playground/page.js";
 import { call } from "../shared/api.js";
 import { fill, h } from "../shared/dom.js";
 import { icon } from "../shared/icons.js";
+import { showVisits } from "../shared/visits.js";
 import { button, toast } from "../shared/widgets.js";
 import { threadList } from "../threads/list.js";
 import { threadPage } from "../threads/page.js";
@@ -19,25 +20,25 @@ export function shell(app, session, signedIn) {
   const main = h("main", { tabindex: -1 });
   const links = SECTIONS.map(({ name, title, symbol }) => h("a", { href: `#/${name}` }, icon(symbol), title));
   const chat = playground(session);
-  let visit = null;
 
-  function show() {
-    const address = new URL(location.hash.slice(1), location.origin);
-    const [, name, id] = address.pathname.split("/");
-    const section = SECTIONS.find((it) => it.name === name) ?? SECTIONS[0];
-    visit?.abort();
-    visit = new AbortController();
-    const context = {
-      session,
-      query: Object.fromEntries(address.searchParams),
-      signal: AbortSignal.any([visit.signal, signedIn]),
+  function sectionOf(path) {
+    return SECTIONS.find(({ name }) => name === path.split("/")[1]) ?? SECTIONS[0];
+  }
+
+  function build(path, context) {
+    const id = path.split("/")[2];
+    const pages = {
+      playground: (given) => (signal) => chat({ ...given, signal }),
+      threads: id ? threadPage : threadList,
+      overview,
     };
-    const pages = { playground: chat, threads: id ? threadPage : threadList, overview };
-    main.replaceChildren(pages[section.name](context, id));
+    return pages[sectionOf(path).name]({ ...context, session }, id);
+  }
+
+  function markSection(path) {
+    const section = sectionOf(path);
     links.forEach((link, at) => (link.ariaCurrent = SECTIONS[at] === section ? "page" : null));
     document.title = `${section.title} · responses-adapter`;
-    (main.querySelector("[data-first-focus]") ?? main).focus({ preventScroll: true });
-    scrollTo(0, 0);
   }
 
   function signOut() {
@@ -54,6 +55,5 @@ export function shell(app, session, signedIn) {
     button("Sign out", signOut, { kind: "quiet" }),
   );
   fill(app, bar, main);
-  addEventListener("hashchange", show, { signal: signedIn });
-  show();
+  showVisits(main, build, signedIn, markSection);
 }

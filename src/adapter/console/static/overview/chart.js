@@ -1,13 +1,16 @@
 // A column chart. The pointer or the arrow keys read out one column.
 
-import { fill, h } from "../shared/dom.js";
+import { fill, h, patch } from "../shared/dom.js";
 import { dateTime } from "../shared/format.js";
 
 const DAY = 24 * 3600;
 const MOVES = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity };
 
-/** `layers` gives a step's heights, tallest first, each from the baseline. Each is drawn over the last. */
-export function chart({ name, title, headline, describe, layers, legend, scale }) {
+/**
+ * `layers` gives a step's heights, tallest first, each from the baseline. Each is drawn over the last.
+ * `link` gives the address of what a figure counts, if it has one.
+ */
+export function chart({ name, title, headline, describe, layers, legend, scale, link }) {
   const figure = h("p.figure");
   const readout = h("p.readout.muted");
   const top = h("span.top");
@@ -17,11 +20,10 @@ export function chart({ name, title, headline, describe, layers, legend, scale }
     role: "slider",
     "aria-label": `${title} over time`,
     "aria-valuemin": 0,
-    onpointermove(event) {
-      const box = plot.getBoundingClientRect();
-      point(Math.floor(((event.clientX - box.left) / box.width) * plot.children.length));
-    },
+    onpointermove: pointUnder,
+    onclick: (event) => (pointUnder(event), follow()),
     onkeydown(event) {
+      if (event.key === "Enter") follow();
       if (!(event.key in MOVES)) return;
       event.preventDefault();
       point((pointed ?? plot.children.length) + MOVES[event.key]);
@@ -41,11 +43,26 @@ export function chart({ name, title, headline, describe, layers, legend, scale }
     return dateTime(data.since + at * data.step, parts);
   }
 
+  function stepLink(at) {
+    const since = data.since + at * data.step;
+    return at != null && link?.(data.steps[at], { agent: data.name, since, until: since + data.step });
+  }
+
+  function follow() {
+    if (stepLink(pointed)) location.hash = stepLink(pointed);
+  }
+
+  function pointUnder(event) {
+    const box = plot.getBoundingClientRect();
+    point(Math.floor(((event.clientX - box.left) / box.width) * plot.children.length));
+  }
+
   function point(at) {
     pointed = at == null ? null : Math.min(Math.max(at, 0), data.steps.length - 1);
     [...plot.children].forEach((column, index) => column.classList.toggle("pointed", index === pointed));
     readout.textContent =
       pointed == null ? describe(data.total) : `${moment(pointed)}: ${describe(data.steps[pointed], true)}`;
+    plot.classList.toggle("leads-on", Boolean(stepLink(pointed)));
     plot.ariaValueNow = pointed ?? data.steps.length - 1;
     plot.ariaValueText = readout.textContent;
   }
@@ -64,7 +81,8 @@ export function chart({ name, title, headline, describe, layers, legend, scale }
     draw(latest) {
       data = latest;
       const most = Math.max(...data.steps.flatMap(layers));
-      figure.textContent = headline(data.total);
+      const href = link?.(data.total, { agent: data.name, since: data.since });
+      patch(figure, h("p.figure", href ? h("a", { href }, headline(data.total)) : headline(data.total)));
       top.textContent = most ? scale(most) : "";
       plot.ariaValueMax = data.steps.length - 1;
       fill(plot, columns(data.steps.map(layers)));

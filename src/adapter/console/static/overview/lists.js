@@ -2,52 +2,48 @@
 
 import { h } from "../shared/dom.js";
 import { count, duration, percent } from "../shared/format.js";
-import { threadLink, threadsLink } from "../shared/links.js";
+import { failuresLink, threadLink, threadsLink } from "../shared/links.js";
 import { table, userName, when } from "../shared/widgets.js";
 import { columns } from "./chart.js";
 import { roughly, tokens } from "./measures.js";
 
 const quiet = (text) => h("p.none.muted", text);
 
-export function agentTable(agents, chosen, choose) {
-  const row = ({ name, total, steps }) =>
-    h(
-      "tr",
-      { "aria-current": name === chosen && "true" },
-      h(
-        "td",
-        h(
-          "button.link",
-          { type: "button", "data-key": name, onclick: () => choose(name === chosen ? "" : name) },
-          name,
-        ),
+/** An agent that lists backends has a row for each under its own. */
+export function agentTable({ agents, since }, chosen, choose) {
+  function rows(agent) {
+    const { name } = agent;
+    const onclick = () => choose(name === chosen ? "" : name);
+    const marked = { "aria-current": name === chosen && "true" };
+    const pick = h("button.link", { type: "button", "data-key": name, onclick }, name);
+    return [
+      h("tr", marked, h("td", pick), figures(agent, { agent: name, since })),
+      agent.backends.map((it) =>
+        h("tr.backend", h("td", h("code", it.name)), figures(it, { agent: name, backend: it.name, since })),
       ),
-      h(
-        "td",
-        h("div.plot.spark", { "aria-hidden": "true" }, columns(steps.map((it) => [it.turns, it.failed]))),
-      ),
-      h("td", count(total.turns)),
-      h(
-        "td",
-        total.failed
-          ? h("a.bad", { href: threadsLink({ agent: name, status: "failed" }) }, failed(total))
-          : "0",
-      ),
-      h("td", roughly(total.first_delta_median)),
-      h("td", roughly(total.first_delta_p95)),
-      h("td", count(tokens(total))),
-    );
-  const headings = ["Agent", "Activity", "Turns", "Failures", "First delta", "p95", "Tokens"];
-  return table(headings, h("tbody", agents.map(row)));
+    ];
+  }
+  const headings = ["Agent", "Activity", "Turns", "Failures", "First text", "p95", "Tokens"];
+  return table(headings, h("tbody", agents.map(rows)));
 }
 
-const failed = (total) => `${count(total.failed)} (${percent(total.failed, total.turns)})`;
+function figures({ total, steps }, scope) {
+  const failed = `${count(total.failed)} (${percent(total.failed, total.turns)})`;
+  return [
+    h("div.plot.spark", { "aria-hidden": "true" }, columns(steps.map((it) => [it.turns, it.failed]))),
+    count(total.turns),
+    total.failed ? h("a.bad", { href: failuresLink(scope) }, failed) : "0",
+    roughly(total.first_delta_median),
+    roughly(total.first_delta_p95),
+    count(tokens(total)),
+  ].map((figure) => h("td", figure));
+}
 
-export function runningList({ running, running_count: total, now }) {
+export function runningList({ running, running_count: total, now }, agent) {
   if (!total) return quiet("No turn is running.");
   const more =
     total > running.length &&
-    h("li", h("a", { href: threadsLink({ status: "in_progress" }) }, `All ${count(total)}`));
+    h("li", h("a", { href: threadsLink({ agent, status: "in_progress" }) }, `All ${count(total)}`));
   return h(
     "ul",
     running.map((turn) =>
@@ -57,11 +53,14 @@ export function runningList({ running, running_count: total, now }) {
   );
 }
 
-export function failureList({ failures }) {
-  if (!failures.length) return quiet("None of the latest turns failed.");
+export function failureList({ failures, since }, { name: agent, total: { failed } }) {
+  if (!failed) return quiet("No turn failed in this period.");
+  const more =
+    failed > failures.length && h("li", h("a", { href: failuresLink({ agent, since }) }, `All ${count(failed)}`));
   return h(
     "ul",
     failures.map((turn) => turnLine(turn, turn.detail || turn.preview, when(turn.created_at))),
+    more,
   );
 }
 
@@ -73,7 +72,10 @@ function turnLine(turn, title, time) {
       h("a.title", { href: threadLink(turn.thread_id, turn.id), dir: "auto" }, title || "(no message)"),
       h("span.muted", time),
     ),
-    h("div.facts", h("span", turn.agent), h("span", turn.key_name), h("span", userName(turn.end_user))),
+    h(
+      "div.facts",
+      [turn.agent, turn.backend, turn.key_name, userName(turn.end_user)].map((it) => it && h("span", it)),
+    ),
   );
 }
 

@@ -1,6 +1,7 @@
 // What each of the overview's charts shows of a period's figures.
 
-import { NONE, count, duration, percent, plural } from "../shared/format.js";
+import { NONE, compact, count, duration, percent, plural } from "../shared/format.js";
+import { failuresLink } from "../shared/links.js";
 
 export const tokens = (it) => it.input_tokens + it.output_tokens;
 // The server counts in bins, so more digits would claim too much.
@@ -14,7 +15,7 @@ export const MEASURES = [
     describe: (it, alone) =>
       `${alone ? `${plural(it.turns, "turn")}, ` : ""}${count(it.cancelled)} cancelled`,
     layers: (it) => [0, it.turns],
-    scale: count,
+    scale: compact,
   },
   {
     name: "failures",
@@ -25,11 +26,12 @@ export const MEASURES = [
         ? `${alone ? `${count(it.failed)}, ` : ""}${percent(it.failed, it.turns)} of turns`
         : "no turns",
     layers: (it) => [0, it.failed],
-    scale: count,
+    link: (it, scope) => it.failed > 0 && failuresLink(scope),
+    scale: compact,
   },
   {
     name: "first-delta",
-    title: "Time to first delta",
+    title: "Time to first text",
     legend: ["p95", "median"],
     headline: (it) => roughly(it.first_delta_median),
     describe: (it) =>
@@ -47,6 +49,6 @@ export const MEASURES = [
     describe: (it) =>
       tokens(it) ? `${count(it.input_tokens)} in, ${count(it.output_tokens)} out` : "none reported",
     layers: (it) => [tokens(it), it.output_tokens],
-    scale: count,
+    scale: compact,
   },
 ];

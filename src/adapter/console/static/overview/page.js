@@ -1,7 +1,7 @@
 // The overview. It refreshes itself while it is in view.
 
 import { call, later } from "../shared/api.js";
-import { fill, h } from "../shared/dom.js";
+import { fill, h, patch } from "../shared/dom.js";
 import { dateTime } from "../shared/format.js";
 import { overviewLink } from "../shared/links.js";
 import { errorState, options } from "../shared/widgets.js";
@@ -12,7 +12,7 @@ import { MEASURES } from "./measures.js";
 const SPANS = { hour: "1 hour", day: "24 hours", week: "7 days", month: "30 days" };
 const REFRESH_SECONDS = 5;
 
-export function overview({ query, signal }) {
+export function overview({ query, setAddress }) {
   const chosen = { span: Object.hasOwn(SPANS, query.span) ? query.span : "day", agent: query.agent ?? "" };
   const charts = MEASURES.map(chart);
   const [agents, running, failures, rules, notice] = Array.from({ length: 5 }, () => h("div"));
@@ -33,33 +33,32 @@ export function overview({ query, signal }) {
     h(
       "div.listings",
       card("Latest failures", failures),
-      h("div.figures", card("Running now", running), card("Rule hits", rules, "since this process began")),
+      h("div.figures", card("Running now", running), card("Rule hits", rules, "all agents, since this process began")),
     ),
   );
-  let data = null;
+  let present = null; // aborts when the page is left
   let loading = null;
 
   function choose(change) {
     Object.assign(chosen, change);
-    history.replaceState(null, "", overviewLink(chosen));
-    if (change.span) restart();
-    else draw();
+    setAddress(overviewLink(chosen));
+    restart();
   }
 
   function restart() {
     spans.forEach((it) => (it.ariaPressed = it.value === chosen.span));
     loading?.abort();
     loading = new AbortController();
-    load(AbortSignal.any([signal, loading.signal]));
+    load(AbortSignal.any([present, loading.signal]));
   }
 
   async function load(current) {
     let pause = REFRESH_SECONDS;
     try {
-      data = await call("GET", "overview", { query: { span: chosen.span }, signal: current });
+      const data = await call("GET", "overview", { query: chosen, signal: current });
       if (isPartial(data)) pause = 0;
-      fill(notice, remark(data));
-      draw();
+      fill(notice, remark(data, chosen.agent));
+      draw(data);
     } catch (error) {
       if (current.aborted) return;
       fill(notice, errorState(error, restart));
@@ -67,40 +66,40 @@ export function overview({ query, signal }) {
     later(pause, current, () => load(current));
   }
 
-  function draw() {
+  function draw(data) {
     const names = data.agents.map(({ name }) => name);
     const series = data.agents.find(({ name }) => name === chosen.agent) ?? data.all;
-    if (agent.length !== names.length + 1)
-      fill(agent, h("option", { value: "" }, "All agents"), options(names));
+    patch(agent, h("select", h("option", { value: "" }, "All agents"), options(names)));
     agent.value = series.name ?? "";
     for (const it of charts) it.draw({ ...series, since: data.since, step: data.step });
     fill(
       agents,
-      agentTable(data.agents, series.name, (name) => choose({ agent: name })),
+      agentTable(data, series.name, (name) => choose({ agent: name })),
     );
-    fill(running, runningList(data));
-    fill(failures, failureList(data));
+    fill(running, runningList(data, series.name));
+    fill(failures, failureList(data, series));
     fill(rules, ruleList(data));
     figures.hidden = false;
   }
 
   fill(notice, h("p.muted", "Loading…"));
-  restart();
   const period = h("div.segments", { role: "group", "aria-label": "Period" }, spans);
-  return h(
-    "div.page",
-    h("div.heading", h("h1", "Overview"), h("div.actions", agent, period)),
-    notice,
-    figures,
-  );
+  const heading = h("div.heading", h("h1", "Overview"), h("div.actions", agent, period));
+  const page = h("div.page", heading, notice, figures);
+  return (signal) => {
+    present = signal;
+    restart();
+    return page;
+  };
 }
 
 const isPartial = (data) => data.counted_since > data.since;
 
-function remark(data) {
+function remark(data, agent) {
   const note = (...words) => h("div.notice", h("p", words));
   if (isPartial(data))
     return note(`Still counting. The figures reach back to ${dateTime(data.counted_since)}.`);
+  if (!data.agent_is_configured) return note("The config has no agent ", h("code", agent), " now.");
   if (data.all.total.turns) return null;
   return note(
     "No turns in this period. Call the API, or use the ",

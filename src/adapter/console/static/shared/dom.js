@@ -33,6 +33,31 @@ export function fill(parent, ...children) {
   again?.focus({ preventScroll: true });
 }
 
+/**
+ * Makes `old` read as `fresh`, and gives it back. Nodes that are alike stay, with their listeners, so text
+ * that only grows stays selected and an open part stays open.
+ */
+export function patch(old, fresh) {
+  if (old instanceof Text) {
+    if (fresh.data.startsWith(old.data)) old.appendData(fresh.data.slice(old.length));
+    else old.data = fresh.data;
+    return old;
+  }
+  for (const { name, value } of fresh.attributes) old.setAttribute(name, value);
+  const spare = Map.groupBy(old.childNodes, likeness);
+  const children = [...fresh.childNodes].map((child) => {
+    const alike = spare.get(likeness(child))?.shift();
+    return alike ? patch(alike, child) : child;
+  });
+  fill(old, children);
+  return old;
+}
+
+function likeness(node) {
+  const attributes = [...(node.attributes ?? [])].filter(({ name }) => name !== "open");
+  return JSON.stringify([node.nodeName, attributes.map(({ name, value }) => [name, value])]);
+}
+
 function present(children) {
   return children.flat(Infinity).filter((child) => child !== false && child !== "" && child != null);
 }

@@ -3,7 +3,8 @@
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 export const NONE = "–";
 
-export const count = (number) => (number < 10_000 ? number.toLocaleString("en") : COMPACT.format(number));
+export const count = (number) => number.toLocaleString("en");
+export const compact = (number) => (number < 10_000 ? count(number) : COMPACT.format(number));
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 export function percent(part, whole) {

@@ -79,8 +79,8 @@ export function copyable(text, name) {
   );
 }
 
-/** Resolves to whether the person agreed. */
-export function confirmDanger(title, consequence, action) {
+/** Resolves to whether the person agreed. The question is withdrawn when `signal` aborts. */
+export function confirmDanger(title, consequence, action, signal) {
   const dialog = h(
     "dialog",
     { "aria-label": title },
@@ -93,6 +93,7 @@ export function confirmDanger(title, consequence, action) {
     ),
   );
   document.body.appendChild(dialog).showModal();
+  signal.addEventListener("abort", () => dialog.close());
   return new Promise((resolve) => {
     dialog.addEventListener("close", () => {
       dialog.remove();

@@ -4,16 +4,21 @@ import { h } from "../shared/dom.js";
 import { dateTime } from "../shared/format.js";
 import { icon } from "../shared/icons.js";
 import { threadLink, threadsLink } from "../shared/links.js";
-import { copyable, userName, when } from "../shared/widgets.js";
+import { badge, copyable, userName, when } from "../shared/widgets.js";
 import { varsOf } from "./turn.js";
+
+export const threadStatus = ({ status }) =>
+  status === "deleted" ? badge(status, "last turn deleted") : badge(status);
 
 export function threadFacts(thread) {
   const { agent, key_name: key, end_user: user } = thread;
   const listed = (filters, label) => h("a", { href: threadsLink(filters) }, label);
   const facts = {
+    Title: thread.title && h("bdi", thread.title),
     Agent: listed({ agent }, agent),
+    Backend: thread.backend && h("code", thread.backend),
     Key: listed({ key }, key),
-    User: user ? listed({ key, user }, userName(user)) : userName(user),
+    User: user ? listed({ key, user }, userName(user)) : listed({ key, no_user: "on" }, "no user"),
     Began: dateTime(thread.created_at),
     Thread: copyable(thread.id, "thread id"),
     "Engine session": thread.session_id ? copyable(thread.session_id, "session id") : h("span.muted", "none"),
@@ -31,5 +36,10 @@ export function threadFacts(thread) {
 }
 
 const forkLink = (id, label) => h("a.fork", { href: threadLink(id) }, icon("fork"), label);
-const fork = (it) =>
-  h("div.row", forkLink(it.id, `after turn ${it.fork_depth}`), h("span.muted", when(it.updated_at)));
+
+function fork(it) {
+  return [
+    h("div.row", forkLink(it.id, `after turn ${it.fork_depth}`), h("span.muted", when(it.updated_at))),
+    h("div.last-said.muted", { dir: "auto" }, it.last_said || it.id),
+  ];
+}

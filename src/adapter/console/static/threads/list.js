@@ -1,77 +1,99 @@
-// The list of threads, with its filters and its search box.
+// The list of threads and failed turns that match the filters.
 
 import { call } from "../shared/api.js";
-import { fill, h } from "../shared/dom.js";
+import { fill, h, patch } from "../shared/dom.js";
 import { count, dateTime } from "../shared/format.js";
 import { icon } from "../shared/icons.js";
 import { threadLink, threadsLink } from "../shared/links.js";
-import {
-  STATUSES,
-  badge,
-  button,
-  emptyState,
-  errorState,
-  field,
-  options,
-  table,
-  userName,
-  when,
-} from "../shared/widgets.js";
+import { button, emptyState, errorState, table, userName, when } from "../shared/widgets.js";
+import { threadStatus } from "./facts.js";
+import { filterForm } from "./filters.js";
 
 // A reply covers only so many threads, so a rare match takes several. After this many, it asks first.
 const CALLS_UNASKED = 20;
 const ENOUGH = 25;
 
-export function threadList({ session, query, signal }) {
+export function threadList({ session, query, kept, setAddress, markAsList }) {
   const rows = h("tbody");
   const results = h(
     "div.card.thread-list",
-    table(["Thread", "Status", "Agent", "Key", "User", "Turns", "Last turn"], rows),
+    { hidden: true },
+    table(["Thread", "Status", "Agent", "Key", "User", "Turns", "When"], rows),
   );
   const below = h("div.below", { "aria-live": "polite" });
   const form = filterForm(session, query, search);
+  const page = h("div.page", h("h1", "Threads"), form.elements, results, below);
+  let present = null; // aborts when the page is left
   let searching = null;
-  let shown = new Set();
+  let unfinished = search; // what to take up on arrival
+  let shown = new Map(); // by thread, or by turn if that failed: the row's values and its element
 
   function search() {
-    const filters = Object.fromEntries(new FormData(form));
-    history.replaceState(null, "", threadsLink(filters));
+    const filters = form.values();
+    setAddress(threadsLink(filters));
     searching?.abort();
     searching = new AbortController();
-    shown = new Set();
-    load(filters, null, AbortSignal.any([signal, searching.signal]));
+    shown = new Map();
+    load(filters, null);
   }
 
-  async function load(filters, after, current) {
+  async function load(filters, after) {
+    const signal = AbortSignal.any([present, searching.signal]);
     const wanted = shown.size + ENOUGH;
+    const goOn = (unfinished = () => load(filters, after));
+    let found = null;
     try {
       for (let calls = 0; calls < CALLS_UNASKED && shown.size < wanted && (after || !calls); calls += 1) {
         const reached = after?.includes("_") && ` back to ${dateTime(parseFloat(after))}`;
         fill(below, h("p.muted", `Looking${reached || ""}…`));
-        const found = await call("GET", "threads", { query: { ...filters, after }, signal: current });
-        if (found.open) return open(found.open, filters);
+        found = await call("GET", "threads", { query: { ...filters, after }, signal });
+        if (found.open) return open(found.open);
         add(found.threads);
         after = found.next;
       }
     } catch (error) {
-      if (current.aborted) return;
+      if (signal.aborted) return;
       add([]);
-      const missing =
-        error.code === "id_not_found" && emptyState("search", "Nothing has this id", h("p", error.message));
-      return fill(below, missing || errorState(error, () => load(filters, after, current)));
+      return fill(below, errorState(error, goOn));
     }
-    const more =
-      after &&
-      button(shown.size ? "Show older threads" : "None so far. Look further back", () =>
-        load(filters, after, current),
-      );
-    fill(below, more || (!shown.size && nothing(filters)));
+    unfinished = null;
+    const older = filters.status === "failed" ? "Show older failures" : "Show older threads";
+    const more = after && button(shown.size ? older : "None so far. Look further back", goOn);
+    fill(below, !shown.size && (found.unknown_id ? unknownId() : !after && nothing(filters)), more);
+  }
+
+  /** The id leaves the address first, or Back would come straight here again. */
+  function open({ thread, turn }) {
+    form.clearSearch();
+    setAddress(threadsLink(form.values()));
+    unfinished = search;
+    location.hash = threadLink(thread, turn);
   }
 
   function add(threads) {
     if (!shown.size) rows.replaceChildren();
-    rows.append(...threads.filter(({ id }) => !shown.has(id) && shown.add(id)).map(threadRow));
+    for (const thread of threads) {
+      const key = thread.failure ? thread.turn : thread.id;
+      if (!shown.has(key)) shown.set(key, { thread, element: rows.appendChild(threadRow(thread)) });
+    }
     results.hidden = !shown.size;
+  }
+
+  /** Keeps the rows true to what a thread's page has since seen or deleted. */
+  function amend({ detail: { id, about, deletedTurn } }) {
+    for (const [key, row] of shown) {
+      if (row.thread.id !== id) continue;
+      if (!about || (deletedTurn && row.thread.turn === deletedTurn)) {
+        row.element.remove();
+        shown.delete(key);
+        if (!shown.size) unfinished = search;
+        continue;
+      }
+      const { preview, head_depth, status } = about;
+      Object.assign(row.thread, { preview, head_depth }, !row.thread.failure && { status });
+      if (deletedTurn) row.thread.last_said = null;
+      patch(row.element, threadRow(row.thread));
+    }
   }
 
   function nothing(filters) {
@@ -82,54 +104,27 @@ export function threadList({ session, query, signal }) {
         h("p", "Call the API, or ", h("a", { href: "#/playground" }, "start one in the playground"), "."),
       );
     }
-    const advice = "A search finds messages that hold all of its words, whole. A user must match exactly.";
-    const clear = () => {
-      for (const control of form.elements) control.value = "";
-      form.elements.q.focus();
-      search();
-    };
-    return emptyState("search", "No thread matches", h("p", advice), button("Clear the filters", clear));
+    const advice = h(
+      "p",
+      filters.q && "A search finds messages that hold all of its words, whole. ",
+      filters.user && "A user must match exactly.",
+    );
+    const title = filters.status === "failed" ? "No failed turn matches" : "No thread matches";
+    return emptyState("search", title, advice, button("Clear the filters", form.clear));
   }
 
-  results.hidden = true;
-  search();
-  return h("div.page", h("h1", "Threads"), form, results, below);
+  markAsList();
+  addEventListener("thread-news", amend, { signal: kept });
+  return (signal) => {
+    present = signal;
+    unfinished?.();
+    return page;
+  };
 }
 
-/** The id leaves the address first, or Back would come straight here again. */
-function open({ thread, turn }, filters) {
-  history.replaceState(null, "", threadsLink({ ...filters, q: "" }));
-  location.hash = threadLink(thread, turn);
-}
-
-function filterForm(session, query, search) {
-  function select(name, choices) {
-    const control = h("select", { name, onchange: search }, h("option", { value: "" }, "All"), choices);
-    control.value = query[name] ?? "";
-    return control;
-  }
-  // A link may name an agent or a key that the config no longer has.
-  const named = (name, known) =>
-    select(name, options([...new Set([...known.map((it) => it.name), query[name]])].filter(Boolean)));
-  const input = (name, more) =>
-    h("input", { name, value: query[name], autocomplete: "off", spellcheck: "false", ...more });
-  const placeholder = "Words, or a response, thread or request id";
-  return h(
-    "form.filters",
-    { role: "search", onsubmit: (event) => (event.preventDefault(), search()) },
-    field("Search", input("q", { type: "search", placeholder, "data-first-focus": true })),
-    field("Agent", named("agent", session.agents)),
-    field("Key", named("key", session.keys)),
-    field("User", input("user", { placeholder: "All" })),
-    field(
-      "Status",
-      select(
-        "status",
-        Object.entries(STATUSES).map(([value, label]) => h("option", { value }, label)),
-      ),
-    ),
-    h("button.button.primary", icon("search"), "Find"),
-  );
+function unknownId() {
+  const why = "It may have been deleted, or have expired. A request that was refused is not stored.";
+  return emptyState("search", "Nothing has this id", h("p", why));
 }
 
 function threadRow(thread) {
@@ -139,14 +134,18 @@ function threadRow(thread) {
     thread.preview || "(no message)",
   );
   const fork = thread.parent_id && h("span.fork.muted", icon("fork"), "fork");
+  const { failure } = thread;
+  const excerpt = thread.excerpt || thread.last_said;
+  const where = failure && [`Turn ${failure.depth}`, thread.backend && ` on ${thread.backend}`];
   return h(
     "tr",
     h(
       "td",
       h("div.row", title, fork),
-      thread.excerpt && h("div.excerpt.muted", { dir: "auto" }, thread.excerpt),
+      excerpt && excerpt !== thread.preview && h("div.excerpt.muted", { dir: "auto" }, excerpt),
+      failure && h("div.excerpt.cause.muted", where, failure.detail && [": ", h("bdi", failure.detail)]),
     ),
-    h("td", badge(thread.status)),
+    h("td", threadStatus(thread)),
     h("td", thread.agent),
     h("td", thread.key_name),
     h("td", userName(thread.end_user)),

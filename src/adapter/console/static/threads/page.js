@@ -1,133 +1,133 @@
-// One thread: its transcript, kept current while a turn runs, and what an operator can do to it.
+// One thread: its transcript, kept current while it is in view, and what an operator can do to it.
 
 import { call, later } from "../shared/api.js";
 import { fill, h } from "../shared/dom.js";
 import { plural } from "../shared/format.js";
 import { threadsLink } from "../shared/links.js";
 import { badge, button, confirmDanger, emptyState, errorState, toast } from "../shared/widgets.js";
-import { threadFacts } from "./facts.js";
-import { turnCard } from "./turn.js";
+import { threadFacts, threadStatus } from "./facts.js";
+import { transcript } from "./transcript.js";
 
 const RUNNING_REFRESH_SECONDS = 1;
 const IDLE_REFRESH_SECONDS = 10;
 
-export function threadPage({ query, signal }, id) {
+export function threadPage({ query, list }, id) {
   const heading = h("div.heading");
   const problem = h("div");
-  const transcript = h("div.transcript", h("p.muted", "Loading…"));
+  const turns = transcript(query.turn, load, { onCancel: cancel, onDelete: deleteTurn });
   const facts = h("aside.card", { "aria-label": "About the thread", hidden: true });
-  const back = h("a.back", { href: threadsLink() }, "← Threads");
-  const page = h("div.page", back, heading, problem, h("div.thread", transcript, facts));
-  const cards = new Map(); // by depth: the turn, its JSON and its element
+  const back = h("a.back", { href: list?.address ?? threadsLink(), onclick: goBack }, "← Threads");
+  const page = h("div.page", back, heading, problem, h("div.thread", turns.element, facts));
+  let present = null; // aborts when the page is left
   let thread = null;
   let timer = null;
 
-  async function load(which) {
+  function goBack(event) {
+    if (!list || event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    list.show();
+  }
+
+  const tellLists = (news) => dispatchEvent(new CustomEvent("thread-news", { detail: { id, ...news } }));
+
+  async function load(range) {
+    const signal = present;
+    const read = (query) => call("GET", `threads/${id}`, { query, signal });
     try {
-      const { turns, ...about } = await call("GET", `threads/${id}`, { query: which, signal });
-      const changed = JSON.stringify(about) !== JSON.stringify(thread);
-      if (changed) drawAbout(about);
-      // News that does not join on to what is shown would leave a gap in it.
-      const news = which.from && !cards.has(turns[0]?.depth) ? [] : turns.filter(remember);
-      if (changed || news.length) drawTurns();
+      const { turns: found, ...about } = await read(range);
+      // A delete, here or elsewhere, raises the epoch. Any turn that is shown may be the one.
+      const stale = thread && about.epoch !== thread.epoch ? turns.ranges() : [];
+      for (const shown of stale) turns.draw(about, (await read(shown)).turns);
+      if (JSON.stringify(about) !== JSON.stringify(thread)) drawAbout(about);
+      turns.draw(about, found);
       fill(problem);
     } catch (error) {
       if (signal.aborted) return;
-      if (error.status === 404)
-        return fill(page, back, emptyState("search", "Thread not found", h("p", error.message)));
+      if (error.status === 404) return drawGone(error);
       fill(
         problem,
-        errorState(error, () => load(which)),
+        errorState(error, () => load(range)),
       );
-      if (!thread) return fill(transcript);
+      if (!thread) return fill(turns.element);
     }
     clearTimeout(timer);
     const pause = thread.status === "in_progress" ? RUNNING_REFRESH_SECONDS : IDLE_REFRESH_SECONDS;
-    timer = later(pause, signal, () => load({ from: thread.head_depth }));
-  }
-
-  /** Whether the turn has changed. Its new card has the same parts open as its old one. */
-  function remember(turn) {
-    const json = JSON.stringify(turn);
-    const old = cards.get(turn.depth);
-    if (old?.json === json) return false;
-    const element = turnCard(turn, thread.id, { onCancel: cancel, onDelete: deleteTurn });
-    element.classList.toggle("sought", turn.id === query.turn);
-    for (const kind of [".step", ".more"]) {
-      const parts = element.querySelectorAll(kind);
-      old?.element.querySelectorAll(kind).forEach((part, at) => parts[at] && (parts[at].open = part.open));
-    }
-    cards.set(turn.depth, { turn, json, element });
-    return true;
-  }
-
-  function drawTurns() {
-    const shown = [...cards.values()].filter(({ turn }) => turn.depth <= thread.head_depth);
-    shown.sort((a, b) => a.turn.depth - b.turn.depth);
-    const [first, last] = [shown[0].turn, shown.at(-1).turn];
-    const showEarlier = () => load({ until: first.parent_id }).then(() => focusTurn(first.depth - 1));
-    const unshown = thread.head_depth - last.depth;
-    fill(
-      transcript,
-      first.parent_id && button(`Show earlier turns (${first.depth - 1})`, showEarlier),
-      shown.map(({ element }) => element),
-      unshown > 0 && button(`Skip to the end (${plural(unshown, "later turn")})`, showEnd),
-    );
-  }
-
-  const focusTurn = (depth) => cards.get(depth)?.element.focus();
-
-  async function showEnd() {
-    cards.clear();
-    await load({});
-    focusTurn(thread.head_depth);
+    timer = later(pause, signal, () => load(turns.newest()));
   }
 
   function drawAbout(about) {
     thread = about;
+    const remove = button("Delete thread", deleteThread, { symbol: "trash", "data-key": "delete" });
     fill(
       heading,
       h("h1", { dir: "auto" }, thread.preview || "(no message)"),
-      badge(thread.status),
+      thread.is_deleted ? badge("deleted", "deleted, kept for its forks") : threadStatus(thread),
       thread.awaits_approval && badge("waiting", "awaits approval"),
-      button("Delete thread", deleteThread, { symbol: "trash", "data-key": "delete" }),
+      thread.awaits_outputs && badge("waiting", "awaits the caller's tools"),
+      h("span.actions", !thread.is_deleted && remove),
     );
     fill(facts, threadFacts(thread));
     facts.hidden = false;
+    tellLists({ about });
+  }
+
+  function drawGone(error) {
+    fill(page, back, emptyState("search", "Thread not found", h("p", error.message)));
+    tellLists({ about: null });
   }
 
   const act = (method, path) => call(method, path).catch((error) => void toast(error.message));
+  const reload = ({ depth }) => load({ from: depth, to: depth });
 
   async function cancel(turn) {
     const done = await act("POST", `turns/${turn.id}/cancel`);
     if (done) toast(done.cancelled ? "The turn is cancelled." : "The turn had already ended.");
-    await load({ until: turn.id });
+    await reload(turn);
   }
 
   async function deleteTurn(turn) {
     const consequence =
       "Its prompt, answer and files go for good, from every fork too. The agent will no longer know of it.";
-    if (!(await confirmDanger(`Delete turn ${turn.depth}?`, consequence, "Delete"))) return;
-    if (await act("DELETE", `turns/${turn.id}`)) toast("The turn is deleted.");
-    await load({ until: turn.id });
-    focusTurn(turn.depth);
+    if (!(await confirmDanger(`Delete turn ${turn.depth}?`, consequence, "Delete", present))) return;
+    if (await act("DELETE", `turns/${turn.id}`)) {
+      toast("The turn is deleted.");
+      tellLists({ about: thread, deletedTurn: turn.id });
+    }
+    await reload(turn);
+    turns.focus(turn.depth);
   }
 
   async function deleteThread() {
-    const kept = thread.forks.length ? " Turns that its forks stand on stay." : "";
-    const consequence = `Its own turns and their files go for good, and a running turn is cancelled.${kept}`;
-    if (!(await confirmDanger("Delete this thread?", consequence, "Delete"))) return;
+    const signal = present;
+    const own = plural(thread.head_depth - thread.fork_depth, "turn");
+    const consequence = [
+      h("code", id),
+      ` goes for good, with its own ${own} and their files. A running turn is cancelled.`,
+      thread.forks.length > 0 && " Turns that its forks stand on stay, until the last of those goes.",
+    ];
+    const title = thread.parent_id ? "Delete this fork?" : "Delete this thread?";
+    if (!(await confirmDanger(title, consequence, "Delete", signal))) return;
     const done = await act("DELETE", `threads/${id}`);
     if (!done) return;
     toast(done.gone ? "The thread is deleted." : "What is left of the thread is what its forks stand on.");
-    if (done.gone) location.replace(threadsLink());
-    else await showEnd();
+    if (!done.gone) return load({});
+    tellLists({ about: null });
+    if (signal.aborted) return;
+    if (list) list.show({ replace: true });
+    else location.replace(threadsLink());
   }
 
-  load({ turn: query.turn }).then(() => {
-    const sought = transcript.querySelector(".sought");
+  async function firstLoad() {
+    await load({ turn: query.turn });
+    const sought = turns.element.querySelector(".sought");
     if (sought) sought.focus();
-    else if (["failed", "in_progress"].includes(thread?.status)) focusTurn(thread.head_depth);
-  });
-  return page;
+    else if (["failed", "in_progress"].includes(thread?.status)) turns.focus(thread.head_depth);
+  }
+
+  return (signal) => {
+    present = signal;
+    if (thread) load(turns.newest());
+    else firstLoad();
+    return page;
+  };
 }

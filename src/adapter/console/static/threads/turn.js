@@ -3,7 +3,7 @@
 import { h } from "../shared/dom.js";
 import { dateTime, plural, pretty } from "../shared/format.js";
 import { threadLink } from "../shared/links.js";
-import { decision, failure, outputItem, said, timings } from "../shared/messages.js";
+import { cutOff, decision, failure, offer, outputItem, said, timings, toolOutput } from "../shared/messages.js";
 import { badge, button, copyable } from "../shared/widgets.js";
 
 export function turnCard(turn, threadId, { onCancel, onDelete }) {
@@ -31,13 +31,16 @@ export function turnCard(turn, threadId, { onCancel, onDelete }) {
       ),
     ),
     turn.seed_count > 0 && seeds(turn),
+    turn.outputs.map(toolOutput),
     turn.prompt && said(turn.prompt),
     turn.approvals.map(decision),
+    offer(turn),
     turn.items.length > 0 &&
       h(
         "div.items",
         turn.items.map((item) => outputItem(item)),
       ),
+    turn.cut_off && cutOff(turn.cut_off),
     turn.failure && failure(turn.failure),
     !deleted &&
       h(
