@@ -11,8 +11,12 @@ from typing import Any
 QuickForm = Callable[[Mapping[str, Any]], Any]
 
 _PATH = r"[A-Za-z_]\w*(?:\.\w+|\[(?:0|[1-9][0-9]{0,8})\])*"
+_WORD = r"""(?:'[^'\\\n]*'|"[^"\\\n]*")"""
 _FORM = re.compile(
-    rf"""\s*(?P<path>{_PATH})\s*(?:==\s*(?P<word>'[^'\\\n]*'|"[^"\\\n]*")\s*(?:&&(?P<rest>.*))?)?""",
+    rf"\s*(?P<path>{_PATH})\s*(?:==\s*(?P<word>{_WORD})\s*(?:&&(?P<rest>.*))?)?", re.DOTALL | re.ASCII
+)
+_ONE_OF = re.compile(
+    rf"\s*(?P<path>{_PATH})\s+in\s*\[(?P<word>\s*{_WORD}\s*(?:,\s*{_WORD}\s*)*)\]\s*(?:&&(?P<rest>.*))?",
     re.DOTALL | re.ASCII,
 )
 # These bind more loosely than `&&`, so the comparison would not settle the whole.
@@ -42,12 +46,12 @@ def quick_form(source: str, variables: frozenset[str]) -> QuickForm | None:
     return _guard(path, word) if form["rest"] else lambda values: path(values) == word
 
 
-def required_word(source: str) -> tuple[str, str] | None:
-    """A path and a word, if the condition is false whenever that path holds another string."""
-    form = _FORM.fullmatch(source)
+def required_words(source: str) -> tuple[str, list[str]] | None:
+    """A path and some words, if the condition is false whenever that path holds another string."""
+    form = _FORM.fullmatch(source) or _ONE_OF.fullmatch(source)
     if form is None or form["word"] is None or _LOOSER.search(form["rest"] or ""):
         return None
-    return form["path"], form["word"][1:-1]
+    return form["path"], [word[1:-1] for word in re.findall(_WORD, form["word"])]
 
 
 def _path(keys: tuple[str | int, ...]) -> QuickForm:

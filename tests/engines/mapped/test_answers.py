@@ -153,3 +153,20 @@ def test_each_pause_of_an_event_is_asked_and_answered_on_its_own(connect, router
         ("3", True),
     ]
     assert sent(route)["one"] == {"id": "2", "approve": False, "text": ""}
+
+
+@pytest.mark.parametrize(
+    ("when", "expected"),
+    [
+        ("""event.type in ['a', "b"]""", "ab"),
+        ("event.type in ['a', 'b'] && event.type != 'a'", "b"),
+        ("event.type in ['a'] && false || event.type == 'c'", "c"),
+        ("event.type in ['a'] + ['c']", "ac"),
+        ("event.type in ['a'] == false", "bcz"),
+    ],
+)
+def test_a_rule_for_several_types_gets_each_of_them(when, expected):
+    rules = [{"when": when, "text": "event.type"}, {"when": "event.type == 'z'", "done": True}]
+    connector = Connector("mapped", mapping={"request": {"body": "{{ prompt }}"}, "rules": rules})
+    connector.routes.route().mock(sse(*({"type": kind} for kind in "abcz")))
+    assert answer_of(connector) == expected

@@ -53,17 +53,25 @@ class BeyondText:
             self.ready.append(cited)
 
     def file(
-        self, id: Any = None, name: Any = None, media_type: Any = None, base64: Any = None, ref: Any = None
+        self,
+        id: Any = None,
+        name: Any = None,
+        media_type: Any = None,
+        base64: Any = None,
+        text: Any = None,
+        ref: Any = None,
     ) -> None:
-        if not self._is_new([name, base64, ref] if id is None else [id]):
+        if not self._is_new([name, base64, text, ref] if id is None else [id]):
             return
         name, media_type = text_of(name), text_of(media_type)
         if base64 is not None:
             self.ready.append(made_file(self._settings, name, media_type, as_text(base64)))
-        elif "files" in self._settings.show:
-            self.downloads.append(Download(name, media_type, ref))
-        else:
+        elif "files" not in self._settings.show:
             self.ready.append(events.MadeFile(name, media_type, b""))
+        elif text is not None:
+            self.ready.append(events.MadeFile(name, media_type, as_text(text).encode()))
+        else:
+            self.downloads.append(Download(name, media_type, ref))
 
     def _if_changed(self, event: Event, id: str = "") -> None:
         if self._latest.get(key := (type(event).__name__, id)) != event:

@@ -6,11 +6,12 @@ from typing import Any
 from urllib.parse import quote
 
 from adapter.config.checks import HEADER_NAME
+from adapter.engines.body import Multipart
 from adapter.engines.errors import EngineError
 from adapter.engines.link import Link, Reply
 from adapter.engines.mapped.address import Address
 from adapter.engines.mapped.files import Files
-from adapter.engines.mapped.schema import CallTable
+from adapter.engines.mapped.schema import CallTable, RequestTable
 from adapter.expressions.compiler import Compiler, at
 from adapter.expressions.language import ExpressionError, Missing, Scope
 from adapter.expressions.template import MERGE, template, text_of
@@ -28,6 +29,7 @@ class MappedCall:
     def __init__(self, name: str, table: CallTable, agent_url: str, compiler: Compiler) -> None:
         self._name = name
         self._method = table.method
+        self.framing = table.framing if isinstance(table, RequestTable) else None
         with at(f"{name}.url"):
             self._address = Address(table.url, agent_url, compiler, fixed=name == "download")
         with at(f"{name}.headers"):
@@ -43,6 +45,14 @@ class MappedCall:
             self._form = None if table.form is None else template(table.form, compiler)
 
     def open(self, link: Link, values: dict[str, Any], files: Files) -> AbstractAsyncContextManager[Reply]:
+        url, headers, body, form = self.render(values, files)
+        harmless = self._name == "upload"
+        return link.open(self._method, url, json=body, form=form, headers=headers, harmless=harmless)
+
+    def render(
+        self, values: dict[str, Any], files: Files
+    ) -> tuple[str, dict[str, str], Any, Multipart | None]:
+        """The URL, the headers, and the body or the form."""
         scope = Scope(values)
         try:
             url, headers = self._address.render(scope), self._render_headers(scope)
@@ -54,8 +64,7 @@ class MappedCall:
         except ExpressionError as error:
             kind = NotReady if isinstance(error, Missing) else EngineError
             raise kind(f"the mapping's [{self._name}]: {error}") from None
-        harmless = self._name == "upload"
-        return link.open(self._method, url, json=body, form=form, headers=headers, harmless=harmless)
+        return url, headers, body, form
 
     def _render_headers(self, scope: Scope) -> dict[str, str]:
         headers = {}

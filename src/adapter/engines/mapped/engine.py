@@ -10,11 +10,9 @@ from adapter.config.agent import AgentSettings
 from adapter.config.base import FilePath
 from adapter.config.loader import read_toml
 from adapter.engines.base import Engine, OwnedSession
-from adapter.engines.errors import HttpError
 from adapter.engines.link import Link
-from adapter.engines.mapped.files import Files
 from adapter.engines.mapped.mapping import Mapping
-from adapter.engines.mapped.run import MappedRun
+from adapter.engines.mapped.run import MappedRun, delete
 from adapter.expressions.compiler import at
 from adapter.model.errors import ConfigError
 from adapter.model.events import Event
@@ -75,12 +73,12 @@ class Mapped(Engine[PresetSettings]):
             return
         owner = {"key": session.key, "user": session.user, "user_id": session.engine_user}
         values = {"session_id": session.id, "name": self.settings.name, "params": self.mapping.params}
-        try:
-            async with self.mapping.delete.open(link, owner | values, Files(())):
-                pass
-        except HttpError as error:
-            if error.status not in (404, 410):
-                raise
+        await delete(self.mapping.delete, link, owner | values)
+
+    def would_approve(self, refusal: Turn, link: Link) -> bool:
+        """Whether the engine could not tell this turn from one that approves. It sends nothing."""
+        run = MappedRun(self.mapping, self.settings, refusal, link, stateless=self.settings.stateless)
+        return run.refusal_looks_like_approval()
 
 
 class Preset(Mapped):

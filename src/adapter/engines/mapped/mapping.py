@@ -41,18 +41,19 @@ class Mapping:
             "reply": ("status", "headers"),
         }
 
-        sending, uploading = self._compiler(*_EVERY_CALL, *_CONTENT), self._compiler(*_EVERY_CALL, "file")
-        self.request = MappedCall("request", table.request, agent_url, sending)
-        self.follow = MappedCall("follow", table.follow, agent_url, sending) if table.follow else None
+        asking, resuming, following = (self._compiler(*_EVERY_CALL, *_CONTENT) for _ in range(3))
+        self.request = MappedCall("request", table.request, agent_url, asking)
+        self.resume = MappedCall("resume", table.resume, agent_url, resuming) if table.resume else None
+        self.follow = MappedCall("follow", table.follow, agent_url, following) if table.follow else None
+        sent = asking.read | following.read
+        self.sent_with_answers = frozenset(resuming.read | following.read if table.resume else sent)
+        """The variables that reach the engine in a turn that answers a pause."""
+        uploading, cancelling = self._compiler(*_EVERY_CALL, "file"), self._compiler(*_EVERY_CALL)
         self.upload = MappedCall("upload", table.upload, agent_url, uploading) if table.upload else None
         with at("upload.when"):
             when = table.upload.when if table.upload else None
             self.upload_when = uploading.compile(when, condition=True) if when else None
-        self.cancel = (
-            MappedCall("cancel", table.cancel, agent_url, self._compiler(*_EVERY_CALL))
-            if table.cancel
-            else None
-        )
+        self.cancel = MappedCall("cancel", table.cancel, agent_url, cancelling) if table.cancel else None
         fetching = self._compiler(*_EVERY_CALL, "ref")
         self.download = (
             MappedCall("download", table.download, agent_url, fetching) if table.download else None
@@ -61,8 +62,6 @@ class Mapping:
         self.delete = MappedCall("delete", table.delete, agent_url, deleting) if table.delete else None
         if table.delete and "session_id" not in deleting.read:
             raise ConfigError("delete: nothing names the session; put {{ session_id }} in it")
-        self.framing = table.request.framing
-        self.follow_framing = table.follow.framing if table.follow else None
         self.poll_seconds = table.follow.poll_seconds if table.follow else None
 
         reading, reading_each = self._compiler(*_ON_EVENT), self._compiler(*_ON_EVENT, "item", "index")
@@ -73,32 +72,31 @@ class Mapping:
         with at("session.lost"):
             self.lost = reading.compile(table.session.lost, condition=True) if table.session.lost else None
         self.reads = frozenset(reading.read | reading_each.read | closing.read | closing_each.read)
-        self.kept = [
-            name for name in self.nothing_saved if f"previous.{name}" in sending.read | uploading.read
-        ]
+        read_later = sent | resuming.read | uploading.read | cancelling.read | fetching.read
+        self.kept = [name for name in self.nothing_saved if f"previous.{name}" in read_later]
         """The saved values that the thread's next turn reads."""
 
         self.mints_session = table.session.minted_by == "adapter"
         self.has_session = self.mints_session or any(rule.session for rule in every_rule)
         self.has_usage = any(rule.usage for rule in every_rule)
         self.abilities = Abilities(
-            instructions="instructions" in sending.read,
-            history="history" in sending.read,
-            files="files" in sending.read,
-            vars="vars" in sending.read,
-            extra_fields="extra_fields" in sending.read,
+            instructions="instructions" in sent,
+            history="history" in sent,
+            files="files" in sent,
+            vars="vars" in sent,
+            extra_fields="extra_fields" in sent,
             client_tools=any(rule.function_call for rule in every_rule),
-            format="format" in sending.read,
+            format="format" in sent,
             reserved_fields=self._reserved_fields(table),
         )
-        self._check(table, every_rule, sending.read)
+        self._check(table, every_rule, sent)
         _check_download(table, every_rule, fetching.read)
 
     def _compiler(self, *variables: str) -> Compiler:
         return Compiler(variables, self._members, quick_forms=True)
 
     def _reserved_fields(self, table: MappingTable) -> frozenset[str]:
-        calls = [call for call in (table.request, table.follow) if call]
+        calls = [call for call in (table.request, table.resume, table.follow) if call]
         keys = keys_beside("extra_fields", [[call.body, call.form] for call in calls])
         compiler, scope = self._compiler(*_EVERY_CALL, *_CONTENT), Scope({"params": self.params})
         reserved = set()
@@ -117,8 +115,12 @@ class Mapping:
             raise ConfigError("no turn can succeed: give one of [[rules]] or [[at_close]] `done = true`")
         if self.has_session and "session_id" not in sent:
             raise ConfigError("request: the session is never sent back; put {{ session_id }} in it")
-        if any(rule.pause for rule in rules) and not sent & {"answer", "answers"}:
-            raise ConfigError("request: a rule can pause, but nothing sends the `answer`")
+        pauses = any(rule.pause for rule in rules)
+        if table.resume and not pauses:
+            raise ConfigError("resume: no rule has `pause`, so it would never be sent")
+        if pauses and not self.sent_with_answers & {"answer", "answers"}:
+            place = "resume" if table.resume else "request"
+            raise ConfigError(f"{place}: a rule can pause, but nothing sends the `answer`")
         for needed in ("tools", "tool_results"):
             if self.abilities.client_tools and needed not in sent:
                 raise ConfigError(f"request: a rule has `function_call`, but nothing sends the `{needed}`")

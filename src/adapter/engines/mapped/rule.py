@@ -18,9 +18,8 @@ _TEXT = frozenset({"replace_text", "text", "text_so_far", "final_text", "result"
 # A turn must not pass for complete when its answer is not where the mapping looks for it.
 _REQUIRED = _TEXT | {"reasoning", "reasoning_so_far", "data"}
 _NO_ACTIONS = frozenset({"name", "when", "each", "save", "tentative"})
-_NEVER_NULL = frozenset(
-    {"tool.id", "pause.id", "pause.name", "function_call.id", "function_call.name", "file.base64", "file.ref"}
-)
+_NAMES = frozenset({"tool.id", "pause.id", "pause.name", "function_call.id", "function_call.name"})
+_NEVER_NULL = _NAMES | {"file.base64", "file.text", "file.ref"}
 
 
 def matches(condition: Expression, scope: Scope) -> bool:

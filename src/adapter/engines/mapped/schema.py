@@ -85,11 +85,12 @@ class FileTable(Table, frozen=True, kw_only=True):
     name: Source | None = None
     media_type: Source | None = None
     base64: Source | None = None
+    text: Source | None = None
     ref: Source | None = None
 
     def __post_init__(self) -> None:
-        if (self.base64 is None) == (self.ref is None):
-            raise ValueError("give either `base64`, or a `ref` for [download]")
+        if [self.base64, self.text, self.ref].count(None) != 2:
+            raise ValueError("give either `base64`, or a `ref` for [download], or `text`")
 
 
 class UsageTable(Table, frozen=True, kw_only=True):
@@ -133,6 +134,7 @@ class MappingTable(Table, frozen=True, kw_only=True):
     session: SessionTable = SessionTable()
     upload: UploadTable | None = None
     request: RequestTable
+    resume: RequestTable | None = None
     follow: FollowTable | None = None
     download: DownloadTable | None = None
     cancel: CallTable | None = None
