@@ -12,9 +12,9 @@ from tests.engines.conformance.target import AGENTS
 from tests.support.processes import ROOT, Process, free_port, wait_until
 
 GUIDE = (ROOT / "docs/mapping-guide.md").read_text()
-CONFIG, FIRST_MAPPING, FULL_MAPPING = re.findall(r"```toml\n(.*?)```", GUIDE, re.DOTALL)
+CONFIG, FIRST_MAPPING, FULL_MAPPING, APPROVAL = re.findall(r"```toml\n(.*?)```", GUIDE, re.DOTALL)
 CHECKS = ("reached", "text", "end", "session", "usage", "cancel")
-ALL_OK = dict.fromkeys(CHECKS, "ok")
+ALL_OK = dict.fromkeys(CHECKS, "ok") | {"approval": "n/a"}
 
 
 def started(agent, tmp_path_factory):
@@ -55,7 +55,7 @@ def nowhere():
 
 def test_the_guides_first_mapping_shows_what_the_guide_says(probe):
     status, found, printed = probe(mapping=FIRST_MAPPING)
-    assert (status, found) == (1, verdicts(GUIDE))
+    assert (status, found) == (1, verdicts(GUIDE.partition("## 3.")[0]))
     assert re.search(r'progress: {"percent": 50} +unmatched', printed)
     assert re.search(r'piece: {"say": "Ada."} +rules\[0\] +text "Ada."', printed)
     assert "<user>My name is Ada." in printed
@@ -67,6 +67,61 @@ def test_the_guides_commands_record_and_then_need_no_engine(probe):
     )
     assert probe(*record)[:2] == (0, ALL_OK)
     assert probe(*replay, url=nowhere())[:2] == (0, ALL_OK | {"recorded": "ok"})
+
+
+def refunds(engine):
+    return re.findall("refund: (.*)", engine.output())
+
+
+def test_the_guides_approval_is_refused_unless_the_operator_approves(probe, made_up):
+    pause = shlex.split(re.search(r"^adapter probe .* (--pause.*)", GUIDE, re.MULTILINE)[1])
+    mapping, before, went_on = FULL_MAPPING + APPROVAL, refunds(made_up), ALL_OK | {"approval": "ok"}
+
+    status, found, printed = probe(*pause, mapping=mapping)
+    assert (status, found, refunds(made_up)) == (0, went_on, [*before, "withheld"])
+    assert re.search("^ok +approval +(.*)", GUIDE, re.MULTILINE)[1] in printed
+
+    status, found, printed = probe(*pause, "--approve", "--record=r.json", mapping=mapping)
+    assert (status, found, refunds(made_up)) == (0, went_on, [*before, "withheld", "made"])
+    assert "Turn 5 (approves)" in printed
+    assert probe("--replay=r.json", mapping=mapping, url=nowhere())[:2] == (0, went_on | {"recorded": "ok"})
+    renamed = mapping.replace('"item.action"', '"item.ticket"')
+    assert probe("--replay=r.json", mapping=renamed, url=nowhere())[1]["recorded"] == "miss"
+
+
+def test_the_probe_deletes_the_session_of_each_of_its_threads(probe, made_up):
+    printed = probe("--pause=Refund it", mapping=FULL_MAPPING + APPROVAL)[2]
+    chats = set(re.findall(r'opened: {"chat": "(.*?)"', printed))
+    assert len(chats) == 2 and chats <= set(re.findall("forgotten: (.*)", made_up.output()))
+
+
+def test_approve_does_not_reach_a_pause_that_another_prompt_brings_about(probe, made_up):
+    before = refunds(made_up)
+    probe("--prompt=Refund it", "--prompt=yes", "--pause=hi", "--approve", mapping=FULL_MAPPING + APPROVAL)
+    assert refunds(made_up) == [*before, "withheld"]
+
+
+@pytest.mark.parametrize("option", ["--pause=Refund it", "--prompt=Refund it"])
+def test_a_mapping_that_cannot_say_no_is_not_answered(probe, made_up, option):
+    before, always = refunds(made_up), APPROVAL.replace(".filter(given, given.approve == true)", "")
+    status, found, printed = probe(option, mapping=FULL_MAPPING + always)
+    assert (status, found["approval"], refunds(made_up)) == (1, "miss", before)
+    assert "a refusal would be sent as an approval is" in printed
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "said"),
+    [
+        ("'confirm'", "'confirmed'", "a rule with `pause`"),
+        ("/decide", "/choose", "refund was approved, and then: "),
+        ('"/runs/{{ previous.run }}/decide"', '"/ask"\nbody.question = "Refund it"', "asked the same again"),
+        ("'piece'", "'piece' && event.say != 'Refunded.'", "nothing came of it"),
+    ],
+)
+def test_an_approval_that_does_not_go_on_is_a_miss(probe, right, wrong, said):
+    mapping = (FULL_MAPPING + APPROVAL).replace(right, wrong)
+    status, found, printed = probe("--pause=Refund it", "--approve", mapping=mapping)
+    assert (status, found["approval"]) == (1, "miss") and said in printed
 
 
 def test_a_replay_notices_a_changed_result_until_it_is_accepted(probe):
@@ -157,7 +212,10 @@ def test_a_connector_that_is_no_mapping_is_probed_too(probe, tmp_path_factory):
         prompts = ["--prompt=pause", "--prompt=no", "--prompt=slow 60"]
         status, found, printed = probe(*prompts, "--record=r.json", config=config, url=f"{engine.url}/run")
         wait_until(lambda: "slow: cancelled" in engine.output())
-    assert (status, found) == (0, ALL_OK | {"cancel": "n/a"}) and "not refunded: no" in printed
+    assert (status, found) == (
+        0,
+        ALL_OK | {"cancel": "n/a", "approval": "ok"},
+    ) and "not refunded: no" in printed
     assert probe("--replay=r.json", config=config, url=f"{nowhere()}/run")[0] == 0
 
 
@@ -195,6 +253,8 @@ def test_an_engines_text_is_neither_markup_nor_a_control_sequence(probe, tmp_pat
         (["--record=support.toml"], "is not a recording, so it is not overwritten"),
         (["--file=adapter.toml"], "takes no files"),
         (["--prompt=x"] * 4, "three turns"),
+        (["--approve"], "--approve: it approves the pause of --pause"),
+        (["--pause=x", "--replay=r.json"], "a replay has its own prompts"),
     ],
 )
 def test_a_bad_option_is_named(probe, options, said):

@@ -21,6 +21,8 @@ def register(commands: Any) -> None:
     add("agent", metavar="AGENT")
     add("--config", type=Path, required=True, metavar="FILE")
     add("--prompt", action="append", default=[], metavar="TEXT", help="for turn 1; repeat it for 2 and 3")
+    add("--pause", metavar="TEXT", help="a prompt at which the agent waits for a person; the probe refuses")
+    add("--approve", action="store_true", help="approve that pause instead, so that its action really runs")
     add("--file", action="append", default=[], type=Path, help="attach it to turn 1; can be repeated")
     add("--vars", type=_json_object, default={}, metavar="JSON", help="laid over the agent's own")
     add("--extra-fields", type=_json_object, default={}, metavar="JSON")
@@ -58,10 +60,15 @@ def run(args: argparse.Namespace) -> int:
     agent = Agent(args.agent, config.agent(args.agent), config.limits)
     if len(args.prompt) > (0 if args.replay else len(PROMPTS)):
         raise ConfigError("--prompt: the probe has three turns, and a replay has its own prompts")
+    pause = [] if args.pause is None else [args.pause]
+    if pause and args.replay:
+        raise ConfigError("--pause: a replay has its own prompts")
+    if args.approve and not pause:
+        raise ConfigError("--approve: it approves the pause of --pause, so give that as well")
     if args.file and not agent.engine.abilities.files:
         raise ConfigError(f"--file: the agent {args.agent!r} takes no files")
     fields = {"vars": args.vars, "extra_fields": args.extra_fields}
-    request, files = read_flags(config, agent, args.prompt, args.file, fields)
+    request, files = read_flags(config, agent, args.prompt + pause, args.file, fields)
     options = ProbeOptions(
         prompts=args.prompt,
         files=files,
@@ -71,6 +78,8 @@ def run(args: argparse.Namespace) -> int:
         seconds=args.timeout,
         record=args.record,
         replay=args.replay,
+        pause=args.pause,
+        approve=args.approve,
     )
     given = under_secret_names([args.vars, args.extra_fields])
     console, secrets = Console(), [*given, *_from_environment(args.config)]

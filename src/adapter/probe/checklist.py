@@ -13,7 +13,7 @@ from adapter.model import events
 from adapter.model.events import as_text
 from adapter.model.journal import total_usage
 from adapter.probe.conversation import CANCELLED_TURN, ProbedTurn
-from adapter.probe.recording import RecordedTurn, outcome
+from adapter.probe.recording import Recording, outcome
 from adapter.probe.view import describe
 
 
@@ -28,7 +28,18 @@ _NOT_TRIED = Finding("n/a", "not tried")
 
 
 class Checklist:
-    def __init__(self, agent: Agent, exchanges: list[ProbedTurn], redactor: Redactor) -> None:
+    def __init__(
+        self,
+        agent: Agent,
+        exchanges: list[ProbedTurn],
+        approval: list[ProbedTurn],
+        redactor: Redactor,
+        *,
+        unanswered: bool,
+    ) -> None:
+        """`approval` has the turns of `--pause`. `unanswered` says that a pause could not be refused."""
+        self._approval_turns = approval
+        self._unanswered = unanswered
         self._redactor = redactor
         self._exchanges = exchanges
         self._whole = exchanges[:CANCELLED_TURN]
@@ -37,7 +48,7 @@ class Checklist:
         # What a team's own mapping leaves out may be an oversight. What a preset leaves out is not.
         self._own = self._mapped is not None and not isinstance(self._mapped, Preset)
 
-    def findings(self, recorded: list[RecordedTurn] | None = None) -> dict[str, Finding]:
+    def findings(self, recorded: Recording | None = None) -> dict[str, Finding]:
         """By the names that `--skip` takes."""
         checks = {
             "text": self._text,
@@ -45,6 +56,7 @@ class Checklist:
             "session": self._session,
             "usage": self._usage,
             "cancel": self._cancel,
+            "approval": self._approval,
         }
         found = {"reached": self._reached()}
         for name, check in checks.items():
@@ -73,6 +85,8 @@ class Checklist:
 
     def _text(self) -> Finding:
         for number, exchange in enumerate(self._whole, 1):
+            if exchange.answers:  # an engine need not take a reason, or say anything to a refusal
+                continue
             if not exchange.failure and not _sent(_longest_word(exchange.prompt), exchange):
                 hint = "Put `prompt` in [request]." if self._own else "Check the request above."
                 return Finding("miss", f"turn {number} did not send its prompt to the engine", hint)
@@ -156,7 +170,8 @@ class Checklist:
             return Finding("miss", f"the turn ended first: {last.failure or 'it gave no output'}", slower)
         if last.cancel_error:
             return Finding("miss", str(last.cancel_error), f"Check the cancel request above. {slower}")
-        if any(kind == "request" for kind, _ in last.trace.steps[last.cancel_from :]):
+        can_ask = self._mapped is None or self._mapped.mapping.cancel  # else a request there is a [delete]
+        if can_ask and any(kind == "request" for kind, _ in last.trace.steps[last.cancel_from :]):
             return Finding("ok", "the engine accepted the request to stop")
         if self._mapped and self._mapped.mapping.cancel:
             hint = "Check that a rule has saved, by then, each value that [cancel] reads."
@@ -166,8 +181,49 @@ class Checklist:
             return Finding("miss", "the connection was only closed", hint)
         return Finding("n/a", "the connection was closed; there is no request to stop a run")
 
-    def _as_recorded(self, recorded: list[RecordedTurn]) -> Finding:
-        for number, (exchange, turn) in enumerate(zip(self._exchanges, recorded, strict=False), 1):
+    def _approval(self) -> Finding:
+        if self._unanswered:
+            hint = (
+                "Send `answer.approve`. If the pause is only a question, put its prompt in --pause, "
+                "and add --approve."
+            )
+            return Finding(
+                "miss", "the pause was not answered: a refusal would be sent as an approval is", hint
+            )
+        asked, *rest = self._approval_turns or self._whole
+        if not asked.events(events.Pause):
+            if not self._approval_turns:
+                return Finding(
+                    "n/a", "not tried; give --pause a prompt at which the agent waits for a person"
+                )
+            hint = "Give --pause a prompt at which the agent waits for a person."
+            if self._own:
+                hint += " If it did, give the event that says so a rule with `pause`."
+            return Finding("miss", f"the turn did not pause: {asked.failure or 'it ended'}", hint)
+        return self._went_on(asked, rest[0]) if rest else _NOT_TRIED
+
+    def _went_on(self, asked: ProbedTurn, answered: ProbedTurn) -> Finding:
+        pauses, approved = asked.events(events.Pause), any(each.approve for each in answered.answers)
+        done = f"{', '.join(pause.name for pause in pauses)} was {'approved' if approved else 'refused'}"
+        hint = "Compare the last request above with one that resumes a run in curl."
+        if answered.failure:
+            return Finding("miss", f"{done}, and then: {answered.failure}", hint)
+        before = {(pause.name, pause.arguments, pause.question) for pause in pauses}
+        if any(
+            (each.name, each.arguments, each.question) in before for each in answered.events(events.Pause)
+        ):
+            return Finding("miss", f"{done}, but the agent asked the same again", hint)
+        # An agent may well end in silence when it is refused.
+        if approved and all(isinstance(entry, events.Usage) for entry in answered.entries):
+            return Finding("miss", f"{done}, but nothing came of it", hint)
+        return Finding("ok", f"{done}, and the turn went on")
+
+    def _as_recorded(self, recorded: Recording) -> Finding:
+        turns = [
+            *zip(self._exchanges, recorded.turns, strict=False),
+            *zip(self._approval_turns, recorded.approval, strict=False),
+        ]
+        for number, (exchange, turn) in enumerate(turns, 1):
             if (now := outcome(exchange, self._redactor)) != turn.outcome:
                 pairs = zip([*now, "nothing more"], [*turn.outcome, "nothing more"], strict=False)
                 new, old = next((new, old) for new, old in pairs if new != old)

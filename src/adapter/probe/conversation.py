@@ -14,6 +14,7 @@ from adapter.engines.base import OwnedSession
 from adapter.engines.driver import Driver
 from adapter.engines.errors import EngineError, EngineTimeout
 from adapter.engines.link import Link
+from adapter.engines.mapped import Mapped
 from adapter.model import events
 from adapter.model.events import Event
 from adapter.model.journal import Entry, append_entry
@@ -26,6 +27,8 @@ from adapter.turns.running.session_state import Contact, state_after
 KEY_NAME = "probe"
 PROMPTS = ("My name is Ada. Please say hello.", "What is my name?", "Count from 1 to 200, a number a line.")
 CANCELLED_TURN = 2
+REASONS = {True: "", False: "This is only a test."}
+"""What the probe says when it approves, and when it refuses."""
 _OUTPUT = (events.Text, events.WholeText, events.Reasoning, events.ToolCall, events.Data, events.MadeFile)
 
 
@@ -42,6 +45,8 @@ class ProbedTurn:
     cancel_from: int | None = None
     """Where in the trace the adapter hung up and told the engine to stop, if it did."""
     cancel_error: EngineError | None = None
+    answers: tuple[Answer, ...] = ()
+    """What it said to the pauses of the turn before."""
 
     def steps(self, kind: str) -> list[Any]:
         return [detail for each, detail in self.trace.steps if each == kind]
@@ -59,6 +64,10 @@ class ProbedTurn:
         return str(self.error) if self.error else next(iter(reported), None)
 
 
+class WouldApprove(Exception):
+    """The engine waits, and the agent has no way to tell it no."""
+
+
 class _FirstOutput(Exception):
     pass
 
@@ -73,7 +82,7 @@ class _UntilFirstOutput(Trace):
 
 
 class Conversation:
-    """One thread with one agent, kept in memory."""
+    """One thread at a time with one agent, kept in memory."""
 
     def __init__(
         self, agent: Agent, vars: dict[str, Any], extra_fields: dict[str, Any], seconds: float
@@ -85,14 +94,29 @@ class Conversation:
         self._thread_id = str(uuid.uuid4())
         self._state = EngineState()
         self._turns: list[tuple[Message, Message]] = []
+        self._earlier_sessions: list[str | None] = []
 
-    async def say(self, prompt: str, files: Sequence[Attachment] = (), *, cancel: bool = False) -> ProbedTurn:
-        """Runs one turn. With `cancel`, it is stopped at the engine's first output."""
-        probed = ProbedTurn(prompt, self._state.session_id, _UntilFirstOutput() if cancel else Trace())
-        link = Link(self._agent.upstream, trace=probed.trace)
+    def new_thread(self) -> None:
+        self._earlier_sessions.append(self._state.session_id)
+        self._thread_id, self._state, self._turns = str(uuid.uuid4()), EngineState(), []
+
+    async def say(
+        self, prompt: str, files: Sequence[Attachment] = (), *, cancel: bool = False, approve: bool = False
+    ) -> ProbedTurn:
+        """Runs one turn. With `cancel`, it is stopped at the engine's first output.
+
+        If the engine waits, the turn refuses or approves, and the prompt is the reason. As plain text it
+        could pass for a yes.
+        """
+        turn, engine = self._turn(prompt, files, approve), self._agent.engine
+        trace = _UntilFirstOutput() if cancel else Trace()
+        probed = ProbedTurn(prompt, self._state.session_id, trace, answers=turn.answers)
+        link = Link(self._agent.upstream, trace=trace)
+        if turn.answers and not approve and isinstance(engine, Mapped) and engine.would_approve(turn, link):
+            raise WouldApprove
         driver = Driver(self._agent, link, functools.partial(append_entry, probed.entries), streamed=True)
         try:
-            await self._within_limits(driver, self._turn(prompt, files))
+            await self._within_limits(driver, turn)
         except (_FirstOutput, EngineError) as error:
             probed.error = error if isinstance(error, EngineError) else None
             await _stop_engine(driver, probed)
@@ -101,14 +125,14 @@ class Conversation:
 
     async def close(self) -> None:
         """Leaves no session behind in an engine that can delete one."""
-        if self._state.session_id:
+        for session_id in filter(None, [*self._earlier_sessions, self._state.session_id]):
             with contextlib.suppress(EngineError, TimeoutError):
                 async with asyncio.timeout(self._seconds):
-                    session = OwnedSession(self._state.session_id, KEY_NAME, None)
+                    session = OwnedSession(session_id, KEY_NAME, None)
                     await self._agent.engine.delete_session(session, Link(self._agent.upstream))
         await self._agent.upstream.close()
 
-    def _turn(self, prompt: str, files: Sequence[Attachment]) -> Turn:
+    def _turn(self, prompt: str, files: Sequence[Attachment], approve: bool) -> Turn:
         state = self._state
         return Turn(
             response_id=f"resp_{uuid.uuid4()}",
@@ -116,7 +140,7 @@ class Conversation:
             key=KEY_NAME,
             user=None,
             model=self._agent.name,
-            prompt=prompt,
+            prompt="" if state.pauses else prompt,
             attachments=tuple(files),
             instructions=self._agent.settings.instructions,
             vars=self._vars,
@@ -124,7 +148,7 @@ class Conversation:
             session_id=state.session_id,
             history=tuple(message for turn in self._turns[state.seen_depth :] for message in turn),
             memo=state.memo,
-            answers=tuple(Answer(pause, None, prompt) for pause in state.pauses.values()),
+            answers=tuple(Answer(pause, approve, prompt) for pause in state.pauses.values()),
         )
 
     async def _within_limits(self, driver: Driver, turn: Turn) -> None:

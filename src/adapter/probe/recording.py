@@ -36,9 +36,12 @@ class RecordedTurn(msgspec.Struct):
     outcome: list[str]
 
 
-class Recording(msgspec.Struct):
+class Recording(msgspec.Struct, omit_defaults=True):
     version: Literal[1]
     turns: Annotated[list[RecordedTurn], msgspec.Meta(min_length=1)]
+    approval: list[RecordedTurn] = []
+    """The turn of `--pause`, and the one that answers it."""
+    approved: bool = False
 
 
 def pieces(body: str) -> list[str]:
@@ -85,8 +88,8 @@ def check_target(path: Path) -> None:
             raise ConfigError(f"{path}: is not a recording, so it is not overwritten") from None
 
 
-def write(path: Path, turns: list[RecordedTurn]) -> None:
+def write(path: Path, recording: Recording) -> None:
     try:
-        path.write_bytes(msgspec.json.format(msgspec.json.encode(Recording(1, turns)), indent=1) + b"\n")
+        path.write_bytes(msgspec.json.format(msgspec.json.encode(recording), indent=1) + b"\n")
     except OSError as error:
         raise ConfigError(f"{path}: cannot be written: {error.strerror}") from None

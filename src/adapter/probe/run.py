@@ -1,7 +1,7 @@
 """One run of the probe: the conversation, its display, its recording and its checklist."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +9,19 @@ from rich.console import Console
 
 from adapter.engines.agent import Agent
 from adapter.engines.redaction import Redactor
+from adapter.model import events
 from adapter.model.turn import Attachment
 from adapter.probe import recording, terminal
 from adapter.probe.checklist import Checklist, Finding
-from adapter.probe.conversation import CANCELLED_TURN, PROMPTS, Conversation, ProbedTurn
-from adapter.probe.recording import RecordedTurn
+from adapter.probe.conversation import (
+    CANCELLED_TURN,
+    PROMPTS,
+    REASONS,
+    Conversation,
+    ProbedTurn,
+    WouldApprove,
+)
+from adapter.probe.recording import RecordedTurn, Recording
 from adapter.probe.transports import Recorder, Replayer
 
 
@@ -28,46 +36,76 @@ class ProbeOptions:
     seconds: float
     record: Path | None
     replay: Path | None
+    pause: str | None = None
+    """A prompt at which the agent waits for a person. It gets a thread of its own."""
+    approve: bool = False
+    """Whether that one pause is approved. Any other is always refused."""
+
+
+@dataclass(slots=True)
+class _Thread:
+    replayed: list[RecordedTurn]
+    exchanges: list[ProbedTurn] = field(default_factory=list)
+    recorded: list[RecordedTurn] = field(default_factory=list)
+
+    def to_keep(self) -> list[RecordedTurn]:
+        """Turns that a replay did not get to are kept."""
+        return self.recorded + self.replayed[len(self.recorded) :]
 
 
 async def probe(agent: Agent, options: ProbeOptions, redactor: Redactor, console: Console) -> bool:
     """Whether nothing on the checklist was missed."""
     if options.record:
         recording.check_target(options.record)
-    replayed = recording.read(options.replay).turns if options.replay else None
-    prompts = (
-        [turn.prompt for turn in replayed]
-        if replayed
-        else [*options.prompts, *PROMPTS[len(options.prompts) :]]
+    replay = recording.read(options.replay) if options.replay else None
+    prompts, pause, approve = (
+        [*options.prompts, *PROMPTS[len(options.prompts) :]],
+        options.pause,
+        options.approve,
     )
-    if replayed:
+    if replay:
+        prompts, approve = [turn.prompt for turn in replay.turns], replay.approved
+        pause = replay.approval[0].prompt if replay.approval else None
         agent.upstream.fetch_no_credentials()
     replayer = Replayer(redactor)
-    recorder = Recorder(replayer if replayed else agent.upstream.transport, redactor)
+    recorder = Recorder(replayer if replay else agent.upstream.transport, redactor)
     agent.upstream.transport = recorder
     conversation = Conversation(agent, options.vars, options.extra_fields, options.seconds)
-    exchanges: list[ProbedTurn] = []
-    recorded: list[RecordedTurn] = []
+    talk, approval = _Thread(replay.turns if replay else []), _Thread(replay.approval if replay else [])
+
+    async def say(thread: _Thread, prompt: str, files: Sequence[Attachment] = (), **how: bool) -> ProbedTurn:
+        replayed = thread.replayed[len(thread.exchanges) :]
+        calls = replayed[0].calls if replayed else []
+        replayer.load(calls)
+        recorder.read_on = options.record is not None and not how.get("cancel")
+        exchange = await conversation.say(prompt, files, **how)
+        calls = calls if replay else await recorder.take()
+        thread.exchanges.append(exchange)
+        thread.recorded.append(
+            RecordedTurn(redactor.text(prompt), calls, recording.outcome(exchange, redactor))
+        )
+        terminal.print_exchange(console, len(talk.exchanges + approval.exchanges), exchange, redactor)
+        return exchange
+
+    unanswered = False
     try:
         for index, prompt in enumerate(prompts[: CANCELLED_TURN + ("cancel" not in options.skip)]):
-            replayer.load(replayed[index].calls if replayed else ())
-            recorder.read_on = options.record is not None and index != CANCELLED_TURN
-            exchange = await conversation.say(
-                prompt, () if index else options.files, cancel=index == CANCELLED_TURN
-            )
-            exchanges.append(exchange)
-            calls = replayed[index].calls if replayed else await recorder.take()
-            recorded.append(RecordedTurn(redactor.text(prompt), calls, recording.outcome(exchange, redactor)))
-            terminal.print_exchange(console, index + 1, exchange, redactor)
-            if exchange.failure:
+            files = () if index else options.files
+            if (await say(talk, prompt, files, cancel=index == CANCELLED_TURN)).failure:
                 break
+        if pause is not None and not any(turn.failure for turn in talk.exchanges[:CANCELLED_TURN]):
+            conversation.new_thread()
+            if (await say(approval, pause)).events(events.Pause):
+                await say(approval, REASONS[approve], approve=approve)
+    except WouldApprove:
+        unanswered = True
     finally:
         await conversation.close()
 
-    findings = Checklist(agent, exchanges, redactor).findings(None if options.record else replayed)
+    checklist = Checklist(agent, talk.exchanges, approval.exchanges, redactor, unanswered=unanswered)
+    findings = checklist.findings(None if options.record else replay)
     findings |= {name: Finding("n/a", "skipped") for name in options.skip if name in findings}
     terminal.print_checklist(console, findings, redactor)
     if options.record:
-        # Turns that a replay did not get to are kept.
-        recording.write(options.record, recorded + (replayed or [])[len(recorded) :])
+        recording.write(options.record, Recording(1, talk.to_keep(), approval.to_keep(), approve))
     return all(finding.verdict != "miss" for finding in findings.values())

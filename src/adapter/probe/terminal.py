@@ -27,7 +27,8 @@ def print_exchange(console: Console, number: int, exchange: ProbedTurn, redactor
         table.add_row(_upstream(row), rules, _plain("\n".join(row.events), "green"))
     if exchange.error:
         table.add_row("", "", _plain(f"failed: {redactor.text(str(exchange.error))}", "red"))
-    console.print(_plain(f"Turn {number}: {redactor.text(exchange.prompt)}", "bold"), table, "")
+    verdict = "" if not exchange.answers else " (approves)" if exchange.answers[0].approve else " (refuses)"
+    console.print(_plain(f"Turn {number}{verdict}: {redactor.text(exchange.prompt)}", "bold"), table, "")
 
 
 def print_checklist(console: Console, findings: dict[str, Finding], redactor: Redactor) -> None:

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.engines
 
 
 @pytest.mark.parametrize("target", discover(), ids=lambda target: target.name)
-def test_nothing_is_missed_that_the_engine_can_do(target, stack, tmp_path):
+def test_nothing_is_missed_that_the_engine_can_do(target, stack, tmp_path, capsys):
     skipped = [f"--skip={check}" for check in ("usage", "cancel") if check not in target.can]
     command = [
         "probe",
@@ -19,8 +19,11 @@ def test_nothing_is_missed_that_the_engine_can_do(target, stack, tmp_path):
         *skipped,
     ]
     prompts = [f"--prompt={prompt}" for prompt in ("hello", "again", target.prompt("slow"))]
+    prompts += [f"--pause={target.prompt('pause')}"] if "approvals" in target.can else []
 
     assert main([*command, *prompts, f"--record={tmp_path}/recording.json"]) == 0
+    if "approvals" in target.can:
+        assert "was refused, and the turn went on" in " ".join(capsys.readouterr().out.split())
     runs = stack.tap.runs
     assert main([*command, f"--replay={tmp_path}/recording.json"]) == 0
     assert stack.tap.runs == runs

@@ -211,6 +211,9 @@ async def ask(request):
     SESSIONS[chat] = []
     reply, send = await event_stream(request)
     await send("opened", {"chat": chat, "run": f"r-{uuid.uuid4().hex[:4]}"})
+    if str(body["question"]).startswith("Refund"):
+        await send("confirm", {"asks": [{"ticket": "t-1", "action": "refund", "details": {"order": 1001}}]})
+        return reply
     await send("piece", {"say": "Hello, "})
     await send("progress", {"percent": 50})
     await send("piece", {"say": "Ada."})
@@ -219,6 +222,22 @@ async def ask(request):
     else:
         await send("closed", {"ok": True, "cost": {"read": 11, "written": 7}})
     return reply
+
+
+@routes.post("/runs/{id}/decide")
+async def decide(request):
+    allowed = (await request.json())["allow"] == ["t-1"]
+    print(f"refund: {'made' if allowed else 'withheld'}", flush=True)
+    reply, send = await event_stream(request)
+    await send("piece", {"say": "Refunded." if allowed else "Not refunded."})
+    await send("closed", {"ok": True, "cost": {"read": 11, "written": 7}})
+    return reply
+
+
+@routes.delete("/chats/{id}")
+async def forget(request):
+    print(f"forgotten: {request.match_info['id']}", flush=True)
+    return web.Response(status=204)
 
 
 @routes.get("/pictures/logo")
