@@ -28,6 +28,7 @@ BUILT_IN = {
     "n8n": "adapter.engines.mapped:Preset",
     "flowise": "adapter.engines.mapped:Preset",
     "langflow": "adapter.engines.mapped:Preset",
+    "agno": "adapter.engines.mapped:Preset",
 }
 
 
