@@ -77,6 +77,12 @@ class Adapter(Clients):
             20
         )
 
+    def write(self, query, *arguments):
+        """Like `read`, for what no route does on demand."""
+        return asyncio.run_coroutine_threadsafe(self.services.db.write(query, *arguments), self._loop).result(
+            20
+        )
+
     def stop(self):
         """Ends running turns at once."""
         if self._thread:
