@@ -9,6 +9,7 @@ from adapter.api.services import LoadedConfig
 from adapter.console.finder import filter_text
 from adapter.console.reader import LongReads
 from adapter.console.showing import failure_views
+from adapter.engines.agent import Agent
 from adapter.store.console import failures, inspection, tallies
 from adapter.store.console.browse import Filter
 from adapter.store.console.inspection import Brief
@@ -74,7 +75,7 @@ def _look(
         "counted_since": counted.since,
         "all": _series([_sum([series[at] for series in steps.values()]) for at in range(span.steps)]),
         "agents": [
-            {"name": name, **_series(series), "backends": _by_backend(series)}
+            {"name": name, **_series(series), "backends": _by_backend(series, loaded.agents.get(name))}
             for name, series in steps.items()
         ],
         "agent_is_configured": agent is None or agent in loaded.agents,
@@ -102,9 +103,19 @@ def _latest_failures(
     return found
 
 
-def _by_backend(steps: list[Tally]) -> list[dict[str, Any]]:
-    names = sorted({name for step in steps for name in step.backends})
-    return [{"name": name, **_series([step.backends.get(name, Tally()) for step in steps])} for name in names]
+def _by_backend(steps: list[Tally], agent: Agent | None) -> list[dict[str, Any]]:
+    """Those in the config, and then any that have left it and had turns. Those have no weight."""
+    listed = {it.name: it for it in agent.backends} if agent and agent.backends.listed else {}
+    names = dict.fromkeys([*listed, *sorted({name for step in steps for name in step.backends})])
+    return [
+        {
+            "name": name,
+            "weight": listed[name].weight if name in listed else None,
+            "passed_over": name in listed and listed[name].passed_over,
+            **_series([step.backends.get(name, Tally()) for step in steps]),
+        }
+        for name in names
+    ]
 
 
 def _series(steps: list[Tally]) -> dict[str, Any]:

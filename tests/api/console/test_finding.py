@@ -98,8 +98,39 @@ def test_pages_give_each_thread_once_however_little_one_call_looks_at(
 
 @pytest.mark.parametrize(
     "query",
-    [{"user": "a\0"}, {"q": "x" * 1001}, {"status": "odd"}, {"after": "nan_"}, {"q": "a", "after": "x"}],
+    [
+        {"user": "a\0"},
+        {"q": "x" * 1001},
+        {"status": "odd"},
+        {"after": "nan_"},
+        {"q": "a", "after": "x"},
+        {"backend": "b"},
+        {"status": "failed", "after": "1_"},
+    ],
 )
 def test_a_bad_filter_is_named(operator, query):
     reply = operator.get("threads", params=query)
     assert (reply.status_code, reply.json()["error"]["param"]) == (400, list(query)[-1])
+
+
+def test_an_id_that_is_only_in_a_message_is_searched_for(adapter, operator):
+    order = "550e8400-e29b-41d4-a716-446655440000"
+    adapter.openai().responses.create(model="a", input=f"My order is {order}")
+    assert previews(operator, q=order) == [f"My order is {order}"]
+
+
+@pytest.mark.parametrize("written", ["Café Zürich", "Cafe\u0301 ZU\u0308RICH"])
+def test_an_excerpt_holds_the_match_however_it_is_spelt(adapter, operator, written):
+    adapter.openai().responses.create(model="a", input="Straße ﬁne cafés " * 700 + written)
+    (hit,) = operator.read("threads", q="cafe zurich")["threads"]
+    assert hit["excerpt"] == "…" + ("Straße ﬁne cafés " * 3)[-40:] + written
+
+
+def test_a_user_is_found_with_a_stray_space_and_so_is_no_user(operator, store_url):
+    users = ["ana", "bo ", ""]
+    store_old_turns(store_url, [old_turn(time.time() - 9, user=user, prompt=f"of {user}") for user in users])
+    for words in ({}, {"q": "of", "key": "shop", "agent": "a"}):
+        found = [
+            previews(operator, **words, **it) for it in ({"user": "ana "}, {"user": "bo "}, {"no_user": "on"})
+        ]
+        assert found == [["of ana"], ["of bo "], ["of "]]

@@ -1,6 +1,5 @@
 """The overview's figures, against the same sums made from the turns themselves."""
 
-import asyncio
 import random
 import time
 
@@ -48,10 +47,6 @@ def assert_agrees(figures, turns):
     }
 
 
-def in_store(adapter, use, query):
-    return asyncio.run_coroutine_threadsafe(getattr(adapter.services.db, use)(query), adapter._loop).result()
-
-
 @pytest.mark.parametrize("span", overview.SPANS)
 def test_each_step_has_its_own_turns_when_counted_and_when_kept(operator, store_url, span):
     turns = history(time.time())
@@ -81,9 +76,9 @@ def test_a_reply_that_runs_out_of_time_says_so_and_the_next_goes_on(operator, st
 def test_a_period_is_not_kept_while_one_of_its_turns_runs(adapter, operator, store_url, age):
     store_old_turns(store_url, [old_turn(time.time() - age, status="in_progress")])
     assert operator.read("overview")["all"]["total"]["failed"] == 0
-    in_store(adapter, "write", lambda tx: tx.run(tables.responses.update().values(status="failed")))
+    adapter.write(lambda tx: tx.run(tables.responses.update().values(status="failed")))
     assert operator.read("overview")["all"]["total"]["failed"] == 1
-    assert len(in_store(adapter, "read", lambda tx: tx.rows(select(tables.console_tallies)))) == 1
+    assert len(adapter.read(lambda tx: tx.rows(select(tables.console_tallies)))) == 1
 
 
 def test_it_lists_running_turns_failures_and_rule_hits(adapter, operator, engine):

@@ -6,7 +6,9 @@ from unittest.mock import ANY
 import pytest
 
 from adapter.console import thread as thread_routes
+from tests.support.console import KEYS, Operator
 from tests.support.engine import DONE, failure, text, tool
+from tests.support.serving import ask
 
 
 @pytest.fixture
@@ -136,6 +138,34 @@ def test_deleting_a_thread_leaves_what_its_fork_stands_on(operator, say):
     assert prompts(operator.read(f"threads/{fork}")) == ["one", "other two"]
 
 
-@pytest.mark.parametrize("path", ["threads/nonsense", "turns/nonsense", "threads/%00"])
+@pytest.mark.parametrize("path", ["threads/nonsense", "turns/nonsense", "threads/%00", "files/nonsense"])
 def test_what_is_no_id_is_not_found(operator, path):
     assert operator.get(path).status_code == 404
+
+
+def test_only_an_operator_downloads_a_file_and_never_as_a_page(adapter, operator, say, logs):
+    file = {"type": "input_file", "filename": "a.html", "file_data": "data:text/html;base64,PGI+"}
+    turn, _ = say([{"role": "user", "content": [file]}])
+    path = f"files/{operator.read(f'turns/{turn}')['prompt']['files'][0]['id']}"
+    reply = operator.get(path)
+    assert (reply.content, reply.headers["content-security-policy"]) == (b"<b>", "sandbox")
+    assert reply.headers["content-disposition"].startswith("attachment")
+    assert [line["admin"] for line in logs if line["event"] == "console_download"] == ["ops"]
+    assert Operator(adapter.url).get(path).status_code == 401
+    operator.delete(f"turns/{turn}")
+    assert operator.get(path).status_code == 404
+
+
+def test_a_long_output_is_one_and_a_huge_schema_is_only_named(serve, engine):
+    adapter = serve(keys=KEYS, agent={"client_tools": True})
+    http, operator = adapter.http(), Operator(adapter.url).sign_in()
+    tools = [{"type": "function", "name": "read", "parameters": {}}]
+    engine.script({"type": "function_call", "id": "e1", "name": "read", "arguments": {}}, DONE)
+    (call,) = ask(http, tools=tools).json()["output"]
+    given = {"type": "function_call_output", "call_id": call["call_id"], "output": "x" * 600_000}
+    wanted = {"type": "json_schema", "name": "big", "schema": {"description": "y" * 70_000}}
+    turn = operator.read(f"turns/{ask(http, [given], tools=tools, text={'format': wanted}).json()['id']}")
+    cut = "x" * 100_000 + "\n[500,000 more characters are not shown]"
+    assert (turn["outputs"], turn["tools"]) == ([{"name": "read", "output": cut}], [{"name": "read"}])
+    assert turn["format"] == {"type": "json_schema", "name": "big"}
+    assert "turn" in operator.read("threads", q=call["call_id"])["open"]

@@ -47,11 +47,13 @@ export function shell(app, session, signedIn) {
   }
 
   const logo = h("img", { src: "/console/static/images/icon.svg", alt: "", width: 24, height: 24 });
+  const who = h("span.who.muted", { title: "The admin key in use" }, session.key);
+  addEventListener("session", () => (who.textContent = session.key), { signal: signedIn });
   const bar = h(
     "header.bar",
     h("span.brand", logo, h("span", "responses-adapter")),
     h("nav", { "aria-label": "Pages" }, links),
-    h("span.who.muted", { title: "The admin key in use" }, session.key),
+    who,
     button("Sign out", signOut, { kind: "quiet" }),
   );
   fill(app, bar, main);

@@ -3,7 +3,7 @@
 import { h } from "../shared/dom.js";
 import { count, duration, percent } from "../shared/format.js";
 import { failuresLink, threadLink, threadsLink } from "../shared/links.js";
-import { table, userName, when } from "../shared/widgets.js";
+import { badge, table, userName, when } from "../shared/widgets.js";
 import { columns } from "./chart.js";
 import { roughly, tokens } from "./measures.js";
 
@@ -19,12 +19,17 @@ export function agentTable({ agents, since }, chosen, choose) {
     return [
       h("tr", marked, h("td", pick), figures(agent, { agent: name, since })),
       agent.backends.map((it) =>
-        h("tr.backend", h("td", h("code", it.name)), figures(it, { agent: name, backend: it.name, since })),
+        h("tr.backend", backendName(it), figures(it, { agent: name, backend: it.name, since })),
       ),
     ];
   }
   const headings = ["Agent", "Activity", "Turns", "Failures", "First text", "p95", "Tokens"];
   return table(headings, h("tbody", agents.map(rows)));
+}
+
+function backendName({ name, weight, passed_over: passedOver }) {
+  const role = weight === null ? "no longer in the config" : weight ? `weight ${weight}` : "standby";
+  return h("td", h("code", name), " ", h("span.muted", role), " ", passedOver && badge("failed", "passed over"));
 }
 
 function figures({ total, steps }, scope) {
