@@ -73,13 +73,7 @@ class Vertex(Adk):
         return f"s{uuid.uuid4().hex}"  # it must begin with a letter
 
     async def _create_session(self, session: OwnedSession, events: list[Json], link: Link) -> None:
-        asked = _call("async_create_session", session)
-        match await link.call("POST", self._query_url, json=asked, harmless=True):
-            case {"output": {"id": session.id}}:
-                return
-        raise EngineError(
-            "the agent did not make the session that it was asked for; deploy it with a newer ADK"
-        )
+        await link.call("POST", self._query_url, json=_call("async_create_session", session), harmless=True)
 
     def _run_request(
         self, session: OwnedSession, message: Json, state: Json, extra: Json

@@ -5,10 +5,13 @@ A message and the run's result can be read from theirs. They are parsed, and not
 """
 
 import ast
+import contextlib
 import re
 from typing import Any
 
 from adapter.engines.errors import EngineError
+from adapter.engines.link import decode
+from adapter.model.events import as_text
 
 RESULT, MESSAGE, INTERRUPTS = "{'result': AgentResult(", "{'message': {", "[{'id': 'v1:"
 _STRING = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
@@ -24,8 +27,13 @@ def is_dump(text: str) -> bool:
 
 
 def hide(frame: str) -> str:
-    """An upstream event as a trace may have it."""
-    return f"(a Python dump of {len(frame)} characters)" if frame.startswith(("\"{'", "\"[{'")) else frame
+    """An upstream event as a trace may have it: what is read of a dump, so that it can be replayed."""
+    if not frame.startswith(("\"{'", "\"[{'")):
+        return frame
+    with contextlib.suppress(EngineError):
+        if event := event_in(decode(frame.encode())):
+            return as_text(event)
+    return as_text(str({"hidden": f"a Python dump of {len(frame)} characters"}))
 
 
 def event_in(dump: str) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """An agent of Microsoft Foundry: the Responses API, with the agent in place of a model."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
 from typing import Literal
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from adapter.config.base import Name
+from adapter.engines.link import Link
 from adapter.engines.openai_style import Json
 from adapter.engines.responses.connector import Responses, ResponsesSettings, instructions_into_input
 from adapter.engines.responses.reader import ResponsesReader
@@ -47,6 +49,16 @@ class Foundry(Responses[FoundrySettings]):
         if settings.agent_kind == "prompt":
             # A stored response would keep the message that holds the instructions.
             self.abilities = dataclasses.replace(self.abilities, instructions=settings.replay, format=False)
+
+    async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
+        if turn.session_id:  # a hosted agent's server takes an id that it does not know for an empty history
+            async with link.open(
+                "GET", self.url(quote(turn.session_id, safe="")), lost=(404,), harmless=True
+            ):
+                pass
+        async with aclosing(super().run(turn, link)) as events:
+            async for event in events:
+                yield event
 
     async def _request(self, turn: Turn) -> Json:
         if self.settings.agent_kind == "prompt":

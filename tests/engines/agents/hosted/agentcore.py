@@ -31,6 +31,7 @@ CALLS = {
 }
 STOPS = {"long": "max_tokens", "filtered": "content_filtered", "guarded": "guardrail_intervened"}
 SOURCE = {"title": "Berries", "location": {"web": {"url": "https://example.com/berries"}}}
+SAID = re.compile(r"(<assistant>.{12}).*?(?=</assistant>)")
 AGENTS, RUNS = {}, {}
 app = BedrockAgentCoreApp()
 
@@ -119,7 +120,7 @@ class Script(Model):
         elif word in ("unicode", "route", *STOPS):
             yield delta(text={"unicode": "a\u2028b\u0085c", "route": "ROUTE=agent"}.get(word, "It begins"))
         else:
-            *history, prompt = texts(messages, "user")
+            *history, prompt = (SAID.sub(r"\1", text) for text in texts(messages, "user"))
             yield delta(text="saw ")
             yield delta(text=json.dumps({"prompt": prompt, "history": history, **self.known}))
 

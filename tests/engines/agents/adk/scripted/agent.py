@@ -7,6 +7,7 @@ cite, report, draw. Anything else reports what the model saw.
 
 import asyncio
 import json
+import re
 
 from google.adk.agents import LlmAgent
 from google.adk.models import BaseLlm, LlmResponse
@@ -39,7 +40,8 @@ def reply(*parts, **fields):
 
 
 def text(content):
-    return "\n".join(part.text for part in content.parts if part.text)
+    whole = "\n".join(part.text for part in content.parts if part.text)
+    return re.sub(r"(<assistant>.{12}).*?(?=</assistant>)", r"\1", whole)
 
 
 def report(request):

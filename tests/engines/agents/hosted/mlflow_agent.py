@@ -1,4 +1,4 @@
-"""A scripted `ResponsesAgent` on MLflow's own server. Usage: python databricks.py PORT
+"""A scripted `ResponsesAgent` on MLflow's own server. Usage: python mlflow_agent.py PORT
 
 Beside the scripts of the conformance suite, `mute` fails with no message, `draft` streams words that it does
 not keep, and `relay` passes on a model's own end event before it goes on.
