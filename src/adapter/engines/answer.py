@@ -56,6 +56,7 @@ class AnswerKeeper:
         self._passages: list[_Passage] = []
         self._by_name: dict[str, _Passage] = {}
         self._head = 0  # the passage that is being shown
+        self._flowing: _Passage | None = None  # the last, while its next delta needs no more than appending
         self._in_doubt: ShownText | None = None
         self._waiting: list[Entry] = []  # they would cut the head in two
         self._apart = True  # whether the journal's next text begins a paragraph of its own
@@ -98,6 +99,13 @@ class AnswerKeeper:
 
     def text(self, event: Text) -> None:
         passage = self._by_name.get(event.message) or self._begin(event.message)
+        if passage is self._flowing and not event.tentative and (delta := event.delta):
+            passage.deltas.append(delta)
+            passage.shown += 1
+            passage.shown_characters += len(delta)
+            self._position += 1
+            self._append(delta)
+            return
         delta = self._spoken(passage, *passage.tags.split(event.delta)) if passage.tags else event.delta
         passage.held = self._holds(event.tentative)
         if delta:
@@ -105,6 +113,9 @@ class AnswerKeeper:
                 self._doubt_from(passage.index)
             passage.deltas.append(delta)
         self._show()
+        is_shown = delta and passage.shown == len(passage.deltas) and passage is self._passages[-1]
+        if is_shown and not (passage.tags or self._in_doubt or self._waiting or self._apart):
+            self._flowing = passage
 
     def growth(self, event: WholeText) -> int:
         """How many bytes the event adds to the turn's output. Text that it repeats counts once."""
@@ -220,6 +231,7 @@ class AnswerKeeper:
 
     def _show(self) -> None:
         """Adds to the journal all that need not wait."""
+        self._flowing = None
         while self._head < len(self._passages):
             passage = self._passages[self._head]
             if passage.deltas and passage.held:

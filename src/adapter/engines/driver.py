@@ -165,11 +165,13 @@ class Driver:
                 try:
                     if trace:
                         trace.note("event", event)
-                    take = self._take if self._events < CROWDED_EVENTS else self._take_crowded
-                    if isinstance(event, MadeFile):
+                    is_crowded = self._events >= CROWDED_EVENTS
+                    if type(event) is Text and not is_crowded:  # the common case, without the long branch
+                        self._text(event)
+                    elif isinstance(event, MadeFile):
                         room = self._agent.limits.output_bytes - self._bytes
                         self._spend(await self._results.file(event, room))
-                    elif last := take(event, turn):
+                    elif last := (self._take_crowded if is_crowded else self._take)(event, turn):
                         return last
                     if self._uncounted > COUNTED_BYTES:
                         await self._make_room()
@@ -199,9 +201,7 @@ class Driver:
     def _take(self, event: Event, turn: Turn) -> Done | Failure | None:
         match event:
             case Text():
-                if delta := event.delta:
-                    self._spend(len(delta) if delta.isascii() else len(delta.encode()))
-                    self._answer.text(event)
+                self._text(event)
             case WholeText():
                 self._spend(self._answer.growth(whole := _storable(event)[0]))
                 self._answer.whole(whole)
@@ -248,6 +248,11 @@ class Driver:
             case _:
                 assert_never(event)
         return None
+
+    def _text(self, event: Text) -> None:
+        if delta := event.delta:
+            self._spend(len(delta) if delta.isascii() else len(delta.encode()))
+            self._answer.text(event)
 
     def _call(self, event: ToolCall) -> None:
         """Records a call once, though engines repeat it. After its result, another may take its id."""

@@ -1,8 +1,10 @@
 """A request for a turn, whichever base and shape it came in."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
+
+import msgspec
 
 from adapter.model.offer import Format, Tool, ToolChoice
 from adapter.model.room import Hold
@@ -12,15 +14,14 @@ from adapter.model.transcript import FileRef, ThreadMessage
 Purpose = Literal["answer", "warm_up", "compact"]
 
 
-@dataclass(frozen=True, slots=True)
-class Caller:
+class Caller(msgspec.Struct, frozen=True):
     key: str
     user: str | None
     """None is the key's shared bucket."""
     agents: frozenset[str]
     """The agents whose threads this request may touch."""
-    locked_vars: Mapping[str, Any] = field(default_factory=dict)
-    claims: Mapping[str, Any] = field(default_factory=dict)
+    locked_vars: Mapping[str, Any] = {}
+    claims: Mapping[str, Any] = {}
     chat_header: str | None = None
     socket: str | None = None
     """The id of the WebSocket that the request came on."""
@@ -64,8 +65,7 @@ class CallOutput:
 InputItem = ThreadMessage | ItemRef | Approval
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class TurnRequest:
+class TurnRequest(msgspec.Struct, frozen=True, kw_only=True):
     """What a caller asked for. It is an input only: the gate changes a `Draft` of it."""
 
     id: str
@@ -73,7 +73,7 @@ class TurnRequest:
     caller: Caller
     model: str
     items: list[InputItem]
-    inline_files: Mapping[str, Iterable[bytes]] = field(default_factory=dict)
+    inline_files: Mapping[str, Iterable[bytes]] = {}
     """The bytes of each inline `FileRef` in `items`, in chunks."""
     instructions: str | None = None
     system: str | None = None
@@ -84,7 +84,7 @@ class TurnRequest:
     """Which of the fields `vars` and `metadata` held any."""
     metadata: dict[str, Any] | None = None
     """What `Response.metadata` shows. None shows the thread's vars."""
-    extra_fields: dict[str, Any] = field(default_factory=dict)
+    extra_fields: dict[str, Any] = {}
     tools: tuple[Tool, ...] = ()
     tool_choice: ToolChoice | None = None
     outputs: tuple[CallOutput, ...] = ()
@@ -111,12 +111,12 @@ class TurnRequest:
     fingerprint: str = ""
     """The same for a request that repeats this one."""
     idempotency_key: str | None = None
-    headers: Mapping[str, str] = field(default_factory=dict)
+    headers: Mapping[str, str] = {}
     ignored: tuple[str, ...] = ()
     """The fields that no turn has a use for."""
     trace: Trace | None = None
     body_bytes: int = 0
-    hold: Hold = field(default_factory=Hold)
+    hold: Hold = msgspec.field(default_factory=Hold)
     """Counts what the request and its turn keep in memory."""
 
     @property

@@ -22,7 +22,7 @@ class NoRoom(ApiError):
 class Hold:
     """What one request holds, with its turn and that turn's readers. It is freed when the last lets go."""
 
-    __slots__ = ("_counted", "_parts", "_room", "_users", "id", "key", "turn_body_bytes")
+    __slots__ = ("_counted", "_parts", "_room", "_total", "_users", "id", "key", "turn_body_bytes")
 
     def __init__(self, room: "Room | None" = None, key: str = "", hold_id: str = "") -> None:
         """With no room nothing is counted, as in a dry run."""
@@ -32,7 +32,7 @@ class Hold:
         """The size of the body that started its turn, once one has."""
         self._room = room
         self._parts: dict[Part, int] = {}
-        self._counted = 0
+        self._total = self._counted = 0
         self._users = 0
 
     def part(self, part: Part) -> int:
@@ -43,10 +43,12 @@ class Hold:
 
         A request that needs another hold `beside` this one always fits while the two are alone.
         """
-        total = self._total_with(part, size)
-        alone = self._room and beside and self._room.used == self._counted + beside._counted
-        if self._room and not alone and not (begun and total <= SMALL_BYTES):
-            self._room.check(self.key, self._counted, total)
+        if not (more := size - self._parts.get(part, 0)):
+            return
+        if more > 0 and (room := self._room):
+            alone = beside and room.used == self._counted + beside._counted
+            if not alone and not (begun and self._total + more <= SMALL_BYTES):
+                room.check(self.key, self._counted, self._total + more)
         self._count(part, size)
 
     async def grow(self, part: Part, size: int) -> None:
@@ -56,12 +58,12 @@ class Hold:
         self._count(part, size)
 
     def _total_with(self, part: Part, size: int) -> int:
-        return sum(self._parts.values()) - self.part(part) + size
+        return self._total - self._parts.get(part, 0) + size
 
     def _count(self, part: Part, size: int) -> None:
-        self._parts[part] = size
+        self._total, self._parts[part] = self._total_with(part, size), size
         if self._room:
-            self._counted = self._room.recount(self.key, self._counted, sum(self._parts.values()))
+            self._counted = self._room.recount(self.key, self._counted, self._total)
 
     def __enter__(self) -> Self:
         return self.keep()
@@ -124,7 +126,7 @@ class Room:
 
     def recount(self, key: str, counted: int, size: int) -> int:
         """Changes what one hold counts for, and returns that."""
-        size = self._weight(size)
+        size = _weight(size, self._bounds())
         self.used += size - counted
         self._by_key[key] += size - counted
         return size
@@ -135,16 +137,17 @@ class Room:
         if self._overdrawn.get(hold.key) is hold:
             del self._overdrawn[hold.key]
 
-    def _weight(self, size: int) -> int:
-        """Whatever the other limits allow must fit, so no hold counts for more than most of a key's share."""
-        return min(size, min(self._bounds()) * 3 // 4)
-
     def _passed(self, key: str, counted: int, size: int) -> str | None:
         """The setting that leaves no room, if one does. The key's comes first, since it names the cause."""
-        of_process, of_key = self._bounds()
-        more, eighths = self._weight(size) - counted, 8 if size <= SMALL_BYTES else 7
+        of_process, of_key = bounds = self._bounds()
+        more, eighths = _weight(size, bounds) - counted, 8 if size <= SMALL_BYTES else 7
         if more <= 0:
             return None
         if of_key < of_process and self._by_key[key] + more > of_key * eighths // 8:
             return "key_in_flight_bytes"
         return "in_flight_bytes" if self.used + more > of_process * eighths // 8 else None
+
+
+def _weight(size: int, bounds: tuple[int, int]) -> int:
+    """Whatever the other limits allow must fit, so no hold counts for more than most of a key's share."""
+    return min(size, min(bounds) * 3 // 4)

@@ -156,9 +156,13 @@ class Lane:
 
     def _end(self, job: Job, result: Result) -> None:
         self._jobs.discard(job)
-        if not self._results:
-            job.done.get_loop().call_soon(self._hand_over)
         self._results.append((job, result))
+        if len(self._results) > 1:
+            return
+        if self._jobs:
+            job.done.get_loop().call_soon(self._hand_over)
+        else:  # there is no crowd to spread
+            self._hand_over()
 
     def _hand_over(self) -> None:
         for _ in range(min(len(self._results), RESULTS_PER_PASS)):

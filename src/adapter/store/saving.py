@@ -74,7 +74,7 @@ async def fail_orphan(db: Database, response_id: str, unused_key: str | None = N
 async def _flush_bulk_of_journal(db: Database, outcome: Outcome) -> int:
     """Flushes until the rest of the journal fits in the response's row. Returns where that rest starts."""
     entries = outcome.entries
-    if parts.fitting(entries, 0)[0] == len(entries):
+    if parts.all_fit(entries):
         return 0
     start = outcome.flushed
     while parts.fitting(entries, start)[0] < len(entries):

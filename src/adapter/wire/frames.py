@@ -23,7 +23,7 @@ class Renderer(Listener):
     def __init__(self, header: Header) -> None:
         self._output = Output(header, self)
         self._frames: list[bytes] = []
-        self._short = is_small(header)
+        self._short = is_small(header.metadata)
         """Whether all that the response has said so far is short, so that no event need be measured."""
         self._said = 0
         self._size = 0

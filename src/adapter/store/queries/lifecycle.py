@@ -2,7 +2,6 @@
 
 import enum
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import msgspec
 from sqlalchemy import bindparam, select, text
@@ -25,8 +24,7 @@ from adapter.store.schema.tables import idempotency, journal_chunks, responses, 
 from adapter.store.sql import Script, Sql, Step, Transaction, update
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Claim:
+class Claim(msgspec.Struct, frozen=True, kw_only=True):
     header: Header
     thread: Thread
     """As it will be once claimed: its head is this turn's response."""
@@ -48,8 +46,7 @@ class Claim:
         return parts.is_large(self.messages.asked)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Outcome:
+class Outcome(msgspec.Struct, frozen=True, kw_only=True):
     place: ResponseRef
     thread: Thread
     """As it should be afterwards, if its epoch still holds."""

@@ -93,6 +93,12 @@ def start_of_prompt(tx: Transaction, response_id: str) -> ThreadMessage | None:
     return first.messages[0] if first else None
 
 
+def all_fit(entries: Sequence[Entry]) -> bool:
+    """Whether a journal fits in its response's row. Every turn asks, so this is quicker than `fitting`."""
+    room = ROW_SIZE - ENTRY_SIZE * len(entries)
+    return room >= 0 and sum([len(e) if isinstance(e, str) else _entry_size(e) for e in entries]) <= room
+
+
 def fitting(entries: Sequence[Entry], start: int, room: int = ROW_SIZE) -> tuple[int, int]:
     """Where the entries from `start` on stop fitting in `room`, and the size of those that fit."""
     left = room

@@ -1,7 +1,6 @@
 """From a plan and its draft to what is stored and what the engine is asked."""
 
 import time
-from dataclasses import dataclass
 
 import msgspec
 
@@ -19,8 +18,7 @@ from adapter.turns.planning import approvals
 from adapter.turns.planning.plan import Plan
 
 
-@dataclass(frozen=True, slots=True)
-class Prepared:
+class Prepared(msgspec.Struct, frozen=True):
     claim: Claim
     turn: Turn
     """Still without its session, history and files."""

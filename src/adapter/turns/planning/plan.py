@@ -33,8 +33,7 @@ class Fork:
     summary: dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Plan:
+class Plan(msgspec.Struct, frozen=True, kw_only=True):
     source: Thread | None
     """The thread that the turn continues or forks from."""
     fork: Fork | None

@@ -4,7 +4,8 @@ import asyncio
 import functools
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+import msgspec
 
 from adapter.engines.agent import Agent
 from adapter.engines.structured import refuse_unusable
@@ -27,12 +28,11 @@ ATTEMPTS = 5
 LARGE_DRAFT_BYTES = 128 * 1024
 
 
-@dataclass(frozen=True, slots=True)
-class Started:
+class Started(msgspec.Struct, frozen=True):
     response_id: str
     """The request's own, or that of the turn which it repeats."""
     ignored: tuple[str, ...]
-    limit_headers: Mapping[str, str] = field(default_factory=dict)
+    limit_headers: Mapping[str, str] = {}
 
 
 class Starter:

@@ -1,6 +1,6 @@
 """Finds the thread that a request points at. The first way that gives one wins, so a name beats a guess."""
 
-from dataclasses import dataclass
+import msgspec
 
 from adapter.config.agent import AgentSettings
 from adapter.model.errors import ApiError, not_found
@@ -14,8 +14,7 @@ from adapter.turns.planning.inputs import Inputs, response_of
 from adapter.turns.planning.resent import AsStored
 
 
-@dataclass(frozen=True, slots=True)
-class Target:
+class Target(msgspec.Struct, frozen=True):
     thread: Thread
     response: ResponseRef | None = None
     """The response that the request wants to follow, if it names one."""

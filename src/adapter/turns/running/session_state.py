@@ -1,7 +1,5 @@
 """What a thread remembers of its engine's session after a turn. In doubt, history is sent again, not lost."""
 
-from dataclasses import dataclass, field
-
 import msgspec
 
 from adapter.model.events import FunctionCall, Memo, Pause
@@ -9,8 +7,7 @@ from adapter.model.journal import Status
 from adapter.store.records import EngineState, SessionRef
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Contact:
+class Contact(msgspec.Struct, frozen=True, kw_only=True):
     """What passed between a turn and its engine."""
 
     before: EngineState
@@ -22,7 +19,7 @@ class Contact:
     by_plain_url: bool = False
     left_behind: tuple[SessionRef, ...] = ()
     """The session that the turn moved away from, if it did."""
-    answered: dict[str, Pause] = field(default_factory=dict)
+    answered: dict[str, Pause] = {}
     """The pauses that the turn took from its thread."""
     took_calls: bool = False
     """The turn took calls that could still be answered."""
