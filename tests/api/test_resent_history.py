@@ -33,6 +33,19 @@ def test_echoed_ids_continue_their_thread(serve, engine, base, echo):
     assert shop.transcript(second.id) == ["1", "One.", "Two.", "aside", "2"]
 
 
+def test_turns_that_are_resent_without_ids_after_an_echo_continue_its_thread(serve, engine):
+    shop = Shop(serve(agent=SHOW).http())
+    engine.script(*TWO_MESSAGES)
+    first = shop.say("1")
+    history = [user("1"), *without_message_ids(first)]
+    for prompt in "234":
+        said = shop.say([*history, user(prompt)])
+        history += [user(prompt), *without_message_ids(said)]
+        assert (said.thread, engine.session, engine.history) == (first.thread, "s1", [])
+    assert shop.say([*history[:-1], assistant("edited"), user("5")]).thread != first.thread
+    assert engine.history[-2:] == ["4", "edited"]
+
+
 def test_an_echo_of_an_earlier_response_forks(shop, engine):
     first = shop.say("1")
     shop.say([user("1"), *first.output, user("2")])

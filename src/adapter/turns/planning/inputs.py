@@ -40,8 +40,6 @@ class Inputs:
         self.prompt: ThreadMessage | None = None
         self.approvals = _closing_approvals(items)
         self.has_trailing_messages = False
-        self.from_compaction = False
-        """The anchor is a compaction."""
         self.earlier = items
         self._after_prompt: list[InputItem] = []
         if request.purpose != "answer":
@@ -78,10 +76,8 @@ class Inputs:
         for index in reversed(range(len(self.earlier))):
             place = (ids := named[index]) and places.get(ids[0])
             item = self.earlier[index]
-            self.from_compaction = isinstance(item, ItemRef) and item.is_compaction
-            if (
-                self.from_compaction and not place
-            ):  # going on without it would lose the conversation unnoticed
+            if isinstance(item, ItemRef) and item.is_compaction and not place:
+                # Going on without it would lose the conversation unnoticed.
                 raise _invalid(
                     "The history that this compaction stands for is gone. Send the messages instead."
                 )

@@ -51,8 +51,8 @@ def find_target(
         return Target(target.thread, target.response, may_be_resent=anchor is None), seeds
 
     if anchor and (thread := threads.get(tx, anchor.thread_id)):
-        # A client that drops item ids resends all that came after its compaction.
-        if inputs.from_compaction and seeds and resent.is_whole(tx, seeds, thread, as_stored, anchor.depth):
+        # Some clients keep the ids of calls, reasoning and compactions, and drop those of later messages.
+        if seeds and resent.is_whole(tx, seeds, thread, as_stored, anchor.depth):
             return Target(thread, thread.head, may_be_resent=False), []
         return Target(thread, anchor, may_be_resent=False), seeds
     if request.chat:
