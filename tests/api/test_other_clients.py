@@ -34,6 +34,11 @@ def test_the_azure_client_has_a_conversation(adapter, engine):
     first = client.responses.create(model="a", input="one")
     client.responses.create(model="a", input="two", previous_response_id=first.id)
     assert engine.session == "s1" and client.responses.retrieve(first.id).output_text == "re: one"
+    with client.responses.connect() as socket:
+        socket.response.create(model="a", input="three")
+        assert socket.recv().type == "response.created"
+    with pytest.raises(openai.NotFoundError, match="plain OpenAI client"):
+        client.chat.completions.create(model="a", messages=[])
 
 
 @pytest.mark.parametrize("name", ["api-key", "x-api-key"])
@@ -133,7 +138,13 @@ def test_a_route_that_is_not_served_says_what_to_use(adapter, base):
         (lambda: client.responses.input_tokens.count(model="a", input="hi"), "`usage`"),
         (client.conversations.create, "previous_response_id"),
         (lambda: client.conversations.items.list("conv_1"), "previous_response_id"),
+        (lambda: client.embeddings.create(model="a", input="hi"), "/embeddings is not served"),
+        (client.vector_stores.list, "/vector_stores is not served"),
+        (lambda: client.uploads.cancel("upload_1"), "POST /files"),
+        (lambda: client.get("/assistants", cast_to=object), "GET /models"),
     ]
+    if base.endswith("/v1"):
+        calls.append((lambda: client.post("/completions", cast_to=object), "/chat/completions"))
     if base == STATEFUL:
         calls.append((lambda: client.responses.compact(model="a", input="hi"), "Use /v1"))
     for call, instead in calls:

@@ -11,6 +11,13 @@ _INSTEAD = {
         "Conversations are not served. Continue with `previous_response_id` or `x-thread-id`, "
         "and list them with GET /threads."
     ),
+    "/assistants": "The Assistants API is not served. Use POST /responses; GET /models lists the agents.",
+    "/deployments": "Azure's deployment paths are not served. Use /responses, or the plain OpenAI client.",
+    "/uploads": "Uploads in parts are not served. Use POST /files.",
+    "/v1/completions": "Text completions are not served. Use POST /responses or /chat/completions.",
+} | {
+    f"/{name}": f"/{name} is not served: the adapter has only agents. Call a model provider for it."
+    for name in ("audio", "batches", "embeddings", "fine_tuning", "images", "moderations", "vector_stores")
 }
 
 
