@@ -64,7 +64,7 @@ def test_a_failed_turn_ends_with_one_error_and_the_socket_goes_on(adapter, socke
     socket.send(stream_id="a")
     created, *_, error = events = socket.rest()
     stored = replay(adapter, created["response"]["id"])
-    assert (error["type"], error["status"], error["stream_id"]) == ("error", 424, "a")
+    assert (error["type"], error["status"], error["stream_id"]) == ("error", 400, "a")
     assert error["error"] == stored[-2]["error"] | {"headers": {"x-should-retry": "false"}}
     assert error["sequence_number"] == len(events) - 1 == stored[-2]["sequence_number"]
     assert text_of(socket.ask("again")) == "re: again"

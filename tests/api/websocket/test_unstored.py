@@ -86,6 +86,14 @@ def test_an_unstored_turn_is_only_for_its_socket_and_goes_with_it(serve, engine)
     assert adapter.http().get("/usage").json()["total_tokens"] == 10
 
 
+@pytest.mark.parametrize("store", [False, True])
+def test_a_response_says_whether_it_is_stored(adapter, store):
+    with Socket(adapter) as socket:
+        socket.send(store=store)
+        assert {event["response"]["store"] for event in socket.rest() if "response" in event} == {store}
+    assert ask(adapter.http(), store=store).json()["store"] is True
+
+
 def test_the_console_counts_unstored_turns_and_shows_none(serve, engine):
     adapter = serve(keys=KEYS)
     with Socket(adapter) as socket, Operator(adapter.url) as operator:
@@ -123,7 +131,7 @@ def test_a_failed_continuation_evicts_an_unstored_parent(socket, engine):
     second = socket.ask(store=False)["id"]
     engine.script(failure())
     socket.send(previous_response_id=second, store=False)
-    assert socket.rest()[-1]["status"] == 424
+    assert socket.rest()[-1]["error"]["code"] == "upstream_error"
     assert socket.refused(previous_response_id=second, store=False) == NOT_FOUND
 
 

@@ -32,6 +32,7 @@ class ResponsesFront(Front):
             request.tool_choice,
             request.format,
             replays_reasoning(body),
+            not request.unstored,
         )
 
     def renderer(self, header: Header) -> ResponseStream:

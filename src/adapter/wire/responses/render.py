@@ -30,6 +30,7 @@ class CreatorFields:
     format: Format | None = None
     replays_reasoning: bool = False
     """Some clients refuse to resend a reasoning item that has no `encrypted_content`. Ours is its id."""
+    stored: bool = True
 
 
 NOT_THE_CREATOR = CreatorFields()
@@ -53,6 +54,7 @@ def response_object(
         user=creator.user,
         metadata=header.metadata,
         usage=_usage(output.usage if end else Usage()),
+        store=creator.stored,
     )
     if creator.format:
         response.text = {"format": msgspec.to_builtins(creator.format)}

@@ -118,6 +118,8 @@ class SocketStream(ResponseStream):
 
     def _fail(self, end: End) -> None:
         message = _error(turn_error(end), stream_error(end))
+        if message.status == 424:  # Codex would send the turn again over HTTP, whatever its settings
+            message.status = 400
         message.sequence_number = self._number
         self._frame(b"", message)
 
