@@ -18,8 +18,10 @@ def bare_env(tmp_path_factory):
     return {
         "HOME": str(tmp_path_factory.mktemp("home")),
         "PATH": os.environ["PATH"],
+        "AGENT_FRAMEWORK_USER_AGENT_DISABLED": "true",
         "DO_NOT_TRACK": "1",
         "LANGSMITH_TRACING": "false",
+        "LITELLM_LOCAL_MODEL_COST_MAP": "True",
         "OPENAI_AGENTS_DISABLE_TRACING": "1",
         "OTEL_SDK_DISABLED": "true",
     }
@@ -43,9 +45,17 @@ def run_python(bare_env):
 
 
 @pytest.fixture(scope="session")
-def run_js(bare_env):
-    packages, node_env = node_packages("clients-node", HERE / "node"), bare_env | {"PATH": node_path()}
+def packages():
+    return node_packages("clients-node", HERE / "node")
 
+
+@pytest.fixture(scope="session")
+def node_env(bare_env, tmp_path_factory):
+    return bare_env | {"PATH": node_path(), "NODE_COMPILE_CACHE": str(tmp_path_factory.mktemp("compiled"))}
+
+
+@pytest.fixture(scope="session")
+def run_js(packages, node_env):
     def run(source, env, _folder):
         options = {"cwd": packages, "env": node_env | env, "capture_output": True, "text": True}
         return subprocess.run(["node", "--input-type=module"], input=source, timeout=90, **options)

@@ -10,6 +10,7 @@ PLAIN, STREAMED, APPROVAL = "Three turns", "Three turns, streamed", "An approval
 TYPED = "A tool and a typed result"
 RESULT_TOOLS = {"LangChain": "Place", "Pydantic AI": "final_result"}
 """The clients that ask for a typed result as a call, and the name of that tool."""
+CODEX_CONFIG, CODEX_TURNS = re.findall(r"```\w+\n(.*?)```", PAGE.partition("### Codex CLI")[2], re.DOTALL)
 _SECTION = re.compile(r"^### ([^\n]+)\n.*?^```(python|js)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 _PART = re.compile(rf"^(?:#|//) ({STREAMED}|{PLAIN}|{APPROVAL}|{TYPED})\n", re.MULTILINE)
 

@@ -1,4 +1,4 @@
-"""Six real clients, unmodified, running the snippets of docs/clients.md over a socket."""
+"""Real client libraries, unmodified, running the snippets of docs/clients.md over a socket."""
 
 import pytest
 
@@ -32,6 +32,18 @@ async def streamed(*given):
 Runner.run = streamed
 """,
     "LangChain": "model.streaming = True\n",
+    "Microsoft Agent Framework": """
+from functools import partial
+async def streamed(run, *given, **more):
+    return await run(*given, **more, stream=True).get_final_response()
+agent.run = partial(streamed, agent.run)
+""",
+    "LiteLLM": """
+from functools import partial
+def streamed(create, **request):
+    return list(create(**request, stream=True))[-1].response
+litellm.responses = partial(streamed, litellm.responses)
+""",
     "Vercel AI SDK": """
 const generateText = async (request) => {
   const result = streamText(request);
@@ -56,7 +68,7 @@ def support(serve, engine, snippet):
     """Starts an adapter whose agent has only the settings that the docs say this client needs."""
 
     def start(**settings):
-        needed = {"recognise_history": snippet.client == "Pydantic AI"}
+        needed = {"recognise_history": snippet.client in ("Pydantic AI", "LlamaIndex")}
         return serve(
             agents={"support": {"engine": "workflow", "url": f"{engine.url}/run", **needed, **settings}}
         )
@@ -91,7 +103,7 @@ def test_three_turns_share_one_session(run, support, engine, part, base):
 @each_client
 @streamed_or_not
 @pytest.mark.parametrize("show", [[], ["reasoning", "tools"]], ids=["hidden", "shown"])
-def test_a_tool_that_the_engine_ran_is_passed_over(run, support, engine, part, show):
+def test_a_tool_that_the_engine_ran_is_passed_over(run, support, engine, snippet, part, show):
     broken = {"type": "tool_result", "id": "c2", "error": "no such city"}
     engine.script(THOUGHT, text("Looking."), *tool(), tool("c2")[0], broken, THOUGHT, text("Sunny."), DONE)
     engine.script(*tool(), DONE)
@@ -100,7 +112,12 @@ def test_a_tool_that_the_engine_ran_is_passed_over(run, support, engine, part, s
     *first, second, third = printed(run(part, support(show=show), PLAIN))
 
     assert (first[-1].endswith("Sunny."), second, third) == (True, "(no reply)", "Bye.")
-    assert_one_session(engine)
+    if show and snippet.client == "LlamaIndex":  # it repeats a message, as the docs warn
+        assert [sent["input"]["session_id"] for sent in engine.requests] == [None, None, "s2"]
+        resent = engine.requests[1]["history"]
+        assert [message["text"].count("Looking.") for message in resent] == [0, 2]
+    else:
+        assert_one_session(engine)
 
 
 @each_client

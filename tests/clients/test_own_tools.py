@@ -31,6 +31,7 @@ async def watch(_, events):
         pass
 Agent.run = partialmethod(Agent.run, event_stream_handler=watch)
 """,
+    "LlamaIndex": "",  # its agent always streams
     "Vercel AI SDK": """
 const generateText = async (request) => ({ output: await streamText(request).output });
 """,

@@ -10,14 +10,15 @@ HERE = Path(__file__).parent
 ROWS = re.findall(r"^\| \[(.+?)\].*? \| (.+?) \| .+ \| (.+) \|$", PAGE, re.MULTILINE)
 
 
-def test_each_of_six_clients_has_a_snippet_with_all_that_its_row_claims():
+def test_each_library_has_a_snippet_with_all_that_its_row_claims():
     claimed = {
         name: {PLAIN, STREAMED, TYPED} | ({APPROVAL} if approves == "yes" else set())
         for name, _, approves in ROWS
+        if name != "Codex CLI"
     }
 
     assert {snippet.client: set(snippet.parts) for snippet in SNIPPETS} == claimed
-    assert len(claimed) == 6
+    assert len(ROWS) == 10
 
 
 def test_the_table_has_the_versions_that_are_installed():
@@ -26,7 +27,8 @@ def test_the_table_has_the_versions_that_are_installed():
         "python": dict(re.findall(r"^(\S+)==(\S+)", requirements, re.MULTILINE)),
         "js": json.loads((HERE / "node/package.json").read_text())["dependencies"],
     }
-    for snippet, (_, packages, _) in zip(SNIPPETS, ROWS, strict=True):
+    languages = [*(snippet.language for snippet in SNIPPETS), "js"]
+    for language, (_, packages, _) in zip(languages, ROWS, strict=True):
         for package in packages.split(", "):
             name, version = package.split()
-            assert pinned[snippet.language][name.strip("`")] == version
+            assert pinned[language][name.strip("`")] == version

@@ -43,6 +43,7 @@ def test_no_request_crashes_it_or_gets_an_undescribed_reply(
         "SCHEMATHESIS_HOOKS": str(FUZZER / "hooks.py"),
         "SECRET": SECRET,
         "RESPONSE_ID": shop.say(model="support").id,
+        "THREAD_ID": shop.http.get("/threads").json()["data"][0]["id"],
         "FILE_ID": shop.http.post("/files", files={"file": ("a.txt", b"hi")}).json()["id"],
     }
     command = [programs / "schemathesis", "--config-file", FUZZER / "schemathesis.toml", "run"]

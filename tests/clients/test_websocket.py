@@ -5,14 +5,16 @@ import re
 import pytest
 
 from tests.support.adapter import BASES, SECRET
+from tests.support.engine import failure, text, tool
 from tests.support.processes import ROOT
 
 pytestmark = pytest.mark.clients
 SNIPPETS = re.findall("```python\n(.*?)```", (ROOT / "docs/websocket.md").read_text(), re.DOTALL)
+each_sdk = pytest.mark.parametrize("source", SNIPPETS, ids=["openai", "agents"])
 
 
 @pytest.mark.parametrize("base", BASES)
-@pytest.mark.parametrize("source", SNIPPETS, ids=["openai", "agents"])
+@each_sdk
 def test_two_turns_are_one_session(serve, engine, run_python, tmp_path, source, base):
     agent = {"engine": "workflow", "url": f"{engine.url}/run", "forward_headers": ["sec-websocket-version"]}
     adapter = serve(agents={"support": agent})
@@ -21,3 +23,12 @@ def test_two_turns_are_one_session(serve, engine, run_python, tmp_path, source, 
     assert done.stdout.splitlines() == ["re: Where is order 1001?", "re: And 1002?"], done.stderr
     assert [request["input"]["session_id"] for request in engine.requests] == [None, "s1"]
     assert [headers["sec-websocket-version"] for headers in engine.headers] == ["13", "13"]
+
+
+@each_sdk
+def test_a_failure_is_reported_and_the_engine_runs_once(serve, engine, run_python, tmp_path, source):
+    engine.script(text("Half"), *tool(), failure())
+    adapter = serve(agents={"support": {"engine": "workflow", "url": f"{engine.url}/run"}})
+    done = run_python(source, {"OPENAI_BASE_URL": f"{adapter.url}/v1", "OPENAI_API_KEY": SECRET}, tmp_path)
+    assert (done.returncode, len(engine.requests)) == (1, 1)
+    assert "The agent's engine failed" in done.stderr

@@ -3,12 +3,14 @@
 Only values that fit the schema are replaced, and only by others that fit it.
 """
 
+import gc
 import os
 import re
 
 import schemathesis
 
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+gc.set_threshold(200_000)  # Schemathesis keeps most of what it builds, so frequent collections find little
 
 
 def is_name(value):
@@ -22,7 +24,7 @@ def before_call(context, case, kwargs):
         del headers["x-thread-id"]
     if is_name(headers.get("Idempotency-Key")):
         headers["Idempotency-Key"] = case.id
-    if case.path_parameters.keys() & {"response_id", "file_id"} or isinstance(case.body, dict):
+    if case.path_parameters.keys() & {"response_id", "file_id", "thread_id"} or isinstance(case.body, dict):
         headers.pop("x-workflow-run-id", None)
         if is_name(query.get("user")):
             del query["user"]

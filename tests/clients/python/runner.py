@@ -4,21 +4,52 @@ A line of input is {"program": PATH, "env": {...}}. The answer is a line with th
 what it printed is in PATH.out and PATH.err.
 """
 
+import gc
 import importlib
 import json
 import multiprocessing
 import os
 import runpy
 import sys
+import typing
+import warnings
 
 SECONDS = 90
 PRELOADED = (
-    "openai.resources.responses",
     "agents",
+    "agent_framework._agents",
+    "agent_framework._harness._tool_approval",
+    "agent_framework._mcp",
+    "agent_framework_openai._chat_client",
+    "anyio._backends._asyncio",
+    "genai_prices.data",
     "langchain.agents",
+    "langchain_core.tracers.context",
     "langchain_openai",
+    "litellm.litellm_core_utils.default_encoding",
+    "litellm.proxy.spend_tracking.savings",
+    "llama_index.core.agent.workflow",
+    "llama_index.llms.openai",
     "pydantic_ai.models.openai",
 )
+
+
+def warm_up():
+    """Does what each program would otherwise do at its first call: late imports, and pydantic's schemas."""
+    for module in PRELOADED:
+        importlib.import_module(module)
+
+    import openai
+    from openai._models import construct_type
+    from openai.types import responses
+
+    with openai.OpenAI(api_key="unused") as client:
+        assert client.responses and client.chat and client.beta
+    events = typing.get_args(typing.get_args(responses.ResponseStreamEvent)[0])
+    for model in (responses.Response, *events):
+        model.model_rebuild()
+    for union in (responses.ResponseStreamEvent, responses.ResponseOutputItem):
+        construct_type(value={}, type_=union)
 
 
 def run(program, env):
@@ -29,8 +60,10 @@ def run(program, env):
 
 
 if __name__ == "__main__":
-    for module in PRELOADED:
-        importlib.import_module(module)
+    gc.disable()  # in a fork, a collection would copy every page of the parent
+    warm_up()
+    # After any stream, LiteLLM's logging puts a value of its own into `usage`, and pydantic objects.
+    warnings.filterwarnings("ignore", "(?s).*Expected `ResponseAPIUsage`.*'completion_tokens'")
     for line in sys.stdin:
         child = multiprocessing.get_context("fork").Process(target=run, kwargs=json.loads(line))
         child.start()
@@ -38,3 +71,4 @@ if __name__ == "__main__":
         child.kill()
         child.join()
         print(child.exitcode, flush=True)
+    os._exit(0)  # freeing all those modules takes seconds
