@@ -1,10 +1,13 @@
 """`[agents.NAME.auth]`: where the short-lived credentials that an engine asks for come from."""
 
+import re
 from collections.abc import Iterable
 from typing import Literal
 
 from adapter.config.base import FilePath, Name, Table
 from adapter.config.checks import check_header_name, check_url
+
+_FRAMING_HEADERS = frozenset({"host", "connection", "content-length", "content-type", "transfer-encoding"})
 
 
 class BearerAuth(Table, frozen=True, kw_only=True, tag_field="kind"):
@@ -12,6 +15,8 @@ class BearerAuth(Table, frozen=True, kw_only=True, tag_field="kind"):
 
     def __post_init__(self) -> None:
         check_header_name(self.header)
+        if self.header.lower() in _FRAMING_HEADERS:
+            raise ValueError(f"the header {self.header} cannot carry a token")
 
 
 class OAuth2Auth(BearerAuth, frozen=True, kw_only=True, tag="oauth2"):
@@ -71,6 +76,9 @@ class AwsAuth(Table, frozen=True, kw_only=True, tag_field="kind", tag="aws"):
     session_token: Name | None = None
 
     def __post_init__(self) -> None:
+        for name in ("region", "service", "access_key_id", "secret_access_key", "session_token"):
+            if not re.fullmatch("[!-~]*", getattr(self, name) or ""):
+                raise ValueError(f"`{name}` must be one word of printable ASCII")
         if (self.access_key_id is None) != (self.secret_access_key is None):
             raise ValueError("needs both of `access_key_id` and `secret_access_key`, or neither")
         if self.session_token and not self.access_key_id:

@@ -34,7 +34,7 @@ def check_proxy(url: str) -> None:
         usable = usable and parts.path in ("", "/") and not (parts.query or parts.fragment)
     except ValueError:
         usable = False
-    if not (usable and url.isprintable() and " " not in url):
+    if not (usable and url.isascii() and url.isprintable() and " " not in url):
         raise ValueError(
             "`proxy` must be http://HOST:PORT or https://HOST:PORT, with any USER:PASSWORD@ percent-encoded"
         )

@@ -38,7 +38,9 @@ class _Pool(AiohttpTransport):
 
     def __init__(self, tls: ssl.SSLContext, proxy: str | None) -> None:
         limits = httpx.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS)
-        super().__init__(verify=tls, limits=limits, proxy=httpx.Proxy(proxy) if proxy else None)
+        super().__init__(
+            verify=tls, limits=limits, proxy=httpx.Proxy(_parsed("proxy", proxy)) if proxy else None
+        )
         self._idle_seconds: float = MOST_IDLE_SECONDS
 
     def get_client(self) -> aiohttp.ClientSession:
@@ -72,7 +74,7 @@ class Upstream:
         self._own_origins: set[tuple[str, str, int | None]] = set()
         self._drains: set[asyncio.Task[None]] = set()
         if settings.auth:
-            self._own_origins = {_origin(httpx.URL(url)) for url in _own_urls(settings)}
+            self._own_origins = {_origin(url) for url in _own_urls(settings)}
             source = source_for(
                 settings.auth,
                 hosts=[host for _, host, _ in self._own_origins],
@@ -107,15 +109,19 @@ class Upstream:
         await self.transport.aclose()
 
 
-def _own_urls(table: msgspec.Struct) -> Iterator[str]:
+def _own_urls(settings: AgentSettings) -> Iterator[httpx.URL]:
     """`url` and each setting such as `cancel_url`, of the agent and of its backends."""
-    for name in table.__struct_fields__:
-        value = getattr(table, name)
-        if name == "backends":
-            for backend in value:
-                yield from _own_urls(backend)
-        elif name.rpartition("_")[2] == "url" and isinstance(value, str) and "://" in value:
-            yield value
+    for table in (settings, *settings.backends):
+        for name, value in msgspec.structs.asdict(table).items():
+            if name.rpartition("_")[2] == "url" and isinstance(value, str) and "://" in value:
+                yield _parsed(name, value)
+
+
+def _parsed(setting: str, url: str) -> httpx.URL:
+    try:
+        return httpx.URL(url)
+    except httpx.InvalidURL as error:
+        raise ConfigError(f"{setting}: is not a URL: {error}") from None
 
 
 def _origin(url: httpx.URL) -> tuple[str, str, int | None]:

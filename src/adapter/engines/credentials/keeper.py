@@ -44,8 +44,8 @@ class Keeper:
         self, request: httpx.Request, body: Body | None, refused: Credential[Any] | None = None
     ) -> Credential[Any]:
         """Puts a credential on the request, and returns it. Raises `NoCredentials` if there is none."""
-        credential = await self._get(refused)
         self._used = True
+        credential = await self._get(refused)
         await self.source.apply(credential.value, request, body)
         return credential
 
@@ -89,7 +89,7 @@ class Keeper:
         except Exception as error:  # the makers' libraries have no common kind of error
             return self._failed(f"no answer within {FETCH_SECONDS} s" if limit.expired() else _cause(error))
         self._secrets.add_passing(self.source.secrets(credential.value))
-        self._held, self._used = credential, False
+        self._held = credential
         if self.source.asked_every_time:
             self._expires_at = asked_at + credential.seconds
         else:
@@ -107,6 +107,7 @@ class Keeper:
     def _renew_if_used(self) -> None:
         """So an idle agent stops asking."""
         if self._used:
+            self._used = False
             self._fetch()
 
     def _failed(self, cause: str) -> str:
