@@ -15,6 +15,7 @@ from tests.support.engine import ScriptedEngine
 from tests.support.postgres import Postgres
 
 AGENTS = ("support", "billing", "research", "triage", "sales")
+STABLE, CANARY = "http://stable.example/run", "http://canary.example/run"
 PROMPTS = (
     "Where is order {}?",
     "Refund order {}, please",
@@ -23,7 +24,11 @@ PROMPTS = (
 )
 LISTS = {
     "newest": {},
-    "agent and status": {"agent": "billing", "status": "failed"},
+    "agent and status": {"agent": "billing", "status": "cancelled"},
+    "failed": {"status": "failed"},
+    "failed on a backend": {"agent": "support", "status": "failed", "backend": CANARY},
+    "failed, no match": {"agent": "removed", "status": "failed"},
+    "no user": {"no_user": "on"},
     "key": {"key": "other"},
     "user": {"user": "customer-77"},
     "running": {"status": "in_progress"},
@@ -45,6 +50,7 @@ def traffic(turns, days, now):
             status=chance.choices(("completed", "failed", "cancelled"), (96, 2, 2))[0],
             first_delta=chance.lognormvariate(-0.7, 0.7),
             prompt=chance.choice(PROMPTS).format(chance.randrange(10_000)),
+            backend=chance.choices((STABLE, CANARY), (19, 1))[0],
             tokens=(chance.randrange(2000), chance.randrange(400)),
         )
 

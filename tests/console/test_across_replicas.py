@@ -21,5 +21,7 @@ def test_one_sign_in_sees_and_stops_a_turn_from_either_replica(serve, postgres, 
         assert there.read("overview")["running_count"] == 1
         assert there.post(f"{turn}/cancel").json() == {"cancelled": True}
         assert b'"response.incomplete"' in reply.read()
+    read_again = second.http().get(f"/responses/{reply.headers['x-response-id']}")
+    assert turn.endswith(here.read("threads", q=read_again.headers["x-request-id"])["open"]["turn"])
     there.delete("session").raise_for_status()
     assert here.get("session").status_code == 401

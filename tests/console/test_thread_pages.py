@@ -91,7 +91,8 @@ def test_each_count_of_failures_leads_to_those_turns(page, store_url):
     follow(page.locator(".failures .column:has(i)").first.click, 1)
 
     page.locator("tr.backend", has_text="canary").get_by_role("link").click()
-    expect(causes).to_contain_text(["Turn 1 on http://canary"] * 2)
+    expect(page.locator("tbody tr")).to_contain_text(["on http://canary"] * 2)
+    expect(causes).to_have_count(2)
     page.get_by_role("button", name="Show all failures").click()
     expect(causes).to_have_count(4)
     page.get_by_label("Search").fill("lamp")

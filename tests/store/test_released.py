@@ -8,10 +8,13 @@ import tomllib
 import httpx
 import psycopg
 import pytest
+from sqlalchemy import text
 
+from adapter.store.console import tallies
 from tests.engines.replay import sse
 from tests.store.released.reading import HERE, KEYED, USER, config_text, everything
 from tests.support.adapter import Adapter
+from tests.support.console import ADMIN_SECRET, Operator
 from tests.support.engine import ScriptedEngine
 from tests.support.processes import wait_until
 from tests.support.serving import ask, text_of
@@ -138,3 +141,25 @@ def test_a_turn_that_it_left_running_fails_with_its_text(http, noted):
     wait_until(lambda: read()["status"] == "failed", 30)
     assert text_of(read()) == "so far"
     assert ask(http, user="crashed", previous_response_id=noted["crashed"]).is_success
+
+
+def test_the_console_counts_and_lists_its_turns(released_url, noted, engine, logs, tmp_path):
+    tables = tomllib.loads(config_text(released_url, engine))
+    tables["keys"].append({"name": "ops", "secret": ADMIN_SECRET, "admin": True})
+    hour = int(noted["at"] // 3600 - 5) * 3600
+    kept = (3600, hour, b'{"earlier":{"turns":7,"failed":2,"input_tokens":9,"first_delta":{"61":7}}}')
+    with Adapter(tables, tmp_path) as adapter:
+        adapter.write(tallies.keep, [kept], noted["at"])
+        operator = Operator(adapter.url).sign_in()
+        wait_until(lambda: operator.read("overview")["running_count"] == 0, 30)
+        turns = adapter.read(lambda tx: tx.rows(text("SELECT id, status, input_tokens FROM responses")))
+        failed = {name for name, status, _ in turns if status == "failed"}
+        assert {row["turn"] for row in operator.read("threads", status="failed")["threads"]} == failed
+        assert len(failed) == 2 and "deleted" in {status for _, status, _ in turns}
+        for _ in range(2):  # before and after all its threads are deleted
+            total = operator.read("overview")["all"]["total"]
+            assert (total["turns"], total["failed"]) == (len(turns) + 7, len(failed) + 2)
+            assert total["input_tokens"] == sum(tokens for *_, tokens in turns) + 9
+            for row in operator.read("threads")["threads"]:
+                assert operator.read(f"threads/{row['id']}")["turns"]
+                operator.delete(f"threads/{row['id']}").raise_for_status()

@@ -36,13 +36,11 @@ def failure_views(loaded: LoadedConfig, turns: list[Brief]) -> list[Brief]:
 
 
 def _gist(detail: str) -> str:
-    """Its start, and then its last line, where a traceback names the cause."""
-    first, *others = detail.strip().split("\n")
-    return (
-        f"{first[:GIST_START]} … {others[-1].strip()[:GIST_CHARACTERS]}"
-        if others
-        else first[:GIST_CHARACTERS]
-    )
+    """Its start. A last line that is no stack frame or bracket follows, since it is a traceback's cause."""
+    before, _, last = detail.strip().rpartition("\n")
+    if before and last[0].isalpha():
+        detail = f"{before.splitlines()[0][:GIST_START]} … {last}"
+    return " ".join(detail.split())[:GIST_CHARACTERS]
 
 
 def cut(text: str) -> str:

@@ -39,6 +39,16 @@ def test_a_failure_is_listed_and_searched_though_its_thread_went_on(adapter, ope
     assert rows(operator, q="cracked") == rows(operator, status="failed") == []
 
 
+def test_a_row_has_the_part_of_an_error_that_names_its_cause(adapter, operator, engine):
+    for said, line in [
+        ("TypeError: no shelf\n    at step (graph.js:7)", "TypeError: no shelf at step (graph.js:7)"),
+        ('{\n  "error": "no shelf"\n}\n', '{ "error": "no shelf" }'),
+    ]:
+        engine.script(failure(said))
+        ask(adapter.http())
+        assert rows(operator, status="failed")[0]["failure"]["detail"] == line
+
+
 def test_each_count_lists_its_own_failures_however_little_one_call_looks_at(operator, store_url, monkeypatch):
     monkeypatch.setattr(failures, "TURNS_PER_CALL", 40)
     monkeypatch.setattr(finder, "PAGE", 7)

@@ -136,14 +136,14 @@ function threadRow(thread) {
   const fork = thread.parent_id && h("span.fork.muted", icon("fork"), "fork");
   const { failure } = thread;
   const excerpt = thread.excerpt || thread.last_said;
-  const where = failure && [`Turn ${failure.depth}`, thread.backend && ` on ${thread.backend}`];
   return h(
     "tr",
     h(
       "td",
       h("div.row", title, fork),
       excerpt && excerpt !== thread.preview && h("div.excerpt.muted", { dir: "auto" }, excerpt),
-      failure && h("div.excerpt.cause.muted", where, failure.detail && [": ", h("bdi", failure.detail)]),
+      failure && h("div.excerpt.cause.muted", `Turn ${failure.depth} `, h("bdi", failure.detail)),
+      thread.backend && h("div.excerpt.muted", `on ${thread.backend}`),
     ),
     h("td", threadStatus(thread)),
     h("td", thread.agent),
