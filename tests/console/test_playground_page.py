@@ -1,20 +1,14 @@
 """The playground, in Chromium."""
 
 import base64
-import os
-import subprocess
-import sys
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.console.playing import click, run_snippet
 from tests.support.engine import DONE, failure, pause, text, tool
 
 pytestmark = pytest.mark.browser
-
-
-def click(page, name):
-    page.get_by_role("button", name=name).click()
 
 
 def attach(page, name, content):
@@ -117,24 +111,20 @@ def test_another_user_starts_another_chat(page, say, engine):
     assert (engine.last["user"], engine.session, engine.history) == ("bo", None, [])
 
 
-@pytest.mark.parametrize(("tab", "command"), [("curl", ["bash"]), ("Python", [sys.executable, "-"])])
-def test_the_copied_request_runs_and_sends_the_same(page, say, engine, tab, command):
+@pytest.mark.parametrize("tab", ["curl", "Python"])
+def test_the_copied_request_runs_and_sends_the_same(page, say, engine, tab):
     page.get_by_label("Key").select_option("front")
-    page.get_by_label("User").fill("o'bo $x")
+    page.get_by_label("User").fill(" o'bo $x José 李 ")
     click(page, "Options")
     page.get_by_label("Vars").fill(
         '{"on": true, "none": null, "words": ["true", "is null", false], "n": 1.0}'
     )
     attach(page, "it's.txt", b"x" * 200_000)
     say('It\'s "$HOME" `id` \\n\nJSON\ntrue,\né😀')
-    click(page, tab)
-    click(page, "Copy")
-    expect(page.get_by_role("status")).to_have_text("Copied")
-    code = page.evaluate("() => navigator.clipboard.readText()")
-    env = {**os.environ, "ADAPTER_KEY": "front-secret", "no_proxy": "127.0.0.1"}
-    ran = subprocess.run(command, input=code, env=env, text=True, capture_output=True, check=True)
+    code, printed = run_snippet(page, tab, "front-secret")
 
-    assert "re: " in ran.stdout
+    assert "re: " in printed
     first, second = ({**sent, "response_id": None, "thread_id": None} for sent in engine.requests)
     assert repr(first) == repr(second)
+    assert first["user"] == "o'bo $x José 李"
     assert "front-secret" not in code

@@ -20,7 +20,7 @@ export function optionsDrawer() {
   const vars = area('{"plan": "business"}');
   const extraFields = area('{"locale": "pt"}');
   const tools = area(TOOL);
-  const toolChoice = h("input.code", { placeholder: "auto", autocomplete: "off", spellcheck: "false" });
+  const toolChoice = h("input.code", { placeholder: "auto, none, required", autocomplete: "off", spellcheck: "false" });
   const schema = area(SCHEMA);
   const strict = h("input", { type: "checkbox", checked: true });
   const toolsField = field("Tools", tools, "JSON");
@@ -32,7 +32,7 @@ export function optionsDrawer() {
     field("Extra fields", extraFields, "JSON"),
     toolsField,
     field("Schema", schema, "JSON; {} for any"),
-    field("Tool choice", toolChoice, "none, required, a name"),
+    field("Tool choice", toolChoice, "or a tool's name"),
     h("label.check", strict, "Strict: fail an answer that does not fit"),
   );
   const filled = h("span.count");

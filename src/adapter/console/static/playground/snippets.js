@@ -36,18 +36,18 @@ export function python({ agent, key, body }) {
   const named = given.filter(([name]) => SDK_ARGUMENTS.includes(name));
   const others = given.filter(([name]) => !SDK_ARGUMENTS.includes(name));
   if (others.length) named.push(["extra_body", Object.fromEntries(others)]);
-  const lines = named.map(([name, value]) => `${name}=${literal(value).replaceAll("\n", "\n    ")},`);
-  if (key.user_header) lines.push(`extra_headers={${literal(key.user_header)}: ${headerValue(body.user)}},`);
+  // The SDK's own headers must be ASCII. Those of its HTTP client can be any bytes.
+  const header = key.user_header && `{${literal(key.user_header)}: ${literal(body.user)}.encode()}`;
   return `import os
 
-from openai import OpenAI
+from openai import ${header ? "DefaultHttpxClient, " : ""}OpenAI
 
 client = OpenAI(
     base_url="${baseUrl(agent)}",
     api_key=os.environ["ADAPTER_KEY"],
-)
+${header ? `    http_client=DefaultHttpxClient(headers=${header}),\n` : ""})
 stream = client.responses.create(
-    ${lines.join("\n    ")}
+${named.map(([name, value]) => `    ${name}=${literal(value).replaceAll("\n", "\n    ")},`).join("\n")}
 )
 for event in stream:
     if event.type in ("response.output_text.delta", "response.refusal.delta"):
@@ -55,9 +55,6 @@ for event in stream:
 ${body.tools ? PRINT_CALLS : ""}print()
 `;
 }
-
-/** The SDK sends a string as ASCII, and bytes as they are. */
-const headerValue = (text) => literal(text) + (/[^ -~]/.test(text) ? ".encode()" : "");
 
 /** JSON is Python but for three words. Once indented they end a line, which nothing in a string does. */
 function literal(value) {
