@@ -51,7 +51,8 @@ def adapter(postgres, engine, graph_port):
     agents = {
         "scripted": {"engine": "workflow", "backends": [{"url": f"{engine.url}/run"}]},
         "graph": graph | {"name": "agent", "show": ["tools", "files", "progress"]},
-        "typed": graph | {"name": "typed", "client_tools": True},
+        "copilot": graph | {"name": "copilot", "client_tools": True},
+        "typed": graph | {"name": "typed"},
     }
     tables = {"store": {"url": postgres.new_database()}, "keys": KEYS, "agents": agents}
     with Cluster("\n".join(f"{name} = {inline(it)}" for name, it in tables.items()), tls=True) as running:
@@ -83,7 +84,7 @@ def test_a_real_approval_outlasts_its_engines_absence_and_a_real_error_is_found(
     expect(page.locator("tbody .title")).to_have_text(["pause"])
 
 
-def test_a_real_engines_sources_files_progress_and_calls(page, say, plugged_in):
+def test_a_real_engines_sources_files_progress_calls_and_json(page, say, plugged_in):
     with plugged_in():
         page.get_by_label("Agent").select_option("graph")
         expect(say("cite").locator(".assistant .text")).to_have_text("Blåbær 🫐 keep for a week[1].")
@@ -93,14 +94,17 @@ def test_a_real_engines_sources_files_progress_and_calls(page, say, plugged_in):
             link.click()
         assert b"lamp,2" in download.value.path().read_bytes()
 
-        page.get_by_label("Agent").select_option("typed")
+        page.get_by_label("Agent").select_option("copilot")
         click(page, "Options")
         page.get_by_label("Tools").fill(json.dumps([{"type": "function", "name": "locate"}]))
         say("locate")
         page.get_by_label("Output of locate").fill("Bergen")
         click(page, "Send the output")
         expect(page.locator(".assistant").last).to_contain_text("Bergen")
-        expect(button(page, "Send")).to_be_enabled()
+
+        page.get_by_label("Agent").select_option("typed")
+        page.get_by_label("Schema").fill('{"type": "object", "required": ["item", "days"]}')
+        expect(say("order").locator(".assistant pre")).to_contain_text('"item": "lamp"')
 
 
 def test_the_cookie_is_secure_and_the_stream_is_not_held_back(page, adapter, engine):
