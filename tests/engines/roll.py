@@ -25,7 +25,7 @@ from tests.support.processes import free_port, wait_until
 from tests.support.toml import inline
 
 PATIENCE_SECONDS = 600
-TURNS_IN_A_THREAD = 4
+TURNS_IN_A_THREAD = 8
 
 
 @dataclass(frozen=True)
@@ -97,8 +97,8 @@ class Roll:
         }
 
     def _roll(self, pool, turns_a_step):
-        def go_on():
-            enough = len(self.turns) + turns_a_step
+        def go_on(turns=turns_a_step):
+            enough = len(self.turns) + turns
             wait_until(
                 lambda: len(self.turns) >= enough or any(client.done() for client in clients),
                 PATIENCE_SECONDS,
@@ -109,9 +109,10 @@ class Roll:
         list(pool.map(self._say, (cut, idle)))
         clients = [pool.submit(self._converse) for _ in range(self._clients)]
         go_on()
-        for old_weight in (1, 0):  # a canary, then a drain
-            self._reload({self.new: 1, self.old: old_weight})
-            go_on()
+        self._reload({self.new: 1, self.old: 3})
+        go_on()
+        self._reload({self.new: 1, self.old: 0})
+        go_on(self._clients)  # the drain is far from over
         endless = pool.submit(self._say, cut, " endless")
         wait_until(lambda: "endless>" in self.old.output(), PATIENCE_SECONDS, "a turn on the old server")
         self.old.kill()
@@ -194,7 +195,7 @@ def _streamed(create, body):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clients", type=int, default=24)
-    parser.add_argument("--turns", type=int, default=200, help="in each of the five steps")
+    parser.add_argument("--turns", type=int, default=200, help="between one step and the next")
     parser.add_argument("--replicas", type=int, default=1, help="more than one share a PostgreSQL")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as running:

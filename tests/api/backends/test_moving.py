@@ -5,6 +5,7 @@ import pytest
 
 from adapter.engines import backends
 from adapter.engines.errors import NoCredentials
+from adapter.engines.registry import BUILT_IN
 from tests.api.backends.fleet import agent_on, lines
 from tests.api.beyond_text.test_client_tools import TOOLS, call, output
 from tests.api.test_approvals import answer
@@ -186,6 +187,22 @@ def test_a_turn_that_has_moved_is_cancelled_where_it_runs(fleet, old, new):
     shop.say("three", turn.id)
     assert (old.cancels, new.cancels) == ([], [{"session_id": "s1", "response_id": turn.id}])
     assert (new.prompts, new.history) == (["two", "three"], [])
+
+
+def test_every_connector_lets_a_turn_move(serve, logs):
+    def network(request):
+        if request.url.host == "down.test":
+            raise httpx.ConnectError("refused")
+        return httpx.Response(500)
+
+    listed = [{"url": "http://down.test"}, {"url": "http://up.test", "weight": 0}]
+    agents = {engine: {"engine": engine, "backends": listed} for engine in BUILT_IN.keys() - {"mapped"}}
+    shop = Shop(serve(agents=agents, transport=httpx.MockTransport(network)).http())
+    for name in agents:
+        shop.post(model=name)
+    turns = wait_until(lambda: len(found := lines(logs, "turn")) == len(agents) and found)
+    went = {line["agent"]: (line.get("unreachable"), line["backend"], line["code"]) for line in turns}
+    assert went == dict.fromkeys(agents, (["http://down.test"], "http://up.test", "upstream_error"))
 
 
 def test_a_token_that_cannot_be_had_is_no_backends_fault(serve, logs):
