@@ -4,16 +4,19 @@ import base64
 import gc
 import json
 import os
+import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import unquote_plus
 
+import httpx
 import pytest
 
 from adapter.engines.credentials import keeper
 from adapter.engines.credentials.source import TOKEN_BYTES
+from tests.api.gateway.test_engine_calls import self_signed
 from tests.api.gateway.test_reload import switch
-from tests.credentials.servers import ANSWER, CLIENT_SECRET, Server, bearer, token
+from tests.credentials.servers import ANSWER, CLIENT_SECRET, Server, TokenEndpoint, bearer, token
 from tests.support.processes import free_port, wait_until
 from tests.support.serving import HeldTurn, ask, code_of
 
@@ -160,6 +163,26 @@ def test_a_server_that_is_down_is_named_in_plain_words(front, issuer, down):
     assert adapter.say() == UNREACHABLE
     assert f"Cannot connect to host {url[8:]} [" in adapter.told and "ssl" not in adapter.told.lower()
     assert ("`auth` gave no credentials" in adapter.told) == (down == "issuer")
+
+
+def test_an_issuer_with_a_public_certificate_is_trusted_beside_a_private_engine_and_sees_the_clients(
+    front, started, tls, tmp_path, monkeypatch
+):
+    for name in ("private", "client"):
+        self_signed(tmp_path, name)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    tls.load_verify_locations(tmp_path / "client.crt")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "server.crt"))
+    auth = started(TokenEndpoint(tls)).auth
+    assert front(auth=auth, ca_bundle="private.crt", client_cert="client.pem").say() == "ok"
+
+
+def test_the_longest_token_is_sent_whole(front, tmp_path):
+    longest, sent = "a" * TOKEN_BYTES, []
+    (tmp_path / "token").write_text(f"Bearer {longest}\r\n", "utf-16")
+    takes_any = httpx.MockTransport(lambda request: sent.append(request) or httpx.Response(200, json=ANSWER))
+    assert front(auth=FILE, transport=takes_any).say() == "ok"
+    assert sent[0].headers["authorization"] == f"Bearer {longest}"
 
 
 def test_a_reload_ends_the_old_agents_renewals(front, issuer, guarded):
