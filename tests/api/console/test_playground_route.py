@@ -111,6 +111,27 @@ def test_rows_come_while_the_engine_is_silent_and_the_turn_outlives_the_page(ada
     assert operator.read(path)["items"][0]["text"] == "late"
 
 
+def test_a_stream_is_resumed_as_its_own_key_and_user_with_its_remarks(serve, engine):
+    operator = Operator(serve(keys=KEYS, agent={"show": ["reasoning", "progress"]}).url).sign_in()
+    engine.script(
+        {"type": "reasoning", "delta": "hm"}, {"type": "progress", "text": "Looking"}, text("a"), DONE
+    )
+    first = operator.play(user="ana")
+
+    def resume(**changed):
+        query = {"key": "shop", "agent": "a", "user": "ana", "id": first.headers["x-response-id"]}
+        return operator.get("playground", params=query | {"starting_after": 4} | changed)
+
+    rest = resume()
+    assert lines_of(rest, "event")[:-1] == lines_of(first, "event")[5:-1]
+    assert lines_of(rest, "progress") == lines_of(first, "progress") == [1]
+    assert lines_of(rest, "row") == []
+    wrong = [{"key": "other"}, {"user": "bo"}, {"id": "../threads"}, {"starting_after": "x"}]
+    assert [resume(**each).status_code for each in wrong] == [404, 404, 400, 400]
+    operator.cookies.clear()
+    assert resume().status_code == 401
+
+
 def test_a_long_exchange_is_cut_and_the_answer_is_not(operator, engine, monkeypatch):
     monkeypatch.setattr(live_trace, "MOST_ROWS", 10)
     engine.script(*[text("x")] * 50, DONE)

@@ -20,7 +20,11 @@ export function optionsDrawer() {
   const vars = area('{"plan": "business"}');
   const extraFields = area('{"locale": "pt"}');
   const tools = area(TOOL);
-  const toolChoice = h("input.code", { placeholder: "auto, none, required", autocomplete: "off", spellcheck: "false" });
+  const toolChoice = h("input.code", {
+    placeholder: "auto, none, required",
+    autocomplete: "off",
+    spellcheck: "false",
+  });
   const schema = area(SCHEMA);
   const strict = h("input", { type: "checkbox", checked: true });
   const toolsField = field("Tools", tools, "JSON");

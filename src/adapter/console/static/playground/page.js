@@ -57,7 +57,9 @@ export function playground(session) {
     const gone = (await Promise.all(turns.map(isGone))).filter((turn) => turns.includes(turn));
     if (!gone.length) return;
     show(turns.filter((turn) => !gone.includes(turn)));
-    toast(turns.length ? `This chat has lost ${plural(gone.length, "deleted turn")}.` : "This chat was deleted.");
+    toast(
+      turns.length ? `This chat has lost ${plural(gone.length, "deleted turn")}.` : "This chat was deleted.",
+    );
   }
 
   function onOwnerChange() {

@@ -2,7 +2,16 @@
 
 import { fill, h } from "../shared/dom.js";
 import { threadLink } from "../shared/links.js";
-import { cutOff, decision, failure, offer, outputItem, said, timings, toolOutput } from "../shared/messages.js";
+import {
+  cutOff,
+  decision,
+  failure,
+  offer,
+  outputItem,
+  said,
+  timings,
+  toolOutput,
+} from "../shared/messages.js";
 import { badge, button } from "../shared/widgets.js";
 import { isQuestion, Questions } from "./questions.js";
 import { isTerminal } from "./wire.js";
@@ -49,7 +58,8 @@ export class Reply {
     if (progress != null) this.#progress.add(progress);
     if (stillWaits) this.#stillWaits = true;
     if (connected != null) fill(this.#after, !connected && h("div.notice", h("p", DISCONNECTED)));
-    if (lost) this.#error = { title: "The turn can no longer be read", code: lost.code, message: lost.message };
+    if (lost)
+      this.#error = { title: "The turn can no longer be read", code: lost.code, message: lost.message };
   }
 
   /** The engine is told to stop before the turn ends, which takes seconds if it does not answer. */
@@ -63,7 +73,12 @@ export class Reply {
     const { id, threadId, ignored, message } = this.#turn;
     const { status, incomplete_details: details } = (this.#response ??= {});
     const problem = stored?.failure ?? this.#error;
-    fill(this.#after, problem && failure(problem), details && cutOff(details.reason), this.#questions.sendButton());
+    fill(
+      this.#after,
+      problem && failure(problem),
+      details && cutOff(details.reason),
+      this.#questions.sendButton(),
+    );
     fill(
       this.#facts,
       ["cancelled", "incomplete"].includes(status) && badge(status),

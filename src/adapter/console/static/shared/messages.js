@@ -54,11 +54,7 @@ export function toolOutput({ name, output }) {
 /** The tools and the format that came with a request, if any did. */
 export function offer({ tools, tool_choice: choice, format }) {
   const step = (title, names, value) =>
-    h(
-      "details.step.offer",
-      h("summary", title, h("code", names)),
-      h("pre", JSON.stringify(value, null, 2)),
-    );
+    h("details.step.offer", h("summary", title, h("code", names)), h("pre", JSON.stringify(value, null, 2)));
   const names = () => tools.map((tool) => tool?.name ?? tool?.type).join(", ");
   return [
     tools?.length > 0 && step("Offers tools", names(), choice ? { tool_choice: choice, tools } : tools),
