@@ -109,8 +109,10 @@ def test_the_console_counts_unstored_turns_and_shows_none(serve, engine):
         assert operator.read("threads")["threads"] == operator.read("threads", q="secret")["threads"] == []
         for turn in (failed, running):
             thread = adapter.read(lambda tx, turn=turn: responses.place(tx, turn[5:])).thread_id
-            for path in (f"turns/{turn}", f"threads/{thread}", f"threads?q={turn}", f"threads?q={thread}"):
+            for path in (f"turns/{turn}", f"threads/{thread}"):
                 assert operator.get(path).status_code == 404, path
+            for pasted in (turn, thread):
+                assert operator.read("threads", q=pasted) == {"threads": [], "next": None, "unknown_id": True}
     wait_until(lambda: kept(adapter) == (0, 0))  # the running one is cancelled
     assert engine.cancels
 
