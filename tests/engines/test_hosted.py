@@ -9,6 +9,7 @@ import pytest
 from adapter.cli import main
 from adapter.engines import (
     ConfigError,
+    Data,
     Done,
     EngineError,
     Failure,
@@ -80,6 +81,13 @@ def test_agent_engine_may_send_lines_or_sse_and_the_agents_own_keys_stay(frame, 
         Usage(3),
         Done("max_output_tokens"),
     ]
+
+
+def test_a_workflows_output_on_agent_engine_keeps_its_keys():
+    node = {"path": "shop@1/last@1", "output_for": ["shop@1/last@1", "shop@1"]}
+    event = {"author": "shop", "node_info": node, "output": {"order_id": 1}}
+
+    assert only(agent_engine(json.dumps(event)).run(), Data) == [Data({"order_id": 1})]
 
 
 @pytest.mark.parametrize(

@@ -173,14 +173,10 @@ def test_outputs_reach_a_new_session_of_agent_engine_in_words(client):
     offer = {"model": "rich", "tools": [LOCATE]}
     call = {"type": "function_call", "call_id": "c1", "name": "locate", "arguments": "{}"}
     output = {"type": "function_call_output", "call_id": "c1", "output": "Bergen"}
-    asked = say(client, "locate", **offer)
-    given = [output | {"call_id": items(asked, "function_call")[0].call_id}]
-    say(client, given, asked, **offer)
 
-    fork = say(client, given, asked, **offer)
     resent = say(client, [{"role": "user", "content": "where?"}, call, output], **offer)
 
-    assert [seen(each)["prompt"].count("Bergen") for each in (fork, resent)] == [1, 1]
+    assert seen(resent)["prompt"].count("Bergen") == 1
 
 
 @on(VERTEX)

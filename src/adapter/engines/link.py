@@ -35,6 +35,7 @@ T = TypeVar("T")
 Framing = Literal["sse", "ndjson"]
 
 ERROR_BODY_BYTES = 1 << 20
+SHOWN_AS = "adapter.shown_as"
 RETRY_SECONDS = 0.1
 # Engines also answer 400 or 5xx for a run that failed half-way, so those prove nothing.
 _REFUSALS = frozenset({301, 307, 308, 401, 403, 404, 405, 407, 413, 415, 422, 429})
@@ -174,8 +175,7 @@ class Reply:
         self.status = response.status_code
         self.headers = response.headers
         self.media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-        self.for_trace: Callable[[str], str] = str
-        """What a trace gets of an event or a body. A connector sets it if some must never be shown."""
+        self._shown: Callable[[str], str] = str
         self._response = response
         self._link = link
         self._limit = link.upstream.limits.upstream_event_bytes
@@ -192,6 +192,10 @@ class Reply:
             return "sse"
         return "ndjson" if self.media_type.endswith(("ndjson", "jsonl", "jsonlines")) else None
 
+    def show_as(self, shown: Callable[[str], str]) -> None:
+        """For a reply with parts that nobody may see: what traces and recordings get of its text."""
+        self._shown = self._response.extensions[SHOWN_AS] = shown
+
     async def frames(
         self, framing: Framing = "sse", *, only_json: bool = False
     ) -> AsyncIterator[tuple[str, bytes]]:
@@ -207,7 +211,7 @@ class Reply:
             for frame in framer.close() if self._ended else framer.feed(chunk):
                 name, data = frame
                 if trace:
-                    text = self.for_trace(data.decode(errors="replace"))
+                    text = self._shown(data.decode(errors="replace"))
                     trace.note("frame", f"{name}: {text}" if name.strip() else text)
                 if _BACKSLASH in data and has_lone_half(data):
                     frame = name, surrogates.mend(name, data)
@@ -256,7 +260,7 @@ class Reply:
             body += await self._next()
         if self._link.trace:
             shown = f"(a file of {len(body)} bytes)" if is_file else body.decode(errors="replace")
-            self._link.trace.note("frame", self.for_trace(shown))
+            self._link.trace.note("frame", self._shown(shown))
         return bytes(body)
 
     async def _next(self) -> bytes:

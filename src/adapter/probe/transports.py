@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Iterable
 import httpx
 
 from adapter.engines.errors import EngineError
+from adapter.engines.link import SHOWN_AS
 from adapter.engines.network_errors import NETWORK_ERRORS
 from adapter.engines.redaction import HIDDEN, Redactor
 from adapter.probe.recording import RecordedCall, pieces
@@ -50,7 +51,7 @@ class Recorder(httpx.AsyncBaseTransport):
                 sent=request_row(request, hide).body,
                 status=response.status_code,
                 headers=hide.headers(response.headers),
-                body=pieces(hide.text(_readable(copy.body, response.headers))),
+                body=pieces(hide.text(_shown(copy.body, response))),
                 whole=copy.whole,
             )
             for request, response, copy in calls
@@ -58,6 +59,11 @@ class Recorder(httpx.AsyncBaseTransport):
 
     async def aclose(self) -> None:
         await self._transport.aclose()
+
+
+def _shown(body: bytearray, response: httpx.Response) -> str:
+    """Without what the connector has said that nobody may see."""
+    return str(response.extensions.get(SHOWN_AS, str)(_readable(body, response.headers)))
 
 
 def _readable(body: bytearray, headers: httpx.Headers) -> str:

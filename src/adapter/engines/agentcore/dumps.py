@@ -17,6 +17,7 @@ RESULT, MESSAGE, INTERRUPTS = "{'result': AgentResult(", "{'message': {", "[{'id
 _STRING = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 _TOKEN = re.compile(rf"{_STRING}|(?P<open>[(\[{{])|(?P<close>[)\]}}])|, (?P<name>\w++)=")
 _OBJECT = re.compile(rf"({_STRING})|<[^<>]*+>")
+_DUMP_LINE = re.compile(r"""^((?:data: ?)?)("\[?\{'[^\r\n]*)""", re.MULTILINE)
 _NO_LITERAL = (SyntaxError, ValueError, TypeError, RecursionError, MemoryError)
 
 
@@ -26,14 +27,16 @@ def is_dump(text: str) -> bool:
     return text.startswith(("{'", "[{'")) and (is_strands or text.startswith(INTERRUPTS))
 
 
-def hide(frame: str) -> str:
-    """An upstream event as a trace may have it: what is read of a dump, so that it can be replayed."""
-    if not frame.startswith(("\"{'", "\"[{'")):
-        return frame
+def hidden(text: str) -> str:
+    """An event or a whole reply, with only what is read of each dump. It can still be replayed."""
+    return _DUMP_LINE.sub(lambda line: line[1] + _stand_in(line[2]), text)
+
+
+def _stand_in(string: str) -> str:
     with contextlib.suppress(EngineError):
-        if event := event_in(decode(frame.encode())):
+        if event := event_in(decode(string.encode())):
             return as_text(event)
-    return as_text(str({"hidden": f"a Python dump of {len(frame)} characters"}))
+    return as_text(str({"hidden": f"a Python dump of {len(string)} characters"}))
 
 
 def event_in(dump: str) -> dict[str, Any]:

@@ -16,7 +16,7 @@ _READ_DUMPS = tuple(f'"{start}'.encode() for start in (dumps.RESULT, dumps.MESSA
 
 
 async def events_of(reply: Reply, settings: AgentCoreSettings) -> AsyncGenerator[Event, None]:
-    reply.for_trace = dumps.hide
+    reply.show_as(dumps.hidden)
     if reply.framing is None:
         body = await reply.read()
         value = body.decode(errors="replace") if reply.media_type == "text/plain" else _decoded(body)

@@ -2,7 +2,7 @@
 
 The first word of the last user message picks the script: tool, think, fail,
 blocked, pause, ask, slow [seconds], unicode, static, inner, locate, both,
-cite, report, draw. Anything else reports what the model saw.
+cite, report, draw, order. Anything else reports what the model saw.
 """
 
 import asyncio
@@ -117,6 +117,8 @@ class Script(BaseLlm):
             steps = ["tick ", int(rest) if rest.isdigit() else 6, "tock"]
         elif word == "unicode":
             steps = ["a\u2028b\u0085c"]
+        elif word == "order":
+            steps = ['{"item": "lamp", ', '"days": 2}']
         elif word == "route":
             steps = ["ROUTE=agent"]
         elif word == "static":
