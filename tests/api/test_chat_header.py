@@ -146,3 +146,11 @@ def test_a_deleted_chat_begins_again(adapter, chat):
     chat.send("one")
     adapter.http().delete(f"/threads/{chat.thread}")
     assert chat.send("one", "re: one", "two") == (None, ["one", "re: one"])
+
+
+def test_only_an_edit_of_the_last_answer_reaches_the_agent(chat):
+    chat.send("one")
+    chat.send("one", "re: one", "two")
+    assert chat.send("one", "edited", "two", "re: two", "three") == ("s1", [])
+    earlier = ["one", "re: one", "two", "re: two", "three", "edited"]
+    assert chat.send(*earlier, "four") == (None, earlier)
