@@ -1,6 +1,7 @@
 """The scenarios again, with the requests that the real Open WebUI made for each of the user's actions."""
 
 import json
+import re
 
 import pytest
 
@@ -8,28 +9,30 @@ from tests.chat_uis import recordings
 from tests.chat_uis.scenarios import APIS
 from tests.support.adapter import Adapter
 
+CALL_ID = re.compile("call_[0-9a-f]{33,}")
+
 
 class Replay:
     """Stands for the browser and its users."""
 
     def __init__(self, adapter, http, steps):
         self.adapter, self._http, self.steps = adapter, http, steps
-        self._reply = None
+        self._reply, self._call_id = None, ""
 
     def new_user(self, role="user"):
         return self
 
     def say(self, *_, ends=True):
         for recorded in self.steps.pop(0):
+            # Each run gives a tool call another id.
+            body = CALL_ID.sub(self._call_id, json.dumps(recorded["body"]))
             headers = recorded["headers"]
-            request = self._http.build_request(
-                "POST", recorded["path"], json=recorded["body"], headers=headers
-            )
-            if headers["x-openwebui-task"]:
-                self._http.send(request)
-            else:
-                self._reply = self._http.send(request, stream=not ends)
-                self._lines, self._shown = self._reply.iter_lines(), ""
+            request = self._http.build_request("POST", recorded["path"], content=body, headers=headers)
+            reply = self._http.send(request, stream=not ends)
+            if ends and (call := CALL_ID.search(reply.text)):
+                self._call_id = call[0]
+            if not headers["x-openwebui-task"]:
+                self._reply, self._lines, self._shown = reply, reply.iter_lines(), ""
 
     hesitate = regenerate = continue_answer = edit = say
 
