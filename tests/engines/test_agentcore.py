@@ -198,6 +198,7 @@ def test_an_error_under_200_is_a_failure(returned, yields):
         (httpx.Response(200, html="<html>Sign in</html>"), {}, "unreadable"),
         (sse("{'data': 'Hi', 'system_prompt': 'SWORDFISH'}"), {"yields": "text"}, "must be"),
         (sse("{'result': AgentResult(stop_reason='end_turn', state='SWORDFISH'"), {}, "cannot be read"),
+        (httpx.Response(200, text="data: {'a': 'SWORDFISH'}", headers=sse().headers), {}, "not JSON"),
         (sse({"chunk": "Hi"}), {"yields": "text"}, "answer_field"),
         (sse(), {}, "no event of Strands"),
         (sse(*reply("Let me look.", "tool_use")), {}, "middle of the run"),

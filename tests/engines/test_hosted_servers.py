@@ -169,12 +169,18 @@ def test_a_session_that_may_have_ended_is_reseeded(client):
 
 
 @on(VERTEX)
-def test_outputs_reach_a_new_session_of_agent_engine_in_words(client):
+def test_outputs_reach_a_new_session_of_agent_engine_in_words(client, stack):
     offer = {"model": "rich", "tools": [LOCATE]}
-    call = {"type": "function_call", "call_id": "c1", "name": "locate", "arguments": "{}"}
-    output = {"type": "function_call_output", "call_id": "c1", "output": "Bergen"}
+    first = say(client, "hello", **offer)
+    asked = say(client, "locate", first, **offer)
+    [call] = items(asked, "function_call")
+    output = {"type": "function_call_output", "call_id": call.call_id, "output": "Bergen"}
+    httpx.delete(
+        f"{stack.engine.url}/apps/scripted/users/{seen(first)['user']}/sessions/{seen(first)['session']}",
+        trust_env=False,
+    ).raise_for_status()
 
-    resent = say(client, [{"role": "user", "content": "where?"}, call, output], **offer)
+    resent = say(client, [output], asked, **offer)
 
     assert seen(resent)["prompt"].count("Bergen") == 1
 

@@ -6,18 +6,18 @@ A message and the run's result can be read from theirs. They are parsed, and not
 
 import ast
 import contextlib
+import json
 import re
 from typing import Any
 
 from adapter.engines.errors import EngineError
 from adapter.engines.link import decode
-from adapter.model.events import as_text
 
 RESULT, MESSAGE, INTERRUPTS = "{'result': AgentResult(", "{'message': {", "[{'id': 'v1:"
 _STRING = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 _TOKEN = re.compile(rf"{_STRING}|(?P<open>[(\[{{])|(?P<close>[)\]}}])|, (?P<name>\w++)=")
 _OBJECT = re.compile(rf"({_STRING})|<[^<>]*+>")
-_DUMP_LINE = re.compile(r"""^((?:data: ?)?)("\[?\{'[^\r\n]*)""", re.MULTILINE)
+_DUMP_LINE = re.compile(r"""^((?:data: ?)?)("?\[?\{'[^\r\n]*)""", re.MULTILINE)
 _NO_LITERAL = (SyntaxError, ValueError, TypeError, RecursionError, MemoryError)
 
 
@@ -35,8 +35,8 @@ def hidden(text: str) -> str:
 def _stand_in(string: str) -> str:
     with contextlib.suppress(EngineError):
         if event := event_in(decode(string.encode())):
-            return as_text(event)
-    return as_text(str({"hidden": f"a Python dump of {len(string)} characters"}))
+            return json.dumps(event, ensure_ascii=False)
+    return json.dumps(str({"hidden": f"a Python dump of {len(string)} characters"}))
 
 
 def event_in(dump: str) -> dict[str, Any]:

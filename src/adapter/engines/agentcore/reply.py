@@ -31,7 +31,7 @@ async def events_of(reply: Reply, settings: AgentCoreSettings) -> AsyncGenerator
             said = stream.string(data)
         elif is_noise(name, data) or data.strip() == b"[DONE]":
             continue
-        elif last := _error_in(value := decode(data)):
+        elif last := _error_in(value := _decoded(data)):
             yield last
             return
         else:
@@ -140,6 +140,6 @@ def _decoded(data: bytes) -> Any:
     try:
         return decode(data)
     except EngineError:
-        if data.startswith(b'"'):  # the error would quote it
-            raise EngineError("a string of the reply is cut short, or is not JSON") from None
+        if data.startswith((b'"', b"{'")):  # the error would quote it
+            raise EngineError("a string or a Python dump in the reply is cut short, or is not JSON") from None
         raise
