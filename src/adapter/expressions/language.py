@@ -45,8 +45,14 @@ class Language:
 
     def __init__(self, variables: Iterable[str], *, quick_forms: bool = False) -> None:
         """With `quick_forms`, the simplest expressions are answered without the library."""
-        from cel_expr_python import cel
-        from cel_expr_python.ext import ext_bindings, ext_lists, ext_optional, ext_strings
+        try:
+            from cel_expr_python import cel
+            from cel_expr_python.ext import ext_bindings, ext_lists, ext_optional, ext_strings
+        except ModuleNotFoundError:
+            raise ConfigError(
+                "rules, mappings and presets need the package cel-expr-python, "
+                "which is installed only on Python 3.11 to 3.14"
+            ) from None
 
         self.variables = frozenset(variables)
         self.quick_forms = quick_forms
