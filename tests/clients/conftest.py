@@ -50,8 +50,8 @@ def packages():
 
 
 @pytest.fixture(scope="session")
-def node_env(bare_env, tmp_path_factory):
-    return bare_env | {"PATH": node_path(), "NODE_COMPILE_CACHE": str(tmp_path_factory.mktemp("compiled"))}
+def node_env(bare_env):
+    return bare_env | {"PATH": node_path()}
 
 
 @pytest.fixture(scope="session")

@@ -3,14 +3,12 @@
 Only values that fit the schema are replaced, and only by others that fit it.
 """
 
-import gc
 import os
 import re
 
 import schemathesis
 
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
-gc.set_threshold(200_000)  # Schemathesis keeps most of what it builds, so frequent collections find little
 
 
 def is_name(value):
