@@ -13,7 +13,7 @@ from adapter.model import events
 from adapter.model.events import as_text
 from adapter.model.journal import total_usage
 from adapter.probe.conversation import CANCELLED_TURN, ProbedTurn
-from adapter.probe.recording import Recording, outcome
+from adapter.probe.recording import Recording, comparable, outcome
 from adapter.probe.view import describe
 
 
@@ -102,7 +102,7 @@ class Checklist:
                 hint = "Mend the turn's failure first."
             if self._own and not exchange.steps("frame"):
                 hint = "No event was read. If the reply has a body, set `framing` to what it really is."
-            elif self._own:
+            elif self._own and not exchange.events(events.Failure):
                 hint = (
                     "Give the event that holds the answer a rule with `text`, `text_so_far` or `final_text`."
                 )
@@ -224,8 +224,9 @@ class Checklist:
             *zip(self._approval_turns, recorded.approval, strict=False),
         ]
         for number, (exchange, turn) in enumerate(turns, 1):
-            if (now := outcome(exchange, self._redactor)) != turn.outcome:
-                pairs = zip([*now, "nothing more"], [*turn.outcome, "nothing more"], strict=False)
+            now, then = comparable(outcome(exchange, self._redactor)), comparable(turn.outcome)
+            if now != then:
+                pairs = zip([*now, "nothing more"], [*then, "nothing more"], strict=False)
                 new, old = next((new, old) for new, old in pairs if new != old)
                 hint = "If that change is meant, run once with --record as well, to keep the new result."
                 return Finding("miss", f"turn {number} gives {new} in place of {old}", hint)

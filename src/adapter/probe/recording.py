@@ -70,6 +70,11 @@ def outcome(exchange: ProbedTurn, redactor: Redactor) -> list[str]:
     return [describe(event, redactor) for event in joined]
 
 
+def comparable(outcome: list[str]) -> list[str]:
+    """Without the tokens of pauses, which can hold ids that the adapter makes anew for each run."""
+    return [re.sub(r"^(pause .*) token=.*", r"\1", line, flags=re.DOTALL) for line in outcome]
+
+
 def read(path: Path) -> Recording:
     try:
         return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=Recording)

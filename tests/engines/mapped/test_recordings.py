@@ -6,9 +6,10 @@ import pytest
 
 from adapter.cli import main
 from tests.engines.calls import say
-from tests.engines.mapped.recorded import CASES, RECORDINGS, probe_arguments
+from tests.engines.mapped.recorded import CASES, RECORDINGS, probe_arguments, write_config
 from tests.engines.mapped.turns import failure
 from tests.engines.replay import sse
+from tests.support.processes import ROOT
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -23,6 +24,22 @@ def test_a_recording_gives_the_same_result_again(tmp_path, capsys, name):
     for turn, start in zip(json.loads(file.read_bytes())["turns"], case.texts, strict=True):
         said = next(each for each in turn["outcome"] if each.startswith(("text ", "failure ")))
         assert json.loads(said.partition(" ")[2]).startswith(start)
+
+
+def test_the_example_for_llamaindex_reads_what_its_server_sent(tmp_path):
+    file = str(ROOT / "config/mappings/llamaindex.toml")
+    settings = {"engine": "mapped", "url": "http://engine.test", "name": "rag", "mapping_file": file}
+    config = write_config(settings | {"stateless": True, "show": ["progress"]}, tmp_path)
+    recording = RECORDINGS / "llamaindex.json"
+
+    assert main(["probe", f"--config={config}", "agent", "--skip=usage", f"--replay={recording}"]) == 0
+
+    assert json.loads(recording.read_bytes())["turns"][0]["outcome"] == [
+        'progress "searching"',
+        'text "Returns take 30 days."',
+        'cited url="https://example.com/returns" title=""',
+        "done",
+    ]
 
 
 def lines(*events):
