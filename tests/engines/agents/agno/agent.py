@@ -98,7 +98,7 @@ async def script(messages, run, response_format):
             raise
         yield "tock"
     elif word == "order":
-        yield json.dumps(dict(zip(response_format.model_fields, ("lamp", 2), strict=True)))
+        yield json.dumps(dict(zip(response_format.model_fields, ("lamp", None if rest else 2), strict=True)))
     elif word == "sourced":
         source = UrlCitation(url="https://example.com/berries", title="Berries")
         yield ModelResponse(content="A week.", citations=Citations(urls=[source]))
