@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from adapter.config.agent import AgentSettings
-from adapter.engines.ag_ui import agno, pydantic_ai
+from adapter.engines.ag_ui import agno, mastra, pydantic_ai
 from adapter.engines.ag_ui.calls import Call, Calls
 from adapter.engines.ag_ui.memory import Memory
 from adapter.engines.ag_ui.progress import progress_text
@@ -181,7 +181,10 @@ class AgUiReader:
         if isinstance(ending, events.Failure):
             yield events.Failure(f"the run ended with the outcome {outcome.type!r}")
             return
-        ending = ending if pauses or ending.reason else finished(sent.finish_reason)
+        reason = sent.finish_reason or mastra.finish_reason(
+            sent, calls_wait=bool(outcome.pending_tool_call_ids)
+        )
+        ending = ending if pauses or ending.reason else finished(reason)
         last_calls = {} if pauses else self._last_calls()
         asks = any(call.name in self._offered for call in self._calls.values() if not call.answered)
         passages = len(self._texts)
@@ -192,6 +195,7 @@ class AgUiReader:
             yield events.Failure(f"the agent waits for its client to run a tool: {', '.join(strangers)}")
             return
         yield from closing
+        yield from mastra.withdrawal(sent)
         yield from _data(sent.result)
         self._memory.forget_copy_of(self._snapshot.messages)
         yield events.Memo(self._memory.memo(self._vars, paused=bool(pauses or waiting)))
@@ -243,6 +247,8 @@ class AgUiReader:
         name, arguments = interrupt.reason or "input_required", as_text({"question": question})
         if call := self._calls.get(interrupt.tool_call_id or ""):
             name, arguments = call.name, call.arguments
+        elif held_back := mastra.waiting_call(interrupt):
+            name, arguments = held_back
         token = {"thread": self._thread_id, "schema": interrupt.response_schema} | unrun
         return events.Pause(interrupt.id, name, arguments, question, interrupt.tool_call_id, token)
 

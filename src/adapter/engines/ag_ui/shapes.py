@@ -15,6 +15,7 @@ class Interrupt(_Shape):
     message: str | None = None
     tool_call_id: str | None = None
     response_schema: dict[str, Any] | None = None
+    metadata: Any = None
 
 
 class Outcome(_Shape):
@@ -44,6 +45,7 @@ class Sent(_Shape):
     message: Any = None
     code: Any = None
     finish_reason: Any = None
+    metadata: Any = None
     result: Any = None
     outcome: Any = None
     usage: Any = None

@@ -1,0 +1,51 @@
+"""Mastra, with the route and the settings of its page in the docs."""
+
+import re
+import shutil
+import tomllib
+
+from tests.engines.conformance.target import AGENTS, CAPABILITIES, Target
+from tests.support.node import node_packages, node_path
+from tests.support.processes import ROOT, Process
+
+ROUTE, CONFIG = re.findall("```\\w+\n(.*?)```", (ROOT / "docs/engines/mastra.md").read_text(), re.DOTALL)
+SETTINGS = tomllib.loads(CONFIG)["agents"]["support"]
+CAN = frozenset(CAPABILITIES) | {"client_tools"}
+OFFLINE = {
+    "MASTRA_TELEMETRY_DISABLED": "1",
+    "MASTRA_OFFLINE": "true",
+    "MASTRA_AUTO_REFRESH_PROVIDERS": "false",
+}
+
+
+def server(port, folder):
+    (folder / "node_modules").symlink_to(node_packages("mastra", AGENTS / "mastra") / "node_modules")
+    (folder / "ag-ui.mjs").write_text(ROUTE)
+    shutil.copy(AGENTS / "mastra/agent.mjs", folder)
+    node = shutil.which("node", path=node_path())
+    return Process([node, "agent.mjs", port], port, folder / "log", cwd=folder, env=OFFLINE)
+
+
+def target(name, row, agent, can, sessions, **changes):
+    def settings(url):
+        path = SETTINGS["url"].removeprefix("http://127.0.0.1:4111").replace("support", agent)
+        return SETTINGS | changes | {"url": url + path}
+
+    return Target(
+        name=name,
+        row=row,
+        server=server,
+        settings=settings,
+        can=can,
+        sessions=sessions,
+        approved="refunded 5",
+        refused="Result: ",
+        variants={"final": {"answer": "final"}},
+    )
+
+
+MASTRA = target("mastra", "`ag-ui`, Mastra with memory", "support", CAN - {"history"}, "silent loss")
+TARGETS = [
+    MASTRA,
+    target("mastra-forgetful", "`ag-ui`, Mastra without", "forgetful", CAN - {"user"}, "none", replay=True),
+]
