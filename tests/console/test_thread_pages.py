@@ -134,9 +134,11 @@ def test_the_search_box_takes_what_an_operator_pastes(page, http, engine):
     expect(page.locator("tbody .title")).to_have_text(["nobody's"])
 
 
-def test_forks_are_told_apart_and_a_delete_dialog_goes_with_its_page(page, http):
+def test_forks_are_told_apart_and_only_what_the_dialog_names_is_deleted(page, http):
     first = ask(http, "one")
-    _, fork, _ = (ask(http, it, previous_response_id=first.json()["id"]) for it in ("two", "red", "blue"))
+    _, fork, other_fork = (
+        ask(http, it, previous_response_id=first.json()["id"]) for it in ("two", "red", "blue")
+    )
     open_thread(page, first)
     expect(page.locator(".last-said")).to_have_text(["red", "blue"])
     for action, named in [("Delete thread", fork.headers["x-thread-id"]), ("Delete turn 2", "turn 2")]:
@@ -148,6 +150,18 @@ def test_forks_are_told_apart_and_a_delete_dialog_goes_with_its_page(page, http)
         expect(page.locator(".user")).to_have_text(["one", "two"])
         expect(page.locator("dialog")).to_have_count(0)
     assert http.get(f"/responses/{fork.json()['id']}").is_success
+
+    page.get_by_role("button", name="Delete thread").click()
+    confirm(page)
+    expect(page.locator(".heading .badge")).to_have_text("deleted, kept for its forks")
+    for reply in (fork, other_fork):
+        open_thread(page, reply)
+        page.get_by_role("button", name="Delete thread").click()
+        confirm(page)
+        page.get_by_role("search").wait_for()
+    expect(page.get_by_text("No threads yet")).to_be_visible()
+    page.get_by_role("link", name="Overview").click()
+    expect(page.locator(".chart:is(.turns, .tokens) .figure")).to_have_text(["4", "20"])
 
 
 def test_an_open_thread_keeps_a_selection_and_follows_deletes_made_elsewhere(page, http, engine):

@@ -40,11 +40,12 @@ async def show(call: Call) -> None:
 
 
 async def delete(call: Call) -> None:
-    """Turns that a fork stands on stay, and so does the thread that holds them."""
+    """Turns that a fork stands on stay, and so does the thread that holds them, until its last fork goes."""
     services, thread = call.services, await _thread(call)
     await access.audit(call, "delete_thread", thread_id=thread.id)
+    may_go = [thread.id, *await services.db.read(_kept_for_forks, thread.parent_id)]
     await services.turns.delete_thread(thread.id)
-    await call.json({"gone": await services.db.peek(threads.get, thread.id) is None})
+    await call.json({"gone": [name for name in may_go if not await services.db.peek(threads.get, name)]})
 
 
 async def show_turn(call: Call) -> None:
@@ -85,6 +86,15 @@ async def _place(call: Call) -> ResponseRef:
     if place is None or place.status == DELETED or place.hidden:
         raise _gone("response")
     return place
+
+
+def _kept_for_forks(tx: Transaction, thread_id: str | None) -> list[str]:
+    """A deleted thread, and the deleted ones that it stands on."""
+    found = []
+    while thread_id and (thread := threads.get(tx, thread_id)) and thread.hidden == DELETED:
+        found.append(thread_id)
+        thread_id = thread.parent_id
+    return found
 
 
 def _thread_view(tx: Transaction, loaded: LoadedConfig, thread: Thread, window: Window) -> dict[str, Any]:

@@ -72,8 +72,9 @@ def test_a_deleted_thread_goes_with_its_last_fork(adapter, operator):
     first = ask(http, "lamp").headers
     _, fork = (ask(http, previous_response_id=first["x-response-id"]).headers for _ in range(2))
     operator.delete(f"threads/{first['x-thread-id']}").raise_for_status()
-    assert operator.read(f"threads/{first['x-thread-id']}")["is_deleted"]
-    operator.delete(f"threads/{fork['x-thread-id']}").raise_for_status()
+    assert [row["is_deleted"] for row in operator.read("threads")["threads"]] == [False, True]
+    gone = operator.delete(f"threads/{fork['x-thread-id']}").json()["gone"]
+    assert gone == [fork["x-thread-id"], first["x-thread-id"]]
     assert http.get(f"/responses/{first['x-response-id']}").status_code == 404
     assert http.get("/threads").json()["data"] == http.get("/search?q=lamp").json()["data"] == []
     assert operator.read("threads")["threads"] == []

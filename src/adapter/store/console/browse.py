@@ -36,6 +36,7 @@ class Listed(msgspec.Struct):
     fork_depth: int
     head_depth: int
     updated_at: float
+    is_deleted: bool
     last_said: str | None
     """A fork's last prompt, since it shares its preview with the thread that it came from."""
 
@@ -139,15 +140,16 @@ def key_names(tx: Transaction) -> list[str]:
 
 
 def _matching(wanted: Filter, *, by_owner: bool = False) -> Select[Any]:
-    names = Listed.__struct_fields__[:-1]
+    names = Listed.__struct_fields__[:-2]
     columns = (_STATUS if name == "status" else threads.c[name] for name in names)
-    query = select(*columns, threads.c.head_id).where(_STORED, *wanted.of_owner(threads, by_owner=by_owner))
+    query = select(*columns, threads.c.hidden, threads.c.head_id)
+    query = query.where(_STORED, *wanted.of_owner(threads, by_owner=by_owner))
     return query.where(threads.c.status == wanted.status, _STATUS != DELETED) if wanted.status else query
 
 
 def _listed(tx: Transaction, row: Row) -> Listed:
-    *columns, head_id = row
-    thread = Listed(*columns, last_said=None)  # type: ignore[misc]
+    *columns, hidden, head_id = row
+    thread = Listed(*columns, is_deleted=hidden == DELETED, last_said=None)  # type: ignore[misc]
     if thread.parent_id and (prompt := parts.start_of_prompt(tx, head_id)):
         thread.last_said = transcript.preview([prompt])
     return thread

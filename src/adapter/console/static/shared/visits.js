@@ -13,7 +13,7 @@ export function showVisits(main, build, signedIn, onShown) {
   function begin() {
     const [path, query] = location.hash.slice(1).split(/\?(.*)/s);
     const visit = { stamp: Math.random(), path, address: location.hash, kept: new AbortController() };
-    const list = current?.isList ? current : current?.list;
+    const list = current?.list; // the list that was shown last
     const setAddress = (address) => history.replaceState(visit.stamp, "", (visit.address = address));
     setAddress(location.hash);
     visit.list = list;
@@ -21,7 +21,7 @@ export function showVisits(main, build, signedIn, onShown) {
       query: Object.fromEntries(new URLSearchParams(query)),
       kept: AbortSignal.any([visit.kept.signal, signedIn]),
       setAddress,
-      markAsList: () => (visit.isList = true),
+      markAsList: () => (visit.list = visit),
       list: list && { address: list.address, show: (options) => returnTo(list, options) },
     });
     return visit;

@@ -7,8 +7,10 @@ import { threadLink, threadsLink } from "../shared/links.js";
 import { badge, copyable, userName, when } from "../shared/widgets.js";
 import { varsOf } from "./turn.js";
 
-export const threadStatus = ({ status }) =>
-  status === "deleted" ? badge(status, "last turn deleted") : badge(status);
+export function threadStatus({ status, is_deleted: isDeleted }) {
+  if (isDeleted) return badge("deleted", "deleted, kept for its forks");
+  return status === "deleted" ? badge(status, "last turn deleted") : badge(status);
+}
 
 export function threadFacts(thread) {
   const { agent, key_name: key, end_user: user } = thread;

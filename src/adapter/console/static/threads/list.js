@@ -83,14 +83,15 @@ export function threadList({ session, query, kept, setAddress, markAsList }) {
   function amend({ detail: { id, about, deletedTurn } }) {
     for (const [key, row] of shown) {
       if (row.thread.id !== id) continue;
-      if (!about || (deletedTurn && row.thread.turn === deletedTurn)) {
+      const isCutOff = row.thread.failure?.depth > about?.head_depth;
+      if (!about || isCutOff || (deletedTurn && row.thread.turn === deletedTurn)) {
         row.element.remove();
         shown.delete(key);
         if (!shown.size) unfinished = search;
         continue;
       }
-      const { preview, head_depth, status } = about;
-      Object.assign(row.thread, { preview, head_depth }, !row.thread.failure && { status });
+      const { preview, head_depth, status, is_deleted } = about;
+      Object.assign(row.thread, { preview, head_depth }, !row.thread.failure && { status, is_deleted });
       if (deletedTurn) row.thread.last_said = null;
       patch(row.element, threadRow(row.thread));
     }

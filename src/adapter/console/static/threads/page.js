@@ -21,6 +21,7 @@ export function threadPage({ query, list }, id) {
   let present = null; // aborts when the page is left
   let thread = null;
   let timer = null;
+  let loading = Promise.resolve();
 
   function goBack(event) {
     if (!list || event.ctrlKey || event.metaKey || event.shiftKey) return;
@@ -30,8 +31,13 @@ export function threadPage({ query, list }, id) {
 
   const tellLists = (news) => dispatchEvent(new CustomEvent("thread-news", { detail: { id, ...news } }));
 
-  async function load(range) {
+  /** Fetches a range of turns, or else the news. One at a time, so that a late reply undoes nothing. */
+  function load(range) {
     const signal = present;
+    return (loading = loading.then(() => fetchAndDraw(range ?? turns.newest(), signal)));
+  }
+
+  async function fetchAndDraw(range, signal) {
     const read = (query) => call("GET", `threads/${id}`, { query, signal });
     try {
       const { turns: found, ...about } = await read(range);
@@ -52,7 +58,7 @@ export function threadPage({ query, list }, id) {
     }
     clearTimeout(timer);
     const pause = thread.status === "in_progress" ? RUNNING_REFRESH_SECONDS : IDLE_REFRESH_SECONDS;
-    timer = later(pause, signal, () => load(turns.newest()));
+    timer = later(pause, signal, () => load());
   }
 
   function drawAbout(about) {
@@ -61,7 +67,7 @@ export function threadPage({ query, list }, id) {
     fill(
       heading,
       h("h1", { dir: "auto" }, thread.preview || "(no message)"),
-      thread.is_deleted ? badge("deleted", "deleted, kept for its forks") : threadStatus(thread),
+      threadStatus(thread),
       thread.awaits_approval && badge("waiting", "awaits approval"),
       thread.awaits_outputs && badge("waiting", "awaits the caller's tools"),
       h("span.actions", !thread.is_deleted && remove),
@@ -109,9 +115,10 @@ export function threadPage({ query, list }, id) {
     if (!(await confirmDanger(title, consequence, "Delete", signal))) return;
     const done = await act("DELETE", `threads/${id}`);
     if (!done) return;
-    toast(done.gone ? "The thread is deleted." : "What is left of the thread is what its forks stand on.");
-    if (!done.gone) return load({});
-    tellLists({ about: null });
+    const isGone = done.gone.includes(id);
+    toast(isGone ? "The thread is deleted." : "What is left of the thread is what its forks stand on.");
+    if (!isGone) return load({});
+    for (const gone of done.gone) tellLists({ id: gone, about: null });
     if (signal.aborted) return;
     if (list) list.show({ replace: true });
     else location.replace(threadsLink());
@@ -126,7 +133,7 @@ export function threadPage({ query, list }, id) {
 
   return (signal) => {
     present = signal;
-    if (thread) load(turns.newest());
+    if (thread) load();
     else firstLoad();
     return page;
   };
