@@ -41,7 +41,7 @@ class SqliteStore(Store):
         self.url = f"sqlite:///{self._path}"
 
     def connect(self):
-        return sqlite3.connect(self._path, 60, isolation_level=None, check_same_thread=False)
+        return sqlite3.connect(self._path, timeout=60, isolation_level=None, check_same_thread=False)
 
     async def disk_full(self, replicas, seconds):
         with replicas[0].disk_full():

@@ -45,7 +45,9 @@ class Sqlite:
         return self._connect(BUSY_SECONDS)
 
     def _connect(self, busy_seconds: float) -> sqlite3.Connection:
-        connection = sqlite3.connect(self._path, busy_seconds, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            self._path, timeout=busy_seconds, isolation_level=None, check_same_thread=False
+        )
         for pragma in _PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
         return connection
