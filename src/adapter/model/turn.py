@@ -63,11 +63,6 @@ class FunctionResult:
     call: FunctionCall
     output: str
 
-    @property
-    def in_words(self) -> str:
-        """For a session that has never made the call."""
-        return f"I ran {self.call.name} with {self.call.arguments}. It gave: {self.output}"
-
 
 @dataclass(slots=True, kw_only=True)
 class Turn:

@@ -41,9 +41,6 @@ class Vertex(Adk):
     async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
         if turn.session_id:
             await self._check(OwnedSession(turn.session_id, turn.key, turn.user), link)
-        elif turn.results:  # a new session has no call that they could answer
-            prompt = "\n\n".join([turn.prompt, *(result.in_words for result in turn.results)]).lstrip()
-            turn = dataclasses.replace(turn, prompt=prompt, results=())
         async with contextlib.aclosing(super().run(turn, link)) as events:
             async for event in events:
                 yield event

@@ -197,5 +197,8 @@ def _in_words(turn: Turn) -> str:
         for answer in turn.answers
         if answer.approve is not None
     )
-    results = (result.in_words for result in turn.results)
+    results = (
+        f"I ran {result.call.name} with {result.call.arguments}. It gave: {result.output}"
+        for result in turn.results
+    )
     return "\n".join(filter(None, [*results, *verdicts, turn.prompt]))
