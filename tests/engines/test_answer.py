@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from adapter.engines import AgentSettings, Break, Reasoning, Text, ToolCall, WholeText
 from adapter.engines.answer import AnswerKeeper
+from adapter.engines.driver import MOST_EVENTS
 from adapter.engines.errors import AnswerRewritten
 from adapter.model.journal import Header, append_entry
 from adapter.wire.output import Output
@@ -19,7 +20,8 @@ class Keeper:
     def __init__(self, *events, streamed=True, **agent):
         self.entries = []
         table = AgentSettings(engine="workflow", url="http://engine.test", **agent)
-        self.keeper = AnswerKeeper(table, partial(append_entry, self.entries), streamed=streamed)
+        append = partial(append_entry, self.entries)
+        self.keeper = AnswerKeeper(table, append, streamed=streamed, most_events=MOST_EVENTS)
         for event in events:
             self.take(event)
 

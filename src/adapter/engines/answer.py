@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from adapter.config.agent import AgentSettings
 from adapter.engines.citations import Citations
-from adapter.engines.errors import AnswerRewritten
+from adapter.engines.errors import AnswerRewritten, EngineError
 from adapter.engines.shown_text import ShownText
 from adapter.engines.think_tags import ThinkTags
 from adapter.model.events import (
@@ -47,11 +47,15 @@ class AnswerKeeper:
     When text that was shown changes, a streamed turn fails. Any other turn withdraws it, and goes on.
     """
 
-    def __init__(self, settings: AgentSettings, append: Callable[[Entry], None], *, streamed: bool) -> None:
+    def __init__(
+        self, settings: AgentSettings, append: Callable[[Entry], None], *, streamed: bool, most_events: int
+    ) -> None:
+        """`most_events` bounds the deltas and citations that rewrites make it go over again."""
         self._mode = settings.answer
         self._think_tags = settings.think_tags
         self._streamed = streamed
         self._append = append
+        self._repeats_left = most_events
         self._position = 0
         self._passages: list[_Passage] = []
         self._by_name: dict[str, _Passage] = {}
@@ -123,7 +127,9 @@ class AnswerKeeper:
             return 0
         named = self._by_name.get(event.message or "")
         passages = self._passages if event.message is None else [named] if named else []
-        known = sum(passage.thought + len("".join(passage.deltas).encode()) for passage in passages)
+        known = sum(len("".join(passage.deltas).encode()) for passage in passages)
+        if passages and passages[0].thought:  # it stays in the journal, even if the event leaves it out
+            known += min(passages[0].thought, len(ThinkTags().split(event.text)[0]))
         return max(len(event.text.encode()) - known, 1)
 
     def whole(self, event: WholeText) -> None:
@@ -311,8 +317,15 @@ class AnswerKeeper:
 
     def _go_back(self, index: int) -> None:
         for passage in self._passages[index : self._head + 1]:
+            self._repeat(passage.shown)
             passage.shown = passage.shown_characters = 0
         self._head = index
+
+    def _repeat(self, count: int) -> None:
+        """One small event can have all that follows its message shown again."""
+        self._repeats_left -= count
+        if self._repeats_left < 0:
+            raise EngineError("the engine has rewritten its answer more than limits.output_bytes allows")
 
     def _settle_doubt(self) -> None:
         if self._in_doubt and not self._in_doubt.stands:
@@ -324,7 +337,7 @@ class AnswerKeeper:
         self.add(Withdrawn(shown.start))
         if self._streamed:
             raise AnswerRewritten
-        self._citations.withdrawn_from(shown.start)
+        self._repeat(self._citations.withdrawn_from(shown.start))
         self._apart = shown.start == 0
         self._go_back(shown.first_message)
         self._passages[self._head].start = self._position

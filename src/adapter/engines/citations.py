@@ -68,7 +68,8 @@ class Citations(Generic[M]):
             if message is None or held.message is not message:
                 held.message, held.has_span = None, False
 
-    def withdrawn_from(self, position: int) -> None:
-        """Those that the journal has lost with their text are given again, if that text is."""
-        self.waiting[:0] = [held for held in self._given if held.position >= position]
+    def withdrawn_from(self, position: int) -> int:
+        """Those that the journal has lost with their text are given again, if that text is. Counts them."""
+        self.waiting[:0] = lost = [held for held in self._given if held.position >= position]
         self._given = [held for held in self._given if held.position < position]
+        return len(lost)

@@ -26,6 +26,7 @@ from adapter.model.events import (
     Event,
     Failure,
     FunctionCall,
+    InlineEvent,
     MadeFile,
     Memo,
     MessageStart,
@@ -91,7 +92,10 @@ class Driver:
         self.hold = hold or Hold()
         self._agent = agent
         self._append = append
-        self._answer = AnswerKeeper(agent.settings, self._record, streamed=streamed)
+        self._most_events = max(MOST_EVENTS, agent.limits.output_bytes // EVENT_BYTES)
+        self._answer = AnswerKeeper(
+            agent.settings, self._record, streamed=streamed, most_events=self._most_events
+        )
         self._bytes = self._events = 0
         self._at_usage: tuple[int, int] | None = None  # the two, when the engine last reported tokens
         self._uncounted = 0
@@ -189,7 +193,7 @@ class Driver:
         await self.hold.grow("output", size)
         self._waits_for_room, self.link.last_heard = False, time.monotonic()
 
-    def _take_crowded(self, event: Event, turn: Turn) -> Done | Failure | None:
+    def _take_crowded(self, event: InlineEvent, turn: Turn) -> Done | Failure | None:
         if self._joiner is None:
             self._joiner = DeltaJoiner(lambda joined: self._take(joined, turn))
         if type(event) is Text or type(event) is Reasoning:
@@ -198,7 +202,7 @@ class Driver:
         self._joiner.flush()
         return self._take(event, turn)
 
-    def _take(self, event: Event, turn: Turn) -> Done | Failure | None:
+    def _take(self, event: InlineEvent, turn: Turn) -> Done | Failure | None:
         match event:
             case Text():
                 self._text(event)
@@ -243,8 +247,6 @@ class Driver:
             case Progress():
                 if event.text and "progress" in self._agent.settings.show:
                     self._answer.add(self._paid(event))
-            case MadeFile():
-                raise AssertionError("a file is stored before this")
             case _:
                 assert_never(event)
         return None
@@ -300,7 +302,7 @@ class Driver:
         limit = self._agent.limits.output_bytes
         if self._bytes > limit:
             raise EngineError(f"the turn's output is larger than limits.output_bytes ({limit})")
-        if self._events > MOST_EVENTS and self._events * EVENT_BYTES > limit:
+        if self._events > self._most_events:
             raise EngineError(f"the turn's events take more memory than limits.output_bytes ({limit})")
         self.heard = True
 

@@ -172,10 +172,12 @@ class Done(_Event, frozen=True):
     """What cut the answer off, if anything did. The response is then `incomplete`."""
 
 
-Event = (
+InlineEvent = (
     Session | Memo | Text | WholeText | MessageStart | Reasoning | Break | ToolCall | ToolResult | Pause
-    | FunctionCall | Data | Citation | MadeFile | Progress | Usage | Failure | Done
+    | FunctionCall | Data | Citation | Progress | Usage | Failure | Done
 )  # fmt: skip
+"""Those that are taken without waiting for the store."""
+Event = InlineEvent | MadeFile
 
 
 def token_count(value: Any) -> int:
