@@ -7,7 +7,7 @@ on, and what the graph then keeps confirms, corrects or withdraws them. Other te
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -26,6 +26,7 @@ from adapter.engines.langgraph.messages import (
     spoken,
     usage,
 )
+from adapter.engines.langgraph.passages import Passages, thoughts
 from adapter.engines.langgraph.request import INSTRUCTIONS_ID
 from adapter.engines.langgraph.settings import MESSAGES, LangGraphSettings
 from adapter.engines.langgraph.shape import is_harmless_hook
@@ -33,12 +34,10 @@ from adapter.engines.langgraph.transcript import STRUCTURED_KEYS, Origin, Transc
 from adapter.engines.link import decode
 from adapter.engines.made_files import made_file
 from adapter.model.events import (
-    Citation,
     Done,
     Event,
     Failure,
     Progress,
-    Reasoning,
     Text,
     ToolCall,
     WholeText,
@@ -81,21 +80,6 @@ class _Call:
     reason: Any = None
 
 
-@dataclass(slots=True)
-class _Passage:
-    name: str
-    text: str
-    is_aside: bool = False
-    """It came with tool calls. It was said, even if the graph later trims it or leaves it in a subgraph."""
-    cited: set[Citation] = field(default_factory=set)
-
-    def cite(self, message: GraphMessage) -> list[Citation]:
-        """The message's citations that have not been given yet."""
-        new = [each for each in dict.fromkeys(message.citations(self.name)) if each not in self.cited]
-        self.cited.update(new)
-        return new
-
-
 _PAIR = msgspec.json.Decoder(tuple[_Chunk, _Source])
 _UPDATES = msgspec.json.Decoder(dict[str, Any])
 
@@ -110,12 +94,11 @@ class RunReader:
         self._has_prompt = not self._resumed and bool(turn.prompt or turn.attachments or not turn.results)
         self._offered = {tool.name for tool in turn.tools}
         self._transcript = Transcript(settings, graph, turn.response_id, resumed=self._resumed)
-        self._names = names
         self._numbers = itertools.count()
         self._calls: dict[str, _Call] = {}
         self._streaming: defaultdict[tuple[str, str], dict[str, _Call]] = defaultdict(dict)
         """The live calls of each node whose update is still to come, by its namespace and its name."""
-        self._shown: dict[str, _Passage] = {}
+        self._passages = Passages(names)
         self._outside_messages: list[str] = []
         """Passages that their nodes did not put in `messages`."""
         self._waiting: dict[str, ToolCall] = {}
@@ -149,7 +132,7 @@ class RunReader:
                 call.is_live = call.is_live and (bool(call.ending) or not self._may_be_data(event.delta))
                 call.ending = (call.ending + event.delta)[-ENDING_CHARACTERS:].lstrip()
                 if call.is_live:
-                    call.passage = call.passage or next(self._names)
+                    call.passage = call.passage or next(self._passages.names)
                     events.append(Text(event.delta, call.passage))
             elif call.is_live:
                 events.append(event)
@@ -238,22 +221,26 @@ class RunReader:
         streamed = self._streaming.pop((namespace, node), {})
         for message in messages:
             if (call := streamed.get(message.id)) and call.passage:
-                self._shown[message.id] = _Passage(call.passage, "", bool(message.calls))
-        unsaid = {each.id for each in new if speaks and each.id not in self._shown and self._is_speech(each)}
-        unkept = [call for key, call in streamed.items() if call.passage and key not in self._shown]
+                self._passages.adopt(message, call.passage)
+        unsaid = {
+            each.id for each in new if speaks and each.id not in self._passages and self._is_speech(each)
+        }
+        unkept = [call for key, call in streamed.items() if call.passage and key not in self._passages]
         spare = unkept.pop(0).passage if unkept and unsaid else ""  # most likely the message is its copy
         has_spoken = any(each.role == "assistant" for each in new)
         yield from self._withdraw(unkept, None if has_spoken else self._kept_elsewhere(unkept, path, writes))
         for message in messages:
-            yield from self._correct(message)
+            if message.role == "remove" and message.id in (REMOVE_ALL, INSTRUCTIONS_ID):
+                self.dropped_instructions = True
+            yield from self._passages.correct(message)
         # A model's node answers a call itself only if that call carries its structured result.
         is_result = is_structured and node in ("model", "model_request")
         made_up = {each.result.id for each in new if is_result and each.role == "tool"}
         for message in new:
             if speaks and not streamed:
-                yield from (event for event in message.spoken if type(event) is Reasoning)
+                yield from thoughts(message)
             if message.id in unsaid:
-                yield from self._say(message, spare)
+                yield from self._passages.say(message, spare)
                 spare = ""
             yield from self._tool_events(message, made_up)
 
@@ -261,7 +248,7 @@ class RunReader:
             self._transcript.write(node, writes, messages)
         if not (is_harmless_hook(path) or self._speakers.holds_nodes(path)):
             self._speaker_was_last = speaks and bool(new)
-        elif new or (not namespace and messages and messages[-1].id not in self._shown):
+        elif new or (not namespace and messages and messages[-1].id not in self._passages):
             self._speaker_was_last = False
 
     def _is_speech(self, message: GraphMessage) -> bool:
@@ -286,22 +273,6 @@ class RunReader:
                 origin.is_kept = True
                 yield message
 
-    def _correct(self, message: GraphMessage) -> Iterator[Event]:
-        """Follows a write to a message that has been shown."""
-        removes = message.role == "remove"
-        self.dropped_instructions |= removes and message.id in (REMOVE_ALL, INSTRUCTIONS_ID)
-        passage = self._shown.get(message.id)
-        if passage and removes and not passage.is_aside:
-            del self._shown[message.id]
-            yield WholeText(passage.name, "")
-        elif passage and not removes:
-            if message.text != passage.text or not passage.text:
-                if not message.text.startswith(passage.text.rstrip()):  # its citations go with the old text
-                    passage.cited.clear()
-                passage.text = message.text
-                yield WholeText(passage.name, passage.text)
-            yield from passage.cite(message)
-
     def _kept_elsewhere(self, calls: list[_Call], path: str, writes: list[dict[str, Any]]) -> _Call | None:
         """A node that adds no message may have put a call's text under another key."""
         values = [value for write in writes for value in write.values() if isinstance(value, str)]
@@ -314,12 +285,6 @@ class RunReader:
         if but:
             self._outside_messages.append(but.passage)
             yield WholeText(but.passage)
-
-    def _say(self, message: GraphMessage, name: str) -> list[Event]:
-        passage = self._shown[message.id] = _Passage(
-            name or next(self._names), message.text, bool(message.calls)
-        )
-        return [WholeText(passage.name, passage.text), *passage.cite(message)]
 
     def _tool_events(self, message: GraphMessage, hidden: set[str]) -> Iterator[Event]:
         """A tool with the name of a caller's is the graph's own only if the graph gives its result."""
@@ -336,32 +301,24 @@ class RunReader:
     def _settle(self, answer: list[GraphMessage], *, paused: bool) -> Iterator[Event]:
         """Makes what was shown agree with what the graph has kept, and adds the rest of the answer."""
         is_message = not self._settings.output_field and self._transcript.structured is None
-        has_answered = not all(passage.is_aside for passage in self._shown.values())
-        if self._settings.nodes and self._outside_messages and is_message and not has_answered:
+        if self._settings.nodes and self._outside_messages and is_message and not self._passages.has_answer:
             return
         kept = {each.id: each for each in (*self._transcript.messages, *answer) if each.role != "user"}
-        copies = {each.text: each for each in kept.values() if each.id not in self._shown}
-        gone = self._outside_messages if answer else []
-        for message_id, passage in list(self._shown.items()):
-            if message := kept.get(message_id):
-                yield from self._correct(message)
-            elif copy := copies.pop(passage.text, None):
-                self._shown[copy.id] = self._shown.pop(message_id)
-                yield from passage.cite(copy)
-            elif not (passage.is_aside or paused):
-                gone.append(self._shown.pop(message_id).name)
+        corrections, dropped = self._passages.follow(kept, paused=paused)
+        yield from corrections
+        gone = [*(self._outside_messages if answer else ()), *dropped]
         if not paused:
             gone += [
                 call.passage for calls in self._streaming.values() for call in calls.values() if call.passage
             ]
-        unsaid = [message for message in answer if message.id not in self._shown and message.text]
-        latest = max((*gone, *(passage.name for passage in self._shown.values())), key=int, default="")
-        spare = latest if unsaid and latest in gone else ""
+        unsaid = [message for message in answer if message.id not in self._passages and message.text]
+        latest = max(gone, key=int, default="")
+        spare = latest if unsaid and latest and self._passages.is_last(latest) else ""
         yield from (WholeText(name, "") for name in reversed(gone) if name != spare)
         for message in unsaid:
             if not (spare or self._calls.get(message.id, _Call(False)).is_live):
-                yield from (event for event in message.spoken if type(event) is Reasoning)
-            yield from self._say(message, spare)
+                yield from thoughts(message)
+            yield from self._passages.say(message, spare)
             spare = ""
 
     def _outcome(self, answer: list[GraphMessage]) -> Done | Failure:
