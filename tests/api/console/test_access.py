@@ -5,10 +5,7 @@ import hashlib
 import httpx
 import pytest
 
-from adapter.app import prepare_config
-from adapter.config.loader import parse
 from adapter.console import access
-from adapter.engines.registry import settings_of
 from adapter.model.ids import new_id
 from tests.support.adapter import SECRET
 from tests.support.console import ADMIN_SECRET, KEYS, Operator
@@ -28,11 +25,6 @@ def refusal(reply):
     return reply.status_code, reply.json()["error"]["code"]
 
 
-def reload(adapter, keys):
-    config = parse({**adapter.tables, "keys": keys}, adapter.folder, settings_of)
-    adapter.services.loaded = prepare_config(config, ledger=adapter.services.ledger)
-
-
 def test_it_is_off_until_a_key_is_an_admin(serve):
     adapter = serve()
     http = adapter.http("", secret=None)
@@ -40,7 +32,7 @@ def test_it_is_off_until_a_key_is_an_admin(serve):
         reply = http.request(method, f"/console{path}")
         assert reply.status_code == 404
         assert "`admin = true`" in reply.json()["error"]["message"]
-    reload(adapter, KEYS)
+    adapter.reload(keys=KEYS)
     assert http.get("/console").status_code == 200
 
 
@@ -118,18 +110,18 @@ def test_a_sign_in_expires(adapter, monkeypatch):
 @pytest.mark.parametrize("change", [{"secret": "a new secret"}, {"admin": False}, {"name": "renamed"}])
 def test_a_sign_in_ends_with_its_key(adapter, operator, change):
     spare = {"name": "spare", "secret": "spare", "admin": True}
-    reload(adapter, [*KEYS, spare])
+    adapter.reload(keys=[*KEYS, spare])
     assert operator.read("session")["key"] == "ops"
-    reload(adapter, [KEYS[-1] | change, spare])
+    adapter.reload(keys=[KEYS[-1] | change, spare])
     assert refusal(operator.get("session")) == (401, "not_signed_in")
 
 
 def test_a_rotation_ends_only_the_old_secrets_sign_ins(adapter, operator):
     new = {"name": "ops", "admin": True, "secret_sha256": hashlib.sha256(b"next").hexdigest()}
-    reload(adapter, [new | {"secret": ADMIN_SECRET}])
+    adapter.reload(keys=[new | {"secret": ADMIN_SECRET}])
     with_new = Operator(adapter.url).sign_in("next")
     assert operator.get("session").status_code == 200
-    reload(adapter, [new])
+    adapter.reload(keys=[new])
     assert [it.get("session").status_code for it in (operator, with_new)] == [401, 200]
 
 
