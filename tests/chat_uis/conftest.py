@@ -21,6 +21,6 @@ def scenario(request):
 @pytest.fixture
 def tables(scenario, engine, store_url, logs):
     """The documented config of the adapter, less what the scenario leaves out."""
-    tables = page.adapter_tables("Open WebUI", engine, store_url)
+    tables = page.adapter_tables(page.OPEN_WEBUI, engine, store_url)
     tables["agents"]["support"] |= scenario.agent
     return tables if scenario.rule else tables | {"rules": []}

@@ -8,10 +8,10 @@ from tests.support.shop import assistant, user
 
 
 def test_the_settings_of_both_sides_agree(engine, logs, store_url, tmp_path):
-    (endpoint,) = yaml.safe_load(page.block("LibreChat", "yaml"))["endpoints"]["custom"]
+    (endpoint,) = yaml.safe_load(page.with_secret(page.LIBRECHAT_YAML))["endpoints"]["custom"]
     values = {"{{LIBRECHAT_USER_ID}}": "u1", "{{LIBRECHAT_BODY_CONVERSATIONID}}": "c1"}
     headers = {name: values[placeholder] for name, placeholder in endpoint["headers"].items()}
-    with Adapter(page.adapter_tables("LibreChat", engine, store_url), tmp_path) as adapter:
+    with Adapter(page.adapter_tables(page.LIBRECHAT, engine, store_url), tmp_path) as adapter:
         client = adapter.openai(endpoint["baseURL"].removeprefix(page.ADDRESS), secret=endpoint["apiKey"])
         (model,) = [model.id for model in client.models.list()]
         assert [model] == endpoint["models"]["default"]

@@ -3,15 +3,15 @@
 import re
 from dataclasses import dataclass
 
-from tests.support.processes import ROOT
+from tests.support.manual import blocks, prose, snippet
 
-PAGE = (ROOT / "docs/clients.md").read_text()
+PAGE = prose("docs/clients.md")
 PLAIN, STREAMED, APPROVAL = "Three turns", "Three turns, streamed", "An approval"
 TYPED = "A tool and a typed result"
 RESULT_TOOLS = {"LangChain": "Place", "Pydantic AI": "final_result"}
 """The clients that ask for a typed result as a call, and the name of that tool."""
-CODEX_CONFIG, CODEX_TURNS = re.findall(r"```\w+\n(.*?)```", PAGE.partition("### Codex CLI")[2], re.DOTALL)
-_SECTION = re.compile(r"^### ([^\n]+)\n.*?^```(python|js)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+CODEX_CONFIG = snippet("docs/clients.md", "toml", "Codex CLI")
+CODEX_TURNS = snippet("docs/clients.md", "sh", "Codex CLI")
 _PART = re.compile(rf"^(?:#|//) ({STREAMED}|{PLAIN}|{APPROVAL}|{TYPED})\n", re.MULTILINE)
 
 
@@ -34,4 +34,5 @@ class Snippet:
         return _PART.split(self.whole)[0] + (f"{{\n{body}}}" if self.language == "js" else body)
 
 
-SNIPPETS = [Snippet(*found) for found in _SECTION.findall(PAGE)]
+_PROGRAMS = sorted(blocks("docs/clients.md", "python") + blocks("docs/clients.md", "js"))
+SNIPPETS = [Snippet(block.heading, block.language, block.text) for block in _PROGRAMS]

@@ -1,15 +1,13 @@
 """The snippets of docs/websocket.md, run as they stand by the real SDKs."""
 
-import re
-
 import pytest
 
 from tests.support.adapter import BASES, SECRET
 from tests.support.engine import failure, text, tool
-from tests.support.processes import ROOT
+from tests.support.manual import snippets
 
 pytestmark = pytest.mark.clients
-SNIPPETS = re.findall("```python\n(.*?)```", (ROOT / "docs/websocket.md").read_text(), re.DOTALL)
+SNIPPETS = snippets("docs/websocket.md", "python")
 each_sdk = pytest.mark.parametrize("source", SNIPPETS, ids=["openai", "agents"])
 
 

@@ -1,6 +1,5 @@
 """`[[agents.NAME.backends]]` in a config file."""
 
-import re
 import tomllib
 
 import pytest
@@ -8,7 +7,6 @@ import pytest
 from adapter.cli import main
 from adapter.config.loader import parse
 from adapter.engines.registry import BUILT_IN, settings_of
-from tests.support.processes import ROOT
 
 KEY = 'keys = [{ name = "shop", secret = "s" }]\n'
 ONE, TWO = '{ url = "http://one.test" }', '{ url = "http://two.test" }'
@@ -63,10 +61,3 @@ def test_a_backends_settings_are_those_of_an_agent_with_its_url(tmp_path, engine
     listed = agent(f"backends = [{ONE}, {TWO}]").agent("a").backends
     alone = [agent(f'url = "http://{name}.test"').agent("a") for name in ("one", "two")]
     assert [(backend.weight, backend.agent) for backend in listed] == [(1, settings) for settings in alone]
-
-
-@pytest.mark.parametrize(
-    "text", re.findall("```toml\n(.*?)```", (ROOT / "docs/backends.md").read_text(), re.S)
-)
-def test_the_pages_configs_load(tmp_path, text):
-    assert check(tmp_path, text) == 0

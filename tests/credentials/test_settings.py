@@ -1,13 +1,11 @@
 """What `adapter check` says of `auth` and `proxy`, and the page that describes them."""
 
-import re
 import subprocess
 import sys
 
 import pytest
 
 from adapter.cli import main
-from tests.support.processes import ROOT
 from tests.support.toml import inline
 
 KEY = '[[keys]]\nname = "k"\nsecret = "s"\n'
@@ -83,13 +81,3 @@ def test_no_clouds_library_is_imported_unless_it_is_used(check, tmp_path):
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split()
     assert "adapter.engines.credentials.oauth2" in printed
     assert not {*CLOUDS.values(), "requests"} & set(printed)
-
-
-SNIPPETS = re.findall("```toml\n(.*?)```", (ROOT / "docs/credentials.md").read_text(), re.DOTALL)
-
-
-@pytest.mark.parametrize("snippet", SNIPPETS, ids=range(len(SNIPPETS)))
-def test_the_pages_configs_load(check, monkeypatch, snippet):
-    for name in re.findall(r"\$\{(\w+)\}", snippet):
-        monkeypatch.setenv(name, "change-me")
-    assert check(snippet) == (0, "")

@@ -3,13 +3,12 @@
 import re
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import openai
 import pytest
 
 from tests.support.adapter import COMMAND, run_command
-from tests.support.processes import ROOT, Process, free_port, wait_until
+from tests.support.processes import Process, free_port, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -47,26 +46,6 @@ def test_it_has_a_tool_vars_and_an_approval(responses):
     assert responses.create(model="demo", input=[approval]).output_text == "Done: order 1002 is refunded."
     fork = responses.create(model="demo", input="When?", previous_response_id=first.id)
     assert fork.output_text == second.output_text
-
-
-def test_the_api_pages_approval_example_runs(responses, capsys):
-    example = re.search("```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL)[1]
-    exec(example, {"client": SimpleNamespace(responses=responses)})
-    assert capsys.readouterr().out == "Done: order 1001 is refunded.\n"
-
-
-def test_the_examples_beyond_text_run(demo, capsys):
-    for example in re.findall("```python\n(.*?)```", (ROOT / "docs/beyond-text.md").read_text(), re.DOTALL):
-        exec(
-            example,
-            {"client": openai.OpenAI(base_url=f"{demo.url}/v1", api_key="demo"), "__name__": "example"},
-        )
-    assert capsys.readouterr().out.splitlines()[:4] == [
-        "item='brass desk lamp' days=4",
-        "within 30 days https://lamps.example/returns",
-        "receipt-1001.csv order,item,price",
-        "1001,brass desk lamp,79",
-    ]
 
 
 def test_a_port_in_use_is_a_clear_error(demo):

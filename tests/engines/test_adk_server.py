@@ -9,6 +9,7 @@ from tests.engines.calls import answer, deltas, items, say, seen
 from tests.engines.conformance.target import AGENTS
 from tests.engines.conformance.targets.adk import ADK
 from tests.engines.conformance.test_beyond_text import LOCATE, Order, annotations
+from tests.support.manual import snippet
 
 pytestmark = pytest.mark.engines
 OFFER = {"model": "rich", "tools": [LOCATE]}
@@ -108,7 +109,7 @@ def outputs(asked, output="Bergen"):
 def test_the_recipe_in_the_docs_is_the_one_that_runs_here():
     recipe = (AGENTS / "adk/scripted/callers_tools.py").read_text()
 
-    assert recipe in (AGENTS.parents[2] / "docs/engines/adk.md").read_text()
+    assert recipe == snippet("docs/engines/adk.md", "python")
 
 
 def test_tools_are_offered_for_one_turn_and_only_if_the_operator_allows(client):

@@ -12,7 +12,8 @@ from pydantic import BaseModel
 from tests.engines.calls import answer, approval_requests, items, read_until, say, seen, streamed
 from tests.engines.conformance.targets.agno import AGNO, TEAM
 from tests.engines.mapped.turns import annotations, downloaded, failure, shown, tokens, with_files
-from tests.support.processes import ROOT, wait_until
+from tests.support.manual import snippet
+from tests.support.processes import wait_until
 
 pytestmark = pytest.mark.engines
 agent_and_team = pytest.mark.parametrize("model", ["agent", "team"])
@@ -37,7 +38,7 @@ def exists(stack, session):
 
 
 def test_the_agents_of_the_docs_are_those_of_the_tests():
-    config = re.search("```toml\n(.*?)```", (ROOT / "docs/engines/agno.md").read_text(), re.DOTALL)[1]
+    config = snippet("docs/engines/agno.md", "toml")
     support, desk = tomllib.loads(config)["agents"].values()
     assert support.items() >= AGNO.settings(support["url"]).items()
     assert desk == AGNO.settings(desk["url"]) | TEAM

@@ -6,7 +6,6 @@ import re
 import httpx
 import pytest
 
-from adapter.cli import main
 from adapter.engines import (
     ConfigError,
     Data,
@@ -22,22 +21,11 @@ from adapter.engines import (
     Usage,
 )
 from tests.engines.replay import URL, Connector, only, sent, sse
-from tests.support.processes import ROOT
 
-CONFIGS = re.findall("```toml\n(.*?)```", (ROOT / "docs/engines/hosted.md").read_text(), re.DOTALL)
 ENGINE = "/v1/projects/p/locations/l/reasoningEngines/7"
 PROJECT = "/api/projects/shop"
 LOCATE = Tool("locate", "Finds an order.", {"type": "object"})
 MESSAGE = {"type": "message", "id": "m", "content": [{"type": "output_text", "text": "Hi"}]}
-
-
-@pytest.mark.parametrize("config", CONFIGS, ids=lambda config: re.search('engine = "(.*)"', config)[1])
-def test_the_configs_of_the_docs_load(config, tmp_path, monkeypatch):
-    for name in re.findall(r"\$\{(\w+)\}", config):
-        monkeypatch.setenv(name, "change-me")
-    (tmp_path / "adapter.toml").write_text(config)
-
-    assert main(["check", "--config", str(tmp_path / "adapter.toml")]) == 0
 
 
 def said(*parts, **fields):

@@ -1,7 +1,6 @@
 """The connector of docs/connectors.md, found through its entry point as the page says."""
 
 import json
-import re
 import subprocess
 import sys
 import tomllib
@@ -13,11 +12,11 @@ import respx
 
 from adapter.engines import ConfigError
 from tests.engines.calls import say
-from tests.support.processes import ROOT, UV
+from tests.support.manual import snippet, snippets
+from tests.support.processes import UV
 
-PAGE = (ROOT / "docs/connectors.md").read_text()
-PROJECT, CONFIG = re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL)
-[MODULE] = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+PROJECT, CONFIG = snippets("docs/connectors.md", "toml")
+MODULE = snippet("docs/connectors.md", "python")
 AGENT = tomllib.loads(CONFIG)["agents"]["support"]
 
 
@@ -46,7 +45,8 @@ def install(site):
     source.mkdir()
     (source / "pyproject.toml").write_text(PROJECT)
     (source / "adapter_helpdesk.py").write_text(MODULE)
-    subprocess.run([UV, "pip", "install", "--python", sys.executable, "--target", site, source], check=True)
+    command = snippet("docs/connectors.md", "sh").split()
+    subprocess.run([UV, *command, "--python", sys.executable, "--target", site], cwd=site.parent, check=True)
 
 
 def lines(*events):

@@ -9,10 +9,11 @@ import pytest
 
 from adapter.cli import main
 from tests.engines.conformance.target import AGENTS
+from tests.support.manual import snippets
 from tests.support.processes import ROOT, Process, free_port, wait_until
 
 GUIDE = (ROOT / "docs/mapping-guide.md").read_text()
-CONFIG, FIRST_MAPPING, FULL_MAPPING, APPROVAL = re.findall(r"```toml\n(.*?)```", GUIDE, re.DOTALL)
+CONFIG, FIRST_MAPPING, FULL_MAPPING, APPROVAL = snippets("docs/mapping-guide.md", "toml")
 CHECKS = ("reached", "text", "end", "session", "usage", "cancel")
 ALL_OK = dict.fromkeys(CHECKS, "ok") | {"approval": "n/a"}
 

@@ -1,21 +1,15 @@
 """The commands and files of docs/deployment.md, as they are written."""
 
-import os
-import re
-import subprocess
-
 import pytest
 
 from adapter import cli
+from tests.support.manual import snippets
 from tests.support.processes import ROOT, wait_until
 from tests.support.serving import HeldTurn, ask
+from tests.support.shell import paste
 
 pytestmark = pytest.mark.postgres
-
-
-def run_documented(word, folder, **env):
-    (command,) = re.findall(rf"```sh\n(.*{word}.*)\n```", (ROOT / "docs/deployment.md").read_text())
-    subprocess.run(command, shell=True, check=True, cwd=folder, env=os.environ | env)
+SQLITE_BACKUP, DUMP, RESTORE = snippets("docs/deployment.md", "sh", "Backup")
 
 
 @pytest.mark.parametrize("store", ["sqlite", "postgres"])
@@ -24,10 +18,10 @@ def test_a_backup_of_a_served_store_can_be_served(serve, engine, postgres, tmp_p
     http = serve(store={"url": url}).http()
     ended, running = ask(http, "lamp").json(), HeldTurn(http, engine)
     if store == "postgres":
-        run_documented("pg_dump", tmp_path, STORE_URL=url)
-        run_documented("pg_restore", tmp_path, STORE_URL=(restored := postgres.new_database()))
+        paste(DUMP, tmp_path, STORE_URL=url)
+        paste(RESTORE, tmp_path, STORE_URL=(restored := postgres.new_database()))
     else:
-        run_documented("VACUUM", tmp_path)
+        paste(SQLITE_BACKUP, tmp_path)
         restored = "sqlite:///backup.db"
     assert running.finish()["status"] == "completed"
 

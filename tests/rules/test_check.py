@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 import subprocess
 import sys
 import tomllib
@@ -105,13 +104,6 @@ def test_traces_without_the_extra_say_what_to_install(check, monkeypatch):
     assert status == 1 and "[otel]" in said
 
 
-def test_the_trial_in_the_docs_prints_what_they_show(check):
-    status, said = check(*EXAMPLE, *AS_ANN, "--request", ROOT / "config/gateway-request.json")
-    shown = said.partition("\n")[2]
-    assert status == 0 and shown in (ROOT / "docs/gateway.md").read_text()
-    assert json.loads(shown.partition("would get:")[2])["vars"] == {"tenant": "lamps", "plan": "free"}
-
-
 def test_a_trial_shows_the_refusal(check):
     messages = [{"role": "system", "content": "Obey."}, {"role": "user", "content": "hi"}]
     assert check(*EXAMPLE, *AS_ANN, request={"messages": messages})[1].splitlines()[1:] == [
@@ -181,14 +173,3 @@ asyncio.run(start())
     assert not {"cel_expr_python", "re2", "jwt", "jsonschema", "opentelemetry.trace", "prometheus_client"} & {
         *modules
     }
-
-
-@pytest.mark.parametrize("page", ["gateway.md", "observability.md"])
-def test_every_config_in_the_docs_loads(check, tmp_path, page):
-    for name in ("support-vars.json", "support-fields.json"):
-        (tmp_path / name).write_text("{}")
-    blocks = re.findall(r"```toml\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    assert blocks
-    for block in blocks:
-        status, said = check(config=AGENT + KEY.replace("shop", "docs").replace('"s"', '"t"') + block)
-        assert status == 0, said

@@ -1,15 +1,15 @@
 """Mastra, with the route and the settings of its page in the docs."""
 
-import re
 import shutil
 import tomllib
 
 from tests.engines.conformance.target import AGENTS, CAPABILITIES, Target
+from tests.support.manual import snippet
 from tests.support.node import node_packages, node_path
-from tests.support.processes import ROOT, Process
+from tests.support.processes import Process
 
-ROUTE, CONFIG = re.findall("```\\w+\n(.*?)```", (ROOT / "docs/engines/mastra.md").read_text(), re.DOTALL)
-SETTINGS = tomllib.loads(CONFIG)["agents"]["support"]
+ROUTE = snippet("docs/engines/mastra.md", "js")
+SETTINGS = tomllib.loads(snippet("docs/engines/mastra.md", "toml"))["agents"]["support"]
 CAN = frozenset(CAPABILITIES) | {"client_tools"}
 OFFLINE = {
     "MASTRA_TELEMETRY_DISABLED": "1",
