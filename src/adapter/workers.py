@@ -17,7 +17,7 @@ from adapter.app import prepare_config
 from adapter.config.settings import Config
 from adapter.model.errors import ConfigError
 from adapter.reload import reread
-from adapter.store.backends.base import backend_for
+from adapter.store.dbms.base import dbms_for
 from adapter.store.errors import StoreError
 from adapter.telemetry import logs
 
@@ -67,14 +67,14 @@ class Workers:
 
     def _check(self) -> None:
         """What would stop every worker is said once, here."""
-        backend = backend_for(self._config.store.url)
-        if not backend.shared:
+        dbms = dbms_for(self._config.store.url)
+        if not dbms.shared:
             raise ConfigError(
                 "--workers needs PostgreSQL, since one process serves a SQLite file. Leave the flag out, "
                 "or move the store with `adapter store copy` and set store.url to postgresql://..."
             )
         prepare_config(self._config)
-        backend.prepare(serving=True)
+        dbms.prepare(serving=True)
 
     def _start_missing(self) -> None:
         for index in range(self._count):

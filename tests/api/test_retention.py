@@ -6,7 +6,7 @@ import time
 import pytest
 from sqlalchemy import func, select, table
 
-from adapter.store.backends.base import backend_for
+from adapter.store.dbms.base import dbms_for
 from adapter.store.sql import Transaction
 from tests.support.adapter import SECRET, run_command
 from tests.support.processes import wait_until
@@ -18,9 +18,9 @@ PERSONAL_IF_LARGE = ("message_parts", "journal_chunks", "leftovers", "stale_thre
 
 
 def filled_tables(store_url):
-    backend = backend_for(store_url)
-    with contextlib.closing(backend.connect()) as connection:
-        tx = Transaction(connection, backend.dialect, "")
+    dbms = dbms_for(store_url)
+    with contextlib.closing(dbms.connect()) as connection:
+        tx = Transaction(connection, dbms.dialect, "")
         return [
             name
             for name in PERSONAL + PERSONAL_IF_LARGE

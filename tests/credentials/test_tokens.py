@@ -12,7 +12,7 @@ from urllib.parse import unquote_plus
 import httpx
 import pytest
 
-from adapter.engines.credentials import keeper
+from adapter.engines.credentials import authorizer
 from adapter.engines.credentials.source import TOKEN_BYTES
 from tests.api.gateway.test_engine_calls import self_signed
 from tests.api.gateway.test_reload import switch
@@ -148,7 +148,7 @@ def test_an_issuer_that_fails_after_a_401_leaves_a_turn_that_is_safe_to_repeat(f
 
 
 def test_an_issuer_that_hangs_is_given_up(front, issuer, monkeypatch):
-    monkeypatch.setattr(keeper, "FETCH_SECONDS", 0.05)
+    monkeypatch.setattr(authorizer, "FETCH_SECONDS", 0.05)
     issuer.open.clear()
     adapter = front(auth=issuer.auth)
     assert adapter.say() == UNREACHABLE and "no answer within" in adapter.told
@@ -188,7 +188,7 @@ def test_the_longest_token_is_sent_whole(front, tmp_path):
 def test_a_reload_ends_the_old_agents_renewals(front, issuer, guarded):
     adapter = front(auth=issuer.auth)
     assert adapter.say() == "ok"
-    timer = adapter.services.loaded.agents["a"].upstream.keeper._timer
+    timer = adapter.services.loaded.agents["a"].upstream.authorizer._timer
     switch(adapter)
     wait_until(lambda: (gc.collect(), timer.cancelled())[1])
     assert (adapter.say(), guarded.sent()) == ("ok", [bearer(1), bearer(2)])

@@ -21,8 +21,8 @@ from tests.support.processes import free_port, listening
 # Imports are most of a start, so each process is forked from one that has done them and nothing else.
 PRELOADED = (
     "adapter.server",
-    "adapter.store.backends.postgresql",
-    "adapter.store.backends.sqlite",
+    "adapter.store.dbms.postgresql",
+    "adapter.store.dbms.sqlite",
     "adapter.engines.workflow",
 )
 _FORKS = multiprocessing.get_context("forkserver")

@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from adapter.store import saving, tidying
-from adapter.store.backends.base import backend_for
+from adapter.store.dbms.base import dbms_for
 from adapter.store.errors import StoreError
 from adapter.store.queries import leftovers, pages, parts
 from adapter.store.sql import Transaction
@@ -23,7 +23,7 @@ SEEDS = [(user, assistant)[number % 2](f"seed{number}") for number in range(2400
 
 
 def filled(store_url, tables=HOLDS_TEXT + MARKS):
-    with contextlib.closing(backend_for(store_url).connect()) as connection:
+    with contextlib.closing(dbms_for(store_url).connect()) as connection:
         return [name for name in tables if connection.execute(f"SELECT 1 FROM {name}").fetchall()]
 
 

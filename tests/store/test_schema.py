@@ -8,7 +8,7 @@ import sqlalchemy
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from adapter.store.backends.sqlite import Sqlite
+from adapter.store.dbms.sqlite import Sqlite
 from adapter.store.errors import StoreError
 from adapter.store.schema.tables import metadata
 

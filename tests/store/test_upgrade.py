@@ -7,7 +7,7 @@ import threading
 import psycopg
 import pytest
 
-from adapter.store.backends.base import backend_for
+from adapter.store.dbms.base import dbms_for
 from adapter.store.errors import StoreError
 from adapter.store.schema.migrate import REVISION
 from tests.store.released.reading import HERE
@@ -40,7 +40,7 @@ def test_a_sqlite_store_is_not_migrated_under_a_server(tmp_path):
     with (tmp_path / "store.sqlite.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         with pytest.raises(StoreError, match="another"):
-            backend_for(f"sqlite:///{path}").prepare(serving=False)
+            dbms_for(f"sqlite:///{path}").prepare(serving=False)
 
 
 @pytest.mark.postgres
@@ -57,13 +57,13 @@ def test_a_store_is_not_migrated_while_an_older_replica_renews_its_lease(release
     renewing.start()
     try:
         with pytest.raises(StoreError, match="Stop every older replica"):
-            backend_for(url).prepare(serving=True)
+            dbms_for(url).prepare(serving=True)
     finally:
         stopped.set()
         renewing.join()
     assert format_of(connection) == "0002"
 
-    backend_for(url).prepare(serving=True)  # it waits for the last lease to run out
+    dbms_for(url).prepare(serving=True)  # it waits for the last lease to run out
     assert format_of(connection) == REVISION
     with pytest.raises(psycopg.errors.UndefinedColumn):  # as each of that release's turns and reads would
         connection.execute("SELECT journal FROM responses")

@@ -10,7 +10,7 @@ from sqlalchemy import bindparam
 from adapter.model.ids import first_id_at, item_id
 from adapter.model.journal import End, Header
 from adapter.model.transcript import ThreadMessage
-from adapter.store.backends.base import backend_for
+from adapter.store.dbms.base import dbms_for
 from adapter.store.queries import search
 from adapter.store.records import Diagnosis, Messages, ResponseRef, encode
 from adapter.store.schema import tables
@@ -69,16 +69,16 @@ def old_turn(
 
 def store_old_turns(store_url, turns):
     """Writes each `old_turn` as a thread of its own, straight into the tables."""
-    backend = backend_for(store_url)
-    backend.prepare(serving=False)
-    connection = backend.connect()
-    tx, numbers = Transaction(connection, backend.dialect, ""), random.Random(0)
-    with connection.pipeline() if backend.shared else contextlib.nullcontext():
-        connection.execute(backend.begin)
+    dbms = dbms_for(store_url)
+    dbms.prepare(serving=False)
+    connection = dbms.connect()
+    tx, numbers = Transaction(connection, dbms.dialect, ""), random.Random(0)
+    with connection.pipeline() if dbms.shared else contextlib.nullcontext():
+        connection.execute(dbms.begin)
         for turn in turns:
             _store(tx, first_id_at(turn["at"])[:24] + f"{numbers.getrandbits(48):012x}", **turn)
         connection.execute("COMMIT")
-    if backend.shared:
+    if dbms.shared:
         connection.execute("VACUUM ANALYZE")  # as the server would have, by the time a store is so large
     connection.close()
 

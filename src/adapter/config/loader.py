@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from adapter.config.agent import AgentSettings, BackendSettings, BackendTable
-from adapter.config.settings import Config
+from adapter.config.settings import SQLITE_PREFIX, Config
 from adapter.model.errors import ConfigError
 
 T = TypeVar("T")
@@ -19,7 +19,6 @@ SettingsOf = Callable[[str], type[AgentSettings]]
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _AGENT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:@-]{0,127}")
-_SQLITE = "sqlite:///"
 
 
 def load(path: Path, settings_of: SettingsOf) -> Config:
@@ -136,11 +135,11 @@ def _with_backends(
 def _store_url(url: str, folder: Path) -> str:
     if url.startswith(("postgresql://", "postgres://")):
         return url
-    path = url.removeprefix(_SQLITE)
+    path = url.removeprefix(SQLITE_PREFIX)
     if path in (url, "", ":memory:"):
         raise ConfigError("store.url: must be sqlite:///FILE or postgresql://USER@HOST/DATABASE")
     # The same config must find the same conversations from whichever folder it is started.
-    return _SQLITE + str(folder / path)
+    return SQLITE_PREFIX + str(folder / path)
 
 
 def _check_names(config: Config) -> None:

@@ -12,6 +12,8 @@ from adapter.config.origins import origin
 from adapter.config.rules import RuleSettings
 from adapter.config.telemetry import MetricsSettings, TraceSettings
 
+SQLITE_PREFIX = "sqlite:///"
+
 
 class StoreSettings(Table, frozen=True, kw_only=True):
     url: str = "sqlite:///adapter.db"

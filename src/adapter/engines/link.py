@@ -120,14 +120,14 @@ class Link:
         self, method: str, url: str, body: Body | None, headers: Mapping[str, str], harmless: bool
     ) -> httpx.Response:
         upstream, reached_before, attempt = self.upstream, self.reached, 0
-        keeper = upstream.keeper
+        authorizer = upstream.authorizer
         sent: Credential[Any] | None = None
         refused: Credential[Any] | None = None
         while True:
             try:
                 request = self._request(method, url, body, headers)
-                if keeper and upstream.is_own(request.url):
-                    sent = await keeper.authorize(request, body, refused)
+                if authorizer and upstream.is_own(request.url):
+                    sent = await authorizer.authorize(request, body, refused)
                 if self.trace:
                     self.trace.note("request", request)
                 self.reached = reached_before or not harmless
@@ -149,7 +149,7 @@ class Link:
             self.last_heard = time.monotonic()
             if self.trace:
                 self.trace.note("reply", response)
-            if refused or not (keeper and sent and keeper.source.was_refused(response)):
+            if refused or not (authorizer and sent and authorizer.source.was_refused(response)):
                 return response
             self.reached, refused = reached_before, sent
             await response.aclose()

@@ -14,7 +14,7 @@ from httpx_aiohttp import AiohttpTransport
 
 from adapter.config.agent import AgentSettings
 from adapter.config.limits import Limits
-from adapter.engines.credentials.keeper import Keeper
+from adapter.engines.credentials.authorizer import Authorizer
 from adapter.engines.credentials.kinds import source_for
 from adapter.engines.credentials.source import StandIn
 from adapter.engines.network_errors import NETWORK_ERRORS
@@ -70,7 +70,7 @@ class Upstream:
         self.transport = transport or _Pool(_tls(settings), settings.proxy)
         self.secrets = SentSecrets()
         self.secrets.add_lasting(proxy_secrets(settings.proxy))
-        self.keeper: Keeper | None = None
+        self.authorizer: Authorizer | None = None
         self._own_origins: set[tuple[str, str, int | None]] = set()
         self._drains: set[asyncio.Task[None]] = set()
         if settings.auth:
@@ -83,7 +83,7 @@ class Upstream:
                 transport=lambda: transport or _Pool(_issuer_tls(settings), settings.proxy),
                 secrets=self.secrets,
             )
-            self.keeper = Keeper(source, self.secrets)
+            self.authorizer = Authorizer(source, self.secrets)
 
     def is_own(self, url: httpx.URL) -> bool:
         """Whether the agent's settings name this server. No other gets its credentials."""
@@ -91,8 +91,8 @@ class Upstream:
 
     def fetch_no_credentials(self) -> None:
         """For a dry run or a replay, which must work with no issuer."""
-        if self.keeper:
-            self.keeper = Keeper(StandIn("authorization"), self.secrets)
+        if self.authorizer:
+            self.authorizer = Authorizer(StandIn("authorization"), self.secrets)
 
     def drain(self, response: httpx.Response, rest: AsyncIterator[bytes]) -> None:
         """Reads a reply to its end in the background, which keeps its connection for the next turn."""
@@ -104,8 +104,8 @@ class Upstream:
         for task in self._drains:
             task.cancel()
         await asyncio.gather(*self._drains, return_exceptions=True)
-        if self.keeper:
-            await self.keeper.close()
+        if self.authorizer:
+            await self.authorizer.close()
         await self.transport.aclose()
 
 

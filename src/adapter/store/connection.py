@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy import text
 
-from adapter.store.backends.base import Backend
+from adapter.store.dbms.base import Dbms
 from adapter.store.errors import Conflict, StoreError
 from adapter.store.schema.migrate import REVISION, newer_release
 from adapter.store.sql import Script, Sql, Transaction
@@ -26,9 +26,9 @@ class Locked(StoreError):
 class Connection:
     """Connects when it is first used, and again after any error of the driver, which becomes `StoreError`."""
 
-    def __init__(self, backend: Backend, shard: str, is_leased: Callable[[], bool]) -> None:
+    def __init__(self, dbms: Dbms, shard: str, is_leased: Callable[[], bool]) -> None:
         self.on_commit: Callable[[float], None] = lambda seconds: None
-        self._backend = backend
+        self._dbms = dbms
         self._shard = shard
         self._is_leased = is_leased
         self._tx: Transaction | None = None
@@ -42,7 +42,7 @@ class Connection:
             self._check_format(tx)
             tx.brief = brief
             return query(tx)
-        except self._backend.error as error:
+        except self._dbms.error as error:
             raise self._lost(error) from error
 
     def commit(self, query: Callable[[Transaction], T]) -> T:
@@ -50,21 +50,19 @@ class Connection:
         try:
             tx = self._open()
             tx.brief = False
-            tx.connection.execute(self._backend.begin)
-        except self._backend.error as error:
-            raise (
-                Locked(describe(error)) if self._backend.is_locked(error) else self._lost(error)
-            ) from error
+            tx.connection.execute(self._dbms.begin)
+        except self._dbms.error as error:
+            raise (Locked(describe(error)) if self._dbms.is_locked(error) else self._lost(error)) from error
         try:
             value = query(tx)
             self._check_format(tx)  # last, as the query may have waited for a migration
             tx.connection.commit()
-        except self._backend.error as error:
+        except self._dbms.error as error:
             raise self._lost(error) from error
         except Exception:
             try:
                 tx.connection.rollback()
-            except self._backend.error:
+            except self._dbms.error:
                 self.close()
             raise
         self.on_commit(time.perf_counter() - started)
@@ -73,8 +71,8 @@ class Connection:
     def commit_script(self, script: Script) -> None:
         started = time.perf_counter()
         try:
-            taken = self._backend.commit_at_once(self._open(), script)
-        except self._backend.error as error:
+            taken = self._dbms.commit_at_once(self._open(), script)
+        except self._dbms.error as error:
             raise self._lost(error) from error
         except Conflict:
             self.read(lambda tx: None)  # the guard that failed may be the format's
@@ -96,13 +94,13 @@ class Connection:
                 self._socket.close()
             tx, self._tx, self._socket = self._tx, None, None
         if tx:
-            with contextlib.suppress(self._backend.error):
+            with contextlib.suppress(self._dbms.error):
                 tx.connection.close()
 
     def _open(self) -> Transaction:
         if self._tx is None:
-            connection = self._backend.connect(self._keep_socket)
-            self._tx = Transaction(connection, self._backend.dialect, self._shard)
+            connection = self._dbms.connect(self._keep_socket)
+            self._tx = Transaction(connection, self._dbms.dialect, self._shard)
         return self._tx
 
     def _keep_socket(self, descriptor: int) -> None:
@@ -111,7 +109,7 @@ class Connection:
 
     def _check_format(self, tx: Transaction) -> None:
         """Keeps a replica that was cut off during an upgrade from data that it cannot read."""
-        if self._backend.shared and not self._is_leased():
+        if self._dbms.shared and not self._is_leased():
             (found,) = tx.rows(_FORMAT)[0]
             if found != REVISION:
                 raise newer_release(found)

@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from adapter.store.backends.base import Backend, backend_for
+from adapter.config.settings import SQLITE_PREFIX
+from adapter.store.dbms.base import Dbms, dbms_for
 from adapter.store.errors import StoreError
 from adapter.store.schema.tables import metadata, runners
-
-SQLITE = "sqlite:///"
 
 # A lease belongs to the process that holds it, and is no part of the data.
 _TABLES: dict[str, list[str]] = {
@@ -24,11 +23,11 @@ _CONTINUE_SEARCH_IDS = "SELECT setval(pg_get_serial_sequence('search', 'rowid'),
 
 def copy(source_url: str, target_url: str, progress: Callable[[int, int], None]) -> dict[str, int]:
     """Returns each table's rows. `progress` is told how many rows of how many are copied."""
-    if not (source_url.startswith(SQLITE) and target_url.startswith(("postgresql://", "postgres://"))):
+    if not (source_url.startswith(SQLITE_PREFIX) and target_url.startswith(("postgresql://", "postgres://"))):
         raise StoreError("FROM must be sqlite:///FILE, and TO postgresql://USER@HOST/DATABASE")
-    if not (path := Path(source_url.removeprefix(SQLITE))).is_file():
+    if not (path := Path(source_url.removeprefix(SQLITE_PREFIX))).is_file():
         raise StoreError(f"there is no store at {path.absolute()}")
-    reader, writer = backend_for(source_url), backend_for(target_url)
+    reader, writer = dbms_for(source_url), dbms_for(target_url)
     try:
         with _opened(reader, alone=True) as source, _opened(writer, alone=False) as target:
             _hold_empty(target)
@@ -43,10 +42,10 @@ def copy(source_url: str, target_url: str, progress: Callable[[int, int], None])
 
 
 @contextlib.contextmanager
-def _opened(backend: Backend, *, alone: bool) -> Iterator[Any]:
-    backend.prepare(serving=alone)
-    with contextlib.closing(backend), contextlib.closing(backend.connect()) as connection:
-        connection.execute(backend.begin)
+def _opened(dbms: Dbms, *, alone: bool) -> Iterator[Any]:
+    dbms.prepare(serving=alone)
+    with contextlib.closing(dbms), contextlib.closing(dbms.connect()) as connection:
+        connection.execute(dbms.begin)
         yield connection
 
 

@@ -8,8 +8,8 @@ from contextvars import ContextVar
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from adapter.model.ids import new_id
-from adapter.store.backends.base import backend_for
 from adapter.store.connection import Connection, Query, describe
+from adapter.store.dbms.base import dbms_for
 from adapter.store.errors import NotBrief, StoreError
 from adapter.store.lanes import Lane, SoleWriter
 from adapter.store.lease import Lease
@@ -40,25 +40,25 @@ class Database:
     """
 
     def __init__(self, url: str) -> None:
-        self.backend = backend_for(url)
+        self.dbms = dbms_for(url)
         self.runner_id = new_id()
         self.on_commit: Callable[[float], None] | None = None
         """Told each commit's seconds, on the thread that made it."""
-        self.lease = Lease(self.runner_id, Connection(self.backend, "", self._is_leased))
+        self.lease = Lease(self.runner_id, Connection(self.dbms, "", self._is_leased))
         self._reads = Lane("reader", READ_CONNECTIONS, self._connection)
-        if self.backend.shared:
+        if self.dbms.shared:
             self._brief = Lane("brief", BRIEF_CONNECTIONS, self._connection)
             self._bulk = Lane("bulk", BULK_CONNECTIONS, self._connection)
         else:
             self._brief = self._bulk = SoleWriter(self._connection)
-        self._bulk_turn = contextlib.nullcontext() if self.backend.shared else asyncio.Lock()
+        self._bulk_turn = contextlib.nullcontext() if self.dbms.shared else asyncio.Lock()
         self._on_loop = self._connection("loop")
         self._watcher: asyncio.TimerHandle | None = None
         self._closed = False
 
     async def open(self, *, serving: bool = True) -> None:
-        await asyncio.to_thread(self.backend.prepare, serving=serving)
-        if self.backend.shared:
+        await asyncio.to_thread(self.dbms.prepare, serving=serving)
+        if self.dbms.shared:
             self._watch()
 
     async def close(self) -> None:
@@ -90,7 +90,7 @@ class Database:
 
     async def write_script(self, script: Script) -> None:
         """Like `write`, in one round trip. A guard that fails raises `Conflict`."""
-        if self.backend.shared:
+        if self.dbms.shared:
             await self._brief.run(lambda connection: connection.commit_script(script))
         else:
             await self._brief.run(lambda tx: tx.run_all(script))
@@ -115,7 +115,7 @@ class Database:
             return connection.read(lambda tx: query(tx, *args, **kw), brief=True)
 
         try:
-            if self.backend.shared or self._closed:
+            if self.dbms.shared or self._closed:
                 result: T = await self._brief.run(briefly)
                 return result
             with contextlib.suppress(StoreError):
@@ -125,11 +125,11 @@ class Database:
         return await self.read(query, *args, **kw)
 
     async def _commit(self, lane: Lane, query: Query) -> Any:
-        return await lane.run((lambda connection: connection.commit(query)) if self.backend.shared else query)
+        return await lane.run((lambda connection: connection.commit(query)) if self.dbms.shared else query)
 
     def _connection(self, name: str) -> Connection:
-        shard = f"{self.runner_id} {name}" if self.backend.shared else ""
-        connection = Connection(self.backend, shard, self._is_leased)
+        shard = f"{self.runner_id} {name}" if self.dbms.shared else ""
+        connection = Connection(self.dbms, shard, self._is_leased)
         connection.on_commit = lambda seconds: self.on_commit(seconds) if self.on_commit else None
         return connection
 
@@ -153,6 +153,6 @@ class Database:
         deadline = time.monotonic() + CLOSE_SECONDS
         ended = {lane: lane.join(deadline) for lane in lanes}
         try:
-            self.backend.close(tidy=ended[self._brief])
-        except self.backend.error as error:
+            self.dbms.close(tidy=ended[self._brief])
+        except self.dbms.error as error:
             raise StoreError(describe(error)) from error

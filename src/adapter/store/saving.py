@@ -5,20 +5,26 @@ import contextlib
 import functools
 import itertools
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import TypeVar
 
 from adapter.model.journal import Withdrawn
 from adapter.store import tidying
 from adapter.store.database import Database
 from adapter.store.errors import Conflict, StoreError
-from adapter.store.queries import leases, leftovers, lifecycle, parts, progress
+from adapter.store.queries import files, flushes, leases, leftovers, lifecycle, parts
 from adapter.store.queries.lifecycle import Claim, Ended, Outcome
 from adapter.store.sql import Script, Transaction
 
 T = TypeVar("T")
 # Long enough for a database to restart, and short enough for a client to wait.
 COMMIT_SECONDS = 3
+
+
+async def stage_file(db: Database, file_id: str, chunks: Iterable[bytes]) -> None:
+    """Stores a file ahead of the commit that keeps it. Other turns' commits get in between its chunks."""
+    for position, chunk in enumerate(chunks):
+        await db.write_bulk(files.stage, file_id, position, chunk, time.time())
 
 
 async def claim(db: Database, claim: Claim) -> None:
@@ -78,8 +84,8 @@ async def _flush_bulk_of_journal(db: Database, outcome: Outcome) -> int:
         return 0
     start = outcome.flushed
     while parts.fitting(entries, start)[0] < len(entries):
-        chunk = progress.Progress.of(outcome.thread, entries, start, None)
-        stored = await _insist(functools.partial(db.write_bulk, progress.flush, [chunk]))
+        chunk = flushes.Unflushed.of(outcome.thread, entries, start, None)
+        stored = await _insist(functools.partial(db.write_bulk, flushes.flush, [chunk]))
         if not stored:
             await asyncio.sleep(0.05)  # another write holds the turn's row
         elif (count := stored[outcome.place.id]) is None:
@@ -93,11 +99,11 @@ async def _blank_withdrawn(db: Database, outcome: Outcome, entries_start: int) -
     """A long journal keeps its chunks, which may have been flushed before the engine took their text back."""
     response_id, entries = outcome.place.id, outcome.entries
     first = min(entry.start for entry in entries if type(entry) is Withdrawn)
-    starts = await _insist(lambda: db.read(progress.chunk_starts, response_id))
+    starts = await _insist(lambda: db.read(flushes.chunk_starts, response_id))
     for start, stop in itertools.pairwise([*starts, entries_start]):
         if stop > max(first, start):
             await _insist(
-                functools.partial(db.write_bulk, progress.rewrite, response_id, start, entries[start:stop])
+                functools.partial(db.write_bulk, flushes.rewrite, response_id, start, entries[start:stop])
             )
 
 

@@ -5,7 +5,7 @@ import time
 
 from adapter.model.journal import End
 from adapter.store.database import Database
-from adapter.store.queries import progress, responses
+from adapter.store.queries import flushes, responses
 from adapter.turns.background import Background
 from adapter.turns.journal import Journal
 
@@ -34,14 +34,14 @@ class Followers:
 
     async def refresh_all(self) -> None:
         """Catches up on the signals that were lost. One read tells which journals are behind."""
-        flushed = await self._db.read(progress.of_followed) if self._journals else {}
+        flushed = await self._db.read(flushes.of_followed) if self._journals else {}
         for response_id, journal in list(self._journals.items()):
             if flushed.get(response_id) != len(journal.entries) or not journal.readers:
                 await self.refresh(response_id)
 
     async def _subscribe(self, response_id: str) -> None:
         async with self._reading:
-            await self._db.write(progress.follow, response_id)
+            await self._db.write(flushes.follow, response_id)
         await self.refresh(response_id)  # it may have ended just before
 
     async def refresh(self, response_id: str) -> None:

@@ -46,10 +46,10 @@ class Maintenance:
 
     async def start(self) -> None:
         """Returns once this process may run turns."""
-        if self._db.backend.shared:
+        if self._db.dbms.shared:
             await self._db.lease.take(self._cancel)
             self._background.repeat(1, self._judge_others)
-            self._background.repeat(1, lambda: self._db.backend.listen(self._heard))
+            self._background.repeat(1, lambda: self._db.dbms.listen(self._heard))
         else:
             await self._fail_orphans()
         self._background.repeat(STRAY_SECONDS, self._fail_strays)

@@ -8,7 +8,7 @@ from adapter.api.call import ON_SOCKET, Call, Disconnected, Receive, Scope, Send
 from adapter.api.cors import App
 from adapter.api.router import refusal_for
 from adapter.api.services import Services
-from adapter.api.websocket.session import Session
+from adapter.api.websocket.session import SocketSession
 from adapter.model.errors import ApiError
 from adapter.model.room import REQUEST_BYTES
 from adapter.turns.service import shutting_down
@@ -39,7 +39,7 @@ async def _open(services: Services, scope: Scope, receive: Receive, send: Send) 
             return
         headers = [(name.encode(), value.encode()) for name, value in call.reply_headers.items()]
         await send({"type": "websocket.accept", "headers": headers, "hold": call.hold})
-        await Session(call, send).run()
+        await SocketSession(call, send).run()
 
 
 def _base_of(path: str) -> tuple[Base | None, dict[str, str]]:

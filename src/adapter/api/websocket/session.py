@@ -36,7 +36,7 @@ class _Closing:
     error: ApiError | None = None
 
 
-class Session:
+class SocketSession:
     """Only the reading task is ever cancelled: a turn that is starting must not be cut off halfway."""
 
     def __init__(self, handshake: Call, send: Send) -> None:

@@ -18,12 +18,10 @@ from botocore.credentials import ReadOnlyCredentials, RefreshableCredentials
 
 from adapter.config.auth import AwsAuth
 from adapter.engines.body import Body
-from adapter.engines.credentials.source import FETCH_SECONDS, Credential, Source
+from adapter.engines.credentials.source import FETCH_SECONDS, UNSTATED_SECONDS, Credential, Source
 from adapter.engines.errors import NoCredentials
 from adapter.model.errors import ConfigError
 
-# Keys that state no expiry are looked up again this often, since a file of them may be rewritten.
-UNSTATED_SECONDS = 600
 HASHED_ON_THE_LOOP_BYTES = 256 * 1024
 _LIFETIMES = (3300, 1800, 840, 600, 300, 60, 10)
 _REGION = re.compile(
@@ -33,7 +31,7 @@ _SERVICES = {"execute-api": "execute-api", "lambda-url": "lambda", "bedrock-agen
 # AWS answers 403 where others answer 401.
 _STALE_KEYS = ("ExpiredToken", "UnrecognizedClient", "InvalidClientTokenId")
 
-# Its warnings quote the issuer's replies. The keeper logs a failure, with the secrets hidden.
+# Its warnings quote the issuer's replies. The authorizer logs a failure, with the secrets hidden.
 logging.getLogger("botocore").setLevel(logging.CRITICAL)
 
 

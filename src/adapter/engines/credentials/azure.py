@@ -15,7 +15,7 @@ from adapter.engines.credentials.blocking_http import session
 from adapter.engines.credentials.source import FETCH_SECONDS, BearerSource, Credential, bearer
 from adapter.engines.redaction import SentSecrets
 
-# Their warnings quote the issuer's replies. The keeper logs a failure, with the secrets hidden.
+# Their warnings quote the issuer's replies. The authorizer logs a failure, with the secrets hidden.
 for _library in ("azure.identity", "msal"):
     logging.getLogger(_library).setLevel(logging.CRITICAL)
 

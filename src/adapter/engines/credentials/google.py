@@ -15,14 +15,19 @@ from google.oauth2 import id_token, service_account
 
 from adapter.config.auth import GoogleAuth
 from adapter.engines.credentials.blocking_http import session
-from adapter.engines.credentials.source import FETCH_SECONDS, BearerSource, Credential, bearer
+from adapter.engines.credentials.source import (
+    FETCH_SECONDS,
+    UNSTATED_SECONDS,
+    BearerSource,
+    Credential,
+    bearer,
+)
 from adapter.engines.errors import NoCredentials
 from adapter.model.errors import ConfigError
 
 SCOPE = "https://www.googleapis.com/auth/cloud-platform"
-UNSTATED_SECONDS = 600
 
-# Its warnings quote the issuer's replies. The keeper logs a failure, with the secrets hidden.
+# Its warnings quote the issuer's replies. The authorizer logs a failure, with the secrets hidden.
 logging.getLogger("google.auth").setLevel(logging.CRITICAL)
 
 

@@ -8,12 +8,11 @@ import httpx
 import msgspec
 
 from adapter.config.auth import OAuth2Auth
-from adapter.engines.credentials.source import BearerSource, Credential, bearer
+from adapter.engines.credentials.source import UNSTATED_SECONDS, BearerSource, Credential, bearer
 from adapter.engines.errors import NoCredentials
 from adapter.engines.redaction import SentSecrets
 
 REPLY_BYTES = 1 << 20
-UNSTATED_SECONDS = 600
 
 
 class _Granted(msgspec.Struct):

@@ -16,6 +16,8 @@ from adapter.engines.errors import NoCredentials
 T = TypeVar("T")
 
 FETCH_SECONDS = 10
+# What states no expiry is asked for again this often, since a file of keys may be rewritten.
+UNSTATED_SECONDS = 600
 TOKEN_BYTES = 64 * 1024
 
 

@@ -19,9 +19,9 @@ from adapter.engines.langgraph import client_tools, interrupts, request
 from adapter.engines.langgraph.graph import Graph, WrongKey, describe, name_the_right_keys
 from adapter.engines.langgraph.memo import UNSURE, ThreadMemo
 from adapter.engines.langgraph.messages import messages_in
+from adapter.engines.langgraph.server_thread import ServerThread
 from adapter.engines.langgraph.settings import MESSAGES, LangGraphSettings
 from adapter.engines.langgraph.stream import RunReader
-from adapter.engines.langgraph.thread import Thread
 from adapter.engines.link import Link, decode
 from adapter.model.events import Done, Event, Failure, Session
 from adapter.model.turn import Turn
@@ -75,7 +75,7 @@ class LangGraph(Engine[LangGraphSettings]):
         await _drop_unnamed_thread(turn, link)
 
     async def delete_session(self, session: OwnedSession, link: Link) -> None:
-        await Thread(self.settings.url, session.id, link).delete()
+        await ServerThread(self.settings.url, session.id, link).delete()
 
     async def _run(self, turn: Turn, link: Link, names: Iterator[str]) -> AsyncGenerator[Event, None]:
         if turn.answers and interrupts.stays_at_breakpoint(turn.answers):
@@ -83,7 +83,9 @@ class LangGraph(Engine[LangGraphSettings]):
         graph = await self._graph(link)
         if turn.tools and graph.drops_tools:
             structlog.get_logger().warning("graph_takes_no_tools", graph=self.settings.name, hint=NO_TOOLS)
-        thread = turn.notes["thread"] = Thread(self.settings.url, turn.session_id or str(uuid.uuid4()), link)
+        thread = turn.notes["thread"] = ServerThread(
+            self.settings.url, turn.session_id or str(uuid.uuid4()), link
+        )
         is_new = turn.notes["unnamed"] = turn.session_id is None
         before = ThreadMemo() if is_new else ThreadMemo.of(turn.memo)
         fields, memo = await self._input(turn, thread, graph, before)
@@ -126,7 +128,9 @@ class LangGraph(Engine[LangGraphSettings]):
                 self._graphs[self.settings.name] = graph
         return graph
 
-    async def _input(self, turn: Turn, thread: Thread, graph: Graph, memo: ThreadMemo) -> request.Request:
+    async def _input(
+        self, turn: Turn, thread: ServerThread, graph: Graph, memo: ThreadMemo
+    ) -> request.Request:
         if client_tools.resumes(turn):
             return request.resuming(turn, memo, self.settings.text_on_interrupt)
         was_running = turn.session_id is not None and await thread.stop_others("running")
@@ -146,7 +150,7 @@ class LangGraph(Engine[LangGraphSettings]):
             fields["input"] |= client_tools.offer(turn)
         return fields, memo
 
-    def _body(self, turn: Turn, thread: Thread) -> dict[str, Any]:
+    def _body(self, turn: Turn, thread: ServerThread) -> dict[str, Any]:
         # Callers who name no user must not share one id, under which a graph would keep memories.
         user = thread.id if turn.user is None else turn.engine_user
         return {
@@ -168,7 +172,7 @@ async def _drop_unnamed_thread(turn: Turn, link: Link) -> None:
             await turn.notes["thread"].delete()
 
 
-async def _cause(error: Any, thread: Thread) -> str:
+async def _cause(error: Any, thread: ServerThread) -> str:
     """For most exceptions the event has only the name. Their words can tell of a full context."""
     if not isinstance(error, dict):
         return str(error)

@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-import time
 from collections.abc import Mapping
 
 import msgspec
@@ -69,7 +68,7 @@ class Starter:
                 admission = admission or await gate.admit(draft)
                 prepared = await self._prepare(draft, planned)
                 if request.inline_files:
-                    await self._stage(request, prepared.claim, staged)
+                    await self._stage_inline_files(request, prepared.claim, staged)
                 if await self._claim(prepared.claim):
                     break
             else:
@@ -110,17 +109,15 @@ class Starter:
             if claim.is_large:
                 withdraw = functools.partial(saving.withdraw, self._db, claim.header.id)
                 self._background.start(until_stored(withdraw))
-            if self._db.backend.shared:  # only a network can lose the answer to a commit
+            if self._db.dbms.shared:  # only a network can lose the answer to a commit
                 self._runs.fail_orphan(claim.header.id, claim.idempotency_key)
             raise
         return True
 
-    async def _stage(self, request: TurnRequest, claim: Claim, staged: set[str]) -> None:
-        """Stores the inline files a chunk at a time, so that other turns' commits get in between."""
+    async def _stage_inline_files(self, request: TurnRequest, claim: Claim, staged: set[str]) -> None:
         for file_id in (files.refs(claim.messages.asked).keys() & request.inline_files.keys()) - staged:
             staged.add(file_id)
-            for position, chunk in enumerate(request.inline_files[file_id]):
-                await self._db.write_bulk(files.stage, file_id, position, chunk, time.time())
+            await saving.stage_file(self._db, file_id, request.inline_files[file_id])
 
 
 def _is_small(request: TurnRequest) -> bool:

@@ -1,8 +1,7 @@
 """Stores the files that an agent makes. They belong to nobody until their turn's end is committed."""
 
-import time
-
 from adapter.model.transcript import FileRef
+from adapter.store import saving
 from adapter.store.database import Database
 from adapter.store.queries import files
 from adapter.turns.gate import Admission
@@ -19,9 +18,8 @@ class MadeFiles:
         if self._admit:
             await self._admit(file)
         self.staged.append(file)
-        for position, start in enumerate(range(0, len(data) or 1, files.CHUNK_BYTES)):
-            chunk = data[start : start + files.CHUNK_BYTES]
-            await self._db.write_bulk(files.stage, file.id, position, chunk, time.time())
+        starts = range(0, len(data) or 1, files.CHUNK_BYTES)
+        await saving.stage_file(self._db, file.id, (data[at : at + files.CHUNK_BYTES] for at in starts))
 
     async def discard_unkept(self) -> None:
         for file in self.staged:

@@ -13,8 +13,8 @@ from adapter.model.report import Observer, TurnReport
 from adapter.model.request import TurnRequest
 from adapter.store import saving
 from adapter.store.database import Database
-from adapter.store.queries import lifecycle, progress
-from adapter.store.queries.progress import Progress
+from adapter.store.queries import flushes, lifecycle
+from adapter.store.queries.flushes import Unflushed
 from adapter.store.queries.removal import Abandoned
 from adapter.turns.background import Background, until_stored
 from adapter.turns.gate import Admission
@@ -83,10 +83,10 @@ class RunRegistry:
         A turn that has made more than a chunk since the last time catches up on its own.
         """
         young = time.monotonic() - FLUSH_SECONDS / 2
-        due: dict[Run, Progress] = {}
+        due: dict[Run, Unflushed] = {}
         size = 0
         for run in self:
-            if run.started >= young or run in self._behind or (made := run.progress()) is None:
+            if run.started >= young or run in self._behind or (made := run.unflushed()) is None:
                 continue
             if not made.is_all:
                 self._behind.add(run)
@@ -101,15 +101,15 @@ class RunRegistry:
 
     async def _catch_up(self, run: Run) -> None:
         try:
-            while made := run.progress():
+            while made := run.unflushed():
                 if not await self._flush({run: made}, self._db.write_bulk) or made.is_all:
                     break
         finally:
             self._behind.remove(run)
 
-    async def _flush(self, due: dict[Run, Progress], write: Callable[..., Awaitable[Any]]) -> bool:
+    async def _flush(self, due: dict[Run, Unflushed], write: Callable[..., Awaitable[Any]]) -> bool:
         """Whether anything is stored."""
-        stored: dict[str, int | None] = await write(progress.flush, list(due.values()))
+        stored: dict[str, int | None] = await write(flushes.flush, list(due.values()))
         for run, made in due.items():
             if run.report.id in stored:
                 run.flushed(made, stored[run.report.id])

@@ -23,8 +23,8 @@ from adapter.store import saving
 from adapter.store.database import Database
 from adapter.store.errors import StoreError
 from adapter.store.queries import parts
+from adapter.store.queries.flushes import Unflushed
 from adapter.store.queries.lifecycle import Ended, Outcome
-from adapter.store.queries.progress import Progress
 from adapter.store.records import HISTORY, Diagnosis, Offer, SessionRef
 from adapter.turns.journal import Journal
 from adapter.turns.planning.claim import Prepared
@@ -105,7 +105,7 @@ class Run:
         if timeout := self._driver.overdue(now):
             self.stop(endings.engine_error(timeout, self.agent.redactor, reached=self._driver.link.reached))
 
-    def progress(self) -> Progress | None:
+    def unflushed(self) -> Unflushed | None:
         """What a crash would lose, if anything."""
         if self._listening is None:
             return None
@@ -116,15 +116,15 @@ class Run:
             return None
         self._was_flushed = True
         changed = None if state == self._flushed_state else state
-        return Progress.of(self.claim.thread, self.journal.entries, self._flushed, changed)
+        return Unflushed.of(self.claim.thread, self.journal.entries, self._flushed, changed)
 
-    def flushed(self, progress: Progress, stored: int | None) -> None:
+    def flushed(self, made: Unflushed, stored: int | None) -> None:
         if stored is None:
             self.stop(endings.cut_short("the turn lost its lease"))
             return
         self._flushed = stored
-        if progress.engine_state and stored == progress.start + len(progress.entries):
-            self._flushed_state = progress.engine_state
+        if made.engine_state and stored == made.start + len(made.entries):
+            self._flushed_state = made.engine_state
 
     async def run(self) -> None:
         """Runs the turn and stores its end. It returns with the journal ended."""

@@ -27,7 +27,7 @@ CAUSE_CHARACTERS = 1000
 _TOKEN_LIKE = re.compile(r"[\w.~+=-]{40,}")
 
 
-class Keeper:
+class Authorizer:
     def __init__(
         self, source: Source[Any], secrets: SentSecrets, clock: Callable[[], float] = time.monotonic
     ) -> None:

@@ -5,11 +5,12 @@ from typing import Any, Protocol
 
 from sqlalchemy import Dialect
 
+from adapter.config.settings import SQLITE_PREFIX
 from adapter.store.errors import StoreError
 from adapter.store.sql import Script, Transaction
 
 
-class Backend(Protocol):
+class Dbms(Protocol):
     dialect: Dialect
     error: type[Exception]
     begin: str
@@ -35,13 +36,13 @@ class Backend(Protocol):
         """Lets go of the store. It can be tidied if no write is under way."""
 
 
-def backend_for(url: str) -> Backend:
-    if url.startswith("sqlite:///"):
-        from adapter.store.backends.sqlite import Sqlite
+def dbms_for(url: str) -> Dbms:
+    if url.startswith(SQLITE_PREFIX):
+        from adapter.store.dbms.sqlite import Sqlite
 
-        return Sqlite(url.removeprefix("sqlite:///"))
+        return Sqlite(url.removeprefix(SQLITE_PREFIX))
     try:
-        from adapter.store.backends.postgresql import PostgreSql
+        from adapter.store.dbms.postgresql import PostgreSql
     except ImportError:
         raise StoreError("PostgreSQL needs the `postgres` extra: pip install '.[postgres]'") from None
     return PostgreSql(url)

@@ -12,7 +12,7 @@ from adapter.store.sql import Sql, Transaction, update
 
 
 @dataclass(frozen=True, slots=True)
-class Progress:
+class Unflushed:
     thread: Thread
     start: int
     entries: list[Entry]
@@ -22,7 +22,7 @@ class Progress:
     engine_state: EngineState | None
 
     @classmethod
-    def of(cls, thread: Thread, journal: list[Entry], start: int, state: EngineState | None) -> "Progress":
+    def of(cls, thread: Thread, journal: list[Entry], start: int, state: EngineState | None) -> "Unflushed":
         """The next chunk of a journal. An entry that is larger than a chunk gets one of its own."""
         stop, size = parts.fitting(journal, start, parts.PART_SIZE)
         return cls(thread, start, journal[start : max(stop, start + 1)], size, stop == len(journal), state)
@@ -69,38 +69,38 @@ _FOLLOWED = Sql(select(running.c.response_id, running.c.flushed).where(running.c
 _FOLLOW = Sql(update(running, followed=1).where(_THIS_TURN))
 
 
-def flush(tx: Transaction, turns: list[Progress]) -> dict[str, int | None]:
+def flush(tx: Transaction, turns: list[Unflushed]) -> dict[str, int | None]:
     """How many entries each turn now has stored; None if it has lost its lease.
 
     A turn is left out if another write held its rows, so that nothing was stored.
     """
     if tx.dialect.name == "sqlite":
-        return {progress.thread.head_id: _flush(tx, progress) for progress in turns}
+        return {turn.thread.head_id: _flush(tx, turn) for turn in turns}
     rows = [
         (
-            progress.thread.head_id,
-            progress.start,
-            progress.start + len(progress.entries),
-            encode(progress.entries),
-            progress.thread.epoch,
-            progress.engine_state and encode(progress.engine_state),
+            turn.thread.head_id,
+            turn.start,
+            turn.start + len(turn.entries),
+            encode(turn.entries),
+            turn.thread.epoch,
+            turn.engine_state and encode(turn.engine_state),
         )
-        for progress in turns
+        for turn in turns
     ]
     # Planned each time: a plan that was made for a few turns is quadratic for thousands.
     return dict(tx.connection.execute(_FLUSH_ALL, list(map(list, zip(*rows, strict=True))), prepare=False))
 
 
-def _flush(tx: Transaction, progress: Progress) -> int | None:
-    thread, stored = progress.thread, progress.start + len(progress.entries)
-    if not tx.run(_MARK_FLUSHED, response=thread.head_id, start=progress.start, flushed=stored):
+def _flush(tx: Transaction, turn: Unflushed) -> int | None:
+    thread, stored = turn.thread, turn.start + len(turn.entries)
+    if not tx.run(_MARK_FLUSHED, response=thread.head_id, start=turn.start, flushed=stored):
         row = tx.row(_FLUSHED, response=thread.head_id)  # a commit that seemed to fail may have gone through
         return row[0] if row else None
-    if progress.entries:
-        entries = encode(progress.entries)
-        tx.run(_NEW_CHUNK, response_id=thread.head_id, position=progress.start, entries=entries)
-    if progress.engine_state:
-        state = encode(progress.engine_state)
+    if turn.entries:
+        entries = encode(turn.entries)
+        tx.run(_NEW_CHUNK, response_id=thread.head_id, position=turn.start, entries=entries)
+    if turn.engine_state:
+        state = encode(turn.engine_state)
         tx.run(_KEEP_SESSION, thread=thread.id, seen_epoch=thread.epoch, engine_state=state)
     return stored
 

@@ -20,7 +20,7 @@ _NO_REPLAY = "the stream broke off, and the server did not send it again"
 Frame = tuple[str, bytes]
 
 
-class Thread:
+class ServerThread:
     def __init__(self, base_url: str, thread_id: str, link: Link) -> None:
         self.id = thread_id
         self._url = f"{base_url.rstrip('/')}/threads/{quote(thread_id, safe='')}"

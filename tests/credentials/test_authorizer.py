@@ -5,7 +5,7 @@ import asyncio
 import httpx
 import pytest
 
-from adapter.engines.credentials.keeper import Keeper
+from adapter.engines.credentials.authorizer import Authorizer
 from adapter.engines.credentials.source import BearerSource, Credential
 from adapter.engines.errors import CannotConnect, NoCredentials
 from adapter.engines.redaction import SentSecrets
@@ -15,7 +15,7 @@ class Counting(BearerSource):
     def __init__(self, *lifetimes):
         super().__init__("authorization")
         self.lifetimes, self.fetches, self.down, self.now = list(lifetimes), 0, False, 0
-        self.keeper = Keeper(self, SentSecrets(), lambda: self.now)
+        self.authorizer = Authorizer(self, SentSecrets(), lambda: self.now)
 
     async def fetch(self):
         self.fetches += 1
@@ -26,7 +26,7 @@ class Counting(BearerSource):
     async def at(self, now):
         """The token of a request at that time. Any fetch that it began has ended on return."""
         self.now = now
-        sent = await self.keeper.authorize(httpx.Request("GET", "http://127.0.0.1"), None)
+        sent = await self.authorizer.authorize(httpx.Request("GET", "http://127.0.0.1"), None)
         await asyncio.sleep(0)
         return sent.value
 
@@ -90,7 +90,7 @@ def test_closing_ends_a_fetch_and_fails_those_who_wait():
         source.fetch = hangs
         waiting = asyncio.create_task(source.at(0))
         await asked.wait()
-        await source.keeper.close()
+        await source.authorizer.close()
         with pytest.raises(NoCredentials, match="stopping"):
             await waiting
         assert len(asyncio.all_tasks()) == 1
