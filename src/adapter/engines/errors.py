@@ -42,7 +42,7 @@ class AnswerRewritten(EngineError):
 
 
 class TooLarge(EngineError):
-    """One event, or one whole reply, is past `limits.upstream_event_bytes`."""
+    """One event, or one whole reply, is past `limits.upstream_event_bytes`, or a file is past its limit."""
 
 
 class ErrorInStream(EngineError):

@@ -21,6 +21,7 @@ from adapter.engines.errors import (
     NoCredentials,
     Refused,
     SessionLost,
+    TooLarge,
     Unreachable,
 )
 from adapter.engines.framing import STRAY_ERROR, JsonLines, ServerSentEvents, too_large
@@ -35,6 +36,8 @@ T = TypeVar("T")
 Framing = Literal["sse", "ndjson"]
 
 ERROR_BODY_BYTES = 1 << 20
+# What the JSON that holds a file takes beside its base64.
+WRAPPING_BYTES = 4096
 SHOWN_AS = "adapter.shown_as"
 RETRY_SECONDS = 0.1
 # Engines also answer 400 or 5xx for a run that failed half-way, so those prove nothing.
@@ -230,20 +233,20 @@ class Reply:
                 elif data.startswith(b"{"):
                     decode(frame[1])  # one that is cut short may have swallowed the next
 
-    async def read(self, limit: int | None = None) -> bytes:
-        """The whole body, which counts as one upstream event unless it has a `limit` of its own."""
-        limit = limit or self._limit
-        body = await self._read_up_to(limit)
-        if len(body) > limit:
-            raise too_large(limit)
+    async def read(self) -> bytes:
+        """The whole body, which counts as one upstream event."""
+        body = await self._read_up_to(self._limit)
+        if len(body) > self._limit:
+            raise too_large(self._limit)
         return body
 
-    async def read_file(self) -> bytes:
-        """The whole body, as a file that the agent made. A trace gets only its size."""
+    async def read_file(self, *, in_json: bool = False) -> bytes:
+        """The whole body, which is a file that the agent made or holds one in base64. It is not traced."""
         most = self._link.upstream.limits.attachment_bytes
-        body = await self._read_up_to(most, is_file=True)
-        if len(body) > most:
-            raise EngineError(f"it is larger than limits.attachment_bytes ({most})")
+        size = most * 4 // 3 + WRAPPING_BYTES if in_json else most
+        body = await self._read_up_to(size, is_file=True)
+        if len(body) > size:
+            raise TooLarge(f"it is larger than limits.attachment_bytes ({most})")
         return body
 
     async def excerpt(self) -> str:

@@ -9,10 +9,8 @@ from adapter.engines.errors import EngineError, HttpError, TooLarge
 from adapter.engines.made_files import made_file
 from adapter.model.events import Citation, Event, MadeFile
 
-# What the JSON of a part takes beside its base64.
-WRAPPING_BYTES = 4096
-Fetch = Callable[[str, int, int], Awaitable[Part]]
-"""From an artifact's name, its version and the most bytes that the reply may have."""
+Fetch = Callable[[str, int], Awaitable[Part]]
+"""From an artifact's name and version."""
 
 
 async def saved_files(
@@ -36,7 +34,7 @@ async def _fetched(name: str, version: int, fetch: Fetch, most: int) -> Part:
     if {".", ".."} & set(name.split("/")):  # a model may have chosen it
         raise EngineError(f"the artifact {name[:200]!r} has a name that leads out of its route")
     try:
-        return await fetch(name, version, most * 4 // 3 + WRAPPING_BYTES)
+        return await fetch(name, version)
     except TooLarge:
         raise EngineError(
             f"the artifact {name[:200]!r} is larger than limits.attachment_bytes ({most})"

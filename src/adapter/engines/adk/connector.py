@@ -172,10 +172,10 @@ class Adk(Engine[AdkSettings]):
     def _frames(self, reply: Reply, reader: RunReader) -> AsyncIterator[tuple[str, bytes]]:
         return reply.frames(only_json=True)
 
-    async def _artifact(self, session: OwnedSession, link: Link, name: str, version: int, most: int) -> Part:
+    async def _artifact(self, session: OwnedSession, link: Link, name: str, version: int) -> Part:
         url = f"{self._session_url(session)}/artifacts/{quote(name, safe='')}/versions/{version}"
         async with link.open("GET", url) as reply:
-            return decode(await reply.read(most), PART)
+            return decode(await reply.read_file(in_json=True), PART)
 
     async def _root_name(self, link: Link) -> str:
         app = self.settings.name

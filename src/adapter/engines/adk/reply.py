@@ -15,7 +15,7 @@ PLANNER_TAG = "/*"
 FENCE = "```"
 
 
-class Reply:
+class AgentReply:
     """Its text is cut into messages at each file and each piece of code that was run."""
 
     def __init__(

@@ -12,7 +12,7 @@ import msgspec
 
 from adapter.config.agent import AgentSettings
 from adapter.engines.adk import meanings, pauses
-from adapter.engines.adk.reply import Reply, says
+from adapter.engines.adk.reply import AgentReply, says
 from adapter.engines.adk.shapes import SENT, Sent
 from adapter.engines.adk.steps import Steps, encloses
 from adapter.engines.errors import EngineError
@@ -56,7 +56,7 @@ class RunReader:
         self._streaming = set(allowed or (root, speaker))
         run = uuid.uuid4().hex[:12]  # a turn can have two
         self._names = (f"{run}-{number}" for number in itertools.count())
-        self._open: dict[tuple[str, str | None], Reply] = {}
+        self._open: dict[tuple[str, str | None], AgentReply] = {}
         """By author and branch, the replies whose whole event is still to come."""
         self._steps = Steps()
         self._errors: list[Sent] = []
@@ -123,10 +123,10 @@ class RunReader:
         reply.usage = sent.usage_metadata or reply.usage
         return events + reply.more(sent.parts)
 
-    def _begin(self, sent: Sent) -> Reply:
+    def _begin(self, sent: Sent) -> AgentReply:
         is_result = sent.node_info.gives_result and not (sent.partial or self._allowed)
         shown = is_result or sent.author in self._streaming
-        return Reply(next(self._names), sent, self._settings, shown=shown, planned=self._planned)
+        return AgentReply(next(self._names), sent, self._settings, shown=shown, planned=self._planned)
 
     def _whole(self, sent: Sent) -> list[Event]:
         cut_off = meanings.cut_off(sent.error_code) or meanings.cut_off(sent.finish_reason)
@@ -179,7 +179,7 @@ class RunReader:
             self._steps.hold(sent, held, cut_off)
         return [event for event in said if isinstance(event, ToolCall | ToolResult)]
 
-    def _result(self, sent: Sent, reply: Reply) -> list[Event]:
+    def _result(self, sent: Sent, reply: AgentReply) -> list[Event]:
         """A workflow's output. Its last node may run again, so the last one wins."""
         if sent.output is None or not (reply.shown and sent.node_info.gives_result):
             return []

@@ -94,10 +94,10 @@ class Vertex(Adk):
             if not reader.failure:  # after it has told of an error, the server drops the connection
                 raise
 
-    async def _artifact(self, session: OwnedSession, link: Link, name: str, version: int, most: int) -> Part:
+    async def _artifact(self, session: OwnedSession, link: Link, name: str, version: int) -> Part:
         asked = _call("async_load_artifact", session, filename=name, version=version)
         async with link.open("POST", self._query_url, json=asked) as reply:
-            match decode(await reply.read(most)):
+            match decode(await reply.read_file(in_json=True)):
                 case {"output": dict(part)}:
                     return decode(msgspec.json.encode(_camel_case(part)), PART)
         raise EngineError(f"the artifact {name[:200]!r} is not in the session")
