@@ -22,6 +22,7 @@ from adapter.model.trace import StepKind, Trace
 from adapter.model.turn import Answer, Attachment, Message, Turn
 from adapter.store.records import EngineState
 from adapter.turns.maintenance import TIME_CHECK_SECONDS
+from adapter.turns.running.history import steps_of
 from adapter.turns.running.session_state import Contact, state_after
 
 KEY_NAME = "probe"
@@ -168,7 +169,8 @@ class Conversation:
 
     def _remember(self, probed: ProbedTurn, driver: Driver, files: Sequence[Attachment]) -> None:
         asked = Message(f"msg_{uuid.uuid4().hex}", "user", probed.prompt, tuple(files))
-        self._turns.append((asked, Message(f"msg_{uuid.uuid4().hex}", "assistant", probed.text)))
+        steps = steps_of(probed.entries) if events.ToolCall in map(type, probed.entries) else ()
+        self._turns.append((asked, Message(f"msg_{uuid.uuid4().hex}", "assistant", probed.text, steps=steps)))
         contact = Contact(
             before=self._state,
             engine=self._agent.settings.engine,

@@ -102,7 +102,7 @@ def _outputs(entries: list[Entry]) -> dict[str, str]:
 
 def _answer(step: Ancestor, calls: list[FunctionCall]) -> Message:
     answer = step.messages.answer
-    steps = (*_steps(step.journal or []), *(ToolCall(call.id, call.name, call.arguments) for call in calls))
+    steps = (*steps_of(step.journal or []), *(ToolCall(call.id, call.name, call.arguments) for call in calls))
     name = answer[0].id or "" if answer else item_id("msg", step.id, "0")
     text = BLANK_LINE.join(said.text for said in answer)
     return Message(name, "assistant", text, steps=steps, client_calls=frozenset(call.id for call in calls))
@@ -132,7 +132,7 @@ def attachment(db: Database, file: FileRef) -> Attachment:
     return Attachment(file.filename, file.media_type, file.size, chunks)
 
 
-def _steps(entries: list[Entry]) -> tuple[turn.Step, ...]:
+def steps_of(entries: list[Entry]) -> tuple[turn.Step, ...]:
     """A journal's tool calls and results in their order, with the text between them joined."""
     steps: list[turn.Step] = []
     prose: list[str] = []
