@@ -55,8 +55,11 @@ def test_a_large_turn_reads_back_whole_and_is_found_as_soon_as_it_ends(adapter, 
     assert shop.read(said.id).texts == [ANSWER]
     assert "".join(event.get("delta", "") for event in shop.replay(said.id)) == ANSWER
     engine.sessions.clear()
-    shop.say("next", said.id)
+    following = shop.say("next", said.id)
     assert engine.history == [*(seed["content"] for seed in SEEDS), PROMPT, ANSWER]
+    items = shop.get(f"/responses/{following.id}/input_items", limit=3).json()["data"]
+    assert [item["content"][0]["text"] for item in items] == ["next", ANSWER, PROMPT]
+    assert [hit["text"] for hit in shop.get("/search", q="lamp").json()["data"]] == [ANSWER, PROMPT]
 
 
 def test_no_write_of_a_large_turn_or_its_delete_is_large(shop, engine, adapter, monkeypatch):

@@ -19,12 +19,15 @@ _SMALL_VALUES = 4096
 
 
 class LongText:
-    """A string that stays in its parts, which it shares with a journal. Only `json_pieces` can encode it."""
+    """A string that stays in the parts that a journal or the store has. Only `json_pieces` can encode it."""
 
     __slots__ = ("parts",)
 
     def __init__(self, parts: Sequence[str]) -> None:
         self.parts = parts
+
+    def __len__(self) -> int:
+        return sum(map(len, self.parts))
 
 
 def text_of(parts: Sequence[str]) -> Any:
@@ -67,7 +70,7 @@ def is_small(value: Any) -> bool:
 
 
 def memory_of(value: Any) -> int:
-    """About how many bytes the value takes, without the texts that it shares."""
+    """About how many bytes the value takes."""
     size, values = 0, [value]
     while values:
         size += getsizeof(value := values.pop())
@@ -80,6 +83,8 @@ def memory_of(value: Any) -> int:
             values += astuple(value)
         elif type(value) is Message:
             values += (value.text, value.steps)
+        elif type(value) is LongText:
+            values += value.parts
     return size
 
 

@@ -5,6 +5,7 @@ import datetime
 from adapter.api.call import Call
 from adapter.api.query import invalid
 from adapter.model.errors import ApiError
+from adapter.model.pieces import text_of
 from adapter.store.queries import search as search_queries
 from adapter.store.queries import usage as usage_queries
 from adapter.wire.shapes import DayOfUsage, SearchHit, SearchHits, UsageObject
@@ -41,7 +42,7 @@ async def search(call: Call) -> None:
         before = await db.read(search_queries.position, after, caller)
     if before is None:
         raise invalid("after", "the id of a message from an earlier page")
-    hits, has_more = await db.read(search_queries.find, words, caller, limit, before)
+    hits, has_more = await db.read(search_queries.find, words, caller, limit, before, text_of)
     found = [
         SearchHit(message.id or "", message.role, message.text, f"resp_{place.id}", place.thread_id)
         for place, message in hits

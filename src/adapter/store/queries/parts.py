@@ -1,6 +1,6 @@
 """Messages and journals that are too large for one write, or to be encoded while other threads wait."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import msgspec
 from sqlalchemy import bindparam, select, text
@@ -19,6 +19,7 @@ PART_SIZE = 512 * 1024
 MESSAGE_SIZE = 512
 ENTRY_SIZE = 16
 PARTS_PER_READ = 4
+Join = Callable[[list[str]], str]
 
 
 class _Part(msgspec.Struct, omit_defaults=True):
@@ -70,16 +71,19 @@ def in_row(tx: Transaction, response_id: str) -> Messages:
     return decode_messages(row[0]) if row else Messages()
 
 
-def whole(tx: Transaction, response_id: str, stored: Messages) -> Messages:
-    """The messages of a row, with the fields that it keeps in parts."""
+def whole(tx: Transaction, response_id: str, stored: Messages, join: Join = joined) -> Messages:
+    """The messages of a row, with the fields that it keeps in parts.
+
+    `join` makes one text of a message's parts. For a reply `text_of` will do, which copies nothing.
+    """
     if not stored.in_parts:
         return stored
     fields = {}
     for field in stored.in_parts:
-        if (found := _assembled(_read(tx, response_id, field))) is None:
+        if (found := _assembled(_read(tx, response_id, field), join)) is None:
             if field in (now := in_row(tx, response_id)).in_parts:
                 raise StoreError(f"a part of the response {response_id} is missing from the store")
-            return whole(tx, response_id, now)  # it was deleted meanwhile
+            return whole(tx, response_id, now, join)  # it was deleted meanwhile
         fields[field] = found[0] if field == "prompt" else found
     return msgspec.structs.replace(stored, in_parts=(), **fields)
 
@@ -153,7 +157,7 @@ def _read(tx: Transaction, response_id: str, field: str) -> Iterator[_Part]:
             start += 1
 
 
-def _assembled(parts: Iterable[_Part]) -> tuple[ThreadMessage, ...] | None:
+def _assembled(parts: Iterable[_Part], join: Join) -> tuple[ThreadMessage, ...] | None:
     """None if the last part never comes."""
     messages: list[ThreadMessage] = []
     rests: list[str] = []
@@ -161,7 +165,7 @@ def _assembled(parts: Iterable[_Part]) -> tuple[ThreadMessage, ...] | None:
         if part.rest:
             rests.append(part.rest)
         if rests and (part.messages or part.is_last):
-            messages[-1] = msgspec.structs.replace(messages[-1], text=joined([messages[-1].text, *rests]))
+            messages[-1] = msgspec.structs.replace(messages[-1], text=join([messages[-1].text, *rests]))
             rests.clear()
         messages += part.messages
         if part.is_last:

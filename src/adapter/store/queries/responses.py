@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from sqlalchemy import bindparam, select
 
 from adapter.model.journal import Entry, Header, append_entry
+from adapter.model.pieces import joined
 from adapter.model.request import Caller
 from adapter.store.errors import StoreError
 from adapter.store.queries import parts
@@ -92,14 +93,14 @@ def messages(tx: Transaction, response_id: str) -> Messages:
     return parts.whole(tx, response_id, parts.in_row(tx, response_id))
 
 
-def steps(tx: Transaction, response_ids: list[str]) -> Iterator[Ancestor]:
+def steps(tx: Transaction, response_ids: list[str], join: parts.Join = joined) -> Iterator[Ancestor]:
     """Those of the responses that exist, in the order given. They are read as they are asked for."""
     columns = select(responses.c.id, responses.c.depth, responses.c.status, responses.c.messages)
     for start in range(0, len(response_ids), RESPONSES_PER_READ):
         some = response_ids[start : start + RESPONSES_PER_READ]
         rows = {row[0]: row for row in tx.large_rows(columns.where(responses.c.id.in_(some)))}
         for name, depth, status, stored in filter(None, map(rows.get, some)):
-            yield Ancestor(name, depth, status, parts.whole(tx, name, decode_messages(stored)))
+            yield Ancestor(name, depth, status, parts.whole(tx, name, decode_messages(stored), join))
 
 
 def messages_of(tx: Transaction, response_ids: Iterable[str], caller: Caller) -> dict[str, Messages]:

@@ -10,9 +10,11 @@ from collections.abc import Collection, Iterable, Iterator
 from sqlalchemy import text
 
 from adapter.model.ids import parse_item_id
+from adapter.model.pieces import joined
 from adapter.model.request import Caller
 from adapter.model.transcript import ThreadMessage
 from adapter.store.queries import pages, responses
+from adapter.store.queries.parts import Join
 from adapter.store.records import ResponseRef, encode
 from adapter.store.sql import Row, Script, Sql, Step, Transaction
 
@@ -159,7 +161,12 @@ def position(tx: Transaction, message_id: str, caller: Caller) -> int | None:
 
 
 def find(
-    tx: Transaction, wanted: set[str], caller: Caller | None, limit: int, before: int = NEWEST
+    tx: Transaction,
+    wanted: set[str],
+    caller: Caller | None,
+    limit: int,
+    before: int = NEWEST,
+    join: Join = joined,
 ) -> tuple[list[Hit], bool]:
     """A page of the messages that hold all the words, newest first, and whether more follow.
 
@@ -171,23 +178,23 @@ def find(
     if caller:
         owners = _any_of(tx, (_owner_tag(caller.key, caller.bucket, agent) for agent in caller.agents))
         query += f" AND ({owners})" if tx.dialect.name == "sqlite" else f" & ({owners})"
-    return pages.first_page(_hits(tx, query, before, limit + 1), limit, lambda hit: hit[1])
+    return pages.first_page(_hits(tx, query, before, limit + 1, join), limit, lambda hit: hit[1])
 
 
-def _hits(tx: Transaction, query: str, before: int, batch: int) -> Iterator[Hit]:
+def _hits(tx: Transaction, query: str, before: int, batch: int, join: Join) -> Iterator[Hit]:
     while before and (rows := tx.rows(_FIND, query=query, before=before, limit=batch)):
-        yield from _shown(tx, rows)
+        yield from _shown(tx, rows, join)
         before = rows[-1][0] if len(rows) == batch else 0
 
 
-def _shown(tx: Transaction, rows: list[Row]) -> Iterator[Hit]:
+def _shown(tx: Transaction, rows: list[Row], join: Join) -> Iterator[Hit]:
     """The rows' messages, but for those of a turn that has yet to end, or that failed or was deleted.
 
     Each response is read once, when its first message is asked for.
     """
     named = {message_id for _, _, message_id in rows}
     in_order = list(dict.fromkeys(response_id for _, response_id, _ in rows))
-    places, steps = responses.places(tx, in_order), responses.steps(tx, in_order)
+    places, steps = responses.places(tx, in_order), responses.steps(tx, in_order, join)
     read: dict[str, dict[str | None, ThreadMessage]] = {}
     for _, response_id, message_id in rows:
         while response_id in places and response_id not in read and (step := next(steps, None)):

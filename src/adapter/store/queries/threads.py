@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from sqlalchemy import Select, and_, bindparam, case, null, or_, select
 
 from adapter.model.ids import parse_item_id
+from adapter.model.pieces import text_of
 from adapter.model.request import Caller
 from adapter.model.transcript import ThreadMessage
 from adapter.store.queries import pages, parts
@@ -106,7 +107,7 @@ def input_items(
 ) -> tuple[list[ThreadMessage], bool] | None:
     """A page of the messages that led to a response, with its own prompt, and whether more follow.
 
-    None if `after` is not one of them. Only the page's messages are read.
+    None if `after` is not one of them. Only the page's messages are read, and a long text stays in parts.
     """
     links: Iterator[str] = _back_from(tx, head)
     if not newest_first:
@@ -117,7 +118,7 @@ def input_items(
 
     def messages() -> Iterator[ThreadMessage]:
         while some := list(itertools.islice(links, limit + 1 if limit else LINKS_PER_READ)):
-            for step in response_queries.steps(tx, some):
+            for step in response_queries.steps(tx, some, text_of):
                 own = step.messages.asked if step.id == head.id else step.history
                 yield from reversed(own) if newest_first else own
 
