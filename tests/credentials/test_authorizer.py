@@ -5,10 +5,10 @@ import asyncio
 import httpx
 import pytest
 
-from adapter.engines.credentials.authorizer import Authorizer
-from adapter.engines.credentials.source import BearerSource, Credential
 from adapter.engines.errors import CannotConnect, NoCredentials
-from adapter.engines.redaction import SentSecrets
+from adapter.engines.secrets import SentSecrets
+from adapter.engines.transport.credentials.authorizer import Authorizer
+from adapter.engines.transport.credentials.source import BearerSource, Credential
 
 
 class Counting(BearerSource):

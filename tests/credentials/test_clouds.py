@@ -17,7 +17,7 @@ from botocore.credentials import Credentials
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from adapter.engines.credentials import azure, google
+from adapter.engines.transport.credentials import azure, google
 from tests.credentials.servers import ANSWER, Server, TokenEndpoint, bearer, token
 from tests.credentials.test_tokens import UNREACHABLE, only
 

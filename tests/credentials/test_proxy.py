@@ -6,9 +6,9 @@ import pytest
 
 from adapter.config.limits import Limits
 from adapter.engines import Link, Unreachable
+from adapter.engines.connectors.workflow import WorkflowSettings
 from adapter.engines.errors import CannotConnect
-from adapter.engines.upstream import Upstream
-from adapter.engines.workflow import WorkflowSettings
+from adapter.engines.transport.upstream import Upstream
 from tests.api.gateway.sinks import Issuer
 from tests.credentials.servers import Proxy, Server, TokenEndpoint, bearer
 from tests.credentials.test_secrets import everything_shown

@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pytest
 
 from adapter.cli import main
-from adapter.engines.redaction import SentSecrets
+from adapter.engines.secrets import SentSecrets
 from tests.credentials.servers import ANSWER, CLIENT_SECRET, bearer, token
 from tests.support.console import Operator
 from tests.support.processes import wait_until

@@ -68,7 +68,7 @@ def test_a_bad_setting_is_named_and_no_secret_is_quoted(check, settings, cause):
 
 @pytest.mark.parametrize("kind", CLOUDS)
 def test_a_missing_extra_is_named(check, monkeypatch, kind):
-    monkeypatch.delitem(sys.modules, f"adapter.engines.credentials.{kind}", raising=False)
+    monkeypatch.delitem(sys.modules, f"adapter.engines.transport.credentials.{kind}", raising=False)
     for name in [CLOUDS[kind], *(name for name in sys.modules if name.startswith(f"{CLOUDS[kind]}."))]:
         monkeypatch.setitem(sys.modules, name, None)
     status, said = check(auth={"kind": kind})
@@ -79,5 +79,5 @@ def test_no_clouds_library_is_imported_unless_it_is_used(check, tmp_path):
     assert check(auth=OAUTH2) == (0, "")
     script = "import sys, adapter.cli; adapter.cli.main(['check', '--config=a.toml']); print(*sys.modules)"
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split()
-    assert "adapter.engines.credentials.oauth2" in printed
+    assert "adapter.engines.transport.credentials.oauth2" in printed
     assert not {*CLOUDS.values(), "requests"} & set(printed)

@@ -12,8 +12,8 @@ from urllib.parse import unquote_plus
 import httpx
 import pytest
 
-from adapter.engines.credentials import authorizer
-from adapter.engines.credentials.source import TOKEN_BYTES
+from adapter.engines.transport.credentials import authorizer
+from adapter.engines.transport.credentials.source import TOKEN_BYTES
 from tests.api.gateway.test_engine_calls import self_signed
 from tests.api.gateway.test_reload import switch
 from tests.credentials.servers import ANSWER, CLIENT_SECRET, Server, TokenEndpoint, bearer, token

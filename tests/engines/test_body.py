@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from adapter.engines import Attachment, Base64, Multipart
-from adapter.engines.body import json_body, multipart_body
+from adapter.engines.transport.body import json_body, multipart_body
 from tests.engines.replay import attachment
 
 

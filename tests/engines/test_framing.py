@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from adapter.engines import EngineError
-from adapter.engines.framing import JsonLines, Lines, ServerSentEvents
+from adapter.engines.transport.framing import JsonLines, Lines, ServerSentEvents
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 CUTS = st.lists(st.integers(0, 150))

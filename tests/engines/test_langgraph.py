@@ -26,10 +26,10 @@ from adapter.engines import (
     Usage,
     WholeText,
 )
+from adapter.engines.connectors.langgraph.repair import NO_RESULT
+from adapter.engines.connectors.langgraph.shape import Shape
 from adapter.engines.errors import Refused
-from adapter.engines.langgraph.repair import NO_RESULT
-from adapter.engines.langgraph.shape import Shape
-from adapter.engines.redaction import Redactor
+from adapter.engines.secrets import Redactor
 from adapter.model.events import Citation, Data, FunctionCall, MadeFile, Progress
 from adapter.model.turn import FunctionResult
 from tests.engines.replay import (

@@ -11,7 +11,7 @@ from aiohttp import web
 from adapter.config.limits import Limits
 from adapter.engines import Base64, Done, EngineError, HttpError, Link, Text, Unreachable
 from adapter.engines.agent import Agent
-from adapter.engines.workflow import WorkflowSettings
+from adapter.engines.connectors.workflow import WorkflowSettings
 from tests.engines.replay import attachment, turn
 from tests.support.processes import free_port
 

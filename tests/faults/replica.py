@@ -23,7 +23,7 @@ PRELOADED = (
     "adapter.server",
     "adapter.store.dbms.postgresql",
     "adapter.store.dbms.sqlite",
-    "adapter.engines.workflow",
+    "adapter.engines.connectors.workflow",
 )
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload([__name__, *PRELOADED])

@@ -4,9 +4,9 @@ import httpx
 import msgspec
 import pytest
 
-from adapter.engines.body import json_body
 from adapter.engines.mapped.engine import PresetSettings
-from adapter.engines.redaction import Redactor
+from adapter.engines.secrets import Redactor
+from adapter.engines.transport.body import json_body
 from adapter.model import events
 from adapter.model.trace import Trace
 from adapter.probe.view import Row, rows

@@ -4,7 +4,7 @@ import asyncio
 import weakref
 
 from adapter.engines.agent import Agent
-from adapter.engines.upstream import Upstream
+from adapter.engines.transport.upstream import Upstream
 from adapter.turns.background import Background
 
 

@@ -48,8 +48,8 @@ def run(args: argparse.Namespace) -> int:
 
     from adapter.config.loader import load
     from adapter.engines.agent import Agent
-    from adapter.engines.redaction import Redactor, shown_url, under_secret_names
     from adapter.engines.registry import settings_of
+    from adapter.engines.secrets import Redactor, shown_url, under_secret_names
     from adapter.probe.conversation import PROMPTS
     from adapter.probe.request import read_flags
     from adapter.probe.run import ProbeOptions, probe
@@ -105,7 +105,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _servers(settings: "AgentSettings", wanted: str | None) -> list["AgentSettings"]:
     """The settings for each backend, or for the one that is wanted: by its url, or by its name in the log."""
-    from adapter.engines.redaction import shown_url
+    from adapter.engines.secrets import shown_url
 
     servers = [backend.agent for backend in settings.backends] or [settings]
     if wanted is None:

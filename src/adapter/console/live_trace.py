@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from adapter.console.showing import cut
-from adapter.engines.redaction import Redactor
+from adapter.engines.secrets import Redactor
 from adapter.model.trace import StepKind, Trace
 from adapter.probe import view
 from adapter.turns.journal import Journal

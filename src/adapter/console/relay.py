@@ -13,7 +13,7 @@ import msgspec
 from adapter.api.call import Call
 from adapter.console.live_trace import LiveTrace
 from adapter.console.remarks import Remarks
-from adapter.engines.redaction import Redactor
+from adapter.engines.secrets import Redactor
 
 _REPLACED = ("content-type", "content-length", "cache-control")
 # The fields of errors and of tool calls. An answer's own text is shown as its caller gets it.

@@ -4,7 +4,7 @@ import msgspec
 
 from adapter.api.services import LoadedConfig
 from adapter.config.agent import AgentSettings
-from adapter.engines.redaction import Redactor
+from adapter.engines.secrets import Redactor
 from adapter.store.console.inspection import Brief
 
 SHOWN_CHARACTERS = 100_000

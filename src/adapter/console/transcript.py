@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from adapter.console.showing import cut
-from adapter.engines.redaction import Redactor
+from adapter.engines.secrets import Redactor
 from adapter.model.events import as_text
 from adapter.model.journal import End, Entry, Returned
 from adapter.model.transcript import ThreadMessage

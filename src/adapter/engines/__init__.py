@@ -2,7 +2,6 @@
 
 from adapter.config.agent import AgentSettings
 from adapter.engines.base import Abilities, Engine, OwnedSession
-from adapter.engines.body import Base64, Multipart
 from adapter.engines.errors import (
     BadAttachment,
     EngineError,
@@ -11,7 +10,8 @@ from adapter.engines.errors import (
     SessionLost,
     Unreachable,
 )
-from adapter.engines.link import Link, Reply, decode
+from adapter.engines.transport.body import Base64, Multipart
+from adapter.engines.transport.link import Link, Reply, decode
 from adapter.model.errors import ConfigError
 from adapter.model.events import (
     Break,

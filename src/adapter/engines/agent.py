@@ -8,9 +8,9 @@ from adapter.config.agent import AgentSettings
 from adapter.config.limits import Limits
 from adapter.engines.backends import Backends
 from adapter.engines.prompt_fallback import PromptFallback
-from adapter.engines.redaction import Redactor
 from adapter.engines.registry import connector
-from adapter.engines.upstream import Upstream
+from adapter.engines.secrets import Redactor
+from adapter.engines.transport.upstream import Upstream
 from adapter.model.errors import ConfigError
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from adapter.config.agent import AgentSettings
 from adapter.config.limits import Limits
 from adapter.engines.base import Engine
-from adapter.engines.redaction import shown_url
+from adapter.engines.secrets import shown_url
 
 PASS_OVER_SECONDS = 10
 # Steps of this size spread evenly over any stretch, and fall in with no rhythm that callers may have.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
 from adapter.config.agent import AgentSettings
-from adapter.engines.link import Link
+from adapter.engines.transport.link import Link
 from adapter.model.events import Event
 from adapter.model.turn import Turn, engine_user
 

@@ -12,11 +12,11 @@ import msgspec
 from msgspec.structs import astuple
 
 from adapter.engines.agent import Agent
-from adapter.engines.answer import AnswerKeeper
-from adapter.engines.crowding import CROWDED_EVENTS, DeltaJoiner
+from adapter.engines.answer.crowding import CROWDED_EVENTS, DeltaJoiner
+from adapter.engines.answer.keeper import AnswerKeeper
+from adapter.engines.answer.results import KeepFile, Results
 from adapter.engines.errors import EngineError, EngineTimeout
-from adapter.engines.link import Link
-from adapter.engines.results import KeepFile, Results
+from adapter.engines.transport.link import Link
 from adapter.model.events import (
     MOST_TOKENS,
     Break,

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from adapter.engines.agent import Agent
 from adapter.engines.errors import AnswerRewritten, EngineTimeout, HttpError, SessionLost
 from adapter.engines.mapped import Mapped, Preset
-from adapter.engines.redaction import Redactor
+from adapter.engines.secrets import Redactor
 from adapter.model import events
 from adapter.model.events import as_text
 from adapter.model.journal import total_usage

@@ -13,8 +13,8 @@ from adapter.engines.agent import Agent
 from adapter.engines.base import OwnedSession
 from adapter.engines.driver import Driver
 from adapter.engines.errors import EngineError, EngineTimeout
-from adapter.engines.link import Link
 from adapter.engines.mapped import Mapped
+from adapter.engines.transport.link import Link
 from adapter.model import events
 from adapter.model.events import Event
 from adapter.model.journal import Entry, append_entry

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from adapter.engines.redaction import Redactor
+from adapter.engines.secrets import Redactor
 from adapter.model import events
 from adapter.model.errors import ConfigError
 from adapter.model.journal import Withdrawn

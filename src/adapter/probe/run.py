@@ -8,7 +8,7 @@ from typing import Any
 from rich.console import Console
 
 from adapter.engines.agent import Agent
-from adapter.engines.redaction import Redactor
+from adapter.engines.secrets import Redactor
 from adapter.model import events
 from adapter.model.turn import Attachment
 from adapter.probe import recording, terminal

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from adapter.engines.redaction import Redactor
+from adapter.engines.secrets import Redactor
 from adapter.probe.checklist import Finding
 from adapter.probe.conversation import ProbedTurn
 from adapter.probe.view import Row, rows

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import httpx
 import msgspec
 
-from adapter.engines.redaction import Redactor
+from adapter.engines.secrets import Redactor
 from adapter.model.events import Event, MadeFile, as_text
 from adapter.model.journal import Made
 from adapter.model.trace import Trace

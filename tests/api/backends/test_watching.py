@@ -5,7 +5,7 @@ import pytest
 from sqlalchemy import select
 
 from adapter.cli import main
-from adapter.engines.redaction import shown_url
+from adapter.engines.secrets import shown_url
 from adapter.store.schema.tables import responses, threads
 from tests.api.backends.fleet import agent_on, lines
 from tests.api.gateway.sinks import Sink

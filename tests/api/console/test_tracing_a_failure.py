@@ -7,8 +7,8 @@ import httpx
 import openai
 import pytest
 
-from adapter.engines import link
 from adapter.engines.long_errors import CUT, HELD_END, KEPT_END, UNREAD
+from adapter.engines.transport import link
 from tests.support.console import KEYS, Operator
 from tests.support.engine import Hold, failure
 from tests.support.processes import wait_until

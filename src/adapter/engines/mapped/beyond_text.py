@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from adapter.config.agent import AgentSettings
-from adapter.engines.made_files import made_file
+from adapter.engines.toolkit.inline_files import made_file
 from adapter.expressions.template import text_of
 from adapter.model import events
 from adapter.model.events import Event, arguments_text, as_text

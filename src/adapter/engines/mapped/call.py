@@ -6,12 +6,12 @@ from typing import Any
 from urllib.parse import quote
 
 from adapter.config.checks import HEADER_NAME
-from adapter.engines.body import Multipart
 from adapter.engines.errors import EngineError
-from adapter.engines.link import Link, Reply
 from adapter.engines.mapped.address import Address
 from adapter.engines.mapped.files import Files
 from adapter.engines.mapped.schema import CallTable, RequestTable
+from adapter.engines.transport.body import Multipart
+from adapter.engines.transport.link import Link, Reply
 from adapter.expressions.compiler import Compiler, at
 from adapter.expressions.language import ExpressionError, Missing, Scope
 from adapter.expressions.template import MERGE, template, text_of

@@ -10,9 +10,9 @@ from adapter.config.agent import AgentSettings
 from adapter.config.base import FilePath
 from adapter.config.loader import read_toml
 from adapter.engines.base import Engine, OwnedSession
-from adapter.engines.link import Link
 from adapter.engines.mapped.mapping import Mapping
 from adapter.engines.mapped.run import MappedRun, delete
+from adapter.engines.transport.link import Link
 from adapter.expressions.compiler import at
 from adapter.model.errors import ConfigError
 from adapter.model.events import Event

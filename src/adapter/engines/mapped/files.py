@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Sequence
 from typing import Any
 
-from adapter.engines.body import Base64, Multipart
+from adapter.engines.transport.body import Base64, Multipart
 from adapter.expressions.language import ExpressionError
 from adapter.model.events import as_text
 from adapter.model.turn import Attachment

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from adapter.config.agent import AgentSettings
-from adapter.engines.finish_reasons import finished
 from adapter.engines.mapped.beyond_text import BeyondText
 from adapter.engines.mapped.text import MappedText
+from adapter.engines.toolkit.finish_reasons import finished
 from adapter.model import events
 from adapter.model.events import Event, arguments_text, as_text
 

@@ -7,11 +7,11 @@ from typing import Any
 import httpx
 
 from adapter.engines.errors import EngineError, ErrorInStream, HttpError, SessionLost
-from adapter.engines.link import decode
 from adapter.engines.mapped.mapping import Mapping
 from adapter.engines.mapped.output import MappedEvents
 from adapter.engines.mapped.rule import MappingRule, matches
-from adapter.engines.noise import ERROR_NAMES, PING_NAMES, is_noise
+from adapter.engines.transport.link import decode
+from adapter.engines.transport.noise import ERROR_NAMES, PING_NAMES, is_noise
 from adapter.expressions.language import ExpressionError, Scope
 from adapter.model.events import Event
 from adapter.model.trace import Trace

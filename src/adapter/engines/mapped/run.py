@@ -12,7 +12,6 @@ import structlog
 
 from adapter.config.agent import AgentSettings
 from adapter.engines.errors import EngineError, HttpError, SessionLost
-from adapter.engines.link import Link, decode
 from adapter.engines.mapped import offer
 from adapter.engines.mapped.beyond_text import Download
 from adapter.engines.mapped.call import MappedCall, NotReady
@@ -22,6 +21,7 @@ from adapter.engines.mapped.output import MappedEvents
 from adapter.engines.mapped.reader import MappingReader
 from adapter.engines.mapped.rule import matches
 from adapter.engines.prompt_fallback import holds_history
+from adapter.engines.transport.link import Link, decode
 from adapter.expressions.language import ExpressionError, Scope
 from adapter.model.events import Done, Event, Failure, MadeFile, Memo, Session
 from adapter.model.turn import Answer, Turn

@@ -1,6 +1,6 @@
 """What a mapping's rules have said so far, so that a snapshot or a final result can be told from it."""
 
-from adapter.engines.same_words import rest_of
+from adapter.engines.toolkit.same_words import rest_of
 from adapter.model.events import Break, Event, Text, WholeText
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import msgspec
 
 from adapter.engines.agent import Agent
-from adapter.engines.structured import refuse_unusable
+from adapter.engines.answer.structured import refuse_unusable
 from adapter.model.errors import ApiError
 from adapter.model.request import TurnRequest
 from adapter.store import saving

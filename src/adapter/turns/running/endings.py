@@ -17,7 +17,7 @@ from adapter.engines.errors import (
     Unreachable,
 )
 from adapter.engines.long_errors import HELD_END, KEPT_END, shortened
-from adapter.engines.redaction import Redactor
+from adapter.engines.secrets import Redactor
 from adapter.model.errors import ApiError
 from adapter.model.events import CutOff, Done, Failure
 from adapter.model.journal import End, Status, interrupted, rewritten

@@ -9,7 +9,7 @@ import structlog
 from adapter.engines.agent import Agent
 from adapter.engines.driver import Driver
 from adapter.engines.errors import EngineError
-from adapter.engines.link import Link
+from adapter.engines.transport.link import Link
 from adapter.model import transcript
 from adapter.model.errors import ApiError
 from adapter.model.events import FunctionCall, Pause

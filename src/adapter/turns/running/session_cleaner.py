@@ -8,7 +8,7 @@ import structlog
 from adapter.engines.agent import Agent
 from adapter.engines.base import Engine, OwnedSession
 from adapter.engines.errors import EngineError
-from adapter.engines.link import Link
+from adapter.engines.transport.link import Link
 from adapter.store.queries.removal import Abandoned
 from adapter.turns.background import Background
 

@@ -1,5 +1,0 @@
-"""The Agent2Agent protocol over JSON-RPC, versions 1.0 and 0.3."""
-
-from adapter.engines.a2a.connector import A2A
-
-__all__ = ["A2A"]

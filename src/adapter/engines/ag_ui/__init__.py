@@ -1,5 +1,0 @@
-"""The Agent-User Interaction protocol: one POST, one stream of events."""
-
-from adapter.engines.ag_ui.connector import AgUi
-
-__all__ = ["AgUi"]

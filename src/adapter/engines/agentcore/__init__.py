@@ -1,5 +1,0 @@
-"""Bedrock AgentCore Runtime, and the Strands agents that run on it."""
-
-from adapter.engines.agentcore.connector import AgentCore
-
-__all__ = ["AgentCore"]

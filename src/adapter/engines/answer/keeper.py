@@ -1,0 +1,343 @@
+"""Keeps a journal's text equal to the engine's own answer, as the engine writes, edits and withdraws it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from adapter.config.agent import AgentSettings
+from adapter.engines.answer.citations import Citations
+from adapter.engines.answer.shown_text import ShownText
+from adapter.engines.answer.think_tags import ThinkTags
+from adapter.engines.errors import AnswerRewritten, EngineError
+from adapter.model.events import (
+    Break,
+    Citation,
+    MessageStart,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    WholeText,
+)
+from adapter.model.journal import Entry, Manner, Withdrawn
+
+
+@dataclass(slots=True, eq=False)
+class _Passage:
+    """One message of the answer."""
+
+    name: str
+    index: int
+    tags: ThinkTags | None
+    deltas: list[str] = field(default_factory=list)
+    shown: int = 0
+    """How many of the deltas are in the journal."""
+    shown_characters: int = 0
+    start: int = 0
+    """The journal's length when its turn to be shown came."""
+    manner: Manner = field(default_factory=Manner)
+    held: bool = False
+    ended: bool = False
+    thought: int = 0
+    """The characters of its `<think>` block that are in the journal."""
+
+
+class AnswerKeeper:
+    """Shows messages one after another, each as soon as the agent's `answer` setting allows.
+
+    When text that was shown changes, a streamed turn fails. Any other turn withdraws it, and goes on.
+    """
+
+    def __init__(
+        self, settings: AgentSettings, append: Callable[[Entry], None], *, streamed: bool, most_events: int
+    ) -> None:
+        """`most_events` bounds the deltas and citations that rewrites make it go over again."""
+        self._mode = settings.answer
+        self._think_tags = settings.think_tags
+        self._streamed = streamed
+        self._append = append
+        self._repeats_left = most_events
+        self._position = 0
+        self._passages: list[_Passage] = []
+        self._by_name: dict[str, _Passage] = {}
+        self._head = 0  # the passage that is being shown
+        self._flowing: _Passage | None = None  # the last, while its next delta needs no more than appending
+        self._in_doubt: ShownText | None = None
+        self._waiting: list[Entry] = []  # they would cut the head in two
+        self._apart = True  # whether the journal's next text begins a paragraph of its own
+        self._manner = Manner()  # of the journal's last text
+        self._citations: Citations[_Passage] = Citations()
+
+    @property
+    def last_message(self) -> tuple[list[str], Manner]:
+        """The deltas of the last one that has words. To join a long one would hold up other streams."""
+        for passage in reversed(self._passages):
+            if any(delta and not delta.isspace() for delta in passage.deltas):
+                return passage.deltas, passage.manner
+        return [], Manner()
+
+    def hold_all(self) -> None:
+        self._mode = "final"
+
+    def start(self, event: MessageStart) -> None:
+        if not event.message:
+            self._end_unnamed()
+        passage = self._by_name.get(event.message) or self._begin(event.message)
+        passage.manner = Manner(event.phase, event.refusal)
+
+    def cite(self, event: Citation) -> None:
+        passage = None if event.message is None else self._by_name.get(event.message)
+        self._citations.add(event, passage)
+        self._cite(first=len(self._citations.waiting) - 1)
+
+    def add(self, entry: Entry) -> None:
+        """Records an entry that has no bearing on the text."""
+        self._position += 1
+        self._append(entry)
+
+    def between(self, entry: Break | ToolCall | ToolResult) -> None:
+        """Records an entry that belongs between messages."""
+        if type(entry) is not ToolResult:
+            self._end_unnamed()
+        self._waiting.append(entry)
+        self._show()
+
+    def text(self, event: Text) -> None:
+        passage = self._by_name.get(event.message) or self._begin(event.message)
+        if passage is self._flowing and not event.tentative and (delta := event.delta):
+            passage.deltas.append(delta)
+            passage.shown += 1
+            passage.shown_characters += len(delta)
+            self._position += 1
+            self._append(delta)
+            return
+        delta = self._spoken(passage, *passage.tags.split(event.delta)) if passage.tags else event.delta
+        passage.held = self._holds(event.tentative)
+        if delta:
+            if passage.index < self._head:
+                self._doubt_from(passage.index)
+            passage.deltas.append(delta)
+        self._show()
+        is_shown = delta and passage.shown == len(passage.deltas) and passage is self._passages[-1]
+        if is_shown and not (passage.tags or self._in_doubt or self._waiting or self._apart):
+            self._flowing = passage
+
+    def growth(self, event: WholeText) -> int:
+        """How many bytes the event adds to the turn's output. Text that it repeats counts once."""
+        if not event.text:
+            return 0
+        named = self._by_name.get(event.message or "")
+        passages = self._passages if event.message is None else [named] if named else []
+        known = sum(len("".join(passage.deltas).encode()) for passage in passages)
+        if passages and passages[0].thought:  # it stays in the journal, even if the event leaves it out
+            known += min(passages[0].thought, len(ThinkTags().split(event.text)[0]))
+        return max(len(event.text.encode()) - known, 1)
+
+    def whole(self, event: WholeText) -> None:
+        if event.message is None and event.text is None:
+            self._end_all(held=self._holds(event.tentative))
+            return
+        passage = self._only_passage() if event.message is None else self._by_name.get(event.message)
+        if passage is None and not event.text:
+            return
+        passage = passage or self._begin(event.message or "")
+        passage.held, passage.ended = self._holds(event.tentative), True
+        if event.text is not None:
+            self._replace(passage, event.text)
+        self._show()
+        if not self._streamed:  # a stream waits, since a retry may yet say the same words
+            self._settle_doubt()
+
+    def finish(self) -> None:
+        """The turn has ended well: shows all that was held."""
+        self._end_all(held=False)
+        self._settle_doubt()
+        self._cite(last_chance=True)
+
+    def close(self) -> None:
+        """No more text will come. What is held stays so."""
+        for passage in self._passages:
+            self._close_tags(passage)
+
+    def say(self, text: str) -> None:
+        """Adds a last message of the adapter's own making."""
+        if text:
+            self._begin("").deltas.append(text)
+
+    def replace_all(self, text: str) -> None:
+        """Makes a text the whole answer, which has been held, as one plain message."""
+        kept = next((each for each in reversed(self._passages) if "".join(each.deltas) == text), None)
+        self._citations.keep_spans_of(kept)
+        passage = kept or _Passage("", 0, None, [text] if text else [])
+        passage.index, passage.start, passage.tags, passage.manner = 0, self._position, None, Manner()
+        self._passages, self._by_name, self._head = [passage], {}, 0
+
+    def abandon(self) -> None:
+        """The turn has not ended well: held text is dropped, and withdrawn text goes."""
+        self._add_waiting()
+        if self._in_doubt and not self._in_doubt.stands:
+            self.add(Withdrawn(self._in_doubt.start))
+        self._in_doubt = None
+
+    def _holds(self, tentative: bool) -> bool:
+        return self._mode == "final" or (tentative and self._mode == "auto")
+
+    def _begin(self, name: str) -> _Passage:
+        self._end_unnamed()
+        passage = _Passage(name, len(self._passages), ThinkTags() if self._think_tags else None)
+        self._passages.append(passage)
+        self._by_name[name] = passage
+        return passage
+
+    def _end_unnamed(self) -> None:
+        if passage := self._by_name.pop("", None):
+            self._close_tags(passage)
+            passage.ended = True
+
+    def _end_all(self, *, held: bool) -> None:
+        self.close()
+        for passage in self._passages:
+            passage.held, passage.ended = held, True
+        self._show()
+
+    def _only_passage(self) -> _Passage | None:
+        """Makes the answer one unnamed passage, and returns it if there is one."""
+        if len(self._passages) > 1:
+            self._doubt_from(0)
+            self._citations.keep_spans_of(None)
+            del self._passages[1:]
+        for passage in self._passages:
+            passage.name = ""
+            self._by_name = {"": passage}
+        return self._by_name.get("")
+
+    def _replace(self, passage: _Passage, text: str) -> None:
+        if passage.tags:
+            passage.tags = ThinkTags()
+            thought, text = passage.tags.split(text)
+            self._spoken(passage, thought[passage.thought :], text)
+        old = "".join(passage.deltas)
+        passed = passage.index < self._head
+        if text.strip() == old.strip() and (passed or (passage.shown and len(text) <= len(old))):
+            return
+        if passed or passage.shown:
+            self._doubt_from(passage.index)
+        if not text.startswith(old.rstrip()):
+            self._citations.drop(passage)
+        passage.deltas = [text] if text else []
+
+    def _spoken(self, passage: _Passage, thought: str, text: str) -> str:
+        if thought:
+            passage.thought += len(thought)
+            self.add(Reasoning(thought))
+        return text
+
+    def _close_tags(self, passage: _Passage) -> None:
+        if passage.tags and (text := self._spoken(passage, *passage.tags.close())):
+            passage.deltas.append(text)
+
+    def _show(self) -> None:
+        """Adds to the journal all that need not wait."""
+        self._flowing = None
+        while self._head < len(self._passages):
+            passage = self._passages[self._head]
+            if passage.deltas and passage.held:
+                break
+            if passage.shown < len(passage.deltas):
+                self._show_delta(passage)
+            elif passage.ended and self._head + 1 < len(self._passages):
+                self._close_tags(passage)
+                if passage.shown == len(passage.deltas):
+                    self._next_passage()
+            elif passage.name and passage.shown and not passage.ended:
+                return
+            else:
+                break
+        if self._waiting:
+            self._add_waiting()
+
+    def _cite(self, *, first: int = 0, last_chance: bool = False) -> None:
+        """Adds the citations whose text is in the journal, before anything can close its message."""
+        if self._citations.waiting and not (self._in_doubt and not self._in_doubt.stands):
+            shown = [(passage, passage.shown_characters) for passage in self._passages[: self._head + 1]]
+            for cited in self._citations.due(shown, self._position, first, last_chance=last_chance):
+                self.add(cited)
+
+    def _next_passage(self) -> None:
+        self._cite()
+        self._add_waiting()
+        self._head += 1
+        if self._in_doubt and self._in_doubt.stands:
+            self._in_doubt = None
+        if self._in_doubt:
+            self._in_doubt.next_message()
+        self._passages[self._head].start = self._in_doubt.start if self._in_doubt else self._position
+
+    def _show_delta(self, passage: _Passage) -> None:
+        delta = passage.deltas[passage.shown]
+        passage.shown += 1
+        passage.shown_characters += len(delta)
+        if self._in_doubt:
+            rest = self._in_doubt.beyond(delta)
+            if rest is None:
+                self._withdraw(self._in_doubt)
+            elif self._apart:  # the journal has a break there already
+                rest = rest.lstrip()
+            if not rest:
+                return
+            delta, self._in_doubt = rest, None
+        elif passage.shown == 1:
+            if not self._apart:
+                self.add(Break())
+            if passage.manner != self._manner:
+                self._manner = passage.manner
+                self.add(passage.manner)
+        self._apart = False
+        self.add(delta)
+
+    def _add_waiting(self) -> None:
+        self._cite()
+        for entry in self._waiting:
+            self._apart |= type(entry) is not ToolResult
+            self.add(entry)
+        self._waiting.clear()
+
+    def _doubt_from(self, index: int) -> None:
+        """Goes back to a passage. What was shown from there on stands only if it is said again."""
+        passages, earlier = self._passages, self._in_doubt
+        while index and passages[index - 1].start == passages[index].start:
+            index -= 1
+        if earlier and not earlier.stands:
+            index, end, tail = min(index, earlier.first_message), earlier.first_message, [earlier.text]
+        else:
+            end, tail = self._head + 1, []
+        said = ["".join(passage.deltas[: passage.shown]) for passage in passages[index:end]]
+        text = "\n\n".join(filter(None, said + tail))
+        self._in_doubt = ShownText(text, passages[index].start, index) if text else None
+        self._go_back(index)
+
+    def _go_back(self, index: int) -> None:
+        for passage in self._passages[index : self._head + 1]:
+            self._repeat(passage.shown)
+            passage.shown = passage.shown_characters = 0
+        self._head = index
+
+    def _repeat(self, count: int) -> None:
+        """One small event can have all that follows its message shown again."""
+        self._repeats_left -= count
+        if self._repeats_left < 0:
+            raise EngineError("the engine has rewritten its answer more than limits.output_bytes allows")
+
+    def _settle_doubt(self) -> None:
+        if self._in_doubt and not self._in_doubt.stands:
+            self._withdraw(self._in_doubt)
+            self._show()
+
+    def _withdraw(self, shown: ShownText) -> None:
+        self._in_doubt = None
+        self.add(Withdrawn(shown.start))
+        if self._streamed:
+            raise AnswerRewritten
+        self._repeat(self._citations.withdrawn_from(shown.start))
+        self._apart = shown.start == 0
+        self._go_back(shown.first_message)
+        self._passages[self._head].start = self._position

@@ -1,0 +1,184 @@
+"""Turns what an agent sends about one task into plain events."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Literal
+
+from adapter.config.agent import AgentSettings
+from adapter.engines.connectors.a2a import adk, parts
+from adapter.engines.connectors.a2a.artifacts import CLOSING, WORKING, Artifacts
+from adapter.engines.connectors.a2a.belongings import Belongings
+from adapter.engines.connectors.a2a.card import Endpoint
+from adapter.engines.connectors.a2a.shapes import Content, Result, Status
+from adapter.engines.connectors.a2a.working import WorkingWords
+from adapter.engines.toolkit.loose_json import Json
+from adapter.model.events import CutOff, Done, Event, Failure, Pause, Progress, Reasoning, as_text
+
+WorkingText = Literal["hidden", "reasoning", "answer"]
+
+
+class A2AReader:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        settings: AgentSettings,
+        working_text: WorkingText,
+        sent: str,
+        paused: Json | None,
+        limit: int,
+    ) -> None:
+        """`sent` is the id of this turn's message, and `paused` the token of the pause that it resumes."""
+        self.task_id: str | None = paused["task"] if paused else None
+        self.context_id: str | None = paused["context"] if paused else None
+        self._dialect = endpoint.dialect
+        self._sent = sent
+        self._resumed = bool(paused)
+        # A resumed stream can open with the task as it was left, which is no new pause.
+        self._old_stamp = paused["stamp"] if paused and endpoint.streams else None
+        self._working_text = working_text
+        earlier = paused["held"] if paused else {}
+        self._artifacts = Artifacts(sent, earlier)
+        self._belongings = Belongings(settings, self._dialect, limit, (paused or {}).get("given", {}))
+        self._working_words = WorkingWords(limit)
+        self._working_files = Belongings(settings, self._dialect, limit, {})
+        self._adk = adk.Marks(self._dialect)
+        self._thoughts = {source: [kinds.get("thought", "")] for source, kinds in earlier.items()}
+        self._seen: set[int] = set()
+
+    def read(self, result: Result) -> Iterator[Event]:
+        self.task_id = result.task_id or result.id or self.task_id
+        self.context_id = result.context_id or self.context_id
+        if result.artifact:
+            yield from self._update(result.artifact, result)
+        elif result.status and result.id:
+            yield from self._task(result.status, result)
+        elif result.status:
+            yield from self._status(result.status, result.metadata or {}, again=False)
+        elif result.parts is not None and not result.from_user:
+            yield from self._close(result, {})
+
+    def _update(self, artifact: Content, update: Result) -> Iterator[Event]:
+        its_id, pieces = artifact.artifact_id or "", parts.pieces(artifact, self._dialect)
+        about = update.metadata or {}
+        yield from self._think(its_id, artifact, append=bool(update.append))
+        if update.append:
+            self._belongings.append(its_id, artifact)
+            yield from self._artifacts.append(its_id, pieces)
+        else:
+            self._belongings.write(its_id, artifact)
+            yield from self._artifacts.write(its_id, pieces, as_lines=not adk.wrote(artifact, about))
+        if update.last_chunk:
+            yield from self._artifacts.end(its_id)
+        yield from self._adk.events(artifact, about)
+
+    def _task(self, status: Status, task: Result) -> Iterator[Event]:
+        """All of the task so far, much of which may have come before."""
+        for message in self._said_in_this_turn(task.history or []):
+            yield from self._working(message, {}, again=True)
+        for artifact in task.artifacts or ():
+            its_id = artifact.artifact_id or ""
+            yield from self._think(its_id, artifact, append=False)
+            self._belongings.replace(its_id, artifact)
+            yield from self._artifacts.replace(its_id, parts.pieces(artifact, self._dialect))
+            yield from self._adk.events(artifact, {})
+        if status.stamp != self._old_stamp:
+            yield from self._status(status, {}, again=True)
+
+    def _status(self, status: Status, about: Json, *, again: bool) -> Iterator[Event]:
+        state = status.plain_state
+        message = status.message if status.message and not status.message.from_user else Content()
+        if state == "completed":
+            if self._artifacts.any_words:  # then its text is a remark, or the answer over again
+                message.parts = [part for part in message.parts or () if part.text is None]
+            yield from self._close(message, about)
+        elif state == "failed" and (reason := adk.cut_off(message)):
+            yield from self._close(Content(), about, reason)
+        elif state in ("failed", "rejected", "canceled"):
+            yield from self._adk.events(message, about)
+            yield Failure(": ".join(filter(None, [f"the task is {state}", parts.words(message)])))
+        elif state in ("input-required", "auth-required"):
+            yield from self._artifacts.end_all()
+            yield from self._adk.events(message, about)
+            self._belongings.write(CLOSING, message)
+            yield from self._belongings.files()
+            yield from self._pauses(status, message)
+            yield Done()
+        else:
+            yield from self._working(message, about, again=again)
+
+    def _close(self, message: Content, about: Json, reason: CutOff | None = None) -> Iterator[Event]:
+        yield from self._artifacts.end_all()
+        yield from self._think(CLOSING, message, append=False)
+        yield from self._adk.events(message, about)
+        pieces = parts.pieces(message, self._dialect)
+        self._belongings.write(CLOSING, message)
+        files = self._belongings.files()
+        if self._adk.tools_answer:
+            pieces = [parts.Piece(self._adk.tools_answer)]
+        elif not (pieces or self._artifacts.any_shown or files):
+            pieces = [parts.Piece(text)] if (text := self._working_words.answer()) else []
+            files = self._working_files.files()
+        yield from self._artifacts.write(CLOSING, pieces, as_lines=True)
+        yield from self._artifacts.end(CLOSING)
+        yield from files
+        yield from self._belongings.result()
+        yield Done(reason)
+
+    def _pauses(self, status: Status, message: Content) -> list[Pause]:
+        held = self._artifacts.held()
+        for source, thoughts in self._thoughts.items():
+            if source != WORKING and (thought := "".join(thoughts)):
+                held.setdefault(source, {})["thought"] = thought
+        token = {"task": self.task_id, "context": self.context_id, "stamp": status.stamp, "held": held}
+        token["given"] = self._belongings.marks()
+        words, said = parts.words(message), message.parts or []
+        question = "" if self._artifacts.repeats(words) else words
+        if waiting := list(adk.pauses(said, question, token, self._dialect)):
+            return waiting
+        arguments: Json = {"question": words}
+        if data := [part.data for part in said if part.data is not None and not adk.is_step(part)]:
+            arguments["data"] = self._dialect.incoming(data)
+        name = status.plain_state.replace("-", "_")
+        return [Pause(self.task_id or name, name, as_text(arguments), question, token=token)]
+
+    def _working(self, message: Content, about: Json, *, again: bool) -> Iterator[Event]:
+        """`again` says that the message may have been read already, as each poll brings all of them."""
+        words = parts.words(message)
+        mark = hash((message.message_id, words))
+        if (again and mark in self._seen) or adk.is_error(message):
+            return
+        self._seen.add(mark)
+        yield from self._think(WORKING, message, append=True)
+        pieces = parts.pieces(message, self._dialect)
+        source = f"{WORKING} {message.message_id}"
+        if self._working_text == "answer":
+            self._belongings.replace(source, message)
+            yield from self._artifacts.append(WORKING, pieces)
+        elif message.parts:
+            self._working_files.replace(source, message)
+            if pieces:
+                self._working_words.add(parts.joined(pieces, as_lines=True), message.message_id)
+            if words and self._working_text == "reasoning":
+                yield Reasoning(words + "\n")
+            elif words and not adk.wrote(message, about):  # ADK's are the pieces of a model's reply
+                yield Progress(words)
+        yield from self._adk.events(message, about)
+
+    def _think(self, source: str, content: Content, *, append: bool) -> Iterator[Event]:
+        if not (thought := parts.thought(content)):
+            return
+        known = self._thoughts.setdefault(source, [])
+        if not append:
+            before, known[:] = "".join(known), [thought]
+            repeated = "".join(self._thoughts.get(WORKING, ())).endswith(thought)
+            thought = "" if repeated else thought.removeprefix(before)
+        else:
+            known.append(thought)
+        if thought:
+            yield Reasoning(thought)
+
+    def _said_in_this_turn(self, history: list[Content]) -> list[Content]:
+        """An agent need not put the message that began a task into its history."""
+        if self._resumed and all(message.message_id != self._sent for message in history):
+            return []
+        return list(itertools.takewhile(lambda message: not message.from_user, reversed(history)))[::-1]

@@ -1,0 +1,43 @@
+"""The files that a run has saved in its session."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+
+from adapter.config.agent import AgentSettings
+from adapter.config.limits import Limits
+from adapter.engines.connectors.adk.shapes import Part
+from adapter.engines.errors import EngineError, HttpError, TooLarge
+from adapter.engines.toolkit.inline_files import made_file
+from adapter.model.events import Citation, Event, MadeFile
+
+Fetch = Callable[[str, int], Awaitable[Part]]
+"""From an artifact's name and version."""
+
+
+async def saved_files(
+    settings: AgentSettings, versions: dict[str, int], fetch: Fetch, limits: Limits
+) -> AsyncIterator[Event]:
+    for name, version in versions.items():
+        filename = name.removeprefix("user:")
+        if "files" not in settings.show:
+            yield MadeFile(filename, "", b"")
+            continue
+        part = await _fetched(name, version, fetch, limits.attachment_bytes)
+        if part.inline_data:
+            yield made_file(settings, filename, part.inline_data.mime_type, part.inline_data.data or "")
+        elif part.file_data:  # it is kept somewhere else
+            yield Citation(part.file_data.file_uri or "", filename)
+        else:
+            yield MadeFile(filename, "", (part.text or "").encode())
+
+
+async def _fetched(name: str, version: int, fetch: Fetch, most: int) -> Part:
+    if {".", ".."} & set(name.split("/")):  # a model may have chosen it
+        raise EngineError(f"the artifact {name[:200]!r} has a name that leads out of its route")
+    try:
+        return await fetch(name, version)
+    except TooLarge:
+        raise EngineError(
+            f"the artifact {name[:200]!r} is larger than limits.attachment_bytes ({most})"
+        ) from None
+    except HttpError as error:  # its 404 says nothing of the session or the app
+        raise EngineError(f"the artifact {name[:200]!r} cannot be fetched: {error}") from None

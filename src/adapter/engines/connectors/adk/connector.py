@@ -1,0 +1,211 @@
+"""Google ADK's API server: a turn is one `/run_sse` call in a session that the adapter creates."""
+
+import contextlib
+import dataclasses
+import functools
+import re
+import uuid
+from collections.abc import AsyncGenerator, AsyncIterator
+from typing import Any
+from urllib.parse import quote
+
+from cachetools import TTLCache
+
+from adapter.config.agent import AgentSettings
+from adapter.config.base import Name
+from adapter.engines.base import Abilities, Engine, OwnedSession
+from adapter.engines.connectors.adk import callers_tools, messages, pauses
+from adapter.engines.connectors.adk.artifacts import saved_files
+from adapter.engines.connectors.adk.reader import AdkReader
+from adapter.engines.connectors.adk.shapes import PART, Part
+from adapter.engines.errors import EngineError, HttpError, SessionLost
+from adapter.engines.toolkit.follow_up import resume_and_follow_up, waiting_words
+from adapter.engines.toolkit.loose_json import Json
+from adapter.engines.transport.link import Link, Reply, decode
+from adapter.model.events import Done, Event, Memo, Session, ToolCall, ToolResult, Usage, as_text
+from adapter.model.turn import Turn
+
+ROOT_NAME_SECONDS = 300
+NO_SUCH_APP = re.compile("Agent not found|No root_agent found")
+# These keys are not the session's own, so they are not blanked when a thread stops sending them.
+SCOPED = ("app:", "user:", "temp:")
+
+
+class AdkSettings(AgentSettings, frozen=True, kw_only=True):
+    authors: frozenset[Name] | None = None
+    """The only agents whose text is the answer."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.authors is not None and not self.authors:
+            raise ValueError("`authors` must name at least one agent")
+
+
+class Adk(Engine[AdkSettings]):
+    Settings = AdkSettings
+    abilities = Abilities(
+        history=True,
+        files=True,
+        vars=True,
+        extra_fields=True,
+        client_tools=True,
+        reserved_var_prefixes=("app:",),
+    )
+
+    def __init__(self, settings: AdkSettings) -> None:
+        super().__init__(settings)
+        if settings.client_tools:
+            reserved = (*self.abilities.reserved_var_prefixes, callers_tools.TOOLS, callers_tools.CHOICE)
+            self.abilities = dataclasses.replace(self.abilities, reserved_var_prefixes=reserved)
+        self._base = settings.url.rstrip("/")
+        self._app_url = f"{self._base}/apps/{quote(settings.name, safe='')}"
+        self._root_names: TTLCache[str, str] = TTLCache(1, ROOT_NAME_SECONDS)
+
+    async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
+        if turn.answers or turn.results:
+            events = self._resume(turn, link)
+        else:
+            events = self._abandon(turn, link) if turn.abandoned else self._run(turn, link)
+        try:
+            async with contextlib.aclosing(events):
+                async for event in events:
+                    yield event
+        except HttpError as error:
+            if error.status != 404:
+                raise
+            raise await self._not_found(error, turn, link) from None
+        if data := turn.notes.get("data"):
+            yield data
+        yield Done(turn.notes.get("cut_off"))
+
+    async def cancel(self, turn: Turn, link: Link) -> None:
+        """Closing the connection stopped the run. A session in which none started is known to nobody."""
+        if session := turn.notes.pop("unnamed", None):
+            await self.delete_session(OwnedSession(session, turn.key, turn.user), link)
+
+    async def delete_session(self, session: OwnedSession, link: Link) -> None:
+        await link.call("DELETE", self._session_url(session))
+
+    def _resume(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
+        def run(each: Turn) -> AsyncGenerator[Event, None]:
+            is_first = each is rest
+            return self._run(turn if is_first else dataclasses.replace(each, memo=turn.memo), link)
+
+        # Files go with the results, so they need no run of their own.
+        rest = dataclasses.replace(turn, attachments=()) if turn.results else turn
+        return resume_and_follow_up(rest, run, pauses.takes_text)
+
+    async def _abandon(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
+        """Models refuse a history with an open call, and only a run can close one.
+
+        What the agent says to that answers nobody. If it fails, the calls are closed all the same.
+        """
+        closing = dataclasses.replace(turn, tools=())
+        async with contextlib.aclosing(self._run(closing, link, answers=False)) as events:
+            async for event in events:
+                if isinstance(event, Session | Memo | Usage | ToolCall | ToolResult):
+                    yield event
+        prompt = "\n\n".join(filter(None, [*waiting_words(turn), turn.prompt]))
+        rest = dataclasses.replace(turn, prompt=prompt, memo=closing.memo, abandoned=())
+        async with contextlib.aclosing(self._run(rest, link)) as events:
+            async for event in events:
+                yield event
+
+    async def _run(self, turn: Turn, link: Link, *, answers: bool = True) -> AsyncGenerator[Event, None]:
+        offer = callers_tools.offer(turn)
+        root = await self._root_name(link)
+        session = OwnedSession(turn.session_id or self._new_session_id(), turn.key, turn.user)
+        if turn.session_id is None:
+            await self._create_session(session, messages.seed(turn.history, root), link)
+            turn.notes["unnamed"] = session.id
+        memo: dict[str, Any] = (turn.session_id and turn.memo) or {"vars": [], "speaker": root}
+        state = dict.fromkeys(memo["vars"]) | turn.vars | offer  # state outlasts its turn
+        message = {"role": "user", "parts": messages.new_parts(turn)}
+        url, body = self._run_request(session, message, state, turn.extra_fields)
+        offered = frozenset(tool.name for tool in turn.tools)
+        reader = AdkReader(root, memo["speaker"], self.settings.authors, self.settings, offered)
+        async with link.open("POST", url, json=body) as reply:
+            turn.notes.pop("unnamed", None)
+            turn.memo = memo = memo | {"vars": [name for name in turn.vars if not name.startswith(SCOPED)]}
+            yield Session(session.id)
+            yield Memo(memo)
+            async for _, data in self._frames(reply, reader):
+                for event in reader.read(data):
+                    yield event
+                if reader.speaker != memo["speaker"]:
+                    turn.memo = memo = memo | {"speaker": reader.speaker}
+                    yield Memo(memo)
+        if not answers:
+            return
+        for event in reader.end():
+            yield event
+        fetch = functools.partial(self._artifact, session, link)
+        async for event in saved_files(self.settings, reader.saved, fetch, link.upstream.limits):
+            yield event
+        turn.notes.update(cut_off=reader.cut_off, data=reader.data)
+
+    # What follows is how the server is called, in which Agent Engine differs.
+
+    def _new_session_id(self) -> str:
+        return str(uuid.uuid4())
+
+    async def _create_session(self, session: OwnedSession, events: list[Json], link: Link) -> None:
+        seed = {"sessionId": session.id, "events": events}
+        async with link.open("POST", self._sessions_url(session), json=seed, harmless=True):
+            pass
+
+    def _run_request(
+        self, session: OwnedSession, message: Json, state: Json, extra: Json
+    ) -> tuple[str, Json]:
+        body = {
+            "appName": self.settings.name,
+            "userId": user_id(session),
+            "sessionId": session.id,
+            "streaming": True,
+            "newMessage": message,
+            "stateDelta": state,
+        }
+        if extra:
+            body["customMetadata"] = extra
+        return f"{self._base}/run_sse", body
+
+    def _frames(self, reply: Reply, reader: AdkReader) -> AsyncIterator[tuple[str, bytes]]:
+        return reply.frames(only_json=True)
+
+    async def _artifact(self, session: OwnedSession, link: Link, name: str, version: int) -> Part:
+        url = f"{self._session_url(session)}/artifacts/{quote(name, safe='')}/versions/{version}"
+        async with link.open("GET", url) as reply:
+            return decode(await reply.read_file(in_json=True), PART)
+
+    async def _root_name(self, link: Link) -> str:
+        app = self.settings.name
+        if (root := self._root_names.get(app)) is None:
+            try:
+                root = (await link.call("GET", f"{self._app_url}/app-info", harmless=True))["rootAgentName"]
+            except HttpError as error:
+                if error.status == 404 and NO_SUCH_APP.search(error.body):
+                    raise
+                return app  # older servers have no such route, and the two names are often the same
+            self._root_names[app] = root
+        return str(root)
+
+    async def _not_found(self, error: HttpError, turn: Turn, link: Link) -> EngineError:
+        """What a 404 means. The server's own words for a missing app hold a path on its disk."""
+        if "Session not found" in error.body and turn.session_id:
+            return SessionLost(str(error))
+        message = f"HTTP 404: the server has no app named {self.settings.name!r}"
+        with contextlib.suppress(EngineError):
+            apps = await link.call("GET", f"{self._base}/list-apps", harmless=True)
+            message += f"; it has {as_text(apps)}"
+        return EngineError(message)
+
+    def _session_url(self, session: OwnedSession) -> str:
+        return f"{self._sessions_url(session)}/{quote(session.id, safe='')}"
+
+    def _sessions_url(self, session: OwnedSession) -> str:
+        return f"{self._app_url}/users/{quote(user_id(session), safe='')}/sessions"
+
+
+def user_id(session: OwnedSession) -> str:
+    """All sessions of a `userId` share its `user:` state, so callers who name no user get one each."""
+    return session.id if session.user is None else session.engine_user

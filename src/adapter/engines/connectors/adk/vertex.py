@@ -1,0 +1,143 @@
+"""Vertex AI Agent Engine: an ADK agent with methods that are called by name, and snake_case events."""
+
+import contextlib
+import dataclasses
+import re
+import uuid
+from collections.abc import AsyncGenerator, AsyncIterator
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from adapter.engines.base import OwnedSession
+from adapter.engines.connectors.adk.connector import Adk, AdkSettings, user_id
+from adapter.engines.connectors.adk.reader import AdkReader
+from adapter.engines.connectors.adk.shapes import PART, Part
+from adapter.engines.errors import EngineError, ErrorInStream, HttpError, SessionLost
+from adapter.engines.toolkit.loose_json import Json
+from adapter.engines.transport.link import Link, Reply, decode
+from adapter.engines.transport.noise import ERROR_NAMES, is_noise
+from adapter.model.errors import ConfigError
+from adapter.model.events import Event
+from adapter.model.turn import Turn
+
+_ENGINE = re.compile(r"(.*/reasoningEngines/[^:]+?)(?::query|:streamQuery)?/?")
+_BREAK = re.compile("_([a-z])")
+# The keys under these are the agent's own words, and no names of ADK's.
+_AGENTS_OWN = frozenset(
+    {"args", "response", "output", "artifactDelta", "stateDelta", "requestedToolConfirmations"}
+    | {"customMetadata", "agentState", "error", "detail"}
+)
+
+
+class Vertex(Adk):
+    def __init__(self, settings: AdkSettings) -> None:
+        super().__init__(settings)
+        # A session that lasts cannot be given events.
+        self.abilities = dataclasses.replace(self.abilities, history=False)
+        self._query_url, self._stream_url = _urls(settings.url)
+
+    async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
+        if turn.session_id:
+            await self._check(OwnedSession(turn.session_id, turn.key, turn.user), link)
+        async with contextlib.aclosing(super().run(turn, link)) as events:
+            async for event in events:
+                yield event
+
+    async def delete_session(self, session: OwnedSession, link: Link) -> None:
+        await link.call("POST", self._query_url, json=_call("async_delete_session", session))
+
+    async def _check(self, session: OwnedSession, link: Link) -> None:
+        """A run in a lost session would begin it anew, and say nothing.
+
+        A missing session gives the same error as any other fault, so the user's list of sessions decides.
+        """
+        try:
+            asked = _call("async_get_session", session)
+            async with link.open("POST", self._query_url, json=asked, harmless=True):
+                pass  # the body holds every event
+        except HttpError as error:
+            if error.status not in (400, 404, 500):
+                raise
+            asked = {"class_method": "async_list_sessions", "input": {"user_id": user_id(session)}}
+            match await link.call("POST", self._query_url, json=asked, harmless=True):
+                case {"output": {"sessions": list(known)}} if all(each["id"] != session.id for each in known):
+                    raise SessionLost(f"the user's sessions do not include it: {error}") from None
+            raise
+
+    def _new_session_id(self) -> str:
+        return f"s{uuid.uuid4().hex}"  # it must begin with a letter
+
+    async def _create_session(self, session: OwnedSession, events: list[Json], link: Link) -> None:
+        await link.call("POST", self._query_url, json=_call("async_create_session", session), harmless=True)
+
+    def _run_request(
+        self, session: OwnedSession, message: Json, state: Json, extra: Json
+    ) -> tuple[str, Json]:
+        config = {"streaming_mode": "sse", **({"custom_metadata": extra} if extra else {})}
+        asked = _call("async_stream_query", session, message=message, state_delta=state, run_config=config)
+        return self._stream_url, asked
+
+    async def _frames(self, reply: Reply, reader: AdkReader) -> AsyncIterator[tuple[str, bytes]]:
+        """Whatever the content type says, a line is an event, with or without the `data:` of SSE."""
+        name = ""
+        try:
+            async for _, line in reply.frames("ndjson"):
+                if line.startswith(b"event:"):
+                    name = line[6:].strip().decode(errors="replace")
+                elif not line.startswith((b":", b"id:", b"retry:")):
+                    if not is_noise(name, data := line.removeprefix(b"data:").strip()):
+                        yield "", _as_adk_sends_it(name, data)
+                    name = ""
+        except EngineError:
+            if not reader.failure:  # after it has told of an error, the server drops the connection
+                raise
+
+    async def _artifact(self, session: OwnedSession, link: Link, name: str, version: int) -> Part:
+        asked = _call("async_load_artifact", session, filename=name, version=version)
+        async with link.open("POST", self._query_url, json=asked) as reply:
+            match decode(await reply.read_file(in_json=True)):
+                case {"output": dict(part)}:
+                    return decode(msgspec.json.encode(_camel_case(part)), PART)
+        raise EngineError(f"the artifact {name[:200]!r} is not in the session")
+
+    async def _root_name(self, link: Link) -> str:
+        return self.settings.name
+
+    async def _not_found(self, error: HttpError, turn: Turn, link: Link) -> EngineError:
+        return error
+
+
+def _urls(url: str) -> tuple[str, str]:
+    """For a call and for a stream: those of the service, or else those of the agent's own container."""
+    parts = urlsplit(url)
+    if engine := _ENGINE.fullmatch(parts.path):
+        query = "&".join(each for each in parts.query.split("&") if each and not each.startswith("alt="))
+        stream = parts._replace(path=f"{engine[1]}:streamQuery", query=f"{query}&alt=sse".lstrip("&"))
+        return parts._replace(path=f"{engine[1]}:query", query=query).geturl(), stream.geturl()
+    if (parts.hostname or "").endswith(".googleapis.com"):
+        raise ConfigError("url: must end in /v1/projects/PROJECT/locations/LOCATION/reasoningEngines/ID")
+    base = f"{parts.path.rstrip('/')}/api"
+    call, stream = (parts._replace(path=f"{base}/{kind}reasoning_engine") for kind in ("", "stream_"))
+    return call.geturl(), stream.geturl()
+
+
+def _call(method: str, session: OwnedSession, **more: Any) -> Json:
+    return {"class_method": method, "input": {"user_id": user_id(session), "session_id": session.id, **more}}
+
+
+def _as_adk_sends_it(name: str, data: bytes) -> bytes:
+    event = None if name in ERROR_NAMES else decode(data)
+    if not isinstance(event, dict) or ("code" in event and "author" not in event):  # the service's error
+        raise ErrorInStream(data)
+    return msgspec.json.encode(_camel_case(event))
+
+
+def _camel_case(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_camel_case(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    renamed = ((_BREAK.sub(lambda found: found[1].upper(), key), each) for key, each in value.items())
+    return {key: each if key in _AGENTS_OWN else _camel_case(each) for key, each in renamed}

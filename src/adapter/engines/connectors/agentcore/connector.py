@@ -1,0 +1,147 @@
+"""AgentCore Runtime: a turn is one invocation. A session is a machine, which ends without a word."""
+
+import asyncio
+import contextlib
+import time
+import uuid
+from collections.abc import AsyncGenerator
+from typing import Any
+
+import structlog
+
+from adapter.engines.base import Abilities, Engine, OwnedSession
+from adapter.engines.connectors.agentcore.address import address_of
+from adapter.engines.connectors.agentcore.reply import events_of
+from adapter.engines.connectors.agentcore.settings import AgentCoreSettings
+from adapter.engines.errors import EngineError, HttpError, SessionLost
+from adapter.engines.toolkit.follow_up import resume_and_follow_up
+from adapter.engines.transport.link import Link
+from adapter.model.events import Break, Done, Event, Failure, Memo, Pause, Session
+from adapter.model.turn import Answer, Turn
+
+SESSION_HEADER = "x-amzn-bedrock-agentcore-runtime-session-id"
+# For clocks that differ, and for the time that a request takes to arrive.
+MARGIN_SECONDS = 60
+STOP_SECONDS = 2
+# With this field, a server in debug mode runs an action of its own in place of the agent.
+DEBUG_FIELD = "_agent_core_app_action"
+
+log = structlog.get_logger()
+
+
+class AgentCore(Engine[AgentCoreSettings]):
+    Settings = AgentCoreSettings
+
+    def __init__(self, settings: AgentCoreSettings) -> None:
+        super().__init__(settings)
+        self._address = address_of(settings.url)
+        own = (path.partition(".")[0] for path in (settings.prompt_field, settings.user_field))
+        self.abilities = Abilities(
+            vars=True,
+            extra_fields=True,
+            reserved_fields=frozenset({*own, *settings.options, DEBUG_FIELD}),
+            reserved_var_prefixes=(DEBUG_FIELD,),
+        )
+
+    async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
+        if turn.session_id and (cause := self._why_ended(turn)):
+            raise SessionLost(cause)
+        began = turn.memo["began"] if turn.session_id else time.time()
+        session = turn.notes["session"] = turn.session_id or str(uuid.uuid4())
+        if self.settings.on_lost_session == "reseed":
+            # A failure may be the machine's end, and a cancel stops it. Only a good end vouches for it again.
+            yield Memo({"began": began, "used": None})
+            turn.notes["may_stop"] = turn.session_id is None
+
+        def invoke(each: Turn) -> AsyncGenerator[Event, None]:
+            return self._invoke(each, session, link)
+
+        paused = False
+        events = resume_and_follow_up(turn, invoke, self._takes_text) if turn.answers else invoke(turn)
+        async with contextlib.aclosing(events):
+            async for event in events:
+                paused |= isinstance(event, Pause)
+                if isinstance(event, Failure) and turn.notes.get("may_stop"):
+                    await self._release(session, link)
+                yield event
+        if paused or not self.settings.replay:
+            yield Session(session)
+            yield Memo({"began": began, "used": time.time()})
+        else:
+            await self._release(session, link)
+        yield turn.notes["done"]
+
+    async def cancel(self, turn: Turn, link: Link) -> None:
+        """The server goes on after its connection has closed, so the machine is stopped."""
+        if turn.notes.get("may_stop"):
+            await self._stop(turn.notes["session"], link)
+
+    async def delete_session(self, session: OwnedSession, link: Link) -> None:
+        await self._stop(session.id, link)
+
+    def _why_ended(self, turn: Turn) -> str | None:
+        settings, memo, now = self.settings, turn.memo or {}, time.time()
+        if settings.replay and not turn.answers:
+            return "the session was kept only for a pause"
+        if not memo.get("used"):
+            return "the session's last turn did not end well"
+        for since, name in ((memo["used"], "idle_seconds"), (memo["began"], "lifetime_seconds")):
+            limit = getattr(settings, name)
+            if now - since > limit - min(MARGIN_SECONDS, limit / 10):
+                return f"the session may have ended, by `{name}` ({limit:g})"
+        return None
+
+    async def _invoke(self, turn: Turn, session: str, link: Link) -> AsyncGenerator[Event, None]:
+        """Keeps its `Done` in the turn's notes, since a second invocation may follow."""
+        request = link.open(
+            "POST", self._address.invoke, json=self._body(turn), headers={SESSION_HEADER: session}
+        )
+        async with request as reply:
+            # From its first event on the turn's memo counts, so the next turn will know of a stop.
+            yield Break()
+            turn.notes["may_stop"] = "may_stop" in turn.notes
+            async with contextlib.aclosing(events_of(reply, self.settings)) as events:
+                async for event in events:
+                    if isinstance(event, Done):
+                        turn.notes["done"] = event
+                    else:
+                        yield event
+
+    def _body(self, turn: Turn) -> dict[str, Any]:
+        responses = [
+            {"interruptResponse": {"interruptId": answer.pause.id, "response": self._response(answer)}}
+            for answer in turn.answers
+        ]
+        body = {**turn.extra_fields, **turn.vars, **self.settings.options}
+        body = _with_field(body, self.settings.user_field, turn.engine_user)
+        return _with_field(body, self.settings.prompt_field, responses or turn.prompt)
+
+    def _takes_text(self, answer: Answer) -> bool:
+        is_question = answer.pause.token["name"] in self.settings.questions
+        return is_question and answer.approve is None and bool(answer.text)
+
+    def _response(self, answer: Answer) -> str | bool:
+        if self._takes_text(answer):
+            return answer.text
+        return self.settings.approve_with if answer.approve else self.settings.refuse_with
+
+    async def _release(self, session: str, link: Link) -> None:
+        """An idle machine is paid for and counts against a quota. No turn fails for this."""
+        try:
+            async with asyncio.timeout(STOP_SECONDS):
+                await self._stop(session, link)
+        except (EngineError, TimeoutError) as error:
+            detail = f"HTTP {error.status}" if isinstance(error, HttpError) else type(error).__name__
+            log.warning("session_not_deleted", agent=self.settings.name, session_id=session, detail=detail)
+
+    async def _stop(self, session: str, link: Link) -> None:
+        if url := self._address.stop:
+            body = {"clientToken": str(uuid.uuid4())}
+            with contextlib.suppress(SessionLost):  # it has ended already
+                await link.call("POST", url, json=body, headers={SESSION_HEADER: session}, lost=(404,))
+
+
+def _with_field(body: Any, path: str, value: Any) -> dict[str, Any]:
+    fields = body if isinstance(body, dict) else {}
+    name, _, rest = path.partition(".")
+    return {**fields, name: _with_field(fields.get(name), rest, value) if rest else value}

@@ -1,0 +1,1 @@
+"""What the connectors for Chat Completions and Responses upstreams share."""

@@ -1,5 +1,0 @@
-"""Any server with OpenAI's Responses API, however loosely it keeps to it."""
-
-from adapter.engines.responses.connector import Responses
-
-__all__ = ["Responses"]

@@ -1,0 +1,1 @@
+"""What connectors of different protocols have in common."""

@@ -1,0 +1,1 @@
+"""How requests reach an engine and replies come back: the pool, credentials, bodies and frames."""

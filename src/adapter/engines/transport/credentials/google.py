@@ -1,0 +1,88 @@
+"""Google's access tokens and ID tokens, by google-auth."""
+
+import datetime
+import functools
+import logging
+import ssl
+from pathlib import Path
+from typing import Any
+
+import google.auth
+import google.auth.exceptions
+import google.auth.transport.requests
+import msgspec
+from google.oauth2 import id_token, service_account
+
+from adapter.config.auth import GoogleAuth
+from adapter.engines.errors import NoCredentials
+from adapter.engines.transport.credentials.blocking_http import session
+from adapter.engines.transport.credentials.source import (
+    FETCH_SECONDS,
+    UNSTATED_SECONDS,
+    BearerSource,
+    Credential,
+    bearer,
+)
+from adapter.model.errors import ConfigError
+
+SCOPE = "https://www.googleapis.com/auth/cloud-platform"
+
+# Its warnings quote the issuer's replies. The authorizer logs a failure, with the secrets hidden.
+logging.getLogger("google.auth").setLevel(logging.CRITICAL)
+
+
+class GoogleSource(BearerSource):
+    def __init__(self, auth: GoogleAuth, tls: ssl.SSLContext, proxy: str | None) -> None:
+        super().__init__(auth.header)
+        self._auth = auth
+        self._scopes = (auth.scope or SCOPE).split()
+        self._session = functools.partial(session, tls, proxy)
+        if auth.credentials_file:
+            self._from_key(auth.credentials_file)
+
+    async def fetch(self) -> Credential[str]:
+        return await self._off_loop(self._ask)
+
+    def _ask(self) -> Credential[str]:
+        with self._session() as http:
+            request = _Request(http)
+            try:
+                account = self._account(request)
+                account.refresh(request)
+            except google.auth.exceptions.RefreshError as error:  # its other argument is the whole reply
+                raise NoCredentials(f"Google gave no token: {error.args[0]}") from None
+        if account.expiry is None:
+            return bearer(account.token, UNSTATED_SECONDS)
+        left = account.expiry.replace(tzinfo=datetime.UTC) - datetime.datetime.now(datetime.UTC)
+        return bearer(account.token, left.total_seconds())
+
+    def _account(self, request: "_Request") -> Any:
+        if self._auth.credentials_file:
+            return self._from_key(self._auth.credentials_file)
+        if self._auth.audience:
+            return id_token.fetch_id_token_credentials(self._auth.audience, request)
+        return google.auth.default(self._scopes, request)[0]
+
+    def _from_key(self, path: Path) -> Any:
+        try:
+            info = msgspec.json.decode(path.read_text("utf-8-sig"), type=dict)
+            if audience := self._auth.audience:
+                return service_account.IDTokenCredentials.from_service_account_info(
+                    info, target_audience=audience
+                )
+            return service_account.Credentials.from_service_account_info(info, scopes=self._scopes)
+        except OSError as error:
+            raise ConfigError(f"auth.credentials_file: {path} cannot be read: {error.strerror}") from None
+        except (ValueError, TypeError, AttributeError):  # their words may quote the key
+            raise ConfigError(
+                f"auth.credentials_file: {path} is not a service account's key in JSON. "
+                "Name any other kind of file in GOOGLE_APPLICATION_CREDENTIALS"
+            ) from None
+
+
+class _Request(google.auth.transport.requests.Request):
+    """The library's own would wait for two minutes."""
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        options["timeout"] = min(options.get("timeout") or FETCH_SECONDS, FETCH_SECONDS)
+        return super().__call__(*arguments, **options)  # type: ignore[no-untyped-call]

@@ -1,0 +1,107 @@
+"""Cuts a byte stream into events. Only CR and LF end a line: U+2028 and U+0085 are text."""
+
+from adapter.engines.errors import EngineError, TooLarge
+from adapter.engines.transport.noise import ERROR_NAMES, is_error_line
+
+STRAY_ERROR = "\n"
+"""The name of a frame made of a line that is no SSE and tells of an error. No server can send this name."""
+_BOM = b"\xef\xbb\xbf"
+
+
+def too_large(limit: int) -> EngineError:
+    return TooLarge(f"one event is larger than limits.upstream_event_bytes ({limit})")
+
+
+class Lines:
+    """Whole lines from chunks cut anywhere, in time linear in their length."""
+
+    __slots__ = ("_after_cr", "_limit", "_rest", "_started")
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._rest = bytearray()
+        self._after_cr = False
+        self._started = False
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        if self._after_cr and chunk:
+            self._after_cr = False
+            chunk = chunk.removeprefix(b"\n")
+        if not chunk:
+            return []
+        lines = chunk.splitlines()
+        last = chunk[-1]
+        self._after_cr = last == 13
+        unfinished = b"" if last == 10 or last == 13 else lines.pop()
+        if lines:
+            if self._rest:
+                lines[0] = b"".join((self._rest, lines[0]))
+                self._rest.clear()
+            if not self._started:
+                self._started = True
+                lines[0] = lines[0].removeprefix(_BOM)
+            if len(lines[0]) + len(chunk) > self._limit and max(map(len, lines)) > self._limit:
+                raise too_large(self._limit)
+        if unfinished:
+            self._rest += unfinished
+            if len(self._rest) > self._limit:
+                raise too_large(self._limit)
+        return lines
+
+    def close(self) -> list[bytes]:
+        """The last line, if the stream ended without a line break."""
+        return self.feed(b"\n") if self._rest else []
+
+
+class JsonLines:
+    """NDJSON: every line that is not blank is one event, with no name."""
+
+    __slots__ = ("_lines",)
+
+    def __init__(self, limit: int) -> None:
+        self._lines = Lines(limit)
+
+    def feed(self, chunk: bytes) -> list[tuple[str, bytes]]:
+        return [("", line) for line in self._lines.feed(chunk) if line.strip()]
+
+    def close(self) -> list[tuple[str, bytes]]:
+        return self.feed(b"\n")
+
+
+class ServerSentEvents:
+    """SSE as (name, data). Comments, other fields and frames without data are passed over, unless errors."""
+
+    __slots__ = ("_data", "_limit", "_lines", "_name", "_size")
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._lines = Lines(limit)
+        self._name = ""
+        self._data: list[bytes] = []
+        self._size = 0
+
+    def feed(self, chunk: bytes) -> list[tuple[str, bytes]]:
+        return self._frames(self._lines.feed(chunk))
+
+    def close(self) -> list[tuple[str, bytes]]:
+        """Servers often leave out the last blank line. A frame that was cut short fails as JSON."""
+        return self._frames([*self._lines.close(), b""])
+
+    def _frames(self, lines: list[bytes]) -> list[tuple[str, bytes]]:
+        frames = []
+        for line in lines:
+            if not line:
+                if (data := b"\n".join(self._data)) or self._name in ERROR_NAMES:
+                    frames.append((self._name, data))
+                self._data.clear()
+                self._name, self._size = "", 0
+            elif line.startswith(b"data:"):
+                self._data.append(line[5:].removeprefix(b" "))
+                self._size += len(line)
+                if self._size > self._limit:
+                    raise too_large(self._limit)
+            elif line.startswith(b"event:"):
+                self._name = line[6:].strip().decode(errors="replace")
+            elif not line.startswith((b":", b"id:", b"retry:")) and is_error_line(line):
+                frames.append((STRAY_ERROR, line))
+        return frames

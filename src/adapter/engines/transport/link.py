@@ -1,0 +1,297 @@
+"""How a connector talks to its engine during one turn. No httpx error gets past this module."""
+
+import asyncio
+import contextlib
+import functools
+import time
+from collections.abc import AsyncIterator, Callable, Container, Mapping
+from typing import Any, Literal, TypeVar, overload
+
+import httpx
+import msgspec
+
+from adapter.engines import long_errors
+from adapter.engines.errors import (
+    CannotConnect,
+    EngineError,
+    ErrorInStream,
+    HttpError,
+    NoCredentials,
+    Refused,
+    SessionLost,
+    TooLarge,
+    Unreachable,
+)
+from adapter.engines.transport.body import Body, Multipart, json_body, multipart_body
+from adapter.engines.transport.credentials.source import Credential
+from adapter.engines.transport.framing import STRAY_ERROR, JsonLines, ServerSentEvents, too_large
+from adapter.engines.transport.network_errors import (
+    NETWORK_ERRORS,
+    described,
+    is_proxys_fault,
+    never_connected,
+)
+from adapter.engines.transport.noise import ERROR_NAMES, PING_NAMES, is_noise
+from adapter.engines.transport.surrogates import Surrogates, has_lone_half
+from adapter.engines.transport.upstream import Upstream
+from adapter.model.pieces import is_small
+from adapter.model.trace import Trace
+
+T = TypeVar("T")
+Framing = Literal["sse", "ndjson"]
+
+ERROR_BODY_BYTES = 1 << 20
+# What the JSON that holds a file takes beside its base64.
+WRAPPING_BYTES = 4096
+SHOWN_AS = "adapter.shown_as"
+RETRY_SECONDS = 0.1
+# Engines also answer 400 or 5xx for a run that failed half-way, so those prove nothing.
+_REFUSALS = frozenset({301, 307, 308, 401, 403, 404, 405, 407, 413, 415, 422, 429})
+_DEFAULT_HEADERS = {
+    "user-agent": "responses-adapter",
+    "accept": "text/event-stream, application/x-ndjson, application/json",
+    "accept-encoding": "identity",
+}
+_SPECIAL_NAMES = ERROR_NAMES | PING_NAMES | {STRAY_ERROR}
+_BACKSLASH, _OPEN_BRACE = b"\\{"
+_parse_url = functools.lru_cache(maxsize=256)(httpx.URL)
+
+
+class Link:
+    def __init__(
+        self, upstream: Upstream, headers: Mapping[str, str] | None = None, trace: Trace | None = None
+    ) -> None:
+        """`headers` are the caller's that the engine gets. The agent's own win over them."""
+        self.upstream = upstream
+        self.trace = trace
+        self.reached = False
+        """Whether a request that can start a run may have got to the engine."""
+        self.last_heard = time.monotonic()
+        self._headers = {} if headers is None else headers  # not a copy: tracing adds to it
+
+    @contextlib.asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        url: str,
+        *,
+        json: Any = None,
+        form: Multipart | None = None,
+        headers: Mapping[str, str] | None = None,
+        lost: Container[int] = (),
+        harmless: bool = False,
+    ) -> AsyncIterator["Reply"]:
+        """Sends a request and gives its 2xx reply, unread. Any other status raises `HttpError`.
+
+        A status in `lost` raises `SessionLost`. A `harmless` request starts no run (it fetches a card,
+        say), so the turn still counts as never having reached the engine.
+        """
+        if form or json is None:
+            body = multipart_body(form) if form else None
+        else:
+            body = (
+                json_body(json)
+                if is_small(json)
+                else await asyncio.to_thread(json_body, json, in_pieces=True)
+            )
+        reached_before = self.reached
+        response = await self._send(method, url, body, headers or {}, harmless)
+        reply = Reply(response, self)
+        try:
+            if not response.is_success:
+                status, text = response.status_code, await reply.excerpt()
+                if status in lost:
+                    raise SessionLost(f"HTTP {status}: {text}")
+                if response.has_redirect_location:
+                    text = f"a redirect to {response.headers['location']}, which is not followed. {text}"
+                if reached_before or (status not in _REFUSALS and not harmless):
+                    raise HttpError(status, text)
+                self.reached = False
+                raise Refused(status, text, response.headers.get("retry-after", ""))
+            yield reply
+        except GeneratorExit:  # the connector was closed at its last event
+            reply.leave()
+            raise
+        except BaseException:
+            await response.aclose()
+            raise
+        else:
+            reply.leave()
+
+    async def call(self, method: str, url: str, **options: Any) -> Any:
+        """A request with `open`'s options whose reply is one JSON value, or None if it is empty."""
+        async with self.open(method, url, **options) as reply:
+            body = await reply.read()
+        return decode(body) if body.strip() else None
+
+    async def _send(
+        self, method: str, url: str, body: Body | None, headers: Mapping[str, str], harmless: bool
+    ) -> httpx.Response:
+        upstream, reached_before, attempt = self.upstream, self.reached, 0
+        authorizer = upstream.authorizer
+        sent: Credential[Any] | None = None
+        refused: Credential[Any] | None = None
+        while True:
+            try:
+                request = self._request(method, url, body, headers)
+                if authorizer and upstream.is_own(request.url):
+                    sent = await authorizer.authorize(request, body, refused)
+                if self.trace:
+                    self.trace.note("request", request)
+                self.reached = reached_before or not harmless
+                response = await upstream.transport.handle_async_request(request)
+            except NoCredentials as error:
+                if reached_before:
+                    raise EngineError(str(error)) from None
+                raise
+            except NETWORK_ERRORS as error:
+                if not never_connected(error):
+                    raise (EngineError if self.reached else Unreachable)(described(error)) from error
+                self.reached = reached_before
+                if attempt == upstream.connect_retries:
+                    kind = Unreachable if is_proxys_fault(error) else CannotConnect
+                    raise (EngineError if reached_before else kind)(described(error)) from error
+                await asyncio.sleep(RETRY_SECONDS * 2 ** min(attempt, 4))
+                attempt += 1
+                continue
+            self.last_heard = time.monotonic()
+            if self.trace:
+                self.trace.note("reply", response)
+            if refused or not (authorizer and sent and authorizer.source.was_refused(response)):
+                return response
+            self.reached, refused = reached_before, sent
+            await response.aclose()
+
+    def _request(self, method: str, url: str, body: Body | None, own: Mapping[str, str]) -> httpx.Request:
+        headers: dict[str, Any] = dict(_DEFAULT_HEADERS)
+        for name, value in self._headers.items():  # the server read their bytes as Latin-1
+            headers[name] = value if value.isascii() else value.encode("latin-1")
+        content: bytes | AsyncIterator[bytes] | None = None
+        if body:
+            headers["content-type"] = body.content_type
+            headers["content-length"] = str(body.size)
+            only = body.pieces[0] if len(body.pieces) == 1 else None
+            content = only if isinstance(only, bytes) else body.chunks()
+        headers |= {name.lower(): value for name, value in own.items()}
+        headers |= self.upstream.headers
+        extensions = {"timeout": {"connect": self.upstream.limits.connect_seconds}, "adapter.body": body}
+        return httpx.Request(method, _parse_url(url), headers=headers, content=content, extensions=extensions)
+
+
+class Reply:
+    def __init__(self, response: httpx.Response, link: Link) -> None:
+        self.status = response.status_code
+        self.headers = response.headers
+        self.media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+        self._shown: Callable[[str], str] = str
+        self._response = response
+        self._link = link
+        self._limit = link.upstream.limits.upstream_event_bytes
+        self._ended = False
+        # httpx's own iterator costs three more generators a chunk, and is only needed to decompress.
+        assert isinstance(response.stream, httpx.AsyncByteStream)
+        compressed = "content-encoding" in response.headers
+        self._chunks = response.aiter_bytes() if compressed else aiter(response.stream)
+
+    @property
+    def framing(self) -> Framing | None:
+        """What the content type says: None for one whole body."""
+        if self.media_type == "text/event-stream":
+            return "sse"
+        return "ndjson" if self.media_type.endswith(("ndjson", "jsonl", "jsonlines")) else None
+
+    def show_as(self, shown: Callable[[str], str]) -> None:
+        """For a reply with parts that nobody may see: what traces and recordings get of its text."""
+        self._shown = self._response.extensions[SHOWN_AS] = shown
+
+    async def frames(
+        self, framing: Framing = "sse", *, only_json: bool = False
+    ) -> AsyncIterator[tuple[str, bytes]]:
+        """Each upstream event as (SSE name or "", data). Decode the data with `decode`.
+
+        `only_json` is for a protocol whose events are all JSON. It leaves out pings and frames that carry
+        nothing, and fails at an event named `error`, unless the connector reads that one and stops there.
+        """
+        framer = (ServerSentEvents if framing == "sse" else JsonLines)(self._limit)
+        trace, surrogates = self._link.trace, Surrogates()
+        while not self._ended:
+            chunk = await self._next()
+            for frame in framer.close() if self._ended else framer.feed(chunk):
+                name, data = frame
+                if trace:
+                    text = self._shown(data.decode(errors="replace"))
+                    trace.note("frame", f"{name}: {text}" if name.strip() else text)
+                if _BACKSLASH in data and has_lone_half(data):
+                    frame = name, surrogates.mend(name, data)
+                if name not in _SPECIAL_NAMES and len(data) > 4 and data[0] == _OPEN_BRACE:
+                    yield frame
+                elif name == STRAY_ERROR:
+                    raise ErrorInStream(data)
+                elif not only_json:
+                    yield frame
+                elif name in ERROR_NAMES:
+                    if data.startswith((b"{", b'"')):
+                        yield frame
+                    raise ErrorInStream(data)
+                elif not is_noise(name, data):
+                    yield frame
+                elif data.startswith(b"{"):
+                    decode(frame[1])  # one that is cut short may have swallowed the next
+
+    async def read(self) -> bytes:
+        """The whole body, which counts as one upstream event."""
+        body = await self._read_up_to(self._limit)
+        if len(body) > self._limit:
+            raise too_large(self._limit)
+        return body
+
+    async def read_file(self, *, in_json: bool = False) -> bytes:
+        """The whole body, which is a file that the agent made or holds one in base64. It is not traced."""
+        most = self._link.upstream.limits.attachment_bytes
+        size = most * 4 // 3 + WRAPPING_BYTES if in_json else most
+        body = await self._read_up_to(size, is_file=True)
+        if len(body) > size:
+            raise TooLarge(f"it is larger than limits.attachment_bytes ({most})")
+        return body
+
+    async def excerpt(self) -> str:
+        """Both ends of the body, for an error's message."""
+        body = await self._read_up_to(ERROR_BODY_BYTES)
+        return long_errors.held(body[:ERROR_BODY_BYTES], is_whole=len(body) <= ERROR_BODY_BYTES)
+
+    def leave(self) -> None:
+        self._link.upstream.drain(self._response, self._chunks)
+
+    async def _read_up_to(self, size: int, *, is_file: bool = False) -> bytes:
+        body = bytearray()
+        while not self._ended and len(body) <= size:
+            body += await self._next()
+        if self._link.trace:
+            shown = f"(a file of {len(body)} bytes)" if is_file else body.decode(errors="replace")
+            self._link.trace.note("frame", self._shown(shown))
+        return bytes(body)
+
+    async def _next(self) -> bytes:
+        try:
+            chunk = await anext(self._chunks)
+        except StopAsyncIteration:
+            self._ended = True
+            return b""
+        except NETWORK_ERRORS as error:
+            raise EngineError(f"the reply broke off: {described(error)}") from error
+        self._link.last_heard = time.monotonic()
+        return chunk
+
+
+@overload
+def decode(data: bytes) -> Any: ...
+@overload
+def decode(data: bytes, decoder: msgspec.json.Decoder[T]) -> T: ...
+def decode(data: bytes, decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder()) -> Any:  # noqa: B008
+    """An engine's JSON, or an `EngineError` that shows what came instead."""
+    try:
+        return decoder.decode(data)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        if has_lone_half(data) and (mended := Surrogates().mend("", data)) != data:
+            return decode(mended, decoder)
+        raise EngineError(f"unreadable event ({error}): {data[:200]!r}") from None

@@ -1,0 +1,170 @@
+"""One agent's connection pool: a bare transport, since a client would share cookies among callers."""
+
+import asyncio
+import contextlib
+import functools
+import re
+import ssl
+from collections.abc import AsyncIterator, Iterator
+
+import aiohttp
+import httpx
+import msgspec
+from httpx_aiohttp import AiohttpTransport
+
+from adapter.config.agent import AgentSettings
+from adapter.config.limits import Limits
+from adapter.engines.secrets import SentSecrets, proxy_secrets
+from adapter.engines.transport.credentials.authorizer import Authorizer
+from adapter.engines.transport.credentials.kinds import source_for
+from adapter.engines.transport.credentials.source import StandIn
+from adapter.engines.transport.network_errors import NETWORK_ERRORS
+from adapter.model.errors import ConfigError
+
+DRAIN_SECONDS = 1
+# For a server that does not say when it closes an idle connection. Gunicorn does so after 2 s.
+IDLE_SECONDS = 1.5
+# Whatever a server says, a router on the way may forget a connection.
+MOST_IDLE_SECONDS = 30
+HEADER_BYTES = 64 * 1024
+_KEEP_ALIVE = re.compile(r"\btimeout ?= ?(\d{1,9})", re.IGNORECASE)
+
+
+class _Pool(AiohttpTransport):
+    """Retires an idle connection before its server does, since a request that meets the close is lost.
+
+    The transport has no public setting for these changes, so tests guard the attributes.
+    """
+
+    def __init__(self, tls: ssl.SSLContext, proxy: str | None) -> None:
+        limits = httpx.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS)
+        super().__init__(
+            verify=tls, limits=limits, proxy=httpx.Proxy(_parsed("proxy", proxy)) if proxy else None
+        )
+        self._idle_seconds: float = MOST_IDLE_SECONDS
+
+    def get_client(self) -> aiohttp.ClientSession:
+        client = super().get_client()
+        client._retry_connection = False  # it would send a GET, PUT or DELETE again after a hang-up
+        client._max_field_size = client._max_line_size = HEADER_BYTES
+        return client
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        response = await super().handle_async_request(request)
+        said = _KEEP_ALIVE.search(response.headers.get("keep-alive", ""))
+        seconds = max(int(said[1]) - 1, int(said[1]) / 2) if said else IDLE_SECONDS
+        # The shortest so far, since one pool can reach several servers.
+        self._idle_seconds = min(self._idle_seconds, seconds)
+        if isinstance(self.client, aiohttp.ClientSession) and self.client.connector:
+            self.client.connector._keepalive_timeout = self._idle_seconds
+        return response
+
+
+class Upstream:
+    def __init__(
+        self, settings: AgentSettings, limits: Limits, transport: httpx.AsyncBaseTransport | None = None
+    ) -> None:
+        self.limits = limits
+        self.connect_retries = settings.connect_retries
+        self.headers = {name.lower(): value for name, value in settings.headers.items()}
+        self.transport = transport or _Pool(_tls(settings), settings.proxy)
+        self.secrets = SentSecrets()
+        self.secrets.add_lasting(proxy_secrets(settings.proxy))
+        self.authorizer: Authorizer | None = None
+        self._own_origins: set[tuple[str, str, int | None]] = set()
+        self._drains: set[asyncio.Task[None]] = set()
+        if settings.auth:
+            self._own_origins = {_origin(url) for url in _own_urls(settings)}
+            source = source_for(
+                settings.auth,
+                hosts=[host for _, host, _ in self._own_origins],
+                proxy=settings.proxy,
+                tls=lambda: _issuer_tls(settings),
+                transport=lambda: transport or _Pool(_issuer_tls(settings), settings.proxy),
+                secrets=self.secrets,
+            )
+            self.authorizer = Authorizer(source, self.secrets)
+
+    def is_own(self, url: httpx.URL) -> bool:
+        """Whether the agent's settings name this server. No other gets its credentials."""
+        return _origin(url) in self._own_origins
+
+    def fetch_no_credentials(self) -> None:
+        """For a dry run or a replay, which must work with no issuer."""
+        if self.authorizer:
+            self.authorizer = Authorizer(StandIn("authorization"), self.secrets)
+
+    def drain(self, response: httpx.Response, rest: AsyncIterator[bytes]) -> None:
+        """Reads a reply to its end in the background, which keeps its connection for the next turn."""
+        task = asyncio.create_task(_drain(response, rest))
+        self._drains.add(task)
+        task.add_done_callback(self._drains.discard)
+
+    async def close(self) -> None:
+        for task in self._drains:
+            task.cancel()
+        await asyncio.gather(*self._drains, return_exceptions=True)
+        if self.authorizer:
+            await self.authorizer.close()
+        await self.transport.aclose()
+
+
+def _own_urls(settings: AgentSettings) -> Iterator[httpx.URL]:
+    """`url` and each setting such as `cancel_url`, of the agent and of its backends."""
+    for table in (settings, *settings.backends):
+        for name, value in msgspec.structs.asdict(table).items():
+            if name.rpartition("_")[2] == "url" and isinstance(value, str) and "://" in value:
+                yield _parsed(name, value)
+
+
+def _parsed(setting: str, url: str) -> httpx.URL:
+    try:
+        return httpx.URL(url)
+    except httpx.InvalidURL as error:
+        raise ConfigError(f"{setting}: is not a URL: {error}") from None
+
+
+def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
+    return url.scheme, url.host, url.port
+
+
+async def _drain(response: httpx.Response, rest: AsyncIterator[bytes]) -> None:
+    try:
+        with contextlib.suppress(TimeoutError, *NETWORK_ERRORS):
+            async with asyncio.timeout(DRAIN_SECONDS):
+                async for _ in rest:
+                    pass
+    finally:
+        await response.aclose()
+
+
+@functools.cache
+def _default_tls() -> ssl.SSLContext:
+    return ssl.create_default_context()
+
+
+def _tls(settings: AgentSettings) -> ssl.SSLContext:
+    if not (settings.ca_bundle or settings.client_cert):
+        return _default_tls()
+    return _new_tls(settings)
+
+
+def _issuer_tls(settings: AgentSettings) -> ssl.SSLContext:
+    """An engine with a private authority may well have a public issuer, so both are trusted."""
+    context = _new_tls(settings)
+    if settings.ca_bundle:
+        context.load_default_certs()
+    return context
+
+
+def _new_tls(settings: AgentSettings) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=settings.ca_bundle)
+    except OSError as error:
+        raise ConfigError(f"ca_bundle: {settings.ca_bundle} cannot be used: {error}") from None
+    try:
+        if settings.client_cert:
+            context.load_cert_chain(settings.client_cert, settings.client_key, password="")
+    except OSError as error:
+        raise ConfigError(f"client_cert: {settings.client_cert} cannot be used: {error}") from None
+    return context
