@@ -1,4 +1,4 @@
-"""Real client libraries, unmodified, running the snippets of docs/clients.md over a socket."""
+"""Real client libraries, unmodified, running the snippets and examples of docs/clients.md over a socket."""
 
 import pytest
 
@@ -180,11 +180,11 @@ def test_the_next_prompt_answers_a_pause(run, support, engine, part):
 
 
 @each_client
-def test_a_snippet_runs_whole_as_written(run, support, engine, snippet):
-    for _ in range(6 + (APPROVAL in snippet.parts)):
+def test_an_example_runs_whole_as_written(run, support, engine, snippet):
+    for _ in range(3 + (APPROVAL in snippet.parts)):
         engine.script(text("Hi."), DONE)
     result, name = {"city": "Oslo", "floor": 3}, RESULT_TOOLS.get(snippet.client)
     call = {"type": "function_call", "id": "c1", "name": name, "arguments": result}
     engine.script(call if name else {"type": "data", "value": result}, DONE)
 
-    assert printed(run(None, support(client_tools=True), PLAIN)) == [*["Hi."] * 6, "Oslo 3"]
+    assert printed(run(None, support(client_tools=True), PLAIN)) == [*["Hi."] * 3, "Oslo 3"]

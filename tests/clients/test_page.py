@@ -7,7 +7,7 @@ from pathlib import Path
 from tests.clients.snippets import APPROVAL, PAGE, PLAIN, SNIPPETS, STREAMED, TYPED
 
 HERE = Path(__file__).parent
-ROWS = re.findall(r"^\| \[(.+?)\].*? \| (.+?) \| .+ \| (.+) \|$", PAGE, re.MULTILINE)
+ROWS = re.findall(r"^\| \[(.+?)\].*? \| (.+?) \| [^|]+ \| ([^|]+) \|[^|]+\|$", PAGE, re.MULTILINE)
 
 
 def test_each_library_has_a_snippet_with_all_that_its_row_claims():
