@@ -4,7 +4,6 @@ import base64
 import contextlib
 import hashlib
 import json
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -193,7 +192,7 @@ def _without(value: str, text: str) -> str:
 def _shared_size(value: str, text: str, at: int) -> int:
     if text.startswith(value, at):
         return len(value)
-    return len(os.path.commonprefix([value, text[at : at + len(value)]]))  # noqa: RUF071 (not a path)
+    return next(size for size, letter in enumerate(value) if not text.startswith(letter, at + size))
 
 
 def _any_of(forms: Iterable[str]) -> re.Pattern[str]:
