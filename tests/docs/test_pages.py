@@ -1,7 +1,6 @@
 """The manual's links lead somewhere, and its lists keep up with the code."""
 
 import re
-import subprocess
 
 import msgspec
 import pytest
@@ -41,8 +40,8 @@ def test_the_readme_leads_to_every_page():
 
 
 def test_the_pages_that_other_files_name_exist():
-    search = ["git", "grep", "-ohIE", r"\bdocs/[a-z/-]+\.md", "--", ":!*/captures/*", ":!*.json"]
-    named = set(subprocess.check_output(search, cwd=ROOT, text=True).split())
+    files = [*SOURCE.rglob("*.py"), *ROOT.glob("config/**/*.toml"), *ROOT.glob("deploy/*")]
+    named = {page for path in files for page in re.findall(r"\bdocs/[\w/-]+\.md", path.read_text())}
     assert named and named - set(PAGES) == set()
 
 
