@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from adapter.engines import AgentSettings, Break, Reasoning, Text, ToolCall, WholeText
+from adapter.engines.answer.crowding import MOST_EVENTS
 from adapter.engines.answer.keeper import AnswerKeeper
-from adapter.engines.driver import MOST_EVENTS
 from adapter.engines.errors import AnswerRewritten
 from adapter.model.journal import Header, append_entry
 from adapter.wire.output import Output

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import astuple
 
 from adapter.engines.agent import Agent
-from adapter.engines.answer.crowding import CROWDED_EVENTS, DeltaJoiner
+from adapter.engines.answer.crowding import CROWDED_EVENTS, EVENT_BYTES, DeltaJoiner, most_events
 from adapter.engines.answer.keeper import AnswerKeeper
 from adapter.engines.answer.results import KeepFile, Results
 from adapter.engines.errors import EngineError, EngineTimeout
@@ -48,10 +48,6 @@ from adapter.model.turn import Turn
 
 E = TypeVar("E", bound=Event)
 CANCEL_SECONDS = 5
-# What an event takes in memory beside its text.
-EVENT_BYTES = 64
-# Deltas are joined long before. A low `output_bytes` still allows so many events.
-MOST_EVENTS = 4 * CROWDED_EVENTS
 # Output is counted among the bytes in flight in steps of this size.
 COUNTED_BYTES = 64 * 1024
 BYTES_PER_TOKEN = 4
@@ -92,7 +88,7 @@ class Driver:
         self.hold = hold or Hold()
         self._agent = agent
         self._append = append
-        self._most_events = max(MOST_EVENTS, agent.limits.output_bytes // EVENT_BYTES)
+        self._most_events = most_events(agent.limits.output_bytes)
         self._answer = AnswerKeeper(
             agent.settings, self._record, streamed=streamed, most_events=self._most_events
         )

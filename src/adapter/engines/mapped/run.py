@@ -8,8 +8,6 @@ import uuid
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from typing import Any
 
-import structlog
-
 from adapter.config.agent import AgentSettings
 from adapter.engines.errors import EngineError, HttpError, SessionLost
 from adapter.engines.mapped import offer
@@ -21,6 +19,7 @@ from adapter.engines.mapped.output import MappedEvents
 from adapter.engines.mapped.reader import MappingReader
 from adapter.engines.mapped.rule import matches
 from adapter.engines.prompt_fallback import holds_history
+from adapter.engines.toolkit.stray_sessions import try_to_delete
 from adapter.engines.transport.link import Link, decode
 from adapter.expressions.language import ExpressionError, Scope
 from adapter.model.events import Done, Event, Failure, MadeFile, Memo, Session
@@ -161,15 +160,8 @@ class MappedRun:
         is_stray = self._stateless or (self._minted and not named)
         if not (self._mapping.delete and is_stray and values["session_id"]):
             return
-        try:
-            async with asyncio.timeout(DELETE_SECONDS):
-                await delete(self._mapping.delete, link, values)
-        except (EngineError, TimeoutError) as error:
-            # The turn's own outcome stands. The engine's words are left out, since they may hold a secret.
-            detail = f"HTTP {error.status}" if isinstance(error, HttpError) else type(error).__name__
-            structlog.get_logger().warning(
-                "session_not_deleted", agent=values["model"], session_id=values["session_id"], detail=detail
-            )
+        deleting = delete(self._mapping.delete, link, values)
+        await try_to_delete(deleting, DELETE_SECONDS, agent=values["model"], session_id=values["session_id"])
 
     async def _upload(self, upload: MappedCall) -> None:
         for file in self._files.values:

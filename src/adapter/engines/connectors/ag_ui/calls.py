@@ -4,6 +4,7 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 
 from adapter.engines.connectors.ag_ui.shapes import Sent
+from adapter.engines.toolkit.held_arguments import HeldArguments
 from adapter.model.events import arguments_text, as_text
 
 
@@ -25,7 +26,8 @@ class Call:
 
 
 class Calls(dict[str, Call]):
-    def __init__(self) -> None:
+    def __init__(self, output_bytes: int) -> None:
+        self._held = HeldArguments(output_bytes)
         self.current = ""
         """The call that an event with no id means."""
         self.open: dict[str, Call] = {}
@@ -39,7 +41,8 @@ class Calls(dict[str, Call]):
         if call := self.open.get(call_id):
             call.name, call.parent = sent.tool_call_name or call.name, sent.parent_message_id or call.parent
             if sent.delta:
-                call.pieces.append(as_text(sent.delta))
+                self._held.count(fragment := as_text(sent.delta))
+                call.pieces.append(fragment)
 
     def waiting(self, offered: Container[str], said: int, last: Container[str]) -> list[Call]:
         """Those with no result that are the caller's, or that no text follows. `last` end the snapshot.

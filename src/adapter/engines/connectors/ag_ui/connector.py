@@ -67,7 +67,7 @@ class AgUi(Engine[AgUiSettings]):
     async def _run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
         memory = Memory.recall(turn.memo, turn.vars)
         request = self._request(turn, memory)
-        reader = AgUiReader(self.settings, request, memory, turn.vars)
+        reader = AgUiReader(self.settings, request, memory, turn.vars, link.upstream.limits.output_bytes)
         async with link.open("POST", self.settings.url, json=request, headers=_HEADERS) as reply:
             if reply.media_type in ("application/json", "text/html"):
                 raise EngineError(f"the reply is no event stream: {await reply.excerpt()}")

@@ -24,7 +24,12 @@ _COUNTS = ("inputTokens", "outputTokens", "cachedInputTokens", "reasoningTokens"
 
 class AgUiReader:
     def __init__(
-        self, settings: AgentSettings, request: dict[str, Any], memory: Memory, variables: dict[str, Any]
+        self,
+        settings: AgentSettings,
+        request: dict[str, Any],
+        memory: Memory,
+        variables: dict[str, Any],
+        output_bytes: int,
     ) -> None:
         self._settings = settings
         self._thread_id = request["threadId"]
@@ -41,7 +46,7 @@ class AgUiReader:
         self._reasoning_id: str | None = None
         self._reasoning: dict[str | None, list[str]] = {}
         self._signed: list[dict[str, Any]] = []
-        self._calls = Calls()
+        self._calls = Calls(output_bytes)
         self._said = 0
         """How many pieces of text have come."""
         self._call_of_result: dict[str | None, str] = {}

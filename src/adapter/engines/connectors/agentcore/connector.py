@@ -1,20 +1,18 @@
 """AgentCore Runtime: a turn is one invocation. A session is a machine, which ends without a word."""
 
-import asyncio
 import contextlib
 import time
 import uuid
 from collections.abc import AsyncGenerator
 from typing import Any
 
-import structlog
-
 from adapter.engines.base import Abilities, Engine, OwnedSession
 from adapter.engines.connectors.agentcore.address import address_of
 from adapter.engines.connectors.agentcore.reply import events_of
 from adapter.engines.connectors.agentcore.settings import AgentCoreSettings
-from adapter.engines.errors import EngineError, HttpError, SessionLost
+from adapter.engines.errors import SessionLost
 from adapter.engines.toolkit.follow_up import resume_and_follow_up
+from adapter.engines.toolkit.stray_sessions import try_to_delete
 from adapter.engines.transport.link import Link
 from adapter.model.events import Break, Done, Event, Failure, Memo, Pause, Session
 from adapter.model.turn import Answer, Turn
@@ -25,8 +23,6 @@ MARGIN_SECONDS = 60
 STOP_SECONDS = 2
 # With this field, a server in debug mode runs an action of its own in place of the agent.
 DEBUG_FIELD = "_agent_core_app_action"
-
-log = structlog.get_logger()
 
 
 class AgentCore(Engine[AgentCoreSettings]):
@@ -127,12 +123,9 @@ class AgentCore(Engine[AgentCoreSettings]):
 
     async def _release(self, session: str, link: Link) -> None:
         """An idle machine is paid for and counts against a quota. No turn fails for this."""
-        try:
-            async with asyncio.timeout(STOP_SECONDS):
-                await self._stop(session, link)
-        except (EngineError, TimeoutError) as error:
-            detail = f"HTTP {error.status}" if isinstance(error, HttpError) else type(error).__name__
-            log.warning("session_not_deleted", agent=self.settings.name, session_id=session, detail=detail)
+        await try_to_delete(
+            self._stop(session, link), STOP_SECONDS, agent=self.settings.name, session_id=session
+        )
 
     async def _stop(self, session: str, link: Link) -> None:
         if url := self._address.stop:

@@ -69,7 +69,7 @@ class Responses(OpenAiStyle[S]):
 
     async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
         body = await self._request(turn)
-        reader = turn.notes["reader"] = self.Reader(self.settings, turn)
+        reader = turn.notes["reader"] = self.Reader(self.settings, turn, link.upstream.limits.output_bytes)
         try:
             async with link.open("POST", self.url(), json=body) as reply:
                 if reply.framing is None:

@@ -60,10 +60,10 @@ class _Thoughts:
 
 
 class ResponsesReader:
-    def __init__(self, settings: AgentSettings, turn: Turn) -> None:
+    def __init__(self, settings: AgentSettings, turn: Turn, output_bytes: int) -> None:
         self.response_id: str | None = None
         self._messages = Messages(think_tags=settings.think_tags)
-        self._for_caller = CallerCalls(frozenset(tool.name for tool in turn.tools))
+        self._for_caller = CallerCalls(frozenset(tool.name for tool in turn.tools), output_bytes)
         self._images = Images(settings)
         self._thoughts = _Thoughts()
         self._calls: set[events.ToolCall] = set()
