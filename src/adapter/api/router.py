@@ -17,7 +17,7 @@ from adapter.api.openapi import Group, document
 from adapter.api.routes import create, files, health, lists, models, responses, threads
 from adapter.api.services import Services
 from adapter.api.unserved import unserved
-from adapter.model.errors import ApiError
+from adapter.model.errors import ApiError, without_frames
 from adapter.model.ids import new_id
 from adapter.store.errors import StoreError
 from adapter.wire.bases import AGENT, PLAIN, STATEFUL, Base
@@ -136,7 +136,7 @@ def _not_allowed(methods: Methods) -> ApiError:
 
 def refusal_for(error: Exception, request_id: str) -> ApiError:
     if isinstance(error, ApiError):
-        return error
+        return without_frames(error)
     if isinstance(error, HTTPException) and error.status_code == 404:
         message = "No such route. The base URLs are /v1, /agent/{agent} and /api/agents/{agent}/v1."
         return ApiError(404, "unknown_route", message)

@@ -84,14 +84,10 @@ class Driver:
         self.heard = False
         """Whether the engine has shown that it is at work on this turn."""
         self.started = time.monotonic()
-        self.first_delta_seconds: float | None = None
         self.hold = hold or Hold()
         self._agent = agent
-        self._append = append
         self._most_events = most_events(agent.limits.output_bytes)
-        self._answer = AnswerKeeper(
-            agent.settings, self._record, streamed=streamed, most_events=self._most_events
-        )
+        self._answer = AnswerKeeper(agent.settings, append, streamed=streamed, most_events=self._most_events)
         self._bytes = self._events = 0
         self._at_usage: tuple[int, int] | None = None  # the two, when the engine last reported tokens
         self._uncounted = 0
@@ -121,7 +117,13 @@ class Driver:
             if self._joiner:  # the turn has its cause of failure already, if anything still waits
                 with contextlib.suppress(EngineError):
                     self._joiner.flush()
+                self._joiner = None  # it refers back to this driver
             self._answer.abandon()
+
+    @property
+    def first_delta_seconds(self) -> float | None:
+        first = self._answer.first_text_at
+        return None if first is None else first - self.started
 
     def unreported_tokens(self) -> int:
         """An estimate of what the engine has spent since it last reported, for a turn that ends early."""
@@ -301,11 +303,6 @@ class Driver:
         if self._events > self._most_events:
             raise EngineError(f"the turn's events take more memory than limits.output_bytes ({limit})")
         self.heard = True
-
-    def _record(self, entry: Entry) -> None:
-        if self.first_delta_seconds is None and type(entry) is str:
-            self.first_delta_seconds = time.monotonic() - self.started
-        self._append(entry)
 
 
 def _storable(event: E) -> tuple[E, int]:

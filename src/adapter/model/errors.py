@@ -1,6 +1,9 @@
 """Errors that name their cause to a caller or an operator."""
 
 from collections.abc import Mapping
+from typing import TypeVar
+
+E = TypeVar("E", bound=BaseException)
 
 
 class ConfigError(Exception):
@@ -34,3 +37,15 @@ def not_found(kind: str, param: str | None = None) -> ApiError:
         f"No such {kind}. It is only found with the same key and the same `user` that made it.",
         param,
     )
+
+
+def without_frames(error: E) -> E:
+    """An error that is no fault of ours, and so needs no traceback, nor do its causes.
+
+    A traceback is easily part of a cycle, which would keep a request's data until the collector came by.
+    """
+    each: BaseException | None = error
+    while each and each.__traceback__:
+        each.__traceback__ = None
+        each = each.__cause__ or each.__context__
+    return error

@@ -11,8 +11,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from adapter.model.errors import ApiError, without_frames
 from adapter.store.connection import Connection, Locked
-from adapter.store.errors import StoreError
+from adapter.store.errors import Conflict, NotBrief, StoreError
 from adapter.store.sql import Transaction
 
 WRITES_PER_COMMIT = 256
@@ -221,5 +222,7 @@ def _run_together(tx: Transaction, jobs: list[Job]) -> list[Any]:
 def _attempt(work: Callable[[Any], Any], argument: Any) -> Result:
     try:
         return work(argument), None
+    except (ApiError, Conflict, NotBrief) as verdict:
+        return None, without_frames(verdict)
     except Exception as error:  # for the job's caller to handle
         return None, error

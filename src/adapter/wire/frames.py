@@ -1,5 +1,6 @@
 """What every front's stream of server-sent events shares."""
 
+import weakref
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
@@ -21,7 +22,8 @@ class Renderer(Listener):
     """Turns journal entries into bytes. A subclass hears the items, and calls `_frame` for each event."""
 
     def __init__(self, header: Header) -> None:
-        self._output = Output(header, self)
+        # In a cycle, a long answer would stay in memory until the collector next came by.
+        self._output = Output(header, weakref.proxy(self))
         self._frames: list[bytes] = []
         self._short = is_small(header.metadata)
         """Whether all that the response has said so far is short, so that no event need be measured."""

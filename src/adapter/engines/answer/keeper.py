@@ -1,5 +1,6 @@
 """Keeps a journal's text equal to the engine's own answer, as the engine writes, edits and withdraws it."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -51,6 +52,7 @@ class AnswerKeeper:
         self, settings: AgentSettings, append: Callable[[Entry], None], *, streamed: bool, most_events: int
     ) -> None:
         """`most_events` bounds the deltas and citations that rewrites make it go over again."""
+        self.first_text_at: float | None = None
         self._mode = settings.answer
         self._think_tags = settings.think_tags
         self._streamed = streamed
@@ -292,6 +294,7 @@ class AnswerKeeper:
                 self._manner = passage.manner
                 self.add(passage.manner)
         self._apart = False
+        self.first_text_at = self.first_text_at or time.monotonic()
         self.add(delta)
 
     def _add_waiting(self) -> None:

@@ -11,7 +11,7 @@ from adapter.engines.driver import Driver
 from adapter.engines.errors import EngineError
 from adapter.engines.transport.link import Link
 from adapter.model import transcript
-from adapter.model.errors import ApiError
+from adapter.model.errors import ApiError, without_frames
 from adapter.model.events import FunctionCall, Pause
 from adapter.model.ids import call_id
 from adapter.model.journal import End, Noted, returned, total_usage
@@ -161,7 +161,8 @@ class Run:
             task.uncancel()
             return self._stop
         except EngineError as error:
-            return endings.engine_error(error, self.agent.redactor, reached=self._driver.link.reached)
+            reached = self._driver.link.reached
+            return endings.engine_error(without_frames(error), self.agent.redactor, reached=reached)
         except StoreError as error:
             return endings.store_error(error)
         except NoRoom as error:
