@@ -25,7 +25,7 @@ OF_THE_CONFIG = ("adapter.config", "adapter.expressions")
 def patterns():
     modules = (found.name for found in pkgutil.walk_packages(adapter.__path__, "adapter."))
     return {
-        name: value
+        f"{module}.{name}": value
         for module in modules
         if not module.startswith((*OF_THE_CONFIG, "adapter.__main__"))
         for name, value in vars(importlib.import_module(module)).items()
@@ -33,11 +33,15 @@ def patterns():
     }
 
 
+def own_name(dotted):
+    return dotted.rpartition(".")[2]
+
+
 PATTERNS = patterns()
 
 
 def test_the_patterns_are_found():
-    assert {"_OUR_TAGS", "_WORD", "_SECRET_FIELD", "_FILE_FIELD"} <= PATTERNS.keys()
+    assert {"_OUR_TAGS", "_WORD", "_SECRET_FIELD", "_FILE_FIELD"} <= set(map(own_name, PATTERNS))
 
 
 @pytest.mark.parametrize("name", PATTERNS)
@@ -45,7 +49,7 @@ def test_a_pattern_gets_through_text_that_is_made_to_stall_it(name):
     pattern = PATTERNS[name]
     for text in TEXTS:
         text = text.encode() if isinstance(pattern.pattern, bytes) else text
-        (pattern.match if name in ANCHORED else pattern.search)(text)
+        (pattern.match if own_name(name) in ANCHORED else pattern.search)(text)
 
 
 def test_a_prompt_of_a_bracket_and_spaces_is_answered(serve, engine):

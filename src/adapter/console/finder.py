@@ -28,7 +28,7 @@ _AMONG_THREADS = re.compile(rf"([0-9]{{1,12}}(?:\.[0-9]{{1,20}})?)_({_ID}|)")
 _AMONG_FAILURES = re.compile(f"({_ID})")
 _AMONG_WORDS = re.compile(f"([0-9]{{0,18}})~({_ID}|)")
 # An id copied from a header, JSON or a log often brings its name, quotes and comma.
-_AROUND_AN_ID = re.compile(r"""(?:[<>\s]*["']?[\w-]+["']?\s*[:=])?["'`\s]*([\w-]+)["'`,.\s]*""")
+_AROUND_AN_ID = re.compile(r"""\A(?:[<>\s]*["']?[\w-]+["']?\s*[:=])?["'`\s]*([\w-]+)["'`,.\s]*""")
 
 Row = dict[str, Any]
 

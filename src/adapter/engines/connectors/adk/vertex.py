@@ -22,7 +22,7 @@ from adapter.model.errors import ConfigError
 from adapter.model.events import Event
 from adapter.model.turn import Turn
 
-_ENGINE = re.compile(r"(.*/reasoningEngines/[^:]+?)(?::query|:streamQuery)?/?")
+_ENGINE = re.compile(r"\A(.*/reasoningEngines/[^:]+?)(?::query|:streamQuery)?/?")
 _BREAK = re.compile("_([a-z])")
 # The keys under these are the agent's own words, and no names of ADK's.
 _AGENTS_OWN = frozenset(

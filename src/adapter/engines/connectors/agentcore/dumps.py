@@ -14,7 +14,8 @@ from adapter.engines.errors import EngineError
 from adapter.engines.transport.link import decode
 
 RESULT, MESSAGE, INTERRUPTS = "{'result': AgentResult(", "{'message': {", "[{'id': 'v1:"
-_STRING = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
+# No escaped quote begins one, or a string that is never closed would be scanned again from each.
+_STRING = r"""(?<!\\)(?:'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")"""
 _TOKEN = re.compile(rf"{_STRING}|(?P<open>[(\[{{])|(?P<close>[)\]}}])|, (?P<name>\w++)=")
 _OBJECT = re.compile(rf"({_STRING})|<[^<>]*+>")
 _DUMP_LINE = re.compile(r"""^((?:data: ?)?)("?\[?\{'[^\r\n]*)""", re.MULTILINE)
