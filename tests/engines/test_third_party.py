@@ -94,3 +94,26 @@ def test_a_connector_that_cannot_be_used_stops_the_start(module, changes, words,
 
     with pytest.raises(ConfigError, match=words):
         serve(agents={"support": AGENT | changes})
+
+
+@pytest.mark.parametrize("name", ["auth", "proxy", "backends", "answer", "think_tags", "client_tools"])
+def test_a_setting_of_its_own_stays_so_when_the_adapter_gains_one_of_that_name(name, site, serve):
+    module = MODULE.replace("    queue: ", f"    {name}: ").replace("settings.queue", f"settings.{name}")
+    place(site, module)
+    agent = {name if key == "queue" else key: value for key, value in AGENT.items()}
+    desk = respx.Router()
+    ask = desk.post(f"{AGENT['url']}/ask")
+    ask.return_value = lines({"words": "<think>Hm</think>One"}, {"end": True})
+    client = serve(agents={"agent": agent}, transport=httpx.MockTransport(desk.async_handler)).openai()
+
+    assert say(client, "first").output_text == "<think>Hm</think>One"
+    assert json.loads(ask.calls.last.request.content)["queue"] == "lamps"
+
+
+def test_its_own_auth_is_hidden_in_an_error(site, serve):
+    place(site, MODULE.replace("    queue: ", "    auth: str\n    queue: "))
+    agent = AGENT | {"auth": "sesame-open-up", "expose_errors": True}
+    refuse = httpx.MockTransport(lambda _: lines({"problem": "sesame-open-up is wrong"}))
+
+    with pytest.raises(openai.APIError, match=r"Cause: \[hidden\] is wrong"):
+        say(serve(agents={"agent": agent}, transport=refuse).openai(), "first")

@@ -4,7 +4,7 @@ import functools
 
 import httpx
 
-from adapter.config.agent import AgentSettings
+from adapter.config.agent import AgentSettings, for_adapter
 from adapter.config.limits import Limits
 from adapter.engines.backends import Backends
 from adapter.engines.prompt_fallback import PromptFallback
@@ -18,15 +18,17 @@ class Agent:
     def __init__(
         self,
         name: str,
-        settings: AgentSettings,
+        written: AgentSettings,
         limits: Limits,
         transport: httpx.AsyncBaseTransport | None = None,
     ) -> None:
         self.name = name
-        self.settings = settings
+        self.written = written
+        """The settings as the connector has them, with all their secrets."""
+        self.settings = settings = for_adapter(written)
         self.limits = limits
         try:
-            self.backends = Backends(settings, connector(settings.engine), limits)
+            self.backends = Backends(written, connector(settings.engine), limits)
             self.engine = self.backends.first.engine
             if settings.client_tools and not self.engine.abilities.client_tools:
                 raise ConfigError(f"client_tools: {settings.engine} has no way to take a caller's tools")
@@ -37,4 +39,4 @@ class Agent:
 
     @functools.cached_property
     def redactor(self) -> Redactor:
-        return Redactor(self.settings, sent=self.upstream.secrets)
+        return Redactor(self.written, sent=self.upstream.secrets)
