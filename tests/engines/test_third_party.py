@@ -11,6 +11,7 @@ import pytest
 import respx
 
 from adapter.engines import ConfigError
+from adapter.engines.registry import connector
 from tests.engines.calls import say
 from tests.support.manual import snippet, snippets
 from tests.support.processes import UV
@@ -30,9 +31,10 @@ def site(tmp_path, monkeypatch):
     sys.modules.pop("adapter_helpdesk", None)
 
 
-def place(site, module=MODULE):
+def place(site, module=MODULE, name="helpdesk"):
     """Leaves what an installer would, without the network that building needs."""
     [(group, points)] = tomllib.loads(PROJECT)["project"]["entry-points"].items()
+    points = {name: points["helpdesk"]}
     about = site / "adapter_helpdesk-1.0.dist-info"
     about.mkdir()
     (about / "METADATA").write_text("Name: adapter-helpdesk\nVersion: 1.0\n")
@@ -117,3 +119,16 @@ def test_its_own_auth_is_hidden_in_an_error(site, serve):
 
     with pytest.raises(openai.APIError, match=r"Cause: \[hidden\] is wrong"):
         say(serve(agents={"agent": agent}, transport=refuse).openai(), "first")
+
+
+@pytest.mark.parametrize("name", ["agentcore", "vertex", "foundry", "mlflow", "agno"])
+def test_it_keeps_its_name_when_the_adapter_gains_an_engine_of_that_name(name, site):
+    place(site, name=name)
+
+    assert connector(name).__name__ == "HelpDesk"
+
+
+def test_it_cannot_take_the_name_of_an_engine_of_the_first_release(site):
+    place(site, name="langgraph")
+
+    assert connector("langgraph").__name__ == "LangGraph"

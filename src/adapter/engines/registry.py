@@ -30,10 +30,13 @@ BUILT_IN = {
     "langflow": "adapter.engines.mapped:Preset",
     "agno": "adapter.engines.mapped:Preset",
 }
+# Engines that came after the first release, so an installed connector may already have the name.
+_LATER_ENGINES = frozenset({"agentcore", "vertex", "foundry", "mlflow", "agno"})
 
 
 def connector(engine: str) -> type[Engine[Any]]:
-    if engine in BUILT_IN:
+    is_taken = engine in _LATER_ENGINES and entry_points(group=ENTRY_POINT_GROUP, name=engine)
+    if engine in BUILT_IN and not is_taken:
         found = pkgutil.resolve_name(BUILT_IN[engine])
     else:
         installed = entry_points(group=ENTRY_POINT_GROUP)
