@@ -38,7 +38,7 @@ export function threadPage({ query, list }, id) {
   }
 
   async function fetchAndDraw(range, signal) {
-    const read = (query) => call("GET", `threads/${id}`, { query, signal });
+    const read = (query) => call("GET", `threads/${encodeURIComponent(id)}`, { query, signal });
     try {
       const { turns: found, ...about } = await read(range);
       // A delete, here or elsewhere, raises the epoch. Any turn that is shown may be the one.
@@ -113,7 +113,7 @@ export function threadPage({ query, list }, id) {
     ];
     const title = thread.parent_id ? "Delete this fork?" : "Delete this thread?";
     if (!(await confirmDanger(title, consequence, "Delete", signal))) return;
-    const done = await act("DELETE", `threads/${id}`);
+    const done = await act("DELETE", `threads/${encodeURIComponent(id)}`);
     if (!done) return;
     const isGone = done.gone.includes(id);
     toast(isGone ? "The thread is deleted." : "What is left of the thread is what its forks stand on.");
