@@ -2,6 +2,8 @@
 PYTHON ?= python3
 TOOLS := .cache/tools
 export UV := $(abspath $(TOOLS))/bin/uv
+# Modules are compiled as they are first imported, which costs far less than to compile all that is installed.
+unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 READY := .venv/.ready
 PYTEST := $(BIN)/pytest
@@ -49,5 +51,5 @@ $(UV):
 
 $(READY): pyproject.toml constraints.txt | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(TOOLS)/bin/python .venv
-	$(UV) pip install --quiet --compile-bytecode --python .venv -c constraints.txt -e '.[postgres,otel,aws,google,azure]' --group dev
+	$(UV) pip install --quiet --python .venv -c constraints.txt -e '.[postgres,otel,aws,google,azure]' --group dev
 	@touch $@

@@ -1,7 +1,11 @@
 import contextlib
+import gc
+import shutil
 
 import pytest
 import structlog.testing
+
+from adapter.store.dbms.base import dbms_for
 
 pytest.register_assert_rewrite(
     "tests.support", "tests.oracle.callers_tools", "tests.oracle.compare", "tests.oracle.family"
@@ -18,16 +22,35 @@ def pytest_addoption(parser):
     parser.addoption("--store", choices=["sqlite", "postgres"], default="sqlite")
 
 
+def pytest_collection_finish():
+    """With the collector's defaults, a third of the run goes into looking through the SDKs' types."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(100_000, 10, 10)
+
+
 @pytest.fixture(scope="session")
 def postgres():
     with Postgres() as running:
         yield running
 
 
-@pytest.fixture
-def store_url(request, tmp_path):
+@pytest.fixture(scope="session")
+def migrated_store(request, tmp_path_factory):
+    """An empty store to copy, which is quicker than to migrate. The tests in `store/` start from nothing."""
     if request.config.getoption("--store") == "postgres":
-        return request.getfixturevalue("postgres").new_database()
+        url = request.getfixturevalue("postgres").new_database()
+    else:
+        url = f"sqlite:///{tmp_path_factory.mktemp('migrated')}/adapter.db"
+    dbms_for(url).prepare(serving=False)
+    return url
+
+
+@pytest.fixture
+def store_url(request, migrated_store, tmp_path):
+    if request.config.getoption("--store") == "postgres":
+        return request.getfixturevalue("postgres").new_database(migrated_store)
+    shutil.copy(migrated_store.removeprefix("sqlite:///"), tmp_path / "adapter.db")
     return f"sqlite:///{tmp_path}/adapter.db"
 
 

@@ -24,10 +24,11 @@ class Postgres:
         assert found, "these tests need PostgreSQL's server programs"
         self._pg_ctl = found
 
-    def new_database(self):
+    def new_database(self, copy_of="template1"):
+        """`copy_of` is a database's name or URL."""
         name = f"adapter_{next(self._numbers)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {copy_of.rpartition('/')[2]}")
         return self.url(name)
 
     def url(self, database):

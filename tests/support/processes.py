@@ -54,7 +54,7 @@ def virtualenv(name, requirements, *options):
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / ".ready").exists():
             subprocess.run([UV, "venv", "-q", "--clear", "--python", sys.executable, folder], check=True)
-            install = [UV, "pip", "install", "-q", "--compile-bytecode", "--python", folder]
+            install = [UV, "pip", "install", "-q", "--python", folder]
             subprocess.run([*install, *options, "-r", requirements], check=True)
             (folder / ".ready").touch()
     return folder / "bin"

@@ -8,7 +8,7 @@ import json
 import os
 from pathlib import Path
 
-from jsonschema import Draft202012Validator
+from jsonschema_rs import Draft202012Validator
 from openai import types
 from openai.types import chat, responses
 from pydantic import TypeAdapter

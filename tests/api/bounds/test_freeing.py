@@ -36,7 +36,6 @@ def no_collector(monkeypatch):
     gc.disable()
     yield
     gc.enable()
-    gc.unfreeze()
 
 
 @pytest.fixture
