@@ -63,7 +63,7 @@ class Transaction:
         self.shard = shard
         self.brief = False
         """Whether turns wait for this read: it runs on the event loop, or on one of their connections."""
-        self._cursor = connection.cursor()
+        self._cursor = self._new_cursor()
 
     def may_take_long(self) -> None:
         """Call it before reading what has no bound. A brief read then starts again where it can."""
@@ -100,13 +100,17 @@ class Transaction:
     def large_rows(self, statement: Sql | ClauseElement, /, **values: Any) -> Iterator[Row]:
         """Rows a few at a time, since no other thread runs while a driver converts them."""
         self.may_take_long()
-        cursor = self.connection.cursor()
+        cursor = self._new_cursor()
         try:
             cursor.execute(*self._bound(statement, values))
             while rows := cursor.fetchmany(ROWS_PER_FETCH):
                 yield from rows
         finally:
             cursor.close()
+
+    def _new_cursor(self) -> Any:
+        """As text, PostgreSQL would send a blob in hex, and no other thread runs while that is decoded."""
+        return self.connection.cursor(**{"binary": True} if self.dialect.name == "postgresql" else {})
 
     def _bound(self, statement: Sql | ClauseElement, values: dict[str, Any]) -> tuple[str, Any]:
         if isinstance(statement, Sql):

@@ -43,14 +43,15 @@ _KEEP_SESSION = Sql(
     )
 )
 # The same for any number of turns at once. It passes over locked rows, so it can be part of no deadlock.
+# Blobs go in binary (`%b`): the driver would hold up every thread while it wrote a long one as text.
 _FLUSH_ALL = """
 WITH given (id, start, stop, entries, epoch, state) AS (
     SELECT * FROM unnest(
-        %s::text[], %s::integer[], %s::integer[], %s::bytea[], %s::integer[], %s::bytea[]
+        %s::text[], %s::integer[], %s::integer[], %b::bytea[], %s::integer[], %b::bytea[]
     )
 ), held AS (
     SELECT given.*, thread_id, flushed FROM given JOIN running ON response_id = given.id
-    WHERE state IS NULL OR EXISTS (SELECT FROM threads WHERE threads.id = thread_id FOR UPDATE SKIP LOCKED)
+    WHERE state = '' OR EXISTS (SELECT FROM threads WHERE threads.id = thread_id FOR UPDATE SKIP LOCKED)
     FOR UPDATE OF running SKIP LOCKED
 ), due AS (
     SELECT * FROM held WHERE flushed = start
@@ -60,7 +61,7 @@ WITH given (id, start, stop, entries, epoch, state) AS (
     INSERT INTO journal_chunks SELECT id, start, entries FROM due WHERE stop > start
 ), sessions AS (
     UPDATE threads SET engine_state = state FROM due
-    WHERE threads.id = thread_id AND threads.epoch = due.epoch AND state IS NOT NULL
+    WHERE threads.id = thread_id AND threads.epoch = due.epoch AND state <> ''
 )
 SELECT id, CASE WHEN flushed = start THEN stop ELSE flushed END FROM held
 UNION ALL SELECT id, NULL FROM given WHERE NOT EXISTS (SELECT FROM running WHERE response_id = given.id)
@@ -83,7 +84,7 @@ def flush(tx: Transaction, turns: list[Unflushed]) -> dict[str, int | None]:
             turn.start + len(turn.entries),
             encode(turn.entries),
             turn.thread.epoch,
-            turn.engine_state and encode(turn.engine_state),
+            encode(turn.engine_state) if turn.engine_state else b"",
         )
         for turn in turns
     ]
