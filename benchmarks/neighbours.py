@@ -30,7 +30,8 @@ DETAILS = (
     "| Store | Request | Seconds | Longest wait, ms | Slowest turn, ms | Failures | Peak memory, MiB |\n"
     "|---|---|--:|--:|--:|--:|--:|"
 )
-STEP_SECONDS = 180
+# As long as the `openai` SDK waits by default.
+STEP_SECONDS = 600
 # Work that a request leaves behind is its harm too.
 AFTERMATH_SECONDS = 0.5
 CONFIG = """

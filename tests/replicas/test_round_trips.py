@@ -104,6 +104,12 @@ def test_a_turn_does_not_wait_for_another_whose_write_is_held_up(adapter, store_
     assert held.result().status_code == 200
 
 
+def test_a_turn_leaves_no_words_for_another_turn_to_index(adapter, direct):
+    assert ask(adapter.http()).status_code == 200
+    assert direct.execute("SELECT count(*) FROM search").fetchone() == (2,)
+    assert direct.execute("SELECT gin_clean_pending_list('search_by_words')").fetchone() == (0,)
+
+
 def test_the_lease_is_renewed_while_every_lane_and_the_event_loop_are_busy(adapter, direct):
     db, freed = adapter.services.db, threading.Event()
 

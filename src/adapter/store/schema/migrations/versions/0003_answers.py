@@ -25,6 +25,8 @@ _ON_PROGRESS = """
 CREATE TRIGGER progress AFTER UPDATE OF flushed OR DELETE ON running
 FOR EACH ROW WHEN (OLD.followed = 1) EXECUTE FUNCTION adapter_announce()
 """
+# By default new words wait in a list, and whichever turn comes next merges all of them, whoever brought them.
+_INDEX_AT_ONCE = "ALTER INDEX search_by_words SET (fastupdate = off)"
 
 
 def upgrade() -> None:
@@ -72,5 +74,5 @@ def upgrade() -> None:
     )
     op.create_table("stale_threads", sa.Column("thread_id", sa.Text, primary_key=True))
     if op.get_context().dialect.name == "postgresql":
-        for statement in (_REQUIRE, _ANNOUNCE, _ON_PROGRESS):
+        for statement in (_REQUIRE, _ANNOUNCE, _ON_PROGRESS, _INDEX_AT_ONCE):
             op.execute(statement)
