@@ -62,7 +62,7 @@ def test_a_typed_yes_reaches_the_pause_of_a_regenerated_opening(chat, engine):
     for name in ("p1", "p2"):
         chat.send("Refund order 7", answer=[pause(name, question="Refund?"), DONE])
     assert chat.send("Refund order 7", "Refund?", "yes") == ("s2", [])
-    assert engine.last["resume"] == {"id": "p2", "approve": None, "text": "yes"}
+    assert engine.last["resume"] == {"id": "p2", "approve": True, "text": "yes"}
 
 
 @pytest.mark.parametrize("seen", ["", "Half"])

@@ -185,7 +185,7 @@ def two_users_approve(ui, engine):
         user.sees("Refund 5?")
     for name, user in users.items():
         user.say("yes")
-        assert engine.last["resume"] == {"id": name, "approve": None, "text": "yes"}
+        assert engine.last["resume"] == {"id": name, "approve": True, "text": "yes"}
     assert engine.runs == [NEW, NEW, SAME, ("s2", [])]
 
 

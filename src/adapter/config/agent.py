@@ -18,6 +18,8 @@ NEVER_FORWARDED = frozenset(
 # Settings that came after the first release, so a connector may already have its own of the same name.
 _LATER_SETTINGS = frozenset({"backends", "answer", "think_tags", "client_tools", "auth", "proxy"})
 
+Words = Annotated[str, msgspec.Meta(pattern=r"\S", max_length=80)]
+
 
 class BackendTable(Table, frozen=True, kw_only=True):
     """`[[agents.NAME.backends]]`, as it is written."""
@@ -55,6 +57,9 @@ class AgentSettings(Table, frozen=True, kw_only=True):
     """When text is shown: as it comes unless a later step may change it, always so, or at the turn's end."""
     think_tags: bool = False
     client_tools: bool = False
+    yes_words: tuple[Words, ...] = ()
+    """More messages that approve a pause. `no_words` refuse it, and win."""
+    no_words: tuple[Words, ...] = ()
 
     on_lost_session: Literal["reseed", "fail"] = "reseed"
     recognise_history: bool = False

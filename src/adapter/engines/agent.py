@@ -11,6 +11,7 @@ from adapter.engines.prompt_fallback import PromptFallback
 from adapter.engines.registry import connector
 from adapter.engines.secrets import Redactor
 from adapter.engines.transport.upstream import Upstream
+from adapter.engines.yes_or_no import YesOrNo
 from adapter.model.errors import ConfigError
 
 
@@ -33,6 +34,7 @@ class Agent:
             if settings.client_tools and not self.engine.abilities.client_tools:
                 raise ConfigError(f"client_tools: {settings.engine} has no way to take a caller's tools")
             self.fallback = PromptFallback(settings, self.engine.abilities)
+            self.yes_or_no = YesOrNo(settings.yes_words, settings.no_words)
             self.upstream = Upstream(settings, limits, transport)
         except ConfigError as error:
             raise ConfigError(f"agents.{name}: {error}") from None

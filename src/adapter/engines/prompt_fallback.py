@@ -50,6 +50,7 @@ class PromptFallback:
                 turn.vars = {**turn.vars, self._settings.history_var: entries}
             elif history:
                 preamble.append(history_text(history))
+                turn.history_in_prompt = True
         if "prompt" in (self._instructions, self._history):
             turn.prompt = "\n\n".join(filter(None, [*preamble, inert(turn.prompt)]))
         return turn

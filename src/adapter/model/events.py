@@ -33,6 +33,11 @@ class Text(_Event, frozen=True):
     """The engine's id for it. Later messages and tool calls wait until a `WholeText` has ended this one."""
     tentative: bool = False
     """The engine has shown that a later step may change it, so `answer = "auto"` holds it back."""
+    step: str = ""
+    """The node or agent that writes it, by a name that is the same in every run.
+
+    Once a finished message of a step has been withdrawn, `answer = "auto"` holds that step's text.
+    """
 
 
 class WholeText(_Event, frozen=True):
@@ -43,6 +48,8 @@ class WholeText(_Event, frozen=True):
     text: str | None = None
     """Empty withdraws the message, and None leaves it as it is."""
     tentative: bool = False
+    step: str = ""
+    """As in `Text`. Only a message's first event needs it."""
 
 
 class Reasoning(_Event, frozen=True):

@@ -48,12 +48,27 @@ class Message:
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """A person's reply to a pause: a yes or no with an optional reason, or only text."""
+    """A person's reply to a pause: an approval response with its reason, or a message."""
 
     pause: Pause
     approve: bool | None
-    """None when the caller answered in plain text."""
+    """The decision. None for a message that is not a plain yes, and does not open with a no."""
     text: str = ""
+    """The reason, or the whole message."""
+    from_words: bool = False
+    """The decision was read from a message."""
+    is_bare: bool = False
+    """That message says nothing but its yes or no."""
+
+    @property
+    def typed(self) -> bool:
+        """Whether the reply is a message. It is then the turn's prompt too."""
+        return self.approve is None or self.from_words
+
+    @property
+    def further_words(self) -> str:
+        """What the engine has yet to hear once it has the decision. A message stays whole, no and all."""
+        return "" if self.is_bare else self.text
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +96,8 @@ class Turn:
     """None asks for a new session. It follows the connector's own `Session` events."""
     history: tuple[Message, ...] = ()
     """The messages that the session has not seen: all of them when `session_id` is None."""
+    history_in_prompt: bool = False
+    """The engine has no field for those messages, so the prompt holds some."""
     memo: Any = None
     answers: tuple[Answer, ...] = ()
     """One for each pause of the turn before, if it paused."""

@@ -46,14 +46,14 @@ def waiting_words(turn: Turn) -> list[str]:
 
 def _unsaid(turn: Turn, takes_text: Callable[[Answer], bool]) -> str:
     taken = {answer.text for answer in turn.answers if takes_text(answer)}
-    # The prompt is a plain-text answer with whatever the fallback put before it.
+    # The prompt is a typed answer with whatever the fallback put before it.
     fresh = [
-        turn.prompt if answer.approve is None else answer.text
+        turn.prompt if answer.typed else answer.text
         for answer in turn.answers
-        if answer.text and answer.text not in taken
+        if answer.further_words and answer.text not in taken
     ]
-    if turn.results and not any(answer.approve is None for answer in turn.answers):
-        fresh.append(turn.prompt)
+    if turn.history_in_prompt or (turn.results and not any(answer.typed for answer in turn.answers)):
+        fresh.insert(0, turn.prompt)
     return "\n\n".join(dict.fromkeys(filter(None, waiting_words(turn) + fresh)))
 
 

@@ -1,5 +1,6 @@
 """Matches a turn with the pauses that wait in its thread. An approval works once."""
 
+from adapter.engines.yes_or_no import YesOrNo
 from adapter.model.errors import ApiError
 from adapter.model.events import Pause
 from adapter.model.request import Approval
@@ -25,9 +26,11 @@ def check(pending: dict[str, Pause], approvals: list[Approval], stray: list[Appr
         raise _invalid(f"Answer all of a response's approval requests together; also {', '.join(missing)}.")
 
 
-def answers(pending: dict[str, Pause], approvals: tuple[Approval, ...], prompt: str) -> tuple[Answer, ...]:
+def answers(
+    pending: dict[str, Pause], approvals: tuple[Approval, ...], prompt: str, words: YesOrNo
+) -> tuple[Answer, ...]:
     if not approvals:
-        return tuple(Answer(pause, None, prompt) for pause in pending.values())
+        return words.answers(pending.values(), prompt)
     given = {approval.request_id: approval for approval in approvals}
     return tuple(Answer(pause, given[item].approve, given[item].reason) for item, pause in pending.items())
 

@@ -77,7 +77,7 @@ def prepare(draft: Draft, plan: Plan, runner_id: str) -> Prepared:
         instructions=draft.all_instructions,
         vars=draft.vars,
         extra_fields=draft.extra_fields,
-        answers=approvals.answers(plan.pending, messages.approvals, draft.prompt),
+        answers=approvals.answers(plan.pending, messages.approvals, draft.prompt, draft.agent.yes_or_no),
         tools=draft.tools,
         tool_choice=request.tool_choice,
         results=tuple(results[name] for name in calls if name in results),

@@ -195,7 +195,7 @@ def _in_words(turn: Turn) -> str:
         f"I {'approve' if answer.approve else 'do not approve'} {answer.pause.name} "
         f"with {answer.pause.arguments}. {answer.text}".strip()
         for answer in turn.answers
-        if answer.approve is not None
+        if not answer.typed
     )
     results = (
         f"I ran {result.call.name} with {result.call.arguments}. It gave: {result.output}"
