@@ -4,6 +4,18 @@ from dataclasses import dataclass, field
 
 APPROVE = object()
 """As a prompt: approve every call that waits."""
+REFUSE = object()
+"""As a prompt: refuse them all."""
+
+
+@dataclass(frozen=True)
+class Typed:
+    """As a prompt: the adapter is sent the words, and the engine, called directly, the decision."""
+
+    words: str
+    decision: object
+    follows: bool = False
+    """After the decision the engine is sent the words too, as a message of their own."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +46,12 @@ class Turn:
 
     Each further keyword names a model. A list is its replies in this turn, and all must be asked for. One
     reply by itself serves any number of calls. `asides` are words that the agent says on its way and keeps:
-    they may come before the answer, and nothing else may.
+    they may come before the answer, and nothing else may. No model's request may hold what `lacks` lists.
     """
 
-    def __init__(self, prompt, outcome, *, asides=(), **models):
+    def __init__(self, prompt, outcome, *, asides=(), lacks=(), **models):
         self.prompt, self.outcome, self.asides, self.models = prompt, outcome, asides, models
+        self.lacks = lacks
 
 
 @dataclass
@@ -56,8 +69,10 @@ class Case:
     """Sent with each turn. Every call of the model `main` must hold them, once."""
     counted: bool = False
     """The engine reports every model call's tokens, so the response's usage must be their sum."""
+    settings: dict = field(default_factory=dict)
+    """What else the agent needs in the adapter's config."""
 
     @property
     def keys(self):
         keys = {"input_key": self.input_key, "output_key": self.output_key}
-        return {name: value for name, value in keys.items() if value}
+        return {name: value for name, value in keys.items() if value} | self.settings

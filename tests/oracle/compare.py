@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import openai
 import pytest
 
-from tests.oracle.case import APPROVE, Cancelled, Cut, Failed, Paused
+from tests.oracle.case import APPROVE, REFUSE, Cancelled, Cut, Failed, Paused, Typed
 from tests.oracle.script import USAGE
 from tests.support import strict
 
@@ -51,7 +51,9 @@ def compare(stack, case, way):
     for turn, outcome in zip(case.turns, outcomes, strict=True):
         answer = outcome.text if isinstance(outcome, Cut) else outcome
         live_answer = answer if way.live and _is_a_models(answer, turn) else None
-        script = stack.model.play(turn.models, instructions=case.instructions, live_answer=live_answer)
+        script = stack.model.play(
+            turn.models, instructions=case.instructions, live_answer=live_answer, lacks=turn.lacks
+        )
         if way.stream or outcome == Cancelled():
             response, error = caller.stream(turn.prompt, script, cancel=outcome == Cancelled())
         else:
@@ -105,8 +107,10 @@ class Caller:
         return self._stored(response_id, events[-1].response), None
 
     def _request(self, prompt):
-        if prompt is APPROVE:
-            approval = {"type": "mcp_approval_response", "approve": True}
+        if isinstance(prompt, Typed):
+            prompt = prompt.words
+        elif prompt is APPROVE or prompt is REFUSE:
+            approval = {"type": "mcp_approval_response", "approve": prompt is APPROVE}
             prompt = [approval | {"approval_request_id": each.id} for each in _approval_requests(self._last)]
         return {
             "model": self._case.name,

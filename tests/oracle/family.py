@@ -8,7 +8,7 @@ from pathlib import Path
 
 import httpx
 
-from tests.oracle.case import APPROVE, Cancelled, Failed
+from tests.oracle.case import APPROVE, Cancelled, Failed, Typed
 from tests.support.adapter import SECRET, AdapterProcess
 from tests.support.processes import free_port
 from tests.support.toml import inline
@@ -80,8 +80,11 @@ class Stack:
             return turn.outcome
         if turn.outcome == Failed():
             conversation = self._family.conversation(self._http, case)
-        script = self.model.play(turn.models)
-        outcome = conversation.say(turn.prompt)
+        script = self.model.play(turn.models, lacks=turn.lacks)
+        prompt = turn.prompt
+        outcome = conversation.say(prompt.decision if isinstance(prompt, Typed) else prompt)
+        if isinstance(prompt, Typed) and prompt.follows:
+            outcome = conversation.say(prompt.words)
         assert not script.faults, f"called directly: {script.faults[0]}"
         if isinstance(turn.outcome, dict) and isinstance(outcome, str):
             outcome = json.loads(outcome)

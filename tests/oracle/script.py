@@ -43,9 +43,10 @@ class Refused(Exception):
 
 
 class Script:
-    def __init__(self, models, *, instructions=None, live_answer=None):
+    def __init__(self, models, *, instructions=None, live_answer=None, lacks=()):
         self._models = {name: list(each) if isinstance(each, list) else each for name, each in models.items()}
         self._instructions, self._live_answer = instructions, live_answer
+        self._lacks = lacks
         self.calls, self.faults = 0, []
         self.stalled, self.shown = threading.Event(), threading.Event()
         self.was_live = False
@@ -59,6 +60,9 @@ class Script:
         for words in reply.sees:
             if words not in request_text:
                 self.faults.append(f"{model!r} did not see {words!r} in {request_text}")
+        for words in self._lacks:
+            if words in request_text:
+                self.faults.append(f"{model!r} saw {words!r} in {request_text}")
         if self._instructions and model == "main" and (times := request_text.count(self._instructions)) != 1:
             self.faults.append(f"the model saw the instructions {times} times in {request_text}")
         return reply
