@@ -5,21 +5,35 @@ from typing import Any
 
 from adapter.model.events import Done, Failure, as_text
 
-_FILTER = re.compile("filter|safety|guardrail|recitation|block|prohibited|sensitive|moderat|toxic|spii")
-_LENGTH = re.compile("length|max.{0,12}tokens?|token.?limit|context.?window|error.limit")
-_ERROR = re.compile(
-    "err(?:or|$)|fail|abort|cancel|time.?out|timed.?out|time.?limit|interrupt|exception|malformed|invalid"
-    "|insufficient|overload|unavailable|rate.?limit|incomplete|unexpected|disconnect|crash|kill"
+_WORD = re.compile("[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_DENIED = re.compile(r"\b(?:no|not|non|without) (?:content )?\w+")
+
+
+def _any_of(phrases: str) -> re.Pattern[str]:
+    """Matches one of the phrases as whole words. The spaces within a phrase may be left out."""
+    return re.compile(rf"\b(?:{phrases.replace(' ', ' ?')})\b")
+
+
+_FILTER = _any_of(
+    "(?:content )?filter(?:ed|ing|s)?|safety|unsafe|guardrails?|recitation|block(?:ed|list)?|prohibited"
+    "|sensitive|moderat(?:ed|ion)|toxic(?:ity)?|spii"
+)
+_LENGTH = _any_of(r"length|max(?:imum)? (?:\w+ ){0,2}tokens?|tokens? limit|context window|error limit")
+_ERROR = _any_of(
+    "err(?:ors?|ored)?|fail(?:ed|ure)?|abort(?:ed)?|cancel(?:l?ed|l?ation)?|timed? out|time limit"
+    "|interrupt(?:ed|ion)?|exception|malformed|invalid|insufficient|overload(?:ed)?|unavailable"
+    "|rate limit(?:ed)?|incomplete|unexpected|disconnect(?:ed)?|crash(?:ed)?|kill(?:ed)?"
 )
 
 
 def finished(reason: Any) -> Done | Failure:
-    """A reason that names neither a limit, a filter nor an error is a good end, known or not."""
-    words = as_text(reason or "")[:200]
-    if _FILTER.search(lower := words.lower()):
+    """Judges a reason by its whole words. One that names no limit, filter or error is a good end."""
+    said = as_text(reason or "")[:200]
+    words = _DENIED.sub("", " ".join(_WORD.findall(said)).lower())
+    if _FILTER.search(words):
         return Done("content_filter")
-    if _LENGTH.search(lower):
+    if _LENGTH.search(words):
         return Done("max_output_tokens")
-    if _ERROR.search(lower):
-        return Failure(f"the answer is not whole: it ended with the reason {words!r}")
+    if _ERROR.search(words):
+        return Failure(f"the answer is not whole: it ended with the reason {said!r}")
     return Done()
