@@ -98,8 +98,7 @@ def receipt(session: Shopper, order: dict[str, Any]) -> Iterator[Event]:
 
 
 def refund(resume: dict[str, Any], session: Shopper) -> Iterator[Event]:
-    # `approve` is null when the person answered in words.
-    if resume["approve"] or (resume["approve"] is None and resume["text"].lower().strip(" .!") == "yes"):
+    if resume["approve"]:  # null for words that are neither a yes nor a no
         yield {"type": "tool_result", "id": resume["id"], "output": {"refunded": True}}
         yield from say(f"Done: order {session.order} is refunded.")
     else:
