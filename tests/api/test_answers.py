@@ -9,7 +9,7 @@ import openai
 import pytest
 from sqlalchemy import select
 
-from adapter.engines import Done, Engine, Session, Text, Usage, WholeText, registry
+from adapter.engines import Abilities, Done, Engine, FunctionCall, Session, Text, Usage, WholeText, registry
 from adapter.store.schema.tables import journal_chunks
 from tests.support.adapter import AGENT, PLAIN, STATEFUL
 from tests.support.engine import DONE, Hold, failure, pause, text, tool
@@ -26,10 +26,11 @@ def editing(serve, monkeypatch):
     def start(*steps, **agent):
         class Editing(Engine):
             Settings = registry.settings_of("workflow")
+            abilities = Abilities(client_tools=True)
 
             async def run(self, turn, link):
-                link.reached = True
-                for step in (Session("s"), *steps):
+                asks = turn.tools and not turn.results
+                for step in (Session("s"), *((FunctionCall("c", "price"), Done()) if asks else steps)):
                     if isinstance(step, Hold):
                         await step._wait()
                     else:
@@ -76,6 +77,16 @@ def test_a_caller_that_does_not_stream_gets_the_replacement(editing):
     assert shop.transcript(shop.say(after=said.id).id) == ["hi", SAFE, "hi"]
     assert "xyzzy" not in json.dumps(shop.replay(said.id))
     assert b"xyzzy" not in stored(adapter)
+
+
+@pytest.mark.parametrize("output", ["500", "5" * 600_000], ids=["one entry", "three"])
+def test_a_correction_after_a_callers_tool_output_withdraws_only_its_own_message(editing, output):
+    first = (Text("The refund is ", "a"), Text("500", "a"), WholeText("a"))
+    adapter = editing(*first, Text(BLOCKED, "b"), WholeText("b", SAFE), Done(), client_tools=True)
+    shop = Shop(adapter.http())
+    (call,) = shop.say(tools=[{"type": "function", "name": "price"}]).output
+    said = shop.say([{"type": "function_call_output", "call_id": call["call_id"], "output": output}])
+    assert said.texts == shop.read(said.id).texts == [f"The refund is 500\n\n{SAFE}"]
 
 
 def test_a_stream_whose_text_is_replaced_fails_and_keeps_none_of_it(editing, logs):

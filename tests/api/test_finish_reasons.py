@@ -5,8 +5,9 @@ import pytest
 from tests.support.engine import DONE, text
 
 REASONS = {
-    "completed": "stop end_turn tool_calls skill_completed no_error noError unblocked not_blocked terror_alert "
-    "without_errors no_content_filter wavelength_found blockchain_synced prefiltered FINISH_REASON_UNSPECIFIED",
+    "completed": "stop end_turn tool_calls skill_completed no_error noError unblocked not_blocked "
+    "without_errors no_content_filter wavelength_found blockchain_synced prefiltered terror_alert "
+    "FINISH_REASON_UNSPECIFIED",
     "max_output_tokens": "length model_length max_tokens MAX_TOKENS maxTokens max_output_tokens maxtokens "
     "token_limit_reached model_context_window_exceeded ERROR_LIMIT",
     "content_filter": "content_filter content-filter contentfilter content_filtered IMAGE_SAFETY BLOCKLIST "

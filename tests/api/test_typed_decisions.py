@@ -56,7 +56,7 @@ OPENS_WITH_NO = [
         "no, wait",
         "No. Send a new lamp.",
         "don't refund it",
-        "Please don't do that",
+        "Please don't send it",
         "cancel the order",
         "no?",
     ),

@@ -10,18 +10,25 @@ from adapter.engines import AgentSettings, Break, Reasoning, Text, ToolCall, Who
 from adapter.engines.answer.crowding import MOST_EVENTS
 from adapter.engines.answer.keeper import AnswerKeeper
 from adapter.engines.errors import AnswerRewritten
-from adapter.model.journal import Header, append_entry
+from adapter.model.journal import Header, Returned, append_entry
 from adapter.wire.output import Output
 
 CALL = ToolCall("c", "weather")
 
 
 class Keeper:
-    def __init__(self, *events, streamed=True, **agent):
-        self.entries = []
+    def __init__(self, *events, streamed=True, returned=0, held_steps=(), **agent):
+        self.entries = [Returned("c", "output")] * returned
         table = AgentSettings(engine="workflow", url="http://engine.test", **agent)
         append = partial(append_entry, self.entries)
-        self.keeper = AnswerKeeper(table, append, streamed=streamed, most_events=MOST_EVENTS)
+        self.keeper = AnswerKeeper(
+            table,
+            append,
+            streamed=streamed,
+            most_events=MOST_EVENTS,
+            position=returned,
+            held_steps=held_steps,
+        )
         for event in events:
             self.take(event)
 
@@ -135,13 +142,57 @@ def _engines_answer(events):
 
 
 @settings(max_examples=1000, derandomize=True, deadline=None)
-@given(st.lists(_EVENTS, max_size=10), st.sampled_from(["auto", "live", "final"]), st.booleans())
-def test_a_turn_that_ends_well_has_the_engines_answer(events, mode, streamed):
+@given(
+    st.lists(_EVENTS, max_size=10),
+    st.sampled_from(["auto", "live", "final"]),
+    st.booleans(),
+    st.integers(0, 3),
+)
+def test_a_turn_that_ends_well_has_the_engines_answer(events, mode, streamed, returned):
     try:
-        keeper = Keeper(*events, answer=mode, streamed=streamed)
+        keeper = Keeper(*events, answer=mode, streamed=streamed, returned=returned)
         shown = keeper.finish()
     except AnswerRewritten:
         assert streamed and mode != "final"
     else:
         assert shown.replace("\n", "").replace(" ", "") == _engines_answer(events).replace(" ", "")
         assert keeper.entries.count(CALL) == events.count(CALL)
+
+
+QUESTION, ANSWER = Text("lamp price?", "q", step="rewrite"), Text("It is 50.", "a", step="answer")
+STEPS = {
+    "ended, then withdrawn": ([QUESTION, WholeText("q"), WholeText("q", ""), ANSWER], ["rewrite"]),
+    "followed, then withdrawn": ([QUESTION, ANSWER, WholeText("q", "")], ["rewrite"]),
+    "withdrawn at the end": ([ANSWER, WholeText("a", "")], ["answer"]),
+    "replaced": ([ANSWER, WholeText("a", "No.", step="guard")], ["answer"]),
+    "the whole answer": ([QUESTION, WholeText("q"), ANSWER, WholeText(None, "No.")], ["rewrite", "answer"]),
+    "of no step": ([Text("secret", "m"), WholeText("m", "No.")], [""]),
+}
+
+
+@pytest.mark.parametrize(("events", "steps"), STEPS.values(), ids=STEPS)
+def test_holding_the_steps_that_a_failed_stream_names_lets_the_next_one_through(events, steps):
+    with pytest.raises(AnswerRewritten) as raised:
+        Keeper(*events).finish()
+    assert raised.value.steps == steps
+    assert Keeper(*events, held_steps=steps).finish() == Keeper(*events, streamed=False).finish()
+
+
+def test_other_steps_stream_on_beside_a_held_one():
+    events, steps = STEPS["ended, then withdrawn"]
+    assert Keeper(*events[:2], WholeText(None), held_steps=steps).shown == ""
+    assert Keeper(*events, held_steps=steps).shown == "It is 50."
+
+
+@pytest.mark.parametrize(
+    ("events", "mode"),
+    [
+        ([Text("It is 6", "m", step="answer"), WholeText("m", ""), ANSWER], "auto"),
+        (STEPS["replaced"][0], "live"),
+    ],
+    ids=["a retry in mid-answer", "live"],
+)
+def test_no_step_is_named_for(events, mode):
+    with pytest.raises(AnswerRewritten) as raised:
+        Keeper(*events, answer=mode).finish()
+    assert not raised.value.steps

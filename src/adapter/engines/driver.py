@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import math
 import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Container
 from typing import TypeVar, assert_never
 
 import msgspec
@@ -15,7 +15,8 @@ from adapter.engines.agent import Agent
 from adapter.engines.answer.crowding import CROWDED_EVENTS, EVENT_BYTES, DeltaJoiner, most_events
 from adapter.engines.answer.keeper import AnswerKeeper
 from adapter.engines.answer.results import KeepFile, Results
-from adapter.engines.errors import EngineError, EngineTimeout
+from adapter.engines.errors import BadAttachment, EngineError, EngineTimeout, SessionLost, Unreachable
+from adapter.engines.registry import is_built_in
 from adapter.engines.transport.link import Link
 from adapter.model.events import (
     MOST_TOKENS,
@@ -69,10 +70,15 @@ class Driver:
         append: Callable[[Entry], None],
         *,
         streamed: bool,
+        position: int = 0,
+        held_steps: Container[str] = (),
         hold: Hold | None = None,
         keep_file: KeepFile | None = None,
     ) -> None:
-        """`streamed` says that a caller gets each entry as it comes, so that none can be taken back."""
+        """`append` adds to a journal that has `position` entries already.
+
+        `streamed` says that a caller gets each entry as it comes, so that none can be taken back.
+        """
         self.link = link
         self.engine = agent.engine
         """The connector of the backend that the turn is on."""
@@ -87,7 +93,14 @@ class Driver:
         self.hold = hold or Hold()
         self._agent = agent
         self._most_events = most_events(agent.limits.output_bytes)
-        self._answer = AnswerKeeper(agent.settings, append, streamed=streamed, most_events=self._most_events)
+        self._answer = AnswerKeeper(
+            agent.settings,
+            append,
+            streamed=streamed,
+            most_events=self._most_events,
+            position=position,
+            held_steps=held_steps,
+        )
         self._bytes = self._events = 0
         self._at_usage: tuple[int, int] | None = None  # the two, when the engine last reported tokens
         self._uncounted = 0
@@ -108,11 +121,18 @@ class Driver:
             if not self.engine.abilities.format:
                 turn = dataclasses.replace(turn, format=None)
         self.turn = turn = self._agent.fallback.prepare(turn)
+        if not is_built_in(self.engine):
+            self.link.presume_reached()
         try:
             last = await self._listen(turn)
             if isinstance(last, Done):
                 await self._results.show(last, self._wanted, paused=self._paused)
             return last
+        except (Unreachable, BadAttachment, SessionLost) as error:  # each says that nothing has run
+            if self.heard and isinstance(error, Unreachable):
+                raise EngineError(str(error)) from error
+            self.link.drop_presumption()
+            raise
         finally:
             if self._joiner:  # the turn has its cause of failure already, if anything still waits
                 with contextlib.suppress(EngineError):
@@ -125,9 +145,9 @@ class Driver:
         first = self._answer.first_text_at
         return None if first is None else first - self.started
 
-    def unreported_tokens(self) -> int:
-        """An estimate of what the engine has spent since it last reported, for a turn that ends early."""
-        if not (self.turn and self.link.reached):
+    def unreported_tokens(self, *, ended_well: bool) -> int:
+        """Estimates what the engine has spent since its last report. A finished run's report is whole."""
+        if not (self.turn and self.link.reached) or (ended_well and self._at_usage):
             return 0
         size, events = self._at_usage or (0, 0)
         written = max(math.ceil((self._bytes - size) / BYTES_PER_TOKEN), self._events - events)
@@ -161,9 +181,10 @@ class Driver:
         return None
 
     async def _listen(self, turn: Turn) -> Done | Failure:
-        trace, count = self.link.trace, 0
-        async with contextlib.aclosing(self.engine.run(turn, self.link)) as events:
+        link, trace, count = self.link, self.link.trace, 0
+        async with contextlib.aclosing(self.engine.run(turn, link)) as events:
             async for event in events:
+                link.last_heard = time.monotonic()
                 try:
                     if trace:
                         trace.note("event", event)
@@ -294,6 +315,9 @@ class Driver:
         return storable
 
     def _spend(self, size: int) -> None:
+        if not self.heard:
+            self.heard = True
+            self.link.prove_reached()
         self._bytes += size
         self._events += 1
         self._uncounted += size + EVENT_BYTES
@@ -302,7 +326,6 @@ class Driver:
             raise EngineError(f"the turn's output is larger than limits.output_bytes ({limit})")
         if self._events > self._most_events:
             raise EngineError(f"the turn's events take more memory than limits.output_bytes ({limit})")
-        self.heard = True
 
 
 def _storable(event: E) -> tuple[E, int]:

@@ -1,5 +1,7 @@
 """How a run goes wrong. The messages are for the log, and may hold the engine's own words."""
 
+from collections.abc import Sequence
+
 from adapter.engines import long_errors
 
 
@@ -34,11 +36,15 @@ class BadAttachment(EngineError):
 class AnswerRewritten(EngineError):
     """The engine replaced or withdrew text that a stream had been sent."""
 
-    def __init__(self) -> None:
+    def __init__(self, steps: Sequence[str] = ()) -> None:
+        """`steps` wrote the finished messages among that text. An agent that names none is the step ""."""
+        writers = ", ".join(f"the step {step[:80]!r}" if step else "the agent" for step in steps[:8])
+        learnt = f" From now on the text of {writers} is held until the turn ends." if steps else ""
         super().__init__(
-            'the engine replaced or withdrew text that had been streamed. Set `answer = "final"` on this '
-            "agent to hold its text until the turn ends"
+            f"the engine replaced or withdrew text that had been streamed.{learnt} "
+            'Set `answer = "final"` on this agent to hold all its text'
         )
+        self.steps = steps
 
 
 class TooLarge(EngineError):

@@ -52,5 +52,9 @@ def connector(engine: str) -> type[Engine[Any]]:
     return found
 
 
+def is_built_in(engine: Engine[Any]) -> bool:
+    return type(engine).__module__.startswith(f"{__package__}.")
+
+
 def settings_of(engine: str) -> type[AgentSettings]:
     return connector(engine).Settings

@@ -1,4 +1,4 @@
-"""A turn that ends before its usage arrives still spends of the day's tokens."""
+"""A turn whose usage is not reported, or not all of it, still spends of the day's tokens."""
 
 import pytest
 
@@ -37,9 +37,21 @@ def test_a_cancelled_turn_is_charged_by_its_text(shop, engine):
         ((WORDS, USAGE, failure()), (10, 10)),
         ((WORDS, USAGE, WORDS, failure()), (110, 10)),
         ((429,), (0, 0)),
-        ((WORDS, DONE), (0, 0)),
+        ((WORDS, DONE), (110, 0)),
+        ((WORDS, USAGE | {"input_tokens": 0, "output_tokens": 0}, DONE), (111, 0)),
+        ((USAGE, WORDS, DONE), (10, 10)),
     ],
-    ids=["text", "no text", "a token a delta", "all reported", "some reported", "refused", "completed"],
+    ids=[
+        "text",
+        "no text",
+        "a token a delta",
+        "all reported",
+        "some reported",
+        "refused",
+        "completed",
+        "zeros",
+        "completed and reported",
+    ],
 )
 def test_only_what_the_engine_may_have_spent_unreported_is_estimated(shop, engine, steps, figures):
     engine.script(*steps)

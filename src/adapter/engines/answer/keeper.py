@@ -1,7 +1,7 @@
 """Keeps a journal's text equal to the engine's own answer, as the engine writes, edits and withdraws it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 
 from adapter.config.agent import AgentSettings
@@ -29,6 +29,7 @@ class _Passage:
     name: str
     index: int
     tags: ThinkTags | None
+    step: str = ""
     deltas: list[str] = field(default_factory=list)
     shown: int = 0
     """How many of the deltas are in the journal."""
@@ -49,16 +50,29 @@ class AnswerKeeper:
     """
 
     def __init__(
-        self, settings: AgentSettings, append: Callable[[Entry], None], *, streamed: bool, most_events: int
+        self,
+        settings: AgentSettings,
+        append: Callable[[Entry], None],
+        *,
+        streamed: bool,
+        most_events: int,
+        position: int = 0,
+        held_steps: Container[str] = (),
     ) -> None:
-        """`most_events` bounds the deltas and citations that rewrites make it go over again."""
+        """`append` adds to a journal that has `position` entries already, none of them text.
+
+        `most_events` bounds the deltas and citations that rewrites make it go over again.
+        `held_steps` have had a message taken back before, so `auto` shows theirs only at the turn's end.
+        """
         self.first_text_at: float | None = None
         self._mode = settings.answer
         self._think_tags = settings.think_tags
         self._streamed = streamed
         self._append = append
         self._repeats_left = most_events
-        self._position = 0
+        self._position = position
+        self._held_steps = held_steps
+        self._steps_in_doubt: dict[str, bool] = {}
         self._passages: list[_Passage] = []
         self._by_name: dict[str, _Passage] = {}
         self._head = 0  # the passage that is being shown
@@ -113,10 +127,11 @@ class AnswerKeeper:
             self._append(delta)
             return
         delta = self._spoken(passage, *passage.tags.split(event.delta)) if passage.tags else event.delta
-        passage.held = self._holds(event.tentative)
+        passage.step = passage.step or event.step
+        passage.held = self._holds(passage, event.tentative)
         if delta:
             if passage.index < self._head:
-                self._doubt_from(passage.index)
+                self._doubt_from(passage.index, {passage.step: True})
             passage.deltas.append(delta)
         self._show()
         is_shown = delta and passage.shown == len(passage.deltas) and passage is self._passages[-1]
@@ -136,22 +151,24 @@ class AnswerKeeper:
 
     def whole(self, event: WholeText) -> None:
         if event.message is None and event.text is None:
-            self._end_all(held=self._holds(event.tentative))
+            self._end_all(lambda passage: self._holds(passage, event.tentative))
             return
         passage = self._only_passage() if event.message is None else self._by_name.get(event.message)
         if passage is None and not event.text:
             return
         passage = passage or self._begin(event.message or "")
-        passage.held, passage.ended = self._holds(event.tentative), True
+        passage.step = passage.step or event.step
         if event.text is not None:
             self._replace(passage, event.text)
+        passage.held, passage.ended = self._holds(passage, event.tentative), True
         self._show()
         if not self._streamed:  # a stream waits, since a retry may yet say the same words
             self._settle_doubt()
 
     def finish(self) -> None:
         """The turn has ended well: shows all that was held."""
-        self._end_all(held=False)
+        self._end_all(lambda _: False)
+        self._steps_in_doubt = dict.fromkeys(self._steps_in_doubt, True)  # no retry came after all
         self._settle_doubt()
         self._cite(last_chance=True)
 
@@ -180,8 +197,10 @@ class AnswerKeeper:
             self.add(Withdrawn(self._in_doubt.start))
         self._in_doubt = None
 
-    def _holds(self, tentative: bool) -> bool:
-        return self._mode == "final" or (tentative and self._mode == "auto")
+    def _holds(self, passage: _Passage, tentative: bool) -> bool:
+        if self._mode == "auto":
+            return tentative or passage.step in self._held_steps
+        return self._mode == "final"
 
     def _begin(self, name: str) -> _Passage:
         self._end_unnamed()
@@ -195,16 +214,16 @@ class AnswerKeeper:
             self._close_tags(passage)
             passage.ended = True
 
-    def _end_all(self, *, held: bool) -> None:
+    def _end_all(self, holds: Callable[[_Passage], bool]) -> None:
         self.close()
         for passage in self._passages:
-            passage.held, passage.ended = held, True
+            passage.held, passage.ended = holds(passage), True
         self._show()
 
     def _only_passage(self) -> _Passage | None:
         """Makes the answer one unnamed passage, and returns it if there is one."""
         if len(self._passages) > 1:
-            self._doubt_from(0)
+            self._doubt_from(0, {passage.step: True for passage in self._passages if passage.shown})
             self._citations.keep_spans_of(None)
             del self._passages[1:]
         for passage in self._passages:
@@ -221,9 +240,12 @@ class AnswerKeeper:
         passed = passage.index < self._head
         if text.strip() == old.strip() and (passed or (passage.shown and len(text) <= len(old))):
             return
+        is_extended = text.startswith(old.rstrip())
         if passed or passage.shown:
-            self._doubt_from(passage.index)
-        if not text.startswith(old.rstrip()):
+            # A message that is withdrawn half-way has only broken off, which says nothing of later turns.
+            is_finished = bool(text or passage.ended or self._waiting) or passage is not self._passages[-1]
+            self._doubt_from(passage.index, {passage.step: is_finished} if passed or not is_extended else {})
+        if not is_extended:
             self._citations.drop(passage)
         passage.deltas = [text] if text else []
 
@@ -304,18 +326,23 @@ class AnswerKeeper:
             self.add(entry)
         self._waiting.clear()
 
-    def _doubt_from(self, index: int) -> None:
-        """Goes back to a passage. What was shown from there on stands only if it is said again."""
+    def _doubt_from(self, index: int, steps: dict[str, bool]) -> None:
+        """Goes back to a passage. What was shown from there on stands only if it is said again.
+
+        `steps` are those whose messages have changed, each with whether its message was finished.
+        """
         passages, earlier = self._passages, self._in_doubt
         while index and passages[index - 1].start == passages[index].start:
             index -= 1
         if earlier and not earlier.stands:
             index, end, tail = min(index, earlier.first_message), earlier.first_message, [earlier.text]
+            steps = steps | self._steps_in_doubt
         else:
             end, tail = self._head + 1, []
         said = ["".join(passage.deltas[: passage.shown]) for passage in passages[index:end]]
         text = "\n\n".join(filter(None, said + tail))
         self._in_doubt = ShownText(text, passages[index].start, index) if text else None
+        self._steps_in_doubt = steps
         self._go_back(index)
 
     def _go_back(self, index: int) -> None:
@@ -339,7 +366,8 @@ class AnswerKeeper:
         self._in_doubt = None
         self.add(Withdrawn(shown.start))
         if self._streamed:
-            raise AnswerRewritten
+            finished = [step for step, is_finished in self._steps_in_doubt.items() if is_finished]
+            raise AnswerRewritten(finished if self._mode == "auto" else ())
         self._repeat(self._citations.withdrawn_from(shown.start))
         self._apart = shown.start == 0
         self._go_back(shown.first_message)

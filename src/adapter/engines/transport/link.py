@@ -68,6 +68,19 @@ class Link:
         """Whether a request that can start a run may have got to the engine."""
         self.last_heard = time.monotonic()
         self._headers = {} if headers is None else headers  # not a copy: tracing adds to it
+        self._is_presumed = False
+
+    def presume_reached(self) -> None:
+        """Counts the engine as reached until the first request, since a connector may go round the link."""
+        if not self.reached:
+            self.reached = self._is_presumed = True
+
+    def drop_presumption(self) -> None:
+        if self._is_presumed:
+            self.reached = self._is_presumed = False
+
+    def prove_reached(self) -> None:
+        self.reached, self._is_presumed = True, False
 
     @contextlib.asynccontextmanager
     async def open(
@@ -86,6 +99,7 @@ class Link:
         A status in `lost` raises `SessionLost`. A `harmless` request starts no run (it fetches a card,
         say), so the turn still counts as never having reached the engine.
         """
+        self.drop_presumption()
         if form or json is None:
             body = multipart_body(form) if form else None
         else:

@@ -68,6 +68,7 @@ class Run:
             link,
             self.journal.append,
             streamed=request.stream,
+            position=len(outputs),
             hold=request.hold,
             keep_file=files.stage,
         )
@@ -232,7 +233,7 @@ class Run:
             end=end,
             diagnosis=Diagnosis(contact.session_id, self._exchange.reseed, ending.detail, self._offer),
             backend=self.backend,
-            estimated_tokens=0 if ended_well else self._driver.unreported_tokens(),
+            estimated_tokens=self._driver.unreported_tokens(ended_well=ended_well),
             first_delta_seconds=self._driver.first_delta_seconds,
             made_files=tuple(self.files.staged) if ended_well else (),
             was_flushed=self._was_flushed,
