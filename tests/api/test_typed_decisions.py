@@ -1,5 +1,8 @@
 """A yes or no that is typed is the decision on a pause, as in a chat UI."""
 
+import json
+from pathlib import Path
+
 import pytest
 
 from adapter.engines import Pause
@@ -92,6 +95,15 @@ def test_what_a_message_decides_and_what_of_it_follows():
         | {message: (None, message) for message in NEITHER}
     )
     assert {message: reading(message) for message in expected} == expected
+
+
+def test_a_decision_is_read_after_the_documents_that_open_webui_puts_before_it():
+    recorded = Path(__file__).parents[1] / "chat_uis/recorded/document.chat_completions.jsonl"
+    requests = map(json.loads, recorded.read_text().splitlines())
+    for request, asked in zip(requests, ("How long?", "Lamps too?", "Thanks"), strict=True):
+        documents = request["body"]["messages"][-1]["content"].removesuffix(asked)
+        assert [reading(documents + words)[0] for words in ("Yes", "no, wait", asked)] == [True, False, None]
+        assert reading(f"No. {documents}yes")[0] is False
 
 
 def test_an_agents_own_words_win_and_its_no_wins_over_its_yes():

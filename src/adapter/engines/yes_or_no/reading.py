@@ -20,6 +20,7 @@ _SILENT = re.compile("['’‘`´ʼ\u064b-\u0652\u200b-\u200f\ufe0f\ufeff\U0001f
 _LATIN_ACCENTS = re.compile("(?<=[a-zа-я])[\u0300-\u036f]+")
 _LETTERS = rf"(?:[^\W_{_UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0980-\u09ff])+"
 _WORD = re.compile(rf"{_LETTERS}(?:-{_LETTERS})*|\S")
+_DOCUMENT_ENDS = ("\n</context>\n", "\n</attached_files>\n")  # Open WebUI's
 _SEPARATORS = frozenset('.,;:!¡-–—()[]"“”„«»*_~。、「」،।')
 
 
@@ -42,6 +43,8 @@ class YesOrNo:
         if not (waiting := list(pauses)):
             return ()
         approve, is_bare = self._read(message.strip())
+        if approve is None and (own_words := _after_documents(message)):
+            approve, is_bare = self._read(own_words)
         return tuple(Answer(pause, approve, message, approve is not None, is_bare) for pause in waiting)
 
     def _read(self, message: str) -> tuple[bool | None, bool]:
@@ -55,6 +58,12 @@ class YesOrNo:
         if _past(words, around | yes, no, frozenset()):
             return False, is_whole and len(words) in _past(words, around, no, known.polite)
         return None, False
+
+
+def _after_documents(message: str) -> str:
+    """What follows the documents that a chat UI has put before a person's words, if it has."""
+    ends = (at + len(tag) for tag in _DOCUMENT_ENDS if (at := message.rfind(tag)) >= 0)
+    return message[max(ends, default=len(message)) :].strip()
 
 
 def _past(words: Phrase, before: Phrases, wanted: Phrases, after: Phrases) -> set[int]:
