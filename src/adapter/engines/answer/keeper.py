@@ -186,7 +186,7 @@ class AnswerKeeper:
         """Makes a text the whole answer, which has been held, as one plain message."""
         kept = next((each for each in reversed(self._passages) if "".join(each.deltas) == text), None)
         self._citations.keep_spans_of(kept)
-        passage = kept or _Passage("", 0, None, [text] if text else [])
+        passage = kept or _Passage("", 0, None, deltas=[text] if text else [])
         passage.index, passage.start, passage.tags, passage.manner = 0, self._position, None, Manner()
         self._passages, self._by_name, self._head = [passage], {}, 0
 
