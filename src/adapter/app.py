@@ -21,6 +21,7 @@ from adapter.engines.agent import Agent
 from adapter.model.errors import ConfigError
 from adapter.model.room import Room
 from adapter.rules.policy import Ledger, build_gate
+from adapter.schemas.pool import Checkers
 from adapter.store.database import Database
 from adapter.telemetry.logs import TurnLog
 from adapter.turns.background import Background
@@ -36,9 +37,12 @@ def prepare_config(
     transport: httpx.AsyncBaseTransport | None = None,
     ledger: Ledger | None = None,
     previous: Keyring | None = None,
+    checkers: Checkers | None = None,
 ) -> LoadedConfig:
     """Builds the agents, keys and gate, and starts nothing. It raises `ConfigError` for a bad setting."""
-    agents = {name: Agent(name, config.agent(name), config.limits, transport) for name in config.agents}
+    agents = {
+        name: Agent(name, config.agent(name), config.limits, transport, checkers) for name in config.agents
+    }
     if config.traces and not _has_otel():
         raise ConfigError("traces: needs the extra `otel`: pip install 'responses-adapter[otel]'")
     return LoadedConfig(config, agents, Keyring(config, previous), build_gate(config, agents, ledger))
@@ -63,14 +67,14 @@ async def open_services(
 ) -> AsyncIterator[Services]:
     """`transport` stands in for the network between the adapter and every engine."""
     db, background = Database(config.store.url), Background()
-    ledger = Ledger(db)
+    ledger, checkers = Ledger(db), Checkers()
     sessions = SessionCleaner(lambda name: services.loaded.agents.get(name), background)
     runs, followers = RunRegistry(db, background, sessions), Followers(db, background)
     runs.observers.append(TurnLog())
     turns = Turns(db, runs, followers, sessions, background)
     room = Room(lambda: services.loaded.config.limits.in_flight)
     services: Services = Services(
-        loaded=prepare_config(config, transport, ledger),
+        loaded=prepare_config(config, transport, ledger, checkers=checkers),
         db=db,
         background=background,
         runs=runs,
@@ -79,6 +83,7 @@ async def open_services(
         readers=Readers(turns, room),
         ledger=ledger,
         retired=RetiredPools(background),
+        checkers=checkers,
         transport=transport,
         worker=worker,
     )
@@ -100,6 +105,7 @@ async def open_services(
         finally:
             await runs.drain(0)
             await background.close()
+            checkers.close()
             await services.retired.close()
             await close_pools(services.loaded)
             await db.close()

@@ -14,6 +14,7 @@ from adapter.config.settings import Config
 from adapter.engines.agent import Agent
 from adapter.model.room import Room
 from adapter.rules.policy import Ledger
+from adapter.schemas.pool import Checkers
 from adapter.store.database import Database
 from adapter.turns.background import Background
 from adapter.turns.gate import Gate
@@ -46,6 +47,7 @@ class Services:
     readers: Readers
     ledger: Ledger
     retired: RetiredPools
+    checkers: Checkers
     decoding: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Held while a very large body is decoded."""
     transport: httpx.AsyncBaseTransport | None = None

@@ -13,6 +13,7 @@ from adapter.engines.secrets import Redactor
 from adapter.engines.transport.upstream import Upstream
 from adapter.engines.yes_or_no import YesOrNo
 from adapter.model.errors import ConfigError
+from adapter.schemas.pool import Checkers
 
 
 class Agent:
@@ -22,12 +23,15 @@ class Agent:
         written: AgentSettings,
         limits: Limits,
         transport: httpx.AsyncBaseTransport | None = None,
+        checkers: Checkers | None = None,
     ) -> None:
         self.name = name
         self.written = written
         """The settings as the connector has them, with all their secrets."""
         self.settings = settings = for_adapter(written)
         self.limits = limits
+        self.checkers = checkers or Checkers()
+        """Of callers' schemas. All of a server's agents share them, across reloads too."""
         try:
             self.backends = Backends(written, connector(settings.engine), limits)
             self.engine = self.backends.first.engine

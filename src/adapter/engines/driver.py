@@ -104,9 +104,9 @@ class Driver:
         self._bytes = self._events = 0
         self._at_usage: tuple[int, int] | None = None  # the two, when the engine last reported tokens
         self._uncounted = 0
-        self._waits_for_room = False
+        self._waits_for_room = self._is_done = False
         self._joiner: DeltaJoiner | None = None
-        self._results = Results(agent.settings, agent.limits, self._answer, keep_file)
+        self._results = Results(agent.settings, agent.limits, agent.checkers, self._answer, keep_file)
         self._wanted: Format | None = None
         self._calls: dict[str, ToolCall] = {}
         self._waiting: set[str] = set()
@@ -126,7 +126,8 @@ class Driver:
         try:
             last = await self._listen(turn)
             if isinstance(last, Done):
-                await self._results.show(last, self._wanted, paused=self._paused)
+                self._is_done = True
+                await self._results.show(last, self._wanted, turn.key, paused=self._paused)
             return last
         except (Unreachable, BadAttachment, SessionLost) as error:  # each says that nothing has run
             if self.heard and isinstance(error, Unreachable):
@@ -172,7 +173,9 @@ class Driver:
     def overdue(self, now: float) -> EngineTimeout | None:
         """The time limit that the turn has passed, if any. Its owner asks, so that no turn needs a timer."""
         limits = self._agent.limits
-        if now - self.link.last_heard > limits.silence_seconds and not self._waits_for_room:
+        if now - self.link.last_heard > limits.silence_seconds and not (
+            self._waits_for_room or self._is_done
+        ):
             return EngineTimeout(
                 f"the engine was silent for limits.silence_seconds ({limits.silence_seconds:g})"
             )

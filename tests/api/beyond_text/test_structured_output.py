@@ -4,6 +4,7 @@ import pytest
 from pydantic import BaseModel
 
 from tests.support.engine import DONE, pause, text, tool
+from tests.support.schemas import data, wanting
 from tests.support.shop import Shop, refusal, user
 
 
@@ -14,14 +15,6 @@ class Order(BaseModel):
 
 ORDER = Order(number=7, items=["lamp"])
 JSON = ORDER.model_dump_json()
-
-
-def data(value):
-    return {"type": "data", "value": value}
-
-
-def wanting(schema, strict=True):
-    return {"text": {"format": {"type": "json_schema", "name": "n", "schema": schema, "strict": strict}}}
 
 
 ANSWERS = {
@@ -106,36 +99,3 @@ def test_omit_keeps_the_schema_from_the_engine_and_still_checks_it(serve, engine
     engine.script(data([]), DONE)
     assert refusal(shop.post(**wanting({"type": "object"}))) == (424, "invalid_output")
     assert "format" not in engine.last
-
-
-def test_a_schema_fetches_nothing(shop, engine):
-    for schema in ({"$ref": f"{engine.url}/run"}, {"items": {"$ref": "file:///schema.json"}}):
-        assert refusal(shop.post(**wanting(schema))) == (400, "invalid_json_schema")
-    assert engine.requests == []
-
-
-def doubling(levels):
-    """Each level tries the one below it twice."""
-    below = [{"anyOf": [{"$ref": f"#/$defs/{level + 1}"}] * 2} for level in range(levels)]
-    return {"$ref": "#/$defs/0", "$defs": dict(enumerate([*below, {"type": "null"}]))}
-
-
-@pytest.mark.parametrize(
-    ("schema", "value", "cause"),
-    [
-        ({"pattern": "^(a+)+$"}, "a" * 100 + "!", "breaks `pattern`"),
-        ({"uniqueItems": True}, [*([n] for n in range(50_000)), [0]], "breaks `uniqueItems`"),
-        ({"$ref": "#"}, 1, "cannot be applied"),
-        (doubling(60), 1, "takes more than"),
-    ],
-    ids=["backtracking", "pairs", "loop", "doubling"],
-)
-def test_a_schema_cannot_stall_the_process(shop, engine, schema, value, cause):
-    engine.script(data(value), DONE)
-    assert cause in shop.post(**wanting(schema)).json()["error"]["message"]
-
-
-def test_a_recursive_schema_works(shop, engine):
-    tree = {"type": "object", "properties": {"leaves": {"type": "array", "items": {"$ref": "#"}}}}
-    engine.script(data({"leaves": [{"leaves": []}]}), DONE)
-    assert shop.say(**wanting(tree)).texts == ['{"leaves":[{"leaves":[]}]}']

@@ -19,6 +19,7 @@ from adapter.model.ids import new_id
 from adapter.model.journal import PIECE_CHARACTERS, Made
 from adapter.model.offer import Format, Tool
 from adapter.model.transcript import FileRef
+from adapter.schemas.pool import Checkers
 
 KeepFile = Callable[[FileRef, bytes], Awaitable[None]]
 # Those that OpenAI's `image_generation_call` can hold. An SVG can run scripts, so it stays a download.
@@ -28,11 +29,17 @@ _PIECE_BYTES = PIECE_CHARACTERS // 4 * 3
 
 class Results:
     def __init__(
-        self, settings: AgentSettings, limits: Limits, answer: AnswerKeeper, keep_file: KeepFile | None
+        self,
+        settings: AgentSettings,
+        limits: Limits,
+        checkers: Checkers,
+        answer: AnswerKeeper,
+        keep_file: KeepFile | None,
     ) -> None:
         self.data: Data | None = None
         self._shows_files = "files" in settings.show
         self._limits = limits
+        self._checkers = checkers
         self._answer = answer
         self._keep_file = keep_file
         self._calls: dict[str, FunctionCall] = {}
@@ -65,7 +72,7 @@ class Results:
         self._files.append([Made(ref.id, name, kind, piece) for piece in pieces])
         return len(name) + sum(map(len, pieces))
 
-    async def show(self, done: Done, wanted: Format | None, *, paused: bool) -> None:
+    async def show(self, done: Done, wanted: Format | None, key: str, *, paused: bool) -> None:
         """Settles the answer's text, and adds the rest to the journal. Raises `InvalidOutput`."""
         answer = self._answer
         answer.close()
@@ -74,9 +81,11 @@ class Results:
         has_result = not (paused or done.reason or (manner.refusal and data is None))
         if wanted and self._calls:
             answer.replace_all("")  # clients parse every message of such a response
-        elif wanted and has_result and (bare := await json_answer(wanted, data or "".join(said))) is not None:
-            answer.replace_all(bare)
-            said = [bare]
+        elif wanted and has_result:
+            bare = await json_answer(wanted, data or "".join(said), self._checkers, key)
+            if bare is not None:
+                answer.replace_all(bare)
+                said = [bare]
         if not (any(said) or self._calls or paused):
             lines = [as_text(self.data.value)] if self.data else map(file_line, self._hidden_files)
             answer.say("\n".join(lines))

@@ -1,52 +1,54 @@
 """The answer of a turn whose caller asked for JSON."""
 
-import asyncio
-from concurrent.futures import ThreadPoolExecutor
-
 import msgspec
 
 from adapter.engines.errors import InvalidOutput
 from adapter.model.errors import ApiError
 from adapter.model.offer import Format
+from adapter.schemas.checker import CheckerFailed
+from adapter.schemas.pool import Backlog, Checkers
 
 FENCE = "```"
-# Its own threads, so that costly schemas cannot take those that read requests.
-_CHECKERS = ThreadPoolExecutor(8, "schema-checker")
+_SOON = {"retry-after": "1"}
 
 
-async def refuse_unusable(wanted: Format | None) -> None:
+async def refuse_unusable(wanted: Format | None, checkers: Checkers, key: str) -> None:
     """Refuses a strict schema that no result could be checked against, before the engine is called."""
-    if wanted and wanted.strict:
-        from adapter.engines.answer.caller_schema import UnusableSchema, vetted
+    if not (wanted and wanted.strict):
+        return
+    try:
+        fault = await checkers.check_schema(key, wanted.schema or {})
+    except Backlog as cause:
+        message = f"The strict schema was not checked: {cause}. Try again."
+        raise ApiError(429, "rate_limit_exceeded", message, headers=dict(_SOON)) from None
+    except CheckerFailed as cause:
+        message = f"The strict schema was not checked: {cause}. Try again."
+        raise ApiError(503, "server_busy", message, headers=dict(_SOON)) from None
+    if fault:
+        raise ApiError(
+            400, "invalid_json_schema", f"The strict schema is refused: {fault.cause.rstrip('.')}."
+        )
 
-        try:
-            await asyncio.get_running_loop().run_in_executor(_CHECKERS, vetted, wanted.schema)
-        except UnusableSchema as error:
-            raise ApiError(400, "invalid_json_schema", f"The strict schema is refused: {error}.") from None
 
-
-async def json_answer(wanted: Format, text: str) -> str | None:
+async def json_answer(wanted: Format, text: str, checkers: Checkers, key: str) -> str | None:
     """The text as bare JSON, or None if it is not JSON. A strict format raises `InvalidOutput` instead."""
     bare = text.strip()
     if bare.startswith(FENCE) and bare.endswith(FENCE):
         bare = bare.strip("`").removeprefix("json").removeprefix("JSON").strip()
+    if not wanted.strict:
+        return bare if _is_json(bare) else None
     try:
-        msgspec.json.decode(bare, type=msgspec.Raw)
-    except (msgspec.DecodeError, RecursionError):
-        if wanted.strict:
-            raise InvalidOutput("it is not JSON") from None
-        return None
-    if wanted.strict:
-        await _check(wanted, bare)
+        fault = await checkers.check_answer(key, wanted.schema or {}, bare)
+    except CheckerFailed as cause:
+        raise InvalidOutput(f"it could not be checked, since {cause}") from None
+    if fault:
+        raise InvalidOutput(fault.cause if fault.of == "answer" else f"the schema is at fault: {fault.cause}")
     return bare
 
 
-async def _check(wanted: Format, text: str) -> None:
-    from adapter.engines.answer.caller_schema import UnusableSchema, misfit
-
+def _is_json(text: str) -> bool:
     try:
-        cause = await asyncio.get_running_loop().run_in_executor(_CHECKERS, misfit, wanted.schema or {}, text)
-    except UnusableSchema as error:
-        cause = f"the schema is at fault: {error}"
-    if cause:
-        raise InvalidOutput(cause)
+        msgspec.json.decode(text, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    return True

@@ -44,7 +44,7 @@ class Starter:
 
     async def start(self, request: TurnRequest, agent: Agent, gate: Gate) -> Started:
         ignored = (*request.ignored, *check_abilities(request, agent))
-        await refuse_unusable(request.format)
+        await refuse_unusable(request.format, agent.checkers, request.caller.key)
         staged: set[str] = set()
         admission: Admission | None = None
         prepared: Prepared | None = None
