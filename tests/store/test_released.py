@@ -12,14 +12,15 @@ from sqlalchemy import text
 
 from adapter.store.console import tallies
 from tests.engines.replay import sse
-from tests.store.released.reading import HERE, KEYED, USER, config_text, everything
+from tests.store.released.reading import CHAT, HERE, KEYED, TOOLS, USER, config_text, everything, keyed_in
 from tests.support.adapter import Adapter
 from tests.support.console import ADMIN_SECRET, Operator
 from tests.support.engine import ScriptedEngine
 from tests.support.processes import wait_until
 from tests.support.serving import ask, text_of
 
-REVISIONS = ["0002"]
+REVISIONS = ["0002", "0003"]
+SINCE_0003 = pytest.mark.parametrize("folder", REVISIONS[1:], indirect=True)
 STORES = ["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)]
 
 
@@ -109,6 +110,39 @@ def test_its_threads_go_on(http, noted, engine):
     assert len(engine.requests) == runs
 
 
+@SINCE_0003
+def test_its_calls_chats_and_compactions_go_on(http, noted, engine):
+    ids, began = noted["ids"], noted["began"]
+
+    def last_item(name):
+        return noted["read"][f"/responses/{ids[name]}?"]["output"][-1]
+
+    def go_on(prompt, **fields):
+        assert ask(http, prompt, **{"user": USER, **fields}).json()["status"] == "completed"
+        return engine.session, engine.history
+
+    output = {"type": "function_call_output", "call_id": last_item("calling")["call_id"], "output": "wet"}
+    assert go_on([output], tools=TOOLS) == (began["calling"], [])
+    assert engine.last["tool_results"] == [{"id": "e1", "output": "wet"}]
+    assert go_on("Next", previous_response_id=ids["returned"]) == (began["called"], [])
+    for name in ("cited", "structured", "cut_off", "long"):
+        assert go_on("Next", previous_response_id=ids[name]) == (began[name], [])
+    assert go_on("Again", previous_response_id=ids["long"]) == (None, ["long " * 27_000, "Read."])
+
+    chat = [("user", "In a chat"), ("assistant", "re: In a chat"), ("user", "Go on")]
+    resent = [{"role": role, "content": content} for role, content in chat]
+    assert go_on(resent, headers=CHAT) == (began["chat"], [])
+
+    runs = len(engine.requests)
+    assert http.post("/responses", **keyed_in(ids["thread"])).json()["id"] == ids["keyed_in_thread"]
+    assert len(engine.requests) == runs
+    after_handle = [last_item("compacted"), {"role": "user", "content": "After"}]
+    assert go_on(after_handle) == (began["uncompacted"], ["A note"])
+
+    identified = {"user": None, "safety_identifier": "bea", "previous_response_id": ids["identified"]}
+    assert (go_on("Next", **identified), engine.last["user"]) == ((began["identified"], []), None)
+
+
 def test_its_pause_is_reseeded_if_the_agent_has_changed_its_engine(
     released_url, noted, engine, logs, tmp_path
 ):
@@ -121,7 +155,8 @@ def test_its_pause_is_reseeded_if_the_agent_has_changed_its_engine(
     assert [line["reseed"] for line in logs if "reseed" in line] == ["engine_changed"]
 
 
-def test_its_threads_belong_to_the_first_backend(released_url, noted, engine, logs, tmp_path):
+@pytest.mark.parametrize("folder", ["0002"], indirect=True)
+def test_threads_that_name_no_backend_belong_to_the_first(released_url, noted, engine, logs, tmp_path):
     engine.sessions.update(noted["sessions"])
     tables = tomllib.loads(config_text(released_url, engine))
     agent = tables["agents"]["a"]
@@ -153,13 +188,14 @@ def test_the_console_counts_and_lists_its_turns(released_url, noted, engine, log
         operator = Operator(adapter.url).sign_in()
         wait_until(lambda: operator.read("overview")["running_count"] == 0, 30)
         turns = adapter.read(lambda tx: tx.rows(text("SELECT id, status, input_tokens FROM responses")))
+        deleted = adapter.read(lambda tx: tx.rows(text("SELECT input_tokens FROM deleted_turns")))
         failed = {name for name, status, _ in turns if status == "failed"}
         assert {row["turn"] for row in operator.read("threads", status="failed")["threads"]} == failed
         assert len(failed) == 2 and "deleted" in {status for _, status, _ in turns}
         for _ in range(2):  # before and after all its threads are deleted
             total = operator.read("overview")["all"]["total"]
             assert (total["turns"], total["failed"]) == (len(turns) + 7, len(failed) + 2)
-            assert total["input_tokens"] == sum(tokens for *_, tokens in turns) + 9
+            assert total["input_tokens"] == sum(tokens for *_, tokens in turns + deleted) + 9
             for row in operator.read("threads")["threads"]:
                 assert operator.read(f"threads/{row['id']}")["turns"]
                 operator.delete(f"threads/{row['id']}").raise_for_status()

@@ -1,4 +1,4 @@
-"""Makes the stores that a release leaves behind, and notes what that release read from them.
+"""Makes the stores that the latest release leaves behind, and notes what that release read from them.
 
 Run it from the root, with the `adapter` command of a checkout of the release:
 
@@ -8,6 +8,7 @@ Run it from the root, with the `adapter` command of a checkout of the release:
 import base64
 import contextlib
 import json
+import re
 import sqlite3
 import subprocess
 import sys
@@ -15,7 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.store.released.reading import HERE, KEYED, USER, config_text, everything
+from tests.store.released.reading import CHAT, HERE, KEYED, TOOLS, USER, config_text, everything, keyed_in
 from tests.support.adapter import AdapterProcess
 from tests.support.engine import DONE, ScriptedEngine, failure, pause, text, tool
 from tests.support.postgres import Postgres
@@ -23,14 +24,17 @@ from tests.support.serving import HeldTurn, ask, wait_for_text
 
 
 def converse(adapter, engine):
-    """The ids of all that it made, by name."""
-    http, ids = adapter.http(), {}
+    """The ids of all that it made, and the engine's sessions that those began, by name."""
+    http, ids, began = adapter.http(), {}, {}
 
     def turn(name, prompt, *script, after=None, **fields):
         if script:
             engine.script(*script)
-        reply = ask(http, prompt, user=USER, previous_response_id=ids.get(after), **fields)
+        before = set(engine.sessions)
+        reply = ask(http, prompt, previous_response_id=ids.get(after), **{"user": USER, **fields})
         ids[name] = reply.headers["x-response-id"]
+        began.update((name, session) for session in engine.sessions - before)
+        return reply
 
     upload = http.post("/files", files={"file": ("prices.txt", "Lampe: 40 €".encode())}, data={"user": USER})
     ids["upload"] = upload.json()["id"]
@@ -68,11 +72,44 @@ def converse(adapter, engine):
     turn("refused", [approval | {"reason": "Too much"}])
     turn("mapped", "Two parts", text("One."), {"type": "break"}, text("Two."), DONE, model="m")
     ids["keyed"] = http.post("/responses", **KEYED).json()["id"]
+    since_format_0003(http, turn, ids)
 
     http.params = {"user": USER}
     ids["cancelled"] = HeldTurn(http, engine).id
     http.post(f"/responses/{ids['cancelled']}/cancel").raise_for_status()
-    return ids
+    return ids, began
+
+
+def since_format_0003(http, turn, ids):
+    call = {"type": "function_call", "id": "e1", "name": "weather", "arguments": {"city": "Oslo"}}
+    turn("calling", "Weather?", text("Let me look."), call, DONE, tools=TOOLS)
+    called = turn("called", "Weather there?", call, DONE, tools=TOOLS).json()["output"][-1]
+    output = {"type": "function_call_output", "call_id": called["call_id"], "output": "sunny"}
+    turn("returned", [output], text("Sunny."), DONE, tools=TOOLS)
+
+    beyond_text = (
+        {"type": "progress", "text": "Searching"},
+        text("Lamps are bright."),
+        {"type": "citation", "url": "https://example.com/lamps", "title": "Lamps", "start": 0, "end": 5},
+        {"type": "file", "filename": "lamps.txt", "media_type": "text/plain", "data": "bGFtcHM="},
+        {"type": "usage", "input_tokens": 9, "output_tokens": 8, "cached_tokens": 4, "reasoning_tokens": 2},
+    )
+    cited = turn("cited", "With sources", *beyond_text, DONE)
+    ids["made_file"] = re.search(r'"file_id":"([^"]+)"', cited.text)[1]
+    label = {"title": "Lamps", "metadata": {"folder": "shop"}}
+    http.post(f"/threads/{cited.headers['x-thread-id']}?user={USER}", json=label).raise_for_status()
+    shape = {"format": {"type": "json_schema", "name": "price", "schema": {"type": "object"}}}
+    turn("structured", "As JSON", {"type": "data", "value": {"price": 40}}, DONE, text=shape)
+    turn("cut_off", "At length", text("It began"), DONE | {"reason": "length"})
+    turn("rewritten", "Think twice", text("Draft."), {"type": "replace", "text": "Final."}, DONE, model="m")
+    turn("long", "long " * 27_000, text("Read."), DONE)
+    turn("chat", "In a chat", headers=CHAT)
+
+    ids["thread"] = turn("uncompacted", "Before").headers["x-thread-id"]
+    ids["keyed_in_thread"] = http.post("/responses", **keyed_in(ids["thread"])).json()["id"]
+    note = {"model": "a", "user": USER, "input": "A note", "previous_response_id": ids["keyed_in_thread"]}
+    ids["compacted"] = http.post("/responses/compact", json=note).headers["x-response-id"]
+    turn("identified", "Who am I?", user=None, safety_identifier="bea")
 
 
 def crash(adapter, engine):
@@ -91,14 +128,15 @@ def fill(command, store_url, folder):
         adapter = AdapterProcess(config_text(store_url, engine), folder)
         adapter.command[0] = command
         with adapter:
-            ids = converse(adapter, engine)
+            ids, began = converse(adapter, engine)
             read = everything(adapter.http(), ids)
             crashed = crash(adapter, engine)
     return {
         "at": time.time(),
         "ids": ids,
         "crashed": crashed,
-        "sessions": sorted(engine.sessions),
+        "sessions": sorted(engine.sessions, key=lambda name: int(name[1:])),
+        "began": began,
         "read": read,
     }
 

@@ -7,11 +7,19 @@ from tests.support import serving
 HERE = Path(__file__).parent
 USER = "ann"
 KEYED = {"json": {"model": "a", "input": "Only once", "user": USER}, "headers": {"idempotency-key": "k-1"}}
+TOOLS = [{"type": "function", "name": "weather", "parameters": {"type": "object"}}]
+CHAT = {"x-chat-id": "c-1"}
+
+
+def keyed_in(thread_id):
+    """A request whose meaning lies in a header too."""
+    return KEYED | {"headers": {"idempotency-key": "k-2", "x-thread-id": thread_id}}
 
 
 def config_text(store_url, engine):
     """The agent `m` is mapped, since the workflow protocol has no event for a break."""
-    mapped = f"""show = ["reasoning", "tools"]
+    mapped = f"""show = ["reasoning", "tools", "sources", "files", "progress"]
+client_tools = true
 recognise_history = true
 
 [agents.m]
@@ -19,7 +27,8 @@ engine = "mapped"
 url = "{engine.url}/run"
 mapping_file = "{HERE / "mapping.toml"}"
 """
-    return serving.config_text(store_url, engine, mapped)
+    text = serving.config_text(store_url, engine, mapped)
+    return text.replace('name = "shop"', 'name = "shop"\nchat_header = "x-chat-id"')
 
 
 def everything(http, ids):
@@ -35,4 +44,6 @@ def everything(http, ids):
     parts = read[f"/responses/{ids['first']}/input_items?"]["data"][0]["content"]
     for path in (f"/files/{part['file_id']}/content" for part in parts[1:]):
         read[path] = http.get(path, params={"user": USER}).text
+    if "made_file" in ids:
+        read["made_file"] = http.get(f"/files/{ids['made_file']}/content", params={"user": USER}).text
     return read
