@@ -142,6 +142,9 @@ class Thread(msgspec.Struct, frozen=True):
     """`DELETED`, or the socket whose unstored turns it holds."""
     chat: str | None = None
     label: Label | None = None
+    safety_identifier: str | None = None
+    stand_in_user: str | None = None
+    """The `safety_identifier` that it was made under, if it was made with no `user`."""
 
     @property
     def head(self) -> "ResponseRef":

@@ -56,13 +56,15 @@ _THREAD = Sql(select(threads).where(threads.c.id == bindparam("id")))
 
 
 def thread_of(row: Row) -> Thread:
-    *columns, context, engine_state, hidden, chat, label = row
+    *columns, context, engine_state, hidden, chat, label, safety_identifier, stand_in_user = row
     columns += (
         decode_context(context),
         decode_engine_state(engine_state),
         hidden,
         chat,
         label and decode_label(label),
+        safety_identifier,
+        stand_in_user,
     )
     return Thread(*columns)
 

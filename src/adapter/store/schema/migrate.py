@@ -12,7 +12,7 @@ from alembic.script import ScriptDirectory
 
 from adapter.store.errors import StoreError
 
-REVISION = "0003"
+REVISION = "0004"
 """The version of the whole format: the tables, and the JSON in them.
 
 A release that can store anything new, be it a kind of journal entry or a field, needs a migration even if no

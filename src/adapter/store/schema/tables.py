@@ -41,6 +41,8 @@ threads = Table(
     Column("hidden", Text),  # `deleted`, while forks need it; or the id of the one socket that it is for
     Column("chat", Text),
     Column("label", LargeBinary),
+    Column("safety_identifier", Text),  # no turn with another can go on from it
+    Column("stand_in_user", Text),  # the end user whom its engine is told of, if `end_user` is ""
     Index("threads_by_owner", "key_name", "end_user", "updated_at"),
     Index("threads_by_age", "updated_at"),
     _index_where_set("threads_by_parent", "parent_id"),
@@ -134,6 +136,27 @@ idempotency = Table(
     Column("response_id", Text, nullable=False),
     Column("created_at", Double, nullable=False),
     Index("idempotency_by_age", "created_at"),
+)
+
+# Turns that a client left without its answer, or that a second client joined. A plain turn has no row.
+unanswered = Table(
+    "unanswered",
+    metadata,
+    Column("response_id", Text, primary_key=True),
+    Column("fingerprint", Text, nullable=False),
+    Column("clients", Integer, nullable=False),  # how many still wait for it
+    Column("runner_id", Text, nullable=False),  # the process that the latest of them came to
+    Column("cancels", Integer, nullable=False),  # 1 if it is cancelled unless a client comes
+    Column("changed_at", Double, nullable=False),
+    Index("unanswered_by_fingerprint", "fingerprint"),
+)
+
+# The steps of an agent that have withdrawn a message after it was streamed.
+held_steps = Table(
+    "held_steps",
+    metadata,
+    Column("agent", Text, primary_key=True),
+    Column("step", Text, primary_key=True),
 )
 
 files = Table(

@@ -1,0 +1,27 @@
+"""Turns that wait for a retry, a thread's `safety_identifier`, and the steps whose text is held."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0004"
+down_revision = "0003"
+
+
+def upgrade() -> None:
+    op.add_column("threads", sa.Column("safety_identifier", sa.Text))
+    op.add_column("threads", sa.Column("stand_in_user", sa.Text))
+    op.create_table(
+        "unanswered",
+        sa.Column("response_id", sa.Text, primary_key=True),
+        sa.Column("fingerprint", sa.Text, nullable=False),
+        sa.Column("clients", sa.Integer, nullable=False),
+        sa.Column("runner_id", sa.Text, nullable=False),
+        sa.Column("cancels", sa.Integer, nullable=False),
+        sa.Column("changed_at", sa.Double, nullable=False),
+    )
+    op.create_index("unanswered_by_fingerprint", "unanswered", ["fingerprint"])
+    op.create_table(
+        "held_steps",
+        sa.Column("agent", sa.Text, primary_key=True),
+        sa.Column("step", sa.Text, primary_key=True),
+    )
