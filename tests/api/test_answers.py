@@ -105,6 +105,25 @@ def test_a_stream_whose_text_is_replaced_fails_and_keeps_none_of_it(editing, log
     assert b"xyzzy" not in stored(adapter)
 
 
+def test_a_step_that_withdraws_a_finished_message_is_held_from_then_on(editing, logs):
+    hold = Hold()
+    private = (Text(BLOCKED, "q", step="rewrite\0"), WholeText("q"), WholeText("q", ""))
+    adapter = editing(*private, Text(SAFE, "a", step="answer"), hold, Done())
+    assert Shop(adapter.http()).events()[-2]["code"] == "answer_rewritten"
+    assert "the step 'rewrite" in named(logs, "turn")[0]["detail"]
+    for change in (lambda: None, adapter.reload, adapter.restart):
+        change()
+        shop = Shop(adapter.http())
+        with shop.running() as running:  # the other step's text comes while the engine waits
+            assert running.events[-1]["delta"] == SAFE
+            shop.cancel(running.id)
+
+
+def test_a_step_is_not_held_for_a_message_that_broke_off(editing):
+    shop = Shop(editing(Text(BLOCKED, "a"), WholeText("a", ""), Text(SAFE, "b"), Done()).http())
+    assert [shop.events()[-2]["code"] for _ in range(2)] == ["answer_rewritten"] * 2
+
+
 def test_a_chat_stream_whose_text_is_replaced_raises(editing):
     chat = editing(Text(BLOCKED, "m"), WholeText("m", SAFE), Done()).openai().chat.completions
     assert chat.create(model="a", messages=[user("hi")]).choices[0].message.content == SAFE

@@ -53,6 +53,12 @@ class Turn:
         self.prompt, self.outcome, self.asides, self.models = prompt, outcome, asides, models
         self.lacks = lacks
 
+    @property
+    def replies(self):
+        return [
+            reply for each in self.models.values() for reply in (each if isinstance(each, list) else [each])
+        ]
+
 
 @dataclass
 class Case:
@@ -62,7 +68,7 @@ class Case:
     live: bool = field(kw_only=True)
     """With no setting, each answer that a model writes must reach a stream before that model has finished."""
     withdraws: bool = False
-    """It takes back text that it has streamed, with no sign beforehand. Streams need `answer = "final"`."""
+    """It takes back text that it has streamed, with no sign beforehand. Only the first stream fails."""
     input_key: str | None = None
     output_key: str | None = None
     instructions: str | None = None
@@ -76,3 +82,8 @@ class Case:
     def keys(self):
         keys = {"input_key": self.input_key, "output_key": self.output_key}
         return {name: value for name, value in keys.items() if value} | self.settings
+
+    @property
+    def breaks_off(self):
+        """Whether a model fails half-way through a message. Every stream in which that happens may fail."""
+        return any(reply.ending == "error" for turn in self.turns for reply in turn.replies)

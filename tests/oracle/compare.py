@@ -62,6 +62,8 @@ def compare(stack, case, way):
         if way.may_be_rewritten and error == "answer_rewritten":
             assert response.status == "failed"
             assert not _after(turn.asides, _text_of(response)), "withdrawn text was kept"
+            if not case.breaks_off:
+                compare(stack, case, WAYS["streamed"])
             return
         assert not script.faults, script.faults[0]
         _check_outcome(response, error, outcome, turn.asides)
@@ -151,8 +153,9 @@ def _check_outcome(response, error, outcome, asides):
 
 def _is_a_models(answer, turn):
     """Whether a model writes the answer, or its start."""
-    replies = (r for each in turn.models.values() for r in (each if isinstance(each, list) else [each]))
-    return isinstance(answer, str) and any(reply.text and answer.startswith(reply.text) for reply in replies)
+    return isinstance(answer, str) and any(
+        reply.text and answer.startswith(reply.text) for reply in turn.replies
+    )
 
 
 def _after(asides, text):

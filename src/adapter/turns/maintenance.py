@@ -23,6 +23,7 @@ SWEEP_SECONDS = 600
 SWEEP_PAUSE_SECONDS = 0.05
 STRAY_SECONDS = 5
 TIDY_SECONDS = 5
+HELD_STEPS_SECONDS = 60  # in case a signal was missed
 ORPHANS_AT_ONCE = 16
 
 
@@ -46,7 +47,9 @@ class Maintenance:
 
     async def start(self) -> None:
         """Returns once this process may run turns."""
+        await self._runs.held_steps.refresh()
         if self._db.dbms.shared:
+            self._background.repeat(HELD_STEPS_SECONDS, self._runs.held_steps.refresh)
             await self._db.lease.take(self._cancel)
             self._background.repeat(1, self._judge_others)
             self._background.repeat(1, lambda: self._db.dbms.listen(self._heard))
@@ -94,6 +97,8 @@ class Maintenance:
         signal, _, response_id = payload.partition(" ")
         if signal == signals.CANCEL:
             self._cancel(response_id)
+        elif signal == signals.HELD_STEPS:
+            self._background.start(self._runs.held_steps.refresh())
         elif response_id in self._followers:
             self._background.start(self._followers.refresh(response_id))
 

@@ -1,4 +1,4 @@
-"""Tells other replicas, on commit, that a turn should stop. A trigger on `running` announces progress."""
+"""Tells other replicas, on commit, of work for them. A trigger on `running` announces progress."""
 
 from sqlalchemy import text
 
@@ -6,10 +6,15 @@ from adapter.store.sql import Sql, Transaction
 
 CHANNEL = "responses_adapter"
 CANCEL = "cancel"
+HELD_STEPS = "held_steps"
 
 _NOTIFY = Sql(text(f"SELECT pg_notify('{CHANNEL}', :payload)"))
 
 
 def announce_cancel(tx: Transaction, response_id: str) -> None:
+    announce(tx, f"{CANCEL} {response_id}")
+
+
+def announce(tx: Transaction, signal: str) -> None:
     if tx.dialect.name == "postgresql":
-        tx.run(_NOTIFY, payload=f"{CANCEL} {response_id}")
+        tx.run(_NOTIFY, payload=signal)

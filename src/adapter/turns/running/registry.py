@@ -20,6 +20,7 @@ from adapter.turns.background import Background, until_stored
 from adapter.turns.gate import Admission
 from adapter.turns.planning.claim import Prepared
 from adapter.turns.running import endings
+from adapter.turns.running.held_steps import HeldSteps
 from adapter.turns.running.made_files import MadeFiles
 from adapter.turns.running.run import Run
 from adapter.turns.running.session_cleaner import SessionCleaner
@@ -39,6 +40,7 @@ class RunRegistry:
         self.observers: list[Observer] = []
         self.starting: set[str] = set()
         """Requests that were let in, and whose turns are still being planned or claimed."""
+        self.held_steps = HeldSteps(db)
         self._db = db
         self._background = background
         self._sessions = sessions
@@ -64,7 +66,7 @@ class RunRegistry:
             engine_headers={name: request.headers[name] for name in forwarded if name in request.headers},
         )
         run = self._runs[request.id] = Run(
-            self._db, request, agent, prepared, report, MadeFiles(self._db, admission)
+            self._db, request, agent, prepared, report, MadeFiles(self._db, admission), self.held_steps
         )
         task = asyncio.create_task(self._see_through(run, admission.release))
         self._tasks.add(task)

@@ -2,13 +2,14 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 
 import msgspec
 import structlog
 
 from adapter.engines.agent import Agent
 from adapter.engines.driver import Driver
-from adapter.engines.errors import EngineError
+from adapter.engines.errors import AnswerRewritten, EngineError
 from adapter.engines.transport.link import Link
 from adapter.model import transcript
 from adapter.model.errors import ApiError, without_frames
@@ -31,6 +32,7 @@ from adapter.turns.planning.claim import Prepared
 from adapter.turns.running import endings
 from adapter.turns.running.endings import Ending
 from adapter.turns.running.exchange import Exchange
+from adapter.turns.running.held_steps import HeldSteps
 from adapter.turns.running.made_files import MadeFiles
 from adapter.turns.running.session_state import state_after
 from adapter.wire.output import Item, Output
@@ -49,6 +51,7 @@ class Run:
         prepared: Prepared,
         report: TurnReport,
         files: MadeFiles,
+        held_steps: HeldSteps,
     ) -> None:
         self.agent = agent
         self.claim = prepared.claim
@@ -60,6 +63,8 @@ class Run:
         """The failure that its clients were told, if the store has yet to take it."""
         self.abandoned_sessions: list[SessionRef] = []
         self._db = db
+        self._held_steps = held_steps
+        self._withdrawing_steps: Sequence[str] = ()
         self._purpose = request.purpose
         self._offer = Offer.of(prepared.turn.tools, prepared.turn.format)
         link = Link(agent.upstream, report.engine_headers, request.trace)
@@ -69,6 +74,7 @@ class Run:
             self.journal.append,
             streamed=request.stream,
             position=len(outputs),
+            held_steps=held_steps.of(agent.name),
             hold=request.hold,
             keep_file=files.stage,
         )
@@ -132,6 +138,8 @@ class Run:
         ending = await self._listen()
         if ending.engine_may_run:
             await self._stop_engine()
+        if self._withdrawing_steps:
+            await self._held_steps.add(self.agent.name, self._withdrawing_steps)
         outcome = await self._conclude(ending)
         try:
             ended = await saving.finish(self._db, outcome)
@@ -162,6 +170,8 @@ class Run:
             task.uncancel()
             return self._stop
         except EngineError as error:
+            if isinstance(error, AnswerRewritten):
+                self._withdrawing_steps = error.steps
             reached = self._driver.link.reached
             return endings.engine_error(without_frames(error), self.agent.redactor, reached=reached)
         except StoreError as error:
