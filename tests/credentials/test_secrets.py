@@ -87,7 +87,12 @@ def test_the_probe_records_none_and_a_replay_or_a_dry_run_needs_none(
     agent = {"engine": "workflow", "url": guarded.url, "auth": issuer.auth}
     (tmp_path / "a.toml").write_text(f'keys = [{{ name = "k", secret = "s" }}]\nagents.a = {inline(agent)}')
     (tmp_path / "request.json").write_text(json.dumps({"model": "a", "input": "hi"}))
-    probe = ["probe", "--config=a.toml", "a", "--skip=session", "--skip=usage", "--skip=cancel"]
+    probe = [
+        "probe",
+        "--config=a.toml",
+        "a",
+        *(f"--skip={check}" for check in ("session", "usage", "cancel", "memory")),
+    ]
 
     assert main([*probe, "--record=r.json"]) == 0
     shown = capsys.readouterr().out + (tmp_path / "r.json").read_text()

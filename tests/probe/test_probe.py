@@ -15,7 +15,7 @@ from tests.support.processes import ROOT, Process, free_port, wait_until
 GUIDE = (ROOT / "docs/mapping-guide.md").read_text()
 CONFIG, FIRST_MAPPING, FULL_MAPPING, APPROVAL = snippets("docs/mapping-guide.md", "toml")
 CHECKS = ("reached", "text", "end", "session", "usage", "cancel")
-ALL_OK = dict.fromkeys(CHECKS, "ok") | {"approval": "n/a"}
+ALL_OK = dict.fromkeys(CHECKS, "ok") | {"approval": "n/a", "memory": "n/a"}
 
 
 def started(agent, tmp_path_factory):
@@ -56,7 +56,7 @@ def nowhere():
 
 def test_the_guides_first_mapping_shows_what_the_guide_says(probe):
     status, found, printed = probe(mapping=FIRST_MAPPING)
-    assert (status, found) == (1, verdicts(GUIDE.partition("## 3.")[0]))
+    assert (status, found) == (1, verdicts(GUIDE.partition("## 3.")[0]) | {"memory": "n/a"})
     assert re.search(r'progress: {"percent": 50} +unmatched', printed)
     assert re.search(r'piece: {"say": "Ada."} +rules\[0\] +text "Ada."', printed)
     assert "<user>My name is Ada." in printed
@@ -195,7 +195,7 @@ def test_a_job_with_a_file_is_cancelled_recorded_and_replayed(probe, made_up, tm
 
     status, found, printed = probe(*prompts, "--file=note.txt", "--record=r.json", mapping=mapping)
 
-    assert (status, found) == (0, ALL_OK) and "kiwi" in printed
+    assert (status, found) == (0, ALL_OK | {"memory": "ok"}) and "kiwi" in printed
     wait_until(lambda: made_up.output().count("cancelled") > stopped)
     assert probe("--replay=r.json", "--file=note.txt", mapping=mapping, url=nowhere())[0] == 0
 
@@ -215,7 +215,7 @@ def test_a_connector_that_is_no_mapping_is_probed_too(probe, tmp_path_factory):
         wait_until(lambda: "slow: cancelled" in engine.output())
     assert (status, found) == (
         0,
-        ALL_OK | {"cancel": "n/a", "approval": "ok"},
+        ALL_OK | {"cancel": "n/a", "approval": "ok", "memory": "ok"},
     ) and "not refunded: no" in printed
     assert probe("--replay=r.json", config=config, url=f"{nowhere()}/run")[0] == 0
 

@@ -30,7 +30,7 @@ def register(commands: Any) -> None:
         "--skip",
         action="append",
         default=[],
-        choices=("session", "usage", "cancel"),
+        choices=("session", "usage", "cancel", "memory"),
         help="leave a check out",
     )
     add("--backend", metavar="URL", help="only this one of the agent's backends (default: each in turn)")

@@ -1,8 +1,6 @@
 """What the probe concludes from its conversation, with a hint for each miss."""
 
 import re
-from dataclasses import dataclass
-from typing import Literal
 from urllib.parse import quote
 
 from adapter.engines.agent import Agent
@@ -13,18 +11,9 @@ from adapter.model import events
 from adapter.model.events import as_text
 from adapter.model.journal import total_usage
 from adapter.probe.conversation import CANCELLED_TURN, ProbedTurn
+from adapter.probe.finding import NOT_TRIED, Finding
 from adapter.probe.recording import Recording, comparable, outcome
 from adapter.probe.view import describe
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    verdict: Literal["ok", "miss", "n/a"]
-    detail: str
-    hint: str = ""
-
-
-_NOT_TRIED = Finding("n/a", "not tried")
 
 
 class Checklist:
@@ -60,7 +49,7 @@ class Checklist:
         }
         found = {"reached": self._reached()}
         for name, check in checks.items():
-            found[name] = check() if found["reached"].verdict == "ok" else _NOT_TRIED
+            found[name] = check() if found["reached"].verdict == "ok" else NOT_TRIED
         return found | ({"recorded": self._as_recorded(recorded)} if recorded else {})
 
     def _reached(self) -> Finding:
@@ -95,7 +84,7 @@ class Checklist:
                     'Set `answer = "final"` on the agent, or each stream of it fails with answer_rewritten.'
                 )
                 return Finding("miss", f"turn {number} took back text that it had streamed", hint)
-            if exchange.text.strip() or exchange.events(events.Pause) or exchange.events(events.MadeFile):
+            if exchange.has_answer:
                 continue
             hint = "Check that the agent's flow ends in a step that writes a reply."
             if exchange.failure:
@@ -129,7 +118,7 @@ class Checklist:
 
     def _session(self) -> Finding:
         if len(self._whole) < 2:
-            return _NOT_TRIED
+            return NOT_TRIED
         second = self._whole[1]
         if (named := second.session_sent) is None:
             mapped = self._mapped
@@ -163,7 +152,7 @@ class Checklist:
 
     def _cancel(self) -> Finding:
         if len(self._exchanges) <= CANCELLED_TURN:
-            return _NOT_TRIED
+            return NOT_TRIED
         last = self._exchanges[CANCELLED_TURN]
         slower = "If the run was already over, give a third --prompt that takes longer."
         if last.failure or last.cancel_from is None:
@@ -200,7 +189,7 @@ class Checklist:
             if self._own:
                 hint += " If it did, give the event that says so a rule with `pause`."
             return Finding("miss", f"the turn did not pause: {asked.failure or 'it ended'}", hint)
-        return self._went_on(asked, rest[0]) if rest else _NOT_TRIED
+        return self._went_on(asked, rest[0]) if rest else NOT_TRIED
 
     def _went_on(self, asked: ProbedTurn, answered: ProbedTurn) -> Finding:
         pauses, approved = asked.events(events.Pause), any(each.approve for each in answered.answers)

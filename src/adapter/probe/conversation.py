@@ -48,6 +48,8 @@ class ProbedTurn:
     cancel_error: EngineError | None = None
     answers: tuple[Answer, ...] = ()
     """What it said to the pauses of the turn before."""
+    history_as_messages: bool = False
+    """Whether the connector had earlier messages to put in a field of the engine's."""
 
     def steps(self, kind: str) -> list[Any]:
         return [detail for each, detail in self.trace.steps if each == kind]
@@ -58,6 +60,10 @@ class ProbedTurn:
     @property
     def text(self) -> str:
         return "".join(entry for entry in self.entries if isinstance(entry, str))
+
+    @property
+    def has_answer(self) -> bool:
+        return bool(self.text.strip() or self.events(events.Pause) or self.events(events.MadeFile))
 
     @property
     def failure(self) -> str | None:
@@ -121,17 +127,17 @@ class Conversation:
         except (_FirstOutput, EngineError) as error:
             probed.error = error if isinstance(error, EngineError) else None
             await _stop_engine(driver, probed)
+        probed.history_as_messages = bool(driver.turn and driver.turn.history)
         self._remember(probed, driver, files)
         return probed
 
-    async def close(self) -> None:
+    async def delete_sessions(self) -> None:
         """Leaves no session behind in an engine that can delete one."""
         for session_id in filter(None, [*self._earlier_sessions, self._state.session_id]):
             with contextlib.suppress(EngineError, TimeoutError):
                 async with asyncio.timeout(self._seconds):
                     session = OwnedSession(session_id, KEY_NAME, None)
                     await self._agent.engine.delete_session(session, Link(self._agent.upstream))
-        await self._agent.upstream.close()
 
     def _turn(self, prompt: str, files: Sequence[Attachment], approve: bool) -> Turn:
         state = self._state

@@ -1,5 +1,7 @@
 """One run of the probe: the conversation, its display, its recording and its checklist."""
 
+import dataclasses
+import functools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +14,7 @@ from adapter.engines.secrets import Redactor
 from adapter.model import events
 from adapter.model.turn import Attachment
 from adapter.probe import recording, terminal
-from adapter.probe.checklist import Checklist, Finding
+from adapter.probe.checklist import Checklist
 from adapter.probe.conversation import (
     CANCELLED_TURN,
     PROMPTS,
@@ -21,8 +23,11 @@ from adapter.probe.conversation import (
     ProbedTurn,
     WouldApprove,
 )
+from adapter.probe.finding import NOT_TRIED, Finding
+from adapter.probe.memory import check_memory
 from adapter.probe.recording import RecordedTurn, Recording
 from adapter.probe.transports import Recorder, Replayer
+from adapter.probe.trials import Trials, hint_for_an_empty_stream
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -55,6 +60,13 @@ class _Thread:
 
 async def probe(agent: Agent, options: ProbeOptions, redactor: Redactor, console: Console) -> bool:
     """Whether nothing on the checklist was missed."""
+    try:
+        return await _probe(agent, options, redactor, console)
+    finally:
+        await agent.upstream.close()
+
+
+async def _probe(agent: Agent, options: ProbeOptions, redactor: Redactor, console: Console) -> bool:
     if options.record:
         recording.check_target(options.record)
     replay = recording.read(options.replay) if options.replay else None
@@ -70,7 +82,10 @@ async def probe(agent: Agent, options: ProbeOptions, redactor: Redactor, console
     replayer = Replayer(redactor)
     recorder = Recorder(replayer if replay else agent.upstream.transport, redactor)
     agent.upstream.transport = recorder
-    conversation = Conversation(agent, options.vars, options.extra_fields, options.seconds)
+    converse = functools.partial(
+        Conversation, vars=options.vars, extra_fields=options.extra_fields, seconds=options.seconds
+    )
+    conversation = converse(agent)
     talk, approval = _Thread(replay.turns if replay else []), _Thread(replay.approval if replay else [])
 
     async def say(thread: _Thread, prompt: str, files: Sequence[Attachment] = (), **how: bool) -> ProbedTurn:
@@ -100,12 +115,32 @@ async def probe(agent: Agent, options: ProbeOptions, redactor: Redactor, console
     except WouldApprove:
         unanswered = True
     finally:
-        await conversation.close()
+        await conversation.delete_sessions()
 
     checklist = Checklist(agent, talk.exchanges, approval.exchanges, redactor, unanswered=unanswered)
     findings = checklist.findings(None if options.record else replay)
+    if replay:
+        findings["memory"] = Finding("n/a", "a replay has no engine to ask")
+    else:
+        recorder.read_on = False  # trials are not recorded
+        trials = Trials(agent, converse, functools.partial(terminal.print_trial, console, redactor))
+        findings |= await _from_trials(trials, findings, talk.exchanges[0], options.skip)
     findings |= {name: Finding("n/a", "skipped") for name in options.skip if name in findings}
     terminal.print_checklist(console, findings, redactor)
     if options.record:
         recording.write(options.record, Recording(1, talk.to_keep(), approval.to_keep(), approve))
     return all(finding.verdict != "miss" for finding in findings.values())
+
+
+async def _from_trials(
+    trials: Trials, findings: dict[str, Finding], first: ProbedTurn, skip: Collection[str]
+) -> dict[str, Finding]:
+    """The findings that take further conversations."""
+    found, text = {"memory": NOT_TRIED}, findings["text"]
+    if text.verdict == "miss" and not first.has_answer:
+        found["text"] = dataclasses.replace(
+            text, hint=await hint_for_an_empty_stream(trials, first) or text.hint
+        )
+    elif text.verdict == findings["end"].verdict == "ok" and "memory" not in skip:
+        found["memory"] = await check_memory(trials)
+    return found

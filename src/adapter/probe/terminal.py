@@ -1,6 +1,7 @@
 """Prints the probe's rows and checklist. An engine's text is never markup or a control sequence."""
 
 import re
+from collections.abc import Sequence
 
 from rich import box
 from rich.console import Console
@@ -8,8 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from adapter.engines.secrets import Redactor
-from adapter.probe.checklist import Finding
 from adapter.probe.conversation import ProbedTurn
+from adapter.probe.finding import Finding
 from adapter.probe.view import Row, rows
 
 SHOWN_CHARACTERS = 2000
@@ -29,6 +30,16 @@ def print_exchange(console: Console, number: int, exchange: ProbedTurn, redactor
         table.add_row("", "", _plain(f"failed: {redactor.text(str(exchange.error))}", "red"))
     verdict = "" if not exchange.answers else " (approves)" if exchange.answers[0].approve else " (refuses)"
     console.print(_plain(f"Turn {number}{verdict}: {redactor.text(exchange.prompt)}", "bold"), table, "")
+
+
+def print_trial(console: Console, redactor: Redactor, title: str, turns: Sequence[ProbedTurn]) -> None:
+    """Only what was said, since the turns before have shown the engine's events."""
+    console.print(_plain(title, "bold"))
+    for turn in turns:
+        console.print(_plain(f"> {redactor.text(turn.prompt)}", "cyan"))
+        reply = f"failed: {turn.failure}" if turn.failure else turn.text
+        console.print(_plain(f"< {redactor.text(reply)}", "red" if turn.failure else "green"))
+    console.print()
 
 
 def print_checklist(console: Console, findings: dict[str, Finding], redactor: Redactor) -> None:

@@ -131,7 +131,7 @@ def test_check_lists_them(command, old, new):
 
 
 def test_the_probe_checks_each_and_fails_if_one_does(command, old, new):
-    status, shown = command("probe", "a")
+    status, shown = command("probe", "a", "--skip=memory")
     assert status == 0 and shown.endswith(f"Backend {old.name}: ok\nBackend {new.name}: ok\n")
     assert [(len(server.requests), len(server.cancels)) for server in (old, new)] == [(3, 1), (3, 1)]
 
