@@ -10,7 +10,10 @@ SHOW_ALL = {"show": ["reasoning", "tools"], "expose_errors": True}
 
 @pytest.fixture
 def router():
-    return respx.Router(base_url="http://engine.test", assert_all_called=False)
+    """Langflow and Flowise refuse to list a session's messages, unless a test mocks the route `check`."""
+    router = respx.Router(base_url="http://engine.test", assert_all_called=False)
+    router.get(path__regex="/api/v1/(chatmessage|monitor)/", name="check").respond(401)
+    return router
 
 
 @pytest.fixture

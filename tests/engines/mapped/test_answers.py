@@ -152,7 +152,7 @@ def test_each_pause_of_an_event_is_asked_and_answered_on_its_own(connect, router
         ("2", False),
         ("3", True),
     ]
-    assert sent(route)["one"] == {"id": "2", "approve": False, "text": ""}
+    assert sent(route)["one"] == sent(route)["all"][1]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import httpx
 import openai
 import pytest
 
-from tests.engines.calls import say
+from tests.engines.calls import answer, approval_requests, say
 from tests.engines.mapped.turns import annotations, downloaded, failure, shown, tokens, with_files
 from tests.engines.replay import sent, sse
 from tests.support.processes import wait_until
@@ -30,6 +30,7 @@ def chunk(text, node="llm"):
 
 HI = event("message", answer="Hi")
 END = event("message_end", metadata={"usage": {"prompt_tokens": 9, "completion_tokens": 3}})
+PAUSED = event("workflow_paused", data={})
 FILE = event("message_file", type="image", belongs_to="assistant", url="/f/1.png")
 CALL = {"tool": "weather", "tool_input": json.dumps({"weather": {"city": "Oslo"}})}
 TOOL_NODE = {"id": "n1", "node_type": "tool", "title": "weather", "inputs": {"city": "Oslo"}, "error": None}
@@ -79,6 +80,11 @@ def test_files_are_uploaded_as_the_same_user(dify, router, preset):
     ("events", "expected"),
     [
         ([event("agent_message", answer="Hi"), HI, END], ["Hi"]),
+        (
+            [event("agent_message", answer="Let me check."), thought(**CALL, observation="42"),
+             event("message", answer='{"total": 50}'), END],
+            ["Let me check.", ("weather", '{"city":"Oslo"}', "42"), '{"total": 50}'],
+        ),
         ([HI, finished()], ["Hi"]),
         ([*(event("message_file", answer=text) for text in ("It is ", "a cat.")), END], ["It is a cat."]),
         ([HI, FILE, FILE | {"belongs_to": "user"}, HI, END], ["HiHi\n\n[image](/f/1.png)"]),
@@ -113,6 +119,7 @@ def test_a_chat_app_answers(dify, events, expected):
         ([finished("failed", error="bad input"), END], "bad input"),
         ([finished("stopped"), END], "ended as stopped"),
         ([event("workflow_paused", data={})], "waits for a form"),
+        ([event("human_input_required", data={"form_token": None}), PAUSED], "the API cannot answer"),
     ],
 )
 def test_a_failure_under_http_200(dify, preset, events, cause):
@@ -259,3 +266,88 @@ def test_a_workflows_outputs_are_its_structured_result(dify, outputs, params, ex
 @pytest.mark.parametrize("only", ["", None])
 def test_an_empty_output_is_no_structured_result(dify, only):
     assert say(dify(finished(outputs={"x": only}), engine="dify-workflow"), "hi").output_text == "(no reply)"
+
+
+def form(*titles, fields=("note",), **more):
+    data = {
+        "form_token": "tok",
+        "node_title": "Review",
+        "form_content": "Refund 5?" + "".join(f"\n{{{{#$output.{name}#}}}}" for name in fields),
+        "actions": [{"id": f"action_{at}", "title": title} for at, title in enumerate(titles)],
+        "inputs": [{"type": "paragraph", "output_variable_name": name, "default": None} for name in fields],
+        "resolved_default_values": {"draft": "Dear Ann"},
+    }
+    return event("human_input_required", workflow_run_id="r1", data=data, **more)
+
+
+@pytest.fixture(params=["dify", "dify-workflow"])
+def reply_to(request, dify, router):
+    """Gives a reply, a decision or both to a form, and returns the response."""
+    router.post("/api/form/human_input/tok", name="submit").respond(json={})
+    rest = sse(event("message", answer="Done"), finished(outputs={"x": "Done"}))
+    router.get("/api/workflow/r1/events", name="events").mock(return_value=rest)
+
+    def reply_to(asked, reply, **reason):
+        client = dify(asked, PAUSED, engine=request.param)
+        paused = say(client, "hi")
+        assert paused.output_text.startswith("Refund 5?\n\n[") and len(approval_requests(paused)) == 1
+        router["run"].side_effect = [sse(HI, finished(outputs={"x": "Hi"}))]
+        return say(client, reply if type(reply) is str else answer(paused, reply, **reason), paused)
+
+    return reply_to
+
+
+@pytest.mark.parametrize(
+    ("asked", "reply", "action", "inputs"),
+    [
+        (form("Reject", "Approve"), True, 1, {"note": ""}),
+        (form("Reject", "Approve"), False, 0, {"note": ""}),
+        (form("Send it", "No", fields=["draft"]), "yes", 0, {"draft": "Dear Ann"}),
+        (form("Confirm", "Cancel"), "no, too much", 1, {"note": "no, too much"}),
+        (form("Approve", "Reject"), "make it 4", 1, {"note": "make it 4"}),
+        (form("Refund", "Replace"), "replace", 1, {"note": ""}),
+        (form("Submit"), "Bergen", 0, {"note": "Bergen"}),
+        (form("Submit", fields=["a", "b"]), '{"b": "2"}', 0, {"a": "", "b": "2"}),
+    ],
+)
+def test_a_form_gets_the_button_that_the_reply_means(reply_to, router, asked, reply, action, inputs):
+    assert reply_to(asked, reply).output_text == "Done"
+
+    user = sent(router["run"])["user"]
+    assert sent(router["submit"]) == {"user": user, "action": f"action_{action}", "inputs": inputs}
+    listening, submitted = (call.request for call in router.calls[1:])
+    assert (listening.url.params["user"], submitted.method) == (user, "POST")
+
+
+@pytest.mark.parametrize(
+    "titles", [["Approve"], ["Submit"], ["Cancel", "Keep"], ["Reject the order", "Ship"]]
+)
+@pytest.mark.parametrize("reply", [False, "No."])
+def test_a_refusal_stops_a_run_whose_form_has_no_button_that_refuses(reply_to, router, titles, reply):
+    assert reply_to(form(*titles), reply).output_text == "The run was stopped."
+    assert "/t1/stop" in router["stop"].calls.last.request.url.path and not router["submit"].called
+
+
+def test_a_refusals_reason_does_not_choose_a_button(reply_to, router):
+    reply_to(form("Approve", "Reject"), False, reason="approve")
+    assert sent(router["submit"])["action"] == "action_1"
+
+
+@pytest.mark.parametrize(
+    ("asked", "first"), [(form("Approve"), "The run was stopped."), (form("Ok", "No", fields=[]), "Done")]
+)
+def test_words_that_no_field_takes_follow_as_a_message(reply_to, router, asked, first):
+    assert reply_to(asked, "Weather?").output_text == f"{first}\n\nHi"
+    assert "Weather?" in str(sent(router["run"]))
+
+
+def test_a_yes_that_fits_two_buttons_presses_neither(reply_to, router):
+    with pytest.raises(openai.APIError):
+        reply_to(form("Refund", "Replace"), True)
+    assert not router["submit"].called and not router["stop"].called
+
+
+@pytest.mark.parametrize("said", [[], [event("message", answer="Refund 5?")]])
+def test_a_new_agents_question_is_its_answer(dify, said):
+    client = dify(*said, form("Submit"), END | {"message_id": "r1"})
+    assert shown(say(client, "hi")) == ["Refund 5?"]

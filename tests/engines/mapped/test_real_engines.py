@@ -8,6 +8,7 @@ import json
 import os
 import sys
 
+import httpx
 import pytest
 
 from adapter.cli import main
@@ -84,6 +85,18 @@ def test_a_thread_has_a_memory_of_its_own_and_a_fork_keeps_its_history(connect, 
     assert seen(say(client, "alone"))["history"] == []
     [remembered] = seen(say(client, "later", say(client, "fork", first)))["history"]
     assert "<user>one</user>" in remembered and "two" not in remembered
+
+
+def test_a_session_that_langflow_has_lost_is_reseeded(connect, servers):
+    client = connect("langflow", "agent")
+    second = say(client, "two", say(client, "soon lost"))
+    assert seen(second)["history"] == ["soon lost"]
+    url, key = f"{servers['langflow'].url}/api/v1/monitor", {"x-api-key": real_engines.LANGFLOW_KEY}
+    with httpx.Client(base_url=url, headers=key, trust_env=False) as monitor:
+        [first] = (each for each in monitor.get("/messages").json() if each["text"] == "soon lost")
+        monitor.delete(f"/messages/session/{first['session_id']}").raise_for_status()
+
+    assert "<user>soon lost</user>" in seen(say(client, "three", second))["prompt"]
 
 
 @pytest.mark.parametrize(

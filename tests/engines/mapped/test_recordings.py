@@ -50,6 +50,15 @@ def lines(*events):
 
 
 BEGIN, END = ("begin",), ("end",)
+SAID = (BEGIN, ("item", "It "), ("item", "ships."), END)
+
+
+def responds(*texts):
+    return [
+        ("begin", None, "Respond"),
+        *(("item", text, "Respond") for text in texts),
+        ("end", None, "Respond"),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -60,6 +69,18 @@ BEGIN, END = ("begin",), ("end",)
         (lines(BEGIN, ("item", "ok"), END, BEGIN, ("item", '{"output":"ok"}', "Respond"), END), {}, "ok"),
         (lines(BEGIN, ("item", '{"output":'), ("item", "1}"), END), {}, '{"output":1}'),
         ('[{"output": "ok"}]', {}, "ok"),
+        (lines(*SAID, *responds('{"sessionId":"s","output":"It ships."}')), {}, "It ships."),
+        (lines(*responds('{"text":"It ships."}')), {}, "It ships."),
+        (lines(*SAID, *responds("It ships.")), {}, "It ships."),
+        (
+            lines(BEGIN, ("item", "Let me see."), END, *SAID, *responds("It ships.")),
+            {},
+            "Let me see.\n\nIt ships.",
+        ),
+        (lines(*SAID, *responds("Today.")), {}, "It ships.\n\nToday."),
+        (lines(*SAID, *responds("It ", "ships.")), {}, "It ships.\n\nIt ships."),
+        (lines(*responds('{"text":"a"}', " is JSON")), {}, '{"text":"a"} is JSON'),
+        (lines(*responds('{"days":2}')), {}, '{"days":2}'),
     ],
 )
 def test_n8n_answers(connect, router, body, params, expected):
@@ -87,8 +108,8 @@ def test_what_n8n_responds_with_takes_the_place_of_what_it_streamed(connect, rou
     assert connect(engine="n8n").responses.create(model="agent", input="hi").output_text == "No."
 
 
-@pytest.mark.parametrize(("outputs", "expected"), [(["No."], "No."), (["other", "draft"], "draft")])
-def test_langflows_only_chat_output_takes_the_place_of_what_it_streamed(connect, router, outputs, expected):
+@pytest.mark.parametrize(("outputs", "expected"), [(["No."], "No."), (["other", "draft"], "draft\n\nother")])
+def test_each_of_langflows_chat_outputs_is_in_the_answer(connect, router, outputs, expected):
     result = {"outputs": [{"outputs": [{"results": {"message": {"text": text}}} for text in outputs]}]}
     events = [
         {"event": "token", "data": {"id": "m", "chunk": "draft"}},

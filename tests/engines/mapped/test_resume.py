@@ -40,6 +40,11 @@ def routes(router):
     return router
 
 
+def decisions(routes):
+    keys = ("id", "approve", "typed", "further_words")
+    return [tuple(each[key] for key in keys) for each in sent(routes["resume"])["all"]]
+
+
 def deleted(routes):
     return [call.request.url.path.rpartition("/")[2] for call in routes["delete"].calls]
 
@@ -62,13 +67,35 @@ def test_answers_go_to_the_run_that_paused_whether_or_not_there_is_a_session(
 
     assert resumed.output_text == "Done"
     assert routes["resume"].calls.last.request.url.raw_path == b"/api/runs/r%2F1"
-    assert sent(routes["resume"]) == {
-        "chat": (chat := sent(routes["request"])["chat"]),
-        "all": [{"id": "a", "approve": True, "text": ""}, {"id": "b", "approve": False, "text": "too much"}],
-    }
+    assert sent(routes["resume"])["chat"] == (chat := sent(routes["request"])["chat"])
+    assert decisions(routes) == [("a", True, False, ""), ("b", False, False, "too much")]
     assert deleted(routes) == ([chat] if stateless else [])
     say(client, "again", resumed)
     assert (routes["request"].call_count, routes["resume"].call_count) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("words", "approve", "further"),
+    [("Yes!", True, ""), ("No.", False, ""), ("no, wait", False, "no, wait"), ("why?", None, "why?")],
+)
+def test_a_typed_reply_is_a_decision_and_whatever_else_it_says(connect, routes, words, approve, further):
+    client = connect(MAPPING)
+    say(client, words, say(client, "refund a b"))
+    assert decisions(routes) == [(id, approve, True, further) for id in "ab"]
+    assert routes["request"].call_count == 1
+
+
+def test_words_that_a_resume_cannot_carry_wait_for_the_runs_end_and_then_follow(connect, routes):
+    client = connect(MAPPING.replace("resume = {", 'resume = { then_say = "true",'))
+    paused = say(client, "refund a b")
+    routes["resume"].side_effect = [sse({"ask": "c"}, "wait"), sse({"say": "Done"}, "end")]
+    routes["request"].side_effect = [sse({"say": "Because."}, "end")]
+
+    again = say(client, "why?", paused)
+    assert routes["request"].call_count == 1
+
+    assert say(client, "yes", again).output_text == "Done\n\nBecause."
+    assert sent(routes["request"]) == sent(routes["request"], 0) | {"q": "why?"}
 
 
 def test_a_resumed_run_can_pause_again_and_is_followed_and_cancelled_by_its_earlier_id(connect, routes):
@@ -145,6 +172,7 @@ def test_a_delete_that_fails_is_logged_and_the_answer_stands(connect, routes, lo
     [
         ("{{ answers }}", "yes", "resume: a rule can pause, but nothing sends the `answer`"),
         ("pause = {", "tool = {", "resume: no rule has `pause`"),
+        ("resume = {", 'resume = { when = "true",', "resume: the last one takes every other answer"),
         ("previous.run", "previous.job", "resume.url: there is no previous.job"),
         ('q = "{{ prompt }}"', 'q = ""', "request: nothing sends the prompt"),
     ],

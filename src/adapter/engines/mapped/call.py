@@ -19,6 +19,7 @@ from adapter.model.errors import ConfigError
 
 _UNSAFE_IN_HEADER = re.compile(r"[^ -~]+|%|^ | \Z")
 _FRAMING_HEADERS = frozenset({"host", "connection", "content-length", "transfer-encoding"})
+_STARTS_NO_RUN = frozenset({"upload", "check", "resume.watch"})
 
 
 class NotReady(EngineError):
@@ -46,7 +47,7 @@ class MappedCall:
 
     def open(self, link: Link, values: dict[str, Any], files: Files) -> AbstractAsyncContextManager[Reply]:
         url, headers, body, form = self.render(values, files)
-        harmless = self._name == "upload"
+        harmless = self._name in _STARTS_NO_RUN
         return link.open(self._method, url, json=body, form=form, headers=headers, harmless=harmless)
 
     def render(

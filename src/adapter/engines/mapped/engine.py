@@ -1,5 +1,6 @@
 """The connectors: one for a team's own mapping, and one for the mappings in `presets/`."""
 
+import contextlib
 import dataclasses
 import re
 from collections.abc import AsyncGenerator
@@ -10,12 +11,14 @@ from adapter.config.agent import AgentSettings
 from adapter.config.base import FilePath
 from adapter.config.loader import read_toml
 from adapter.engines.base import Engine, OwnedSession
+from adapter.engines.errors import EngineError
 from adapter.engines.mapped.mapping import Mapping
 from adapter.engines.mapped.run import MappedRun, delete
+from adapter.engines.toolkit.follow_up import resume_and_follow_up, waiting_words
 from adapter.engines.transport.link import Link
 from adapter.expressions.compiler import at
 from adapter.model.errors import ConfigError
-from adapter.model.events import Event
+from adapter.model.events import Done, Event, Memo
 from adapter.model.turn import Turn
 
 PRESETS = Path(__file__).with_name("presets")
@@ -60,9 +63,44 @@ class Mapped(Engine[PresetSettings]):
                 )
 
     def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
+        run = self._begin(turn, link)
+        has_words = any(answer.further_words for answer in turn.answers)
+        is_unsaid = has_words and run.leaves_words_unsaid
+        if is_unsaid or waiting_words(turn):
+            return self._answer_then_say(turn, link, takes_words=not is_unsaid)
+        return run.events()
+
+    def _begin(self, turn: Turn, link: Link) -> MappedRun:
         run = MappedRun(self.mapping, self.settings, turn, link, stateless=self.settings.stateless)
         turn.notes["run"] = run
-        return run.events()
+        return run
+
+    async def _answer_then_say(
+        self, turn: Turn, link: Link, *, takes_words: bool
+    ) -> AsyncGenerator[Event, None]:
+        """Sends the decision alone, and all else that the turn brings as a message of its own."""
+        memo, end = turn.memo, Done()
+
+        async def run(part: Turn) -> AsyncGenerator[Event, None]:
+            nonlocal memo, end
+            part = dataclasses.replace(part, memo=memo)
+            if part.answers:
+                part = dataclasses.replace(
+                    part, prompt="", attachments=(), history=(), history_in_prompt=False
+                )
+            async with contextlib.aclosing(self._begin(part, link).events()) as events:
+                async for event in events:
+                    if type(event) is Done:
+                        end = event
+                        continue
+                    if type(event) is Memo:
+                        memo = event.value
+                    yield event
+
+        async with contextlib.aclosing(resume_and_follow_up(turn, run, lambda _: takes_words)) as events:
+            async for event in events:
+                yield event
+        yield end
 
     async def cancel(self, turn: Turn, link: Link) -> None:
         if run := turn.notes.get("run"):
@@ -77,8 +115,10 @@ class Mapped(Engine[PresetSettings]):
 
     def would_approve(self, refusal: Turn, link: Link) -> bool:
         """Whether the engine could not tell this turn from one that approves. It sends nothing."""
-        run = MappedRun(self.mapping, self.settings, refusal, link, stateless=self.settings.stateless)
-        return run.refusal_looks_like_approval()
+        try:
+            return self._begin(refusal, link).refusal_looks_like_approval()
+        except EngineError:  # the turn fails before anything is sent, and says why
+            return False
 
 
 class Preset(Mapped):

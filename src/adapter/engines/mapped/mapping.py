@@ -6,11 +6,13 @@ from typing import Any
 
 from adapter.config.loader import convert
 from adapter.engines.base import Abilities
-from adapter.engines.mapped import files, offer
+from adapter.engines.mapped import answers, files, offer
 from adapter.engines.mapped.call import MappedCall
-from adapter.engines.mapped.rule import MappingRule
+from adapter.engines.mapped.resume import Resume
+from adapter.engines.mapped.rule import Condition, MappingRule
 from adapter.engines.mapped.rule_index import RuleIndex
-from adapter.engines.mapped.schema import MappingTable, RuleTable
+from adapter.engines.mapped.schema import MappingTable, ResumeTable, RuleTable
+from adapter.engines.mapped.session_check import SessionCheck
 from adapter.expressions.compiler import Compiler, at
 from adapter.expressions.language import ExpressionError, Scope
 from adapter.expressions.template import keys_beside, template
@@ -36,23 +38,23 @@ class Mapping:
             "saved": self.nothing_saved.keys(),
             "previous": self.nothing_saved.keys(),
             "file": files.MEMBERS,
-            "answer": ("id", "approve", "text"),
+            "answer": answers.MEMBERS,
             "format": offer.FORMAT_MEMBERS,
             "reply": ("status", "headers"),
         }
 
         asking, resuming, following = (self._compiler(*_EVERY_CALL, *_CONTENT) for _ in range(3))
         self.request = MappedCall("request", table.request, agent_url, asking)
-        self.resume = MappedCall("resume", table.resume, agent_url, resuming) if table.resume else None
+        self.resumes = [Resume(each, agent_url, resuming) for each in _resume_tables(table)]
         self.follow = MappedCall("follow", table.follow, agent_url, following) if table.follow else None
         sent = asking.read | following.read
         self.sent_with_answers = frozenset(resuming.read | following.read if table.resume else sent)
         """The variables that reach the engine in a turn that answers a pause."""
         uploading, cancelling = self._compiler(*_EVERY_CALL, "file"), self._compiler(*_EVERY_CALL)
         self.upload = MappedCall("upload", table.upload, agent_url, uploading) if table.upload else None
-        with at("upload.when"):
-            when = table.upload.when if table.upload else None
-            self.upload_when = uploading.compile(when, condition=True) if when else None
+        self.upload_when = Condition("upload.when", table.upload.when if table.upload else None, uploading)
+        checking, judging = self._compiler(*_EVERY_CALL, "url"), self._compiler("reply", "event")
+        self.check = SessionCheck(table.check, agent_url, checking, judging) if table.check else None
         self.cancel = MappedCall("cancel", table.cancel, agent_url, cancelling) if table.cancel else None
         fetching = self._compiler(*_EVERY_CALL, "ref")
         self.download = (
@@ -72,7 +74,7 @@ class Mapping:
         with at("session.lost"):
             self.lost = reading.compile(table.session.lost, condition=True) if table.session.lost else None
         self.reads = frozenset(reading.read | reading_each.read | closing.read | closing_each.read)
-        read_later = sent | resuming.read | uploading.read | cancelling.read | fetching.read
+        read_later = sent | resuming.read | uploading.read | cancelling.read | fetching.read | checking.read
         self.kept = [name for name in self.nothing_saved if f"previous.{name}" in read_later]
         """The saved values that the thread's next turn reads."""
 
@@ -96,7 +98,7 @@ class Mapping:
         return Compiler(variables, self._members, quick_forms=True)
 
     def _reserved_fields(self, table: MappingTable) -> frozenset[str]:
-        calls = [call for call in (table.request, table.resume, table.follow) if call]
+        calls = [call for call in (table.request, *_resume_tables(table), table.follow) if call]
         keys = keys_beside("extra_fields", [[call.body, call.form] for call in calls])
         compiler, scope = self._compiler(*_EVERY_CALL, *_CONTENT), Scope({"params": self.params})
         reserved = set()
@@ -115,9 +117,13 @@ class Mapping:
             raise ConfigError("no turn can succeed: give one of [[rules]] or [[at_close]] `done = true`")
         if self.has_session and "session_id" not in sent:
             raise ConfigError("request: the session is never sent back; put {{ session_id }} in it")
+        if table.check and not self.has_session:
+            raise ConfigError("check: the mapping has no session, so there is nothing to check")
         pauses = any(rule.pause for rule in rules)
         if table.resume and not pauses:
             raise ConfigError("resume: no rule has `pause`, so it would never be sent")
+        if table.resume and _resume_tables(table)[-1].when:
+            raise ConfigError("resume: the last one takes every other answer, so it has no `when`")
         if pauses and not self.sent_with_answers & {"answer", "answers"}:
             place = "resume" if table.resume else "request"
             raise ConfigError(f"{place}: a rule can pause, but nothing sends the `answer`")
@@ -138,6 +144,10 @@ def _check_download(table: MappingTable, rules: list[RuleTable], read: set[str])
         raise ConfigError("download: no rule has `file.ref`, so nothing would be fetched")
     if table.download and "ref" not in read:
         raise ConfigError("download: nothing names the file; put {{ ref }} in it")
+
+
+def _resume_tables(table: MappingTable) -> list[ResumeTable]:
+    return table.resume if isinstance(table.resume, list) else [table.resume]
 
 
 def _rule_tables(section: str, written: list[dict[str, Any]]) -> dict[str, RuleTable]:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from adapter.config.agent import AgentSettings
+from adapter.engines.mapped.answers import OWN_TOKEN
 from adapter.engines.mapped.beyond_text import BeyondText
-from adapter.engines.mapped.text import MappedText
 from adapter.engines.toolkit.finish_reasons import finished
+from adapter.engines.toolkit.running_text import RunningText
 from adapter.model import events
 from adapter.model.events import Event, arguments_text, as_text
 
@@ -24,7 +25,7 @@ class MappedEvents(BeyondText):
         self.session_id = session_id
         self.ended: events.Done | events.Failure | None = None
         self.paused: set[str] = set()
-        self._text = MappedText()
+        self._text = RunningText()
         self._thought: list[str] = []
         self._finish_reason: Any = None
         self._held: dict[str, _Tool] = {}
@@ -41,6 +42,9 @@ class MappedEvents(BeyondText):
             self.session_id = named
             self.ready.append(events.Session(named))
 
+    def step(self, name: Any) -> None:
+        self._text.step = as_text(name)
+
     def text(self, value: Any, tentative: bool = False) -> None:
         self._say(self._text.more, value, tentative)
 
@@ -50,6 +54,9 @@ class MappedEvents(BeyondText):
 
     def final_text(self, value: Any, tentative: bool = False) -> None:
         self._say(self._text.final, value, tentative)
+
+    def closing_text(self, value: Any, tentative: bool = False) -> None:
+        self._say(self._text.closing, value, tentative)
 
     def result(self, value: Any, tentative: bool = False) -> None:
         self._say(self._text.result, value, tentative)
@@ -102,13 +109,18 @@ class MappedEvents(BeyondText):
     def finish_reason(self, reason: Any) -> None:
         self._finish_reason = reason or self._finish_reason
 
-    def pause(self, id: Any, name: Any, arguments: Any = None, question: Any = None) -> None:
+    def pause(
+        self, id: Any, name: Any, arguments: Any = None, question: Any = None, token: Any = None
+    ) -> None:
         """The reader ends the turn, once the event has given all its pauses."""
         self._release_tools()
         if (id := as_text(id)) not in self.paused:
             self.paused.add(id)
             call_id, asked = id if id in self._called else None, as_text(question or "")
-            self.ready.append(events.Pause(id, as_text(name), arguments_text(arguments), asked, call_id))
+            kept = None if token is None else {OWN_TOKEN: token}
+            self.ready.append(
+                events.Pause(id, as_text(name), arguments_text(arguments), asked, call_id, kept)
+            )
 
     def error(self, message: Any) -> None:
         self._end(events.Failure(as_text(message or "an error with no message")))

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from adapter.engines.errors import EngineError
 from adapter.engines.mapped.output import MappedEvents
 from adapter.engines.mapped.schema import RuleTable, Source
 from adapter.expressions.compiler import Compiler, at
@@ -14,7 +15,7 @@ from adapter.model.errors import ConfigError
 
 Action = Callable[[Scope, MappedEvents], None]
 
-_TEXT = frozenset({"replace_text", "text", "text_so_far", "final_text", "result"})
+_TEXT = frozenset({"replace_text", "text", "text_so_far", "final_text", "closing_text", "result"})
 # A turn must not pass for complete when its answer is not where the mapping looks for it.
 _REQUIRED = _TEXT | {"reasoning", "reasoning_so_far", "data"}
 _NO_ACTIONS = frozenset({"name", "when", "each", "save", "tentative"})
@@ -28,6 +29,21 @@ def matches(condition: Expression, scope: Scope) -> bool:
         return condition.holds(scope)
     except Missing:
         return False
+
+
+class Condition:
+    """A table's condition on a turn's values. One that is not written holds."""
+
+    def __init__(self, name: str, source: str | None, compiler: Compiler) -> None:
+        self._name = name
+        with at(name):
+            self._expression = compiler.compile(source, condition=True) if source else None
+
+    def holds(self, values: dict[str, Any]) -> bool:
+        try:
+            return self._expression is None or matches(self._expression, Scope(values))
+        except ExpressionError as error:
+            raise EngineError(f"the mapping's {self._name}: {error}") from None
 
 
 class MappingRule:

@@ -3,31 +3,31 @@
 import asyncio
 import contextlib
 import dataclasses
-import itertools
 import uuid
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator
+from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from adapter.config.agent import AgentSettings
 from adapter.engines.errors import EngineError, HttpError, SessionLost
-from adapter.engines.mapped import offer
+from adapter.engines.mapped import answers, offer
 from adapter.engines.mapped.beyond_text import Download
 from adapter.engines.mapped.call import MappedCall, NotReady
 from adapter.engines.mapped.files import Files
 from adapter.engines.mapped.mapping import Mapping
 from adapter.engines.mapped.output import MappedEvents
 from adapter.engines.mapped.reader import MappingReader
-from adapter.engines.mapped.rule import matches
-from adapter.engines.prompt_fallback import holds_history
+from adapter.engines.mapped.resume import Resume
 from adapter.engines.toolkit.stray_sessions import try_to_delete
-from adapter.engines.transport.link import Link, decode
-from adapter.expressions.language import ExpressionError, Scope
+from adapter.engines.transport.link import Link, Reply, decode
 from adapter.model.events import Done, Event, Failure, MadeFile, Memo, Session
-from adapter.model.turn import Answer, Turn
+from adapter.model.turn import Turn
 
 DELETE_SECONDS = 3
 # In the memo of a stateless agent, whose thread names no session: the one in which a run waits.
 _PAUSED_SESSION = "paused session"
+# In the memo: whether [check] saw the session after its first turn.
+_FOUND = "session found"
 
 
 class MappedRun:
@@ -37,12 +37,14 @@ class MappedRun:
         self._mapping = mapping
         self._link = link
         self._stateless = stateless
-        self._first_call = mapping.resume if mapping.resume and turn.answers else mapping.request
         self._answers = turn.answers
+        self._history_in_prompt = turn.history_in_prompt
         memo = turn.memo or {}
         session_id = None if stateless else turn.session_id
-        self._resumes_session = self._first_call is mapping.resume and session_id is not None
-        if stateless and self._first_call is mapping.resume:
+        self._was_found: bool | None = memo.get(_FOUND) if session_id else None
+        resumes = bool(mapping.resumes and turn.answers)
+        self._resumes_session = resumes and session_id is not None
+        if stateless and resumes:
             session_id = memo.get(_PAUSED_SESSION)
         output = MappedEvents(settings, session_id)
         self._reader = MappingReader(mapping, output, [tool.name for tool in turn.tools], link.trace)
@@ -56,7 +58,7 @@ class MappedRun:
             "instructions": turn.instructions,
             "history": [{"role": message.role, "text": message.text} for message in turn.history],
             "files": self._files.values,
-            **_answer_values(turn.answers),
+            **answers.values(turn.answers),
             **offer.values(turn),
             "new_session": session_id is None,
             "response_id": turn.response_id,
@@ -71,39 +73,36 @@ class MappedRun:
             "params": mapping.params,
             "previous": mapping.nothing_saved | (memo if session_id or turn.answers else {}),
         }
+        self._resume = self._resume_for(self._values()) if resumes else None
+
+    @property
+    def leaves_words_unsaid(self) -> bool:
+        """Whether the engine would get the decision, and not the words that came with it."""
+        return bool(self._resume and self._resume.leaves_words_unsaid(self._values()))
 
     async def events(self) -> AsyncGenerator[Event, None]:
         mapping, reader, output = self._mapping, self._reader, self._reader.output
         withheld = (Done, Failure, Session) if self._stateless else (Done, Failure)  # the end comes last
-        call = self._first_call
         if self._resumes_session:
             self._check_nothing_is_dropped()
+        if mapping.check and self._was_found and await mapping.check.misses(self._link, self._values()):
+            raise SessionLost("the mapping's [check] did not find the session")
         if mapping.upload:
             await self._upload(mapping.upload)
-        while True:
-            try:
-                async with call.open(self._link, self._values(), self._files) as reply:
-                    reader.begin(reply.status, reply.headers)
-                    framing = call.framing or reply.framing or "json"
-                    frames = _whole(await reply.read()) if framing == "json" else reply.frames(framing)
+        async with contextlib.aclosing(self._replies()) as replies:
+            async for call, reply in replies:
+                reader.begin(reply.status, reply.headers)
+                framing = call.framing or reply.framing or "json"
+                frames = _whole(reply) if framing == "json" else reply.frames(framing)
+                try:
                     async for name, data in frames:
                         for event in reader.whole(data) if framing == "json" else reader.frame(name, data):
                             if type(event) not in withheld:
                                 yield event
                         if output.ended:
                             break
-            except HttpError as error:
-                if call is self._first_call:
-                    reader.refused(error)
-                raise
-            if output.ended:
-                break
-            if mapping.follow and call is self._first_call:
-                call = mapping.follow
-            elif mapping.poll_seconds:
-                await asyncio.sleep(mapping.poll_seconds)
-            else:
-                break
+                except (Exception, asyncio.CancelledError) as error:
+                    await replies.athrow(error)  # so that the connection is cut, and not kept
         for event in () if output.ended else reader.close():
             if type(event) not in withheld:
                 yield event
@@ -112,11 +111,35 @@ class MappedRun:
         if isinstance(output.ended, Done):
             for file in output.downloads:
                 yield await self._download(file)
-            for event in self._for_next_turn():
+            for event in await self._for_next_turn():
                 yield event
-        if not (output.paused and mapping.resume):
+        if not (output.paused and mapping.resumes):
             await self._delete_stray_session(self._link)
         yield output.ended
+
+    async def _replies(self) -> AsyncGenerator[tuple[MappedCall, Reply], None]:
+        """Each reply of the turn, open, until a rule has ended it."""
+        mapping, output = self._mapping, self._reader.output
+        first, watch = (self._resume.call, self._resume.watch) if self._resume else (mapping.request, None)
+        async with contextlib.AsyncExitStack() as until_the_end:
+            try:
+                watched = await until_the_end.enter_async_context(self._open(watch)) if watch else None
+                async with self._open(first) as reply:
+                    yield first, reply
+            except HttpError as error:
+                self._reader.refused(error)
+                raise
+            if watch and watched and not output.ended:
+                yield watch, watched
+        while mapping.follow and not output.ended:
+            async with self._open(mapping.follow) as reply:
+                yield mapping.follow, reply
+            if output.ended or not mapping.poll_seconds:
+                return
+            await asyncio.sleep(mapping.poll_seconds)
+
+    def _open(self, call: MappedCall) -> AbstractAsyncContextManager[Reply]:
+        return call.open(self._link, self._values(), self._files)
 
     async def cancel(self, link: Link) -> None:
         try:
@@ -129,24 +152,28 @@ class MappedRun:
 
     def refusal_looks_like_approval(self) -> bool:
         """Whether the engine would be sent the same, whichever way the turn's pauses were answered."""
-        calls = filter(None, [self._first_call, self._mapping.follow])
-        sent: list[object] = []
-        for call, approve in itertools.product(calls, (True, False)):
-            answers = [dataclasses.replace(answer, approve=approve) for answer in self._answers]
+        sent: dict[bool, list[object]] = {True: [], False: []}
+        for approve, requests in sent.items():
+            given = [dataclasses.replace(answer, approve=approve) for answer in self._answers]
+            values, follow = self._values() | answers.values(given), self._mapping.follow
+            resume = self._resume_for(values)
+            requests.append((resume.call if resume else self._mapping.request).render(values, self._files))
             try:
-                sent.append(call.render(self._values() | _answer_values(answers), self._files))
+                requests.append(follow and follow.render(values, self._files))
             except EngineError as error:
-                if call is self._first_call:  # the turn fails before anything is sent, and says why
-                    return False
-                sent.append(str(error))
-        return sent[::2] == sent[1::2]
+                requests.append(str(error))
+        return sent[True] == sent[False]
+
+    def _resume_for(self, values: dict[str, Any]) -> Resume | None:
+        resumes = self._mapping.resumes if self._answers else ()
+        return next((resume for resume in resumes if resume.applies(values)), None)
 
     def _check_nothing_is_dropped(self) -> None:
         """The thread would count these as seen, and never send them again. A new session gets them all."""
         brought = {
             "files": self._files.values,
             "history": self._turn["history"],
-            "prompt": not self._mapping.abilities.history and holds_history(self._turn["prompt"]),
+            "prompt": self._history_in_prompt,
         }
         for variable, given in brought.items():
             if given and variable not in self._mapping.sent_with_answers:
@@ -165,12 +192,9 @@ class MappedRun:
 
     async def _upload(self, upload: MappedCall) -> None:
         for file in self._files.values:
-            values, when = self._values() | {"file": file}, self._mapping.upload_when
-            try:
-                if when and not matches(when, Scope(values)):
-                    continue
-            except ExpressionError as error:
-                raise EngineError(f"the mapping's upload.when: {error}") from None
+            values = self._values() | {"file": file}
+            if not self._mapping.upload_when.holds(values):
+                continue
             async with upload.open(self._link, values, self._files) as reply:
                 body = await reply.read()
             file["upload"] = decode(body) if body.strip() else None
@@ -188,18 +212,22 @@ class MappedRun:
         session_id = self._reader.output.session_id or self._minted
         return self._turn | {"session_id": session_id, "saved": self._reader.values["saved"]}
 
-    def _for_next_turn(self) -> Iterator[Event]:
+    async def _for_next_turn(self) -> list[Event]:
         """A minted session is named last: only a turn that ended well has surely left its history there."""
-        output = self._reader.output
-        if self._minted and not (output.session_id or self._stateless):
-            output.session_id = self._minted
-            yield Session(self._minted)
-        saved, previous = self._reader.values["saved"], self._turn["previous"]
+        output, check, values = self._reader.output, self._mapping.check, self._values()
+        saved, previous = values["saved"], values["previous"]
         kept = {key: previous[key] if saved[key] is None else saved[key] for key in self._mapping.kept}
-        if self._stateless and output.paused:
-            yield Memo(kept | {_PAUSED_SESSION: self._values()["session_id"]})
-        elif kept and not self._stateless:
-            yield Memo(kept)
+        if self._stateless:
+            return [Memo(kept | {_PAUSED_SESSION: values["session_id"]})] if output.paused else []
+        if check and values["session_id"]:
+            kept[_FOUND] = self._was_found
+            if self._was_found is None:
+                kept[_FOUND] = await check.finds(self._link, values | {"previous": previous | kept})
+        events: list[Event] = []
+        if self._minted and not output.session_id:
+            output.session_id = self._minted
+            events.append(Session(self._minted))
+        return [*events, Memo(kept)] if kept else events
 
 
 async def delete(call: MappedCall, link: Link, values: dict[str, Any]) -> None:
@@ -211,11 +239,5 @@ async def delete(call: MappedCall, link: Link, values: dict[str, Any]) -> None:
             raise
 
 
-def _answer_values(answers: Sequence[Answer]) -> dict[str, Any]:
-    each = [{"id": answer.pause.id, "approve": answer.approve, "text": answer.text} for answer in answers]
-    # A refusal comes first, so that a mapping which sends one answer for all runs nothing refused.
-    return {"answers": each, "answer": min(each, key=lambda one: one["approve"] is True, default=None)}
-
-
-async def _whole(body: bytes) -> AsyncGenerator[tuple[str, bytes], None]:
-    yield "", body
+async def _whole(reply: Reply) -> AsyncGenerator[tuple[str, bytes], None]:
+    yield "", await reply.read()

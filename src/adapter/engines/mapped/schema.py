@@ -32,6 +32,22 @@ class FollowTable(RequestTable, frozen=True, kw_only=True):
     poll_seconds: Seconds | None = None
 
 
+class WatchTable(RequestTable, frozen=True, kw_only=True):
+    method: Method = "GET"
+
+
+class ResumeTable(RequestTable, frozen=True, kw_only=True):
+    when: str | None = None
+    watch: WatchTable | None = None
+    then_say: str | None = None
+
+
+class CheckTable(CallTable, frozen=True, kw_only=True):
+    method: Method = "GET"
+    when: str | None = None
+    lost: str
+
+
 class DeleteTable(CallTable, frozen=True, kw_only=True):
     method: Method = "DELETE"
 
@@ -58,6 +74,7 @@ class PauseTable(Table, frozen=True, kw_only=True):
     name: Source
     arguments: Source | None = None
     question: Source | None = None
+    token: Source | None = None
 
 
 class FunctionCallTable(Table, frozen=True, kw_only=True):
@@ -108,6 +125,7 @@ class RuleTable(Table, frozen=True, kw_only=True):
     save: dict[str, Source] = {}
     session: Source | None = None
     break_: bool = msgspec.field(default=False, name="break")
+    step: Source | None = None
     reasoning: Source | None = None
     reasoning_so_far: Source | None = None
     progress: Source | None = None
@@ -117,6 +135,7 @@ class RuleTable(Table, frozen=True, kw_only=True):
     text: Source | None = None
     text_so_far: Source | None = None
     final_text: Source | None = None
+    closing_text: Source | None = None
     result: Source | None = None
     data: Source | None = None
     citation: CitationTable | None = None
@@ -132,9 +151,10 @@ class RuleTable(Table, frozen=True, kw_only=True):
 class MappingTable(Table, frozen=True, kw_only=True):
     params: dict[str, Any] = {}
     session: SessionTable = SessionTable()
+    check: CheckTable | None = None
     upload: UploadTable | None = None
     request: RequestTable
-    resume: RequestTable | None = None
+    resume: ResumeTable | list[ResumeTable] = []
     follow: FollowTable | None = None
     download: DownloadTable | None = None
     cancel: CallTable | None = None

@@ -1,14 +1,16 @@
-"""What a mapping's rules have said so far, so that a snapshot or a final result can be told from it."""
+"""What a run has said so far, so that a snapshot or a final result can be told from it."""
 
-from adapter.engines.toolkit.same_words import rest_of
+from adapter.engines.toolkit.same_words import rest_of, squeezed
 from adapter.model.events import Break, Event, Text, WholeText
 
 
-class MappedText:
+class RunningText:
     """Each method gives the events that say what is new. What may be shown is the `AnswerKeeper`'s to say."""
 
     def __init__(self) -> None:
         self.any = False
+        self.step = ""
+        """The node or agent that is writing."""
         self._messages: list[list[str]] = [[]]  # their pieces; a break or a tool call begins the next
         self._snapshot_from = 0
         self._has_tentative = self._ends_at_call = False
@@ -19,7 +21,7 @@ class MappedText:
         self.any, self._ends_at_call = True, False
         self._has_tentative |= tentative
         self._messages[-1].append(delta)
-        return [Text(delta, "", tentative)]
+        return [Text(delta, "", tentative, self.step)]
 
     def tool_call(self) -> None:
         self._ends_at_call = True
@@ -43,11 +45,18 @@ class MappedText:
             return self.more(rest, tentative)
         self._messages[self._snapshot_from :] = [[text]]
         self._has_tentative, self._ends_at_call = self._has_tentative or tentative, False
-        return [WholeText(None, "\n\n".join(self._texts()), tentative)]
+        return [WholeText(None, "\n\n".join(self._texts()), tentative, self.step)]
 
     def final(self, text: str, tentative: bool) -> list[Event]:
         """Adds to what was said, and never takes from it."""
         return self.more(rest_of("".join(self._texts()), text) or "", tentative)
+
+    def closing(self, text: str, tentative: bool) -> list[Event]:
+        """A message that may have been streamed already. If it was not, it is the next one."""
+        said, words = [squeezed(message) for message in self._texts()], squeezed(text)
+        if not words or words in said or words == "".join(said):
+            return []
+        return self.break_() + self.more(text, tentative)
 
     def result(self, text: str, tentative: bool) -> list[Event]:
         """An agent's result often leaves out its words before a call, so earlier messages can stand."""
@@ -63,7 +72,7 @@ class MappedText:
     def replace(self, text: str, tentative: bool) -> list[Event]:
         self._messages, self._snapshot_from, self.any = [[text] if text else []], 0, bool(text)
         self._has_tentative, self._ends_at_call = tentative, False
-        return [WholeText(None, text, tentative)]
+        return [WholeText(None, text, tentative, self.step)]
 
     def _next_message(self) -> None:
         if self._messages[-1]:
