@@ -1,10 +1,12 @@
-"""An AgentOS whose agents and team have a scripted model. Usage: python agent.py PORT
+"""An AgentOS whose agents, team and workflows have a scripted model. Usage: python agent.py PORT [AUTH]
 
-The scripts are those of the conformance suite, and some more for the tests of the preset.
+The scripts are those of the conformance suite, and some more for the tests of the connector.
+AUTH is `jwt` or `key`, and its secret is in the variable SECRET.
 """
 
 import asyncio
 import json
+import os
 import re
 import sys
 import uuid
@@ -20,10 +22,18 @@ from agno.models.base import Model
 from agno.models.message import Citations, UrlCitation
 from agno.models.response import ModelResponse
 from agno.os import AgentOS
+from agno.os.config import AuthorizationConfig
+from agno.os.settings import AgnoAPISettings
 from agno.team import Team
 from agno.tools import tool
 from agno.tools.function import ToolResult
+from agno.tools.user_control_flow import UserControlFlowTools
+from agno.tools.user_feedback import UserFeedbackTools
+from agno.workflow import Router, Step, StepOutput, Workflow
+from agno.workflow.types import HumanReview, UserInputField
 
+FIELD = {"field_type": "str", "field_description": "Needed"}
+SIZES = {"question": "Which size?", "header": "Size", "options": [{"label": "Small"}, {"label": "Large"}]}
 # The prompt's first word, and the tool that it calls.
 CALLS = {
     "tool": ("weather", {"city": "Oslo"}),
@@ -33,7 +43,14 @@ CALLS = {
     "pictures": ("pictures", {}),
     "broken": ("broken", {}),
     "form": ("send", {}),
+    "forms": ("book", {}),
     "outside": ("outside", {}),
+    "add": ("add_to_cart", {}),
+    "ask": (
+        "get_user_input",
+        {"user_input_fields": [FIELD | {"field_name": each} for each in ("city", "day")]},
+    ),
+    "choose": ("ask_user", {"questions": [SIZES]}),
 }
 SAYS = {"unicode": "a\u2028b\u0085c", "route": "ROUTE=agent", "secret": "It is 1234", "forbidden": "It is so"}
 
@@ -66,7 +83,7 @@ async def script(messages, run, response_format):
     # Agno passes a tool's files on in a user message of its own.
     messages = [each for each in messages if not str(each.content).startswith("The tool call above")]
     asked = max(index for index, each in enumerate(messages) if each.role == "user")
-    word, _, rest = messages[asked].content.partition(" ")
+    word, _, rest = messages[asked].content.rpartition("</history>\n\n")[2].partition(" ")
     results = [str(each.content) for each in messages[asked:] if each.role == "tool"]
     if word == "twice" and len(results) < 3:
         yield calls(("refund", {"amount": len(results)}) if results else CALLS["tool"])
@@ -164,7 +181,18 @@ def broken():
 
 @tool(requires_user_input=True, user_input_fields=["address"])
 def send(address: str):
-    return "sent"
+    print(f"send: {address}", flush=True)
+    return f"sent to {address}"
+
+
+@tool(requires_user_input=True)
+def book(city: str, nights: int):
+    return f"booked {city!r} for {nights!r}"
+
+
+def add_to_cart(run_context):
+    run_context.session_state["items"] = run_context.session_state.get("items", 0) + 1
+    return f"{run_context.session_state['items']} in the cart"
 
 
 @tool(external_execution=True)
@@ -183,9 +211,27 @@ def instructions(run_context):
     return f"tenant={(run_context.dependencies or {}).get('tenant')}"
 
 
+def pay(step_input):
+    print("paid", flush=True)
+    return StepOutput(content=f"Paid {(step_input.additional_data or {}).get('user_input', 'in full')}")
+
+
+def says(name, **more):
+    return Step(name=name, executor=lambda step_input: StepOutput(content=f"{name} is done"), **more)
+
+
+def workflow(id, *steps):
+    return Workflow(id=id, steps=list(steps), db=db, telemetry=False)
+
+
+def paying(**review):
+    return Step(name="pay", executor=pay, human_review=HumanReview(**review))
+
+
+asking = [UserControlFlowTools(), UserFeedbackTools()]
 db = SqliteDb(db_file="agno.db")
 shared = {
-    "tools": [weather, refund, route, report, pictures, broken, send, outside],
+    "tools": [weather, refund, route, report, pictures, broken, send, book, outside, add_to_cart, *asking],
     "instructions": instructions,
     "db": db,
     "add_history_to_context": True,
@@ -195,5 +241,40 @@ shared = {
 agent = Agent(id="support", model=Scripted(), post_hooks=[check], **shared)
 member = Agent(id="member", model=Scripted(), **shared)
 team = Team(id="desk", model=Scripted(), members=[member], post_hooks=[check], **shared)
-app = AgentOS(agents=[agent], teams=[team], telemetry=False).get_app()
+no_memory = {"add_history_to_context": False}
+others = [
+    Agent(id="no-db", model=Scripted(), **shared | {"db": None}),
+    Agent(id="no-history", model=Scripted(), **shared | no_memory),
+    Agent(id="own-db", model=Scripted(), **shared | {"db": SqliteDb(id="own", db_file="own.db")}),
+]
+writer = Agent(id="writer", model=Scripted(), **shared)
+router = Agent(id="router", model=Scripted(), instructions=instructions, telemetry=False)
+amount = UserInputField(name="amount", field_type="int")
+workflows = [
+    workflow("pipeline", Step(name="draft", agent=router), Step(name="write", agent=writer)),
+    workflow("assistant", Step(name="write", agent=writer, max_retries=0)),
+    workflow(
+        "gate",
+        says("check"),
+        paying(requires_confirmation=True, confirmation_message="Pay?", on_reject="cancel"),
+    ),
+    workflow("skip", says("check"), paying(requires_confirmation=True, on_reject="skip"), says("close")),
+    workflow("amount", paying(requires_user_input=True, user_input_schema=[amount])),
+    workflow("review", says("draft", human_review=HumanReview(requires_output_review=True)), paying()),
+    workflow(
+        "fork",
+        Router(
+            name="way", choices=[says("air"), says("sea")], human_review=HumanReview(requires_user_input=True)
+        ),
+    ),
+]
+secret = os.environ.get("SECRET")
+auth = {
+    "jwt": {
+        "authorization": True,
+        "authorization_config": AuthorizationConfig(verification_keys=[secret or ""], algorithm="HS256"),
+    },
+    "key": {"settings": AgnoAPISettings(os_security_key=secret)},
+}.get(sys.argv[-1], {})
+app = AgentOS(agents=[agent, *others], teams=[team], workflows=workflows, telemetry=False, **auth).get_app()
 uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[1]), access_log=False)
