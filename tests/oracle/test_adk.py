@@ -2,7 +2,9 @@ import json
 
 import pytest
 
-from tests.oracle.case import Cancelled, Case, Failed, Paused, Turn
+from tests.engines.calls import approval_requests
+from tests.oracle import decisions
+from tests.oracle.case import REFUSE, Cancelled, Case, Failed, Paused, Turn, Typed
 from tests.oracle.compare import compare, each_way
 from tests.oracle.conversations import (
     ARRIVES,
@@ -293,9 +295,70 @@ WORKFLOWS = [
     ),
     Case("workflow_tools", order_lookup()[:1], live=False, counted=True),
 ]
-CASES = AGENTS + CALLBACKS + WORKFLOWS
+
+PAUSING = [
+    Case("confirmation", decisions.of_a_call("rejected"), live=True),
+    Case(
+        "confirmation_payload", decisions.of_a_call("rejected", "refund_part", say("One moment.")), live=True
+    ),
+    Case("shall_i", decisions.tested_for_truth(), live=False),
+    Case("boolean_schema", decisions.of_a_node(Typed("How much?", REFUSE, follows=True)), live=False),
+    Case("decision_form", decisions.of_a_node(), live=False),
+    Case("offered_words", decisions.of_a_node(), live=False),
+    Case(
+        "model_asks",
+        [
+            Turn("A lamp.", Paused(), main=[call("adk_request_input", message="In brass?")]),
+            answered("No, in steel.", RETURNS, '"result": "No, in steel."'),
+            Turn("A rug.", Paused(), main=[call("get_user_choice", options=["red", "green"])]),
+            answered("green", ARRIVES, '"result": "green"'),
+        ],
+        live=True,
+    ),
+    *(Case(name, [], live=False) for name in ("reads_text", "dates_form", "tool_node")),
+]
+CASES = AGENTS + CALLBACKS + WORKFLOWS + PAUSING
 
 
-@each_way(CASES)
+@each_way([case for case in CASES if case.turns])
 def test_the_adapter_gives_the_engines_answer(stack, case, way):
     compare(stack, case, way)
+
+
+def test_a_form_takes_json_asks_again_after_a_yes_and_is_left_at_other_words(stack):
+    turn = decisions.converse(stack, "dates_form")
+    turn("Refund it.")
+
+    assert approval_requests(turn(True))
+    assert turn('{"start": "1 May", "end": "3 May"}').output_text == "Refunded."
+    for words in ("no, later", "Which dates?"):
+        turn("Refund it.")
+        assert turn(words).output_text == f"Heard: {words}"
+
+
+def test_a_node_that_raises_on_a_decision_fails_that_turn_alone(stack):
+    turn = decisions.converse(stack, "reads_text")
+    turn("Refund it.")
+
+    assert turn(True).status == "failed"
+    assert approval_requests(turn("Refund it."))
+    assert turn("Sure").output_text == "Refunded."
+
+
+def test_a_tool_that_is_a_node_runs_only_if_confirmed(stack):
+    turn = decisions.converse(stack, "tool_node")
+
+    [request] = approval_requests(turn("Go."))
+    refused, _, approved = turn("no"), turn("Go."), turn("yes")
+
+    assert (request.name, request.arguments) == ("refund", '{"order":"7"}')
+    assert (refused.status, "refunded" in refused.output_text) == ("completed", False)
+    assert approved.output_text == "refunded order 7"
+
+
+def test_a_long_running_tool_is_told_the_decision(stack):
+    turn = decisions.converse(stack, "model_asks")
+
+    for words, result in ("No.", "false"), ("yes", "true"):
+        turn("Refund it.", call("ask_manager", order="7"))
+        assert turn(words, say(RETURNS, f'"result": {result}')).output_text == RETURNS

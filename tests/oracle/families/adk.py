@@ -2,11 +2,22 @@
 
 import shutil
 
-from tests.oracle.case import APPROVE, Cut, Failed, Paused
+from tests.oracle.case import APPROVE, REFUSE, Cut, Failed, Paused
 from tests.oracle.family import AGENTS, Family
 from tests.support.processes import ROOT, Process, virtualenv
 
-ASKING = ("adk_request_confirmation", "adk_request_input")
+ASKING = ("adk_request_confirmation", "adk_request_input", "get_user_choice")
+RESPONSES = {
+    "shall_i": ({"result": True}, {"result": False}),
+    "boolean_schema": ({"result": True}, {"result": False}),
+    "decision_form": ({"approved": True}, {"approved": False}),
+    "offered_words": ({"result": "Yes"}, {"result": "No"}),
+    "confirmation_payload": (
+        {"confirmed": True, "payload": {"euros": 40}},
+        {"confirmed": False, "payload": {"euros": 0}},
+    ),
+}
+"""The approval and the refusal that a client would send which was written for the agent."""
 APP = """
 from google.adk.apps import App
 from shop import {name} as made
@@ -34,11 +45,13 @@ def address(url, name):
 class Conversation:
     def __init__(self, http, case):
         self._http, self._waiting = http, []
+        approval, refusal = RESPONSES.get(case.name, ({"confirmed": True}, {"confirmed": False}))
+        self._decisions = {APPROVE: approval, REFUSE: refusal}
         session = http.post(f"/apps/{case.name}/users/ada/sessions", json={}).raise_for_status().json()
         self._run = {"appName": case.name, "userId": "ada", "sessionId": session["id"]}
 
     def say(self, prompt):
-        response = {"confirmed": True} if prompt is APPROVE else {"result": prompt}
+        response = self._decisions.get(prompt) or {"result": prompt}
         answers = [
             {"functionResponse": {"id": each["id"], "name": each["name"], "response": response}}
             for each in self._waiting

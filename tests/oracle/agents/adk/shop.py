@@ -11,7 +11,15 @@ from google.adk.events import EventActions, RequestInput
 from google.adk.models import Gemini, LlmResponse
 from google.adk.planners import PlanReActPlanner
 from google.adk.plugins import BasePlugin, ReflectAndRetryToolPlugin
-from google.adk.tools import AgentTool, FunctionTool, LongRunningFunctionTool, ToolContext, exit_loop
+from google.adk.tools import (
+    AgentTool,
+    FunctionTool,
+    LongRunningFunctionTool,
+    ToolContext,
+    exit_loop,
+    get_user_choice,
+    request_input,
+)
 from google.adk.workflow import JoinNode, RetryConfig, node
 from google.genai import types
 from pydantic import BaseModel
@@ -228,3 +236,62 @@ def ask_order():
 
 workflow_asks = Workflow(name="workflow_asks", edges=[("START", ask_order, agent())])
 workflow_tools = Workflow(name="workflow_tools", edges=[("START", agent(tools=[get_order]))])
+
+
+def refund_part(order: str, tool_context: ToolContext) -> str:
+    """Pay back as much as a manager allows."""
+    if not tool_context.tool_confirmation:
+        tool_context.request_confirmation(hint="How much?", payload={"euros": 40})
+        return "A manager decides."
+    euros = tool_context.tool_confirmation.payload["euros"]
+    return f"refunded order {order}: {euros} euros" if euros else "rejected"
+
+
+def ask_manager(order: str) -> None:
+    """Ask a manager, for whom the run waits."""
+
+
+confirmation = approvals
+confirmation_payload = agent(tools=[FunctionTool(refund_part)])
+model_asks = agent(tools=[request_input, get_user_choice, LongRunningFunctionTool(ask_manager)])
+
+
+class Verdict(BaseModel):
+    approved: bool
+
+
+class Dates(BaseModel):
+    start: str
+    end: str
+
+
+def deciding(name, agrees, message="Shall I?", **asking):
+    """Asks before it refunds. Any other prompt it repeats."""
+
+    def sort(node_input: str):
+        return Event(route="ask" if node_input == "Refund it." else "hear", output=node_input)
+
+    def hear(node_input: str):
+        return f"Heard: {node_input}"
+
+    def ask():
+        yield RequestInput(message=message, **asking)
+
+    def act(node_input):
+        return "Refunded." if agrees(node_input) else "Kept."
+
+    return Workflow(name=name, edges=[("START", sort), (sort, {"ask": ask, "hear": hear}), (ask, act)])
+
+
+shall_i = deciding("shall_i", bool)
+boolean_schema = deciding("boolean_schema", bool, response_schema=bool)
+decision_form = deciding("decision_form", lambda form: form["approved"], response_schema=Verdict)
+offered_words = deciding("offered_words", lambda word: word.lower() != "no", "Shall I? (Yes/No)")
+reads_text = deciding("reads_text", lambda word: word.lower() == "yes")
+dates_form = deciding("dates_form", lambda form: form["end"], response_schema=Dates)
+tool_node = Workflow(
+    name="tool_node",
+    edges=[
+        ("START", node(lambda: {"order": "7"}, name="pick"), FunctionTool(refund, require_confirmation=True))
+    ],
+)

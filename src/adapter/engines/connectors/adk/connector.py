@@ -89,6 +89,8 @@ class Adk(Engine[AdkSettings]):
     def _resume(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
         def run(each: Turn) -> AsyncGenerator[Event, None]:
             is_first = each is rest
+            if turn.answers and is_first and not any(map(pauses.can_answer, turn.answers)):
+                return _unanswered(turn)
             return self._run(turn if is_first else dataclasses.replace(each, memo=turn.memo), link)
 
         # Files go with the results, so they need no run of their own.
@@ -204,6 +206,13 @@ class Adk(Engine[AdkSettings]):
 
     def _sessions_url(self, session: OwnedSession) -> str:
         return f"{self._app_url}/users/{quote(user_id(session), safe='')}/sessions"
+
+
+async def _unanswered(turn: Turn) -> AsyncGenerator[Event, None]:
+    """A pause that cannot be told "no" is refused by not going on. After a yes, a form asks again."""
+    if all(answer.approve for answer in turn.answers):
+        for answer in turn.answers:
+            yield answer.pause
 
 
 def user_id(session: OwnedSession) -> str:

@@ -15,7 +15,8 @@ from adapter.model.turn import Attachment, Message, Step, Turn
 
 def new_parts(turn: Turn) -> list[Json]:
     """ADK refuses text beside a function's response, but takes files."""
-    if responses := [*map(pauses.response_part, turn.answers), *callers_tools.response_parts(turn)]:
+    answers = filter(pauses.can_answer, turn.answers)
+    if responses := [*map(pauses.response_part, answers), *callers_tools.response_parts(turn)]:
         return responses + _parts("", turn.attachments if turn.results else ())
     parts = _parts(turn.prompt, turn.attachments)
     if turn.session_id and turn.history:  # only a new session can be given events

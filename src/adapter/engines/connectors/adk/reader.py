@@ -121,6 +121,7 @@ class AdkReader:
             events = reply.ended() if reply else []
             reply = self._open[sent.author, sent.branch] = self._begin(sent)
         reply.usage = sent.usage_metadata or reply.usage
+        reply.has_finish_reason |= bool(sent.finish_reason)
         return events + reply.more(sent.parts)
 
     def _begin(self, sent: Sent) -> AgentReply:

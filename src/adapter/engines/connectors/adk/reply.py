@@ -28,6 +28,7 @@ class AgentReply:
         self.first = first
         self.usage: Any = None
         """A callback that replaces the whole event drops its usage, which a partial one also had."""
+        self.has_finish_reason = False
         self._name = name
         self._settings = settings
         self._files: list[Event] = []
@@ -48,7 +49,7 @@ class AgentReply:
                 if len(self._opening) < len(PLANNER_TAG):
                     self._look_for_planner(part.text)
                 self._streamed[-1].append(part.text)
-                events.append(Text(part.text, message, self._tentative))
+                events.append(Text(part.text, message, self._tentative, self.first.author))
             elif apart := self._apart(part, len(self._streamed)):
                 events.append(WholeText(message, tentative=self._tentative))
                 (self._files if isinstance(apart[0], MadeFile) else events).extend(apart)
@@ -58,6 +59,7 @@ class AgentReply:
     def whole(self, sent: Sent) -> list[Event]:
         """What the reply finally is, which a callback, a planner or a schema may have changed."""
         events: list[Event] = []
+        self.has_finish_reason |= bool(sent.finish_reason)
         if not self._thoughts:
             events += (Reasoning(part.text) for part in sent.parts if part.thought and part.text)
         cited = self._citations(sent)
@@ -122,7 +124,12 @@ class AgentReply:
 
     def _settle(self, index: int, text: str) -> list[Event]:
         known = index < len(self._streamed) and (self._streamed[index] or index + 1 < len(self._streamed))
-        return [WholeText(self._message(index), text)] if text or known else []
+        message = self._message(index)
+        # A callback also replaces a reply that broke off. Only Gemini's pieces, which have usage, show that.
+        broke_off = self.usage and not self.has_finish_reason
+        is_replaced = not (broke_off or text.startswith(self._said(index).rstrip()))
+        ending: list[Event] = [WholeText(message, tentative=self._tentative)] if is_replaced else []
+        return [*ending, WholeText(message, text, step=self.first.author)] if text or known else []
 
     def _before(self, part: Part, index: int, text: str) -> str:
         """A code executor moves a closing block of code out of the text, which withdraws nothing."""
