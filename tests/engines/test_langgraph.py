@@ -49,6 +49,7 @@ USAGE = Usage(11, 7)
 INTERRUPT = "6bee97768bf05928616d0b5dea5c80f0"
 TOOL_LOOP = "^>router router>agent agent~tools tools>agent agent~$"
 GUARDED = "^>router router>agent agent~tools tools>agent agent~guard guard>$"
+ALONE = "^>agent agent~tools tools>agent agent~$"
 GUARD_RAN = ("updates", {"guard": None})
 RUN = ("metadata", {"run_id": "run-1"})
 
@@ -98,8 +99,8 @@ def test_text_and_usage_count_once_though_the_update_repeats_them():
     events = Server("01-first-turn").run()
 
     assert content(events) == [
-        Text("saw ", "1"),
-        Text('{"history": ["human:hello"]}', "1"),
+        Text("saw ", "1", step="agent"),
+        Text('{"history": ["human:hello"]}', "1", step="agent"),
         USAGE,
         WholeText("1", 'saw {"history": ["human:hello"]}'),
         Done(),
@@ -139,8 +140,8 @@ def test_a_tool_call_comes_whole_and_its_result_is_not_text():
         USAGE,
         ToolCall("call_ac173f94", "weather", '{"city":"Oslo"}'),
         ToolResult("call_ac173f94", "sunny in Oslo (tenant=acme)"),
-        Text("It is ", "1"),
-        Text("sunny in Oslo (tenant=acme)", "1"),
+        Text("It is ", "1", step="agent"),
+        Text("sunny in Oslo (tenant=acme)", "1", step="agent"),
         USAGE,
         WholeText("1", "It is sunny in Oslo (tenant=acme)"),
         Done(),
@@ -167,7 +168,7 @@ def test_reasoning_is_kept_apart():
 
     assert content(events) == [
         Reasoning("Let me think."),
-        Text("42", "1"),
+        Text("42", "1", step="agent"),
         USAGE,
         WholeText("1", "42"),
         Done(),
@@ -196,7 +197,10 @@ def test_line_separators_are_text():
 
 
 def test_a_message_made_without_a_model_is_said_once():
-    assert content(Server("15-no-model-message").run()) == [WholeText("1", "built without a model"), Done()]
+    assert content(Server("15-no-model-message").run()) == [
+        WholeText("1", "built without a model", step="agent"),
+        Done(),
+    ]
 
 
 def test_a_routers_tokens_do_not_leak_but_are_counted():
@@ -249,7 +253,7 @@ def test_the_edges_tell_which_nodes_write_the_answer(edges, nodes):
 
 def test_an_error_under_http_200_is_a_failure():
     assert content(Server("05-error").run()) == [
-        Text("Starting ", "1"),
+        Text("Starting ", "1", step="agent"),
         Failure("RuntimeError: scripted failure"),
     ]
 
@@ -314,7 +318,7 @@ def test_deleting_a_thread_that_is_gone_is_no_error():
 
 
 def test_everything_that_a_turn_carries_has_its_place():
-    server = Server("01-first-turn")
+    server = Server("01-first-turn", edges=ALONE)
     files = (attachment(b"hi"), attachment(b"png", filename="a.png", media_type="image/png"))
     history = (Message("msg_1", "user", "old q"), Message("msg_2", "assistant", "old a"))
 
@@ -360,9 +364,9 @@ def test_the_next_turn_removes_the_instructions():
 
 
 def test_instructions_are_removed_even_if_their_run_stopped_in_its_first_node():
-    server = Server(sse(RUN, ("error", "broke")), "01-first-turn")
+    server = Server(sse(RUN, ("error", "broke")), "01-first-turn", edges=ALONE)
 
-    [memo] = only(server.run(session_id="t-1", instructions="Be brief."), Memo)
+    [memo] = only(server.run(session_id="t-1", instructions="Be brief.", memo="0123456789abcdef"), Memo)
     server.run(session_id="t-1", memo=memo.value)
 
     assert [each["role"] for each in sent(server.runs)["input"]["messages"]] == ["system", "remove", "user"]

@@ -211,7 +211,7 @@ def test_plain_text_is_no_yes_to_a_tool_that_asks(client):
 
     assert [request.name for request in approval_requests(paused)] == ["cancel_order"]
     assert paused.output_text == "Cancel the order?"
-    assert say(client, "no", paused, model="clerk").output_text == "heard kept\n\nheard no"
+    assert say(client, "why?", paused, model="clerk").output_text == "heard kept\n\nheard why?"
 
 
 def test_a_stream_that_is_cut_is_joined_again(client, stack):

@@ -1,10 +1,13 @@
 import json
+from dataclasses import replace
 
 import openai
 import pytest
 
+from tests.engines.calls import approval_requests
+from tests.oracle import decisions
 from tests.oracle.callers_tools import CONVERSATIONS, ToolCaller
-from tests.oracle.case import APPROVE, Cancelled, Case, Failed, Paused, Turn
+from tests.oracle.case import APPROVE, REFUSE, Cancelled, Case, Failed, Paused, Turn, Typed
 from tests.oracle.compare import WAYS, compare, each_way
 from tests.oracle.conversations import (
     ARRIVES,
@@ -305,6 +308,16 @@ HANDMADE = [
     Case(
         "summary_node", long_chat(helper=say("Private summary of the chat.")), live=True, instructions=POLICY
     ),
+    Case("first_node_trims", long_chat(), live=True, instructions=POLICY),
+    Case("first_node_summarises", long_chat(helper=say("Private.")), live=True, instructions=POLICY),
+    Case(
+        "first_node_retrieves",
+        [answered(WHERE, LEFT, f"<{WHERE}>"), answered("When?", ARRIVES, "<When?>")],
+        live=True,
+        instructions=POLICY,
+    ),
+    Case("appending_instructed", long_chat()[:3], live=True, instructions=POLICY),
+    Case("private_call_in_one_branch", [HELLO], live=True),
     Case(
         "agentic_rag",
         [
@@ -423,10 +436,94 @@ WITHOUT_MESSAGES = [
         output_key="text",
     ),
 ]
-CASES = PREBUILT + HANDMADE + WITHOUT_MESSAGES
+
+PAUSING = [
+    Case("shall_i", decisions.tested_for_truth(), live=False),
+    Case("boolean_schema", decisions.of_a_node(Typed("How much?", REFUSE, follows=True)), live=False),
+    Case("decision_words", decisions.of_a_node(Typed("How much?", REFUSE, follows=True)), live=False),
+    Case("offered_words", decisions.of_a_node(), live=False),
+    Case("inbox", decisions.of_a_node(), live=False),
+    Case(
+        "decision_form",
+        [
+            *decisions.of_a_node(),
+            decisions.ASKED,
+            Turn(
+                Typed("No, too dear.", '{"approved": false, "why": "No, too dear."}'), "Kept. No, too dear."
+            ),
+        ],
+        live=False,
+    ),
+    Case(
+        "string_schema",
+        [decisions.ASKED, Turn("No.", "Noted: No."), decisions.ASKED, Turn("ok", "Noted: ok")],
+        live=False,
+    ),
+    Case(
+        "two_at_once",
+        [
+            Turn("Refund it.", Paused(2)),
+            Turn(Typed("no", REFUSE), "False False"),
+            Turn("Again.", Paused(2)),
+            Turn(APPROVE, "True True"),
+        ],
+        live=False,
+    ),
+    *(
+        Case(name, decisions.of_a_call("rejected"), live=True)
+        for name in ("middleware", "per_call", "deep_approvals")
+    ),
+    *(Case(name, decisions.of_a_call("refused"), live=True) for name in ("inbox_in_tool", "only_edits")),
+    Case(
+        "deep_subagent_approvals",
+        [
+            Turn(
+                "Refund order 7.",
+                Paused(),
+                main=[call("task", description="Refund", subagent_type="clerk")],
+                clerk=[call("refund", order="7")],
+            ),
+            Turn(
+                Typed("No.", REFUSE),
+                RETURNS,
+                lacks=["refunded order"],
+                clerk=[say(NOTES, "rejected")],
+                main=[say(RETURNS, NOTES)],
+            ),
+        ],
+        live=True,
+    ),
+    Case(
+        "model_asks",
+        [
+            Turn("A lamp.", Paused(), main=[call("ask_user", question="Which colour?")]),
+            answered("Green.", BRASS, "Green."),
+        ],
+        live=True,
+    ),
+    Case(
+        "multi_turn",
+        [HELLO, answered("no", LEFT, '"no"', HELLO.outcome), answered("Yes!", ARRIVES, '"Yes!"', LEFT)],
+        live=False,
+        instructions=POLICY,
+    ),
+    *(
+        Case(name, [], live=False)
+        for name in (
+            "only_approves",
+            "reads_an_object",
+            "makes_a_message",
+            "keeps_the_value",
+            "gate_that_sounds_idle",
+            "multi_turn_functional",
+            "stops_before_tools",
+        )
+    ),
+]
+CASES = PREBUILT + HANDMADE + WITHOUT_MESSAGES + PAUSING
 
 
-@each_way(CASES)
+@each_way([case for case in CASES if case.turns])
 def test_the_adapter_gives_the_engines_answer(stack, case, way):
     compare(stack, case, way)
 
@@ -462,6 +559,60 @@ def test_the_result_of_a_tool_that_ended_before_another_raised_is_kept(stack):
         == LEFT
     )
     script.check()
+
+
+@pytest.mark.parametrize("name", ["only_approves", "reads_an_object", "stops_before_tools"])
+def test_a_call_whose_pause_cannot_be_told_no_does_not_run_and_the_model_hears_why(stack, name):
+    turn, asking = decisions.converse(stack, name), call("refund", order="7")
+
+    turn("Refund it.", asking)
+    refused = turn(False)
+    turn("Do refund it.", replace(asking, sees=("did not approve",)), lacks=["refunded order"])
+    told = turn("No, wait", say(RETURNS, "No, wait"), lacks=["refunded order", "may or may not"])
+
+    assert (refused.status, approval_requests(refused), told.output_text) == ("completed", [], RETURNS)
+
+
+def test_a_graph_that_raises_on_an_approval_fails_that_turn_alone(stack):
+    turn = decisions.converse(stack, "reads_an_object")
+    turn("Refund it.", call("refund", order="7"))
+
+    assert turn(True).status == "failed"
+    assert approval_requests(turn("Try again.", call("refund", order="7")))
+    assert turn('{"action": "approve"}', say(LEFT, "refunded order 7")).output_text == LEFT
+
+
+@pytest.mark.parametrize("decision", [True, False])
+def test_a_decision_that_a_graph_cannot_keep_as_a_message_does_not_spoil_its_thread(stack, decision):
+    turn = decisions.converse(stack, "makes_a_message")
+    turn(HELLO.prompt, say(HELLO.outcome))
+
+    turn(decision, *([] if decision else [say(RETURNS)]))
+
+    assert turn(WHERE, say(LEFT, HELLO.outcome, WHERE)).output_text.startswith(LEFT)
+
+
+def test_a_state_that_a_decision_has_spoilt_gives_way_to_a_new_thread(stack):
+    turn = decisions.converse(stack, "keeps_the_value")
+    turn("Refund it.")
+    turn(True)
+
+    assert [turn("Hello?").output_text for _ in range(2)] == ["Heard 4 messages.", "Heard 6 messages."]
+
+
+def test_a_gate_is_no_users_turn_whatever_it_says(stack):
+    turn = decisions.converse(stack, "gate_that_sounds_idle")
+
+    assert approval_requests(turn("Refund it.", say("Shall I?")))
+    assert turn("no").output_text == "Kept."
+
+
+def test_an_entrypoint_that_waits_for_the_user_gives_its_tasks_answer(stack):
+    turn = decisions.converse(stack, "multi_turn_functional")
+
+    replies = [turn(HELLO.prompt, say(HELLO.outcome)), turn("no", say(LEFT, '"no"', HELLO.outcome))]
+
+    assert [[item.content[0].text for item in each.output] for each in replies] == [[HELLO.outcome], [LEFT]]
 
 
 def test_a_full_context_has_its_own_code(stack):

@@ -2,6 +2,7 @@ import openai
 import pytest
 
 from tests.engines.conformance.tap import Tap
+from tests.oracle import decisions
 from tests.oracle.callers_tools import CONVERSATIONS, ToolCaller
 from tests.oracle.case import Cancelled, Case, Failed, Paused, Turn
 from tests.oracle.compare import compare, each_way
@@ -43,6 +44,13 @@ CASES = [
     ),
     Case("planner", [Turn("Which lamp?", BRASS, helper=[say(NOTES)], main=[say(BRASS)])], live=True),
     Case("form", [Turn("Book it.", Paused()), Turn('{"day": "1 May"}', "Booked for 1 May.")], live=False),
+    Case("shall_i", decisions.tested_for_truth(), live=False),
+    Case("decision_form", decisions.of_a_node(), live=False),
+    Case("inbox", decisions.of_a_node(), live=False),
+    Case("middleware", decisions.of_a_call("rejected"), live=True),
+    Case("per_call", decisions.of_a_call("rejected"), live=True),
+    Case("multi_turn", [HELLO, answered("no", LEFT, '"no"', HELLO.outcome)], live=False, instructions=POLICY),
+    Case("first_node_trims", long_chat(), live=True, instructions=POLICY),
     Case("subgraph_approvals", [HELLO, *two_refunds()], live=True),
     Case(
         "return_direct",

@@ -6,7 +6,7 @@ import shutil
 
 import httpx
 
-from tests.oracle.case import APPROVE, Cut, Failed, Paused
+from tests.oracle.case import APPROVE, REFUSE, Cut, Failed, Paused
 from tests.oracle.family import AGENTS, Family
 from tests.support.node import node_packages, node_path
 from tests.support.processes import Process, virtualenv, wait_until
@@ -20,6 +20,21 @@ OPTIONS = ["dev", "--no-browser", "--no-reload", "--host", "127.0.0.1", "--port"
 BARE_INPUT = {"functional_string": str, "functional_list": lambda text: [{"role": "user", "content": text}]}
 STRUCTURED_STEP = {"classified"}
 """Their structured result is a step towards the answer."""
+DECISIONS = {
+    "decision_form": {APPROVE: {"approved": True}, REFUSE: {"approved": False}},
+    "decision_words": {APPROVE: "approve", REFUSE: "reject"},
+    "offered_words": {APPROVE: "yes", REFUSE: False},
+    "inbox": {APPROVE: [{"type": "accept"}], REFUSE: [{"type": "ignore"}]},
+    "inbox_in_tool": {APPROVE: [{"type": "accept"}], REFUSE: [{"type": "response", "args": "refused"}]},
+    "only_edits": {
+        APPROVE: {
+            "decisions": [{"type": "edit", "edited_action": {"name": "refund", "args": {"order": "7"}}}]
+        },
+        REFUSE: {"decisions": [{"type": "respond", "message": "refused"}]},
+    },
+}
+"""What a client that was written for the graph would send."""
+USERS_TURN = "Ready for user input."
 CUT = {"length": "max_output_tokens", "content_filter": "content_filter"}
 
 
@@ -64,7 +79,7 @@ def address(url, name):
 
 class Conversation:
     def __init__(self, http, case):
-        self._http, self._case, self._interrupt = http, case, None
+        self._http, self._case, self._interrupts = http, case, []
         self._thread = "/threads/" + http.post("/threads", json={}).raise_for_status().json()["thread_id"]
 
     def say(self, prompt):
@@ -74,11 +89,11 @@ class Conversation:
             return state
         if isinstance(state, list):
             return _said(state[-1])
-        self._interrupt = state["__interrupt__"][0]["value"] if state.get("__interrupt__") else None
+        self._interrupts = state.get("__interrupt__") or []
         if "__error__" in state:
             return Failed()
-        if self._interrupt:
-            return Paused(len(self._actions()) or 1)
+        if self._interrupts and self._interrupts[0]["value"] != USERS_TURN:
+            return Paused(sum(len(_actions(each)) or 1 for each in self._interrupts))
         if self._case.output_key:
             return state[self._case.output_key]
         structured = state.get("structured_response") or state.get("structuredResponse")
@@ -89,19 +104,30 @@ class Conversation:
         )
 
     def _input(self, prompt):
-        if prompt is APPROVE:
-            decisions = [{"type": "approve"} for _ in self._actions()]
-            return {"command": {"resume": {"decisions": decisions} if decisions else True}}
-        if self._interrupt:
-            return {"command": {"resume": json.loads(prompt)}}
+        if self._interrupts:
+            return {
+                "command": {"resume": {each["id"]: self._value(each, prompt) for each in self._interrupts}}
+            }
         if self._case.name in BARE_INPUT:
             return {"input": BARE_INPUT[self._case.name](prompt)}
         if self._case.input_key:
             return {"input": {self._case.input_key: prompt}}
         return {"input": {"messages": [{"role": "user", "content": prompt}]}}
 
-    def _actions(self):
-        return self._interrupt.get("action_requests") or self._interrupt.get("actionRequests") or []
+    def _value(self, interrupt, prompt):
+        if isinstance(prompt, str):
+            return json.loads(prompt) if prompt.startswith("{") else prompt
+        if self._case.name in DECISIONS:
+            return DECISIONS[self._case.name][prompt]
+        decision = {"type": "approve" if prompt is APPROVE else "reject"}
+        if actions := _actions(interrupt):
+            return {"decisions": [decision] * len(actions)}
+        return decision if "tool_approval" in str(interrupt["value"]) else prompt is APPROVE
+
+
+def _actions(interrupt):
+    value = interrupt["value"] if isinstance(interrupt["value"], dict) else {}
+    return value.get("action_requests") or value.get("actionRequests") or []
 
 
 def _said(message):

@@ -79,9 +79,15 @@ def weather(city: str, runtime: ToolRuntime[Context]) -> str:
     return f"sunny in {city} (tenant={(runtime.context or {}).get('tenant')})"
 
 
+def parted(message):
+    """The instructions that a prompt opens with, if any, and the rest."""
+    opening, found, rest = message.text.partition("\n</instructions>\n\n")
+    return ([opening.removeprefix("<instructions>\n")], rest) if found else ([], opening)
+
+
 def word(state):
     users = [m for m in state["messages"] if m.type == "human"]
-    return users[-1].text.split(" ")[0] if users else ""
+    return parted(users[-1])[1].split(" ")[0] if users else ""
 
 
 def spoken(state):
@@ -97,9 +103,9 @@ def report(state, context):
     *earlier, last = spoken(state)
     blocks = last.content if isinstance(last.content, list) else []
     return {
-        "prompt": last.text,
+        "prompt": parted(last)[1],
         "history": [m.text if m.type == "human" else m.text[:12] for m in earlier],
-        "instructions": [m.text for m in state["messages"] if m.type == "system"],
+        "instructions": [m.text for m in state["messages"] if m.type == "system"] + parted(last)[0],
         "vars": context.get("tenant"),
         "extra": state.get("topic"),
         "files": [file_text(block) for block in blocks if block["type"] != "text"],

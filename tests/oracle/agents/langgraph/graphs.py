@@ -4,6 +4,7 @@ import asyncio
 
 from handmade import *  # noqa: F403
 from langgraph_runtime_inmem.ops import Runs
+from pausing import *  # noqa: F403
 from prebuilt import *  # noqa: F403
 
 _next_runs = Runs.next

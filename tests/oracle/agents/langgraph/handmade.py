@@ -136,6 +136,15 @@ def rewriting_with(rewriter):
 
 
 private_call = rewriting_with(helper)
+private_call_in_one_branch = (
+    StateGraph(MessagesState)
+    .add_node("search", private_call.builder.nodes["answer"].runnable)
+    .add_node(respond)
+    .add_conditional_edges(
+        START, lambda state: "?" in state["messages"][-1].text, {True: "search", False: "respond"}
+    )
+    .compile()
+)
 private_call_tagged = rewriting_with(helper.with_config(tags=["nostream"]))
 
 
@@ -188,6 +197,29 @@ summary_node = (
     )
     .compile()
 )
+
+
+def shorten(state):
+    if len(state["messages"]) > 2:
+        return {"messages": [RemoveMessage(id=message.id) for message in state["messages"][:-1]]}
+    return {}
+
+
+async def condense(state):
+    summary = await helper.ainvoke(
+        [each for each in state["messages"] if each.type == "ai"] or "Nothing yet."
+    )
+    return {"notes": summary.text, "messages": [RemoveMessage(id=m.id) for m in state["messages"][:-2]]}
+
+
+def look_up(state):
+    return {"notes": f"Searched for <{state['messages'][-1].text}>"}
+
+
+first_node_trims = chain(("aufraeumen", shorten), respond)
+first_node_summarises = chain(("step_1", condense), follow_notes, state=Noted)
+first_node_retrieves = chain(("trim", look_up), follow_notes, state=Noted)
+appending_instructed = chain(respond, state=Appended)
 
 
 async def search_or_respond(state):

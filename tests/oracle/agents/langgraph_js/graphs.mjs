@@ -1,5 +1,5 @@
 // Every graph, under the name of its case.
-import { AIMessage } from "@langchain/core/messages";
+import { AIMessage, RemoveMessage } from "@langchain/core/messages";
 import { Annotation, END, entrypoint, interrupt, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { ToolNode, toolsCondition } from "@langchain/langgraph/prebuilt";
 import { ChatOpenAI } from "@langchain/openai";
@@ -112,6 +112,36 @@ export const subgraph_approvals = onePath([
   "clerk",
   agentWith({ middleware: [humanInTheLoopMiddleware({ interruptOn: { refund: true } })] }),
 ]);
+
+const deciding = (decide) =>
+  onePath([
+    "decide",
+    ({ messages }) => {
+      const { text } = messages.at(-1);
+      const said = text === "Refund it." ? (decide() ? "Refunded." : "Kept.") : `Heard: ${text}`;
+      return { messages: [new AIMessage(said)] };
+    },
+  ]);
+export const shall_i = deciding(() => interrupt("Shall I?"));
+const Verdict = z.object({ approved: z.boolean() });
+export const decision_form = deciding(() => interrupt("Shall I?", { responseSchema: Verdict }).approved);
+const request = { action_request: { action: "refund", args: {} }, config: { allow_accept: true, allow_ignore: true } };
+export const inbox = deciding(() => interrupt([request])[0].type === "accept");
+export const middleware = approvals;
+export const per_call = agentWith({
+  middleware: [humanInTheLoopMiddleware({ interruptOn: { refund: true }, interruptMode: "per_call" })],
+});
+export const multi_turn = new StateGraph(MessagesAnnotation)
+  .addNode("advisor", replyingWith("main"))
+  .addNode("human", () => ({ messages: [{ role: "user", content: interrupt("Ready for user input.") }] }))
+  .addEdge(START, "advisor")
+  .addEdge("advisor", "human")
+  .addEdge("human", "advisor")
+  .compile();
+export const first_node_trims = onePath(
+  ["prepare", ({ messages }) => ({ messages: messages.slice(0, -2).map(({ id }) => new RemoveMessage({ id })) })],
+  ["respond", replyingWith("main")],
+);
 
 const trackingLink = tool(({ order }) => `Track it at https://example.com/track/${order}`, {
   name: "tracking_link",

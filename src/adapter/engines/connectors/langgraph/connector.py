@@ -13,21 +13,26 @@ from cachetools import TTLCache
 from msgspec.structs import replace
 
 from adapter.engines.base import Abilities, Engine, OwnedSession
-from adapter.engines.connectors.langgraph import client_tools, interrupts, request
+from adapter.engines.connectors.langgraph import client_tools, instructions, request, users_turn
 from adapter.engines.connectors.langgraph.graph import Graph, WrongKey, describe, name_the_right_keys
+from adapter.engines.connectors.langgraph.interrupts import Resume
 from adapter.engines.connectors.langgraph.memo import UNSURE, ThreadMemo
-from adapter.engines.connectors.langgraph.messages import messages_in
+from adapter.engines.connectors.langgraph.messages import GraphMessage, messages_in
 from adapter.engines.connectors.langgraph.reader import LangGraphReader
 from adapter.engines.connectors.langgraph.server_thread import ServerThread
 from adapter.engines.connectors.langgraph.settings import MESSAGES, LangGraphSettings
-from adapter.engines.errors import EngineError, HttpError
+from adapter.engines.errors import EngineError, HttpError, SessionLost
 from adapter.engines.toolkit.follow_up import resume_and_follow_up, waiting_words
+from adapter.engines.toolkit.loose_json import Json, as_object, objects
 from adapter.engines.transport.link import Link, decode
 from adapter.model.events import Done, Event, Failure, Session
 from adapter.model.turn import Turn
 
 GRAPH_SECONDS = 60
 NO_DETAIL = "An internal error occurred"
+INVALID = "ValidationError"
+UNREADABLE = ("TypeError", "AttributeError", INVALID)
+"""What a node raises if it expected an object or a text, and was resumed with `False`."""
 NO_TOOLS = "its input has no `tools` or `copilotkit` key, so it can call only its own headless tools"
 # The server copies `context` into the run's config, where these names pick a thread or an identity.
 CONFIG_KEYS = ("thread_id", "checkpoint_", "run_id", "assistant_id", "graph_id", "langgraph_", "__")
@@ -50,12 +55,14 @@ class LangGraph(Engine[LangGraphSettings]):
             reserved_var_prefixes=(*CONFIG_KEYS, settings.user_var),
         )
         self._graphs: TTLCache[str, Graph] = TTLCache(1, GRAPH_SECONDS)
+        self._new_thread = ThreadMemo()
 
     async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
         run = partial(self._run, link=link, names=map(str, itertools.count(1)))
-        takes_text = partial(interrupts.takes_text, setting=self.settings.text_on_interrupt)
         if client_tools.resumes(turn):
-            events = resume_and_follow_up(turn, run, takes_text)
+            events = resume_and_follow_up(
+                turn, run, Resume(turn.answers, self.settings.text_on_interrupt).takes_text
+            )
         elif words := waiting_words(turn):
             events = run(dataclasses.replace(turn, prompt="\n\n".join(filter(None, [*words, turn.prompt]))))
         else:
@@ -78,7 +85,9 @@ class LangGraph(Engine[LangGraphSettings]):
         await ServerThread(self.settings.url, session.id, link).delete()
 
     async def _run(self, turn: Turn, link: Link, names: Iterator[str]) -> AsyncGenerator[Event, None]:
-        if turn.answers and interrupts.stays_at_breakpoint(turn.answers):
+        resume = Resume(turn.answers, self.settings.text_on_interrupt)
+        if resume.stays:
+            yield _refused(turn, ThreadMemo.of(turn.memo))
             return
         graph = await self._graph(link)
         if turn.tools and graph.drops_tools:
@@ -87,9 +96,10 @@ class LangGraph(Engine[LangGraphSettings]):
             self.settings.url, turn.session_id or str(uuid.uuid4()), link
         )
         is_new = turn.notes["unnamed"] = turn.session_id is None
-        before = ThreadMemo() if is_new else ThreadMemo.of(turn.memo)
-        fields, memo = await self._input(turn, thread, graph, before)
-        reader = LangGraphReader(self.settings, graph, turn, names)
+        before = self._new_thread if is_new else ThreadMemo.of(turn.memo)
+        fields, memo = await self._input(turn, thread, graph, before, resume)
+        is_resume = fields.get("input") is None
+        reader = LangGraphReader(self.settings, graph, turn, names, resumed=is_resume)
         if not is_new:  # the run can stop before any node shows that its input was taken
             system = memo.system if memo.system == before.system else UNSURE
             yield replace(memo, system=system, in_prompt=memo.in_prompt or before.in_prompt).event
@@ -101,6 +111,14 @@ class LangGraph(Engine[LangGraphSettings]):
                 kind, _, namespace = name.partition("|")
                 if kind == "error":
                     cause = await _cause(decode(data), thread)
+                    if resume.only_says_false and not reader.has_written and cause.startswith(UNREADABLE):
+                        structlog.get_logger().warning("graph_cannot_read_refusal", graph=self.settings.name)
+                        yield _refused(turn, memo)
+                        return
+                    if before.after_resume and not (is_resume or has_begun) and cause.startswith(INVALID):
+                        if self.settings.on_lost_session == "reseed":
+                            await thread.delete()
+                        raise SessionLost(f"the graph refuses the state that a resume has left: {cause}")
                     await _drop_unnamed_thread(turn, link)
                     yield Failure(cause)
                     return
@@ -111,15 +129,38 @@ class LangGraph(Engine[LangGraphSettings]):
                         yield memo.event
                     for event in read(namespace, data):
                         yield event
+        waits_at = await self._users_turn(reader, thread, graph)
         try:
-            ending = list(reader.end(await thread.result() if reader.needs_state else None))
+            result = await thread.result() if reader.needs_state else None
+            ending = list(reader.end(result, is_users_turn=bool(waits_at)))
         except WrongKey:
             await name_the_right_keys(self.settings, graph, link)
             raise
-        memo = replace(memo, sound=reader.is_sound, trims=memo.trims or reader.dropped_instructions)
+        seen = reader.observed
+        if seen.dropped and is_new and turn.instructions and not turn.history:
+            self._new_thread = ThreadMemo(trims=True)  # it trims even a first turn
+        memo = replace(
+            memo,
+            sound=reader.is_sound,
+            trims=memo.trims or seen.dropped,
+            replaces=memo.replaces or seen.returned,
+            workers=memo.workers | (seen.workers & graph.shape.preparing),
+            after_resume=is_resume,
+            waits_at=waits_at,
+        )
         turn.memo = memo.event.value
         for event in (memo.event, *ending):
             yield event
+
+    async def _users_turn(self, reader: LangGraphReader, thread: ServerThread, graph: Graph) -> str:
+        """The id of the run's interrupt, if that only waits for the next message."""
+        interrupt = reader.interrupt_after_answer
+        if not (interrupt and users_turn.invites_message(interrupt)):
+            return ""
+        if self.settings.text_on_interrupt == "refuse":
+            return ""
+        nodes = (await thread.state()).get("next") or []
+        return interrupt["id"] if users_turn.hands_back(interrupt, nodes, graph.shape) else ""
 
     async def _graph(self, link: Link) -> Graph:
         if (graph := self._graphs.get(self.settings.name)) is None:
@@ -129,23 +170,30 @@ class LangGraph(Engine[LangGraphSettings]):
         return graph
 
     async def _input(
-        self, turn: Turn, thread: ServerThread, graph: Graph, memo: ThreadMemo
+        self, turn: Turn, thread: ServerThread, graph: Graph, memo: ThreadMemo, resume: Resume
     ) -> request.Request:
+        waits_at, memo = memo.waits_at, replace(memo, waits_at="")
         if client_tools.resumes(turn):
-            return request.resuming(turn, memo, self.settings.text_on_interrupt)
+            return request.resuming(turn, memo, resume)
         was_running = turn.session_id is not None and await thread.stop_others("running")
+        if waits_at and not (turn.attachments or turn.history):  # a resume has no room for those
+            state = await thread.state()
+            if _still_waits(state, waits_at):
+                return request.replying(
+                    turn, memo, [] if graph.shape.functional else _stored(state), waits_at
+                )
         if not self.settings.takes_messages:
             given = {**turn.extra_fields, self.settings.input_key: turn.prompt}
             return {"input": turn.prompt if graph.input_type == "string" else given}, ThreadMemo()
         if graph.input_type == "array":  # it has no reducer that could replace or remove a message
-            fields, _ = request.starting(turn, ThreadMemo(), [], trims=False)
+            fields, _ = request.starting(turn, ThreadMemo(), [], in_prompt=False)
             return {"input": fields["input"][MESSAGES]}, ThreadMemo()
-        trims = graph.shape.trims or memo.trims
-        takes_back = memo.in_prompt or (memo.system and (trims or not turn.instructions))
+        in_prompt = instructions.belong_in_prompt(turn, memo, graph.shape)
+        in_place = turn.instructions and memo.replaces and not in_prompt
+        takes_back = memo.in_prompt or (memo.system and not in_place)
         may_need_mending = was_running or takes_back or turn.results or turn.abandoned or not memo.sound
-        values = await thread.values() if turn.session_id and may_need_mending else None
-        stored = messages_in(values.get(MESSAGES)) if isinstance(values, dict) else []
-        fields, memo = request.starting(turn, memo, stored, trims=trims)
+        stored = _stored(await thread.state()) if turn.session_id and may_need_mending else []
+        fields, memo = request.starting(turn, memo, stored, in_prompt=in_prompt)
         if self.settings.client_tools:
             fields["input"] |= client_tools.offer(turn)
         return fields, memo
@@ -163,6 +211,22 @@ class LangGraph(Engine[LangGraphSettings]):
             ],
             "stream_subgraphs": True,
         }
+
+
+def _refused(turn: Turn, memo: ThreadMemo) -> Event:
+    """Leaves it to the thread's next run to tell the model."""
+    event = replace(memo, refused=True, sound=False).event
+    turn.memo = event.value
+    return event
+
+
+def _stored(state: Json) -> list[GraphMessage]:
+    return messages_in(as_object(state.get("values")).get(MESSAGES))
+
+
+def _still_waits(state: Json, interrupt: str) -> bool:
+    tasks = objects(state.get("tasks"))
+    return any(each.get("id") == interrupt for task in tasks for each in objects(task.get("interrupts")))
 
 
 async def _drop_unnamed_thread(turn: Turn, link: Link) -> None:

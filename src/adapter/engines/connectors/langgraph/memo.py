@@ -20,6 +20,16 @@ class ThreadMemo(msgspec.Struct, frozen=True, omit_defaults=True):
     """The graph has been seen to remove the system message."""
     sound: bool = False
     """The last run ended with a result for each tool call."""
+    replaces: bool = False
+    """A message that is sent again is known to take the place of the old one."""
+    workers: frozenset[str] = frozenset()
+    """The nodes that run before a model, and have been seen at another job than trimming."""
+    refused: bool = False
+    """The graph was not resumed, since a person refused what it had stopped at."""
+    after_resume: bool = False
+    """No new run has succeeded since a resume, whose value may have spoilt the state."""
+    waits_at: str = ""
+    """The interrupt that waits for the user's next message."""
 
     @classmethod
     def of(cls, value: Any) -> "ThreadMemo":

@@ -1,7 +1,7 @@
 """What a node's name says of its job.
 
 A summariser and a guard can be drawn with the same edges, and only their names tell them apart. A name
-decides when text is shown and where instructions go, never which text is the answer.
+decides when text is shown, never which text is the answer.
 """
 
 import functools

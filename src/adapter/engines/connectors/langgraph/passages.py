@@ -40,11 +40,11 @@ class Passages:
         """Notes that the text streamed under this name is the message's."""
         self._shown[message.id] = _Shown(name, "", bool(message.calls))
 
-    def say(self, message: GraphMessage, name: str) -> list[Event]:
+    def say(self, message: GraphMessage, name: str, step: str) -> list[Event]:
         """With a `name`, the message takes the place of the text that has it."""
         passage = _Shown(name or next(self.names), message.text, bool(message.calls))
         self._shown[message.id] = passage
-        return [WholeText(passage.name, passage.text), *passage.cite(message)]
+        return [WholeText(passage.name, passage.text, step=step), *passage.cite(message)]
 
     def correct(self, message: GraphMessage) -> Iterator[Event]:
         """Follows a write to a message, if it has been shown."""

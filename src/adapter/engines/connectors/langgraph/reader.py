@@ -7,16 +7,16 @@ on, and what the graph then keeps confirms, corrects or withdraws them. Other te
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
 from adapter.engines.connectors.langgraph.client_tools import headless_call, resumes, unanswered
 from adapter.engines.connectors.langgraph.graph import Graph
+from adapter.engines.connectors.langgraph.instructions import Observed
 from adapter.engines.connectors.langgraph.interrupts import pauses
 from adapter.engines.connectors.langgraph.messages import (
-    REMOVE_ALL,
     GraphMessage,
     finish_reason,
     messages_in,
@@ -24,7 +24,6 @@ from adapter.engines.connectors.langgraph.messages import (
     usage,
 )
 from adapter.engines.connectors.langgraph.passages import Passages, thoughts
-from adapter.engines.connectors.langgraph.request import INSTRUCTIONS_ID
 from adapter.engines.connectors.langgraph.settings import MESSAGES, LangGraphSettings
 from adapter.engines.connectors.langgraph.shape import is_harmless_hook
 from adapter.engines.connectors.langgraph.transcript import STRUCTURED_KEYS, Origin, Transcript
@@ -56,6 +55,7 @@ class _Chunk(msgspec.Struct, gc=False):
     additional_kwargs: dict[str, Any] | None = None
     response_metadata: dict[str, Any] | None = None
     usage_metadata: dict[str, Any] | None = None
+    chunk_position: str | None = None
     tool_call_chunks: msgspec.Raw = msgspec.Raw()
     """JavaScript gives a chunk the type of a whole message, so only this field tells them apart."""
 
@@ -74,10 +74,17 @@ class _Call:
     """One model call's stream."""
 
     is_live: bool
+    step: str = ""
     passage: str = ""
     """Its name in the answer, once it has text there."""
     ending: str = ""
     reason: Any = None
+    is_finished: bool = False
+    """It did not break off, so if its text is dropped, that is the node's own doing."""
+    deltas: list[str] = field(default_factory=list)
+
+    def ended(self) -> list[Event]:
+        return [WholeText(self.passage)] if self.is_finished else []
 
 
 _PAIR = msgspec.json.Decoder(tuple[_Chunk, _Source])
@@ -85,13 +92,17 @@ _UPDATES = msgspec.json.Decoder(dict[str, Any])
 
 
 class LangGraphReader:
-    def __init__(self, settings: LangGraphSettings, graph: Graph, turn: Turn, names: Iterator[str]) -> None:
+    def __init__(
+        self, settings: LangGraphSettings, graph: Graph, turn: Turn, names: Iterator[str], *, resumed: bool
+    ) -> None:
         """`names` are for the answer's messages, and must not repeat within a turn."""
-        self.dropped_instructions = False
+        self.observed = Observed()
+        self.has_written = False
+        """A node of the outermost graph has returned something. One that raises has an empty update."""
         self._settings = settings
         self._speakers = graph.speakers
-        self._resumed = resumes(turn)
-        self._has_prompt = not self._resumed and bool(turn.prompt or turn.attachments or not turn.results)
+        self._resumed = resumed
+        self._has_prompt = not resumes(turn) and bool(turn.prompt or turn.attachments or not turn.results)
         self._offered = {tool.name for tool in turn.tools}
         self._transcript = Transcript(settings, graph, turn.response_id, resumed=self._resumed)
         self._numbers = itertools.count()
@@ -108,6 +119,13 @@ class LangGraphReader:
     @property
     def is_sound(self) -> bool:
         return not self._waiting and self._interrupts is None
+
+    @property
+    def interrupt_after_answer(self) -> dict[str, Any] | None:
+        """The run's only interrupt, if the graph has answered and no call waits."""
+        interrupts = list((self._interrupts or {}).values())
+        has_answered = not self._waiting and self._transcript.has_answered
+        return interrupts[0] if len(interrupts) == 1 and has_answered else None
 
     @property
     def needs_state(self) -> bool:
@@ -133,13 +151,17 @@ class LangGraphReader:
                 call.ending = (call.ending + event.delta)[-ENDING_CHARACTERS:].lstrip()
                 if call.is_live:
                     call.passage = call.passage or next(self._passages.names)
-                    events.append(Text(event.delta, call.passage))
+                    call.deltas.append(event.delta)
+                    events.append(Text(event.delta, call.passage, step=call.step))
             elif call.is_live:
                 events.append(event)
         if chunk.response_metadata:
             call.reason = finish_reason(chunk.response_metadata) or call.reason
         if chunk.usage_metadata:
             events.append(usage(chunk.usage_metadata))
+        # JavaScript marks no last chunk, but the count of tokens comes after the text.
+        if call.reason or chunk.chunk_position == "last" or (chunk.usage_metadata and not chunk.content):
+            call.is_finished = bool(call.passage)
         return events
 
     def update(self, namespace: str, data: bytes) -> list[Event]:
@@ -155,7 +177,7 @@ class LangGraphReader:
         texts = (as_object(value).get(key) for key in PROGRESS_KEYS)
         return [Progress(next((text for text in texts if isinstance(text, str)), None) or as_text(value))]
 
-    def end(self, thread: dict[str, Any] | None) -> Iterator[Event]:
+    def end(self, thread: dict[str, Any] | None, *, is_users_turn: bool) -> Iterator[Event]:
         """`thread` is the server's own record of it, if that was needed and could be read."""
         paused = self._interrupts is not None
         if thread and thread.get("status") == "interrupted" and not paused:
@@ -164,16 +186,16 @@ class LangGraphReader:
             self._transcript.take_state(thread.get("values"), paused=paused)
         left = unanswered(self._transcript.messages) if self._settings.client_tools and not paused else []
         calls = [call for call in left if call.name in self._offered]
-        answer = self._transcript.answer(paused=paused or bool(calls))
+        answer = self._transcript.answer(paused=paused or bool(calls), is_users_turn=is_users_turn)
         yield from self._settle(answer, paused=paused)
         yield from (made_file(self._settings, *file) for message in answer for file in message.files)
         if data := self._transcript.data:
             yield data
-        if self._interrupts is not None:
+        if self._interrupts is not None and not is_users_turn:
             yield from self._stops(list(self._interrupts.values()))
         is_stuck = not (calls or self._transcript.data or any(not each.calls for each in answer))
         yield from left if is_stuck else calls  # a call that was not offered fails the turn
-        yield Done() if paused else self._outcome(answer)
+        yield Done() if paused and not is_users_turn else self._outcome(answer)
 
     def _stops(self, interrupts: list[dict[str, Any]]) -> Iterator[Event]:
         """A person is asked first. A headless tool that is not resumed then interrupts again."""
@@ -189,7 +211,8 @@ class LangGraphReader:
         # Nothing tells which of a node's parallel tasks an update is from.
         is_doubtful = source.langgraph_path[:1] == ["__pregel_push"] and self._speakers.cautious
         is_live = is_chunk and not (is_doubtful or source.lc_source)
-        call = _Call(is_live and self._speaks(_path(namespace, source.langgraph_node), source.lc_versions))
+        path = _path(namespace, source.langgraph_node)
+        call = _Call(is_live and self._speaks(path, source.lc_versions), path)
         self._calls[message_id] = call
         step = source.langgraph_node if source.langgraph_step is None else source.langgraph_step
         self._transcript.origins.setdefault(message_id, Origin((namespace, step)))
@@ -226,12 +249,12 @@ class LangGraphReader:
             each.id for each in new if speaks and each.id not in self._passages and self._is_speech(each)
         }
         unkept = [call for key, call in streamed.items() if call.passage and key not in self._passages]
-        spare = unkept.pop(0).passage if unkept and unsaid else ""  # most likely the message is its copy
+        copied = unkept.pop(0) if unkept and unsaid else None  # most likely the message is its copy
         has_spoken = any(each.role == "assistant" for each in new)
         yield from self._withdraw(unkept, None if has_spoken else self._kept_elsewhere(unkept, path, writes))
+        self.observed.step(path, writes, messages, has_spoken=has_spoken)
         for message in messages:
-            if message.role == "remove" and message.id in (REMOVE_ALL, INSTRUCTIONS_ID):
-                self.dropped_instructions = True
+            yield from _before_change(streamed.get(message.id), message)
             yield from self._passages.correct(message)
         # A model's node answers a call itself only if that call carries its structured result.
         is_result = is_structured and node in ("model", "model_request")
@@ -240,12 +263,15 @@ class LangGraphReader:
             if speaks and not streamed:
                 yield from thoughts(message)
             if message.id in unsaid:
-                yield from self._passages.say(message, spare)
-                spare = ""
+                yield from _before_change(copied, message)
+                yield from self._passages.say(message, copied.passage if copied else "", path)
+                copied = None
             yield from self._tool_events(message, made_up)
 
         if not namespace:
+            self.has_written |= bool(output)
             self._transcript.write(node, writes, messages)
+        self._transcript.note_spoken(new, output)
         if not (is_harmless_hook(path) or self._speakers.holds_nodes(path)):
             self._speaker_was_last = speaks and bool(new)
         elif new or (not namespace and messages and messages[-1].id not in self._passages):
@@ -281,7 +307,9 @@ class LangGraphReader:
 
     def _withdraw(self, calls: list[_Call], but: _Call | None) -> Iterator[Event]:
         """The last goes first: the end of one passage lets out the next."""
-        yield from (WholeText(call.passage, "") for call in reversed(calls) if call is not but)
+        for call in reversed(calls):
+            if call is not but:
+                yield from (*call.ended(), WholeText(call.passage, ""))
         if but:
             self._outside_messages.append(but.passage)
             yield WholeText(but.passage)
@@ -318,7 +346,7 @@ class LangGraphReader:
         for message in unsaid:
             if not (spare or self._calls.get(message.id, _Call(False)).is_live):
                 yield from thoughts(message)
-            yield from self._passages.say(message, spare)
+            yield from self._passages.say(message, spare, "")
             spare = ""
 
     def _outcome(self, answer: list[GraphMessage]) -> Done | Failure:
@@ -329,6 +357,13 @@ class LangGraphReader:
                 return finished(reason)
         text = answer[-1].text if answer else ""
         return finished(next((c.reason for c in reversed(self._calls.values()) if _ends_as(text, c)), None))
+
+
+def _before_change(call: _Call | None, message: GraphMessage) -> list[Event]:
+    """Ends a call's text if the message will replace it. Ended any sooner, it would let out the next."""
+    if call and call.passage and not message.text.startswith("".join(call.deltas).rstrip()):
+        return call.ended()
+    return []
 
 
 def _ends_as(text: str, call: _Call) -> bool:

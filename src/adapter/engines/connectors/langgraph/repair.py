@@ -10,12 +10,13 @@ from adapter.model.events import FunctionCall
 from adapter.model.turn import NOT_RUN, FunctionResult, Turn
 
 NO_RESULT = "The run stopped before this call returned. It may or may not have taken effect."
+NOT_APPROVED = "The user did not approve, so this call was not carried out."
 
 
-def repairs(messages: list[GraphMessage], turn: Turn) -> list[dict[str, Any]]:
+def repairs(messages: list[GraphMessage], turn: Turn, *, refused: bool) -> list[dict[str, Any]]:
     """The messages that make the conversation whole again, to be sent before the next prompt.
 
-    A call of the caller's own tool gets its output. Any other was left by a run that broke off.
+    A call of the caller's own tool gets its output. Any other was refused, or left by a run that broke off.
     """
     outputs = {call.id: _result(call, NOT_RUN) | {"status": "error"} for call in turn.abandoned}
     outputs |= {each.call.id: _result(each.call, each.output) for each in turn.results}
@@ -31,7 +32,7 @@ def repairs(messages: list[GraphMessage], turn: Turn) -> list[dict[str, Any]]:
         answered = {each.fields.get("tool_call_id") for each in results}
         missing = [call for call in _calls(message) if call["id"] not in answered]
         if missing and is_last:
-            found += _completed(results if can_replace else [], missing, outputs)
+            found += _completed(results if can_replace else [], missing, outputs, refused=refused)
         elif missing and can_replace:
             found.append(_without_calls(message, answered))
         results, is_last = [], False
@@ -59,7 +60,11 @@ def _calls(message: GraphMessage) -> list[dict[str, Any]]:
 
 
 def _completed(
-    results: list[GraphMessage], missing: list[dict[str, Any]], outputs: dict[str, dict[str, Any]]
+    results: list[GraphMessage],
+    missing: list[dict[str, Any]],
+    outputs: dict[str, dict[str, Any]],
+    *,
+    refused: bool,
 ) -> list[dict[str, Any]]:
     """A new run drops what the broken step had done, so the results that it has are sent again."""
     kept = [
@@ -71,7 +76,7 @@ def _completed(
         }
         for each in reversed(results)
     ]
-    stopped = {"role": "tool", "content": NO_RESULT}
+    stopped = {"role": "tool", "content": NOT_APPROVED if refused else NO_RESULT}
     return kept + [
         outputs.get(call["id"]) or stopped | {"tool_call_id": call["id"], "name": call.get("name")}
         for call in missing

@@ -84,10 +84,15 @@ class ServerThread:
                 return thread
         return None
 
-    async def values(self) -> Any:
-        """The state, with the work of nodes that ended in a step that did not."""
-        state = await self._read(f"{self._url}/state", harmless=True)
-        return state and state.get("values")
+    async def state(self) -> dict[str, Any]:
+        """With the work of nodes that ended in a step that did not. Empty if it cannot be read."""
+        try:
+            return await self._read(f"{self._url}/state", harmless=True) or {}
+        except HttpError as error:
+            if error.status not in (400, 422, 500):
+                raise
+        # A reducer refuses some of that work. A new run drops it, and the thread's record never had it.
+        return await self._read(self._url, harmless=True) or {}
 
     async def errors(self) -> list[str]:
         """What the nodes of the last step raised."""

@@ -25,6 +25,8 @@ _HARMLESS = (
     *("humanintheloop", "todolist", "modelcalllimit", "toolcalllimit", "shelltool"),
     *("_parentnotifier", "asyncsubagent", "copilotkit"),
 )
+# More of theirs, which removes no message.
+_KEEPS_MESSAGES = ("PIIMiddleware[", "PatchToolCallsMiddleware.", "SkillsMiddleware.", "MemoryMiddleware.")
 
 
 class Shape:
@@ -42,14 +44,15 @@ class Shape:
         self.javascript = isinstance(start, dict) and "$schema" in start
         self.functional = len(self.nodes) == 1 and self._after[min(self.nodes)] in ({}, {END: True})
         """An `@entrypoint`, whose tasks are not drawn and whose state is what it returns."""
-        self.trims = any(map(_may_trim, self.nodes))
+        self._reached = {target for targets in self._after.values() for target in targets}
+        self.preparing = frozenset(filter(self._prepares, self.nodes))
+        """The nodes that could trim the conversation before another node's model sees it."""
 
     def answering(self, within: str = "", *, past_pii: bool = False) -> frozenset[str]:
         """The nodes whose text no later step of the graph, or of one subgraph, is likely to change."""
         prefix = within and f"{within}:"
         nodes = {node for node in self.nodes if node.startswith(prefix)}
-        reached = {target for targets in self._after.values() for target in targets}
-        if nodes - reached:  # a jump that the graph does not declare is drawn as an edge to the end
+        if nodes - self._reached:  # a jump that the graph does not declare is drawn as an edge to the end
             return frozenset()
         found = frozenset(
             node for node in nodes if self._may_speak(node) and self._ends(node, prefix, past_pii)
@@ -63,6 +66,28 @@ class Shape:
 
     def runs_tools(self, path: str) -> bool:
         return self._tools.get(path) is not None or name_of(path) == "tools"
+
+    def shows_way_to(self, node: str) -> bool:
+        return node in self._reached and not self.functional
+
+    def following(self, node: str) -> set[str]:
+        return set(self._after.get(node, ()))
+
+    def reachable(self, node: str, *, only_past_hooks: bool = False) -> set[str]:
+        """The steps that can come after the node, sooner or later."""
+        found, last = set[str](), {node}
+        while last := {target for source in last for target in self.following(source)} - found:
+            found |= last
+            last = set(filter(is_hook, last)) if only_past_hooks else last
+        return found
+
+    def _prepares(self, node: str) -> bool:
+        if self.runs_tools(node) or is_harmless_hook(node) or name_of(node).startswith(_KEEPS_MESSAGES):
+            return False
+        if not is_hook(node) and any(map(self.runs_tools, self.reachable(node, only_past_hooks=True))):
+            return False  # it calls a model itself
+        later = self.reachable(node) if self.nodes <= self._reached else self.nodes
+        return any(map(self._may_speak, self.nodes.intersection(later) - {node}))
 
     def _may_speak(self, node: str) -> bool:
         return not (is_hook(node) or self.runs_tools(node))
@@ -145,10 +170,3 @@ def _passes_on(node: str, path: str) -> bool:
 
 def _checks_pii(path: str) -> bool:
     return name_of(path).startswith("PIIMiddleware[") and path.endswith(".after_model")
-
-
-def _may_trim(path: str) -> bool:
-    name = name_of(path)
-    if name.endswith((".before_model", "pre_model_hook")) and not is_harmless_hook(path):
-        return suggests(name, TRIMMING) or not suggests(name, REVIEW, ("logg",))
-    return suggests(name, TRIMMING)

@@ -40,6 +40,8 @@ class Transcript:
         self._messages: dict[str, GraphMessage] = {}
         self._fields: dict[str, Any] = {}
         self._returned: Any = None
+        self._last_said: list[GraphMessage] = []
+        """The newest message of any node or task, those of subgraphs too."""
         self._was_answered = False
         """The newest message was an answer. If a guard removes it, no tool's result takes its place."""
 
@@ -55,6 +57,10 @@ class Transcript:
     def ends_with_answer(self) -> bool:
         last = self.last
         return last is not None and last.role == "assistant" and not last.fields.get("tool_calls")
+
+    @property
+    def has_answered(self) -> bool:
+        return bool(self._spoken_in_task()) if self._graph.shape.functional else self.ends_with_answer
 
     @property
     def structured(self) -> Any:
@@ -81,6 +87,11 @@ class Transcript:
         wanted = (*STRUCTURED_KEYS, self._settings.output_field)
         self._fields |= {key: value for write in writes for key, value in write.items() if key in wanted}
 
+    def note_spoken(self, new: list[GraphMessage], output: Any) -> None:
+        """A `@task` returns its messages bare, and they are in no state while its graph waits."""
+        if self._graph.shape.functional:
+            self._last_said = (new or messages_in(output) or self._last_said)[-1:]
+
     def take_state(self, values: Any, *, paused: bool) -> None:
         """`values` are the final state, or what a graph in the functional API returned."""
         functional = self._graph.shape.functional
@@ -99,8 +110,10 @@ class Transcript:
             messages = enumerate(self._of_this_turn(messages_in(values[MESSAGES])))
             self._messages = {each.id or f"#{n}": each for n, each in messages if not each.is_plumbing}
 
-    def answer(self, *, paused: bool) -> list[GraphMessage]:
+    def answer(self, *, paused: bool, is_users_turn: bool) -> list[GraphMessage]:
         """What a caller who waited for the run would take for its answer."""
+        if is_users_turn and self._graph.shape.functional:
+            return self._spoken_in_task()
         if self._output is not None or self._settings.output_field:
             return _as_answer(self._output)
         messages = self._allowed()
@@ -112,6 +125,9 @@ class Transcript:
         if results := list(itertools.takewhile(lambda each: each.role == "tool", reversed(messages))):
             return [] if self._was_answered else [_returned_directly(each) for each in reversed(results)]
         return self._last_words(messages)
+
+    def _spoken_in_task(self) -> list[GraphMessage]:
+        return [each for each in self._last_said if each.role == "assistant" and each.text and not each.calls]
 
     def _keep(self, node: str, message: GraphMessage) -> None:
         known = self._messages.get(message.id)

@@ -1,0 +1,83 @@
+"""Where a turn's instructions go, so that the model sees them once, and in that turn alone.
+
+A system message stands at the head of the thread, which is what a trimming node drops first. Nothing shows
+such a node before it acts. So wherever one may exist, the instructions go in the newest user message.
+"""
+
+from typing import Any
+
+from adapter.engines.connectors.langgraph.memo import ThreadMemo
+from adapter.engines.connectors.langgraph.messages import REMOVE_ALL, GraphMessage, messages_in, only_appends
+from adapter.engines.connectors.langgraph.settings import MESSAGES
+from adapter.engines.connectors.langgraph.shape import Shape
+from adapter.engines.toolkit.loose_json import Json
+from adapter.model.turn import Turn
+
+INSTRUCTIONS_ID = "responses-adapter-instructions"
+INSTRUCTED = "-instructed"
+"""Ends the id of a prompt that holds instructions."""
+_CLOSING = "</instructions>\n\n"
+
+
+class Observed:
+    """What a run shows of how the graph treats the conversation."""
+
+    def __init__(self) -> None:
+        self.dropped = False
+        """A node removed the system message."""
+        self.returned = False
+        """A node returned it, so the graph's reducer does not just append."""
+        self.workers: set[str] = set()
+        """The nodes that were seen at another job than trimming."""
+
+    def step(self, path: str, writes: list[Json], messages: list[GraphMessage], *, has_spoken: bool) -> None:
+        for message in messages:
+            if message.role == "remove":
+                self.dropped |= message.id in (INSTRUCTIONS_ID, REMOVE_ALL)
+            else:
+                self.returned |= message.id == INSTRUCTIONS_ID
+        wrote_messages = any(MESSAGES in write for write in writes)
+        if has_spoken or (not wrote_messages and any(_is_data(v) for each in writes for v in each.values())):
+            self.workers.add(path)
+
+
+def belong_in_prompt(turn: Turn, memo: ThreadMemo, shape: Shape) -> bool:
+    """A first turn is too short to trim. A system message that came later would stand in mid-conversation."""
+    if memo.trims or (turn.session_id and not memo.system):
+        return True
+    may_trim = not shape.nodes or not shape.preparing <= memo.workers
+    return may_trim and bool(turn.session_id or turn.history)
+
+
+def system_messages(instructions: str, memo: ThreadMemo) -> list[Json]:
+    """A system message would stay in the thread, so each turn replaces or removes the one before."""
+    message = {"role": "system", "id": INSTRUCTIONS_ID, "content": instructions}
+    if instructions:
+        return [message]
+    if memo.system:
+        # Removing an id that the graph has trimmed away is an error, so it is written first.
+        return [message, {"role": "remove", "id": INSTRUCTIONS_ID, "content": ""}]
+    return []
+
+
+def are_last_in(stored: list[GraphMessage], instructions: str) -> bool:
+    """Whether the thread's newest instructions are these."""
+    return instructions == next((each.text for each in reversed(stored) if each.id == INSTRUCTIONS_ID), None)
+
+
+def taken_back(stored: list[GraphMessage]) -> list[Json]:
+    """Earlier prompts as they were before instructions were put in them."""
+    found = []
+    for message in () if only_appends(stored) else stored:
+        if message.id.endswith(INSTRUCTED) and message.text.startswith("<instructions>"):
+            content = message.fields["content"]
+            first, *files = [{"text": content}] if isinstance(content, str) else content
+            text = first.get("text", "").partition(_CLOSING)[2]
+            blocks = [*([{"type": "text", "text": text}] if text else []), *files] if files else text
+            found.append({"role": "user", "id": message.id, "content": blocks})
+    return found
+
+
+def _is_data(value: Any) -> bool:
+    """A trimming node may count its turns, or keep its shorter conversation under another key."""
+    return bool(value) and isinstance(value, str | list | dict) and not messages_in(value)
