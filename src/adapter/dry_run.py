@@ -172,7 +172,7 @@ def _for_the_engine(draft: Draft) -> dict[str, Any]:
     offer = {"tools": draft.tools, "tool_choice": draft.request.tool_choice, "format": draft.format}
     return {
         "key": caller.key,
-        "user": caller.user,
+        "user": caller.user or caller.safety_identifier,
         "prompt": draft.prompt,
         "history": [
             {"role": said.role, "text": said.text, "attachments": _files(said.files)}

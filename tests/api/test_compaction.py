@@ -97,3 +97,22 @@ def test_it_needs_a_model_and_a_base_that_has_it(adapter, shop, engine):
     assert refusal(shop.http.post("/responses/compact", json={"input": "hi"}))[0] == 400
     said = Shop(adapter.http(STATEFUL)).say([user("one"), TRIGGER])
     assert (said.texts, said.headers["x-adapter-ignored"]) == (["re: one"], "compaction_trigger")
+
+
+@pytest.mark.parametrize("names", ["the handle", "the response", "nothing"])
+@pytest.mark.parametrize("waits", ["pause", "function_call"])
+def test_what_waits_outlasts_a_compaction_that_brings_a_message(serve, engine, waits, names):
+    shop, tools = Shop(serve(agent={"client_tools": True}).http()), [{"type": "function", "name": "refund"}]
+    engine.script(pause() | {"type": waits}, DONE)
+    asked = shop.say(tools=tools)
+    handle, item = compact(shop, previous_response_id=asked.id, input="A note"), asked.output[-1]
+    answer = {"type": "mcp_approval_response", "approval_request_id": item["id"], "approve": True}
+    if waits == "function_call":
+        answer = {"type": "function_call_output", "call_id": item["call_id"], "output": "done"}
+    sent = [*handle, answer] if names == "the handle" else [answer]
+    after = asked.id if names == "the response" else None
+
+    assert shop.say(sent, after, tools=tools).thread == asked.thread
+    assert (engine.session, engine.history) == ("s1", ["A note"])
+    assert ("resume" if waits == "pause" else "tool_results") in engine.last
+    assert shop.post(sent, after, tools=tools).status_code == 400

@@ -4,12 +4,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
-import openai
 import pytest
 import respx
 
+from tests.support.adapter import STATEFUL
 from tests.support.engine import DONE, failure, text
-from tests.support.processes import wait_until
 from tests.support.shop import Shop, refusal
 
 KEY = {"idempotency-key": "k1"}
@@ -22,6 +21,26 @@ def test_an_idempotency_key_gives_the_first_response_again(adapter, engine):
     assert (again.body, again.thread, len(engine.requests)) == (first.body, first.thread, 1)
     assert refusal(shop.post("other", headers=KEY)) == (409, "idempotency_conflict")
     assert shop.say(headers=KEY, user="ann").id != first.id
+
+
+def test_a_key_is_refused_for_a_request_whose_headers_give_it_another_meaning(serve, engine):
+    rules = [
+        {
+            "name": "plan",
+            "when": "'x-plan' in headers",
+            "set_vars": {"tier": "{{ headers[?'x-tier'].orValue('') }}"},
+        }
+    ]
+    adapter = serve(agent={"forward_headers": ["X-Tenant", "X-Request-Id"]}, rules=rules)
+    shop = Shop(adapter.http())
+    sent = KEY | {"x-thread-id": shop.say().thread, "x-tenant": "t1", "x-plan": "free", "x-tier": "1"}
+    others = {"x-thread-id": shop.say().thread, "x-tenant": "t2", "x-plan": "gold", "x-tier": "2"}
+    first = shop.say(headers=sent)
+    for name, value in others.items():
+        assert refusal(shop.post(headers=sent | {name: value})) == (409, "idempotency_conflict"), name
+    assert refusal(Shop(adapter.http(STATEFUL)).post(headers=sent)) == (409, "idempotency_conflict")
+    assert shop.say(headers=sent | {"x-request-id": "another try", "x-unread": "1"}).id == first.id
+    assert len(engine.requests) == 3
 
 
 def test_requests_that_race_with_one_key_share_one_turn(shop, engine):
@@ -77,24 +96,3 @@ def test_the_same_body_for_another_thread_is_another_turn(shop, engine):
     engine.hold(), engine.hold()
     with shop.running("same", headers=threads[0]), shop.running("other", headers=threads[1]):
         assert refusal(shop.post("same", headers=threads[1], stream=True)) == (409, "thread_busy")
-
-
-def test_an_sdk_that_times_out_and_retries_gets_the_one_turn(adapter, engine):
-    first = adapter.openai().responses.create(model="a", input="1")
-    hold = engine.hold()
-
-    def release_on_retry(request):
-        if request.headers["x-stainless-retry-count"] == "0":
-            return
-        request.extensions["timeout"]["read"] = 60
-        pool.submit(release_when_joined)
-
-    def release_when_joined():
-        wait_until(lambda: any(run.journal.readers == 2 for run in adapter.services.runs))
-        hold.release()
-
-    with ThreadPoolExecutor(1) as pool:
-        http = openai.DefaultHttpxClient(event_hooks={"request": [release_on_retry]})
-        client = adapter.openai(max_retries=1, timeout=0.5, http_client=http)
-        second = client.responses.create(model="a", input="2", previous_response_id=first.id)
-    assert (second.output_text, len(engine.requests)) == ("so far and the rest", 2)

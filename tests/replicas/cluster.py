@@ -1,6 +1,7 @@
 """Two replicas behind a real nginx, with the settings that the project ships."""
 
 import contextlib
+import re
 import shutil
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -30,9 +31,10 @@ http {{
 
 
 class Cluster(Clients):
-    def __init__(self, config_text, *, tls=False):
+    def __init__(self, config_text, *, tls=False, read_timeout=None):
         self._config_text = config_text
         self._tls = tls
+        self._read_timeout = read_timeout
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:
@@ -74,5 +76,7 @@ class Cluster(Clients):
         for theirs, ours in {**addresses, "listen 8080": listen}.items():
             assert theirs in shipped
             shipped = shipped.replace(theirs, ours)
+        if self._read_timeout:
+            shipped = re.sub(r"(?<=proxy_read_timeout )\w+;", f"{self._read_timeout};", shipped)
         (folder / "nginx.conf").write_text(AROUND.format(shipped=shipped))
         return Process([NGINX, "-p", folder, "-c", "nginx.conf", "-e", "stderr"], port, folder / "nginx.log")

@@ -15,7 +15,7 @@ from adapter.model.errors import ApiError
 from adapter.model.ids import new_id
 from adapter.model.pieces import is_small, json_pieces, memory_of
 from adapter.model.request import Caller
-from adapter.model.room import Hold
+from adapter.model.room import Hold, Part
 from adapter.store.database import reading_for
 from adapter.wire.bases import Base
 from adapter.wire.errors import error_object
@@ -44,6 +44,8 @@ class Call:
         "_hold",
         "_undecoded",
         "base",
+        "credit",
+        "ended",
         "grant",
         "headers",
         "id",
@@ -65,6 +67,9 @@ class Call:
         self.id = new_id()
         self.reply_headers = {"x-request-id": f"req_{self.id}"}
         self.started = False
+        self.ended = False
+        self.credit: Mapping[Part, int] = {}
+        """What it may take in memory beyond its hold, since its first try is counted for as much."""
         self.headers = read_headers(scope)
         self._hold: Hold | None = None
         self._undecoded = ""  # the encoding of a body that is being read as plain
@@ -76,6 +81,10 @@ class Call:
             key = self.grant.key if hasattr(self, "grant") else ""
             self._hold = self.services.room.hold(key, self.id).keep()
         return self._hold
+
+    def count(self, part: Part, size: int) -> None:
+        """Sets a part of its hold, or raises `NoRoom`."""
+        self.hold.set(part, max(size - self.credit.get(part, 0), 0))
 
     def close(self) -> None:
         if self._hold:
@@ -111,8 +120,8 @@ class Call:
     def agents(self) -> frozenset[str]:
         return frozenset([self.path_param("agent")]) if self.base.agent_in_path else self.grant.agents
 
-    def caller(self, user: Any = None, agent: str | None = None) -> Caller:
-        """`user` is the body's. `agent` narrows the request to one of its agents."""
+    def caller(self, user: Any = None, agent: str | None = None, safety_identifier: Any = None) -> Caller:
+        """`user` and `safety_identifier` are the body's. `agent` narrows the request to one agent."""
         grant = self.grant
         agents = frozenset([agent]) if agent else self.agents
         return Caller(
@@ -123,6 +132,7 @@ class Call:
             grant.claims,
             grant.chat_header,
             self.scope.get(ON_SOCKET),
+            _checked_name(typed(safety_identifier, str, "safety_identifier") or None, "safety_identifier"),
         )
 
     def _end_user(self, in_body: Any) -> str | None:
@@ -134,11 +144,7 @@ class Call:
                 400, "invalid_user", "`user` differs between the body and the query. Send one.", "user"
             )
         run_id = self.headers.get("x-workflow-run-id")
-        user = user or in_query or (f"wf:{run_id}" if run_id else None)
-        if user and (len(user) > USER_CHARACTERS or "\0" in user):
-            message = f"`user` can have at most {USER_CHARACTERS} characters, and no NUL."
-            raise ApiError(400, "invalid_user", message, "user")
-        return user
+        return _checked_name(user or in_query or (f"wf:{run_id}" if run_id else None), "user")
 
     def chunks(self) -> AsyncIterator[bytes]:
         """The body, decoded."""
@@ -157,7 +163,7 @@ class Call:
             for piece in decoder.feed(chunk):
                 if (size := size + len(piece)) > limit:
                     raise _too_large(limit)
-                self.hold.set("window", min(size, 1 << encodings.WINDOW_LOG))
+                self.count("window", min(size, 1 << encodings.WINDOW_LOG))
                 if piece:
                     yield piece
                 await asyncio.sleep(0)
@@ -192,10 +198,10 @@ class Call:
     async def body(self) -> bytearray:
         """The whole body. Its room is taken before it is read, or as it comes if its size is not declared."""
         body, room = bytearray(), self.declared_size()
-        self.hold.set("body", room)
+        self.count("body", room)
         async for chunk in self.chunks():
             if len(body) + len(chunk) > room:
-                self.hold.set("body", room := len(body) + len(chunk))
+                self.count("body", room := len(body) + len(chunk))
             body += chunk
         return body
 
@@ -203,6 +209,15 @@ class Call:
         """Returns when the client has left, or the reply is complete."""
         while (await self.receive())["type"] != "http.disconnect":
             pass
+
+    async def has_left(self) -> bool:
+        """Whether the client is known to have gone. The body must have been read."""
+        try:
+            async with asyncio.timeout(0):
+                await self.disconnected()
+        except TimeoutError:
+            return False
+        return True
 
     async def start(self, content_type: str, status: int = 200, length: int | None = None) -> None:
         headers = [(name.encode(), value.encode()) for name, value in self.reply_headers.items()]
@@ -214,6 +229,7 @@ class Call:
 
     async def write(self, body: bytes, *, more: bool = False) -> None:
         await self.send({"type": "http.response.body", "body": body, "more_body": more})
+        self.ended = not more
 
     async def json(self, value: Any, status: int = 200) -> None:
         if is_small(value):
@@ -250,6 +266,13 @@ def read_headers(scope: Scope) -> dict[str, str]:
         name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1").strip(" \t")
         headers[name] = f"{headers[name]}, {value}" if name in headers else value
     return headers
+
+
+def _checked_name(name: str | None, param: str) -> str | None:
+    if name and (len(name) > USER_CHARACTERS or "\0" in name):
+        message = f"`{param}` can have at most {USER_CHARACTERS} characters, and no NUL."
+        raise ApiError(400, "invalid_user", message, param)
+    return name
 
 
 def too_slow(seconds: float) -> ApiError:

@@ -25,11 +25,19 @@ class Caller(msgspec.Struct, frozen=True):
     chat_header: str | None = None
     socket: str | None = None
     """The id of the WebSocket that the request came on."""
+    safety_identifier: str | None = None
+    """OpenAI's newer name for an end user. It bounds which threads a turn can go on from, and no read."""
 
     def owns(self, key: str, user: str, agent: str, hidden: str | None) -> bool:
         """What is `hidden` is only for the socket that it names."""
         is_owner = key == self.key and user == self.bucket and agent in self.agents
         return is_owner and hidden in (None, self.socket)
+
+    def may_continue(self, safety_identifier: str | None) -> bool:
+        """Whether a turn can go on from a thread that the caller owns, and that has this identifier."""
+        if self.safety_identifier is None and self.user:
+            return True
+        return safety_identifier in (None, self.safety_identifier)
 
     @property
     def bucket(self) -> str:
@@ -111,6 +119,8 @@ class TurnRequest(msgspec.Struct, frozen=True, kw_only=True):
     fingerprint: str = ""
     """The same for a request that repeats this one."""
     idempotency_key: str | None = None
+    retry_count: int = 0
+    """How many tries its client says that it has made before."""
     headers: Mapping[str, str] = {}
     ignored: tuple[str, ...] = ()
     """The fields that no turn has a use for."""

@@ -62,6 +62,10 @@ class Policy(Gate):
     limiter: Limiter | None
     witness: "Witness"
 
+    @property
+    def headers_read(self) -> frozenset[str]:
+        return self.rulebook.headers_read if self.rulebook else frozenset()
+
     def apply(self, draft: Draft) -> None:
         if self.rulebook:
             self.rulebook.run(draft, self.witness)

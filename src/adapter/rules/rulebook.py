@@ -1,6 +1,7 @@
 """A config's rules, run in their order."""
 
 import contextlib
+import re
 from collections.abc import Callable
 
 from adapter.config.rules import RuleSettings
@@ -9,6 +10,7 @@ from adapter.engines.agent import Agent
 from adapter.expressions.compiler import Compiler, at
 from adapter.expressions.language import ExpressionError, Scope
 from adapter.model.errors import ApiError, ConfigError
+from adapter.model.offer import strings_in
 from adapter.model.request import Caller
 from adapter.rules import facts
 from adapter.rules.rule import Rule
@@ -17,6 +19,8 @@ from adapter.turns.planning.draft import RESERVED_FIELDS
 
 Witness = Callable[[Draft, RuleSettings, str], None]
 """Told of each rule that fires. The text says why, if instead the rule could not be evaluated."""
+# As in `headers.tenant`, `headers[?'x-tenant']` and `'x-tenant' in headers`.
+_HEADER = re.compile(r"""\bheaders\s*[.\[][\s?'"]*([\w-]+)|([\w-]+)['"]\s*in\s+headers\b""")
 
 
 class Rulebook:
@@ -28,6 +32,10 @@ class Rulebook:
                 _check_fields(settings, agents)
                 self._rules.append(Rule(settings, compiler))
         self._read = compiler.read
+        written = [
+            [rule.when, rule.set_vars, rule.set_extra_fields, rule.add_instructions] for rule in config.rules
+        ]
+        self.headers_read = frozenset(map("".join, _HEADER.findall("\n".join(strings_in(written)))))
 
     def run(self, draft: Draft, witness: Witness) -> None:
         """Each rule sees what those before it have changed."""

@@ -111,12 +111,14 @@ class Offer(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Diagnosis(msgspec.Struct, frozen=True, omit_defaults=True):
-    """For operators only."""
+    """What callers are not shown of how a turn went."""
 
     session_id: str | None = None
     reseed: str = ""
     detail: str = ""
     offer: Offer | None = None
+    unreached: bool = False
+    """The turn failed or was cancelled before its engine knew of it, so a retry can run it again."""
 
 
 class Thread(msgspec.Struct, frozen=True):
@@ -145,6 +147,16 @@ class Thread(msgspec.Struct, frozen=True):
     safety_identifier: str | None = None
     stand_in_user: str | None = None
     """The `safety_identifier` that it was made under, if it was made with no `user`."""
+    unidentified_depth: int = 0
+    """Its responses down to this depth were made before it had a `safety_identifier`."""
+
+    def safety_identifier_at(self, depth: int) -> str | None:
+        return self.safety_identifier if depth > self.unidentified_depth else None
+
+    @property
+    def user(self) -> str | None:
+        """The end user as its engine knows them. It never changes, since sessions are kept under it."""
+        return self.end_user or self.stand_in_user
 
     @property
     def head(self) -> "ResponseRef":

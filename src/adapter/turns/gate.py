@@ -66,6 +66,11 @@ class Allowance:
 
 
 class Gate:
+    @property
+    def headers_read(self) -> frozenset[str]:
+        """The names of the request's headers on which `apply` depends."""
+        return frozenset()
+
     def screen(self, key: str, user: str | None) -> None:
         """Raises `ApiError` if no turn would be admitted now. `user` is None until the body names it."""
 

@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 import structlog
 
 from adapter.store import saving, tidying
 from adapter.store.database import Database
-from adapter.store.queries import leases, removal, signals
+from adapter.store.queries import leases, removal, signals, unanswered
 from adapter.store.queries.usage import DAY_SECONDS
 from adapter.store.sql import Transaction
 from adapter.turns.background import Background
@@ -54,6 +54,7 @@ class Maintenance:
             self._background.repeat(1, self._judge_others)
             self._background.repeat(1, lambda: self._db.dbms.listen(self._heard))
         else:
+            await self._db.write_script(unanswered.joiners_are_cut_off(time.time()))
             await self._fail_orphans()
         self._background.repeat(STRAY_SECONDS, self._fail_strays)
         self._background.repeat(FLUSH_SECONDS, self._runs.flush)
@@ -67,11 +68,13 @@ class Maintenance:
 
     async def _judge_others(self) -> None:
         if self._db.lease.is_steady:
-            await self._db.write_script(leases.forget_expired())
+            await self._db.write_script(
+                [*leases.forget_expired(), *unanswered.joiners_are_cut_off(time.time())]
+            )
             await self._fail_orphans()
 
     async def _fail_orphans(self) -> None:
-        await self._fail(await self._db.peek(leases.orphans))
+        await _for_each(await self._db.peek(leases.orphans), self._fail_cut_off)
 
     async def _fail_strays(self) -> None:
         """Fails the claims in this process's name that no task runs, as when a commit arrives too late.
@@ -81,11 +84,12 @@ class Maintenance:
         held = await self._db.read(leases.held_by, self._db.runner_id)
         unattended = {claim for claim in held if self._runs.get(claim) is None} - self._runs.starting
         before, self._strays = self._strays, unattended
-        await self._fail(list(before & self._strays))
+        await _for_each(list(before & self._strays), self._fail_one)
 
-    async def _fail(self, orphans: list[str]) -> None:
-        for start in range(0, len(orphans), ORPHANS_AT_ONCE):
-            await asyncio.gather(*map(self._fail_one, orphans[start : start + ORPHANS_AT_ONCE]))
+    async def _fail_cut_off(self, response_id: str) -> None:
+        """Fails a dead process's turn. Its client was told nothing, so a retry gets this failure."""
+        await self._db.write_script(unanswered.first_is_cut_off(response_id, time.time()))
+        await self._fail_one(response_id)
 
     async def _fail_one(self, response_id: str) -> None:
         if await saving.fail_orphan(self._db, response_id):
@@ -119,3 +123,8 @@ class Maintenance:
             async for sessions in tidying.in_batches(self._db, sweep, moment):
                 await self._sessions.delete(sessions)
                 await asyncio.sleep(SWEEP_PAUSE_SECONDS)
+
+
+async def _for_each(orphans: list[str], fail: Callable[[str], Awaitable[None]]) -> None:
+    for start in range(0, len(orphans), ORPHANS_AT_ONCE):
+        await asyncio.gather(*map(fail, orphans[start : start + ORPHANS_AT_ONCE]))

@@ -1,6 +1,7 @@
 """The one door to a turn. HTTP routes, the console and `adapter check` start, read and stop turns here."""
 
 import asyncio
+import functools
 
 from adapter.engines.agent import Agent
 from adapter.model.errors import ApiError, not_found
@@ -15,7 +16,8 @@ from adapter.turns.background import Background
 from adapter.turns.followers import Followers
 from adapter.turns.gate import Gate
 from adapter.turns.journal import Journal
-from adapter.turns.planning.starter import Starter
+from adapter.turns.planning.starter import Started, Starter, ignored_in
+from adapter.turns.retries import Client, Retries
 from adapter.turns.running import endings
 from adapter.turns.running.registry import RunRegistry
 from adapter.turns.running.session_cleaner import SessionCleaner
@@ -44,20 +46,44 @@ class Turns:
         self._runs = runs
         self._followers = followers
         self._sessions = sessions
-        self._starter = Starter(db, runs, background)
+        self._starter = Starter(db, runs, background, self.cancel)
+        self._retries = Retries(db, runs, background)
 
-    async def start(
-        self, request: TurnRequest, agent: Agent, gate: Gate, *, cancel_on_leave: bool = False
-    ) -> Attendance:
-        """Starts the request's turn, or joins the one that it repeats. A refusal raises `ApiError`.
+    def client(self, request: TurnRequest, *, cancel_on_leave: bool) -> Client:
+        """The request's wait for its answer, for a `with` block around `rejoin`, `start` and the reply.
 
-        With `cancel_on_leave`, the turn is cancelled when the last request that made or joined it has left.
+        With `cancel_on_leave`, the turn is cancelled once the last request that made or joined it has left.
         """
+        return self._retries.greet(request, cancels=cancel_on_leave)
+
+    async def rejoin(
+        self, client: Client, request: TurnRequest, agent: Agent, gate: Gate
+    ) -> Attendance | None:
+        """Joins the turn that an earlier try of the request began, if there is one. No limit applies."""
+        ignored = ignored_in(request, agent)
+        named = functools.partial(self._starter.repeated, request, agent, gate)
+        if not request.idempotency_key:
+            await self._retries.find(client, named)
+        elif response_id := await named():
+            await self._retries.join(client, response_id)
+        if client.turn is None:
+            return None
+        return Attendance(await self._live_journal(client.turn), Started(client.turn, ignored))
+
+    async def start(self, client: Client, request: TurnRequest, agent: Agent, gate: Gate) -> Attendance:
+        """Starts the request's turn, or joins the one that it names and repeats. A refusal is `ApiError`."""
         if self.draining:
             raise shutting_down()
         started = await self._starter.start(request, agent, gate)
-        journal = await self._live_journal(started.response_id)
-        return Attendance(journal, self._runs.get(started.response_id) if cancel_on_leave else None, started)
+        if started.response_id == request.id:
+            self._retries.seat(client, request.id, is_first=True)
+        else:
+            await self._retries.join(client, started.response_id)
+        return Attendance(await self._live_journal(started.response_id), started)
+
+    async def resumed(self, response_id: str) -> None:
+        """Notes that a client has come back for a stream. Any retry that follows is someone else's."""
+        await self._retries.came_back(response_id)
 
     async def find(self, response_id: str, caller: Caller) -> ResponseRef:
         """The caller's own response, or a 404."""

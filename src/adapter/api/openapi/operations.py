@@ -33,7 +33,7 @@ _TURN_ERRORS = (403, 409, 413, 424, 429, 502)
 _TURN_HEADERS = {
     "x-thread-id": described("Continue this thread, from an earlier reply's header.", UUID),
     "Idempotency-Key": described(
-        "Within 24 hours, the same key and body give the first response again, and the engine runs once.",
+        "Within 24 hours, the same key and request give the first response again, and the engine runs once.",
         maxLength=IDEMPOTENCY_KEY_CHARACTERS,
     ),
 }

@@ -152,6 +152,11 @@ def _request(base: Base, required: dict[str, Schema], optional: dict[str, Schema
             "`resp_<uuid>` or the bare UUID. One that is not its thread's latest response forks the thread."
         ),
         "user": USER,
+        "safety_identifier": described(
+            "The end user whom the engine is told of, if there is no `user`. "
+            "A thread that has one cannot be continued under another.",
+            maxLength=USER_CHARACTERS,
+        ),
         "stream": described("Answer with server-sent events.", BOOLEAN),
         "vars": described(
             f"Extension. Merged over `metadata`, up to {MAX_VARS} keys, it replaces the thread's vars. "

@@ -52,6 +52,7 @@ async def retrieve(call: Call) -> None:
     streams = query.choice("stream", "true", "false") == "true" or after is not None
     place = await _place(call)
     if streams:
+        await call.services.turns.resumed(place.id)
         await _replay(call, place, -1 if after is None else after)
         return
     async with call.services.readers.attend(place.id, call.hold) as journal:

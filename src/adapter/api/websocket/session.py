@@ -9,7 +9,8 @@ from websockets.frames import CloseCode
 
 from adapter.api.call import Call, Disconnected, Send
 from adapter.api.router import refusal_for
-from adapter.api.routes.create import SMALL_BODY_BYTES, create_turn
+from adapter.api.routes.bodies import SMALL_BODY_BYTES
+from adapter.api.routes.create import create_turn
 from adapter.api.websocket.connection import DRAINING, REFUSED
 from adapter.api.websocket.turn import Outlet, SocketCall
 from adapter.api.websocket.unstored import Unstored, previous_not_found

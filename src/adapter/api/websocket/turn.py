@@ -6,6 +6,7 @@ from typing import Any
 from adapter.api.call import Call, Send
 from adapter.api.websocket.connection import SEND_PIECES
 from adapter.model.pieces import PIECE_BYTES
+from adapter.wire.reading.fingerprint import RETRY_COUNT
 from adapter.wire.responses.socket import Envelope, Messages, Piece
 
 
@@ -47,7 +48,8 @@ class SocketCall(Call):
     ) -> None:
         super().__init__(handshake.services, handshake.base, handshake.scope, handshake.receive, self._relay)
         self.grant = handshake.grant
-        self.headers.pop("idempotency-key", None)  # it would make every turn a retry of the first
+        for name in ("idempotency-key", RETRY_COUNT):  # they would make every turn a retry
+            self.headers.pop(name, None)
         self.envelope = envelope
         self._body = body
         self._left = left

@@ -83,7 +83,10 @@ _SAME_EPOCH = threads.c.epoch == bindparam("seen_epoch")
 _THIS_TURN = running.c.response_id == bindparam("response")
 
 _NEW_THREAD = Sql(threads.insert())
-_CLAIMED = ("head_id", "head_depth", "status", "digest", "updated_at", "preview", "context", "engine_state")
+_CLAIMED = (
+    "head_id", "head_depth", "status", "digest", "updated_at", "preview", "context", "engine_state",
+    "safety_identifier", "unidentified_depth",
+)  # fmt: skip
 _CLAIM_THREAD = Sql(
     update(threads, *_CLAIMED).where(
         _THIS_THREAD, _SAME_EPOCH, threads.c.head_id == bindparam("parent"), threads.c.status != RUNNING

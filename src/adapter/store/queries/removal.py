@@ -16,6 +16,7 @@ from adapter.store.queries import files as file_queries
 from adapter.store.queries import responses as response_queries
 from adapter.store.queries import threads as thread_queries
 from adapter.store.queries import usage as usage_queries
+from adapter.store.queries.unanswered import RETRY_SECONDS
 from adapter.store.records import (
     DELETED,
     RUNNING,
@@ -32,7 +33,9 @@ from adapter.store.schema.tables import (
     idempotency,
     key_spending,
     responses,
+    running,
     threads,
+    unanswered,
     usage,
 )
 from adapter.store.sql import Row, Script, Sql, Transaction, update
@@ -75,8 +78,9 @@ _THIS_THREAD = threads.c.id == bindparam("thread")
 _THIS_RESPONSE = responses.c.id == bindparam("response")
 _THROUGH = threads.c.id.in_(_threads_through())
 _NO_SESSION = encode(EngineState(dropped=True))
+_OF_SESSIONS = ("id", "status", "agent", "key_name", "end_user", "stand_in_user", "engine_state")
 _HOLD_THROUGH = Sql(
-    select(*(threads.c[name] for name in ("id", "status", "agent", "key_name", "end_user", "engine_state")))
+    select(*(threads.c[name] for name in _OF_SESSIONS))
     .where(_THROUGH)
     .order_by(threads.c.id)
     .with_for_update()
@@ -155,8 +159,8 @@ def delete_response(tx: Transaction, response_id: str, preview: str | None) -> R
         ]
     )
     sessions = [
-        Abandoned(agent, session, key, user or None)
-        for _, status, agent, key, user, state in through
+        Abandoned(agent, session, key, user or stand_in)
+        for _, status, agent, key, user, stand_in, state in through
         # A running turn gives up its session itself, when it ends.
         if status != RUNNING
         for session in decode_engine_state(state).sessions
@@ -189,6 +193,8 @@ def sweep_leftovers(tx: Transaction, now: float) -> Removed:
     """A batch of what has no use whatever the retention: old idempotency keys and figures, broken uploads."""
     expired = idempotency.c.created_at < now - response_queries.IDEMPOTENCY_SECONDS
     count = _delete_batch(tx, idempotency, expired)
+    is_over = unanswered.c.response_id.not_in(select(running.c.response_id))
+    count += _delete_batch(tx, unanswered, unanswered.c.changed_at < now - RETRY_SECONDS, is_over)
     count += _delete_files(
         tx, files.c.state == file_queries.STAGED, files.c.created_at < now - STAGED_SECONDS
     )
@@ -298,10 +304,8 @@ def _cut(tx: Transaction, thread: Thread, head_id: str, head_depth: int) -> Scri
 
 
 def _abandon(thread: Thread) -> list[Abandoned]:
-    user = thread.end_user or None
-    return [
-        Abandoned(thread.agent, session, thread.key_name, user) for session in thread.engine_state.sessions
-    ]
+    sessions = thread.engine_state.sessions
+    return [Abandoned(thread.agent, session, thread.key_name, thread.user) for session in sessions]
 
 
 def _forget_deleted(tx: Transaction, before: float) -> int:

@@ -53,18 +53,24 @@ _PATH_WITH_TOOLS = walk(
 _LINKS = walk(responses.c.depth, responses.c.id, responses.c.parent_id)
 _BACK_TO_HISTORY = walk(*_STEP[:3], past=lambda status: and_(*(status != ended for ended in HISTORY)))
 _THREAD = Sql(select(threads).where(threads.c.id == bindparam("id")))
+_IDENTIFIER = Sql(
+    select(threads.c.safety_identifier)
+    .join_from(responses, threads, threads.c.id == responses.c.thread_id)
+    .where(responses.c.id == bindparam("id"), responses.c.depth > threads.c.unidentified_depth)
+)
 
 
 def thread_of(row: Row) -> Thread:
-    *columns, context, engine_state, hidden, chat, label, safety_identifier, stand_in_user = row
+    *columns, context, engine_state, hidden, chat, label, identifier, stand_in, unidentified = row
     columns += (
         decode_context(context),
         decode_engine_state(engine_state),
         hidden,
         chat,
         label and decode_label(label),
-        safety_identifier,
-        stand_in_user,
+        identifier,
+        stand_in,
+        unidentified,
     )
     return Thread(*columns)
 
@@ -81,6 +87,12 @@ def readable(tx: Transaction, thread_id: str, caller: Caller) -> Thread | None:
         if thread and caller.owns(thread.key_name, thread.end_user, thread.agent, thread.hidden)
         else None
     )
+
+
+def safety_identifier_at(tx: Transaction, response_id: str) -> str | None:
+    """That of a response's thread, if the thread had one by then."""
+    row = tx.row(_IDENTIFIER, id=response_id)
+    return row[0] if row else None
 
 
 def path(tx: Transaction, head_id: str, *, below: int = 0, with_tools: bool = False) -> list[Ancestor]:
@@ -138,13 +150,16 @@ def _back_from(tx: Transaction, head: ResponseRef) -> Iterator[str]:
 
 
 def with_digest(tx: Transaction, caller: Caller, digests: Iterable[int], limit: int) -> list[Thread]:
-    rows = tx.rows(_owned(caller).where(threads.c.digest.in_(list(digests))).limit(limit))
-    return [thread_of(row) for row in rows]
+    """Only threads that are known to be the end user's, since anyone's can have the same words."""
+    query = _continuable(caller).where(threads.c.digest.in_(list(digests)))
+    if not caller.user:
+        query = query.where(threads.c.safety_identifier.is_not(None))
+    return [thread_of(row) for row in tx.rows(query.limit(limit))]
 
 
 def of_chat(tx: Transaction, caller: Caller, chat: str, limit: int) -> list[Thread]:
     """The last used first."""
-    query = _owned(caller).where(threads.c.chat == chat).order_by(threads.c.updated_at.desc())
+    query = _continuable(caller).where(threads.c.chat == chat).order_by(threads.c.updated_at.desc())
     return [thread_of(row) for row in tx.rows(query.limit(limit))]
 
 
@@ -170,6 +185,14 @@ def newest(tx: Transaction, caller: Caller, after: Thread | None, limit: int) ->
         query = query.where(and_(threads.c.updated_at <= after.updated_at, older))
     rows = tx.rows(query.order_by(threads.c.updated_at.desc(), threads.c.id.desc()).limit(limit))
     return [thread_of(row) for row in rows]
+
+
+def _continuable(caller: Caller) -> Select[Any]:
+    """The threads that the caller owns and `may_continue`."""
+    if caller.safety_identifier is None and caller.user:
+        return _owned(caller)
+    identifier = threads.c.safety_identifier
+    return _owned(caller).where(or_(identifier.is_(None), identifier == caller.safety_identifier))
 
 
 def _owned(caller: Caller) -> Select[Any]:

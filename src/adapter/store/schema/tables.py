@@ -43,6 +43,7 @@ threads = Table(
     Column("label", LargeBinary),
     Column("safety_identifier", Text),  # no turn with another can go on from it
     Column("stand_in_user", Text),  # the end user whom its engine is told of, if `end_user` is ""
+    Column("unidentified_depth", Integer, nullable=False, server_default="0"),  # before it had an identifier
     Index("threads_by_owner", "key_name", "end_user", "updated_at"),
     Index("threads_by_age", "updated_at"),
     _index_where_set("threads_by_parent", "parent_id"),
@@ -144,7 +145,8 @@ unanswered = Table(
     metadata,
     Column("response_id", Text, primary_key=True),
     Column("fingerprint", Text, nullable=False),
-    Column("clients", Integer, nullable=False),  # how many still wait for it
+    Column("first_left", Integer, nullable=False),  # 1 once the client that began it has left
+    Column("joiners", Integer, nullable=False),  # how many others wait for it
     Column("runner_id", Text, nullable=False),  # the process that the latest of them came to
     Column("cancels", Integer, nullable=False),  # 1 if it is cancelled unless a client comes
     Column("changed_at", Double, nullable=False),

@@ -71,7 +71,7 @@ def prepare(draft: Draft, plan: Plan, runner_id: str) -> Prepared:
         response_id=f"resp_{request.id}",
         thread_id=thread.id,
         key=request.caller.key,
-        user=request.caller.user,
+        user=thread.user,
         model=request.model,
         prompt=draft.prompt,
         instructions=draft.all_instructions,
@@ -108,6 +108,7 @@ def _messages(draft: Draft, plan: Plan) -> Messages:
 
 def _claimed_thread(draft: Draft, plan: Plan, messages: Messages, context: Context) -> Thread:
     request, source, now = draft.request, plan.source, time.time()
+    identifier = request.caller.safety_identifier
     if source and not plan.fork:
         state = source.engine_state
         if request.purpose == "answer":
@@ -122,6 +123,9 @@ def _claimed_thread(draft: Draft, plan: Plan, messages: Messages, context: Conte
             preview=source.preview or transcript.preview(messages.asked),
             context=context,
             engine_state=state,
+            # A thread that has no identifier takes the first that comes. Its engine is told of no change.
+            safety_identifier=source.safety_identifier or identifier,
+            unidentified_depth=source.unidentified_depth if source.safety_identifier else source.head_depth,
         )
     inherited = plan.fork.summary if plan.fork else {}
     depth = plan.fork.at.depth if plan.fork else 0
@@ -146,4 +150,6 @@ def _claimed_thread(draft: Draft, plan: Plan, messages: Messages, context: Conte
         engine_state=EngineState(engine=draft.agent.settings.engine),
         hidden=request.hidden,
         chat=request.chat or (source.chat if source else None),
+        safety_identifier=identifier or (source.safety_identifier_at(depth) if source else None),
+        stand_in_user=None if request.caller.user else identifier,
     )

@@ -2,6 +2,7 @@
 
 from adapter.engines.agent import Agent
 from adapter.model.errors import ApiError
+from adapter.model.pieces import utf8_size
 from adapter.model.request import TurnRequest
 from adapter.turns.gate import Draft, paragraphs
 from adapter.turns.planning.plan import Plan
@@ -42,6 +43,12 @@ def draft_of(request: TurnRequest, agent: Agent, plan: Plan) -> Draft:
     system = request.system
     if system is not None and plan.context.from_warm_up and not system.startswith(plan.context.system):
         system = paragraphs(plan.context.system, system)
+        if request.system_holds and utf8_size(system) > (most := agent.limits.system_bytes):
+            message = (
+                f"The `system` and `developer` messages, with those of the warm-ups before them, can take at "
+                f"most {most} bytes. Send long text in a user message."
+            )
+            raise ApiError(413, "request_too_large", message, "input")
     return Draft(
         request=request,
         agent=agent,

@@ -6,12 +6,12 @@ from sys import getsizeof
 import msgspec
 
 from adapter.config.limits import Limits
-from adapter.model.errors import ApiError
+from adapter.model.errors import ApiError, not_found
 from adapter.model.ids import parse_item_id
 from adapter.model.pieces import utf8_size
 from adapter.model.request import Approval, InputItem, ItemRef, TurnRequest
 from adapter.model.transcript import ThreadMessage, comparable
-from adapter.store.queries import responses
+from adapter.store.queries import responses, threads
 from adapter.store.records import HISTORY, Messages, ResponseRef
 from adapter.store.sql import Transaction
 
@@ -35,6 +35,7 @@ class Inputs:
         # A response is read whole, however little of it an item names.
         self._left_to_read = limits.body_bytes + limits.output_bytes
         self._resolved: set[str] = set()
+        self._own_responses: set[str] = set()
         self.referenced_memory = 0
         """What the messages that references stand for take."""
         self.prompt: ThreadMessage | None = None
@@ -121,9 +122,17 @@ class Inputs:
             self._load(named[0])
             if (message := self._by_id.get(item.id)) and item.id not in self._resolved:
                 self._resolved.add(item.id)
+                self._check_end_user(named[0])
                 self._count(message)
             return message
         return None
+
+    def _check_end_user(self, response_id: str) -> None:
+        """Refuses a reference into a thread of another `safety_identifier`."""
+        if response_id not in self._own_responses:
+            if not self._caller.may_continue(threads.safety_identifier_at(self._tx, response_id)):
+                raise not_found("response", "input")
+            self._own_responses.add(response_id)
 
     def _count(self, referenced: ThreadMessage) -> None:
         self.referenced_memory += getsizeof(referenced.text)

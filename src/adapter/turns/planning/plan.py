@@ -11,7 +11,7 @@ from adapter.model.errors import ApiError, not_found
 from adapter.model.events import Pause
 from adapter.model.request import Approval, CallOutput, TurnRequest
 from adapter.model.transcript import ThreadMessage
-from adapter.store.queries import files, responses, summaries, threads
+from adapter.store.queries import files, responses, summaries, threads, unanswered
 from adapter.store.records import RUNNING, Ancestor, Context, ResponseRef, Thread
 from adapter.store.sql import Transaction
 from adapter.turns.gate import Gate
@@ -23,6 +23,13 @@ from adapter.turns.planning.targets import Target, find_target
 @dataclass(frozen=True, slots=True)
 class Repeat:
     """The request is a retry. Its answer is this response."""
+
+    response_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class InTheWay:
+    """The thread runs a turn that only waits for a retry before it is cancelled. This request is none."""
 
     response_id: str
 
@@ -54,7 +61,7 @@ def thread_busy() -> ApiError:
     return ApiError(409, "thread_busy", message)
 
 
-def plan(tx: Transaction, request: TurnRequest, agent: Agent, gate: Gate) -> Plan | Repeat:
+def plan(tx: Transaction, request: TurnRequest, agent: Agent, gate: Gate) -> Plan | Repeat | InTheWay:
     """Decides where the turn goes. It only reads: the claim fails if what it read has changed."""
 
     def as_stored(text: str) -> str:
@@ -69,12 +76,16 @@ def plan(tx: Transaction, request: TurnRequest, agent: Agent, gate: Gate) -> Pla
         return repeat
     inputs = Inputs(tx, request, agent.limits, answers_calls=asker is not None)
     target, seeds = find_target(tx, request, inputs, asker, agent.settings, as_stored)
+    if target:
+        target.check_end_user(request)
 
     # If the turn cannot go at that thread's end, it is a retry, a refusal, a new thread or a fork.
     fork_at = None
-    if target and not target.takes(request):
+    if target and not target.takes(request, answers=bool(asker or inputs.approvals)):
         if repeat := _running_twin(tx, request, None if target.response else target.thread):
             return repeat
+        if _is_in_the_way(tx, request, target):
+            return InTheWay(target.thread.head_id)
         if inputs.approvals:
             raise approvals.not_pending()
         if asker:
@@ -115,6 +126,14 @@ def plan(tx: Transaction, request: TurnRequest, agent: Agent, gate: Gate) -> Pla
     )
 
 
+def _is_in_the_way(tx: Transaction, request: TurnRequest, target: Target) -> bool:
+    thread = target.thread
+    if thread.status != RUNNING or target.is_overtaken:
+        return False
+    is_own = request.caller.may_continue(thread.safety_identifier)
+    return is_own and unanswered.only_awaits_a_retry(tx, thread.head_id)
+
+
 def _fork_point(request: TurnRequest, target: Target) -> ResponseRef:
     """The response to fork at. A request for the running thread or turn itself gets a 409."""
     response = target.response or target.thread.head
@@ -128,8 +147,10 @@ def _by_idempotency_key(tx: Transaction, request: TurnRequest) -> Repeat | None:
     first = responses.idempotent(tx, request.caller, key, time.time()) if key else None
     if first is None:
         return None
-    if first[1] != request.fingerprint:
-        message = "This `Idempotency-Key` was used with another body. Send a new key."
+    if not request.fingerprint.startswith(first[1]):  # an earlier format stored less of it
+        message = (
+            "This `Idempotency-Key` was used with another body, thread or forwarded header. Send a new key."
+        )
         raise ApiError(409, "idempotency_conflict", message, "Idempotency-Key", {"x-should-retry": "false"})
     return Repeat(first[0])
 

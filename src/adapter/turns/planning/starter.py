@@ -2,7 +2,7 @@
 
 import asyncio
 import functools
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 
 import msgspec
 
@@ -19,7 +19,7 @@ from adapter.turns.background import Background, until_stored
 from adapter.turns.gate import Admission, Draft, Gate
 from adapter.turns.planning.claim import Prepared, prepare
 from adapter.turns.planning.draft import check_abilities, draft_of
-from adapter.turns.planning.plan import Plan, Repeat, plan, thread_busy
+from adapter.turns.planning.plan import InTheWay, Plan, Repeat, plan, thread_busy
 from adapter.turns.running.registry import RunRegistry
 
 ATTEMPTS = 5
@@ -37,13 +37,28 @@ class Started(msgspec.Struct, frozen=True):
 class Starter:
     """Takes a request to a running turn. If its thread changes between plan and claim, it plans again."""
 
-    def __init__(self, db: Database, runs: RunRegistry, background: Background) -> None:
+    def __init__(
+        self,
+        db: Database,
+        runs: RunRegistry,
+        background: Background,
+        cancel: Callable[[str], Awaitable[object]],
+    ) -> None:
         self._db = db
         self._runs = runs
         self._background = background
+        self._cancel = cancel
+
+    async def repeated(self, request: TurnRequest, agent: Agent, gate: Gate) -> str | None:
+        """The turn that the request names and repeats, if there is one. It starts and refuses nothing."""
+        try:
+            planned = await self._plan(request, agent, gate)
+        except ApiError:
+            return None
+        return planned.response_id if isinstance(planned, Repeat) else None
 
     async def start(self, request: TurnRequest, agent: Agent, gate: Gate) -> Started:
-        ignored = (*request.ignored, *check_abilities(request, agent))
+        ignored = ignored_in(request, agent)
         await refuse_unusable(request.format, agent.checkers, request.caller.key)
         staged: set[str] = set()
         admission: Admission | None = None
@@ -51,8 +66,10 @@ class Starter:
         self._runs.starting.add(request.id)
         try:
             for _ in range(ATTEMPTS):
-                read = self._db.peek if _is_small(request) else self._db.read
-                planned = await read(plan, request, agent, gate)
+                planned = await self._plan(request, agent, gate)
+                if isinstance(planned, InTheWay):
+                    await self._cancel(planned.response_id)
+                    continue
                 if isinstance(planned, Repeat):
                     if planned.response_id != request.id:
                         return Started(planned.response_id, ignored)
@@ -91,6 +108,10 @@ class Starter:
                     until_stored(functools.partial(self._db.write_bulk, files.discard, file_id))
                 )
 
+    async def _plan(self, request: TurnRequest, agent: Agent, gate: Gate) -> Plan | Repeat | InTheWay:
+        read = self._db.peek if _is_small(request) else self._db.read
+        return await read(plan, request, agent, gate)
+
     async def _prepare(self, draft: Draft, planned: Plan) -> Prepared:
         if parts.is_large(draft.history):
             return await asyncio.to_thread(prepare, draft, planned, self._db.runner_id)
@@ -118,6 +139,10 @@ class Starter:
         for file_id in (files.refs(claim.messages.asked).keys() & request.inline_files.keys()) - staged:
             staged.add(file_id)
             await saving.stage_file(self._db, file_id, request.inline_files[file_id])
+
+
+def ignored_in(request: TurnRequest, agent: Agent) -> tuple[str, ...]:
+    return (*request.ignored, *check_abilities(request, agent))
 
 
 def _is_small(request: TurnRequest) -> bool:

@@ -4,6 +4,7 @@ import msgspec
 
 from adapter.config.agent import AgentSettings
 from adapter.model.errors import ApiError, not_found
+from adapter.model.ids import parse_item_id, response_of_call
 from adapter.model.request import TurnRequest
 from adapter.model.transcript import ThreadMessage
 from adapter.store.queries import responses, threads
@@ -23,13 +24,37 @@ class Target(msgspec.Struct, frozen=True):
     may_be_resent: bool = True
     """The request's earlier messages may begin with the thread's own."""
 
-    def takes(self, request: TurnRequest) -> bool:
+    def takes(self, request: TurnRequest, *, answers: bool) -> bool:
         """Whether the turn can go at the thread's end: none runs, and none came after the named response.
 
-        A thread is stored or unstored as a whole, and a deleted one takes no turn.
+        A thread is stored or unstored as a whole, and a deleted one takes no turn. A request that `answers`
+        a response's approval requests or calls passes over the compactions and warm-ups that followed it.
         """
-        overtaken = self.response is not None and self.thread.latest_depth > self.response.depth
-        return self.thread.status != RUNNING and not overtaken and self.thread.hidden == request.hidden
+        is_current = not self.is_overtaken or (answers and self._still_waits())
+        is_free = self.thread.status != RUNNING and self.thread.hidden == request.hidden
+        return is_free and is_current and request.caller.may_continue(self.thread.safety_identifier)
+
+    def check_end_user(self, request: TurnRequest) -> None:
+        """Refuses a thread of another `safety_identifier`, as if it had never existed.
+
+        What was said before the thread had one can still be forked, as from an opening that many share.
+        """
+        at = self.thread.head if request.thread_id else self.response or self.thread.head
+        if request.caller.may_continue(self.thread.safety_identifier_at(at.depth)):
+            return
+        if request.thread_id:
+            raise not_found("thread", "x-thread-id")
+        raise not_found("response", "previous_response_id" if request.previous_id else "input")
+
+    @property
+    def is_overtaken(self) -> bool:
+        return self.response is not None and self.thread.latest_depth > self.response.depth
+
+    def _still_waits(self) -> bool:
+        state = self.thread.engine_state
+        askers = {named[0] for named in map(parse_item_id, state.pauses) if named}
+        askers.update(filter(None, map(response_of_call, outputs.waiting(self.thread))))
+        return self.response is not None and self.response.id in askers
 
 
 def find_target(
@@ -63,7 +88,8 @@ def find_target(
     thread = _of_last_call(tx, request)
     if thread and resent.is_whole(tx, seeds, thread, as_stored):
         return Target(thread, guessed=True), seeds
-    recognises = seeds and settings.recognise_history and request.caller.user
+    names_end_user = request.caller.user or request.caller.safety_identifier
+    recognises = seeds and settings.recognise_history and names_end_user
     if recognises and (thread := resent.recognise(tx, seeds, request.caller, as_stored)):
         return Target(thread, guessed=True), seeds
     return None, seeds

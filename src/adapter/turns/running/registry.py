@@ -156,9 +156,8 @@ class RunRegistry:
             del self._runs[run.report.id]
         if sessions := run.abandoned_sessions:
             owner = run.claim.thread
-            user = owner.end_user or None
             self._sessions.delete_soon(
-                [Abandoned(owner.agent, each, owner.key_name, user) for each in sessions]
+                [Abandoned(owner.agent, each, owner.key_name, owner.user) for each in sessions]
             )
         for observer in self.observers:
             observer.ended(run.report)

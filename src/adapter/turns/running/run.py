@@ -80,7 +80,6 @@ class Run:
         )
         self._exchange = Exchange(db, agent, prepared, self._driver)
         self.started = self._driver.started
-        self._creators = 0  # the open requests that made or joined this turn, if their leaving cancels it
         self._stop: Ending | None = None
         self._listening: asyncio.Task[None] | None = None
         self._flushed = 0
@@ -99,14 +98,6 @@ class Run:
             self._stop = ending
             if self._listening:
                 self._listening.cancel()
-
-    def creator_came(self) -> None:
-        self._creators += 1
-
-    def creator_left(self) -> None:
-        self._creators -= 1
-        if not self._creators:
-            self.stop(endings.CANCELLED)
 
     def check_time(self, now: float) -> None:
         if timeout := self._driver.overdue(now):
@@ -235,13 +226,16 @@ class Run:
             thread = msgspec.structs.replace(
                 thread, latest_id=thread.head_id, latest_depth=thread.head_depth, digest=digest
             )
+        unreached = not (ended_well or contact.reached)
         return Outcome(
             place=claim.place,
             thread=thread,
             messages=messages,
             entries=self.journal.entries[:],
             end=end,
-            diagnosis=Diagnosis(contact.session_id, self._exchange.reseed, ending.detail, self._offer),
+            diagnosis=Diagnosis(
+                contact.session_id, self._exchange.reseed, ending.detail, self._offer, unreached
+            ),
             backend=self.backend,
             estimated_tokens=self._driver.unreported_tokens(ended_well=ended_well),
             first_delta_seconds=self._driver.first_delta_seconds,

@@ -1,7 +1,7 @@
 """The body of a create request, in any of its shapes, as one `TurnRequest`."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import msgspec
@@ -9,14 +9,14 @@ import msgspec
 from adapter.config.settings import Config
 from adapter.model.errors import ApiError
 from adapter.model.ids import parse_uuid
-from adapter.model.pieces import is_small, json_pieces, utf8_size
+from adapter.model.pieces import utf8_size
 from adapter.model.request import Approval, Caller, Purpose, TurnRequest
 from adapter.model.room import Hold
 from adapter.model.trace import Trace
 from adapter.wire.bases import Base
 from adapter.wire.reading.body import typed
+from adapter.wire.reading.fingerprint import fingerprint, meaningful, retry_count
 from adapter.wire.reading.items import Grammar, ItemReader
-from adapter.wire.reading.long_string import LongString
 from adapter.wire.reading.offer import ToolReader, read_format
 
 MAX_VARS = 32
@@ -24,7 +24,7 @@ MODEL_CHARACTERS = 256
 IDEMPOTENCY_KEY_CHARACTERS = 256
 _SHARED_FIELDS = {
     "attachments", "background", "extra_fields", "instructions", "metadata", "model",
-    "previous_response_id", "store", "stream", "user", "vars",
+    "previous_response_id", "safety_identifier", "store", "stream", "user", "vars",
 }  # fmt: skip
 _NUMBERS = ("temperature", "top_p")
 _COUNTS = ("max_output_tokens", "max_completion_tokens", "max_tokens")
@@ -66,10 +66,12 @@ def read_request(
     grammar: Grammar,
     config: Config,
     client_tools: bool = False,
+    headers_in_use: Collection[str] = (),
     trace: Trace | None = None,
     body_bytes: int = 0,
     hold: Hold | None = None,
 ) -> TurnRequest:
+    """`headers_in_use` names, in lower case, those that the engine gets or a rule reads."""
     _refuse_unsupported(body)
     _check_dropped(body)
     items = ItemReader(config.limits, grammar, client_tools=client_tools, compactions=base.takes_notes)
@@ -80,7 +82,9 @@ def read_request(
     _check_kept_whole(items, base, config.limits.system_bytes)
     merged_vars, metadata = _read_vars(body, base, config)
     previous = typed(body.get("previous_response_id"), str, "previous_response_id", "invalid_response_id")
-    chat = _chat(headers, caller)
+    chat, thread_id, idempotency_key = _chat(headers, caller), _thread_id(headers), _idempotency_key(headers)
+    around = [base.prefix, grammar.field, thread_id, idempotency_key, dict(caller.locked_vars)]
+    around.append(meaningful(headers, headers_in_use))
     offered = ToolReader(body if client_tools else {}, config.limits)
     wanted = read_format(body, grammar.format_path, config.limits)
     used = {
@@ -89,6 +93,7 @@ def read_request(
         grammar.format_path[0]: bool(wanted),
         "include": grammar.takes_text and replays_reasoning(body),
         "generate": purpose == "warm_up",
+        "prompt_cache_options": purpose == "warm_up" and _prewarms(body),
         "store": unstored or body.get("store") is not False,
     }
     return TurnRequest(
@@ -111,7 +116,7 @@ def read_request(
         last_call_id=items.calls.last_call_id,
         format=wanted,
         previous_id=None if previous is None else read_response_id(previous, "previous_response_id"),
-        thread_id=_thread_id(headers),
+        thread_id=thread_id,
         chat=chat,
         purpose=purpose,
         unstored=unstored,
@@ -119,8 +124,9 @@ def read_request(
         follows_echoes=base.follows_echoes,
         stream=bool(typed(body.get("stream"), bool, "stream") or caller.socket)
         and grammar.purpose == "answer",
-        fingerprint=_fingerprint(body, caller, [chat, caller.socket if unstored else None, purpose]),
-        idempotency_key=_idempotency_key(headers),
+        fingerprint=fingerprint(body, caller, [chat, caller.socket if unstored else None, purpose], around),
+        idempotency_key=idempotency_key,
+        retry_count=retry_count(headers),
         headers=headers,
         ignored=(
             *_ignored(body, grammar, caller, used),
@@ -232,7 +238,17 @@ def _purpose(body: dict[str, Any], caller: Caller, base: Base, grammar: Grammar)
             message = "This base URL has no warm-up. Leave out `generate`, or use /v1 or /agent/{agent}."
             raise ApiError(400, "unsupported_parameter", message, "generate")
         return "warm_up"
+    if grammar.purpose == "answer" and _prewarms(body):
+        if not (base.takes_notes and grammar.takes_text):
+            message = "Only /responses under /v1 or /agent/{agent} has a warm-up. Leave out `prewarm`."
+            raise ApiError(400, "unsupported_parameter", message, "prompt_cache_options.prewarm")
+        return "warm_up"
     return grammar.purpose
+
+
+def _prewarms(body: dict[str, Any]) -> bool:
+    options = body.get("prompt_cache_options")
+    return type(options) is dict and bool(typed(options.get("prewarm"), bool, "prompt_cache_options.prewarm"))
 
 
 def _is_unstored(body: dict[str, Any], caller: Caller, base: Base) -> bool:
@@ -260,16 +276,3 @@ def _idempotency_key(headers: Mapping[str, str]) -> str | None:
         message = f"`Idempotency-Key` can have at most {IDEMPOTENCY_KEY_CHARACTERS} characters."
         raise ApiError(400, "invalid_value", message, "Idempotency-Key")
     return key or None
-
-
-def _fingerprint(body: dict[str, Any], caller: Caller, setting: list[str | None]) -> str:
-    """`setting` is what else gives the body its meaning. This is stored, so it must not drift."""
-    unusual = [each for each in setting if each not in (None, "answer")]
-    request = [caller.key, caller.user, sorted(caller.agents), body, *unusual]
-    digest = hashlib.sha256()
-    if is_small(request):
-        digest.update(msgspec.json.encode(request, enc_hook=LongString.digest, order="sorted"))
-    else:
-        for piece in json_pieces(request, LongString.digest, sort=True):
-            digest.update(piece)
-    return digest.hexdigest()[:32]

@@ -1,0 +1,44 @@
+"""`prompt_cache_options.prewarm` is a warm-up: it runs no agent."""
+
+import pytest
+
+from tests.support.adapter import STATEFUL
+from tests.support.shop import Shop, refusal, user
+
+PREWARM = {"prompt_cache_options": {"prewarm": True}}
+UNSUPPORTED = (400, "unsupported_parameter")
+
+
+@pytest.mark.parametrize("options", [{"prewarm": False}, {"ttl": "30m"}, "other"])
+def test_other_options_are_dropped(shop, options):
+    said = shop.say(prompt_cache_options=options)
+    assert said.texts == ["re: hi"] and "prompt_cache_options" in said.headers["x-adapter-ignored"]
+
+
+def test_its_input_reaches_the_engine_with_the_turn_that_continues_it(adapter, engine):
+    responses = adapter.openai().responses
+    warm = responses.create(model="a", input="I am Ann.", **PREWARM)
+    assert (warm.status, warm.output, engine.requests) == ("completed", [], [])
+    responses.create(model="a", input="Who am I?", previous_response_id=warm.id)
+    assert engine.history == ["I am Ann."]
+
+
+def test_it_is_refused_where_there_is_no_warm_up(adapter, shop, engine):
+    assert refusal(Shop(adapter.http(STATEFUL)).post(**PREWARM)) == UNSUPPORTED
+    chat = {"model": "a", "messages": [user("hi")], **PREWARM}
+    assert refusal(shop.http.post("/chat/completions", json=chat)) == UNSUPPORTED
+    assert refusal(shop.post(prompt_cache_options={"prewarm": "yes"})) == (400, "invalid_type")
+    assert not engine.requests
+
+
+def test_warm_ups_together_keep_within_system_bytes(serve, engine):
+    shop = Shop(serve(limits={"system_bytes": 100}).http())
+
+    def system(letter):
+        return [{"role": "system", "content": letter * 40}, user("hi")]
+
+    warm = shop.say(system("b"), shop.say(system("a"), **PREWARM).id, **PREWARM)
+    for how in (PREWARM, {}):
+        assert refusal(shop.post(system("c"), warm.id, **how)) == (413, "request_too_large")
+    shop.say(after=warm.id)
+    assert engine.last["instructions"] == f"{'a' * 40}\n\n{'b' * 40}"
