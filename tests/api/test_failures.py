@@ -1,7 +1,11 @@
 """An engine's failure is never a success."""
 
+import asyncio
+
+import openai
 import pytest
 
+from tests.support.adapter import SECRET
 from tests.support.engine import DONE, RESET, Hold, failure, text
 from tests.support.processes import free_port
 from tests.support.shop import Shop, refusal
@@ -84,3 +88,15 @@ def test_a_cancel_url_that_fails_does_not_keep_the_thread_busy(serve, engine):
     with shop.running() as turn:
         assert shop.cancel(turn.id).json()["status"] == "cancelled"
     assert shop.say(thread=turn.thread).status == "completed"
+
+
+def test_a_program_that_is_taken_for_livekit_still_gets_the_sdks_error(adapter, engine):
+    async def ask(kinds):
+        async with openai.AsyncOpenAI(base_url=f"{adapter.url}/v1", api_key=SECRET, timeout=30) as client:
+            async for event in await client.responses.create(model="a", input="hi", tools=[], stream=True):
+                kinds.append(event.type)
+
+    engine.script(failure())
+    with pytest.raises(openai.APIError) as raised:
+        asyncio.run(ask(kinds := []))
+    assert (kinds[-1], raised.value.code) == ("error", "upstream_error")

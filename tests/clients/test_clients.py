@@ -3,6 +3,7 @@
 import pytest
 
 from tests.clients import snippets
+from tests.clients.endings import end_badly, limits_for, told
 from tests.clients.snippets import APPROVAL, RESULT_TOOLS, SNIPPETS, STREAMED
 from tests.support.adapter import AGENT, BASES, PLAIN
 from tests.support.engine import DONE, RESET, failure, pause, text, tool
@@ -135,6 +136,22 @@ def test_a_failure_is_reported_and_the_engine_runs_once(run, support, engine, pa
     assert result.returncode == 1
     assert "The agent's engine failed" in result.stderr
     assert len(engine.requests) == 1
+
+
+@each_client
+@pytest.mark.parametrize(
+    ("part", "ending"), [(STREAMED, "time-out"), (snippets.PLAIN, "cancel"), (STREAMED, "cancel")]
+)
+def test_a_turn_that_ends_late_and_with_no_text_runs_once(run, serve, engine, snippet, part, ending):
+    agent = {"engine": "workflow", "url": f"{engine.url}/run"}
+    adapter = serve(agents={"support": agent}, limits=limits_for(ending))
+    one_prompt = "prompts.length = 1;\n" if snippet.language == "js" else "del prompts[1:]\n"
+
+    result = end_badly(ending, adapter, engine, lambda: run(part, adapter, PLAIN, one_prompt))
+
+    assert len(engine.requests) == 1
+    if ending != "cancel" or snippet.client == "Pydantic AI":  # the others are given the status `cancelled`
+        assert result.returncode == 1 and told(ending) in result.stderr
 
 
 @each_approver

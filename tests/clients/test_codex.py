@@ -2,9 +2,11 @@
 
 import json
 import subprocess
+import time
 
 import pytest
 
+from tests.clients.endings import ENDINGS, end_badly, limits_for, told, while_held
 from tests.clients.snippets import CODEX_CONFIG, CODEX_TURNS
 from tests.clients.test_clients import PROMPTS, THOUGHT
 from tests.support.adapter import BASES, PLAIN, SECRET, STATEFUL
@@ -31,13 +33,14 @@ either_way = pytest.mark.parametrize("socket", [False, True], ids=["http", "webs
 def codex(serve, engine, packages, node_env, tmp_path):
     """Starts an adapter and writes Codex's config. What it returns runs commands."""
 
-    def start(base=PLAIN, socket=False, config=CODEX_CONFIG, **settings):
+    def start(base=PLAIN, socket=False, config=CODEX_CONFIG, limits=(), server=(), **settings):
         usual = {
             "engine": "workflow",
             "url": f"{engine.url}/run",
             "forward_headers": ["sec-websocket-version"],
         }
-        address = serve(agents={"support": usual | settings}).url + base.format(agent="support")
+        adapter = serve(agents={"support": usual | settings}, limits=dict(limits), server=dict(server))
+        address = adapter.url + base.format(agent="support")
         config = OFFLINE + config.replace("http://127.0.0.1:8080/v1", address)
         home, work = tmp_path / "codex", tmp_path / "work"
         home.mkdir()
@@ -46,7 +49,12 @@ def codex(serve, engine, packages, node_env, tmp_path):
         path = f"{packages}/node_modules/.bin:{node_env['PATH']}"
         env = node_env | {"CODEX_HOME": str(home), "OPENAI_API_KEY": SECRET, "PATH": path}
         options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": 100}
-        return lambda commands: subprocess.run(["sh", "-ec", commands], cwd=work, env=env, **options)
+
+        def run(commands):
+            return subprocess.run(["sh", "-ec", commands], cwd=work, env=env, **options)
+
+        run.adapter = adapter
+        return run
 
     return start
 
@@ -86,8 +94,8 @@ def test_a_resume_on_a_new_socket_brings_the_whole_conversation(codex, engine, b
 @either_way
 @pytest.mark.parametrize(
     "script",
-    [(500,), (failure(),), (text("Half"), *tool(), failure()), (text("Half"), RESET)],
-    ids=["http-500", "error-at-once", "error-after-a-tool", "cut-short"],
+    [(500,), (text("Half"), *tool(), failure()), (text("Half"), RESET)],
+    ids=["http-500", "error-after-a-tool", "cut-short"],
 )
 def test_a_failure_is_reported_and_the_engine_runs_once(codex, engine, socket, script):
     engine.script(*script)
@@ -99,11 +107,47 @@ def test_a_failure_is_reported_and_the_engine_runs_once(codex, engine, socket, s
     assert came_by_socket(engine) == [socket]
 
 
-def test_without_the_setting_it_runs_a_failed_turn_again(codex, engine):
-    engine.script(failure())
+@either_way
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_turn_that_ends_badly_is_reported_and_runs_once(codex, engine, socket, ending):
+    # Only this base stores the turns of Codex's socket, so only there can they be cancelled.
+    run = codex(STATEFUL if socket and ending == "cancel" else PLAIN, socket, limits=limits_for(ending))
 
-    assert answers(codex(config=CODEX_CONFIG.replace("stream_max_retries = 0", ""))(FIRST)) == ["re: Hello"]
+    result = end_badly(ending, run.adapter, engine, lambda: run(FIRST))
+
+    assert (result.returncode, result.stdout) == (1, "")
+    assert told(ending) in result.stderr and "Reconnecting" not in result.stderr
+    assert came_by_socket(engine) == [socket]
+
+
+@either_way
+def test_a_person_who_sends_it_again_gets_a_new_run(codex, engine, socket):
+    engine.script(*tool(), failure())
+
+    assert answers(codex(socket=socket)(f"! {FIRST}\n{FIRST.replace('check', 'check resume --last')}")) == [
+        "re: Hello"
+    ]
+    assert came_by_socket(engine) == [socket] * 2
+
+
+def test_it_still_retries_a_turn_that_the_engine_turned_away(codex, engine):
+    engine.script(429)
+
+    assert answers(codex()(FIRST)) == ["re: Hello"]
     assert len(engine.requests) == 2
+
+
+@either_way
+def test_a_tool_that_outlasts_its_idle_timer_runs_once(codex, engine, socket):
+    def outlast(hold):
+        time.sleep(2.5)
+        hold.release()
+
+    config = CODEX_CONFIG + "stream_idle_timeout_ms = 2000\n"  # five minutes, unless it is set
+    run = codex(socket=socket, config=config, server={"heartbeat_seconds": 0.1})
+
+    assert answers(while_held(engine, lambda: run(FIRST), outlast, text("Refunded."), DONE)) == ["Refunded."]
+    assert came_by_socket(engine) == [socket]
 
 
 def test_the_next_prompt_answers_a_pause(codex, engine):

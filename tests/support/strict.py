@@ -18,6 +18,7 @@ TERMINAL = {
     "response.failed": ("failed",),
     "response.incomplete": ("cancelled", "incomplete"),
 }
+CODEX_HEARTBEAT = 'event: keepalive\ndata: {"type":"keepalive"}'
 OBJECTS = {
     "response": (responses.Response, "Response"),
     "response.compaction": (responses.CompactedResponse, None),
@@ -56,7 +57,7 @@ def check_body(body):
 def read_events(raw, *, whole=True):
     """The events of a stream's bytes. Only a `whole` one has to end with [DONE]."""
     *frames, rest = raw.decode().split("\n\n")
-    frames = [frame for frame in frames if not frame.startswith(":")]
+    frames = [frame for frame in frames if not frame.startswith(":") and frame != CODEX_HEARTBEAT]
     assert rest == ""
     if whole or frames[-1:] == ["data: [DONE]"]:
         assert frames.pop() == "data: [DONE]"
@@ -91,7 +92,8 @@ def check_stream(events, *, is_warm_up=False):
     assert response["status"] in TERMINAL[last["type"]]
     if response["status"] == "failed":
         error = middle.pop()
-        assert (error["type"], error["code"]) == ("error", error["error"]["code"])
+        raises = error if "error" in error else last  # SDKs raise at the event that has a nested error
+        assert (error["type"], error["code"]) == ("error", raises["error"]["code"])
     items = {}
     for event in middle:
         items.setdefault(event["output_index"], []).append(event)

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 
 from adapter.api.call import Call, Disconnected
 from adapter.turns.journal import Journal
-from adapter.wire.frames import HEARTBEAT, Renderer
+from adapter.wire.frames import Renderer
 
 # A reader that is far behind catches up in pieces, between which other streams run.
 ENTRIES_PER_WRITE = 256
 
 
 class EventStream:
-    """Writes an attended journal as it grows, with a comment line when it has long been silent."""
+    """Writes an attended journal as it grows, with a heartbeat whenever it has been silent for a while."""
 
-    __slots__ = ("_call", "_heartbeat", "_journal", "_loop", "_news", "_renderer", "_timer", "_wrote_at")
+    __slots__ = ("_call", "_due", "_heartbeat", "_journal", "_loop", "_news", "_renderer", "_timer")
 
     def __init__(self, call: Call, journal: Journal, renderer: Renderer) -> None:
         self._call = call
@@ -22,7 +22,7 @@ class EventStream:
         self._renderer = renderer
         self._loop = asyncio.get_running_loop()
         self._heartbeat = call.services.loaded.config.server.heartbeat_seconds
-        self._wrote_at = self._loop.time()
+        self._due = self._loop.time() + self._heartbeat
         self._news: asyncio.Future[None] | None = None
         self._timer = self._loop.call_later(self._heartbeat, self._on_timer)
 
@@ -51,9 +51,10 @@ class EventStream:
                 await self._call.write(chunk)
                 return
             now = clock()
-            if chunk or now - self._wrote_at >= self._heartbeat:
-                self._wrote_at = now
-                await send({"type": "http.response.body", "body": chunk or HEARTBEAT, "more_body": True})
+            if chunk or now >= self._due:
+                self._due = now + self._heartbeat
+                body = chunk or self._renderer.heartbeat
+                await send({"type": "http.response.body", "body": body, "more_body": True})
             if position < len(entries):
                 await asyncio.sleep(0)
             elif not left.done():
@@ -68,12 +69,12 @@ class EventStream:
             await asyncio.sleep(0)
             if left.done():
                 raise Disconnected
-            piece, self._wrote_at = following, self._loop.time()
+            piece, self._due = following, self._loop.time() + self._heartbeat
         return piece
 
     def _on_timer(self) -> None:
         """Wakes the writer for a heartbeat. A new timer at each write would cost more than the write."""
-        remaining = self._wrote_at + self._heartbeat - self._loop.time()
+        remaining = self._due - self._loop.time()
         if remaining <= 0:
             self._wake()
         self._timer = self._loop.call_later(remaining if remaining > 0 else self._heartbeat, self._on_timer)

@@ -22,7 +22,8 @@ class StoreSettings(Table, frozen=True, kw_only=True):
 
 class ServerSettings(Table, frozen=True, kw_only=True):
     drain_seconds: Seconds = 30
-    heartbeat_seconds: Seconds = 15
+    # Some clients give up after 5 s without a byte, and a timer fires late.
+    heartbeat_seconds: Seconds = 4
     reserved_var_prefixes: tuple[Name, ...] = ("x_alien_",)
     cors_origins: tuple[str, ...] = ()
 

@@ -12,6 +12,11 @@ def error_object(error: ApiError) -> ErrorObject:
     return ErrorObject(error.message, kind, error.param, error.code)
 
 
+def may_be_repeated(end: End) -> bool:
+    """Whether a failed turn surely ran no tool, and another try may well go better."""
+    return end.code in ("upstream_unreachable", "upstream_rate_limited", "server_busy")
+
+
 def turn_error(end: End) -> ApiError:
     """The reply for a failed turn. Clients repeat any 5xx, which is safe only if no tool can have run."""
     if end.code == "upstream_unreachable":

@@ -24,6 +24,8 @@ class Renderer(Listener):
     def __init__(self, header: Header) -> None:
         # In a cycle, a long answer would stay in memory until the collector next came by.
         self._output = Output(header, weakref.proxy(self))
+        self.heartbeat = HEARTBEAT
+        """What is written to a stream that has been silent."""
         self._frames: list[bytes] = []
         self._short = is_small(header.metadata)
         """Whether all that the response has said so far is short, so that no event need be measured."""

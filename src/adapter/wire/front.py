@@ -7,7 +7,9 @@ from msgspec import Struct
 
 from adapter.model.journal import Header
 from adapter.model.request import TurnRequest
+from adapter.wire.errors import turn_error
 from adapter.wire.frames import Renderer
+from adapter.wire.habits import habits_of
 from adapter.wire.output import Output
 from adapter.wire.reading.items import Grammar
 
@@ -21,11 +23,18 @@ class Front(ABC):
 
     def __init__(self, body: dict[str, Any], request: TurnRequest) -> None:
         self.streams = request.stream
+        self._habits = habits_of(body, request.headers)
 
     @abstractmethod
     def renderer(self, header: Header) -> Renderer:
         """For a request that streams."""
 
-    @abstractmethod
     def reply(self, output: Output) -> Struct:
-        """For a request that does not stream, once its turn has ended well."""
+        """For a request that does not stream, once its turn has ended. A failure raises `ApiError`."""
+        if (end := self._habits.end_of(output)).status == "failed":
+            raise turn_error(end)
+        return self._object(output)
+
+    @abstractmethod
+    def _object(self, output: Output) -> Struct:
+        """The reply's body."""

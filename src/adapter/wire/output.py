@@ -114,6 +114,15 @@ class Output:
         output.feed(entries)
         return output
 
+    @property
+    def has_final_text(self) -> bool:
+        """Whether a message with some text comes after the last call that is shown."""
+        last = self._last_shown()
+        return last is not None and not all(map(str.isspace, last.deltas))
+
+    def _last_shown(self) -> Item | None:
+        return next((item for item in reversed(self.items) if item.kind != "reasoning"), None)
+
     def feed(self, entries: list[Entry]) -> None:
         for entry in entries:
             self._position += 1
@@ -228,8 +237,8 @@ class Output:
 
     def _ensure_final_text(self) -> None:
         """Ends with a pause's question or `empty_reply` if need be, since frameworks post again otherwise."""
-        last = next((item for item in reversed(self.items) if item.kind != "reasoning"), None)
         if self._pauses:
+            last = self._last_shown()
             final = last.text.strip() if last else ""
             questions = dict.fromkeys(
                 pause.question.strip() or final or f"Approve {pause.name} with {pause.arguments}?"
@@ -237,8 +246,7 @@ class Output:
             )
             missing = [question for question in questions if question not in final]
         else:
-            is_silent = last is None or all(map(str.isspace, last.deltas))
-            self.is_empty_reply = is_silent and not (self._function_calls or self._files())
+            self.is_empty_reply = not (self.has_final_text or self._function_calls or self._files())
             missing = [self.header.empty_reply] if self.is_empty_reply else []
         for text in missing:
             self._break, self._manner = True, PLAIN

@@ -28,7 +28,7 @@ class ChatFront(Front):
         self._include_usage = bool(typed(options.get("include_usage"), bool, "stream_options.include_usage"))
 
     def renderer(self, header: Header) -> ChatStream:
-        return ChatStream(header, include_usage=self._include_usage)
+        return ChatStream(header, self._habits, include_usage=self._include_usage)
 
-    def reply(self, output: Output) -> ChatCompletion:
+    def _object(self, output: Output) -> ChatCompletion:
         return completion_object(output)

@@ -9,8 +9,9 @@ from adapter.model.ids import call_id
 from adapter.model.journal import Cited, End, Header
 from adapter.model.pieces import text_of
 from adapter.wire.chat import objects
-from adapter.wire.errors import stream_error
+from adapter.wire.errors import may_be_repeated, stream_error
 from adapter.wire.frames import Renderer
+from adapter.wire.habits import USUAL, Habits
 from adapter.wire.output import BLANK_LINE, Item, Output, Prose
 from adapter.wire.shapes import ErrorReply
 
@@ -42,8 +43,9 @@ def completion_object(output: Output) -> objects.ChatCompletion:
 class ChatStream(Renderer):
     """Renders chunks. Items of one kind share a field, with a blank line between them."""
 
-    def __init__(self, header: Header, *, include_usage: bool) -> None:
+    def __init__(self, header: Header, habits: Habits = USUAL, *, include_usage: bool) -> None:
         super().__init__(header)
+        self._habits = habits
         self._head = _head(header)
         self._include_usage = include_usage
         self._begun: set[Field] = set()
@@ -67,7 +69,10 @@ class ChatStream(Renderer):
                 assert_never(kind)
 
     def ended(self, end: End) -> None:
+        end = self._habits.end_of(self._output)
         if end.status == "failed":
+            if self._habits.repeats_raised_errors and not may_be_repeated(end):
+                self._chunk(objects.ChatDelta(content=" "), " ")  # it repeats nothing that has said something
             self._emit(ErrorReply(stream_error(end)))
         else:
             if annotations := _annotations(self._output):

@@ -11,6 +11,6 @@ from adapter.wire.responses.render import response_object
 class CompactFront(ResponsesFront):
     grammar = dataclasses.replace(ResponsesFront.grammar, purpose="compact")
 
-    def reply(self, output: Output) -> CompactedResponse:
+    def _object(self, output: Output) -> CompactedResponse:
         response = response_object(output)
         return CompactedResponse(response.id, response.created_at, response.output, response.usage)

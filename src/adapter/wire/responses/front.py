@@ -36,7 +36,7 @@ class ResponsesFront(Front):
         )
 
     def renderer(self, header: Header) -> ResponseStream:
-        return ResponseStream(header, self._creator)
+        return ResponseStream(header, self._creator, self._habits)
 
-    def reply(self, output: Output) -> Struct:
+    def _object(self, output: Output) -> Struct:
         return response_object(output, self._creator)

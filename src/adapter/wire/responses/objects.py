@@ -143,7 +143,7 @@ class ResponseError(Struct):
     """OpenAI's list of codes here is closed, so the adapter's own code is in the `error` event."""
 
     message: str
-    code: Literal["server_error"] = "server_error"
+    code: Literal["server_error", "invalid_prompt"] = "server_error"
     type: str = "server_error"
 
 

@@ -11,7 +11,7 @@ from msgspec.json import encode
 from adapter.model.errors import ApiError
 from adapter.model.ids import parse_uuid
 from adapter.model.journal import End, Header
-from adapter.wire.errors import error_object, stream_error, turn_error
+from adapter.wire.errors import error_object, may_be_repeated, stream_error, turn_error
 from adapter.wire.frames import FRAME_END, HEARTBEAT
 from adapter.wire.responses.front import ResponsesFront
 from adapter.wire.responses.stream import ResponseStream
@@ -118,7 +118,8 @@ class SocketStream(ResponseStream):
 
     def _fail(self, end: End) -> None:
         message = _error(turn_error(end), stream_error(end))
-        if message.status == 424:  # Codex would send the turn again over HTTP, whatever its settings
+        # After any other status Codex may send the turn again, and then over HTTP, whatever its settings.
+        if message.status == 424 or (self._habits.repeats_server_errors and not may_be_repeated(end)):
             message.status = 400
         message.sequence_number = self._number
         self._frame(b"", message)
@@ -129,7 +130,7 @@ class SocketStream(ResponseStream):
 
 class SocketFront(ResponsesFront):
     def renderer(self, header: Header) -> ResponseStream:
-        return SocketStream(header, self._creator)
+        return SocketStream(header, self._creator, self._habits)
 
 
 class Messages:

@@ -5,11 +5,12 @@ from typing import assert_never
 from adapter.model.events import FunctionCall
 from adapter.model.journal import End, Header, Status
 from adapter.model.pieces import is_small
-from adapter.wire.errors import stream_error
-from adapter.wire.frames import Renderer
+from adapter.wire.errors import may_be_repeated, stream_error
+from adapter.wire.frames import FRAME_END, Renderer
+from adapter.wire.habits import USUAL, Habits
 from adapter.wire.output import Item, Prose
 from adapter.wire.responses import stream_events as events
-from adapter.wire.responses.objects import Refusal, SummaryText
+from adapter.wire.responses.objects import Refusal, ResponseError, SummaryText
 from adapter.wire.responses.render import (
     NOT_THE_CREATOR,
     CreatorFields,
@@ -18,11 +19,12 @@ from adapter.wire.responses.render import (
     response_object,
 )
 
+# It has no number, so that the other events keep those of a replay.
+_KEEPALIVE = b'{"type":"keepalive"}'
 _TERMINAL: dict[Status, events.Terminal] = {
     "completed": "response.completed",
     "incomplete": "response.incomplete",
     "cancelled": "response.incomplete",
-    "failed": "response.failed",
 }
 
 
@@ -30,9 +32,17 @@ class ResponseStream(Renderer):
     """Renders numbered events. The numbers depend on the journal alone, so a replay gives the same ones."""
 
     def __init__(
-        self, header: Header, creator: CreatorFields = NOT_THE_CREATOR, starting_after: int = -1
+        self,
+        header: Header,
+        creator: CreatorFields = NOT_THE_CREATOR,
+        habits: Habits = USUAL,
+        *,
+        starting_after: int = -1,
     ) -> None:
         super().__init__(header)
+        if habits.ignores_comments:
+            self.heartbeat = self._head("keepalive") + _KEEPALIVE + FRAME_END
+        self._habits = habits
         self._short &= is_small(creator.instructions) and not (creator.tools or creator.format)
         self._creator = creator
         self._starting_after = starting_after
@@ -134,25 +144,33 @@ class ResponseStream(Renderer):
         emit(events.ContentPartEvent("response.content_part.done", *at, part))
 
     def ended(self, end: End) -> None:
+        end = self._output.end = self._habits.end_of(self._output)
         if self._lost_events:
             self._number = self._starting_after + 1
         if end.status == "failed":
             self._fail(end)
         else:
-            self._emit_status(end)
+            self._emit(
+                events.StatusEvent(_TERMINAL[end.status], response_object(self._output, self._creator))
+            )
         self._done()
 
     def _fail(self, end: End) -> None:
-        self._emit(events.ErrorEvent("error", end.code, end.message, stream_error(end)))
-        self._emit_status(end)
-
-    def _emit_status(self, end: End) -> None:
-        self._emit(events.StatusEvent(_TERMINAL[end.status], response_object(self._output, self._creator)))
+        error, response = stream_error(end), response_object(self._output, self._creator)
+        is_final = not may_be_repeated(end)
+        if is_final and self._habits.repeats_server_errors:  # the one final code whose message it shows
+            response.error = ResponseError(end.message, "invalid_prompt")
+        if is_final and self._habits.repeats_raised_errors:
+            self._emit(events.QuietErrorEvent("error", end.code, end.message))
+            self._emit(events.RaisingEvent("response.failed", response, error))
+        else:
+            self._emit(events.ErrorEvent("error", end.code, end.message, error))
+            self._emit(events.StatusEvent("response.failed", response))
 
     def _head(self, kind: str) -> bytes:
         return b"event: %s\ndata: " % kind.encode()
 
-    def _emit(self, event: events.StreamEvent, delta: str | None = None) -> None:
+    def _emit(self, event: events.StreamEvent | events.QuietErrorEvent, delta: str | None = None) -> None:
         if self._number > self._starting_after:
             event.sequence_number = self._number
             self._frame(self._head(event.type), event, delta)

@@ -145,6 +145,21 @@ class ErrorEvent(_Numbered):
     param: None = None
 
 
+class QuietErrorEvent(_Numbered):
+    """With no nested `error`, an SDK hands it to its caller as it does any other event."""
+
+    type: Literal["error"]
+    code: str
+    message: str
+    param: None = None
+
+
+class RaisingEvent(StatusEvent):
+    """Follows a `QuietErrorEvent`, so that the SDK still raises for a caller who reads on."""
+
+    error: ErrorObject
+
+
 StreamEvent = (
     StatusEvent
     | ItemEvent
