@@ -1,4 +1,4 @@
-"""The Agno preset against the real AgentOS, in what the conformance suite leaves out."""
+"""The Agno connector against the real AgentOS, in what the conformance suite leaves out."""
 
 import json
 import re
@@ -9,13 +9,17 @@ import openai
 import pytest
 from pydantic import BaseModel
 
-from tests.engines.calls import answer, approval_requests, items, read_until, say, seen, streamed
+from tests.engines.calls import answer, approval_requests, deltas, items, read_until, say, seen, streamed
 from tests.engines.conformance.targets.agno import AGNO, TEAM
 from tests.engines.mapped.turns import annotations, downloaded, failure, shown, tokens, with_files
 from tests.support.manual import snippet
 from tests.support.processes import wait_until
 
 pytestmark = pytest.mark.engines
+everywhere = pytest.mark.parametrize(
+    ("model", "start"),
+    [("agent", ""), ("team", ""), ("team", "delegate "), ("assistant", ""), ("no-history", "")],
+)
 agent_and_team = pytest.mark.parametrize("model", ["agent", "team"])
 
 
@@ -33,8 +37,26 @@ def refunds(stack):
     return re.findall("refund: (.*)", stack.engine.output())
 
 
-def exists(stack, session):
-    return httpx.get(f"{stack.engine.url}/sessions/{session}", trust_env=False).status_code != 404
+def exists(stack, session, db="main"):
+    return httpx.get(f"{stack.engine.url}/sessions/{session}?db_id={db}", trust_env=False).status_code != 404
+
+
+def forget(stack, response):
+    url = f"{stack.engine.url}/sessions/{seen(response)['session']}?db_id=main"
+    httpx.delete(url, trust_env=False).raise_for_status()
+
+
+def times(stack, line):
+    return stack.engine.output().count(line)
+
+
+def reply(client, paused, given, model, **reason):
+    """A message, or a decision."""
+    return say(client, given if type(given) is str else answer(paused, given, **reason), paused, model=model)
+
+
+def all_it_knows(response):
+    return json.dumps([seen(response)[key] for key in ("history", "prompt")])
 
 
 def test_the_agents_of_the_docs_are_those_of_the_tests():
@@ -74,9 +96,155 @@ def test_a_run_that_pauses_again_asks_only_for_what_is_new(client, stack, model)
     assert seen(say(client, "thanks", last, model=model))["history"][0] == "twice"
 
 
-@pytest.mark.parametrize("prompt", ["form", "outside"])
-def test_a_pause_that_is_no_confirmation_fails_the_turn(client, prompt):
-    assert "can only answer a confirmation" in failure(client, prompt)[0]
+@everywhere
+@pytest.mark.parametrize(("words", "runs"), [("Yes!", True), ("No.", False), ("no, too much", False)])
+def test_a_typed_decision_reaches_a_confirmation(client, stack, model, start, words, runs):
+    before = refunds(stack)
+    resumed = reply(client, say(client, f"{start}pause", model=model), words, model)
+
+    assert refunds(stack) == before + ["5"] * runs
+    assert "Result: " in resumed.output_text and "saw" not in resumed.output_text
+    assert ("too much" in resumed.output_text) == ("too much" in words)
+
+
+def test_the_reason_of_an_approval_follows_as_a_message(client):
+    text = reply(client, say(client, "pause"), True, "agent", reason="and thanks").output_text
+    assert text.startswith("Result: refunded 5\n\nsaw ") and '"prompt": "and thanks"' in text
+
+
+@everywhere
+@pytest.mark.parametrize(
+    ("prompt", "question", "words", "result"),
+    [
+        ("form", "address", "5 Main St", "sent to 5 Main St"),
+        ("forms", "nights", "nights: 2\ncity: Oslo", "booked 'Oslo' for 2"),
+        ("ask", "day: Needed", "no", '{"name": "city", "value": "no"}'),
+        ("choose", "Which size? (Small / Large)", "large", '"selected": ["Large"]'),
+        ("outside", "reply with its result", "42 degrees", "Result: 42 degrees"),
+    ],
+)
+def test_a_call_that_waits_for_words_gets_them(client, model, start, prompt, question, words, result):
+    paused = say(client, start + prompt, model=model)
+    assert question in paused.output_text
+
+    resumed = reply(client, paused, words, model)
+
+    assert result in resumed.output_text and not approval_requests(resumed)
+
+
+@pytest.mark.parametrize("model", ["agent", "team", "assistant", "crew", "no-history"])
+@pytest.mark.parametrize("refusal", [False, "No."])
+def test_a_refused_call_that_waits_for_input_is_not_run_and_the_thread_goes_on(client, stack, model, refusal):
+    sent = times(stack, "send: ")
+    refused = reply(client, say(client, "form please", model=model), refusal, model)
+    last = say(client, "thanks", refused, model=model)
+
+    assert times(stack, "send: ") == sent and not approval_requests(refused)
+    assert model == "crew" or all_it_knows(last).count("form please") == 1
+
+
+@pytest.mark.parametrize(
+    ("prompt", "told"), [("ask", "declined"), ("choose", "declined"), ("outside", "refused")]
+)
+def test_the_model_is_told_of_a_refusal_to_answer(client, prompt, told):
+    assert told in reply(client, say(client, prompt), False, "agent").output_text
+
+
+def test_an_approval_that_lacks_the_input_is_asked_again_and_other_words_refuse(client):
+    again = reply(client, say(client, "forms"), True, "agent")
+    assert [request.name for request in approval_requests(again)] == ["book"]
+    assert "refused: Oslo\nsome" in reply(client, again, "Oslo\nsome", "agent").output_text
+
+
+@pytest.mark.parametrize(
+    ("model", "question", "given", "text", "pays"),
+    [
+        ("gate", "Pay?", True, "Paid in full", 1),
+        ("gate", "Pay?", "yes", "Paid in full", 1),
+        ("gate", "Pay?", False, "Workflow cancelled: Step 'pay' was rejected", 0),
+        ("skip", "pay", "No, wait", "close is done", 0),
+        ("amount", "amount", "12", "Paid {'amount': 12}", 1),
+        ("review", "draft is done\n\nReview", True, "Paid in full", 1),
+        ("fork", "air, sea", "Sea", "sea is done", 0),
+    ],
+)
+def test_a_workflows_step_gets_its_answer_and_the_thread_goes_on(
+    client, stack, model, question, given, text, pays
+):
+    paid, paused = times(stack, "paid"), say(client, "go", model=model)
+    assert question in "\n\n".join(each.content[0].text for each in items(paused, "message"))
+
+    resumed = reply(client, paused, given, model)
+
+    assert resumed.output_text == text
+    assert approval_requests(say(client, "again", resumed, model=model))
+    assert times(stack, "paid") == paid + pays
+
+
+@pytest.mark.parametrize("model", ["gate", "amount", "fork"])
+@pytest.mark.parametrize("given", [False, "no", "What about Paris?"])
+def test_a_workflows_step_does_not_run_without_its_answer(client, stack, model, given):
+    paid = times(stack, "paid")
+    resumed = reply(client, say(client, "go", model=model), given, model)
+
+    assert times(stack, "paid") == paid and "is done" not in resumed.output_text
+    assert bool(approval_requests(resumed)) == (given == "What about Paris?")
+
+
+def test_a_workflow_streams_its_last_step_alone_and_fails_with_it(client):
+    first, rest = deltas(client, "route", model="pipeline")
+    assert (first, json.loads(rest)["prompt"]) == ("saw ", "ROUTE=agent")
+    assert "scripted failure" in failure(client, "fail", model="assistant")[0]
+
+
+@pytest.mark.parametrize("model", ["no-db", "no-history", "undescribed", "own-db", "named-team", "assistant"])
+def test_a_conversation_is_remembered_once_whatever_memory_the_agent_has(client, model):
+    response = None
+    for word in ("alpha", "beta", "gamma"):
+        response = say(client, word, response, model=model)
+    assert [all_it_knows(response).count(word) for word in ("alpha", "beta", "gamma")] == [1, 1, 1]
+
+
+def test_an_agent_that_does_not_read_its_history_keeps_its_state(client):
+    second = say(client, "add", say(client, "add", model="no-history"), model="no-history")
+    assert second.output_text.endswith("2 in the cart")
+
+
+def test_a_pause_of_an_agent_with_no_db_cannot_be_approved_and_the_thread_goes_on(client, stack):
+    paused, before = say(client, "pause", model="no-db"), refunds(stack)
+    assert "without a `db`" in failure(client, answer(paused, True), paused, model="no-db")[0]
+    assert "<user>pause</user>" in seen(reply(client, paused, "hello", "no-db"))["prompt"]
+    assert refunds(stack) == before
+
+
+@pytest.mark.parametrize("model", ["agent", "team", "assistant"])
+def test_a_lost_session_is_reseeded(client, stack, model):
+    forget(stack, first := say(client, "alpha", model=model))
+    assert "<user>alpha</user>" in seen(say(client, "beta", first, model=model))["prompt"]
+
+
+def test_a_cancelled_turn_stays_in_the_conversation_and_the_state_with_it(client, stack):
+    first = say(client, "hello")
+    running = read_until(streamed(client, "slow 61", say(client, "add", first)), "tick ")
+    client.responses.cancel(running.id)
+
+    last = say(client, "and now", running)
+
+    assert all_it_knows(last).count("slow 61") == 1 and seen(last)["user"] == seen(first)["user"]
+    assert say(client, "add", last).output_text.endswith("2 in the cart")
+    assert not exists(stack, seen(first)["session"])
+
+
+def test_callers_who_name_no_user_have_one_for_each_thread(client):
+    first, other = say(client, "one"), say(client, "one")
+    assert seen(say(client, "two", first))["user"] == seen(first)["user"] != seen(other)["user"]
+
+
+def test_a_session_is_deleted_from_its_agents_own_database(client, stack):
+    response = say(client, "one", model="own-db")
+    assert exists(stack, seen(response)["session"], "own")
+    client.responses.delete(response.id)
+    wait_until(lambda: not exists(stack, seen(response)["session"], "own"))
 
 
 def test_a_team_answers_with_its_leaders_words_and_counts_its_members_tokens(client):
@@ -179,7 +347,7 @@ def test_a_prompt_arrives_whole_up_to_the_servers_limit(client):
 def test_an_approval_for_a_run_that_agno_has_lost_fails(client, stack):
     first = say(client, "hello")
     paused, before = say(client, "pause", first), refunds(stack)
-    httpx.delete(f"{stack.engine.url}/sessions/{seen(first)['session']}", trust_env=False).raise_for_status()
+    forget(stack, first)
 
     failure(client, answer(paused, True), paused)
 

@@ -28,7 +28,7 @@ BUILT_IN = {
     "n8n": "adapter.engines.mapped:Preset",
     "flowise": "adapter.engines.mapped:Preset",
     "langflow": "adapter.engines.mapped:Preset",
-    "agno": "adapter.engines.mapped:Preset",
+    "agno": "adapter.engines.connectors.agno:Agno",
 }
 # Engines that came after the first release, so an installed connector may already have the name.
 _LATER_ENGINES = frozenset({"agentcore", "vertex", "foundry", "mlflow", "agno"})

@@ -208,7 +208,12 @@ def check(run_output):
 
 
 def instructions(run_context):
-    return f"tenant={(run_context.dependencies or {}).get('tenant')}"
+    """AgentOS calls this with no run when it describes an agent."""
+    return f"tenant={(run_context and run_context.dependencies or {}).get('tenant')}"
+
+
+def instructions_of_a_run(run_context):
+    return f"tenant={run_context.dependencies}"
 
 
 def pay(step_input):
@@ -229,7 +234,7 @@ def paying(**review):
 
 
 asking = [UserControlFlowTools(), UserFeedbackTools()]
-db = SqliteDb(db_file="agno.db")
+db = SqliteDb(id="main", db_file="agno.db")
 shared = {
     "tools": [weather, refund, route, report, pictures, broken, send, book, outside, add_to_cart, *asking],
     "instructions": instructions,
@@ -245,6 +250,7 @@ no_memory = {"add_history_to_context": False}
 others = [
     Agent(id="no-db", model=Scripted(), **shared | {"db": None}),
     Agent(id="no-history", model=Scripted(), **shared | no_memory),
+    Agent(id="undescribed", model=Scripted(), **shared | no_memory | {"instructions": instructions_of_a_run}),
     Agent(id="own-db", model=Scripted(), **shared | {"db": SqliteDb(id="own", db_file="own.db")}),
 ]
 writer = Agent(id="writer", model=Scripted(), **shared)
@@ -253,6 +259,7 @@ amount = UserInputField(name="amount", field_type="int")
 workflows = [
     workflow("pipeline", Step(name="draft", agent=router), Step(name="write", agent=writer)),
     workflow("assistant", Step(name="write", agent=writer, max_retries=0)),
+    workflow("crew", Step(name="serve", team=team)),
     workflow(
         "gate",
         says("check"),
