@@ -5,6 +5,7 @@ import re
 
 import httpx
 import pytest
+import structlog
 
 from adapter.engines import (
     ConfigError,
@@ -197,3 +198,82 @@ def test_a_stream_of_mlflow_is_not_whole_without_its_end_mark():
     reply = sse({"type": "response.completed", "response": {"output": [MESSAGE]}})
 
     assert only(responses("mlflow", "", reply).run(), Done) == []
+
+
+@pytest.mark.parametrize("user_identity", [False, True])
+def test_foundry_is_told_each_end_user(user_identity):
+    agent = responses("foundry", PROJECT, user_identity=user_identity)
+
+    for user, thread_id in [(None, "one"), (None, "other"), ("ann", "one"), ("bob", "one"), ("ann", "other")]:
+        agent.run(user=user, thread_id=thread_id)
+
+    headers = [call.request.headers for call in agent.route.calls]
+    users = [each["x-memory-user-id"] for each in headers]
+    assert len(set(users)) == 4 and users[2] == users[4] == agent.turn.engine_user
+    assert [each.get("x-ms-user-identity") for each in headers] == (users if user_identity else [None] * 5)
+
+
+@pytest.mark.parametrize("header", ["X-Memory-User-Id", "x-ms-user-identity"])
+def test_a_fixed_end_user_is_refused(header):
+    with pytest.raises(ConfigError, match="all end users one"):
+        Connector("foundry", headers={header: "shop"})
+
+
+def test_an_mlflow_conversation_stays_with_the_user_under_whom_it_began():
+    agent = responses("mlflow", "", replay=False)
+
+    [memo] = only(agent.run(thread_id="one"), Memo)
+    agent.run(thread_id="one", session_id="new", memo=memo.value)
+    agent.run(thread_id="one", session_id="from before there was a memo")
+
+    users = [sent(agent.route, call)["context"]["user_id"] for call in range(3)]
+    assert users == ["one", "one", agent.turn.engine_user]
+
+
+def with_items(items, streamed):
+    whole = {"status": "completed", "output": items}
+    frames = [{"type": "response.output_item.done", "item": item} for item in items]
+    stream = sse(*frames, {"type": "response.completed", "response": whole})
+    return responses("foundry", PROJECT, stream if streamed else httpx.Response(200, json=whole))
+
+
+FAILED_STEP = {"type": "workflow_action", "id": "w", "action_id": "pay", "status": "failed"}
+UNKNOWN = {"type": "hologram", "id": "h"}
+
+
+@pytest.mark.parametrize("streamed", [True, False])
+@pytest.mark.parametrize(
+    ("items", "answer"),
+    [
+        ([{"type": "structured_outputs", "output": {"total": 50}}], '{"total":50}'),
+        ([FAILED_STEP, MESSAGE], "Hi"),
+        ([MESSAGE, UNKNOWN], "Hi"),
+        ([{"type": "mcp_list_tools"}, FAILED_STEP | {"status": "completed"}], ""),
+    ],
+)
+def test_other_items_beside_an_answer(items, answer, streamed):
+    agent = with_items(items, streamed)
+
+    assert (agent.run()[-1], agent.answer) == (Done(), answer)
+
+
+@pytest.mark.parametrize("streamed", [True, False])
+@pytest.mark.parametrize(
+    ("items", "words"), [([FAILED_STEP], "pay"), ([MESSAGE, FAILED_STEP], "pay"), ([UNKNOWN], "hologram")]
+)
+def test_other_items_in_place_of_an_answer_fail_the_turn(items, words, streamed):
+    assert words in with_items(items, streamed).run()[-1].message
+
+
+@pytest.mark.parametrize("streamed", [True, False])
+def test_a_link_for_consent_goes_only_to_the_log(streamed):
+    link = "https://consent.test/?state=7"
+    agent = with_items(
+        [{"type": "oauth_consent_request", "consent_link": link, "server_label": "mail"}], streamed
+    )
+
+    with structlog.testing.capture_logs() as logged:
+        events = agent.run()
+
+    assert "mail needs" in events[-1].message and link not in str(events)
+    assert [(line["event"], line["link"]) for line in logged] == [("consent_needed", link)]

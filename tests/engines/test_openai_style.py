@@ -1,5 +1,6 @@
 """The `chat-completions` and `responses` connectors against recordings of llama.cpp, and sloppier servers."""
 
+import contextlib
 import json
 
 import httpx
@@ -37,6 +38,7 @@ class Server(Connector):
     def __init__(self, engine, *replies, **settings):
         super().__init__(engine, name="smollm2", **settings)
         replies = [recorded(f"{engine}/{each}") if isinstance(each, str) else each for each in replies]
+        self.fetched = self.routes.get().respond(200)
         self.calls = self.routes.route().mock(side_effect=replies)
 
     def last_request(self):
@@ -373,9 +375,36 @@ def test_a_forgotten_response_is_told_from_other_refusals(reply, error):
         Server(RESPONSES, reply, replay=False).run(session_id="resp_up")
 
 
+@pytest.mark.parametrize(("status", "is_lost"), [(404, True), (405, True), (403, False), (500, False)])
+def test_a_server_that_would_ignore_the_previous_response_is_asked_for_it_first(status, is_lost):
+    server = Server(RESPONSES, sse(completed()), replay=False)
+    server.fetched.respond(status)
+
+    with pytest.raises(SessionLost) if is_lost else contextlib.nullcontext():
+        server.run(session_id="resp_up")
+
+    assert server.fetched.calls.last.request.url.path == "/v1/responses/resp_up"
+    assert server.calls.called != is_lost
+
+
+def test_a_response_that_the_server_has_not_stored_is_no_session():
+    assert only(Server(RESPONSES, sse(completed(store=False)), replay=False).run(), Session) == []
+
+
 @pytest.mark.parametrize("replay", [True, False])
-@pytest.mark.parametrize(("approve", "text"), [(True, ""), (False, "too much"), (None, "yes please")])
-def test_an_upstream_approval_request_is_a_pause(replay, approve, text):
+@pytest.mark.parametrize(
+    ("reply", "decision", "follows"),
+    [
+        ((True, ""), {"approve": True}, None),
+        ((True, "be quick"), {"approve": True}, "be quick"),
+        ((False, "too much"), {"approve": False, "reason": "too much"}, None),
+        ("Yes, please.", {"approve": True}, None),
+        ("No.", {"approve": False}, None),
+        ("no, wait", {"approve": False, "reason": "no, wait"}, None),
+        ("what for?", {"approve": False, "reason": "what for?"}, None),
+    ],
+)
+def test_an_upstream_approval_request_is_a_pause(replay, reply, decision, follows):
     request = {
         "type": "mcp_approval_request",
         "id": "a",
@@ -388,12 +417,54 @@ def test_an_upstream_approval_request_is_a_pause(replay, approve, text):
     )
     [pause] = only(server.run(), Pause)
 
-    answers = (Answer(pause, approve, text),)
-    events = server.run(text if approve is None else "", session_id=server.turn.session_id, answers=answers)
+    typed = reply if isinstance(reply, str) else ""
+    answers = server.agent.yes_or_no.answers([pause], typed) if typed else (Answer(pause, *reply),)
+    events = server.run(typed, session_id=server.turn.session_id, answers=answers)
 
-    response = {"type": "mcp_approval_response", "approval_request_id": "a", "approve": approve is True}
-    assert sent(server.calls)["input"] == [request] * replay + [response | ({"reason": text} if text else {})]
+    response = {"type": "mcp_approval_response", "approval_request_id": "a", **decision}
+    words = [{"type": "message", "role": "user", "content": follows}] if follows else []
+    assert sent(server.calls)["input"] == [*[request] * replay, response, *words]
     assert said(events) == [Text("Ok"), Done()]
+
+
+@pytest.mark.parametrize("session_id", [None, "resp_up"])
+def test_instructions_in_the_prompt_do_not_follow_a_typed_yes(session_id):
+    server = Server(RESPONSES, sse(completed(message("Ok"))), instructions_via="prompt")
+    answers = server.agent.yes_or_no.answers([Pause("a", "refund")], "yes")
+
+    server.run("yes", instructions="Be brief.", session_id=session_id, answers=answers)
+
+    *before, last = sent(server.calls)["input"]
+    assert last == {"type": "mcp_approval_response", "approval_request_id": "a", "approve": True}
+    assert ("Be brief." in str(before), "yes" in str(before)) == (session_id is None, False)
+
+
+@pytest.mark.parametrize("engine", BOTH)
+def test_callers_who_name_no_user_are_one_user_for_each_thread(engine):
+    server = Server(engine, *["01-answer"] * 4)
+
+    for user, thread_id in [(None, "one"), (None, "other"), ("ann", "one"), ("ann", "other")]:
+        server.run(user=user, thread_id=thread_id)
+
+    first, second, ann, ann_again = (sent(server.calls, call)["user"] for call in range(4))
+    assert len({first, second, ann}) == 3 and ann == ann_again
+
+
+def test_a_call_that_was_never_done_has_been_run_if_text_follows_it():
+    call = {"type": "function_call", "call_id": "c", "name": "weather", "arguments": ""}
+    added, last = event("output_item.added", item=call), completed(call, message("Sunny"))
+
+    assert Server(RESPONSES, sse(added, delta("Sunny"), last)).run()[-1] == Done()
+    assert isinstance(Server(RESPONSES, sse(delta("Sunny"), added, last)).run()[-1], Failure)
+
+
+def test_nemos_stream_with_no_answer_fails_once_and_is_not_run_again():
+    whole = httpx.Response(200, json={"choices": [{"message": {"content": "Hi"}, "finish_reason": "stop"}]})
+    server = Server(CHAT, "nemo-01-react", whole)
+
+    assert 'omit = ["stream"]' in server.run()[-1].message and server.calls.call_count == 1
+    assert (server.run()[-1], server.answer) == (Done(), "Hi")
+    assert not {"stream", "stream_options"} & sent(server.calls).keys()
 
 
 @pytest.mark.parametrize("status", [200, 404])

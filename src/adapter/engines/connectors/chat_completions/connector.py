@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from adapter.engines.base import Abilities
+from adapter.engines.connectors.chat_completions import nemo
 from adapter.engines.connectors.chat_completions.reader import ChatReader
 from adapter.engines.connectors.openai_style.base import (
     END_MARK,
@@ -38,6 +39,7 @@ class ChatCompletions(OpenAiStyle[OpenAiStyleSettings]):
         super().__init__(settings)
         if settings.vars:
             raise ConfigError("vars: chat-completions has no field for vars; use `options` or `instructions`")
+        self._streams = "stream" not in settings.omit
         reserved = self.own_fields | {"tools", "functions", *settings.options}
         self.abilities = Abilities(
             instructions=True,
@@ -50,8 +52,10 @@ class ChatCompletions(OpenAiStyle[OpenAiStyleSettings]):
         )
 
     async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
-        stream_options = None if "stream" in self.settings.omit else {"include_usage": True}
+        stream_options = {"include_usage": True} if self._streams else None
         body = self.body(turn, messages=await _messages(turn), stream_options=stream_options)
+        if not self._streams:
+            body.pop("stream", None)
         choice = turn.tool_choice
         self.offer(
             body,
@@ -67,11 +71,17 @@ class ChatCompletions(OpenAiStyle[OpenAiStyleSettings]):
                 for event in reader.read("", await reply.read()):
                     yield event
             else:
+                chunks, last = 0, b""
                 async for name, data in reply.frames(reply.framing, only_json=True):
                     if marked_end := data.strip() == END_MARK:
                         break
+                    chunks, last = chunks + 1, data
                     for event in reader.read(name, data):
                         yield event
+                if nemo.is_only_closing_chunk(chunks, last):
+                    self._streams = False
+                    yield nemo.LOST_ANSWER
+                    return
             for event in reader.end(marked_end):
                 yield event
 

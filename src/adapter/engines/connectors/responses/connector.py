@@ -1,7 +1,8 @@
 """One turn is one upstream response."""
 
 from collections.abc import AsyncGenerator, Iterator
-from typing import Any, TypeVar
+from contextlib import aclosing, suppress
+from typing import TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -13,19 +14,17 @@ from adapter.engines.connectors.openai_style.base import (
     OpenAiStyleSettings,
     definition,
     is_own_event,
-    is_text,
-    quoted,
 )
-from adapter.engines.connectors.openai_style.calls import Round, outputs_outside_history, replayed
+from adapter.engines.connectors.responses.devui import DevUi, asks_for_entity, is_conversation
+from adapter.engines.connectors.responses.items import input_of
 from adapter.engines.connectors.responses.reader import ResponsesReader
 from adapter.engines.connectors.responses.sequence import Sequence
 from adapter.engines.connectors.responses.shapes import Response, Sent
 from adapter.engines.errors import EngineError, HttpError, SessionLost
 from adapter.engines.toolkit.loose_json import Json
-from adapter.engines.transport.body import Base64
 from adapter.engines.transport.link import Link, decode
 from adapter.model.events import Done, Event, Session, as_text
-from adapter.model.turn import Answer, Attachment, Message, Turn
+from adapter.model.turn import Turn
 
 _SENT = msgspec.json.Decoder(Sent)
 _RESPONSE = msgspec.json.Decoder(Response)
@@ -34,8 +33,12 @@ NOTHING_TO_DO = frozenset({400, 404, 405, 409, 501})
 
 
 class ResponsesSettings(OpenAiStyleSettings, frozen=True, kw_only=True):
-    replay: bool = True
-    """On by default, since many servers accept `previous_response_id` and ignore it."""
+    replay: bool | None = None
+    """Default: on, since many servers accept `previous_response_id` and ignore it. Off for DevUI."""
+
+    @property
+    def replays(self) -> bool:
+        return self.replay is not False
 
 
 S = TypeVar("S", bound=ResponsesSettings)
@@ -50,9 +53,12 @@ class Responses(OpenAiStyle[S]):
         {"model", "input", "instructions", "previous_response_id", "conversation", "background"}
     )
     optional_fields = frozenset({"stream", "store", "user", "metadata"})
+    may_be_devui = True
 
     def __init__(self, settings: S) -> None:
         super().__init__(settings)
+        self._devui = DevUi(settings, self.url(), replay=settings.replay is True)
+        self._is_devui = None if self.may_be_devui else False
         text = settings.options.get("text")
         self.abilities = Abilities(
             instructions=True,
@@ -68,10 +74,45 @@ class Responses(OpenAiStyle[S]):
         )
 
     async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
+        if self._is_devui is None and "entity_id" in turn.vars:  # DevUI would then not ask for one
+            self._is_devui = await self._devui.is_there(link)
+        if not self._goes_to_devui(turn.session_id):
+            try:
+                async with aclosing(self._respond(turn, link)) as events:
+                    async for event in events:
+                        yield event
+                return
+            except HttpError as error:
+                if not (self.may_be_devui and asks_for_entity(error)):
+                    raise
+                self._is_devui, link.reached = True, False
+        async with aclosing(self._devui.run(turn, link)) as events:
+            async for event in events:
+                yield event
+
+    async def cancel(self, turn: Turn, link: Link) -> None:
+        """Model servers stop when the connection closes; one that runs on has this call."""
+        await self._devui.cancel(turn, link)
+        if (reader := turn.notes.get("reader")) and reader.response_id:
+            url = self.url(quote(reader.response_id, safe=""), "cancel")
+            await _try(link, "POST", url, self._headers(turn))
+
+    async def delete_session(self, session: OwnedSession, link: Link) -> None:
+        if self._goes_to_devui(session.id):
+            await self._devui.delete(session.id, link)
+        else:
+            await _try(link, "DELETE", self.url(quote(session.id, safe="")), {})
+
+    def _goes_to_devui(self, session_id: str | None) -> bool:
+        return is_conversation(session_id) if self._is_devui is None else self._is_devui
+
+    async def _respond(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
+        if turn.session_id:
+            await self._check_session(turn, link)
         body = await self._request(turn)
         reader = turn.notes["reader"] = self.Reader(self.settings, turn, link.upstream.limits.output_bytes)
         try:
-            async with link.open("POST", self.url(), json=body) as reply:
+            async with link.open("POST", self.url(), json=body, headers=self._headers(turn)) as reply:
                 if reply.framing is None:
                     for event in self._with_session(_whole(await reply.read(), reader), reader):
                         yield event
@@ -96,22 +137,32 @@ class Responses(OpenAiStyle[S]):
                 raise SessionLost(str(error)) from error
             raise
 
-    async def cancel(self, turn: Turn, link: Link) -> None:
-        """Model servers stop when the connection closes; one that runs on has this call."""
-        if (reader := turn.notes.get("reader")) and reader.response_id:
-            await _try(link, "POST", self.url(quote(reader.response_id, safe=""), "cancel"))
+    async def _check_session(self, turn: Turn, link: Link) -> None:
+        """Some servers take an id that they do not know for an empty history, and some never read one.
 
-    async def delete_session(self, session: OwnedSession, link: Link) -> None:
-        await _try(link, "DELETE", self.url(quote(session.id, safe="")))
+        A server that keeps responses may still lack this route. So it is not asked where a new session would
+        not do, or where a server that has forgotten would refuse the turn's outputs or decisions anyway.
+        """
+        if self.settings.on_lost_session == "reseed" and not (turn.answers or turn.results):
+            with suppress(HttpError):  # a key may be allowed to create and not to read
+                await self._fetch_previous(turn, link, lost=(404, 405, 410, 501))
+
+    async def _fetch_previous(self, turn: Turn, link: Link, lost: tuple[int, ...]) -> None:
+        url = self.url(quote(turn.session_id or "", safe=""))
+        async with link.open("GET", url, headers=self._headers(turn), lost=lost, harmless=True):
+            pass
+
+    def _headers(self, turn: Turn) -> dict[str, str]:
+        return {}
 
     async def _request(self, turn: Turn) -> Json:
         body = self.body(
             turn,
-            input=await self._input(turn),
+            input=await input_of(turn),
             instructions=turn.instructions or None,
             metadata={name: as_text(value) for name, value in turn.vars.items()} or None,
             previous_response_id=turn.session_id,
-            store=not self.settings.replay,
+            store=not self.settings.replays,
         )
         self.offer(body, [{"type": "function", **definition(tool)} for tool in turn.tools], turn.tool_choice)
         if turn.format and isinstance(text := body.get("text", {}), dict):
@@ -119,31 +170,12 @@ class Responses(OpenAiStyle[S]):
         return body
 
     def _with_session(self, events: Iterator[Event], reader: ResponsesReader) -> Iterator[Event]:
-        """The next turn can only go on from a response that ended well."""
+        """The next turn can only go on from a response that ended well, and that the server has kept."""
+        chains = not self.settings.replays
         for event in events:
-            if isinstance(event, Done) and reader.response_id and not self.settings.replay:
+            if chains and isinstance(event, Done) and reader.response_id and reader.is_stored:
                 yield Session(reader.response_id)
             yield event
-
-    async def _input(self, turn: Turn) -> list[Json]:
-        waiting = outputs_outside_history(turn) if turn.session_id else []
-        items = [_output(call.token or call.id, output) for call, output in waiting]
-        for said in replayed(turn):
-            items += await _round(said) if isinstance(said, Round) else [await _message(said)]
-        if turn.session_id is None:
-            items += map(_approval_request, turn.answers)
-        items += map(_approval_response, turn.answers)
-        # Plain text that answers a pause travels as the reason.
-        prompt = turn.prompt.removesuffix(turn.answers[0].text).rstrip() if turn.answers else turn.prompt
-        if prompt or turn.attachments:
-            items.append(await _message(Message("", "user", prompt, turn.attachments)))
-        return items
-
-
-def instructions_into_input(body: Json, role: str) -> None:
-    """For a server that has no field for them, or refuses it."""
-    if instructions := body.pop("instructions", None):
-        body["input"].insert(0, {"type": "message", "role": role, "content": instructions})
 
 
 def _whole(body: bytes, reader: ResponsesReader) -> Iterator[Event]:
@@ -159,50 +191,10 @@ def _names_lost_response(error: HttpError, response_id: str) -> bool:
     return error.status in (404, 410) or (error.status == 400 and named and "not_found" in words)
 
 
-async def _try(link: Link, method: str, url: str) -> None:
+async def _try(link: Link, method: str, url: str, headers: dict[str, str]) -> None:
     try:
-        async with link.open(method, url):
+        async with link.open(method, url, headers=headers):
             pass
     except HttpError as error:
         if error.status not in NOTHING_TO_DO:
             raise
-
-
-def _approval_request(answer: Answer) -> Json:
-    pause = answer.pause
-    call = {"server_label": pause.token, "name": pause.name, "arguments": pause.arguments}
-    return {"type": "mcp_approval_request", "id": pause.id, **call}
-
-
-def _approval_response(answer: Answer) -> Json:
-    item = {"type": "mcp_approval_response", "approval_request_id": answer.pause.id}
-    return {**item, "approve": answer.approve is True, **({"reason": answer.text} if answer.text else {})}
-
-
-def _output(call_id: str, output: str) -> Json:
-    return {"type": "function_call_output", "call_id": call_id, "output": output}
-
-
-async def _round(said: Round) -> list[Json]:
-    items = [await _message(Message("", "assistant", said.text))] if said.text else []
-    items += (
-        {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
-        for call, _ in said.calls
-    )
-    return items + [_output(call.id, output) for call, output in said.calls]
-
-
-async def _message(message: Message) -> Json:
-    content: Any = message.text
-    if message.attachments:
-        content = [{"type": "input_text", "text": message.text}] if message.text else []
-        content += [await _part(file) for file in message.attachments]
-    return {"type": "message", "role": message.role, "content": content}
-
-
-async def _part(file: Attachment) -> Json:
-    if is_text(file):
-        return {"type": "input_text", "text": await quoted(file)}
-    if file.media_type.startswith("image/"):
-        return {"type": "input_image", "image_url": Base64(file, data_url=True), "detail": "auto"}
-    return {"type": "input_file", "filename": file.filename, "file_data": Base64(file, data_url=True)}

@@ -1,17 +1,17 @@
 """An agent of Microsoft Foundry: the Responses API, with the agent in place of a model."""
 
 import dataclasses
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing
+from collections.abc import Iterator
 from typing import Literal
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 from adapter.config.base import Name
+from adapter.engines.connectors.openai_style.base import end_user
 from adapter.engines.connectors.responses.connector import (
     Responses,
     ResponsesSettings,
-    instructions_into_input,
 )
+from adapter.engines.connectors.responses.items import instructions_into_input
 from adapter.engines.connectors.responses.reader import ResponsesReader
 from adapter.engines.connectors.responses.shapes import Response
 from adapter.engines.toolkit.loose_json import Json
@@ -20,11 +20,22 @@ from adapter.model.errors import ConfigError
 from adapter.model.events import Event, Memo
 from adapter.model.turn import Turn
 
+MEMORY_USER, USER_IDENTITY = "x-memory-user-id", "x-ms-user-identity"
+
 
 class FoundrySettings(ResponsesSettings, frozen=True, kw_only=True):
     agent_kind: Literal["prompt", "hosted"] = "prompt"
     """Foundry refuses a request's instructions, tools and schema for a prompt agent, which has its own."""
     version: Name | None = None
+    user_identity: bool = False
+    """Acts for each end user. It is off by default, since no built-in role of Azure allows it."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if fixed := sorted({MEMORY_USER, USER_IDENTITY} & {name.lower() for name in self.headers}):
+            raise ValueError(f"`headers` cannot fix {fixed[0]}, which would make all end users one")
+        if self.user_identity and not self.replays:
+            raise ValueError("`user_identity` cannot go with `replay = false`: no delete could name the user")
 
 
 class FoundryReader(ResponsesReader):
@@ -38,6 +49,7 @@ class Foundry(Responses[FoundrySettings]):
     Settings = FoundrySettings
     Reader = FoundryReader
     root_base = ""
+    may_be_devui = False
     # With the last three a caller could reach another agent, or another thread's files.
     needed_fields = Responses.needed_fields | {"response_id", "agent", "agent_reference", "agent_session_id"}
 
@@ -52,17 +64,16 @@ class Foundry(Responses[FoundrySettings]):
             self.base_url = parts._replace(path=f"{path}/openai/v1").geturl()
         if settings.agent_kind == "prompt":
             # A stored response would keep the message that holds the instructions.
-            self.abilities = dataclasses.replace(self.abilities, instructions=settings.replay, format=False)
+            self.abilities = dataclasses.replace(self.abilities, instructions=settings.replays, format=False)
 
-    async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
-        if turn.session_id:  # a hosted agent's server takes an id that it does not know for an empty history
-            async with link.open(
-                "GET", self.url(quote(turn.session_id, safe="")), lost=(404,), harmless=True
-            ):
-                pass
-        async with aclosing(super().run(turn, link)) as events:
-            async for event in events:
-                yield event
+    async def _check_session(self, turn: Turn, link: Link) -> None:
+        """A hosted agent's server takes an id that it does not know for an empty history."""
+        await self._fetch_previous(turn, link, lost=(404,))
+
+    def _headers(self, turn: Turn) -> dict[str, str]:
+        """Without them Foundry takes the adapter's own identity for the end user."""
+        names = (MEMORY_USER, USER_IDENTITY) if self.settings.user_identity else (MEMORY_USER,)
+        return dict.fromkeys(names, end_user(turn))
 
     async def _request(self, turn: Turn) -> Json:
         if self.settings.agent_kind == "prompt":

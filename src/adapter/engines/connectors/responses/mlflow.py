@@ -10,18 +10,18 @@ import msgspec
 
 from adapter.config.agent import AgentSettings
 from adapter.engines.base import OwnedSession
-from adapter.engines.connectors.openai_style.base import failure, usage_of
+from adapter.engines.connectors.openai_style.base import end_user, failure, usage_of
 from adapter.engines.connectors.responses.connector import (
     Responses,
     ResponsesSettings,
-    instructions_into_input,
 )
+from adapter.engines.connectors.responses.items import instructions_into_input
 from adapter.engines.connectors.responses.reader import ResponsesReader
 from adapter.engines.connectors.responses.shapes import Response, Sent, SentItem
 from adapter.engines.errors import EngineError, SessionLost
 from adapter.engines.toolkit.loose_json import Json
 from adapter.engines.transport.link import Link
-from adapter.model.events import Done, Event, Session
+from adapter.model.events import Done, Event, Memo, Session
 from adapter.model.turn import Turn
 
 
@@ -57,6 +57,7 @@ class MlflowReader(ResponsesReader):
 class Mlflow(Responses[ResponsesSettings]):
     Reader = MlflowReader
     root_base = ""
+    may_be_devui = False
     needed_fields = Responses.needed_fields | {"custom_inputs", "context"}
     optional_fields = frozenset({"stream", "user"})
 
@@ -64,7 +65,7 @@ class Mlflow(Responses[ResponsesSettings]):
         super().__init__(settings)
         self.abilities = dataclasses.replace(
             self.abilities,
-            instructions=settings.replay,  # an agent that remembers would keep the message that holds them
+            instructions=settings.replays,  # an agent that remembers would keep the message that holds them
             extra_fields=False,  # the server drops every field that it does not know
             session_per_turn=False,
         )
@@ -74,14 +75,15 @@ class Mlflow(Responses[ResponsesSettings]):
         return self.settings.url if is_endpoint else super().url()
 
     async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
-        if not self.settings.replay:
+        if not self.settings.replays:
             turn.notes["conversation"] = turn.session_id or str(uuid.uuid4())
         elif turn.session_id:
             raise SessionLost("the thread began with `replay = false`")
         try:
             async with aclosing(super().run(turn, link)) as events:
                 async for event in events:
-                    if isinstance(event, Done) and not self.settings.replay:
+                    if isinstance(event, Done) and not self.settings.replays:
+                        yield Memo({"user": _user(turn)})
                         yield Session(turn.notes["conversation"])
                     yield event
         except SessionLost as error:  # this server knows no session, so its 404 is about something else
@@ -93,18 +95,26 @@ class Mlflow(Responses[ResponsesSettings]):
     async def delete_session(self, session: OwnedSession, link: Link) -> None:
         """What an agent remembers is its own affair."""
 
+    async def _check_session(self, turn: Turn, link: Link) -> None:
+        """There is no call for it."""
+
     async def _request(self, turn: Turn) -> Json:
         body = await super()._request(dataclasses.replace(turn, vars={}, extra_fields={}))
         instructions_into_input(body, "system")
         for name in ("previous_response_id", "store"):
             body.pop(name, None)
-        body["context"] = {"user_id": turn.engine_user}
+        body["context"] = {"user_id": _user(turn)}
         if conversation := turn.notes.get("conversation"):
             body["context"]["conversation_id"] = conversation
         return body | {"custom_inputs": turn.vars}
 
     def _with_session(self, events: Iterator[Event], reader: ResponsesReader) -> Iterator[Event]:
         return events
+
+
+def _user(turn: Turn) -> str:
+    """A conversation stays with the user under whom the agent keeps it."""
+    return (turn.memo or {}).get("user", turn.engine_user) if turn.session_id else end_user(turn)
 
 
 def _error_of(sent: Sent, kind: str) -> object:

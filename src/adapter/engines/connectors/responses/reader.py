@@ -9,6 +9,7 @@ from adapter.engines.connectors.openai_style.calls import function_calls
 from adapter.engines.connectors.responses.calls import CallerCalls
 from adapter.engines.connectors.responses.message import SentMessage
 from adapter.engines.connectors.responses.messages import Messages
+from adapter.engines.connectors.responses.other_items import OtherItems
 from adapter.engines.connectors.responses.prose import Prose
 from adapter.engines.connectors.responses.shapes import Response, Sent, SentItem, words
 from adapter.engines.toolkit.finish_reasons import finished
@@ -62,6 +63,8 @@ class _Thoughts:
 class ResponsesReader:
     def __init__(self, settings: AgentSettings, turn: Turn, output_bytes: int) -> None:
         self.response_id: str | None = None
+        self.is_stored = True
+        """Unless the server says that it has not kept the response."""
         self._messages = Messages(think_tags=settings.think_tags)
         self._for_caller = CallerCalls(frozenset(tool.name for tool in turn.tools), output_bytes)
         self._images = Images(settings)
@@ -70,6 +73,10 @@ class ResponsesReader:
         self._early_results: dict[str, events.ToolResult] = {}
         self._waiting: dict[str, str] = {}
         self._pauses: dict[str, events.Pause] = {}
+        self._other = OtherItems(settings.name)
+        self._has_answer = False
+        self._announced: list[str | None] = []  # the calls since the last text
+        self._passed: set[str | None] = set()  # the calls after which text has come
 
     def read(self, name: str, sent: Sent) -> Iterator[Event]:
         if sent.response and sent.response.id:
@@ -106,7 +113,10 @@ class ResponsesReader:
                 self._messages.announce(sent.item.id, sent.output_index).describe(sent.item)
             case "output_item.added" if sent.item and (sent.item.type or "").endswith("_call"):
                 self._for_caller.announce(sent.item, sent.output_index)
+                self._announced.append(sent.item.call_id or sent.item.id)
                 yield from self._messages.end_at_call()
+            case "output_item.added" if sent.item and sent.item.consent_link:  # it may never be done
+                self._other.take(sent.item)
             case "output_item.done" if sent.item and sent.item.is_answer:
                 message = self._messages.of_item(sent.item, sent.output_index)
                 yield from self._say(message, message.prose.item_done(words(sent.item.content)))
@@ -115,6 +125,7 @@ class ResponsesReader:
                 self._for_caller.done(sent.item)
                 yield from self._messages.end_at_call()
             case "output_item.done" if sent.item:
+                self._passed.discard(sent.item.call_id or sent.item.id)  # it was still being written
                 yield from self._item(sent.item)
             case "completed" | "done":
                 yield from self.end(sent.response or Response(), "completed")
@@ -132,18 +143,19 @@ class ResponsesReader:
 
     def end(self, response: Response, status: str) -> Iterator[Event]:
         """The last events. The response has ended well only if both it and its event say so."""
-        self.response_id = response.id or self.response_id
+        self.response_id, self.is_stored = response.id or self.response_id, response.store is not False
         last = _outcome(response, response.status or status if status == "completed" else status)
         if usage := usage_of(response.usage):  # first, since it counts even if the text is rewritten
             yield usage
         yield from self._catch_up(response, failed=isinstance(last, events.Failure))
-        if last == events.Done() and self._waiting:
+        if (last := self._other.missing_consent() or last) != events.Done():
+            yield last
+        elif self._waiting:
             yield unrun(list(self._waiting.values()))
-            return
-        if last == events.Done():
-            yield from self._pauses.values()
-            yield from function_calls(self._for_caller.settle(response.output or []))
-        yield last
+        else:
+            stops = [*self._pauses.values(), *function_calls(self._for_caller.settle(response.output or []))]
+            failed = self._other.failure(answered=self._has_answer or bool(stops))
+            yield from [failed] if failed else [*self._other.result(), *stops, last]
 
     def _catch_up(self, response: Response, *, failed: bool) -> Iterator[Event]:
         """Shows whatever the final response holds and the stream left out, or had otherwise."""
@@ -151,6 +163,7 @@ class ResponsesReader:
         finals = [item for item in items if item.is_answer and words(item.content).strip()]
         self._for_caller.run_by_server.update(item.call_id for item in items if _is_output(item))
         plan = self._messages.settle(finals)
+        self._has_answer |= bool(finals)
         if failed and self._messages.have_text:  # a rewrite would hide the server's own error
             plan = [[] for _ in plan]
         steps = iter(plan)
@@ -160,6 +173,7 @@ class ResponsesReader:
                 if words(item.content).strip() and (step := next(steps)):
                     if calls:
                         self._waiting.clear()
+                    self._other.text_came()
                     yield from step
             elif item.type == "reasoning":
                 if not thought:
@@ -176,8 +190,13 @@ class ResponsesReader:
         yield from next(steps)
 
     def _say(self, message: SentMessage, text: str) -> list[Event]:
-        if self._waiting and text.strip():  # the server goes on, so it ran them itself
-            self._waiting.clear()
+        if text and not text.isspace():
+            self._has_answer = True
+            self._other.text_came()
+            if self._waiting or self._announced:  # the server goes on, so it ran them itself
+                self._passed.update(self._announced)
+                self._waiting.clear()
+                self._announced.clear()
         return message.more(text)
 
     def _item(self, item: SentItem) -> Iterator[Event]:
@@ -197,9 +216,12 @@ class ResponsesReader:
         elif kind.endswith("_call"):
             yield from self._call(item, kind)
             yield from self._image(item)
+        else:
+            self._other.take(item)
 
     def _image(self, item: SentItem) -> Iterator[Event]:
         if item.type == "image_generation_call" and item.result and isinstance(item.result, str):
+            self._has_answer = True
             is_bare = not item.result.startswith("data:")
             yield from self._images.once(
                 item.result, f"image/{item.output_format or 'png'}" if is_bare else None
@@ -219,7 +241,8 @@ class ResponsesReader:
         if result := self._early_results.pop(call.id, None):
             yield result
         elif kind in CLIENT_CALLS or item.execution == "client":
-            self._waiting[call.id] = call.name
+            if call.id not in self._passed:
+                self._waiting[call.id] = call.name
         else:
             error = item.error or ("the call failed" if item.status == "failed" else None)
             output = as_text(item.output or item.outputs or item.results or "")

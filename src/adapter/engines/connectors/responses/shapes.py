@@ -33,6 +33,9 @@ class SentItem(msgspec.Struct, gc=False):
     result: Any = None
     results: Any = None
     error: Any = None
+    # Foundry's.
+    action_id: Any = None
+    consent_link: Any = None
 
     @property
     def is_answer(self) -> bool:
@@ -52,6 +55,7 @@ class Response(msgspec.Struct, gc=False):
     usage: Any = None
     error: Any = None
     incomplete_details: Any = None
+    store: Any = None
     agent_session_id: Any = None
     """Foundry's."""
 
