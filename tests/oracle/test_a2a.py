@@ -1,13 +1,17 @@
+import openai
 import pytest
 
-from tests.oracle.case import APPROVE, Cancelled, Case, Failed, Paused, Turn
+from tests.oracle.a2a_conversations import asked, decisions, delegation, own_memory, transfer
+from tests.oracle.case import APPROVE, REFUSE, Cancelled, Case, Failed, Paused, Turn, Typed
 from tests.oracle.compare import compare, each_way
 from tests.oracle.conversations import (
     BRASS,
+    CHECKING,
     HELLO,
     LEFT,
     NOTES,
-    REFUNDED,
+    RETURNS,
+    TICKET,
     SECRET,
     WHERE,
     answered,
@@ -34,7 +38,7 @@ CASES = [
         [
             Turn(
                 "Where is my order?",
-                Paused(),
+                "Which order?",
                 main=[call("final_result", needs_input=True, message="Which order?")],
             ),
             Turn(
@@ -50,15 +54,9 @@ CASES = [
     Case("polled_status_only", [answered(WHERE, LEFT)], live=False),
     Case("tokens_in_statuses", [answered(WHERE, LEFT)], live=False),
     Case("growing", [answered(WHERE, LEFT)], live=True),
-    Case("adk_tools", order_lookup(), live=False, counted=True),
-    Case(
-        "adk_approvals",
-        [
-            Turn("Refund it.", Paused(), main=[call("refund", order="7")]),
-            answered(APPROVE, REFUNDED, "refunded order 7"),
-        ],
-        live=False,
-    ),
+    Case("adk_tools", own_memory(order_lookup()), live=False, counted=True),
+    Case("adk_hand_off", transfer(call("transfer_to_agent", agent_name="billing")), live=False),
+    Case("adk_approvals", decisions(), live=False),
     Case(
         "adk_tool_answers",
         [Turn("Link?", "https://example.com/track/7", main=[call("tracking_link", order="7")])],
@@ -75,9 +73,102 @@ CASES = [
         [Turn("Which lamp?", BRASS, researcher=[say(NOTES)], main=[say(BRASS, NOTES)])],
         live=False,
     ),
+    Case("adk_workflow_tools", order_lookup(), live=False),
+    Case("adk_workflow_approvals", decisions(remembers=False), live=False),
+    Case(
+        "adk_workflow_state",
+        [answered(HELLO.prompt, HELLO.outcome, "Visit 1."), answered(WHERE, LEFT, "Visit 2.", HELLO.prompt)],
+        live=False,
+    ),
+    Case(
+        "adk_asking_workflow",
+        [
+            turn
+            for prompt, outcome in (
+                (REFUSE, "Nothing was refunded."),
+                (Typed("no", REFUSE), "Nothing was refunded."),
+                (APPROVE, "refunded order 7"),
+            )
+            for turn in (Turn("Refund it.", Paused()), Turn(prompt, outcome))
+        ],
+        live=False,
+    ),
+    Case("adk_signed_in", [HELLO], live=False),
+    Case("pydantic_tools", own_memory(order_lookup()), live=True),
+    Case("pydantic_hand_off", delegation(), live=True),
+    Case(
+        "pydantic_structured",
+        [Turn("File it.", {"result": TICKET}, asides=[CHECKING], main=[call("final_result", CHECKING, **TICKET)])],
+        live=False,
+    ),
+    Case("ag2_tools", order_lookup(), live=True),
+    Case("ag2_unstreamed", order_lookup(), live=False),
+    Case("ag2_hand_off", delegation("objective"), live=True),
+    Case(
+        "ag2_variables",
+        [
+            Turn(f"Add a {item}.", "Added.", main=[call("add_to_cart", item=item), say("Added.", cart)])
+            for item, cart in (("lamp", "holds lamp"), ("rug", "holds lamp and rug"))
+        ],
+        live=False,
+    ),
+    Case("framework_tools", order_lookup(), live=True),
+    Case("framework_unstreamed", order_lookup(), live=False),
+    Case("framework_hand_off", delegation(), live=True),
+    Case("openai_tools", order_lookup(), live=False),
+    Case("openai_polled", order_lookup(), live=False),
+    Case("openai_hand_off", transfer(call("transfer_to_billing"), stays=False), live=False),
+    Case("openai_approvals", decisions(remembers=False), live=False),
 ]
+COMPARED = list(CASES)
+CASES += [Case(name, [], live=False) for name in ("pydantic_deferred", "openai_decided_elsewhere")]
 
 
-@each_way(CASES)
+@each_way(COMPARED)
 def test_the_adapter_gives_the_engines_answer(stack, case, way):
     compare(stack, case, way)
+
+
+def test_a_preamble_stands_apart_for_a_caller_who_does_not_stream(stack):
+    for name in ("pydantic_tools", "ag2_tools"):
+        stack.model.play(order_lookup()[0].models)
+
+        response = stack.client({}).responses.create(model=name, input=WHERE)
+
+        assert response.output_text == f"{CHECKING}\n\n{LEFT}"
+
+
+def test_end_users_are_refused_where_adk_would_take_them_for_one(stack):
+    create = stack.client({}).responses.create
+    stack.model.play({"main": say(LEFT)})
+
+    with pytest.raises(openai.APIStatusError) as refused:
+        create(model="adk_signed_in", input=WHERE, user="ann")
+
+    assert refused.value.status_code == 424
+    assert create(model="adk_tools", input=WHERE, user="ann").output_text == LEFT
+
+
+def test_a_thread_goes_on_after_an_approval_that_fasta2a_cannot_take(stack):
+    create = stack.client({}).responses.create
+    script = stack.model.play({"main": [say(HELLO.outcome), *asked("7").models["main"], say(RETURNS, "Ada")]})
+    first = create(model="pydantic_deferred", input=HELLO.prompt)
+
+    with pytest.raises(openai.APIStatusError) as failed:
+        create(model="pydantic_deferred", input="Refund it.", previous_response_id=first.id)
+    last = create(model="pydantic_deferred", input="Returns?", previous_response_id=first.id)
+
+    assert (failed.value.status_code, last.output_text) == (424, RETURNS)
+    script.check()
+
+
+def test_a_refusal_ends_a_wait_that_only_the_application_could_end(stack):
+    create = stack.client({}).responses.create
+    script = stack.model.play({"main": [*asked("7").models["main"], say(RETURNS, "Refund it.")]})
+    paused = create(model="openai_decided_elsewhere", input="Refund it.")
+
+    last = create(model="openai_decided_elsewhere", input="No. Returns?", previous_response_id=paused.id)
+
+    assert paused.output[-1].type == "mcp_approval_request"
+    assert ([item.type for item in last.output], last.output_text) == (["message"], RETURNS)
+    script.check()

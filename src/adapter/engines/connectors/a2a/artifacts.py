@@ -28,6 +28,8 @@ class Artifacts:
     def __init__(self, run: str, earlier: Json) -> None:
         """`run` is unique in the turn. `earlier` is `held()` of the turn in which the task paused."""
         self.any_shown = self.any_words = False
+        self.step = ""
+        """The agent that writes, where the server names it."""
         self._run = run
         self._by_id = {
             its_id: _Artifact(["\n\n".join(filter(None, map(kinds.get, ("text", "block"))))], is_old=True)
@@ -57,7 +59,7 @@ class Artifacts:
             artifact = self._by_id[its_id] = _Artifact([text], whole[-1], is_echo=self.repeats(text))
             if artifact.is_echo:
                 return []
-            return self._shown(its_id, whole, Text(joined(whole, as_lines=as_lines), self._name(its_id)))
+            return self._shown(its_id, whole, Text(joined(whole, as_lines=as_lines), self._name(its_id), step=self.step))
         old = artifact.text
         if text.strip() == old.strip():
             return []
@@ -73,6 +75,10 @@ class Artifacts:
         before = self._by_id[self._newest].text.strip()
         return before.endswith(text.strip()) if self._newest == WORKING else before == text.strip()
 
+    @property
+    def newest_text(self) -> str:
+        return "" if self._newest is None else self._by_id[self._newest].text
+
     def end(self, its_id: str) -> list[Event]:
         return [WholeText(self._name(its_id))] if its_id in self._by_id else []
 
@@ -87,7 +93,7 @@ class Artifacts:
         if artifact.is_echo:
             delta = artifact.text
         artifact.last, artifact.is_old, artifact.is_echo = source[-1], False, False
-        return self._shown(its_id, source, Text(delta, self._name(its_id)))
+        return self._shown(its_id, source, Text(delta, self._name(its_id), step=self.step))
 
     def _shown(self, its_id: str, source: list[Piece], event: Event) -> list[Event]:
         self._newest, self.any_shown = its_id, True

@@ -1,12 +1,16 @@
 """Learns from an agent's card where to post, in which version, and whether it streams."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import urljoin, urlsplit
 
 import msgspec
+from cachetools import LRUCache
 
 from adapter.engines.connectors.a2a.dialects import V0_3, V1, Dialect
 from adapter.engines.errors import EngineError, HttpError
+from adapter.engines.toolkit.loose_json import as_object, string
 from adapter.engines.transport.link import Link, decode
 
 CARD_PATH = "/.well-known/agent-card.json"
@@ -20,6 +24,11 @@ class Endpoint:
     streams: bool
     tenant: str | None
     """Picks the agent, where several share a URL."""
+    card: "Card"
+    routes: Mapping[str, str] = field(default_factory=dict)
+    """The URLs of methods that have their own. Those take a task's context too, and 404 says it is gone."""
+    users: LRUCache[str, str] = field(default_factory=lambda: LRUCache(1024))
+    """The end user that each of the agent's own users has stood for, where the agent names them."""
 
 
 class _Interface(msgspec.Struct, rename="camel"):
@@ -40,35 +49,50 @@ class _Interface(msgspec.Struct, rename="camel"):
 
 class _Capabilities(msgspec.Struct):
     streaming: bool | None = None
+    extensions: Any = None
 
 
-class _Card(msgspec.Struct, rename="camel"):
+class Card(msgspec.Struct, rename="camel"):
     capabilities: _Capabilities | None = None
     supported_interfaces: list[_Interface] | None = None
+    skills: Any = None
     # The rest is protocol 0.3.
     url: str | None = None
     preferred_transport: str | None = None
     additional_interfaces: list[_Interface] | None = None
+
+    @property
+    def tags(self) -> list[list[Any]]:
+        """Those of each skill."""
+        return [_listed(as_object(skill).get("tags")) for skill in _listed(self.skills)]
+
+    def has_extension(self, prefix: str) -> bool:
+        extensions = _listed(self.capabilities and self.capabilities.extensions)
+        return any(string(as_object(each).get("uri")).startswith(prefix) for each in extensions)
 
     def offers(self) -> list[_Interface]:
         old = [_Interface(self.url, self.preferred_transport)] if self.url else []
         return [*(self.supported_interfaces or ()), *old, *(self.additional_interfaces or ())]
 
 
-_CARD = msgspec.json.Decoder(_Card)
+_CARD = msgspec.json.Decoder(Card)
 
 
-async def discover(url: str, card_url: str | None, link: Link) -> Endpoint:
-    card = await _fetch([card_url] if card_url else _places(url), link)
+async def discover(url: str, card_url: str | None, link: Link, headers: Mapping[str, str]) -> Endpoint:
+    card = await _fetch([card_url] if card_url else _places(url), link, headers)
     streams = bool(card.capabilities and card.capabilities.streaming)
     offers = card.offers()
     for major, dialect in (("1", V1), ("0", V0_3)):
         for offer in offers:
             if offer.binding == "JSONRPC" and offer.version.partition(".")[0] == major:
                 post_url = url if card_url else _post_url(url, offer.url)
-                return Endpoint(post_url, dialect, streams, offer.tenant)
+                return Endpoint(post_url, dialect, streams, offer.tenant, card)
     offered = ", ".join(f"{offer.binding} {offer.version}" for offer in offers) or "nothing"
     raise EngineError(f"the agent card offers {offered}; the adapter speaks JSONRPC 1.0 and 0.3")
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
 
 
 def _places(url: str) -> list[str]:
@@ -81,8 +105,8 @@ def _places(url: str) -> list[str]:
     ]
 
 
-async def _fetch(places: list[str], link: Link) -> _Card:
-    headers = {**V1.headers, "accept": "application/json"}
+async def _fetch(places: list[str], link: Link, own: Mapping[str, str]) -> Card:
+    headers = {**V1.headers, **own, "accept": "application/json"}
     for place in places:
         try:
             async with link.open("GET", place, headers=headers, harmless=True) as reply:

@@ -2,30 +2,31 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Literal
 
-from adapter.config.agent import AgentSettings
-from adapter.engines.connectors.a2a import adk, parts
+import msgspec
+
+from adapter.engines.connectors.a2a import parts, wording
 from adapter.engines.connectors.a2a.artifacts import CLOSING, WORKING, Artifacts
 from adapter.engines.connectors.a2a.belongings import Belongings
 from adapter.engines.connectors.a2a.card import Endpoint
-from adapter.engines.connectors.a2a.shapes import Content, Result, Status
+from adapter.engines.connectors.a2a.servers import adk
+from adapter.engines.connectors.a2a.servers.base import USERS_TURN, Server
+from adapter.engines.connectors.a2a.settings import A2ASettings
+from adapter.engines.connectors.a2a.shapes import Content, Part, Result, Status
 from adapter.engines.connectors.a2a.working import WorkingWords
 from adapter.engines.toolkit.loose_json import Json
 from adapter.model.events import CutOff, Done, Event, Failure, Pause, Progress, Reasoning, as_text
 
-WorkingText = Literal["hidden", "reasoning", "answer"]
 
 
 class A2AReader:
     def __init__(
         self,
         endpoint: Endpoint,
-        settings: AgentSettings,
-        working_text: WorkingText,
+        settings: A2ASettings,
         sent: str,
         paused: Json | None,
-        limit: int,
+        limit: int
     ) -> None:
         """`sent` is the id of this turn's message, and `paused` the token of the pause that it resumes."""
         self.task_id: str | None = paused["task"] if paused else None
@@ -35,7 +36,7 @@ class A2AReader:
         self._resumed = bool(paused)
         # A resumed stream can open with the task as it was left, which is no new pause.
         self._old_stamp = paused["stamp"] if paused and endpoint.streams else None
-        self._working_text = working_text
+        self._working_text = settings.working_text
         earlier = paused["held"] if paused else {}
         self._artifacts = Artifacts(sent, earlier)
         self._belongings = Belongings(settings, self._dialect, limit, (paused or {}).get("given", {}))
@@ -45,15 +46,23 @@ class A2AReader:
         self._thoughts = {source: [kinds.get("thought", "")] for source, kinds in earlier.items()}
         self._seen: set[int] = set()
 
-    def read(self, result: Result) -> Iterator[Event]:
+    def read(self, result: Result, server: Server) -> Iterator[Event]:
         self.task_id = result.task_id or result.id or self.task_id
         self.context_id = result.context_id or self.context_id
+        for each in server.read(result):
+            if isinstance(each, Result):
+                yield from self._read(each, server)
+            else:
+                yield each
+
+    def _read(self, result: Result, server: Server) -> Iterator[Event]:
+        self._artifacts.step = adk.author(result)
         if result.artifact:
             yield from self._update(result.artifact, result)
         elif result.status and result.id:
-            yield from self._task(result.status, result)
+            yield from self._task(result.status, result, server)
         elif result.status:
-            yield from self._status(result.status, result.metadata or {}, again=False)
+            yield from self._status(result.status, result.metadata or {}, server, again=False)
         elif result.parts is not None and not result.from_user:
             yield from self._close(result, {})
 
@@ -71,7 +80,7 @@ class A2AReader:
             yield from self._artifacts.end(its_id)
         yield from self._adk.events(artifact, about)
 
-    def _task(self, status: Status, task: Result) -> Iterator[Event]:
+    def _task(self, status: Status, task: Result, server: Server) -> Iterator[Event]:
         """All of the task so far, much of which may have come before."""
         for message in self._said_in_this_turn(task.history or []):
             yield from self._working(message, {}, again=True)
@@ -82,9 +91,9 @@ class A2AReader:
             yield from self._artifacts.replace(its_id, parts.pieces(artifact, self._dialect))
             yield from self._adk.events(artifact, {})
         if status.stamp != self._old_stamp:
-            yield from self._status(status, {}, again=True)
+            yield from self._status(status, {}, server, again=True)
 
-    def _status(self, status: Status, about: Json, *, again: bool) -> Iterator[Event]:
+    def _status(self, status: Status, about: Json, server: Server, *, again: bool) -> Iterator[Event]:
         state = status.plain_state
         message = status.message if status.message and not status.message.from_user else Content()
         if state == "completed":
@@ -97,16 +106,15 @@ class A2AReader:
             yield from self._adk.events(message, about)
             yield Failure(": ".join(filter(None, [f"the task is {state}", parts.words(message)])))
         elif state in ("input-required", "auth-required"):
-            yield from self._artifacts.end_all()
-            yield from self._adk.events(message, about)
-            self._belongings.write(CLOSING, message)
-            yield from self._belongings.files()
-            yield from self._pauses(status, message)
-            yield Done()
+            yield from self._wait(status, message, about, server)
         else:
             yield from self._working(message, about, again=again)
 
     def _close(self, message: Content, about: Json, reason: CutOff | None = None) -> Iterator[Event]:
+        yield from self._conclude(message, about)
+        yield Done(reason)
+
+    def _conclude(self, message: Content, about: Json) -> Iterator[Event]:
         yield from self._artifacts.end_all()
         yield from self._think(CLOSING, message, append=False)
         yield from self._adk.events(message, about)
@@ -122,24 +130,44 @@ class A2AReader:
         yield from self._artifacts.end(CLOSING)
         yield from files
         yield from self._belongings.result()
-        yield Done(reason)
 
-    def _pauses(self, status: Status, message: Content) -> list[Pause]:
+    def _wait(self, status: Status, message: Content, about: Json, server: Server) -> Iterator[Event]:
+        """A task that only waits for the user's next message has given an answer like any other."""
+        self._belongings.write(CLOSING, message)
+        words = parts.words(message)
+        question = "" if self._artifacts.repeats(words) else words
+        token = self._token(status, server)
+        pauses = server.pauses(message, question, token) or [self._pause(status, message, question, token)]
+        if [pause.name for pause in pauses] == [USERS_TURN]:
+            files = [part for part in message.parts or () if part.any_file]
+            yield from self._conclude(Content(parts=[Part(pauses[0].question), *files]), about)
+            yield pauses[0]
+        else:
+            yield from self._artifacts.end_all()
+            yield from self._adk.events(message, about)
+            yield from self._belongings.files()
+            for pause in pauses:  # beside another, a question is answered as they are
+                yield msgspec.structs.replace(pause, name="question") if pause.name == USERS_TURN else pause
+        yield Done()
+
+    def _token(self, status: Status, server: Server) -> Json:
         held = self._artifacts.held()
         for source, thoughts in self._thoughts.items():
             if source != WORKING and (thought := "".join(thoughts)):
                 held.setdefault(source, {})["thought"] = thought
-        token = {"task": self.task_id, "context": self.context_id, "stamp": status.stamp, "held": held}
-        token["given"] = self._belongings.marks()
-        words, said = parts.words(message), message.parts or []
-        question = "" if self._artifacts.repeats(words) else words
-        if waiting := list(adk.pauses(said, question, token, self._dialect)):
-            return waiting
-        arguments: Json = {"question": words}
+        place = {"task": self.task_id, "context": self.context_id, "stamp": status.stamp}
+        return {**place, "server": server.name, "held": held, "given": self._belongings.marks()}
+
+    def _pause(self, status: Status, message: Content, question: str, token: Json) -> Pause:
+        arguments: Json = {"question": parts.words(message)}
+        said = message.parts or []
         if data := [part.data for part in said if part.data is not None and not adk.is_step(part)]:
             arguments["data"] = self._dialect.incoming(data)
         name = status.plain_state.replace("-", "_")
-        return [Pause(self.task_id or name, name, as_text(arguments), question, token=token)]
+        asked = arguments["question"] or self._artifacts.newest_text or self._working_words.answer()
+        if name == "input_required" and asked and not (data or wording.asks_for_approval(asked)):
+            return Pause(self.task_id or name, USERS_TURN, question=question, token=token)
+        return Pause(self.task_id or name, name, as_text(arguments), question, token=token)
 
     def _working(self, message: Content, about: Json, *, again: bool) -> Iterator[Event]:
         """`again` says that the message may have been read already, as each poll brings all of them."""

@@ -4,6 +4,12 @@ from typing import Any
 
 import msgspec
 
+TASK_NOT_FOUND = -32001
+TASK_NOT_CANCELABLE = -32002
+TASK_HAS_ENDED = (-32004, -32602)
+"""What protocols 1.0 and 0.3 answer to a message for such a task."""
+OTHER_VERSION = (-32601, -32009)
+
 
 class _Shape(msgspec.Struct, rename="camel", gc=False):
     pass
@@ -44,6 +50,7 @@ class Content(_Shape):
 
     message_id: str | None = None
     artifact_id: str | None = None
+    name: str | None = None
     role: str | None = None
     parts: list[Part] | None = None
     metadata: dict[str, Any] | None = None
@@ -85,6 +92,10 @@ class Result(Content):
     last_chunk: bool | None = None
     artifacts: list[Content] | None = None
     history: list[Content] | None = None
+
+    @property
+    def state(self) -> str:
+        return self.status.plain_state if self.status else ""
 
     def unwrapped(self) -> "Result":
         return self.artifact_update or self.status_update or self.task or self.message or self

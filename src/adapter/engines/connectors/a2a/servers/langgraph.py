@@ -1,0 +1,152 @@
+"""The `/a2a` route of LangGraph's server. Its interrupts mean what they do on that server's own API."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from urllib.parse import quote, urlsplit
+
+import msgspec
+
+from adapter.engines.connectors.a2a import wording
+from adapter.engines.connectors.a2a.card import Card, Endpoint
+from adapter.engines.connectors.a2a.client import Client
+from adapter.engines.connectors.a2a.dialects import V0_3
+from adapter.engines.connectors.a2a.servers.base import USERS_TURN, Resumption, Server, data_of, text_of, whole_artifact, with_token
+from adapter.engines.connectors.a2a.shapes import Content, Part, Result, Status
+from adapter.engines.connectors.langgraph import interrupts, users_turn
+from adapter.engines.connectors.langgraph.client_tools import unanswered
+from adapter.engines.connectors.langgraph.messages import GraphMessage, messages_in
+from adapter.engines.connectors.langgraph.shape import Shape
+from adapter.engines.errors import EngineError, HttpError, TooLarge
+from adapter.engines.toolkit.loose_json import Json, as_object, string
+from adapter.engines.toolkit.reply_schema import json_in
+from adapter.model.events import Break, Event, Pause, Reasoning, ToolCall, ToolResult, as_text
+from adapter.model.turn import Answer
+
+# A breakpoint goes on at any resume. One for an interrupt that does not exist answers no later question.
+_PAST_BREAKPOINT = {"0" * 32: True}
+_OWN_FIELDS = ("messages", "resume")
+
+
+class LangGraph(Server):
+    name = "langgraph"
+    forgets = False
+    _interrupts: list[Json] | None = None
+    _messages: list[GraphMessage] | None = None
+    _is_users_turn = False
+    _so_far = _tools_answer = ""
+
+    @classmethod
+    def wrote(cls, card: Card) -> bool:
+        return card.has_extension("https://langchain.com/a2a/") or ["assistant", "langgraph"] in card.tags
+
+    @classmethod
+    def amend(cls, endpoint: Endpoint) -> Endpoint:
+        """Its card says 1.0, but it takes files only as 0.3 spells them."""
+        return dataclasses.replace(endpoint, dialect=V0_3)
+
+    def prepare(self, message: Json) -> None:
+        if taken := [name for name in _OWN_FIELDS if name in self.turn.extra_fields]:
+            raise EngineError(f"`extra_fields` cannot hold `{taken[0]}`, which would replace the message")
+
+    def read(self, result: Result) -> Iterator[Result | Event]:
+        artifact, status = result.artifact, result.status
+        if artifact and artifact.name == "Interrupt":
+            self._interrupts = [each for each in data_of(artifact) if "id" in as_object(each)]
+        elif status and status.message and result.state == "working":
+            yield from self._working(status.message)
+        else:
+            if artifact and [part.text for part in artifact.parts or ()] == [""]:
+                artifact.parts = [Part(self._tools_answer)]  # the run ended with a tool
+            if result.state == "input-required" and self._last_words:
+                yield whole_artifact(result, "last words", self._last_words)
+            yield result
+
+    async def study_pause(self, client: Client, context_id: str) -> None:
+        """The route tells of no tool calls, nor of which text is the graph's own. The server's own API does."""
+        state = await self._state(client, context_id)
+        self._messages = messages_in(as_object(state.get("values")).get("messages")) if state else None
+        asked, nodes = self._interrupts or [], state.get("next") or []
+        may_hand_back = self._last_words and self.settings.text_on_interrupt != "refuse"
+        if may_hand_back and len(asked) == 1 and users_turn.invites_message(asked[0]):
+            drawing = await self._get(client, f"/assistants/{self._assistant}/graph")
+            self._is_users_turn = bool(drawing) and users_turn.hands_back(asked[0], nodes, Shape(drawing))
+
+    def pauses(self, message: Content, question: str, token: Json) -> list[Pause]:
+        waiting = [ToolCall(call.id, call.name, call.arguments) for call in unanswered(self._messages or ())]
+        found = interrupts.pauses(self._interrupts or [], waiting)
+        if self._is_users_turn:
+            found = [msgspec.structs.replace(found[0], name=USERS_TURN, question="")]
+        return [with_token(each, {**token, "saw_thread": self._messages is not None}) for each in found]
+
+    async def resumption(self, client: Client) -> Resumption:
+        answers = [each for answer in self.turn.answers for each in _by_interrupt(answer)]
+        if (first := answers[0]).pause.name == USERS_TURN:
+            resumed = {"resume": {first.pause.token["interrupt"]: first.text}}
+            return Resumption([self.dialect.data(resumed)], lambda _: True)
+        resume = interrupts.Resume(answers, self.settings.text_on_interrupt or _for_other_text(first))
+        parts = [] if resume.stays else [self.dialect.data({"resume": resume.values or _PAST_BREAKPOINT})]
+        return Resumption(parts, resume.takes_text)
+
+    async def can_go_on(self, client: Client) -> bool:
+        """Models refuse a conversation in which a tool call has no result."""
+        state = await self._state(client, self.turn.session_id or "")
+        return bool(state) and not unanswered(messages_in(as_object(state.get("values")).get("messages")))
+
+    @property
+    def _last_words(self) -> str:
+        """What the graph said in this run just before it stopped."""
+        said = [each.text for each in (self._messages or [])[-1:] if each.role == "assistant"]
+        return self._so_far if said == [self._so_far] else ""
+
+    @property
+    def _assistant(self) -> str:
+        return urlsplit(self.endpoint.url).path.rstrip("/").rpartition("/")[2]
+
+    def _working(self, message: Content) -> Iterator[Result | Event]:
+        """Each text is all of a message so far, and may be any inner step's."""
+        if text := text_of(message):
+            is_new = not text.startswith(self._so_far)
+            delta, self._so_far = text if is_new else text[len(self._so_far) :], text
+            if self.settings.working_text == "reasoning":
+                yield Reasoning(f"\n{delta}" if is_new else delta)
+            elif self.settings.working_text == "answer" and delta:
+                yield from [Break()] * is_new
+                yield Result(status=Status("working", Content(parts=[Part(delta)])))
+        for data in data_of(message):
+            for ran in map(as_object, as_object(data).get("tool_results") or ()):
+                its_id, output = as_text(ran.get("toolCallId")), as_text(ran.get("content", ""))
+                self._so_far, self._tools_answer = "", output
+                yield ToolCall(its_id, string(ran.get("name")) or "tool")
+                failed = ran.get("status") == "error"
+                yield ToolResult(its_id, error=output) if failed else ToolResult(its_id, output)
+
+    async def _state(self, client: Client, thread: str) -> Json:
+        return await self._get(client, f"/threads/{quote(thread, safe='')}/state")
+
+    async def _get(self, client: Client, path: str) -> Json:
+        """Empty if only the A2A route is open to the adapter."""
+        url = urlsplit(self.endpoint.url)
+        root, is_stock, _ = url.path.rpartition("/a2a/")
+        if is_stock:
+            with contextlib.suppress(HttpError, TooLarge):
+                place = url._replace(path=root + path).geturl()
+                return as_object(await client.link.call("GET", place, headers=client.headers, harmless=True))
+        return {}
+
+
+def _for_other_text(answer: Answer) -> str | None:
+    """Where the thread was out of sight, only a plain question is taken not to guard a tool."""
+    is_known = answer.pause.token.get("saw_thread") or wording.asks_for_words(answer.pause.question)
+    return None if is_known or json_in(answer.text) is not None else "refuse"
+
+
+def _by_interrupt(answer: Answer) -> list[Answer]:
+    """A pause that was stored as a plain one has its interrupts in the text of an artifact."""
+    token = answer.pause.token
+    if "server" in token:
+        return [answer]
+    blocks = (block for held in token["held"].values() for block in held.get("text", "").split("\n\n"))
+    found = [each for block in blocks if "id" in (each := as_object(json_in(block)))]
+    pauses = (msgspec.structs.replace(each, id=answer.pause.id) for each in interrupts.pauses(found, []))
+    return [dataclasses.replace(answer, pause=with_token(pause, token)) for pause in pauses]

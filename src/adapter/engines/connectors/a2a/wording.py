@@ -1,0 +1,28 @@
+"""Tells an approval from a question by its words, since the protocol has one state for both."""
+
+import re
+
+# A request is at the end of what an agent says.
+_CLOSING_CHARACTERS = 400
+_APPROVAL = re.compile(
+    r"approv|approb|approu|apr[ou]e?[bv]|confirm|conferm|au?t?h?ori[sz](?:e|ar|ation)|permission|consent"
+    r"|proceed|go ahead|are you sure|bestätig|genehmig|подтверд|确认|批准|確認|承認"
+    r"|\b(?:shall|should|may|can) (?:i|we)\b(?! (?:help|assist|have|ask|get|do for))"
+    r"|\by(?:es)? ?(?:/|or) ?no?\b",
+    re.IGNORECASE,
+)
+_OPEN = re.compile(
+    r"(?:^|[.:!,] |\n)(?:(?:for|to|in|on|at) )?(?:what|which|when|where|who|whose|why|how)\b"
+    r"|\b(?:enter|provide|specify|describe|tell me)\b",
+    re.IGNORECASE,
+)
+
+
+def asks_for_approval(words: str) -> bool:
+    return bool(_APPROVAL.search(words[-_CLOSING_CHARACTERS:])) and not asks_for_words(words)
+
+
+def asks_for_words(words: str) -> bool:
+    """Whether its last sentence is a question that a yes or a no would not answer."""
+    last = re.split(r"(?<=[.?!])\s+", words[-_CLOSING_CHARACTERS:].strip())[-1]
+    return bool(_OPEN.search(last)) and not re.search(r"approv|confirm|\byes\b", last, re.IGNORECASE)

@@ -1,0 +1,80 @@
+import base64
+
+import pytest
+
+from tests.oracle.a2a_conversations import decisions, own_memory, transfer
+from tests.oracle.case import APPROVE, REFUSE, Cancelled, Case, Failed, Paused, Turn, Typed
+from tests.oracle.compare import compare, each_way
+from tests.oracle.conversations import (
+    LEFT,
+    WHERE,
+    broken_after_approval,
+    broken_turn,
+    order_lookup,
+    two_refunds,
+)
+from tests.oracle.families.a2a import A2A_LANGGRAPH
+from tests.oracle.script import call, say
+
+pytestmark = pytest.mark.oracle
+
+KEPT, PAID = "Nothing was refunded.", "refunded order 7"
+ANSWERS = [
+    (REFUSE, KEPT),
+    (Typed("no", REFUSE), KEPT),
+    (Typed("Don't!", REFUSE), KEPT),
+    (APPROVE, PAID),
+    (Typed("yes", APPROVE), PAID),
+]
+LINK = "Track it at https://example.com/track/7"
+
+FAMILY = A2A_LANGGRAPH
+COMPARED = [
+    Case("tools", own_memory(order_lookup()), live=False),
+    Case("working_text", order_lookup(), live=True, settings={"working_text": "answer"}),
+    Case("inner_step", [Turn(WHERE, LEFT, classifier=[say("SHIPPING")], main=[say(LEFT)])], live=False),
+    Case("hand_off", transfer(call("transfer_to_billing")), live=False),
+    Case("approvals", [*two_refunds(), *decisions()[:8]], live=False),
+    Case("tool_asks", decisions(), live=False),
+    Case(
+        "plain_interrupt",
+        [turn for answer in ANSWERS for turn in (Turn("Refund it.", Paused()), Turn(*answer))],
+        live=False,
+    ),
+    Case("question", [Turn(WHERE, Paused()), Turn("Number 7.", "You said Number 7.")], live=False),
+    Case("tool_raises", broken_turn(Failed(), "check_stock"), live=False),
+    Case("tool_cancelled", broken_turn(Cancelled(), "count_stock"), live=False),
+    Case("approved_tool_cancelled", broken_after_approval(), live=False),
+]
+CASES = [*COMPARED, *(Case(name, [], live=False) for name in ("tool_answers", "static_breakpoint"))]
+
+
+@each_way(COMPARED)
+def test_the_adapter_gives_the_engines_answer(stack, case, way):
+    compare(stack, case, way)
+
+
+def test_a_run_that_ends_with_a_tool_has_its_result_as_the_answer(stack):
+    stack.model.play({"main": [call("tracking_link", order="7")]})
+
+    assert stack.client({}).responses.create(model="tool_answers", input="Link?").output_text == LINK
+
+
+def test_a_breakpoint_is_passed_only_by_a_yes(stack):
+    response, paid = None, []
+    for words in ("Refund it.", "no", "Refund it after all.", "no, wait", "yes"):
+        previous = {"previous_response_id": response.id} if response else {}
+        response = stack.client({}).responses.create(model="static_breakpoint", input=words, **previous)
+        paid.append(PAID in response.output_text)
+
+    assert paid == [False, False, False, False, True]
+
+
+def test_a_file_reaches_the_model(stack):
+    image = base64.b64encode(b"\x89PNG\r\n\x1a\n a lamp").decode()
+    content = [{"type": "input_image", "image_url": f"data:image/png;base64,{image}"}]
+    script = stack.model.play({"main": [say(LEFT, image)]})
+
+    stack.client({}).responses.create(model="tools", input=[{"role": "user", "content": content}])
+
+    script.check()

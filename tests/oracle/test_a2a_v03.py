@@ -1,0 +1,86 @@
+import openai
+import pytest
+
+from tests.oracle.a2a_conversations import BILL, DUE, asked, decisions, delegation, own_memory
+from tests.oracle.case import APPROVE, Case, Paused, Turn
+from tests.oracle.compare import compare, each_way
+from tests.oracle.conversations import (
+    INVOICE,
+    LEFT,
+    WHERE,
+    answered,
+    broken_after_approval,
+    order_lookup,
+    two_refunds,
+    CHECKING,
+)
+from tests.oracle.families.a2a import A2A_V03
+from tests.oracle.script import call, say
+
+pytestmark = pytest.mark.oracle
+
+FAMILY = A2A_V03
+COMPARED = [
+    Case("strands_tools", own_memory(order_lookup()), live=False),
+    Case("strands_in_chunks", [answered(WHERE, LEFT), answered(BILL, INVOICE, LEFT)], live=True),
+    Case("strands_hand_off", delegation(), live=False),
+    Case("strands_approvals", [*two_refunds(), *decisions()], live=False),
+    Case("strands_stock_approvals", decisions(), live=False),
+    Case("strands_tool_asks", decisions(), live=False),
+    Case(
+        "strands_question",
+        [
+            Turn(WHERE, Paused(), main=[call("ask_customer", question="Which order?")]),
+            answered("Number 7.", LEFT, "they said Number 7."),
+        ],
+        live=False,
+    ),
+    Case(
+        "strands_users_turn",
+        [
+            Turn(WHERE, "Is it order 7?", main=[call("handoff_to_user", message="Is it order 7?")]),
+            answered("No.", LEFT, "No."),
+            answered(BILL, INVOICE, LEFT),
+        ],
+        live=False,
+    ),
+    Case("strands_approved_tool_cancelled", broken_after_approval(), live=False),
+    Case("agno_tools", own_memory(order_lookup()), live=True, counted=True),
+    Case("agno_user", [Turn("Who am I?", LEFT, main=[call("who_asks"), say(LEFT, "32 char")])], live=True),
+    Case(
+        "agno_team",
+        [
+            Turn(
+                BILL,
+                INVOICE,
+                main=[call("delegate_task_to_member", member_id="billing", task=BILL), say(INVOICE, "in all")],
+                billing=[say("It is 40 in all.")],
+            ),
+            answered("When is it due?", DUE, BILL, INVOICE),
+        ],
+        live=False,
+    ),
+]
+CASES = [*COMPARED, Case("agno_confirms", [], live=False)]
+
+
+@each_way(COMPARED)
+def test_the_adapter_gives_the_engines_answer(stack, case, way):
+    compare(stack, case, way)
+
+
+def test_the_stock_approval_of_strands_names_the_tool(stack):
+    stack.model.play(asked("7").models)
+
+    request = stack.client({}).responses.create(model="strands_stock_approvals", input="Refund.").output[-1]
+
+    assert (request.name, request.arguments) == ("refund", '{"order": "7"}')
+
+
+def test_an_agno_run_that_waits_for_a_person_is_not_called_completed(stack):
+    stack.model.play({"main": [call("refund", CHECKING, order="7")]})
+
+    with pytest.raises(openai.APIStatusError) as failed:
+        stack.client({}).responses.create(model="agno_confirms", input="Refund it.")
+
+    assert failed.value.status_code == 424
