@@ -3,6 +3,7 @@ import json
 import pytest
 from pydantic import BaseModel
 
+from tests.oracle.ag_ui_conversations import decisions
 from tests.oracle.callers_tools import CONVERSATIONS, LOCATE, SETTINGS, ToolCaller, calls, outputs
 from tests.oracle.case import Cancelled, Case, Failed, Turn
 from tests.oracle.compare import compare, each_way
@@ -31,6 +32,7 @@ CASES = [
     Case("remembering", order_lookup(), live=True),
     Case("drawing", [Turn("A chart?", "Here it is.", main=[call("draw"), say("Here it is.")])], live=False),
     Case("approvals", [HELLO, *two_refunds()], live=True),
+    Case("decisions", decisions(takes_reason=True), live=True),
     Case("approved_tool_cancelled", broken_after_approval(), live=True),
     Case("tool_raises", broken_turn(Failed(), "check_stock"), live=True),
     Case("tool_cancelled", broken_turn(Cancelled(), "count_stock"), live=True),

@@ -11,14 +11,15 @@ QUIET = {"PYDANTIC_AI_NO_VERSION_CHECK": "1", "PYDANTIC_AI_NO_BANNER": "1"}
 
 
 def server(port, folder, env, names):
-    programs = virtualenv("oracle-ag-ui", AGENTS / "ag_ui/requirements.txt")
+    programs = virtualenv("oracle-ag-ui-servers", AGENTS / "ag_ui_servers/requirements.txt")
     return Process(
         [programs / "python", AGENTS / "ag_ui/server.py", port], port, folder / "log", env=env | QUIET
     )
 
 
 def address(url, name):
-    return {"engine": "ag-ui", "url": f"{url}/{name}", "replay": name != "remembering"}
+    """Nothing shows that the route of `remembering` keeps the messages itself."""
+    return {"engine": "ag-ui", "url": f"{url}/{name}"} | ({"replay": False} if name == "remembering" else {})
 
 
 class Conversation:
@@ -26,7 +27,8 @@ class Conversation:
         self._http, self._path, self._thread = http, f"/{case.name}/run", uuid.uuid4().hex
 
     def say(self, prompt):
-        run = {"thread": self._thread} | ({} if prompt is APPROVE else {"prompt": prompt})
+        said = {"prompt": prompt} if isinstance(prompt, str) else {"approve": prompt is APPROVE}
+        run = {"thread": self._thread} | said
         # The server drops its connection after an exception.
         reply = self._http.post(self._path, json=run, headers={"connection": "close"})
         if reply.status_code == 500:

@@ -129,6 +129,9 @@ AGENTS = {
     "approvals": Agent(
         llm(), tools=[Tool(refund, requires_approval=True)], output_type=[str, DeferredToolRequests]
     ),
+    "decisions": Agent(
+        llm(), tools=[Tool(refund, requires_approval=True)], output_type=[str, DeferredToolRequests]
+    ),
     "tool_raises": Agent(llm(), tools=[check_stock]),
     "tool_cancelled": Agent(llm(), tools=[count_stock]),
     "approved_tool_cancelled": Agent(
@@ -166,11 +169,12 @@ async def ag_ui(request):
 
 
 async def run(request):
-    """With no prompt, it approves the calls that wait."""
+    """With no prompt, it approves or refuses the calls that wait."""
     agent, body = AGENTS[request.path_params["name"]], await request.json()
     last, approvals = LAST_RUNS.get(body["thread"]), None
     if "prompt" not in body:
-        approvals = DeferredToolResults(approvals={each.tool_call_id: True for each in last.output.approvals})
+        decisions = {each.tool_call_id: body["approve"] for each in last.output.approvals}
+        approvals = DeferredToolResults(approvals=decisions)
     result = LAST_RUNS[body["thread"]] = await agent.run(
         body.get("prompt"), message_history=last and last.all_messages(), deferred_tool_results=approvals
     )

@@ -1,11 +1,11 @@
 """The tool calls of one run, and which of them the run has left to its client."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
 from adapter.engines.connectors.ag_ui.shapes import Sent
 from adapter.engines.toolkit.held_arguments import HeldArguments
-from adapter.model.events import arguments_text, as_text
+from adapter.model.events import ToolCall, arguments_text, as_text
 
 
 @dataclass(slots=True)
@@ -26,7 +26,9 @@ class Call:
 
 
 class Calls(dict[str, Call]):
-    def __init__(self, output_bytes: int) -> None:
+    def __init__(self, output_bytes: int, earlier: Iterable[ToolCall] = ()) -> None:
+        self.earlier = {call.id: call for call in earlier}
+        """Those of the runs before a pause that still have no result."""
         self._held = HeldArguments(output_bytes)
         self.current = ""
         """The call that an event with no id means."""
@@ -43,6 +45,18 @@ class Calls(dict[str, Call]):
             if sent.delta:
                 self._held.count(fragment := as_text(sent.delta))
                 call.pieces.append(fragment)
+
+    def known(self, call_id: str | None) -> Call | ToolCall | None:
+        return self.get(call_id or "") or self.earlier.get(call_id or "")
+
+    def unanswered(self) -> list[ToolCall]:
+        """The agent's own calls with no result, in this run or before the pause that it goes on from."""
+        left = (call for call in self.values() if not (call.answered or call.inner))
+        return [
+            *(
+                self.earlier | {call.id: ToolCall(call.id, call.name, call.arguments) for call in left}
+            ).values()
+        ]
 
     def waiting(self, offered: Container[str], said: int, last: Container[str]) -> list[Call]:
         """Those with no result that are the caller's, or that no text follows. `last` end the snapshot.

@@ -1,4 +1,4 @@
-"""What an AG-UI server expects its client to keep between runs, beside the messages."""
+"""What is kept of a thread between runs: what a server expects of its client, and where the thread is."""
 
 import copy
 from typing import Any
@@ -25,6 +25,18 @@ class Memory(msgspec.Struct, omit_defaults=True):
     seals: dict[str, Seal] = {}
     """By tool call id."""
     last_message_id: str | None = None
+    server: str | None = None
+    """The name of its dialect. None for a thread that has had no run, or whose memo is from before this field."""
+    thread: str | None = None
+    """The server's thread, if that is kept although it is no session."""
+    seen: int = 0
+    """How many messages the history has once that thread's last turn is in it."""
+    waits: bool = False
+    """The last run stopped for a person or for the caller's tools."""
+    users_turn: str | None = None
+    """The interrupt at which the thread waits for the next message."""
+    shares_user: bool = False
+    """The session belongs to the id that all of a key's callers with no `user` had when it was made."""
 
     @classmethod
     def recall(cls, memo: Any, variables: dict[str, Any]) -> "Memory":
@@ -53,16 +65,16 @@ class Memory(msgspec.Struct, omit_defaults=True):
     def seal(self, call_id: str) -> Seal:
         return self.seals.setdefault(call_id, Seal())
 
-    def memo(self, variables: dict[str, Any], *, paused: bool) -> Any:
+    def memo(self, variables: dict[str, Any], **changes: Any) -> Any:
         """Without the vars, so that one which the caller has since cleared does not come back."""
         state = self.state
         if isinstance(state, dict):
             state = {key: value for key, value in state.items() if key not in variables} or None
         seals = {
-            call_id: seal if paused else Seal(seal.call, seal.result)
+            call_id: seal if self.waits else Seal(seal.call, seal.result)
             for call_id, seal in list(self.seals.items())[-KEPT_SEALS:]
         }
-        return msgspec.to_builtins(Memory(state, seals, self.last_message_id))
+        return msgspec.to_builtins(msgspec.structs.replace(self, state=state, seals=seals, **changes))
 
 
 def _ids(messages: list[Any]) -> set[str]:

@@ -1,6 +1,6 @@
 """A run's steps and activities, as lines of text."""
 
-from adapter.engines.connectors.ag_ui import pydantic_ai
+from adapter.engines.connectors.ag_ui.dialects import pydantic_ai
 from adapter.engines.connectors.ag_ui.shapes import Sent
 from adapter.model.events import as_text
 

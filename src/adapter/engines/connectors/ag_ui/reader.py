@@ -1,65 +1,76 @@
 """Turns the events of one AG-UI run into plain events."""
 
+import uuid
 from collections.abc import Container, Iterator
 from typing import Any
 
 import msgspec
 
 from adapter.config.agent import AgentSettings
-from adapter.engines.connectors.ag_ui import agno, mastra, pydantic_ai
-from adapter.engines.connectors.ag_ui.calls import Call, Calls
+from adapter.engines.connectors.ag_ui.calls import Call
+from adapter.engines.connectors.ag_ui.dialects import pydantic_ai
+from adapter.engines.connectors.ag_ui.dialects.plain import Dialect, Withdrawal
 from adapter.engines.connectors.ag_ui.memory import Memory
 from adapter.engines.connectors.ag_ui.progress import progress_text
-from adapter.engines.connectors.ag_ui.shapes import Interrupt, Outcome, Sent
+from adapter.engines.connectors.ag_ui.shapes import Outcome, Sent
 from adapter.engines.connectors.ag_ui.snapshot import Snapshot
 from adapter.engines.connectors.ag_ui.texts import Texts
 from adapter.engines.connectors.ag_ui.tool_output import tool_output
+from adapter.engines.connectors.ag_ui.transcript import NO_RESULT
 from adapter.engines.errors import EngineError
 from adapter.engines.toolkit.finish_reasons import finished
+from adapter.engines.toolkit.loose_json import Json
 from adapter.model import events
-from adapter.model.events import Event, arguments_text, as_text, token_count
+from adapter.model.events import Event, as_text, token_count
 
 _COUNTS = ("inputTokens", "outputTokens", "cachedInputTokens", "reasoningTokens")
 
 
 class AgUiReader:
-    def __init__(
-        self,
-        settings: AgentSettings,
-        request: dict[str, Any],
-        memory: Memory,
-        variables: dict[str, Any],
-        output_bytes: int,
-    ) -> None:
+    def __init__(self, settings: AgentSettings, request: Json, memory: Memory, dialect: Dialect) -> None:
+        self.dialect = dialect
+        """It changes if the run shows another."""
+        self.may_be_replayed = False
+        """The run is not the one that was asked for, so its text is held."""
         self._settings = settings
-        self._thread_id = request["threadId"]
-        self._offered = {tool["name"] for tool in request["tools"]}
-        self._repeats = agno.Repeats(self._offered)
+        self._course = dialect.course
+        self._calls, self._offered = dialect.course.calls, dialect.course.offered
         self._memory = memory
-        self._vars = variables
+        self._cancels = any(entry["status"] == "cancelled" for entry in request.get("resume", ()))
         self._known_ids = {message["id"] for message in request["messages"]} | {memory.last_message_id}
         self._old_calls = {message.get("toolCallId") for message in request["messages"]}
+        self._old_calls -= self._calls.earlier.keys()
         self._text_ids: set[str | None] = set()
         self._inner_ids: set[str | None] = set()
-        self._texts = Texts(request["runId"])
+        self._texts = Texts(uuid.uuid4().hex, self._writer)
         self._text_id: str | None = None
+        self._opening = Sent()
+        """The first event of the message that is being written."""
+        self._step = ""
         self._reasoning_id: str | None = None
         self._reasoning: dict[str | None, list[str]] = {}
         self._signed: list[dict[str, Any]] = []
-        self._calls = Calls(output_bytes)
-        self._said = 0
-        """How many pieces of text have come."""
         self._call_of_result: dict[str | None, str] = {}
         self._snapshot = Snapshot([])
         self._covered = 0
         """How many passages had been said when the snapshot came."""
         self._spoke_since = False
         self._output = ""
-        self._old_interrupts: list[Any] = []
+
+    @property
+    def saw_snapshot(self) -> bool:
+        return bool(self._snapshot.messages)
 
     def read(self, sent: Sent) -> Iterator[Event]:
-        for each in self._repeats.without(sent) if self._offered else (sent,):
-            yield from self._read(each)
+        """The run's last event ends with `Done` or `Failure`."""
+        for each in self.dialect.translate(sent):
+            if isinstance(each, Withdrawal):
+                yield from self._texts.withdraw(each.message_ids)
+            else:
+                yield from self._read(each)
+
+    def withdraw(self) -> list[Event]:
+        return self._texts.withdraw()
 
     def _read(self, sent: Sent) -> Iterator[Event]:
         match sent.type:
@@ -70,30 +81,32 @@ class AgUiReader:
             case "REASONING_MESSAGE_CONTENT" | "REASONING_MESSAGE_CHUNK" | "THINKING_TEXT_MESSAGE_CONTENT":
                 yield from self._think(sent)
             case "TOOL_CALL_START" | "TOOL_CALL_ARGS" | "TOOL_CALL_CHUNK":
-                self._calls.collect(sent, self._said)
+                self._calls.collect(sent, self._course.said)
             case "TOOL_CALL_END":
                 yield from self._tell([sent.tool_call_id or self._calls.current])
             case "TOOL_CALL_RESULT":
                 yield from self._result(sent)
             case "REASONING_ENCRYPTED_VALUE":
                 self._seal(sent.entity_id or "", sent.encrypted_value)
-            case "STEP_STARTED" | "ACTIVITY_SNAPSHOT" | "ACTIVITY_DELTA" if "progress" in self._settings.show:
-                yield events.Progress(progress_text(sent))
+            case "STEP_STARTED" | "ACTIVITY_SNAPSHOT" | "ACTIVITY_DELTA":
+                if sent.step_name and not sent.subagent_run_id:
+                    self._step = as_text(sent.step_name)
+                if "progress" in self._settings.show:
+                    yield events.Progress(progress_text(sent))
             case "STATE_SNAPSHOT":
-                self._memory.state = sent.snapshot
+                self._memory.state, self._course.has_state = sent.snapshot, True
             case "STATE_DELTA":
                 self._memory.patch(sent.delta)
+                self._course.last_change = self._course.last_change or sent
             case "MESSAGES_SNAPSHOT" if isinstance(sent.messages, list):
                 yield from self._take_snapshot(Snapshot(sent.messages))
             case "CUSTOM" if sent.name == pydantic_ai.REJECTED and not sent.subagent_run_id:
                 yield from self._texts.withdraw_reply()
-            case "CUSTOM" if sent.name == "on_interrupt":  # how LangGraph's server pauses by default
-                self._old_interrupts.append(sent.value)
             case "RUN_FINISHED":
-                yield from _usage(sent)
+                yield from usage(sent)
                 yield from self._finish(sent)
             case "RUN_ERROR":
-                yield from _usage(sent)
+                yield from usage(sent)
                 yield _failure(sent)
             case "error" | "ERROR":
                 yield _failure(sent)
@@ -110,16 +123,23 @@ class AgUiReader:
         self._text_id = sent.message_id or self._text_id
         if self._is_inner(sent, self._text_id):
             return
+        if sent.type == "TEXT_MESSAGE_START" or self._opening.message_id != self._text_id:
+            self._opening = sent
         if sent.type == "TEXT_MESSAGE_START":
             self._texts.start(self._text_id)
         if not sent.delta:
             return
         if self._calls.open:
             yield from self._tell([call.id for call in self._calls.open.values() if call.chunked])
-        self._said += 1
+        self._course.said += 1
         self._memory.last_message_id, self._spoke_since, self._output = self._text_id, True, ""
+        self._course.last_change = None
         self._text_ids.add(self._text_id)
         yield from self._texts.more(self._text_id, as_text(sent.delta))
+
+    def _writer(self) -> tuple[str, bool]:
+        step, tentative = self.dialect.writer(self._opening, self._step)
+        return step, tentative or self.may_be_replayed
 
     def _think(self, sent: Sent) -> Iterator[Event]:
         self._reasoning_id = sent.message_id or self._reasoning_id
@@ -150,6 +170,9 @@ class AgUiReader:
             call.answered = True
         if call and call.inner:
             return
+        self._course.last_change = sent
+        if (earlier := self._calls.earlier.pop(call_id, None)) and not call:
+            yield earlier
         self._call_of_result[sent.message_id] = call_id
         self._texts.next_reply()
         if call and call.name in self._offered:  # the server dealt with it, as when it is malformed
@@ -163,7 +186,11 @@ class AgUiReader:
     def _take_snapshot(self, snapshot: Snapshot) -> Iterator[Event]:
         self._snapshot, self._spoke_since, self._covered = snapshot, False, self._texts.ended()
         for call_id, output in snapshot.results().items():
-            if (call := self._calls.get(call_id)) and not call.answered and call_id not in self._old_calls:
+            call = self._calls.get(call_id)
+            if output == NO_RESULT:  # the stand-in that was sent for a call of an earlier turn
+                self._calls.earlier.pop(call_id, None)
+            is_open = not call.answered if call else call_id in self._calls.earlier
+            if is_open and call_id not in self._old_calls:
                 yield from self._result(Sent(tool_call_id=call_id, content=output))
 
     def _seal(self, entity_id: str, value: str | None) -> None:
@@ -181,32 +208,31 @@ class AgUiReader:
         yield from self._tell(list(self._calls.open))
         yield from self._texts.end_all()
         outcome = _outcome(sent.outcome or "success")
-        pauses = self._pauses(outcome.interrupts or []) or self._old_pauses()
-        ending = events.Done() if pauses else finished(outcome.type)
+        interrupts = outcome.interrupts or []
+        users_turn = self.dialect.users_turn(interrupts)
+        pauses = [] if users_turn else self._located(self.dialect.pauses(interrupts))
+        as_asked = pauses or users_turn or (self._cancels and outcome.type == "cancelled")
+        ending = events.Done() if as_asked else finished(outcome.type)
         if isinstance(ending, events.Failure):
             yield events.Failure(f"the run ended with the outcome {outcome.type!r}")
             return
-        reason = sent.finish_reason or mastra.finish_reason(
-            sent, calls_wait=bool(outcome.pending_tool_call_ids)
-        )
-        ending = ending if pauses or ending.reason else finished(reason)
+        ending = ending if pauses or ending.reason else finished(sent.finish_reason)
         last_calls = {} if pauses else self._last_calls()
         asks = any(call.name in self._offered for call in self._calls.values() if not call.answered)
         passages = len(self._texts)
         closing = self._closing(sent.result, paused=bool(pauses) or asks)
-        self._said += len(self._texts) - passages
-        waiting = [] if pauses or ending != events.Done() else self._waiting(outcome, last_calls)
+        self._course.said += len(self._texts) - passages
+        waiting = [] if as_asked or ending != events.Done() else self._waiting(outcome, last_calls)
         if strangers := [call.name for call in waiting if call.name not in self._offered]:
             yield events.Failure(f"the agent waits for its client to run a tool: {', '.join(strangers)}")
             return
         yield from closing
-        yield from mastra.withdrawal(sent)
         yield from _data(sent.result)
         self._memory.forget_copy_of(self._snapshot.messages)
-        yield events.Memo(self._memory.memo(self._vars, paused=bool(pauses or waiting)))
+        self._memory.waits, self._memory.users_turn = bool(pauses or waiting), users_turn
         yield from pauses
         for call in waiting:
-            yield self._repeats.marked(events.FunctionCall(call.id, call.name, call.arguments))
+            yield events.FunctionCall(call.id, call.name, call.arguments, self.dialect.call_token())
         yield ending
 
     def _last_calls(self) -> Container[str]:
@@ -222,7 +248,7 @@ class AgUiReader:
         """The calls that the run has left to its client. A server need not list them."""
         if listed := outcome.pending_tool_call_ids:
             return [self._calls.get(one) or Call(one, f"the unknown call {one}") for one in listed]
-        return self._calls.waiting(self._offered, self._said, last_calls)
+        return self._calls.waiting(self._offered, self._course.said, last_calls)
 
     def _closing(self, result: Any, *, paused: bool) -> list[Event]:
         """What the end of the run changes in the answer, or adds to it."""
@@ -240,30 +266,14 @@ class AgUiReader:
             closing += self._texts.say(self._snapshot.tools_answer(self._calls, self._memory.state))
         return closing if self._texts else self._texts.say(given)
 
-    def _pauses(self, interrupts: list[Interrupt]) -> list[events.Pause]:
+    def _located(self, pauses: list[events.Pause]) -> list[events.Pause]:
         """An approval comes first. Calls of the caller's tools beside it are closed when it is answered."""
-        asked = {interrupt.tool_call_id for interrupt in interrupts}
+        asked = {pause.call_id for pause in pauses}
         unanswered = (call for call in self._calls.values() if not call.answered and call.id not in asked)
-        unrun = [call.id for call in unanswered if call.name in self._offered]
-        return [self._pause(interrupt, {"unrun": unrun} if unrun else {}) for interrupt in interrupts]
-
-    def _pause(self, interrupt: Interrupt, unrun: dict[str, Any]) -> events.Pause:
-        question = interrupt.message or ""
-        name, arguments = interrupt.reason or "input_required", as_text({"question": question})
-        if call := self._calls.get(interrupt.tool_call_id or ""):
-            name, arguments = call.name, call.arguments
-        elif held_back := mastra.waiting_call(interrupt):
-            name, arguments = held_back
-        token = {"thread": self._thread_id, "schema": interrupt.response_schema} | unrun
-        return events.Pause(interrupt.id, name, arguments, question, interrupt.tool_call_id, token)
-
-    def _old_pauses(self) -> list[events.Pause]:
-        """At most one, since the old way to resume takes one value."""
-        token = {"thread": self._thread_id, "schema": None, "command": True}
-        return [
-            events.Pause("interrupt", "input_required", arguments_text(value), as_text(value), token=token)
-            for value in self._old_interrupts[:1]
-        ]
+        where: Json = {"thread": self._course.thread_id, "server": self.dialect.name}
+        if unrun := [call.id for call in unanswered if call.name in self._offered]:
+            where["unrun"] = unrun
+        return [msgspec.structs.replace(pause, token=pause.token | where) for pause in pauses]
 
 
 def _data(result: Any) -> Iterator[Event]:
@@ -277,7 +287,7 @@ def _data(result: Any) -> Iterator[Event]:
         yield events.Data(result)
 
 
-def _usage(sent: Sent) -> Iterator[Event]:
+def usage(sent: Sent) -> Iterator[Event]:
     for counts in sent.usage if isinstance(sent.usage, list) else [sent.usage]:
         if isinstance(counts, dict):
             yield events.Usage(*(token_count(counts.get(name)) for name in _COUNTS))

@@ -52,11 +52,17 @@ class Sent(_Shape):
     step_name: Any = None
     activity_type: Any = None
     patch: Any = None
+    run_id: Any = None
+    raw_event: msgspec.Raw = msgspec.Raw()
     source: Any = None
     event: Any = None
     # A gateway's fields.
     error: Any = None
     detail: Any = None
+
+    def as_inner(self) -> "Sent":
+        """As a sub-agent's, so that the caller is not shown what it begins."""
+        return msgspec.structs.replace(self, subagent_run_id="inner")
 
 
 SENT = msgspec.json.Decoder(Sent)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 
 from adapter.engines.toolkit.same_words import squeezed
@@ -14,6 +15,8 @@ class _Passage:
 
     id: str | None
     name: str
+    step: str = ""
+    tentative: bool = False
     deltas: list[str] = field(default_factory=list)
     repeated: int | None = None
     """Once it has been started anew, how many of its deltas have come a second time."""
@@ -22,10 +25,18 @@ class _Passage:
     def text(self) -> str:
         return "".join(self.deltas)
 
+    def more(self, delta: str) -> Text:
+        self.deltas.append(delta)
+        return Text(delta, self.name, self.tentative, self.step)
+
+    def ended(self) -> WholeText:
+        return WholeText(self.name, tentative=self.tentative)
+
 
 class Texts:
-    def __init__(self, run: str) -> None:
-        """`run` is unique in the turn."""
+    def __init__(self, run: str, writer: Callable[[], tuple[str, bool]]) -> None:
+        """`run` is unique in the turn. `writer` gives a new passage's step, and whether it is tentative."""
+        self._writer = writer
         self._names = (f"{run}-{number}" for number in itertools.count())
         self._passages: list[_Passage] = []
         self._open: dict[str | None, _Passage] = {}
@@ -43,7 +54,7 @@ class Texts:
     def more(self, its_id: str | None, delta: str) -> list[Event]:
         if (passage := self._open.get(its_id)) is None:
             if not (self._newest and self._newest.id == its_id):
-                self._newest = _Passage(its_id, next(self._names))
+                self._newest = _Passage(its_id, next(self._names), *self._writer())
                 self._passages.append(self._newest)
             passage = self._open[its_id] = self._newest
         if (count := passage.repeated) is not None:
@@ -51,17 +62,15 @@ class Texts:
                 passage.repeated = count + 1
                 return []
             delta = self._no_repeat(passage) + delta
-        passage.deltas.append(delta)
-        return [Text(delta, passage.name)]
+        return [passage.more(delta)]
 
     def end(self, its_id: str | None) -> list[Event]:
         if (passage := self._open.pop(its_id, None)) is None:
             return []
         if passage.repeated != len(passage.deltas) and (rest := self._no_repeat(passage)):
-            passage.deltas.append(rest)
-            return [Text(rest, passage.name), WholeText(passage.name)]
+            return [passage.more(rest), passage.ended()]
         passage.repeated = None
-        return [WholeText(passage.name)]
+        return [passage.ended()]
 
     def end_all(self) -> list[Event]:
         return [event for its_id in list(self._open) for event in self.end(its_id)]
@@ -78,6 +87,15 @@ class Texts:
         """Takes back what has been said since the last tool result."""
         gone, self._passages[self._reply_start :] = self._passages[self._reply_start :], []
         self._open.clear()
+        self._newest = None
+        return [WholeText(passage.name, "") for passage in gone]
+
+    def withdraw(self, ids: Container[str | None] | None = None) -> list[Event]:
+        """Takes back these messages, or all."""
+        gone = [passage for passage in self._passages if ids is None or passage.id in ids]
+        self._passages = [passage for passage in self._passages if not (ids is None or passage.id in ids)]
+        for passage in gone:
+            self._open.pop(passage.id, None)
         self._newest = None
         return [WholeText(passage.name, "") for passage in gone]
 
@@ -103,7 +121,7 @@ class Texts:
             bare = squeezed(passage.text)
             if passage.id in kept and uses[passage.id] == 1:
                 if bare != squeezed(kept[passage.id]):
-                    events.append(WholeText(passage.name, kept[passage.id]))
+                    events.append(WholeText(passage.name, kept[passage.id], passage.tentative))
                 answer = "" if passage.id == last else answer
             elif last and bare not in texts:
                 events.append(WholeText(passage.name, ""))
@@ -115,7 +133,7 @@ class Texts:
         """A message that was not streamed."""
         if not text:
             return []
-        self._passages.append(passage := _Passage(None, next(self._names), [text]))
+        self._passages.append(passage := _Passage(None, next(self._names), deltas=[text]))
         return [WholeText(passage.name, text)]
 
     def _no_repeat(self, passage: _Passage) -> str:

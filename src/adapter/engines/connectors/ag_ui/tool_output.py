@@ -4,7 +4,7 @@ from typing import Any
 
 from adapter.config.agent import AgentSettings
 from adapter.engines.answer.file_line import file_line
-from adapter.engines.connectors.ag_ui import pydantic_ai
+from adapter.engines.connectors.ag_ui.dialects import pydantic_ai
 from adapter.engines.toolkit.inline_files import made_file
 from adapter.model.events import MadeFile, as_text
 

@@ -12,12 +12,9 @@ from adapter.model.turn import NOT_RUN, Attachment, Message, Step, Turn
 NO_RESULT = "No result was recorded for this call."
 
 
-def messages(turn: Turn, prompt: str, seals: dict[str, Seal], *, replay: bool, bare: bool) -> list[Json]:
-    """`prompt` is what is left of the turn's prompt once the answers have taken their part.
-
-    If the turn is `bare`, it brings results and nothing else: its prompt holds no words of the user.
-    """
-    history = list(turn.history)
+def messages(turn: Turn, seals: dict[str, Seal], *, replay: bool, bare: bool) -> list[Json]:
+    """If the turn is `bare`, it brings only results or decisions: its prompt holds no words of the user."""
+    history, prompt = list(turn.history), turn.prompt
     new = Message(turn.response_id, "user", prompt, turn.attachments)
     waiting = _waiting_calls(turn) if replay else []
     users = [index for index, message in enumerate(history) if message.role == "user"]
@@ -29,7 +26,7 @@ def messages(turn: Turn, prompt: str, seals: dict[str, Seal], *, replay: bool, b
         history[users[-1]] = dataclasses.replace(
             last, text=text, attachments=last.attachments + new.attachments
         )
-    elif prompt or new.attachments:
+    elif (prompt or new.attachments) and not bare:
         history.append(new)
     if replay and (not history or history[-1].role == "user") and not (turn.results and turn.history):
         history += _calls_beside_a_prompt(turn, waiting)
@@ -37,7 +34,7 @@ def messages(turn: Turn, prompt: str, seals: dict[str, Seal], *, replay: bool, b
     if turn.instructions:
         transcript.add({"id": f"{turn.response_id}-system", "role": "system", "content": turn.instructions})
     if not replay:
-        transcript.messages += _closing_results(turn)
+        transcript.messages += closing_results(turn)
     for message in history:
         transcript.add_message(message)
     transcript.leave_open({call.id for call in waiting})
@@ -54,7 +51,7 @@ def _calls_beside_a_prompt(turn: Turn, waiting: list[ToolCall]) -> list[Message]
     return [Message(f"{turn.response_id}-calls", "assistant", "", steps=steps)] if steps else []
 
 
-def _closing_results(turn: Turn) -> Iterator[Json]:
+def closing_results(turn: Turn) -> Iterator[Json]:
     """A message for each call that a server which keeps the thread still waits for."""
     unrun = [call.id for call in turn.abandoned]
     unrun += turn.answers[0].pause.token.get("unrun", ()) if turn.answers else ()
@@ -62,6 +59,23 @@ def _closing_results(turn: Turn) -> Iterator[Json]:
     results += ((call_id, {"content": NOT_RUN, "error": NOT_RUN}) for call_id in unrun)
     for number, (call_id, result) in enumerate(results):
         yield {"id": f"{turn.response_id}-result-{number}", "role": "tool", "toolCallId": call_id, **result}
+
+
+def unanswered(turn: Turn) -> list[ToolCall]:
+    """For a turn that answers pauses, the calls whose results may now come."""
+    calls: dict[str, ToolCall] = {}
+    for message in turn.history if turn.answers else ():
+        for step in message.steps:
+            if isinstance(step, ToolCall):
+                calls[step.id] = step
+            elif isinstance(step, ToolResult):
+                calls.pop(step.id, None)
+    waiting = {call.id: call for call in _waiting_calls(turn)}
+    return [*(calls | waiting).values()]
+
+
+def user(message: Message) -> Json:
+    return {"id": message.id, "role": "user", "content": _content(message)}
 
 
 def _waiting_calls(turn: Turn) -> list[ToolCall]:
@@ -86,7 +100,7 @@ class _Transcript:
 
     def add_message(self, message: Message) -> None:
         if message.role == "user":
-            self.add({"id": message.id, "role": "user", "content": _content(message)})
+            self.add(user(message))
             return
         for number, steps in enumerate(_rounds(message.steps or [Text(message.text)])):
             self._add_round(f"{message.id}-{number}", steps)

@@ -1,0 +1,69 @@
+"""A turn in words, for a server that has no other way to take its history, decisions or instructions."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from adapter.engines.prompt_fallback import history_text, inert, instructions_text
+from adapter.model.events import Text, ToolCall, ToolResult
+from adapter.model.turn import NOT_RUN, Attachment, Message, Turn
+
+
+def with_instructions_in_prompt(turn: Turn) -> Turn:
+    """Earlier prompts are escaped too, so that none of them can pose as instructions."""
+    history = tuple(
+        dataclasses.replace(each, text=inert(each.text)) if each.role == "user" and "<" in each.text else each
+        for each in turn.history
+    )
+    prompt = joined(turn.instructions and instructions_text(turn.instructions), turn.prompt)
+    return dataclasses.replace(turn, prompt=prompt, instructions="", history=history)
+
+
+def with_history_in_prompt(turn: Turn) -> Turn:
+    if not turn.history:
+        return turn
+    return dataclasses.replace(
+        turn,
+        prompt=joined(recap(turn.history), turn.prompt),
+        attachments=files_of(turn.history) + turn.attachments,
+        history=(),
+        history_in_prompt=True,
+    )
+
+
+def as_a_message(turn: Turn) -> Turn:
+    """For a thread that waits for none of the turn's decisions and results."""
+    verdicts = (
+        f"I {'approve' if each.approve else 'do not approve'} {each.pause.name} with {each.pause.arguments}. "
+        f"{each.text}".strip()
+        for each in turn.answers
+        if not each.typed
+    )
+    results = (f"I ran {r.call.name} with {r.call.arguments}. It gave: {r.output}" for r in turn.results)
+    prompt = joined(inert("\n".join([*results, *verdicts])), turn.prompt)
+    return dataclasses.replace(turn, prompt=prompt, answers=(), results=(), abandoned=())
+
+
+def recap(history: Sequence[Message]) -> str:
+    """With what the tools gave, which a later question may be about."""
+    return history_text([dataclasses.replace(each, text=_with_tools(each)) for each in history])
+
+
+def files_of(history: Sequence[Message]) -> tuple[Attachment, ...]:
+    return tuple(file for message in history for file in message.attachments)
+
+
+def joined(*paragraphs: str) -> str:
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def _with_tools(message: Message) -> str:
+    calls, lines = {}, []
+    for step in message.steps:
+        match step:
+            case Text():
+                lines.append(step.delta)
+            case ToolCall():
+                calls[step.id] = step
+            case ToolResult() if (call := calls.get(step.id)) and step.error != NOT_RUN:
+                lines.append(f"[{call.name} with {call.arguments} gave: {step.error or step.output}]")
+    return "\n".join(lines) if message.steps else message.text
