@@ -11,8 +11,8 @@ from tests.oracle.conversations import (
     LEFT,
     NOTES,
     RETURNS,
-    TICKET,
     SECRET,
+    TICKET,
     WHERE,
     answered,
     broken_after_approval,
@@ -98,7 +98,14 @@ CASES = [
     Case("pydantic_hand_off", delegation(), live=True),
     Case(
         "pydantic_structured",
-        [Turn("File it.", {"result": TICKET}, asides=[CHECKING], main=[call("final_result", CHECKING, **TICKET)])],
+        [
+            Turn(
+                "File it.",
+                {"result": TICKET},
+                asides=[CHECKING],
+                main=[call("final_result", CHECKING, **TICKET)],
+            )
+        ],
         live=False,
     ),
     Case("ag2_tools", order_lookup(), live=True),

@@ -2,9 +2,10 @@ import openai
 import pytest
 
 from tests.oracle.a2a_conversations import BILL, DUE, asked, decisions, delegation, own_memory
-from tests.oracle.case import APPROVE, Case, Paused, Turn
+from tests.oracle.case import Case, Paused, Turn
 from tests.oracle.compare import compare, each_way
 from tests.oracle.conversations import (
+    CHECKING,
     INVOICE,
     LEFT,
     WHERE,
@@ -12,7 +13,6 @@ from tests.oracle.conversations import (
     broken_after_approval,
     order_lookup,
     two_refunds,
-    CHECKING,
 )
 from tests.oracle.families.a2a import A2A_V03
 from tests.oracle.script import call, say
@@ -53,7 +53,10 @@ COMPARED = [
             Turn(
                 BILL,
                 INVOICE,
-                main=[call("delegate_task_to_member", member_id="billing", task=BILL), say(INVOICE, "in all")],
+                main=[
+                    call("delegate_task_to_member", member_id="billing", task=BILL),
+                    say(INVOICE, "in all"),
+                ],
                 billing=[say("It is 40 in all.")],
             ),
             answered("When is it due?", DUE, BILL, INVOICE),

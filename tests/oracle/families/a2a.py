@@ -83,7 +83,10 @@ class Conversation:
     def send(self, message):
         result = self._call("SendMessage", {"message": {**message, "role": "ROLE_USER"}})
         task = result["task"]
-        while task["status"]["state"] in ("TASK_STATE_SUBMITTED", "TASK_STATE_WORKING"):  # FastA2A never waits
+        while task["status"]["state"] in (
+            "TASK_STATE_SUBMITTED",
+            "TASK_STATE_WORKING",
+        ):  # FastA2A never waits
             task = self._call("GetTask", {"id": task["id"]})
         return task
 

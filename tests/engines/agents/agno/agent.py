@@ -209,7 +209,7 @@ def check(run_output):
 
 def instructions(run_context):
     """AgentOS calls this with no run when it describes an agent."""
-    return f"tenant={(run_context and run_context.dependencies or {}).get('tenant')}"
+    return f"tenant={((run_context and run_context.dependencies) or {}).get('tenant')}"
 
 
 def instructions_of_a_run(run_context):

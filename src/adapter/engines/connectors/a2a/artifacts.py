@@ -59,7 +59,9 @@ class Artifacts:
             artifact = self._by_id[its_id] = _Artifact([text], whole[-1], is_echo=self.repeats(text))
             if artifact.is_echo:
                 return []
-            return self._shown(its_id, whole, Text(joined(whole, as_lines=as_lines), self._name(its_id), step=self.step))
+            return self._shown(
+                its_id, whole, Text(joined(whole, as_lines=as_lines), self._name(its_id), step=self.step)
+            )
         old = artifact.text
         if text.strip() == old.strip():
             return []

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from adapter.config.agent import AgentSettings
-from adapter.engines.connectors.a2a.servers import adk
 from adapter.engines.connectors.a2a.dialects import Dialect
+from adapter.engines.connectors.a2a.servers import adk
 from adapter.engines.connectors.a2a.shapes import Content, File
 from adapter.engines.errors import EngineError
 from adapter.engines.toolkit.inline_files import made_file

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from adapter.engines.answer.file_line import file_line
-from adapter.engines.connectors.a2a.servers import adk
 from adapter.engines.connectors.a2a.dialects import Dialect
+from adapter.engines.connectors.a2a.servers import adk
 from adapter.engines.connectors.a2a.shapes import Content, Part
 from adapter.model.events import as_text
 

@@ -18,15 +18,9 @@ from adapter.engines.toolkit.loose_json import Json
 from adapter.model.events import CutOff, Done, Event, Failure, Pause, Progress, Reasoning, as_text
 
 
-
 class A2AReader:
     def __init__(
-        self,
-        endpoint: Endpoint,
-        settings: A2ASettings,
-        sent: str,
-        paused: Json | None,
-        limit: int
+        self, endpoint: Endpoint, settings: A2ASettings, sent: str, paused: Json | None, limit: int
     ) -> None:
         """`sent` is the id of this turn's message, and `paused` the token of the pause that it resumes."""
         self.task_id: str | None = paused["task"] if paused else None

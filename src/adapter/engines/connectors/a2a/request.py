@@ -7,7 +7,9 @@ from adapter.engines.toolkit.loose_json import Json
 from adapter.model.turn import Turn
 
 
-def params_of(turn: Turn, endpoint: Endpoint, message_id: str, paused: Json | None, parts: list[Json]) -> Json:
+def params_of(
+    turn: Turn, endpoint: Endpoint, message_id: str, paused: Json | None, parts: list[Json]
+) -> Json:
     dialect = endpoint.dialect
     # The protocol has two maps, and each agent reads the one it likes.
     metadata = dialect.outgoing({**turn.vars, USER_KEY: turn.engine_user})

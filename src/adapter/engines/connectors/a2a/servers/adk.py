@@ -12,11 +12,11 @@ from adapter.engines.connectors.a2a.card import Card
 from adapter.engines.connectors.a2a.client import Client
 from adapter.engines.connectors.a2a.dialects import Dialect
 from adapter.engines.connectors.a2a.servers.base import USER_KEY, Resumption, Server, with_token
-from adapter.engines.errors import EngineError
 from adapter.engines.connectors.a2a.shapes import Content, Part, Result
 from adapter.engines.connectors.adk import meanings
 from adapter.engines.connectors.adk.pauses import pause as pause_of
 from adapter.engines.connectors.adk.pauses import response_parts, takes_text
+from adapter.engines.errors import EngineError
 from adapter.engines.toolkit.loose_json import Json, as_object, string
 from adapter.model.events import CutOff, Event, Pause, ToolResult, Usage, as_text
 

@@ -11,7 +11,15 @@ from adapter.engines.connectors.a2a import wording
 from adapter.engines.connectors.a2a.card import Card, Endpoint
 from adapter.engines.connectors.a2a.client import Client
 from adapter.engines.connectors.a2a.dialects import V0_3
-from adapter.engines.connectors.a2a.servers.base import USERS_TURN, Resumption, Server, data_of, text_of, whole_artifact, with_token
+from adapter.engines.connectors.a2a.servers.base import (
+    USERS_TURN,
+    Resumption,
+    Server,
+    data_of,
+    text_of,
+    whole_artifact,
+    with_token,
+)
 from adapter.engines.connectors.a2a.shapes import Content, Part, Result, Status
 from adapter.engines.connectors.langgraph import interrupts, users_turn
 from adapter.engines.connectors.langgraph.client_tools import unanswered
