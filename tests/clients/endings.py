@@ -1,4 +1,4 @@
-"""The ways in which a turn ends badly once its tool has run, with no text yet to keep a client from retrying."""
+"""How a turn can end badly once its tool has run, with no text yet to keep a client from retrying."""
 
 from concurrent.futures import ThreadPoolExecutor
 

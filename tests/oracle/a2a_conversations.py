@@ -10,7 +10,7 @@ BILL = "What is my bill?"
 
 
 def remembered(*earlier):
-    """A turn whose model must have the earlier words as messages: a history in the prompt would be a second."""
+    """A turn whose model must have the earlier words as messages, and not again in the prompt."""
     return Turn("And when?", ARRIVES, lacks=["<history>"], main=[say(ARRIVES, *earlier)])
 
 

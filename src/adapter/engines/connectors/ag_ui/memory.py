@@ -26,7 +26,7 @@ class Memory(msgspec.Struct, omit_defaults=True):
     """By tool call id."""
     last_message_id: str | None = None
     server: str | None = None
-    """The name of its dialect. None for a thread that has had no run, or whose memo is from before this field."""
+    """The name of its dialect. None if the thread has had no run, or its memo is of format 0003."""
     thread: str | None = None
     """The server's thread, if that is kept although it is no session."""
     seen: int = 0

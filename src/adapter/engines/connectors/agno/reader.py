@@ -71,7 +71,7 @@ class RunReader:
             yield from self._of_run(name, event)
 
     def close(self) -> Iterator[Event]:
-        """A workflow's own agent may speak after the workflow has ended, so only the close shows the result."""
+        """Gives a workflow's result. Its own agent may speak after the workflow has ended."""
         if self.ended or (end := self._workflows_end) is None:
             return
         if string(end.get("content")).startswith(_SKIPPED_STEP):

@@ -1,4 +1,4 @@
-"""AgentOS takes its user from a JWT or a service account's token, and passes over the one that a run names."""
+"""Refuses a JWT or a service account's token, whose user AgentOS puts in place of the end user."""
 
 import re
 

@@ -17,7 +17,7 @@ class Resolved:
     requirement: Json
     took_words: bool = True
     is_rewritten: bool = False
-    """A call that waits for input was made a refused confirmation. Only an agent takes that; a team would run it."""
+    """A call that waits for input was made a refused confirmation. A team, unlike an agent, would run it."""
 
 
 def is_open(requirement: Json) -> bool:

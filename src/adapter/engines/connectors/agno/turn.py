@@ -1,4 +1,4 @@
-"""One turn's runs in Agno: a new one, or the rest of one that paused and then any words that it did not hear."""
+"""One turn's runs in Agno: a new one, or the rest of a paused one and then any words it did not hear."""
 
 import contextlib
 import dataclasses

@@ -153,9 +153,14 @@ class ResponsesReader:
         elif self._waiting:
             yield unrun(list(self._waiting.values()))
         else:
-            stops = [*self._pauses.values(), *function_calls(self._for_caller.settle(response.output or []))]
-            failed = self._other.failure(answered=self._has_answer or bool(stops))
-            yield from [failed] if failed else [*self._other.result(), *stops, last]
+            calls = function_calls(self._for_caller.settle(response.output or []))
+            stops: list[Event] = [*self._pauses.values(), *calls]
+            if failed := self._other.failure(answered=self._has_answer or bool(stops)):
+                yield failed
+                return
+            yield from self._other.result()
+            yield from stops
+            yield last
 
     def _catch_up(self, response: Response, *, failed: bool) -> Iterator[Event]:
         """Shows whatever the final response holds and the stream left out, or had otherwise."""

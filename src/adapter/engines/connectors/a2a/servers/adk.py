@@ -14,8 +14,8 @@ from adapter.engines.connectors.a2a.dialects import Dialect
 from adapter.engines.connectors.a2a.servers.base import USER_KEY, Resumption, Server, with_token
 from adapter.engines.connectors.a2a.shapes import Content, Part, Result
 from adapter.engines.connectors.adk import meanings
+from adapter.engines.connectors.adk.pauses import can_answer, response_part, takes_text
 from adapter.engines.connectors.adk.pauses import pause as pause_of
-from adapter.engines.connectors.adk.pauses import response_parts, takes_text
 from adapter.engines.errors import EngineError
 from adapter.engines.toolkit.loose_json import Json, as_object, string
 from adapter.model.events import CutOff, Event, Pause, ToolResult, Usage, as_text
@@ -78,7 +78,9 @@ class Adk(Server):
     async def resumption(self, client: Client) -> Resumption | None:
         if not any(self.made(answer.pause) for answer in self.turn.answers):
             return None
-        parts = (self.dialect.data(each["functionResponse"]) for each in response_parts(self.turn.answers))
+        if not all(map(can_answer, self.turn.answers)):
+            return Resumption([], takes_text)
+        parts = (self.dialect.data(response_part(each)["functionResponse"]) for each in self.turn.answers)
         marked = [{**part, "metadata": {"adk_type": "function_response"}} for part in parts]
         return Resumption(marked, takes_text)
 

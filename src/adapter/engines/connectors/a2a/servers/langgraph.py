@@ -71,7 +71,7 @@ class LangGraph(Server):
             yield result
 
     async def study_pause(self, client: Client, context_id: str) -> None:
-        """The route tells of no tool calls, nor of which text is the graph's own. The server's own API does."""
+        """Only the server's own API tells of tool calls, and of which text is the graph's own."""
         state = await self._state(client, context_id)
         self._messages = messages_in(as_object(state.get("values")).get("messages")) if state else None
         asked, nodes = self._interrupts or [], state.get("next") or []

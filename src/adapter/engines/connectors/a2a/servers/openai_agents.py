@@ -23,7 +23,7 @@ class OpenAIAgents(Server):
         )
 
     def read(self, result: Result) -> Iterator[Result | Event]:
-        """The application may take its decisions from elsewhere. A refusal then ends the wait, not the run."""
+        """If the application takes its decisions from elsewhere, a refusal ends only the wait."""
         self._has_run |= result.state == "working"
         refused = any(not answer.approve for answer in self.turn.answers)
         is_ignored = refused and self.endpoint.streams and not self._has_run

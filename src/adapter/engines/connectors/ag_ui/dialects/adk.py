@@ -89,7 +89,7 @@ class Adk(Dialect):
             if all(answer.approve for answer in answers):
                 raise needs_values()
             return None
-        responses = [part["functionResponse"] for part in adk.response_parts(tuple(answers))]
+        responses = [adk.response_part(answer)["functionResponse"] for answer in answers]
         for answer, each in zip(answers, responses, strict=True):
             if each["name"] == _CHANGES:
                 each["response"] = {"accepted": bool(answer.approve)}

@@ -29,7 +29,7 @@ _QUESTIONS = {
     "get_user_input": ("user_input_fields", "field_name", "field_description"),
     "ask_user": ("questions", "question", "question"),
 }
-"""Agno's own tools that ask the user: the argument that lists what they ask, and each item's name and words."""
+"""Agno's tools that ask the user: the argument that lists the questions, and each one's name and words."""
 _DECLINED = "The user declined to answer."
 
 

@@ -39,7 +39,7 @@ class Mastra(Dialect):
 
 
 class MastraWithMemory(Mastra):
-    """The manual's route announces an agent that has a `Memory`, and answers 410 for a thread that it lacks."""
+    """The manual's route announces an agent that has a `Memory`, and answers 410 for a lost thread."""
 
     name = "mastra-memory"
     keeps = "session"

@@ -15,6 +15,8 @@ from adapter.model.turn import Answer, Attachment, Turn
 
 APPROVAL = {"type": "object", "properties": {"approved": {"type": "boolean"}}}
 YES_OR_NO = {"type": "boolean"}
+Keeps = Literal["nothing", "thread", "session"]
+ReadsHistory = Literal["always", "maybe", "never"]
 
 
 @dataclass(slots=True)
@@ -62,10 +64,10 @@ class Dialect:
 
     name: ClassVar[str] = ""
     """It is stored in memos and in the tokens of pauses."""
-    keeps: ClassVar[Literal["nothing", "thread", "session"]] = "nothing"
+    keeps: ClassVar[Keeps] = "nothing"
     """With "nothing", each turn is a new thread. A "thread" is kept, and still gets the history, so that its
     loss does no harm. A "session" gets only what is new, and the server must tell when it has lost one."""
-    reads_history: ClassVar[Literal["always", "maybe", "never"]] = "always"
+    reads_history: ClassVar[ReadsHistory] = "always"
     """Whether a new thread takes the messages before the last. Unless it always does, they go in words."""
     ignores_known_history: ClassVar[bool] = False
     """A kept thread reads the messages before the last only if the server has lost it."""

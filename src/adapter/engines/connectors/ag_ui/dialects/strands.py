@@ -1,14 +1,22 @@
 """ag-ui-strands, in front of one agent or of a swarm or graph."""
 
 from collections.abc import Iterable
+from typing import ClassVar
 
 from msgspec.structs import replace
 
-from adapter.engines.connectors.ag_ui.dialects.plain import YES_OR_NO, Course, Dialect, Withdrawal
+from adapter.engines.connectors.ag_ui.dialects.plain import (
+    YES_OR_NO,
+    Course,
+    Dialect,
+    Keeps,
+    ReadsHistory,
+    Withdrawal,
+)
 from adapter.engines.connectors.ag_ui.shapes import Interrupt, Sent
 from adapter.engines.connectors.langgraph.interrupts import question_in
 from adapter.engines.errors import HttpError
-from adapter.engines.toolkit.loose_json import as_object, string
+from adapter.engines.toolkit.loose_json import Json, as_object, string
 from adapter.engines.toolkit.reply_schema import Filled, json_in
 from adapter.engines.transport.link import Link
 from adapter.model.events import Pause, arguments_text
@@ -22,8 +30,8 @@ class Strands(Dialect):
     """With a session manager it reads only the last message, and nothing shows whether it has one."""
 
     name = "strands"
-    keeps = "thread"
-    reads_history = "maybe"
+    keeps: ClassVar[Keeps] = "thread"
+    reads_history: ClassVar[ReadsHistory] = "maybe"
 
     def __init__(self, course: Course) -> None:
         super().__init__(course)
@@ -64,7 +72,8 @@ class Strands(Dialect):
         if interrupt.response_schema:
             return pause
         reason = as_object(interrupt.metadata).get("reason")
-        question, token = question_in(reason), {"schema": YES_OR_NO}
+        question = question_in(reason)
+        token: Json = {"schema": YES_OR_NO}
         call = next((each for each in self.course.calls.unanswered() if each.id in interrupt.id), None)
         if call is None:
             return replace(pause, arguments=arguments_text(reason), question=question, token=token)

@@ -148,8 +148,8 @@ def _tool_call(call: SentCall) -> events.ToolCall:
 def _output(text: str, about: Json) -> Iterator[Event]:
     """What a workflow has yielded whole. DevUI sends any value that is no string as indented JSON."""
     value = _decoded(text) if text.startswith("{\n") else None
-    response = as_object(value).get("agent_response", value)
-    is_response = as_object(response).get("type") == "agent_response"
+    response = as_object(as_object(value).get("agent_response", value))
+    is_response = response.get("type") == "agent_response"
     texts = list(_answers_in(response)) if is_response else [text]
     if _is_intermediate(about):
         yield from (events.Reasoning(f"{each}\n\n") for each in texts)
