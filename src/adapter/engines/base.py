@@ -44,10 +44,11 @@ class OwnedSession:
     id: str
     key: str
     user: str | None
+    anonymous_id: str | None = None
 
     @property
     def engine_user(self) -> str:
-        return engine_user(self.key, self.user)
+        return engine_user(self.key, self.user, self.anonymous_id)
 
 
 class Engine(ABC, Generic[S]):

@@ -78,11 +78,6 @@ def history_text(history: Sequence[Message]) -> str:
     return "\n".join(["<history>", *lines, "</history>"])
 
 
-def holds_history(prompt: str) -> bool:
-    """For a prompt that `prepare` has made, where no caller's text has our tags."""
-    return "<history>\n" in prompt
-
-
 def inert(text: str) -> str:
     """Escapes our tags, so that a caller's text cannot pose as instructions or as an earlier message."""
     return _OUR_TAGS.sub("&lt;", text)

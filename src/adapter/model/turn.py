@@ -85,6 +85,8 @@ class Turn:
     thread_id: str
     key: str
     user: str | None
+    anonymous_id: str | None = None
+    """Tells a caller who names no `user` from all others who name none."""
     model: str
     prompt: str
     """Empty when the turn holds only files, or is driven by an approval or by `results`."""
@@ -115,9 +117,10 @@ class Turn:
 
     @property
     def engine_user(self) -> str:
-        return engine_user(self.key, self.user)
+        return engine_user(self.key, self.user, self.anonymous_id)
 
 
-def engine_user(key: str, user: str | None) -> str:
-    """An id for the end user that is safe in a URL, and the same for no two (key, user) pairs."""
-    return hashlib.sha256(msgspec.json.encode([key, user])).hexdigest()[:32]
+def engine_user(key: str, user: str | None, anonymous_id: str | None = None) -> str:
+    """An id that is safe in a URL, and the same for no two end users. Engines keep memories under it."""
+    names = [key, user, anonymous_id] if anonymous_id else [key, user]
+    return hashlib.sha256(msgspec.json.encode(names)).hexdigest()[:32]

@@ -149,6 +149,8 @@ class Thread(msgspec.Struct, frozen=True):
     """The `safety_identifier` that it was made under, if it was made with no `user`."""
     unidentified_depth: int = 0
     """Its responses down to this depth were made before it had a `safety_identifier`."""
+    shares_user: int = 0
+    """1 if it is from before format 0004, when a key's callers with no `user` were one to an engine."""
 
     def safety_identifier_at(self, depth: int) -> str | None:
         return self.safety_identifier if depth > self.unidentified_depth else None
@@ -157,6 +159,11 @@ class Thread(msgspec.Struct, frozen=True):
     def user(self) -> str | None:
         """The end user as its engine knows them. It never changes, since sessions are kept under it."""
         return self.end_user or self.stand_in_user
+
+    @property
+    def anonymous_id(self) -> str | None:
+        """A caller who names no end user may be anyone, so to the engine each such thread is a user."""
+        return None if self.user or self.shares_user else self.id
 
     @property
     def head(self) -> "ResponseRef":

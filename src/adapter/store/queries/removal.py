@@ -3,6 +3,7 @@
 Each function is one commit of bounded size. `store.tidying` does the rest of what it begins.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -56,6 +57,12 @@ class Abandoned:
     session: SessionRef
     key: str
     user: str | None
+    anonymous_id: str | None
+
+    @classmethod
+    def by(cls, thread: Thread, sessions: Iterable[SessionRef]) -> list["Abandoned"]:
+        owner = thread.key_name, thread.user, thread.anonymous_id
+        return [cls(thread.agent, session, *owner) for session in sessions]
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +85,9 @@ _THIS_THREAD = threads.c.id == bindparam("thread")
 _THIS_RESPONSE = responses.c.id == bindparam("response")
 _THROUGH = threads.c.id.in_(_threads_through())
 _NO_SESSION = encode(EngineState(dropped=True))
-_OF_SESSIONS = ("id", "status", "agent", "key_name", "end_user", "stand_in_user", "engine_state")
+_OF_SESSIONS = (
+    "id", "status", "agent", "key_name", "end_user", "stand_in_user", "shares_user", "engine_state",
+)  # fmt: skip
 _HOLD_THROUGH = Sql(
     select(*(threads.c[name] for name in _OF_SESSIONS))
     .where(_THROUGH)
@@ -159,8 +168,8 @@ def delete_response(tx: Transaction, response_id: str, preview: str | None) -> R
         ]
     )
     sessions = [
-        Abandoned(agent, session, key, user or stand_in)
-        for _, status, agent, key, user, stand_in, state in through
+        Abandoned(agent, session, key, user or stand_in, None if user or stand_in or shares_user else thread)
+        for thread, status, agent, key, user, stand_in, shares_user, state in through
         # A running turn gives up its session itself, when it ends.
         if status != RUNNING
         for session in decode_engine_state(state).sessions
@@ -304,8 +313,7 @@ def _cut(tx: Transaction, thread: Thread, head_id: str, head_depth: int) -> Scri
 
 
 def _abandon(thread: Thread) -> list[Abandoned]:
-    sessions = thread.engine_state.sessions
-    return [Abandoned(thread.agent, session, thread.key_name, thread.user) for session in sessions]
+    return Abandoned.by(thread, thread.engine_state.sessions)
 
 
 def _forget_deleted(tx: Transaction, before: float) -> int:

@@ -61,7 +61,7 @@ _IDENTIFIER = Sql(
 
 
 def thread_of(row: Row) -> Thread:
-    *columns, context, engine_state, hidden, chat, label, identifier, stand_in, unidentified = row
+    *columns, context, engine_state, hidden, chat, label, identifier, stand_in, unidentified, shares = row
     columns += (
         decode_context(context),
         decode_engine_state(engine_state),
@@ -71,6 +71,7 @@ def thread_of(row: Row) -> Thread:
         identifier,
         stand_in,
         unidentified,
+        shares,
     )
     return Thread(*columns)
 

@@ -44,6 +44,7 @@ threads = Table(
     Column("safety_identifier", Text),  # no turn with another can go on from it
     Column("stand_in_user", Text),  # the end user whom its engine is told of, if `end_user` is ""
     Column("unidentified_depth", Integer, nullable=False, server_default="0"),  # before it had an identifier
+    Column("shares_user", Integer, nullable=False, server_default="1"),  # 1 in threads of earlier formats
     Index("threads_by_owner", "key_name", "end_user", "updated_at"),
     Index("threads_by_age", "updated_at"),
     _index_where_set("threads_by_parent", "parent_id"),

@@ -72,6 +72,7 @@ def prepare(draft: Draft, plan: Plan, runner_id: str) -> Prepared:
         thread_id=thread.id,
         key=request.caller.key,
         user=thread.user,
+        anonymous_id=thread.anonymous_id,
         model=request.model,
         prompt=draft.prompt,
         instructions=draft.all_instructions,

@@ -41,7 +41,7 @@ def not_held(
 
 
 def recognise(
-    tx: Transaction, messages: list[ThreadMessage], caller: Caller, as_stored: AsStored
+    tx: Transaction, messages: list[ThreadMessage], caller: Caller, as_stored: AsStored, *, only_paused: bool
 ) -> Thread | None:
     """The one thread of the caller whose whole transcript these messages are."""
     policed = [_policed(message, as_stored) for message in messages]
@@ -49,7 +49,7 @@ def recognise(
     digests = {digest(form) for form in (messages, policed, prompts_policed)}
     found = []
     for thread in threads.with_digest(tx, caller, digests, CANDIDATES):
-        if is_whole(tx, messages, thread, as_stored):
+        if (thread.engine_state.pauses or not only_paused) and is_whole(tx, messages, thread, as_stored):
             found.append(thread)
             if len(found) > 1:
                 return None

@@ -88,10 +88,11 @@ def find_target(
     thread = _of_last_call(tx, request)
     if thread and resent.is_whole(tx, seeds, thread, as_stored):
         return Target(thread, guessed=True), seeds
-    names_end_user = request.caller.user or request.caller.safety_identifier
-    recognises = seeds and settings.recognise_history and names_end_user
-    if recognises and (thread := resent.recognise(tx, seeds, request.caller, as_stored)):
-        return Target(thread, guessed=True), seeds
+    if seeds and (request.caller.user or request.caller.safety_identifier):
+        # In a new thread the agent would only ask again, so one that waits for a person is always found.
+        only_paused = not settings.recognise_history
+        if thread := resent.recognise(tx, seeds, request.caller, as_stored, only_paused=only_paused):
+            return Target(thread, guessed=True), seeds
     return None, seeds
 
 

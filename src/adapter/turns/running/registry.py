@@ -155,10 +155,7 @@ class RunRegistry:
         else:
             del self._runs[run.report.id]
         if sessions := run.abandoned_sessions:
-            owner = run.claim.thread
-            self._sessions.delete_soon(
-                [Abandoned(owner.agent, each, owner.key_name, owner.user) for each in sessions]
-            )
+            self._sessions.delete_soon(Abandoned.by(run.claim.thread, sessions))
         for observer in self.observers:
             observer.ended(run.report)
 

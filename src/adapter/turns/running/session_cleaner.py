@@ -36,7 +36,7 @@ class SessionCleaner:
                 raise EngineError("the config has no such agent")
             if backend := agent.backends.find(session.backend, by_plain_url=session.by_plain_url):
                 async with asyncio.timeout(DELETE_SECONDS):
-                    owned = OwnedSession(session.id, abandoned.key, abandoned.user)
+                    owned = OwnedSession(session.id, abandoned.key, abandoned.user, abandoned.anonymous_id)
                     await backend.engine.delete_session(owned, Link(agent.upstream))
             elif type(agent.engine).delete_session is not Engine.delete_session:
                 raise EngineError("the config has no such backend")

@@ -36,7 +36,7 @@ class Memory(msgspec.Struct, omit_defaults=True):
     users_turn: str | None = None
     """The interrupt at which the thread waits for the next message."""
     shares_user: bool = False
-    """The session belongs to the id that all of a key's callers with no `user` had when it was made."""
+    """The session was made with no `user_id`, and Agno lets no named user into such a one."""
 
     @classmethod
     def recall(cls, memo: Any, variables: dict[str, Any]) -> "Memory":

@@ -10,7 +10,7 @@ from adapter.engines.connectors.ag_ui.memory import Memory
 from adapter.engines.connectors.ag_ui.settings import AgUiSettings
 from adapter.engines.prompt_fallback import inert
 from adapter.engines.toolkit.loose_json import Json
-from adapter.model.turn import Message, Turn, engine_user
+from adapter.model.turn import Message, Turn
 
 USER_KEYS = ("end_user_id", "user_id")
 
@@ -31,15 +31,12 @@ class Request:
         """None if the run starts a new one."""
         self.relies_on_history = False
         """The server must read more than the last message."""
-        # A caller with no `user` may be anyone, so its memories reach no further than its thread.
-        is_known = turn.user is not None or memory.shares_user
-        self.user_id = turn.engine_user if is_known else engine_user(turn.key, f"thread {turn.thread_id}")
         if settings.history_via != "prompt" and settings.instructions_via is None:
             turn = dataclasses.replace(turn, prompt=inert(turn.prompt))
         if memory.users_turn and self.kept_thread and not resume:
             resume = self._next_message(turn, memory.users_turn)
         messages = self._messages(turn, resume)
-        users = dict.fromkeys(USER_KEYS[:1] if memory.shares_user else USER_KEYS, self.user_id)
+        users = dict.fromkeys(USER_KEYS[:1] if memory.shares_user else USER_KEYS, turn.engine_user)
         self.body: dict[str, Any] = {
             # A replay goes to a new thread, so that a server which does keep messages holds none twice.
             "threadId": self.kept_thread or str(uuid.uuid4()),

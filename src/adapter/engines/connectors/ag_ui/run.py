@@ -143,7 +143,7 @@ class Run:
         request, turn = self._request, self._turn
         calls = Calls(self._link.upstream.limits.output_bytes, unanswered(turn))
         offered = {tool["name"] for tool in request.body["tools"]}
-        course = Course(turn, request.body["threadId"], request.user_id, offered, calls, self._server.learnt)
+        course = Course(turn, request.body["threadId"], offered, calls, self._server.learnt)
         return AgUiReader(self._settings, request.body, self._memory, dialect(course))
 
 

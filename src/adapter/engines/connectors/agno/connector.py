@@ -38,7 +38,7 @@ class Agno(Engine[AgnoSettings]):
             raise BadAttachment("This agent is a workflow, which takes no files.")
         remembered, handover = msgspec.convert(turn.memo or {}, Remembered), self._handovers.pop(link, None)
         keeps_sessions = about.remembers and not self.settings.stateless
-        place = place_of(turn, remembered, handover, keeps_sessions=keeps_sessions)
+        place = place_of(turn, remembered, keeps_sessions=keeps_sessions)
         continuation = None
         if turn.answers:
             continuation = waiting.continuation(about.kind, remembered.waiting or [], turn.answers)
@@ -48,7 +48,7 @@ class Agno(Engine[AgnoSettings]):
                 turn, about, remembered, keeps_sessions=keeps_sessions, is_left=is_left
             )
             if why:
-                await self._move(why, place, about, remembered, link)
+                await self._move(why, place, about, link)
             await self._check(turn, place, about, remembered, link)
         elif (
             turn.answers
@@ -81,8 +81,6 @@ class Agno(Engine[AgnoSettings]):
             return "the paused run cannot be told of a refusal" if is_left and is_message else ""
         if not keeps_sessions:
             return "the agent does not read its session"
-        if turn.user is None and not remembered.user:
-            return "the session's user is shared with other threads"
         # A workflow's first step may be code, which history in the input would only mislead.
         return (
             "Agno has left a turn out of its history"
@@ -90,13 +88,9 @@ class Agno(Engine[AgnoSettings]):
             else ""
         )
 
-    async def _move(
-        self, why: str, place: Place, about: Description, remembered: Remembered, link: Link
-    ) -> NoReturn:
+    async def _move(self, why: str, place: Place, about: Description, link: Link) -> NoReturn:
         session = await self._server.session(link, about, place.session_id)
-        self._handovers[link] = Handover(
-            remembered.user, own_state(session.get("session_state")), place.session_id
-        )
+        self._handovers[link] = Handover(own_state(session.get("session_state")), place.session_id)
         raise SessionLost(why)
 
     async def _check(
@@ -107,7 +101,7 @@ class Agno(Engine[AgnoSettings]):
             return
         run = await self._server.run(link, about, place.session_id, remembered.run)
         if run is None and (turn.answers or not await self._server.session(link, about, place.session_id)):
-            self._handovers[link] = Handover(remembered.user)
             raise SessionLost("AgentOS does not have the session")
-        if run and run.get("user_id", place.user_id) != place.user_id and not self.settings.user_from_token:
-            await self._move("a token's user owns the session", place, about, remembered, link)
+        owner = (run or {}).get("user_id", turn.engine_user)
+        if owner != turn.engine_user and not self.settings.user_from_token:
+            await self._move("a token's user owns the session", place, about, link)

@@ -1,4 +1,4 @@
-"""Which session and user a turn has in Agno, and what its thread remembers of them."""
+"""Which session a turn has in Agno, and what its thread remembers of it."""
 
 import uuid
 from dataclasses import dataclass, field
@@ -18,8 +18,6 @@ class Remembered(msgspec.Struct, frozen=True, omit_defaults=True):
     waiting: list[Json] | None = None
     paused_session: str | None = msgspec.field(default=None, name="paused session")
     """Where the run waits, if the thread has no session."""
-    user: str = ""
-    """Agno's id for a caller who names no end user."""
     is_behind: bool = False
     """Agno leaves a paused, failed or cancelled run out of its history, and the thread needs this one."""
     state: Json = {}
@@ -33,7 +31,6 @@ class Remembered(msgspec.Struct, frozen=True, omit_defaults=True):
 class Handover:
     """What a new session takes over from the thread's old one."""
 
-    user: str
     state: Json = field(default_factory=dict)
     old_session: str = ""
     """To be deleted once the new one works."""
@@ -42,21 +39,15 @@ class Handover:
 @dataclass(slots=True)
 class Place:
     session_id: str
-    user_id: str
     is_threads: bool
     """False for a session that lasts only as long as its run."""
     is_new: bool
 
 
-def place_of(turn: Turn, remembered: Remembered, handover: Handover | None, *, keeps_sessions: bool) -> Place:
-    """All sessions of a user share its memories, so each thread of callers who name no user gets one."""
+def place_of(turn: Turn, remembered: Remembered, *, keeps_sessions: bool) -> Place:
     known = turn.session_id or (remembered.paused_session if turn.answers else None)
-    user_id = remembered.user or (handover.user if handover else "")
-    if turn.user is not None or (known and not user_id):  # Agno lets no other user into a session
-        user_id = turn.engine_user
     return Place(
         known or str(uuid.uuid4()),
-        user_id or uuid.uuid4().hex,
         is_threads=bool(turn.session_id) or (keeps_sessions and not known),
         is_new=not known,
     )

@@ -58,7 +58,7 @@ class AgnoTurn:
         if place.is_threads:  # named last: only a run that ended well has surely left its history there
             self._is_named = True
             yield Session(place.session_id)
-        yield self._for_next_turn(turn).memo()
+        yield self._for_next_turn().memo()
         if self.handover and self.handover.old_session:
             await self._delete(self.handover.old_session)
         if not self.remembered.waiting:
@@ -115,7 +115,7 @@ class AgnoTurn:
         given: Json = {
             "stream": "true",
             "session_id": self.place.session_id,
-            "user_id": self.place.user_id,
+            "user_id": turn.engine_user,
             "dependencies": turn.vars,
             "metadata": turn.extra_fields,
         }
@@ -135,14 +135,13 @@ class AgnoTurn:
         ]
         return Multipart([*fields, *(("files", file) for file in files)])
 
-    def _for_next_turn(self, turn: Turn) -> Remembered:
+    def _for_next_turn(self) -> Remembered:
         now, place = self.remembered, self.place
         was_left = bool(self.continuation and self.continuation.form is None)
         keeps_state = not (place.is_threads or self.settings.stateless) and self.about.db_id
         return msgspec.structs.replace(
             now,
             paused_session=place.session_id if now.waiting and not place.is_threads else None,
-            user="" if place.user_id == turn.engine_user else place.user_id,
             is_behind=place.is_threads and bool(now.waiting or was_left),
             state=now.state if keeps_state else {},
         )

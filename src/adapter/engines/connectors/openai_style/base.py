@@ -58,7 +58,7 @@ class OpenAiStyle(Engine[S]):
         return parts._replace(path="/".join([base + self.path, *more])).geturl()
 
     def body(self, turn: Turn, **fields: Any) -> Json:
-        fields |= {"model": self.settings.name, "stream": True, "user": end_user(turn)}
+        fields |= {"model": self.settings.name, "stream": True, "user": turn.engine_user}
         kept = {name: value for name, value in fields.items() if value is not None}
         for name in self.settings.omit:
             kept.pop(name, None)
@@ -83,11 +83,6 @@ class Images:
         if hash(encoded) not in self._seen:
             self._seen.add(hash(encoded))
             yield made_file(self._settings, None, media_type, encoded)
-
-
-def end_user(turn: Turn) -> str:
-    """Callers who name no user must not share one id, under which a server would keep memories."""
-    return turn.thread_id if turn.user is None else turn.engine_user
 
 
 def definition(tool: Tool) -> Json:

@@ -6,7 +6,6 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from adapter.config.base import Name
-from adapter.engines.connectors.openai_style.base import end_user
 from adapter.engines.connectors.responses.connector import (
     Responses,
     ResponsesSettings,
@@ -73,7 +72,7 @@ class Foundry(Responses[FoundrySettings]):
     def _headers(self, turn: Turn) -> dict[str, str]:
         """Without them Foundry takes the adapter's own identity for the end user."""
         names = (MEMORY_USER, USER_IDENTITY) if self.settings.user_identity else (MEMORY_USER,)
-        return dict.fromkeys(names, end_user(turn))
+        return dict.fromkeys(names, turn.engine_user)
 
     async def _request(self, turn: Turn) -> Json:
         if self.settings.agent_kind == "prompt":

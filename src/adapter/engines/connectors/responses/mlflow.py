@@ -10,7 +10,7 @@ import msgspec
 
 from adapter.config.agent import AgentSettings
 from adapter.engines.base import OwnedSession
-from adapter.engines.connectors.openai_style.base import end_user, failure, usage_of
+from adapter.engines.connectors.openai_style.base import failure, usage_of
 from adapter.engines.connectors.responses.connector import (
     Responses,
     ResponsesSettings,
@@ -21,7 +21,7 @@ from adapter.engines.connectors.responses.shapes import Response, Sent, SentItem
 from adapter.engines.errors import EngineError, SessionLost
 from adapter.engines.toolkit.loose_json import Json
 from adapter.engines.transport.link import Link
-from adapter.model.events import Done, Event, Memo, Session
+from adapter.model.events import Done, Event, Session
 from adapter.model.turn import Turn
 
 
@@ -83,7 +83,6 @@ class Mlflow(Responses[ResponsesSettings]):
             async with aclosing(super().run(turn, link)) as events:
                 async for event in events:
                     if isinstance(event, Done) and not self.settings.replays:
-                        yield Memo({"user": _user(turn)})
                         yield Session(turn.notes["conversation"])
                     yield event
         except SessionLost as error:  # this server knows no session, so its 404 is about something else
@@ -103,18 +102,13 @@ class Mlflow(Responses[ResponsesSettings]):
         instructions_into_input(body, "system")
         for name in ("previous_response_id", "store"):
             body.pop(name, None)
-        body["context"] = {"user_id": _user(turn)}
+        body["context"] = {"user_id": turn.engine_user}
         if conversation := turn.notes.get("conversation"):
             body["context"]["conversation_id"] = conversation
         return body | {"custom_inputs": turn.vars}
 
     def _with_session(self, events: Iterator[Event], reader: ResponsesReader) -> Iterator[Event]:
         return events
-
-
-def _user(turn: Turn) -> str:
-    """A conversation stays with the user under whom the agent keeps it."""
-    return (turn.memo or {}).get("user", turn.engine_user) if turn.session_id else end_user(turn)
 
 
 def _error_of(sent: Sent, kind: str) -> object:

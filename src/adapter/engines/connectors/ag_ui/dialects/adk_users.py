@@ -34,7 +34,7 @@ class Users:
         remembers = any(key.startswith("user:") for key in state) or any(
             call.name == "load_memory" for call in course.calls.values()
         )
-        if not user_id or course.thread_id in user_id or course.user_id in user_id:
+        if not user_id or course.thread_id in user_id or end_user in user_id:
             return
         if self._first and self.may_mix(end_user):
             self._is_shared = user_id == self._first[0]

@@ -25,7 +25,6 @@ class Course:
 
     turn: Turn
     thread_id: str
-    user_id: str
     offered: Container[str]
     calls: Calls
     learnt: Json

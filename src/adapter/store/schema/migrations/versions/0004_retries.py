@@ -11,6 +11,7 @@ def upgrade() -> None:
     op.add_column("threads", sa.Column("safety_identifier", sa.Text))
     op.add_column("threads", sa.Column("stand_in_user", sa.Text))
     op.add_column("threads", sa.Column("unidentified_depth", sa.Integer, nullable=False, server_default="0"))
+    op.add_column("threads", sa.Column("shares_user", sa.Integer, nullable=False, server_default="1"))
     op.create_table(
         "unanswered",
         sa.Column("response_id", sa.Text, primary_key=True),
