@@ -102,15 +102,14 @@ def _store(tx, turn_id, at, agent, key, user, status, first_delta, prompt, token
     tx.run(
         _THREAD,
         **both,
-        **dict.fromkeys(("fork_depth", "epoch", "digest"), 0),
+        **dict.fromkeys(("fork_depth", "epoch", "digest", "unidentified_depth", "shares_user"), 0),
         **dict.fromkeys(("head_depth", "latest_depth"), 1),
         **dict.fromkeys(("head_id", "latest_id"), turn_id),
         id=thread_id,
         updated_at=at,
         preview=prompt,
         engine_state=b"{}",
-        chat=None,
-        label=None,
+        **dict.fromkeys(("chat", "label", "safety_identifier", "stand_in_user")),
     )
     tx.run(
         _RESPONSE,
