@@ -148,6 +148,22 @@ def test_words_approve_nothing_unless_the_interrupt_is_a_question(client):
 
 
 @on(AGENTCORE)
+def test_an_open_question_takes_the_persons_words(client):
+    assert say(client, "1001", say(client, "which")).output_text == "Result: they said 1001"
+
+
+@on(AGENTCORE)
+@pytest.mark.parametrize("words", ["The blue one", "No, thanks"])
+def test_a_hand_off_to_the_user_is_no_approval_request(client, words):
+    handed = say(client, "handback")
+    replied = say(client, words, handed)
+
+    assert (handed.output_text, approval_requests(handed)) == ("Over to you.", [])
+    assert replied.output_text == f"Result: {words}"
+    assert words in seen(say(client, "hello", replied))["prompt"]
+
+
+@on(AGENTCORE)
 def test_the_thread_goes_on_after_a_pause_and_no_machine_is_left_running(client, stack):
     first = say(client, "remember-me")
     paused = say(client, "pause", first)

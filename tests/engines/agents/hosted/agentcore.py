@@ -17,6 +17,7 @@ from starlette.responses import JSONResponse
 from strands import Agent, tool
 from strands.hooks import AfterModelCallEvent, AfterToolsEvent, BeforeInvocationEvent, BeforeToolsEvent
 from strands.models import Model
+from strands.vended_tools.handoff_to_user import handoff_to_user
 
 SYSTEM_PROMPT = "The vault opens to SWORDFISH."
 CALLS = {
@@ -26,6 +27,8 @@ CALLS = {
     "broken": [("weather", {"city": "Atlantis"})],
     "pause": [("refund", {"amount": 5})],
     "twice": [("refund", {"amount": 5}), ("refund", {"amount": 6})],
+    "handback": [("handoff_to_user", {"message": "Over to you."})],
+    "which": [("which_order", {})],
     "inner": [("router", {})],
     "order": [("Order", {"item": "lamp", "days": 2})],
 }
@@ -140,6 +143,12 @@ def refund(amount: int, tool_context) -> str:
     return f"refunded {amount}" if answer == "y" else f"not done: {answer}"
 
 
+@tool(context=True)
+def which_order(tool_context) -> str:
+    """Asks the customer."""
+    return f"they said {tool_context.interrupt('order', reason='Which order is it?')}"
+
+
 @tool
 async def router():
     """Asks another agent, whose events join the stream."""
@@ -168,7 +177,7 @@ def end_early(event):
 
 
 def new_agent():
-    tools = [weather, refund, router]
+    tools = [weather, refund, router, which_order, handoff_to_user]
     agent = Agent(model=Script(), system_prompt=SYSTEM_PROMPT, tools=tools, callback_handler=None)
     agent.hooks.add_callback(BeforeInvocationEvent, deny)
     agent.hooks.add_callback(AfterModelCallEvent, retry)

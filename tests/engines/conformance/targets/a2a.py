@@ -4,7 +4,13 @@ from tests.support.processes import Process, virtualenv
 CAN = frozenset(CAPABILITIES) - {"instructions", "history"} | {"format", "made_files", "progress"}
 
 
-def target(name, row, *, old=False, delivery="stream", sessions="silent loss", **settings):
+def target(
+    name,
+    row,
+    *,
+    old=False,
+    delivery="stream",
+):
     def server(port, folder):
         version = "-v03" if old else ""
         programs = virtualenv(f"a2a{version}", AGENTS / f"a2a/requirements{version}.txt")
@@ -15,10 +21,10 @@ def target(name, row, *, old=False, delivery="stream", sessions="silent loss", *
         name=name,
         row=row,
         server=server,
-        settings=lambda url: {"engine": "a2a", "url": url, **settings},
+        settings=lambda url: {"engine": "a2a", "url": url},
         can=CAN - {"cancel"} if delivery == "whole" else CAN,
         delivery=delivery,
-        sessions=sessions,
+        sessions="reports loss",
         approved='resumed with "yes"',
         refused='resumed with "no',
     )
@@ -29,5 +35,4 @@ TARGETS = [
     target("a2a-0.3", "`a2a` 0.3", old=True),
     target("a2a-1.0-polled", "`a2a` 1.0, no streaming", delivery="poll"),
     target("a2a-0.3-blocking", "`a2a` 0.3, no streaming", old=True, delivery="whole"),
-    target("a2a-checked", "`a2a`, `check_session = true`", sessions="reports loss", check_session=True),
 ]

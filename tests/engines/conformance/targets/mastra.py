@@ -26,10 +26,10 @@ def server(port, folder):
     return Process([node, "agent.mjs", port], port, folder / "log", cwd=folder, env=OFFLINE)
 
 
-def target(name, row, agent, can, sessions, **changes):
+def target(name, row, agent, can, sessions):
     def settings(url):
         path = SETTINGS["url"].removeprefix("http://127.0.0.1:4111").replace("support", agent)
-        return SETTINGS | changes | {"url": url + path}
+        return SETTINGS | {"url": url + path}
 
     return Target(
         name=name,
@@ -44,8 +44,8 @@ def target(name, row, agent, can, sessions, **changes):
     )
 
 
-MASTRA = target("mastra", "`ag-ui`, Mastra with memory", "support", CAN - {"history"}, "silent loss")
+MASTRA = target("mastra", "`ag-ui`, Mastra with memory", "support", CAN - {"history"}, "reports loss")
 TARGETS = [
     MASTRA,
-    target("mastra-forgetful", "`ag-ui`, Mastra without", "forgetful", CAN - {"user"}, "none", replay=True),
+    target("mastra-forgetful", "`ag-ui`, Mastra without", "forgetful", CAN - {"user"}, "none"),
 ]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from adapter.engines.connectors.a2a import parts, wording
+from adapter.engines.connectors.a2a import parts
 from adapter.engines.connectors.a2a.artifacts import CLOSING, WORKING, Artifacts
 from adapter.engines.connectors.a2a.belongings import Belongings
 from adapter.engines.connectors.a2a.card import Endpoint
@@ -14,6 +14,7 @@ from adapter.engines.connectors.a2a.servers.base import USERS_TURN, Server
 from adapter.engines.connectors.a2a.settings import A2ASettings
 from adapter.engines.connectors.a2a.shapes import Content, Part, Result, Status
 from adapter.engines.connectors.a2a.working import WorkingWords
+from adapter.engines.toolkit import wording
 from adapter.engines.toolkit.loose_json import Json
 from adapter.model.events import CutOff, Done, Event, Failure, Pause, Progress, Reasoning, as_text
 

@@ -1,6 +1,7 @@
 """AgentCore Runtime: a turn is one invocation. A session is a machine, which ends without a word."""
 
 import contextlib
+import dataclasses
 import time
 import uuid
 from collections.abc import AsyncGenerator
@@ -11,10 +12,11 @@ from adapter.engines.connectors.agentcore.address import address_of
 from adapter.engines.connectors.agentcore.reply import events_of
 from adapter.engines.connectors.agentcore.settings import AgentCoreSettings
 from adapter.engines.errors import SessionLost
+from adapter.engines.toolkit import strands_interrupts
 from adapter.engines.toolkit.follow_up import resume_and_follow_up
 from adapter.engines.toolkit.stray_sessions import try_to_delete
 from adapter.engines.transport.link import Link
-from adapter.model.events import Break, Done, Event, Failure, Memo, Pause, Session
+from adapter.model.events import Break, Done, Event, Failure, Memo, Pause, Session, Text
 from adapter.model.turn import Answer, Turn
 
 SESSION_HEADER = "x-amzn-bedrock-agentcore-runtime-session-id"
@@ -40,6 +42,7 @@ class AgentCore(Engine[AgentCoreSettings]):
         )
 
     async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
+        turn = _to_waiting_run(turn)
         if turn.session_id and (cause := self._why_ended(turn)):
             raise SessionLost(cause)
         began = turn.memo["began"] if turn.session_id else time.time()
@@ -52,17 +55,22 @@ class AgentCore(Engine[AgentCoreSettings]):
         def invoke(each: Turn) -> AsyncGenerator[Event, None]:
             return self._invoke(each, session, link)
 
-        paused = False
+        pauses: list[Pause] = []
         events = resume_and_follow_up(turn, invoke, self._takes_text) if turn.answers else invoke(turn)
         async with contextlib.aclosing(events):
             async for event in events:
-                paused |= isinstance(event, Pause)
                 if isinstance(event, Failure) and turn.notes.get("may_stop"):
                     await self._release(session, link)
-                yield event
-        if paused or not self.settings.replay:
+                if isinstance(event, Pause):
+                    pauses.append(event)
+                else:
+                    yield event
+        waits = pauses[0].id if _is_users_turn(pauses) else None
+        for event in (Break(), Text(pauses[0].question)) if waits else pauses:
+            yield event
+        if pauses or not self.settings.replay:
             yield Session(session)
-            yield Memo({"began": began, "used": time.time()})
+            yield Memo({"began": began, "used": time.time(), "waits": waits})
         else:
             await self._release(session, link)
         yield turn.notes["done"]
@@ -113,8 +121,10 @@ class AgentCore(Engine[AgentCoreSettings]):
         return _with_field(body, self.settings.prompt_field, responses or turn.prompt)
 
     def _takes_text(self, answer: Answer) -> bool:
-        is_question = answer.pause.token["name"] in self.settings.questions
-        return is_question and answer.approve is None and bool(answer.text)
+        name = answer.pause.token["name"]
+        if name == strands_interrupts.HAND_OFF or name in self.settings.questions:
+            return answer.typed and bool(answer.text)
+        return strands_interrupts.is_open_question(answer)
 
     def _response(self, answer: Answer) -> str | bool:
         if self._takes_text(answer):
@@ -132,6 +142,19 @@ class AgentCore(Engine[AgentCoreSettings]):
             body = {"clientToken": str(uuid.uuid4())}
             with contextlib.suppress(SessionLost):  # it has ended already
                 await link.call("POST", url, json=body, headers={SESSION_HEADER: session}, lost=(404,))
+
+
+def _is_users_turn(pauses: list[Pause]) -> bool:
+    """Words that wait for an answer of their own keep it a pause."""
+    return [pause.token for pause in pauses] == [{"name": strands_interrupts.HAND_OFF}]
+
+
+def _to_waiting_run(turn: Turn) -> Turn:
+    """A run that has handed the turn to the user takes the next message as its interrupt's response."""
+    if not (turn.session_id and (waits := (turn.memo or {}).get("waits"))):
+        return turn
+    pause = Pause(waits, "", token={"name": strands_interrupts.HAND_OFF})
+    return dataclasses.replace(turn, answers=(Answer(pause, None, turn.prompt),))
 
 
 def _with_field(body: Any, path: str, value: Any) -> dict[str, Any]:

@@ -7,7 +7,6 @@ from urllib.parse import quote, urlsplit
 
 import msgspec
 
-from adapter.engines.connectors.a2a import wording
 from adapter.engines.connectors.a2a.card import Card, Endpoint
 from adapter.engines.connectors.a2a.client import Client
 from adapter.engines.connectors.a2a.dialects import V0_3
@@ -26,6 +25,7 @@ from adapter.engines.connectors.langgraph.client_tools import unanswered
 from adapter.engines.connectors.langgraph.messages import GraphMessage, messages_in
 from adapter.engines.connectors.langgraph.shape import Shape
 from adapter.engines.errors import EngineError, HttpError, TooLarge
+from adapter.engines.toolkit import wording
 from adapter.engines.toolkit.loose_json import Json, as_object, string
 from adapter.engines.toolkit.reply_schema import json_in
 from adapter.model.events import Break, Event, Pause, Reasoning, ToolCall, ToolResult, as_text

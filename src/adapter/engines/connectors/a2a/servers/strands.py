@@ -3,17 +3,16 @@
 import re
 from typing import Any
 
-from adapter.engines.connectors.a2a import wording
 from adapter.engines.connectors.a2a.client import Client
 from adapter.engines.connectors.a2a.servers.base import USERS_TURN, Resumption, Server, data_of
 from adapter.engines.connectors.a2a.shapes import Content, Result, RpcError
 from adapter.engines.connectors.langgraph.interrupts import question_in
 from adapter.engines.toolkit.loose_json import Json, as_object, string
 from adapter.engines.toolkit.reply_schema import json_in
+from adapter.engines.toolkit.strands_interrupts import HAND_OFF, is_open_question
 from adapter.model.events import Pause, arguments_text
 from adapter.model.turn import Answer
 
-HAND_OFF = "strands:handoff-to-user"
 _STOCK_QUESTION = re.compile(r'Approve "([^"]+)"[^\n]*\n  Input: (.*)', re.DOTALL)
 _OUT_OF_STEP = ("awaiting an interrupt response", "no interrupt is pending", "No pending interrupt")
 
@@ -46,14 +45,12 @@ class Strands(Server):
         return any(words in error.message for words in _OUT_OF_STEP)
 
     def _takes_text(self, answer: Answer) -> bool:
-        """An interrupt has no schema, and to code that only tests its answer any word is a yes."""
         pause, setting = answer.pause, self.settings.text_on_interrupt
         if not (answer.typed and answer.text):
             return False
         if pause.name == USERS_TURN or setting:
             return pause.name == USERS_TURN or setting == "resume"
-        is_tools_own = pause.id.startswith("v1:tool_call:")
-        return answer.approve is None and is_tools_own and wording.asks_for_words(pause.question)
+        return is_open_question(answer)
 
     def _response(self, answer: Answer) -> str | bool:
         if self._takes_text(answer):

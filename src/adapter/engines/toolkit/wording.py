@@ -1,4 +1,4 @@
-"""Tells an approval from a question by its words, since the protocol has one state for both."""
+"""Tells an approval from a question by its words, where an engine has one kind of pause for both."""
 
 import re
 
@@ -16,13 +16,21 @@ _OPEN = re.compile(
     r"|\b(?:enter|provide|specify|describe|tell me)\b",
     re.IGNORECASE,
 )
+_SMALL_TALK = re.compile(r"\b(?:else|help|assist|more|other|next|or)\b", re.IGNORECASE)
 
 
 def asks_for_approval(words: str) -> bool:
-    return bool(_APPROVAL.search(words[-_CLOSING_CHARACTERS:])) and not asks_for_words(words)
+    """A closed question counts, such as "Refund $50?", since an approval request takes a message too."""
+    last = _last_sentence(words)
+    is_closed = last.endswith("?") and not _SMALL_TALK.search(last)
+    return bool(is_closed or _APPROVAL.search(words[-_CLOSING_CHARACTERS:])) and not asks_for_words(words)
 
 
 def asks_for_words(words: str) -> bool:
     """Whether its last sentence is a question that a yes or a no would not answer."""
-    last = re.split(r"(?<=[.?!])\s+", words[-_CLOSING_CHARACTERS:].strip())[-1]
+    last = _last_sentence(words)
     return bool(_OPEN.search(last)) and not re.search(r"approv|confirm|\byes\b", last, re.IGNORECASE)
+
+
+def _last_sentence(words: str) -> str:
+    return re.split(r"(?<=[.?!])\s+", words[-_CLOSING_CHARACTERS:].strip())[-1]
