@@ -117,7 +117,7 @@ def test_reads_need_none(shop):
 def test_a_session_is_deleted_under_the_id_that_it_ran_under(serve, engine, deleted):
     mapping = DELETING["mapping"] | {
         "request": {"url": "/run", "body": DELETING["mapping"]["request"]["body"] | {"by": "{{ user_id }}"}},
-        "delete": {"method": "POST", "url": "/cancel", "body": {"by": "{{ user_id }}"}},
+        "delete": {"method": "POST", "url": "/cancel", "body": {"by": "{{ user_id }}", "of": "{{ session_id }}"}},
     }
     shop = Shop(serve(agents={"a": {"engine": "mapped", "url": engine.url, "mapping": mapping}}).http())
     shop.say()
@@ -129,7 +129,7 @@ def test_a_session_is_deleted_under_the_id_that_it_ran_under(serve, engine, dele
             hold.release()
     else:
         shop.http.delete(f"/responses/{said.id}" if deleted == "response" else f"/threads/{said.thread}")
-    assert wait_until(lambda: engine.cancels) == [{"by": engine.last["by"]}]
+    assert [each["by"] for each in wait_until(lambda: engine.cancels)] == [engine.last["by"]]
     assert engine.last["by"] != engine.requests[0]["by"]
 
 

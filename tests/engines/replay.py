@@ -102,13 +102,14 @@ class Connector:
         asyncio.run(self._driver.stop_engine())
 
     def delete(self, session, user=None):
-        owned = OwnedSession(session, "shop", user)
+        owned = OwnedSession(session, "shop", user, None if user else "thread-1")
         asyncio.run(self.agent.engine.delete_session(owned, Link(self.agent.upstream)))
 
 
 def turn(prompt="hello", **fields):
     caller = {"response_id": "resp_1", "thread_id": "thread-1", "key": "shop", "user": None, "model": "agent"}
-    return Turn(prompt=prompt, **caller | fields)
+    fields = caller | fields
+    return Turn(prompt=prompt, **{"anonymous_id": None if fields["user"] else fields["thread_id"]} | fields)
 
 
 def attachment(*chunks, filename="note.txt", media_type="text/plain"):

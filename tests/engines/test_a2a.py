@@ -37,15 +37,19 @@ def card(streaming=True, **interface):
 
 
 class Server(Connector):
-    """Answers its calls with recordings or replies, in order."""
+    """Answers its calls with recordings or replies, in order. A look at a task gets `self.found`."""
 
     def __init__(self, *replies, card=None, card_path=CARD, **settings):
         super().__init__("a2a", **settings)
+        self.found = {"result": task("COMPLETED")}
         replies = [recorded(f"a2a/{each}") if isinstance(each, str) else each for each in replies]
         self.card = self.routes.get(card_path).mock(
             side_effect=lambda _: httpx.Response(200, json=card) if card else recorded("a2a/13-agent-card")
         )
         self.routes.get().respond(404)
+        if settings.get("check_session") is not False:
+            looks = self.routes.post(json__params__historyLength=0)
+            self.looks = looks.mock(side_effect=lambda _: rpc(**self.found))
         self.calls = self.routes.post().mock(side_effect=replies)
 
     def message(self, call=-1):
@@ -86,6 +90,7 @@ def rpc(**reply):
 
 
 COMPLETED = status("COMPLETED")
+NO_SUCH_TASK = {"error": {"code": -32001, "message": "Task not found"}}
 
 
 def test_the_first_turn_names_the_context_and_the_next_sends_it_without_a_task():
@@ -407,7 +412,7 @@ def test_a_paused_task_that_the_agent_forgot_is_a_lost_session(refusal):
 def test_a_task_may_go_on_by_itself_after_a_sign_in(replies, methods):
     resumed = sse(artifact("Booked.", append=True), COMPLETED)
     paused = sse(artifact("So far."), status("AUTH_REQUIRED", "Sign in."))
-    server = Server(paused, *(rpc(result=each) if each else resumed for each in replies))
+    server = Server(paused, *(rpc(result=each) if each else resumed for each in replies), check_session=False)
 
     assert server.resume(server.run(), True) == ["Booked.", Done()]
     assert [sent(server.calls, call)["method"] for call in range(1, server.calls.call_count)] == methods
@@ -505,15 +510,56 @@ def test_a_cancel_that_the_agent_refuses_is_an_error():
         server.cancel()
 
 
-def test_check_session_notices_a_forgotten_context_before_any_run():
-    server = Server(sse(COMPLETED), "08b-unknown-task", check_session=True)
-    [memo] = only(server.run(), Memo)
+def test_a_forgotten_context_is_noticed_before_any_run():
+    server = Server(sse(COMPLETED))
+    memo = only(server.run(), Memo)[-1]
+    server.found = NO_SUCH_TASK
 
     with pytest.raises(SessionLost):
         server.run(session_id="context-1", memo=memo.value)
 
-    assert (sent(server.calls)["method"], sent(server.calls)["params"]["id"]) == ("GetTask", "task-1")
+    assert (sent(server.looks)["method"], sent(server.looks)["params"]["id"]) == ("GetTask", "task-1")
     assert not server.link.reached
+
+
+@pytest.mark.parametrize("found", [NO_SUCH_TASK, {"error": {"code": -32601, "message": "no such method"}}])
+def test_an_agent_that_keeps_no_ended_task_keeps_its_context(found):
+    server = Server(sse(COMPLETED), sse(COMPLETED))
+    server.found = found
+    memo = only(server.run(), Memo)[-1]
+
+    server.run(session_id="context-1", memo=memo.value)
+
+    assert server.message()["contextId"] == "context-1"
+    assert server.looks.call_count == 1
+
+
+@pytest.mark.parametrize(
+    ("asked", "is_approval"),
+    [
+        ("Shall I refund 5 euros?", True),
+        ("Approve?", True),
+        ("Delete the file? (y/n)", True),
+        ("Which currency do you want?", False),
+        ("Please tell me your order number.", False),
+    ],
+)
+def test_only_a_wait_for_a_yes_or_no_is_an_approval_request(asked, is_approval):
+    server = Server(sse(status("INPUT_REQUIRED", asked)))
+
+    pauses = only(server.run(), Pause)
+
+    assert [pause.question for pause in pauses] == ([asked] if is_approval else [])
+    assert is_approval or server.answer == asked
+
+
+def test_the_next_message_goes_to_the_task_in_which_it_is_the_users_turn():
+    server = Server(sse(status("INPUT_REQUIRED", "Which currency?")), sse(artifact("Done."), COMPLETED))
+    memo = only(server.run(), Memo)[-1]
+
+    server.run("No idea, euros", session_id="context-1", memo=memo.value)
+
+    assert (server.message()["taskId"], server.message()["parts"]) == ("task-1", [{"text": "No idea, euros"}])
 
 
 def test_replay_names_no_session_and_folds_the_history_into_the_prompt():

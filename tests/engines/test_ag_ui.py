@@ -36,6 +36,8 @@ class Server(Connector):
     def __init__(self, *replies, **settings):
         super().__init__("ag-ui", **settings)
         replies = [recorded(f"ag-ui/{each}") if isinstance(each, str) else each for each in replies]
+        self.routes.get().respond(404)
+        self.routes.post(content=b"").respond(422)
         self.runs = self.routes.post().mock(side_effect=replies)
 
     def then(self, prompt="hello", **fields):
@@ -287,7 +289,8 @@ def test_the_whole_thread_is_replayed_with_its_tools_and_files():
         {"role": "assistant", "content": "Here."},
         {"role": "user", "content": "hello"},
     ]
-    assert sent(server.runs)["forwardedProps"] == {"topic": "billing", "end_user_id": server.turn.engine_user}
+    user = server.turn.engine_user
+    assert sent(server.runs)["forwardedProps"] == {"topic": "billing", "end_user_id": user, "user_id": user}
     assert only(events, Session) == []
 
 
@@ -382,7 +385,7 @@ def test_a_resume_ends_with_the_call_that_waits(approve, text, payload):
         {"interruptId": pause.id, "status": "resolved", "payload": payload}
     ]
     assert sent(server.runs)["threadId"] == sent(server.runs, 0)["threadId"]
-    assert content(events)[0] == ToolResult(REFUND.id, "refunded 5")
+    assert content(events)[:2] == [REFUND, ToolResult(REFUND.id, "refunded 5")]
 
 
 def test_an_encrypted_value_is_never_shown_and_goes_back_with_its_message():
@@ -435,13 +438,15 @@ def test_signed_reasoning_goes_back_before_the_call_that_waits():
 def test_an_answer_takes_the_schemas_shape_and_its_words_arrive_once(
     schema, approve, text, payload, messages
 ):
-    server = Server(interrupted(schema), sse(FINISHED))
+    server = Server(interrupted(schema), sse(FINISHED), sse(FINISHED))
     server.run()
 
     server.resume(approve, text)
 
     outcome = {"status": "cancelled"} if payload is None else {"status": "resolved", "payload": payload}
-    assert sent(server.runs)["resume"] == [{"interruptId": "i", **outcome}]
+    assert sent(server.runs, 1)["resume"] == [{"interruptId": "i", **outcome}]
+    assert sent(server.runs, 1)["messages"] == []
+    assert server.runs.call_count == 2 + len(messages)
     assert [message["content"] for message in server.messages()] == messages
 
 
@@ -463,7 +468,10 @@ def test_a_reason_follows_langgraphs_command_in_a_second_run_on_the_paused_threa
     events = server.resume(False, "too much", history=ASKED)
 
     assert (server.answer, only(events, Done)) == ("resumed with false\n\nI see.", [Done()])
-    assert server.messages() == [{"role": "user", "content": "too much"}]
+    assert server.messages()[-2:] == [
+        {"role": "assistant", "content": "resumed with false"},
+        {"role": "user", "content": "too much"},
+    ]
     assert sent(server.runs)["threadId"] == sent(server.runs, 0)["threadId"]
     assert (sent(server.runs)["state"], "command" in sent(server.runs)["forwardedProps"]) == (
         {"count": 1},

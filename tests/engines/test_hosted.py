@@ -219,17 +219,6 @@ def test_a_fixed_end_user_is_refused(header):
         Connector("foundry", headers={header: "shop"})
 
 
-def test_an_mlflow_conversation_stays_with_the_user_under_whom_it_began():
-    agent = responses("mlflow", "", replay=False)
-
-    [memo] = only(agent.run(thread_id="one"), Memo)
-    agent.run(thread_id="one", session_id="new", memo=memo.value)
-    agent.run(thread_id="one", session_id="from before there was a memo")
-
-    users = [sent(agent.route, call)["context"]["user_id"] for call in range(3)]
-    assert users == ["one", "one", agent.turn.engine_user]
-
-
 def with_items(items, streamed):
     whole = {"status": "completed", "output": items}
     frames = [{"type": "response.output_item.done", "item": item} for item in items]

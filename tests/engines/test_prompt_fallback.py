@@ -29,7 +29,8 @@ def test_instructions_and_history_come_before_the_prompt(in_prompt):
     assert in_prompt.prepare(given) == turn(
         "<instructions>\nBe brief.\n</instructions>\n\n"
         "<history>\n<user>Where is my lamp?</user>\n<assistant>It left on Monday.</assistant>\n</history>\n\n"
-        "And when?"
+        "And when?",
+        history_in_prompt=True,
     )
     assert given == turn("And when?", instructions="Be brief.", history=HISTORY), "a reseed prepares it again"
 

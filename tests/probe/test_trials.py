@@ -75,7 +75,7 @@ def probe(tmp_path, capsys, monkeypatch):
     ("serve", "settings", "mend"),
     [
         (ag_ui(last_only), {"engine": "ag-ui"}, {"history_via": "prompt"}),
-        (ag_ui(model), {"engine": "ag-ui", "replay": False}, {"replay": True, "history_via": "prompt"}),
+        (ag_ui(model), {"engine": "ag-ui", "replay": False}, {"replay": True}),
         (
             lambda body: sse({"say": model(body["say"])}),
             {"engine": "mapped", "mapping": MAPPING},

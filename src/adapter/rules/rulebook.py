@@ -20,7 +20,7 @@ from adapter.turns.planning.draft import RESERVED_FIELDS
 Witness = Callable[[Draft, RuleSettings, str], None]
 """Told of each rule that fires. The text says why, if instead the rule could not be evaluated."""
 # As in `headers.tenant`, `headers[?'x-tenant']` and `'x-tenant' in headers`.
-_HEADER = re.compile(r"""\bheaders\s*[.\[][\s?'"]*([\w-]+)|([\w-]+)['"]\s*in\s+headers\b""")
+_HEADER = re.compile(r"""\bheaders\s*[.\[][\s?'"]*([\w-]+)|(?<![\w-])([\w-]+)['"]\s*in\s+headers\b""")
 
 
 class Rulebook:

@@ -1,5 +1,6 @@
 """What one socket can hold, for how long, and how it ends."""
 
+import contextlib
 import datetime
 import os
 import signal
@@ -7,6 +8,7 @@ from unittest.mock import Mock
 
 import pytest
 from sqlalchemy import select
+from websockets.exceptions import ConnectionClosed
 from websockets.frames import Frame, Opcode
 
 from adapter.api.websocket.session import MOST_WAITING
@@ -47,7 +49,8 @@ def test_a_message_over_the_body_limit_closes_the_socket(serve):
     adapter = serve(limits={"body_bytes": 1000})
     for message in ("x" * 1001, ["x" * 600] * 2):
         with Socket(adapter) as socket:
-            socket.line.send(message)
+            with contextlib.suppress(ConnectionClosed):  # it may close before the last frame is out
+                socket.line.send(message)
             assert socket.close_code() == 1009
     with Socket(adapter) as socket:
         socket.line.send(['{"type": "response.create", ', "", '"model": "a", "input": "hi"}'])

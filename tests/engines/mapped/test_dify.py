@@ -141,7 +141,7 @@ def test_a_conversation_is_deleted_with_its_thread(dify, router, logs, status):
     client.responses.delete(say(client, "hi").id)
     wait_until(lambda: delete.called)
     say(client, "hi")
-    assert sent(delete) == {"user": sent(router["run"])["user"]}
+    assert sent(delete) == {"user": sent(router["run"], 0)["user"]}
     assert "session_not_deleted" not in [line["event"] for line in logs]
 
 
