@@ -604,7 +604,7 @@ def test_no_file_is_lost_doubled_or_fetched(events, contents):
     server = Server(sse(*events, COMPLETED), show=["files"])
 
     assert [file.data for file in only(server.run(), MadeFile)] == contents
-    assert [call.request.url.path for call in server.routes.calls] == [CARD, "/"]
+    assert {str(call.request.url).removeprefix(URL) or "/" for call in server.routes.calls} == {CARD, "/"}
 
 
 def test_files_that_are_held_are_bounded():

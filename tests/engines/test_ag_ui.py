@@ -461,7 +461,7 @@ def test_langgraphs_custom_event_is_a_pause_and_a_command_resumes_it():
     assert server.answer == "resumed with false"
 
 
-def test_a_reason_follows_langgraphs_command_in_a_second_run_on_the_paused_thread():
+def test_a_reason_follows_langgraphs_command_in_a_second_run_with_the_history_and_the_state():
     server = Server("langgraph-02a-interrupt", "langgraph-02b-refused", sse(say("I see."), FINISHED))
     server.run("pause")
 
@@ -472,7 +472,7 @@ def test_a_reason_follows_langgraphs_command_in_a_second_run_on_the_paused_threa
         {"role": "assistant", "content": "resumed with false"},
         {"role": "user", "content": "too much"},
     ]
-    assert sent(server.runs)["threadId"] == sent(server.runs, 0)["threadId"]
+    assert sent(server.runs, 1)["threadId"] == sent(server.runs, 0)["threadId"]
     assert (sent(server.runs)["state"], "command" in sent(server.runs)["forwardedProps"]) == (
         {"count": 1},
         False,
