@@ -113,11 +113,27 @@ def test_reads_need_none(shop):
     assert shop.delete(said.id).is_success
 
 
+def test_with_no_name_at_all_each_thread_is_an_end_user_of_its_own(serve, engine):
+    request = {"url": "/run", "body": DELETING["mapping"]["request"]["body"] | {"by": "{{ user_id }}"}}
+    mapping = DELETING["mapping"] | {"request": request}
+    shop = Shop(serve(agents={"a": {"engine": "mapped", "url": engine.url, "mapping": mapping}}).http())
+
+    shop.say("again", shop.say().id)
+    shop.say()
+
+    first, again, other = (each["by"] for each in engine.requests)
+    assert first == again != other
+
+
 @pytest.mark.parametrize("deleted", ["response", "thread", "earlier response"])
 def test_a_session_is_deleted_under_the_id_that_it_ran_under(serve, engine, deleted):
     mapping = DELETING["mapping"] | {
         "request": {"url": "/run", "body": DELETING["mapping"]["request"]["body"] | {"by": "{{ user_id }}"}},
-        "delete": {"method": "POST", "url": "/cancel", "body": {"by": "{{ user_id }}", "of": "{{ session_id }}"}},
+        "delete": {
+            "method": "POST",
+            "url": "/cancel",
+            "body": {"by": "{{ user_id }}", "of": "{{ session_id }}"},
+        },
     }
     shop = Shop(serve(agents={"a": {"engine": "mapped", "url": engine.url, "mapping": mapping}}).http())
     shop.say()

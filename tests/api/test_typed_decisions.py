@@ -8,7 +8,7 @@ import pytest
 from adapter.engines import Pause
 from adapter.engines.yes_or_no import YesOrNo
 from tests.support.engine import DONE, pause
-from tests.support.shop import Shop, user
+from tests.support.shop import Shop, assistant, user
 
 YES = [
     *(
@@ -122,6 +122,17 @@ def test_the_engine_gets_the_decision_and_the_words(serve, engine, message, appr
     engine.script(pause(), DONE)
     shop.say(message, shop.say().id)
     assert engine.last["resume"] == {"id": "p1", "approve": approve, "text": message}
+
+
+@pytest.mark.parametrize("who", [{"user": "ann"}, {"safety_identifier": "ann"}])
+def test_a_client_that_resends_plain_text_can_approve(adapter, engine, who):
+    ask, messages = adapter.openai().chat.completions.create, [user("Refund it.")]
+    engine.script(pause(), DONE)
+    asked = ask(model="a", messages=messages, **who).choices[0].message.content
+
+    ask(model="a", messages=[*messages, assistant(asked), user("yes")], **who)
+
+    assert engine.last["resume"]["approve"] is True
 
 
 def test_a_chat_can_approve(shop, engine):

@@ -93,7 +93,7 @@ CASES = [
         ],
         live=False,
     ),
-    Case("adk_signed_in", [HELLO], live=False),
+    Case("adk_signed_in", [HELLO], live=False, settings={"shared_user": True}),
     Case("pydantic_tools", own_memory(order_lookup()), live=True),
     Case("pydantic_hand_off", delegation(), live=True),
     Case(
@@ -119,7 +119,8 @@ CASES = [
         ],
         live=False,
     ),
-    Case("framework_tools", order_lookup(), live=True),
+    # It never ends the artifact of its preamble, so the answer waits for the end of the task.
+    Case("framework_tools", order_lookup(), live=False),
     Case("framework_unstreamed", order_lookup(), live=False),
     Case("framework_hand_off", delegation(), live=True),
     Case("openai_tools", order_lookup(), live=False),

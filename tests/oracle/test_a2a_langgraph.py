@@ -62,7 +62,7 @@ def test_a_run_that_ends_with_a_tool_has_its_result_as_the_answer(stack):
 
 def test_a_breakpoint_is_passed_only_by_a_yes(stack):
     response, paid = None, []
-    for words in ("Refund it.", "no", "Refund it after all.", "no, wait", "yes"):
+    for words in ("Refund it.", "no", "Refund it after all.", "no, order 8", "yes"):
         previous = {"previous_response_id": response.id} if response else {}
         response = stack.client({}).responses.create(model="static_breakpoint", input=words, **previous)
         paid.append(PAID in response.output_text)

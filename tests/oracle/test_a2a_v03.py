@@ -45,7 +45,13 @@ COMPARED = [
         live=False,
     ),
     Case("strands_approved_tool_cancelled", broken_after_approval(), live=False),
-    Case("agno_tools", own_memory(order_lookup()), live=True, counted=True),
+    # Called directly, Agno joins the words before a call to the answer, so this turn has none.
+    Case(
+        "agno_tools",
+        own_memory([Turn(WHERE, LEFT, main=[call("get_order", order="7"), say(LEFT)])]),
+        live=True,
+        counted=True,
+    ),
     Case("agno_user", [Turn("Who am I?", LEFT, main=[call("who_asks"), say(LEFT, "32 char")])], live=True),
     Case(
         "agno_team",

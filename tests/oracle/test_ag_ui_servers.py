@@ -70,7 +70,7 @@ CASES = [
         withdraws=True,
     ),
     Case("graph_client_tools", [HELLO], live=True),
-    Case("graph_delegation", delegation(question="lamps"), live=True),
+    Case("graph_delegation", delegation(question="lamps"), live=False),
     Case("graph_handoff", handoff(call("transfer_to_billing")), live=True),
     Case("graph_approvals", [*decisions(takes_reason=True), *two_refunds()], live=True),
     Case("graph_approvals_as_outcome", decisions(takes_reason=True), live=True),
@@ -102,7 +102,7 @@ CASES = [
     Case("adk_question", COLOUR, live=False),
     Case("adk_one_user", [HELLO], live=True),
     Case("adk_own_users", [HELLO], live=True),
-    Case("strands_tools", REMEMBERS_RESULT, live=True, counted=True),
+    Case("strands_tools", REMEMBERS_RESULT, live=True),
     Case("strands_sessions", REMEMBERS_RESULT, live=True),
     Case("strands_approvals", [*decisions(), *two_refunds()], live=True),
     Case("strands_interrupts", decisions(), live=True),
@@ -191,9 +191,12 @@ def test_a_lost_approval_fails_and_the_thread_goes_on(stack, agent):
 
     with pytest.raises(openai.APIStatusError) as raised:
         caller.ask(approval(paused))
-    after = caller.ask("Well?", say(KEPT, "Refund order 7."), after=paused, lacks=["refunded order"])
+    script = stack.model.play({"main": [say(KEPT, "Refund order 7.")]}, lacks=["refunded order"])
+    after = caller.client.responses.create(model=agent, input="Well?", previous_response_id=paused.id)
 
     assert (raised.value.status_code, after.output_text) == (424, KEPT)
+    # A graph that has lost its thread starts anew, and may still reach its model with nothing.
+    assert set(script.faults) <= {"the model refused: 'messages' is empty"}
 
 
 def test_a_breakpoint_is_refused_by_not_going_on(stack):

@@ -47,7 +47,8 @@ CASES = [
     Case("shall_i", decisions.tested_for_truth(), live=False),
     Case("decision_form", decisions.of_a_node(), live=False),
     Case("inbox", decisions.of_a_node(), live=False),
-    Case("middleware", decisions.of_a_call("rejected"), live=True),
+    # After a refusal it jumps to the model, which looks like a task whose text may be private.
+    Case("middleware", decisions.of_a_call("rejected"), live=False),
     Case("per_call", decisions.of_a_call("rejected"), live=True),
     Case("multi_turn", [HELLO, answered("no", LEFT, '"no"', HELLO.outcome)], live=False, instructions=POLICY),
     Case("first_node_trims", long_chat(), live=True, instructions=POLICY),

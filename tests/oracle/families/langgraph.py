@@ -94,6 +94,8 @@ class Conversation:
             return Failed()
         if self._interrupts and self._interrupts[0]["value"] != USERS_TURN:
             return Paused(sum(len(_actions(each)) or 1 for each in self._interrupts))
+        if self._interrupts and "messages" not in state:  # JavaScript gives only the interrupt
+            state = self._http.get(f"{self._thread}/state").raise_for_status().json()["values"]
         if self._case.output_key:
             return state[self._case.output_key]
         structured = state.get("structured_response") or state.get("structuredResponse")

@@ -5,9 +5,9 @@ import dataclasses
 from collections.abc import AsyncGenerator
 
 from adapter.engines.connectors.ag_ui import dialects, words
-from adapter.engines.connectors.ag_ui.dialects.plain import Dialect, Resume
+from adapter.engines.connectors.ag_ui.dialects.plain import Address, Dialect, Resume
 from adapter.engines.connectors.ag_ui.memory import Memory
-from adapter.engines.connectors.ag_ui.request import Request
+from adapter.engines.connectors.ag_ui.request import Request, user_props
 from adapter.engines.connectors.ag_ui.run import Run
 from adapter.engines.connectors.ag_ui.said import Said
 from adapter.engines.connectors.ag_ui.server import Server
@@ -32,7 +32,9 @@ class Exchange:
         turn, server = self._turn, self._server
         self._dialect = await server.dialect_for(turn, self._memory, self._link)
         self._check_thread()
-        await self._dialect.check(turn, server.settings.url, self._link, server.headers(turn), server.learnt)
+        props = user_props(turn, self._memory)
+        address = Address(server.settings.url, self._link, server.headers(turn), props)
+        await self._dialect.check(turn, address, server.learnt)
         try:
             async with contextlib.aclosing(self._first_try()) as events:
                 async for event in events:

@@ -36,7 +36,6 @@ class Request:
         if memory.users_turn and self.kept_thread and not resume:
             resume = self._next_message(turn, memory.users_turn)
         messages = self._messages(turn, resume)
-        users = dict.fromkeys(USER_KEYS[:1] if memory.shares_user else USER_KEYS, turn.engine_user)
         self.body: dict[str, Any] = {
             # A replay goes to a new thread, so that a server which does keep messages holds none twice.
             "threadId": self.kept_thread or str(uuid.uuid4()),
@@ -46,7 +45,7 @@ class Request:
             "state": turn.vars if dialect.keeps_state and self.kept_thread else memory.state,
             "tools": offer.tools(turn),
             "context": [],
-            "forwardedProps": turn.extra_fields | users | (resume.props if resume else {}),
+            "forwardedProps": turn.extra_fields | user_props(turn, memory) | (resume.props if resume else {}),
         }
         if resume and resume.entries:
             self.body["resume"] = resume.entries
@@ -98,6 +97,10 @@ class Request:
 
     def _instructed(self, turn: Turn) -> Turn:
         return turn if self._settings.instructions_via else words.with_instructions_in_prompt(turn)
+
+
+def user_props(turn: Turn, memory: Memory) -> Json:
+    return dict.fromkeys(USER_KEYS[:1] if memory.shares_user else USER_KEYS, turn.engine_user)
 
 
 def _kept_thread(turn: Turn, memory: Memory) -> str | None:

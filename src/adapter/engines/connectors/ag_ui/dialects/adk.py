@@ -9,6 +9,7 @@ from adapter.engines.connectors.adk import pauses as adk
 from adapter.engines.connectors.ag_ui.calls import Call
 from adapter.engines.connectors.ag_ui.dialects.adk_users import Users
 from adapter.engines.connectors.ag_ui.dialects.plain import (
+    Address,
     Course,
     Dialect,
     Resume,
@@ -19,7 +20,6 @@ from adapter.engines.connectors.ag_ui.dialects.plain import (
 from adapter.engines.connectors.ag_ui.shapes import Interrupt, Sent
 from adapter.engines.toolkit.loose_json import Json, as_object, objects, string
 from adapter.engines.toolkit.reply_schema import json_in
-from adapter.engines.transport.link import Link
 from adapter.model.events import Pause, as_text
 from adapter.model.turn import Answer, Turn
 
@@ -46,11 +46,13 @@ class Adk(Dialect):
         return "_ag_ui_thread_id" in as_object(sent.snapshot)
 
     @staticmethod
-    async def check(turn: Turn, url: str, link: Link, headers: dict[str, str], learnt: Json) -> None:
+    async def check(turn: Turn, address: Address, learnt: Json) -> None:
         Users.of(learnt).admit(turn.engine_user)
 
     def has_forgotten(self, sent: Sent) -> bool:
-        """A result that no call waits for gives an empty run."""
+        """A result that no call waits for gives an empty run, or an error of ADK's."""
+        if string(sent.message).startswith("Function call not found for function response"):
+            return True
         return not self.course.events and (sent.type == "RUN_FINISHED" or sent.code in _NOT_WAITING)
 
     def translate(self, sent: Sent) -> Iterable[Sent | Withdrawal]:

@@ -39,7 +39,9 @@ class AgentFramework(Dialect):
 
     def __init__(self, course: Course) -> None:
         super().__init__(course)
-        self._usage: list[Json] = []
+        self._usage: dict[int, Json] = {}
+        """By step. Each count holds all the model's calls of its step so far."""
+        self._steps = 0
         self._result: Any = None
         self._finish_reason: Any = None
         self._model_is_done = False
@@ -63,6 +65,7 @@ class AgentFramework(Dialect):
     def translate(self, sent: Sent) -> Iterable[Sent | Withdrawal]:
         if sent.type != "STATE_SNAPSHOT":
             self._model_is_done = sent.name == "usage"
+        self._steps += sent.type == "STEP_STARTED"
         match sent:
             case Sent(type="TOOL_CALL_START", tool_call_name=name) if name in _FOR_ITS_OWN_UI:
                 return (sent if name in self.course.offered else sent.as_inner(),)
@@ -71,15 +74,15 @@ class AgentFramework(Dialect):
             case Sent(type="ACTIVITY_SNAPSHOT", activity_type="executor"):
                 return ()  # it holds all that the step was given
             case Sent(type="CUSTOM", name="usage", value=dict(counts)):
-                self._usage.append({ours: counts.get(its) for ours, its in _COUNTS.items()})
+                self._usage[self._steps] = {ours: counts.get(its) for ours, its in _COUNTS.items()}
             case Sent(type="CUSTOM", name="workflow_output"):
                 self._take_output(sent.value)
             case Sent(type="STATE_SNAPSHOT") if self._is_structured_output():
                 self._result = sent.snapshot
                 return ()
             case Sent(type="RUN_FINISHED" | "RUN_ERROR"):
-                result = None if sent.outcome else self._result
-                return (replace(sent, usage=self._usage, result=result, finish_reason=self._finish_reason),)
+                usage, result = [*self._usage.values()], None if sent.outcome else self._result
+                return (replace(sent, usage=usage, result=result, finish_reason=self._finish_reason),)
         return (sent,)
 
     def pause(self, interrupt: Interrupt) -> Pause:

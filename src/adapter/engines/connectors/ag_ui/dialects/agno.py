@@ -8,7 +8,14 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from adapter.engines.connectors.ag_ui.calls import Call
-from adapter.engines.connectors.ag_ui.dialects.plain import Course, Dialect, Resume, Withdrawal, tool_message
+from adapter.engines.connectors.ag_ui.dialects.plain import (
+    Address,
+    Course,
+    Dialect,
+    Resume,
+    Withdrawal,
+    tool_message,
+)
 from adapter.engines.connectors.ag_ui.shapes import SENT, Interrupt, Sent
 from adapter.engines.errors import HttpError, SessionLost
 from adapter.engines.toolkit.loose_json import Json, as_object, objects, string
@@ -65,7 +72,7 @@ class Agno(Dialect):
             return False
 
     @staticmethod
-    async def check(turn: Turn, url: str, link: Link, headers: dict[str, str], learnt: Json) -> None:
+    async def check(turn: Turn, address: Address, learnt: Json) -> None:
         if not turn.session_id or turn.answers:
             return
         calls = [*turn.abandoned, *(result.call for result in turn.results)]
@@ -73,7 +80,7 @@ class Agno(Dialect):
             # At a user message Agno forgets the run that waits, with its prompt.
             raise SessionLost("Agno takes no message while it waits for the results of a caller's tools")
         if not (calls or learnt.get("agno_cannot_be_asked")):
-            learnt["agno_cannot_be_asked"] = not await _ask_for(turn.session_id, url, link, headers)
+            learnt["agno_cannot_be_asked"] = not await _ask_for(turn.session_id, address)
 
     def has_forgotten(self, sent: Sent) -> bool:
         return _lacks_session(sent) or string(sent.message).startswith("No paused run matching")
@@ -175,7 +182,7 @@ def _lacks_session(sent: Sent) -> bool:
     )
 
 
-async def _ask_for(session_id: str, url: str, link: Link, headers: dict[str, str]) -> bool:
+async def _ask_for(session_id: str, address: Address) -> bool:
     """Sends a result that no call waits for. The error tells if the session exists, and nothing runs.
 
     False if this server does not answer so.
@@ -187,9 +194,10 @@ async def _ask_for(session_id: str, url: str, link: Link, headers: dict[str, str
         "state": {},
         "tools": [],
         "context": [],
-        "forwardedProps": {},
+        "forwardedProps": address.props,
     }
-    async with link.open("POST", url, json=request, headers=headers, harmless=True) as reply:
+    asking = address.link.open("POST", address.url, json=request, headers=address.headers, harmless=True)
+    async with asking as reply:
         async for _, data in reply.frames(only_json=True):
             if _lacks_session(sent := decode(data, SENT)):
                 raise SessionLost(sent.message)

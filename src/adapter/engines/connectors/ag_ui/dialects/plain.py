@@ -40,6 +40,16 @@ class Course:
 
 
 @dataclass(frozen=True, slots=True)
+class Address:
+    """How to ask the server on behalf of a turn's end user."""
+
+    url: str
+    link: Link
+    headers: dict[str, str]
+    props: Json
+
+
+@dataclass(frozen=True, slots=True)
 class Withdrawal:
     """Takes back these messages, or all of them."""
 
@@ -88,7 +98,7 @@ class Dialect:
         return False
 
     @staticmethod
-    async def check(turn: Turn, url: str, link: Link, headers: dict[str, str], learnt: Json) -> None:
+    async def check(turn: Turn, address: Address, learnt: Json) -> None:
         """Raises if the turn must not be sent as it is: `SessionLost` if it needs a new session."""
 
     def has_forgotten(self, sent: Sent) -> bool:
