@@ -13,6 +13,7 @@ from tests.oracle.conversations import (
     order_lookup,
     two_refunds,
 )
+from tests.oracle.decisions import converse
 from tests.oracle.families.a2a import A2A_LANGGRAPH
 from tests.oracle.script import call, say
 
@@ -46,7 +47,10 @@ COMPARED = [
     Case("tool_cancelled", broken_turn(Cancelled(), "count_stock"), live=False),
     Case("approved_tool_cancelled", broken_after_approval(), live=False),
 ]
-CASES = [*COMPARED, *(Case(name, [], live=False) for name in ("tool_answers", "static_breakpoint"))]
+CASES = [
+    *COMPARED,
+    *(Case(name, [], live=False) for name in ("tool_answers", "static_breakpoint", "stops_before_tools")),
+]
 
 
 @each_way(COMPARED)
@@ -68,6 +72,17 @@ def test_a_breakpoint_is_passed_only_by_a_yes(stack):
         paid.append(PAID in response.output_text)
 
     assert paid == [False, False, False, False, True]
+
+
+def test_a_thread_goes_on_after_a_breakpoint_before_its_tools(stack):
+    turn = converse(stack, "stops_before_tools")
+
+    asked = turn("Refund order 7.", call("refund", "One moment.", order="7"))
+    assert (asked.output_text, asked.output[-1].type) == ("One moment.", "mcp_approval_request")
+    turn(False)
+    turn("Refund order 8.", call("refund", order="8"), lacks=["refunded order"])
+
+    assert turn(True, say(PAID, "refunded order 8"), lacks=["refunded order 7"]).output_text == PAID
 
 
 def test_a_file_reaches_the_model(stack):

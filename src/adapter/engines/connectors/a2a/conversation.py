@@ -144,8 +144,8 @@ class Conversation:
                     break
                 heard, result = True, reply.result.unwrapped()
                 server = recogniser.hear(result)
-                if result.state == "input-required" and result.context_id:
-                    await server.study_pause(self.client, result.context_id)
+                if result.state in ("completed", "input-required"):
+                    await server.study_end(self.client, result)
                 for event in reader.read(result, server):
                     if isinstance(event, Done):
                         self._done = event

@@ -67,8 +67,8 @@ class Server:
         """The reply as the protocol would have it, and as events what the protocol has no shape for."""
         yield result
 
-    async def study_pause(self, client: Client, context_id: str) -> None:
-        """Fetches what else it needs to know of a task that waits, before that reply is read."""
+    async def study_end(self, client: Client, result: Result) -> None:
+        """Fetches what else it needs to know of a task that has ended or waits, before that reply is read."""
 
     def pauses(self, message: Content, question: str, token: Json) -> list[Pause]:
         """Its own kind of pauses, from a task that waits. Their tokens must include `token`."""

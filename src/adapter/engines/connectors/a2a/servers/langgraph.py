@@ -70,9 +70,13 @@ class LangGraph(Server):
                 yield whole_artifact(result, "last words", self._last_words)
             yield result
 
-    async def study_pause(self, client: Client, context_id: str) -> None:
+    async def study_end(self, client: Client, result: Result) -> None:
         """Only the server's own API tells of tool calls, and of which text is the graph's own."""
-        state = await self._state(client, context_id)
+        if result.state == "completed" and result.status and await _is_at_breakpoint(client, result):
+            result.status.state, self._so_far = "input-required", ""  # its last artifact had those words
+        if result.state != "input-required" or not result.context_id:
+            return
+        state = await self._state(client, result.context_id)
         self._messages = messages_in(as_object(state.get("values")).get("messages")) if state else None
         asked, nodes = self._interrupts or [], state.get("next") or []
         may_hand_back = self._last_words and self.settings.text_on_interrupt != "refuse"
@@ -141,6 +145,14 @@ class LangGraph(Server):
                 place = url._replace(path=root + path).geturl()
                 return as_object(await client.link.call("GET", place, headers=client.headers, harmless=True))
         return {}
+
+
+async def _is_at_breakpoint(client: Client, ended: Result) -> bool:
+    """The server calls a run that a static breakpoint has stopped completed, until it is asked again."""
+    with contextlib.suppress(EngineError):
+        found = (await client.look_up(ended.task_id or ended.id or "", ended.context_id)).result
+        return bool(found and found.unwrapped().state == "input-required")
+    return False
 
 
 def _for_other_text(answer: Answer) -> str | None:
