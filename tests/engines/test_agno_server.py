@@ -205,8 +205,9 @@ def test_a_conversation_is_remembered_once_whatever_memory_the_agent_has(client,
     assert [all_it_knows(response).count(word) for word in ("alpha", "beta", "gamma")] == [1, 1, 1]
 
 
-def test_an_agent_that_does_not_read_its_history_keeps_its_state(client):
-    second = say(client, "add", say(client, "add", model="no-history"), model="no-history")
+@pytest.mark.parametrize("model", ["no-history", "assistant"])
+def test_an_agent_that_does_not_read_its_history_keeps_its_state(client, model):
+    second = say(client, "add", say(client, "add", model=model), model=model)
     assert second.output_text.endswith("2 in the cart")
 
 
@@ -281,12 +282,13 @@ def test_a_teams_run_is_cancelled(client, stack):
     wait_until(lambda: stack.stopped_runs() > stopped, 30)
 
 
-@agent_and_team
+@pytest.mark.parametrize("model", ["hooked", "hooked-team"])
 def test_a_post_hook_has_the_last_word(client, model):
     assert client.responses.create(model=model, input="secret").output_text == "It is [hidden]"
     with pytest.raises(openai.APIError) as raised:
         say(client, "secret", model=model)
     assert raised.value.code == "answer_rewritten"
+    assert say(client, "secret", model=model).output_text == "It is [hidden]"
     assert "that must not be said" in failure(client, "forbidden", model=model)[0]
 
 

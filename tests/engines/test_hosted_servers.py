@@ -141,10 +141,12 @@ def test_an_interrupt_that_only_the_result_names_is_an_approval(client, model):
 
 
 @on(AGENTCORE)
-def test_words_approve_nothing_unless_the_interrupt_is_a_question(client):
-    texts = [say(client, "y", say(client, "pause", model=each), model=each) for each in ("agent", "asks")]
+def test_other_words_refuse_unless_the_interrupt_is_a_question(client):
+    replies = [
+        say(client, "later", say(client, "pause", model=each), model=each) for each in ("agent", "asks")
+    ]
 
-    assert ["refunded 5" in each.output_text for each in texts] == [False, True]
+    assert [items(each, "mcp_call")[0].output for each in replies] == ["not done: n", "not done: later"]
 
 
 @on(AGENTCORE)

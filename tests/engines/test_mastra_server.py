@@ -34,7 +34,7 @@ def test_a_run_that_was_stopped_short_is_not_complete(stack, prompt, reason, tex
 @pytest.mark.parametrize("prompt", ["forbidden", "secret"])
 def test_a_stream_that_has_had_text_which_a_processor_changes_fails(stack, prompt):
     with pytest.raises(openai.APIError) as raised:
-        say(stack.client, prompt)
+        say(stack.client, prompt, model=prompt)
     assert raised.value.code == "answer_rewritten"
 
 

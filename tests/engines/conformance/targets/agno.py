@@ -35,6 +35,9 @@ AGNO = Target(
         "team": TEAM,
         "rich-team": TEAM | {"show": ["files"]},
         "named-team": TEAM | {"params": {"team": True}},
+        # An agent that has withdrawn text holds it from then on, so each such test has its own.
+        "hooked": {},
+        "hooked-team": TEAM,
         "stateless": {"stateless": True},
         **{name: {"name": name} for name in OTHERS.split()},
     },

@@ -40,11 +40,12 @@ def target(name, row, agent, can, sessions):
         sessions=sessions,
         approved="refunded 5",
         refused="Result: ",
-        variants={"final": {"answer": "final"}},
+        # An agent that has withdrawn text holds it from then on, so each such test has its own.
+        variants={"final": {"answer": "final"}, "forbidden": {}, "secret": {}},
     )
 
 
-MASTRA = target("mastra", "`ag-ui`, Mastra with memory", "support", CAN - {"history"}, "reports loss")
+MASTRA = target("mastra", "`ag-ui`, Mastra with memory", "support", CAN, "reports loss")
 TARGETS = [
     MASTRA,
     target("mastra-forgetful", "`ag-ui`, Mastra without", "forgetful", CAN - {"user"}, "none"),

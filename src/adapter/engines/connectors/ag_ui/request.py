@@ -92,6 +92,7 @@ class Request:
         return (
             reads == "never"
             or settings.replay is False
+            or bool(self.turn.session_id)  # a server may take an answer in the request for its own last one
             or (reads == "maybe" and is_new and settings.replay is None)
         )
 

@@ -52,7 +52,7 @@ class Run:
             async for _, data in frames:
                 if data == b"[DONE]":
                     continue
-                sent, is_foreign = decode(data, SENT), self._run_id != self._request.body["runId"]
+                sent, is_foreign = decode(data, SENT), self._is_foreign
                 if sent.type == "RUN_FINISHED" or (sent.type == "RUN_ERROR" and is_foreign):
                     sequel = await _sequel(frames, OWN_RUN_SECONDS if is_foreign else LAST_WORD_SECONDS)
                     for event in self._go_on(sent, sequel) if sequel else self._end(sent):
@@ -63,6 +63,11 @@ class Run:
                 for event in self._read(sent):
                     yield event
         raise EngineError("the stream ended before the run did")
+
+    @property
+    def _is_foreign(self) -> bool:
+        """Whether the run in hand may be an earlier one, which a server replays before the one asked for."""
+        return self._run_id != self._request.body["runId"] and not self._server.names_its_runs
 
     def _begin(self) -> Iterator[Event]:
         if self._settings.replay is False:
@@ -81,9 +86,7 @@ class Run:
         reader, course = self._reader, self._reader.dialect.course
         if sent.type == "RUN_STARTED":
             self._run_id = sent.run_id or self._request.body["runId"]
-            reader.may_be_replayed = (
-                bool(self._request.kept_thread) and self._run_id != self._request.body["runId"]
-            )
+            reader.may_be_replayed = bool(self._request.kept_thread) and self._is_foreign
             return
         if not self._is_recognised and (shown := dialects.shown_by(sent)):
             yield from self._recognise(shown)
@@ -123,6 +126,7 @@ class Run:
                 yield event
         memory, dialect = self._memory, type(self._reader.dialect)
         self._server.dialect = self._server.dialect or dialect
+        self._server.names_its_runs = self._run_id != self._request.body["runId"]
         memory.server = dialect.name
         memory.thread = self._request.body["threadId"] if self._keeps_thread(dialect) else None
         yield Memo(memory.memo(self._turn.vars, seen=memory.seen if memory.thread else 0))

@@ -15,6 +15,8 @@ class Server:
         self.settings = settings
         self.dialect: type[Dialect] | None = None
         """None until a run has ended, or has shown one."""
+        self.names_its_runs = False
+        """It gives a run an id of its own, in place of the one that it is sent."""
         self.learnt: Json = {}
         """The dialect's own notes."""
 

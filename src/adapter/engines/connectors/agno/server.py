@@ -112,8 +112,11 @@ def _described(kind: Kind, auth_mode: str, config: Json, *, is_whole: bool) -> D
         return Description(kind, auth_mode, string(config.get("db_id")))
     db_id, steps = string(config.get("db_id")), objects(config.get("steps"))
     takes_text = bool(config.get("is_factory") or not config.get("input_schema"))
-    reads_sessions = kind == "workflows" or not is_whole or _reads_sessions(config)
-    ends_in_executor = steps and not config.get("workflow_agent") and steps[-1].keys() & {"agent", "team"}
+    has_model = [] if config.get("workflow_agent") else [bool(s.keys() & {"agent", "team"}) for s in steps]
+    # A step's agent never reads the session. A first step that is code would be misled by history.
+    reads_sessions = (
+        not any(has_model[:1]) if kind == "workflows" else not is_whole or _reads_sessions(config)
+    )
     return Description(
         kind,
         auth_mode,
@@ -121,7 +124,7 @@ def _described(kind: Kind, auth_mode: str, config: Json, *, is_whole: bool) -> D
         remembers=bool(db_id and reads_sessions) or not takes_text,
         may_leave_history_out=bool(db_id) and kind != "workflows" and not is_whole,
         takes_text=takes_text,
-        last_step=len(steps) - 1 if ends_in_executor else None,
+        last_step=len(steps) - 1 if any(has_model[-1:]) else None,
     )
 
 

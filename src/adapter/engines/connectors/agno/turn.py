@@ -107,7 +107,11 @@ class AgnoTurn:
             raise EngineError("the reply ended before the run did")
         if isinstance(reader.ended, Failure):
             raise _RunFailed(reader.ended)
-        state = own_state(reader.session_state) or self.remembered.state
+        state = reader.session_state
+        if self.about.kind == "workflows" and not self.place.is_threads:  # its events do not hold the state
+            session = await self.server.session(self.link, self.about, self.place.session_id)
+            state = as_object(session.get("session_state"))
+        state = own_state(state) or self.remembered.state
         self.remembered = Remembered(reader.run_id, reader.waiting or None, state=state)
 
     def _form(self, turn: Turn) -> Multipart:
