@@ -116,7 +116,8 @@ def test_a_turn_that_ends_badly_is_reported_and_runs_once(codex, engine, socket,
     result = end_badly(ending, run.adapter, engine, lambda: run(FIRST))
 
     assert (result.returncode, result.stdout) == (1, "")
-    assert told(ending) in result.stderr and "Reconnecting" not in result.stderr
+    words = "context window" if ending == "full-context" else told(ending)  # it has its own for that code
+    assert words in result.stderr and "Reconnecting" not in result.stderr
     assert came_by_socket(engine) == [socket]
 
 

@@ -70,6 +70,12 @@ class Answer:
         """What the engine has yet to hear once it has the decision. A message stays whole, no and all."""
         return "" if self.is_bare else self.text
 
+    @property
+    def verdict(self) -> str:
+        """The decision as a sentence, for a session that has never paused. A message is not repeated."""
+        decision, reason = "approve" if self.approve else "do not approve", "" if self.typed else self.text
+        return f"I {decision} {self.pause.name} with {self.pause.arguments}. {reason}".strip()
+
 
 @dataclass(frozen=True, slots=True)
 class FunctionResult:
@@ -118,6 +124,12 @@ class Turn:
     @property
     def engine_user(self) -> str:
         return engine_user(self.key, self.user, self.anonymous_id)
+
+    @property
+    def replies_in_words(self) -> str:
+        """The results and the approval responses, for a session that waits for none of them."""
+        results = (f"I ran {r.call.name} with {r.call.arguments}. It gave: {r.output}" for r in self.results)
+        return "\n".join([*results, *(answer.verdict for answer in self.answers if not answer.typed)])
 
 
 def engine_user(key: str, user: str | None, anonymous_id: str | None = None) -> str:

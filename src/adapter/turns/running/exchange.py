@@ -191,14 +191,4 @@ class Exchange:
 
 def _in_words(turn: Turn) -> str:
     """The turn's prompt, approvals or results, for a session that has never paused."""
-    verdicts = (
-        f"I {'approve' if answer.approve else 'do not approve'} {answer.pause.name} "
-        f"with {answer.pause.arguments}. {answer.text}".strip()
-        for answer in turn.answers
-        if not answer.typed
-    )
-    results = (
-        f"I ran {result.call.name} with {result.call.arguments}. It gave: {result.output}"
-        for result in turn.results
-    )
-    return "\n".join(filter(None, [*results, *verdicts, turn.prompt]))
+    return "\n".join(filter(None, [turn.replies_in_words, turn.prompt]))

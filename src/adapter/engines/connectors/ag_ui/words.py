@@ -32,14 +32,7 @@ def with_history_in_prompt(turn: Turn) -> Turn:
 
 def as_a_message(turn: Turn) -> Turn:
     """For a thread that waits for none of the turn's decisions and results."""
-    verdicts = (
-        f"I {'approve' if each.approve else 'do not approve'} {each.pause.name} with {each.pause.arguments}. "
-        f"{each.text}".strip()
-        for each in turn.answers
-        if not each.typed
-    )
-    results = (f"I ran {r.call.name} with {r.call.arguments}. It gave: {r.output}" for r in turn.results)
-    prompt = joined(inert("\n".join([*results, *verdicts])), turn.prompt)
+    prompt = joined(inert(turn.replies_in_words), turn.prompt)
     return dataclasses.replace(turn, prompt=prompt, answers=(), results=(), abandoned=())
 
 

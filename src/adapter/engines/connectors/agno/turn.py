@@ -19,7 +19,7 @@ from adapter.engines.toolkit.stray_sessions import try_to_delete
 from adapter.engines.transport.body import Multipart
 from adapter.engines.transport.link import Link, decode
 from adapter.model.events import Done, Event, Failure, Session, as_text
-from adapter.model.turn import Answer, Attachment, Turn
+from adapter.model.turn import Attachment, Turn
 
 DELETE_SECONDS = 3
 
@@ -77,7 +77,7 @@ class AgnoTurn:
         if not turn.answers:
             return self._run(turn)
         if self.continuation and self.continuation.form is None:
-            verdicts = [inert(_in_words(answer)) for answer in turn.answers]
+            verdicts = [inert(answer.verdict) for answer in turn.answers]
             prompt = "\n\n".join(filter(None, [turn.prompt, *verdicts]))
             return self._run(dataclasses.replace(turn, prompt=prompt, answers=()))
         unheard = self.continuation.unheard if self.continuation else frozenset()
@@ -166,9 +166,3 @@ class AgnoTurn:
 class _RunFailed(Exception):
     def __init__(self, failure: Failure) -> None:
         self.failure = failure
-
-
-def _in_words(answer: Answer) -> str:
-    verdict = "approve" if answer.approve else "do not approve"
-    reason = "" if answer.typed else answer.text
-    return f"I {verdict} {answer.pause.name} with {answer.pause.arguments}. {reason}".strip()
