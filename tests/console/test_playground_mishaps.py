@@ -67,7 +67,7 @@ def test_a_second_click_does_nothing_else(page, say, engine):
     expect(page.get_by_role("link", name="Open thread")).to_have_count(4)
     button(page, "Approve").dispatch_event("click", {"detail": 2})
     say("no")
-    assert [it.get("resume", {}).get("approve") for it in engine.requests] == [None, None, None, True, None]
+    assert [it.get("resume", {}).get("approve") for it in engine.requests] == [None, None, None, True, False]
 
 
 def test_escape_stops_a_turn_from_anywhere_on_the_page_and_says_so_at_once(page, engine):

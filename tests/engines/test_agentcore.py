@@ -119,7 +119,7 @@ def test_a_session_is_left_before_it_can_have_ended(state, goes_on, monkeypatch)
     if state and goes_on:
         monkeypatch.setattr(time, "time", lambda: state["began"] + 839)
         assert only(agent.run(session_id=OLD, memo=state), Session) == [Session(OLD)]
-        assert only(agent.events, Memo)[-1].value == {"began": state["began"], "used": time.time()}
+        assert only(agent.events, Memo)[-1].value == state | {"used": time.time(), "waits": None}
     else:
         with pytest.raises(SessionLost):
             agent.run(session_id=OLD, memo=state)

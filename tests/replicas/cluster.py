@@ -78,5 +78,6 @@ class Cluster(Clients):
             shipped = shipped.replace(theirs, ours)
         if self._read_timeout:
             shipped = re.sub(r"(?<=proxy_read_timeout )\w+;", f"{self._read_timeout};", shipped)
+            shipped = re.sub(r"(server 127[\d.:]+);", r"\1 max_fails=0;", shipped)
         (folder / "nginx.conf").write_text(AROUND.format(shipped=shipped))
         return Process([NGINX, "-p", folder, "-c", "nginx.conf", "-e", "stderr"], port, folder / "nginx.log")
