@@ -62,7 +62,7 @@ async def create_turn(call: Call, kind: type[Front]) -> End | None:
 
 async def _reply(call: Call, client: Client, front: Front, journal: Journal) -> None:
     if front.streams:
-        if await call.has_left():
+        if client.cancels and await call.has_left():
             raise Disconnected
         client.patience = 0  # whoever closes a stream that has begun has pressed Stop
         await EventStream(call, journal, front.renderer(journal.header)).send()
