@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import msgspec
+
 Json = dict[str, Any]
 
 
@@ -15,3 +17,11 @@ def as_object(value: Any) -> Json:
 
 def objects(value: Any) -> list[Json]:
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def json_in(text: str) -> Any:
+    """None if the text is no JSON."""
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return None

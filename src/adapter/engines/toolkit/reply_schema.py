@@ -5,9 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
-
-from adapter.engines.toolkit.loose_json import Json, as_object, string
+from adapter.engines.toolkit.loose_json import Json, as_object, json_in, string
 from adapter.engines.yes_or_no import YesOrNo
 from adapter.model.events import Pause
 from adapter.model.turn import Answer
@@ -82,14 +80,6 @@ def offered_words(question: str, options: Any = None) -> list[str]:
     words = (options if isinstance(options, list) else list(quoted))[:MOST_BRANCHES]
     yes, no = _option_for(True, words), _option_for(False, words)
     return [yes, no] if isinstance(yes, str) and isinstance(no, str) else []
-
-
-def json_in(text: str) -> Any:
-    """None if the text is no JSON."""
-    try:
-        return msgspec.json.decode(text)
-    except (msgspec.DecodeError, RecursionError):
-        return None
 
 
 def names_consent(name: str) -> bool:

@@ -3,12 +3,11 @@
 from typing import Any
 
 from adapter.engines.errors import EngineError
-from adapter.engines.toolkit.loose_json import Json, as_object, string
+from adapter.engines.toolkit.loose_json import Json, as_object, json_in, string
 from adapter.engines.toolkit.reply_schema import (
     Filled,
     constrains,
     fill,
-    json_in,
     names_consent,
     offered_words,
     takes_only_text,

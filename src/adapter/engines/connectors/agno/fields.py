@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from adapter.engines.toolkit.loose_json import Json, objects, string
+from adapter.engines.toolkit.loose_json import Json, json_in, objects, string
 from adapter.model.turn import Answer
 
 _TYPES: dict[str, Any] = {"int": int, "float": float, "bool": bool, "list": list, "dict": dict}
@@ -12,11 +12,8 @@ _TYPES: dict[str, Any] = {"int": int, "float": float, "bool": bool, "list": list
 
 def split(text: str, names: list[str]) -> Json:
     """What the text gives each name: as a JSON object, as `name: value` lines, or a line each."""
-    try:
-        if isinstance(given := msgspec.json.decode(text), dict) and given.keys() & set(names):
-            return {name: given[name] for name in names if given.get(name) is not None}
-    except (msgspec.DecodeError, RecursionError):
-        pass
+    if isinstance(given := json_in(text), dict) and given.keys() & set(names):
+        return {name: given[name] for name in names if given.get(name) is not None}
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     by_label = {name.casefold(): name for name in names}
     labelled = [line.partition(":") for line in lines]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from adapter.engines.connectors.langgraph import reviews
-from adapter.engines.toolkit.loose_json import Json, as_object
-from adapter.engines.toolkit.reply_schema import Filled, constrains, fill, json_in, offered_words
+from adapter.engines.toolkit.loose_json import Json, as_object, json_in
+from adapter.engines.toolkit.reply_schema import Filled, constrains, fill, offered_words
 from adapter.model.events import Pause, ToolCall, arguments_text
 from adapter.model.turn import Answer
 

@@ -26,8 +26,7 @@ from adapter.engines.connectors.langgraph.messages import GraphMessage, messages
 from adapter.engines.connectors.langgraph.shape import Shape
 from adapter.engines.errors import EngineError, HttpError, TooLarge
 from adapter.engines.toolkit import wording
-from adapter.engines.toolkit.loose_json import Json, as_object, string
-from adapter.engines.toolkit.reply_schema import json_in
+from adapter.engines.toolkit.loose_json import Json, as_object, json_in, string
 from adapter.model.events import Break, Event, Pause, Reasoning, ToolCall, ToolResult, as_text
 from adapter.model.turn import Answer
 

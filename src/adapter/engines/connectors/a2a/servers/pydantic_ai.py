@@ -5,8 +5,7 @@ from functools import cached_property
 
 from adapter.engines.connectors.a2a.servers.base import Server, restated, text_of, whole_artifact
 from adapter.engines.connectors.a2a.shapes import Content, Result
-from adapter.engines.toolkit.loose_json import as_object
-from adapter.engines.toolkit.reply_schema import json_in
+from adapter.engines.toolkit.loose_json import as_object, json_in
 from adapter.model.events import Data, Event, Failure
 
 

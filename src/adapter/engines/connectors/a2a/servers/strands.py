@@ -7,8 +7,7 @@ from adapter.engines.connectors.a2a.client import Client
 from adapter.engines.connectors.a2a.servers.base import USERS_TURN, Resumption, Server, data_of
 from adapter.engines.connectors.a2a.shapes import Content, Result, RpcError
 from adapter.engines.connectors.langgraph.interrupts import question_in
-from adapter.engines.toolkit.loose_json import Json, as_object, string
-from adapter.engines.toolkit.reply_schema import json_in
+from adapter.engines.toolkit.loose_json import Json, as_object, json_in, string
 from adapter.engines.toolkit.strands_interrupts import HAND_OFF, is_open_question
 from adapter.model.events import Pause, arguments_text
 from adapter.model.turn import Answer

@@ -18,8 +18,7 @@ from adapter.engines.connectors.ag_ui.dialects.plain import (
     tool_message,
 )
 from adapter.engines.connectors.ag_ui.shapes import Interrupt, Sent
-from adapter.engines.toolkit.loose_json import Json, as_object, objects, string
-from adapter.engines.toolkit.reply_schema import json_in
+from adapter.engines.toolkit.loose_json import Json, as_object, json_in, objects, string
 from adapter.model.events import Pause, as_text
 from adapter.model.turn import Answer, Turn
 

@@ -9,8 +9,7 @@ from adapter.engines.connectors.ag_ui.dialects.plain import Course, Dialect, Res
 from adapter.engines.connectors.ag_ui.shapes import Interrupt, Sent
 from adapter.engines.connectors.langgraph import interrupts as graph
 from adapter.engines.connectors.langgraph.users_turn import invites_message
-from adapter.engines.toolkit.loose_json import Json, as_object, objects, string
-from adapter.engines.toolkit.reply_schema import json_in
+from adapter.engines.toolkit.loose_json import Json, as_object, json_in, objects, string
 from adapter.model.events import Pause, as_text
 from adapter.model.turn import Answer, Attachment
 

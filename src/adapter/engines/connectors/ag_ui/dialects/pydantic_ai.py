@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from adapter.engines.toolkit.loose_json import json_in
 from adapter.model.events import as_text
 
 REJECTED = "pydantic_ai_model_response_rejected"
@@ -26,10 +27,7 @@ def files_in(result: str) -> Iterator[tuple[str, str]]:
     """The media type and base64 of each `BinaryContent` that a tool returned, alone or in a list."""
     if '"binary"' not in result:
         return
-    try:
-        value = msgspec.json.decode(result)
-    except (msgspec.DecodeError, RecursionError):
-        return
+    value = json_in(result)
     for each in value if isinstance(value, list) else [value]:
         match each:
             case {"kind": "binary", "media_type": str(media_type), "data": str(data)}:

@@ -16,8 +16,8 @@ from adapter.engines.connectors.ag_ui.dialects.plain import (
 from adapter.engines.connectors.ag_ui.shapes import Interrupt, Sent
 from adapter.engines.connectors.langgraph.interrupts import question_in
 from adapter.engines.errors import HttpError
-from adapter.engines.toolkit.loose_json import Json, as_object, string
-from adapter.engines.toolkit.reply_schema import Filled, json_in
+from adapter.engines.toolkit.loose_json import Json, as_object, json_in, string
+from adapter.engines.toolkit.reply_schema import Filled
 from adapter.engines.transport.link import Link
 from adapter.model.events import Pause, arguments_text
 from adapter.model.turn import Answer

@@ -3,10 +3,8 @@
 import re
 from typing import Any
 
-import msgspec
-
 from adapter.engines.errors import SessionLost
-from adapter.engines.toolkit.loose_json import Json, as_object, string
+from adapter.engines.toolkit.loose_json import Json, as_object, json_in, string
 from adapter.model.events import Pause, arguments_text
 from adapter.model.turn import Answer
 
@@ -96,10 +94,7 @@ def message(role: str, text: str) -> Json:
 def _typed_json(answer: Answer) -> Any:
     """A message that is the very object or number that the workflow wants."""
     wanted = {"object": (dict,), "integer": (int,), "number": (int, float)}
-    try:
-        value = msgspec.json.decode(answer.text if answer.approve is None else "")
-    except (msgspec.DecodeError, RecursionError):
-        return None
+    value = json_in(answer.text) if answer.approve is None else None
     return value if type(value) in wanted.get(string(answer.pause.token["of"].get("type")), ()) else None
 
 

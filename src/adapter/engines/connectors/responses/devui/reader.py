@@ -2,9 +2,6 @@
 
 import uuid
 from collections.abc import Iterator
-from typing import Any
-
-import msgspec
 
 from adapter.config.agent import AgentSettings
 from adapter.engines.answer.file_line import file_line
@@ -13,7 +10,7 @@ from adapter.engines.connectors.openai_style.calls import SentCall
 from adapter.engines.connectors.responses.devui import pauses
 from adapter.engines.toolkit.held_arguments import HeldArguments
 from adapter.engines.toolkit.inline_files import made_file
-from adapter.engines.toolkit.loose_json import Json, as_object, objects, string
+from adapter.engines.toolkit.loose_json import Json, as_object, json_in, objects, string
 from adapter.model import events
 from adapter.model.events import Event, arguments_text, as_text
 
@@ -147,7 +144,7 @@ def _tool_call(call: SentCall) -> events.ToolCall:
 
 def _output(text: str, about: Json) -> Iterator[Event]:
     """What a workflow has yielded whole. DevUI sends any value that is no string as indented JSON."""
-    value = _decoded(text) if text.startswith("{\n") else None
+    value = json_in(text) if text.startswith("{\n") else None
     response = as_object(as_object(value).get("agent_response", value))
     is_response = response.get("type") == "agent_response"
     texts = list(_answers_in(response)) if is_response else [text]
@@ -165,10 +162,3 @@ def _answers_in(response: Json) -> Iterator[str]:
         parts = objects(message.get("contents")) if message.get("role") == "assistant" else ()
         if text := "".join(string(part.get("text")) for part in parts if part.get("type") == "text"):
             yield text
-
-
-def _decoded(text: str) -> Any:
-    try:
-        return msgspec.json.decode(text)
-    except (msgspec.DecodeError, RecursionError):
-        return None
