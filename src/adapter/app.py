@@ -27,8 +27,8 @@ from adapter.telemetry.logs import TurnLog
 from adapter.turns.background import Background
 from adapter.turns.followers import Followers
 from adapter.turns.maintenance import Maintenance
+from adapter.turns.removing.remover import Remover
 from adapter.turns.running.registry import RunRegistry
-from adapter.turns.running.session_cleaner import SessionCleaner
 from adapter.turns.service import Turns
 
 
@@ -53,6 +53,7 @@ def switch_config(services: Services, loaded: LoadedConfig) -> None:
         services.retired.add(agent)
     services.loaded = loaded
     services.background.start(console.end_revoked_sign_ins(services.db, loaded.config))
+    services.background.start(services.remover.hurry())
     _keep_metrics(services)
 
 
@@ -68,10 +69,10 @@ async def open_services(
     """`transport` stands in for the network between the adapter and every engine."""
     db, background = Database(config.store.url), Background()
     ledger, checkers = Ledger(db), Checkers()
-    sessions = SessionCleaner(lambda name: services.loaded.agents.get(name), background)
-    runs, followers = RunRegistry(db, background, sessions), Followers(db, background)
+    remover = Remover(db, lambda name: services.loaded.agents.get(name), background)
+    runs, followers = RunRegistry(db, background, remover), Followers(db, background)
     runs.observers.append(TurnLog())
-    turns = Turns(db, runs, followers, sessions, background)
+    turns = Turns(db, runs, followers, remover, background)
     room = Room(lambda: services.loaded.config.limits.in_flight)
     services: Services = Services(
         loaded=prepare_config(config, transport, ledger, checkers=checkers),
@@ -79,6 +80,7 @@ async def open_services(
         background=background,
         runs=runs,
         turns=turns,
+        remover=remover,
         room=room,
         readers=Readers(turns, room),
         ledger=ledger,
@@ -88,7 +90,7 @@ async def open_services(
         worker=worker,
     )
     maintenance = Maintenance(
-        db, runs, followers, sessions, background, lambda: services.loaded.config.store.retention_days
+        db, runs, followers, remover, background, lambda: services.loaded.config.store.retention_days
     )
     async with contextlib.AsyncExitStack() as watchers:
         _keep_metrics(services)
@@ -104,7 +106,9 @@ async def open_services(
             yield services
         finally:
             await runs.drain(0)
+            remover.stop()
             await background.close()
+            await remover.close()
             checkers.close()
             await services.retired.close()
             await close_pools(services.loaded)
@@ -131,7 +135,7 @@ def _keep_metrics(services: Services) -> None:
         from adapter.telemetry.metrics import Metrics
 
         services.metrics = Metrics(
-            services.runs, services.room, services.rule_hits, lambda: services.loaded.config
+            services.runs, services.remover, services.room, services.rule_hits, lambda: services.loaded.config
         )
         services.runs.observers.append(services.metrics)
         services.db.on_commit = services.metrics.on_commit

@@ -14,7 +14,7 @@ from tests.support.shop import Shop, user
 
 DAY = 24 * 3600
 PERSONAL = ("threads", "responses", "search", "files", "file_chunks", "file_uses", "usage", "idempotency")
-PERSONAL_IF_LARGE = ("message_parts", "journal_chunks", "leftovers", "stale_threads")
+PERSONAL_IF_LARGE = ("message_parts", "journal_chunks")
 
 
 def filled_tables(store_url):
@@ -81,7 +81,7 @@ def test_erase_removes_one_end_user_beside_a_running_server(adapter, engine, sto
     config = tmp_path / "adapter.toml"
     config.write_text(
         f'store.url = "{store_url}"\nkeys = [{{ name = "shop", secret = "{SECRET}" }}]\n'
-        f'agents.a = {{ engine = "workflow", url = "{engine.url}/run" }}'
+        f'agents.a = {{ engine = "workflow", url = "{engine.url}/run", delete_url = "{engine.url}/delete" }}'
     )
     ann, bob, namesake = (
         Shop(adapter.http(), "ann"),
@@ -89,14 +89,13 @@ def test_erase_removes_one_end_user_beside_a_running_server(adapter, engine, sto
         Shop(adapter.http(secret="other"), "ann"),
     )
     erased, *kept = map(fill, (ann, bob, namesake))
-    hold = engine.hold()
+    engine.hold()
     with ann.running(after=erased.id) as turn:
         assert (
             run_command("erase", "--config", config, "--key", "shop", "--user", "ann")
             == "Erased 2 threads and 2 files.\n"
         )
-        hold.release()
-        assert turn.finish()["status"] == "failed"
+        assert turn.finish()["status"] == "cancelled"
 
     assert ann.get(f"/responses/{erased.id}").status_code == 404
     assert [shop.read(said.id).texts for shop, said in zip((bob, namesake), kept, strict=True)] == [

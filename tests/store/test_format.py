@@ -6,6 +6,9 @@ from msgspec import inspect
 
 from adapter.model.journal import Entry, Header
 from adapter.store import records
+from adapter.store.removal.erasure import Erasure
+from adapter.store.removal.inherited import Given
+from adapter.store.removal.remote import Remote
 from adapter.store.schema import migrate
 
 STORED = (
@@ -16,6 +19,9 @@ STORED = (
     records.EngineState,
     records.Messages,
     records.Diagnosis,
+    Remote,
+    Erasure,
+    Given,
 )
 PINNED = Path(__file__).with_name("formats")
 MIGRATIONS = Path(migrate.__file__).with_name("migrations") / "versions"

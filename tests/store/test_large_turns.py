@@ -4,19 +4,19 @@ import contextlib
 
 import pytest
 
-from adapter.store import saving, tidying
+from adapter.store import saving
 from adapter.store.dbms.base import dbms_for
 from adapter.store.errors import StoreError
-from adapter.store.queries import leftovers, pages, parts
+from adapter.store.queries import pages, parts
+from adapter.store.removal import clearing
 from adapter.store.sql import Transaction
-from adapter.turns import maintenance
 from tests.support.adapter import SECRET, run_command
 from tests.support.engine import DONE, failure, text, tool
 from tests.support.processes import wait_until
 from tests.support.shop import Shop, assistant, refusal, user
 
 HOLDS_TEXT = ("message_parts", "journal_chunks", "search")
-MARKS = ("leftovers", "stale_threads")
+MARKS = ("removals WHERE kind NOT IN ('scrub', 'remote')",)
 FILLER = "naïve 灯 lamp \0 " * (parts.PART_SIZE // 6)
 PROMPT, ANSWER = f"{FILLER} aardvark", f"{FILLER} zebra"
 SEEDS = [(user, assistant)[number % 2](f"seed{number}") for number in range(2400)]
@@ -38,11 +38,6 @@ def hits(shop, word):
 @pytest.fixture
 def shop(adapter):
     return Shop(adapter.http(), "ann")
-
-
-@pytest.fixture
-def eager_tidying(monkeypatch):
-    monkeypatch.setattr(maintenance, "TIDY_SECONDS", 0.05)
 
 
 def test_a_large_turn_reads_back_whole_and_is_found_as_soon_as_it_ends(adapter, shop, engine, store_url):
@@ -102,7 +97,7 @@ def test_erase_leaves_nothing_of_a_large_turn(shop, engine, store_url, tmp_path)
     config = tmp_path / "adapter.toml"
     config.write_text(
         f'store.url = "{store_url}"\nkeys = [{{ name = "shop", secret = "{SECRET}" }}]\n'
-        f'agents.a = {{ engine = "workflow", url = "{engine.url}/run" }}'
+        f'agents.a = {{ engine = "workflow", url = "{engine.url}/run", delete_url = "{engine.url}/delete" }}'
     )
     script_answer(engine)
     shop.say([*SEEDS, user(PROMPT)])
@@ -116,9 +111,7 @@ def test_a_large_turn_that_fails_keeps_its_text_and_is_not_found(shop, engine):
     assert hits(shop, "lamp") == []
 
 
-def test_a_delete_that_is_cut_short_hides_the_turn_and_is_completed_later(
-    eager_tidying, shop, store_url, monkeypatch
-):
+def test_a_delete_that_is_cut_short_hides_the_turn_and_is_completed_later(shop, store_url, monkeypatch):
     said = shop.say(PROMPT)
     later = shop.say("later", said.id)
 
@@ -126,9 +119,8 @@ def test_a_delete_that_is_cut_short_hides_the_turn_and_is_completed_later(
         raise StoreError("gone")
 
     with monkeypatch.context() as patch:
-        patch.setattr(tidying, "clear_leftovers", outage)
-        patch.setattr(tidying, "summarise", outage)
-        assert refusal(shop.delete(said.id)) == (503, "store_unavailable")
+        patch.setattr(clearing, "finish", outage)
+        assert shop.delete(said.id).is_success
         assert shop.get(f"/responses/{said.id}").status_code == 404
         assert (hits(shop, "aardvark"), shop.transcript(later.id)) == ([], ["later"])
         assert "lamp" not in shop.get("/threads").text
@@ -136,9 +128,7 @@ def test_a_delete_that_is_cut_short_hides_the_turn_and_is_completed_later(
     assert "later" in shop.get("/threads").text
 
 
-def test_what_a_crash_left_of_a_large_claim_is_never_seen_and_is_swept(
-    eager_tidying, adapter, shop, store_url, monkeypatch
-):
+def test_what_a_crash_left_of_a_large_claim_is_never_seen_and_is_swept(adapter, shop, store_url, monkeypatch):
     def crash(*_):
         raise StoreError("gone")
 
@@ -148,10 +138,9 @@ def test_what_a_crash_left_of_a_large_claim_is_never_seen_and_is_swept(
     monkeypatch.setattr(saving.lifecycle, "begin", crash)
     monkeypatch.setattr(saving, "withdraw", never_ran)
     assert refusal(shop.post([*SEEDS, user(PROMPT)])) == (503, "store_unavailable")
-    assert filled(store_url) == ["message_parts", "search", "leftovers"] and hits(shop, "seed7") == []
-    monkeypatch.setattr(leftovers, "ABANDONED_SECONDS", 0)
+    assert filled(store_url) == ["message_parts", "search", *MARKS] and hits(shop, "seed7") == []
     adapter.restart()
-    wait_until(lambda: filled(store_url) == [])
+    wait_until(lambda: filled(store_url) == [], 40)
 
 
 @pytest.mark.parametrize("order", ["asc", "desc"])

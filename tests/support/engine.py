@@ -61,6 +61,8 @@ class ScriptedEngine:
         self._port = port
         self.requests, self.headers, self.cancels = [], [], []
         self.sessions = set()
+        self.deletes = []
+        self.delete_status = 204
         self.names_sessions = True
         self._scripts = deque()
         self._minted = 0
@@ -101,7 +103,13 @@ class ScriptedEngine:
     async def _serve(self):
         self._loop, self._stop = asyncio.get_running_loop(), asyncio.Event()
         app = web.Application(client_max_size=1 << 30)
-        app.add_routes([web.post("/run", self._run), web.post("/cancel", self._cancel)])
+        app.add_routes(
+            [
+                web.post("/run", self._run),
+                web.post("/cancel", self._cancel),
+                web.post("/delete", self._delete),
+            ]
+        )
         runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01, access_log=None)
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", self._port).start()
@@ -112,6 +120,13 @@ class ScriptedEngine:
     async def _cancel(self, request):
         self.cancels.append(await request.json())
         return web.Response()
+
+    async def _delete(self, request):
+        body = await request.json()
+        if self.delete_status < 300:
+            self.deletes.append(body)
+            self.sessions.discard(body["session_id"])
+        return web.Response(status=self.delete_status)
 
     async def _run(self, request):
         body = await request.json()

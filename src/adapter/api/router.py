@@ -46,6 +46,7 @@ BASE_ROUTES: dict[str, Methods] = {
     "/search": {"GET": lists.search},
     "/threads": {"GET": threads.list_threads},
     "/threads/{thread_id}": {"GET": threads.retrieve, "POST": threads.update, "DELETE": threads.delete},
+    "/threads/{thread_id}/items": {"GET": threads.items},
     **FILE_ROUTES,
 }
 _SAME_FOR_ALL_USERS = (models.list_models, models.retrieve)

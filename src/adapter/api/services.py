@@ -18,6 +18,7 @@ from adapter.schemas.pool import Checkers
 from adapter.store.database import Database
 from adapter.turns.background import Background
 from adapter.turns.gate import Gate
+from adapter.turns.removing.remover import Remover
 from adapter.turns.running.registry import RunRegistry
 from adapter.turns.service import Turns
 
@@ -43,6 +44,7 @@ class Services:
     runs: RunRegistry
     """For the drain and for what watches turns. Routes go through `turns`."""
     turns: Turns
+    remover: Remover
     room: Room
     readers: Readers
     ledger: Ledger

@@ -21,17 +21,25 @@ _LATER_SETTINGS = frozenset({"backends", "answer", "think_tags", "client_tools",
 Words = Annotated[str, msgspec.Meta(pattern=r"\S", max_length=80)]
 
 
+BACKEND_URLS = ("url", "cancel_url", "delete_url")
+
+
 class BackendTable(Table, frozen=True, kw_only=True):
     """`[[agents.NAME.backends]]`, as it is written."""
 
     url: str
     weight: Annotated[float, msgspec.Meta(ge=0, le=10**9)] = 1
     cancel_url: str | None = None
+    delete_url: str | None = None
 
     def __post_init__(self) -> None:
-        check_url("url", self.url)
-        if self.cancel_url is not None:
-            check_url("cancel_url", self.cancel_url)
+        for setting, url in self.urls.items():
+            check_url(setting, url)
+
+    @property
+    def urls(self) -> dict[str, str]:
+        """Those that are set, by their names as an agent's settings."""
+        return {setting: url for setting in BACKEND_URLS if (url := getattr(self, setting)) is not None}
 
 
 class BackendSettings(BackendTable, frozen=True, kw_only=True):

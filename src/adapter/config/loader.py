@@ -10,7 +10,13 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from adapter.config.agent import AgentSettings, BackendSettings, BackendTable, taken_by_connector
+from adapter.config.agent import (
+    BACKEND_URLS,
+    AgentSettings,
+    BackendSettings,
+    BackendTable,
+    taken_by_connector,
+)
 from adapter.config.settings import SQLITE_PREFIX, Config
 from adapter.model.errors import ConfigError
 
@@ -108,7 +114,7 @@ def _with_backends(
     table: dict[str, Any], kind: type[AgentSettings], folder: Path, where: str
 ) -> AgentSettings:
     """The first backend's settings, with the list of all. The engine's class checks each on its own."""
-    for setting in ("url", "cancel_url"):
+    for setting in BACKEND_URLS:
         if setting in table:
             raise ConfigError(f"{where}: has both `{setting}` and `backends`; give each backend its own")
     shared = dict(table)
@@ -118,16 +124,14 @@ def _with_backends(
     urls = [each.url.rstrip("/") for each in written]
     backends = []
     for index, each in enumerate(written):
-        place, own = f"{where}.backends[{index}]", {"url": each.url}
+        place = f"{where}.backends[{index}]"
         if (first := urls.index(urls[index])) < index:
             raise ConfigError(
                 f"{place}.url: backends[{first}] has the same, and a backend is known by its url"
             )
-        if each.cancel_url is not None:
-            if "cancel_url" not in kind.__struct_fields__:
-                raise ConfigError(f"{place}.cancel_url: the engine {table['engine']!r} has no such setting")
-            own["cancel_url"] = each.cancel_url
-        agent = convert(shared | own, kind, folder, where)
+        for setting in each.urls.keys() - kind.__struct_fields__:
+            raise ConfigError(f"{place}.{setting}: the engine {table['engine']!r} has no such setting")
+        agent = convert(shared | each.urls, kind, folder, where)
         backends.append(BackendSettings(**msgspec.structs.asdict(each), agent=agent))
     return msgspec.structs.replace(backends[0].agent, backends=tuple(backends))
 

@@ -14,7 +14,6 @@ from adapter.model.ids import parse_item_id, parse_uuid, response_of_call
 from adapter.store.console import browse, failures
 from adapter.store.console.browse import Filter
 from adapter.store.queries import responses, search, threads
-from adapter.store.records import DELETED
 from adapter.store.sql import Transaction
 
 PAGE = 50
@@ -92,7 +91,7 @@ def _pasted_id(text: str) -> str | None:
 
 
 def _locate(tx: Transaction, pasted: str) -> dict[str, str] | None:
-    if (thread := threads.get(tx, pasted)) and thread.hidden in (None, DELETED):
+    if (thread := threads.get(tx, pasted)) and thread.is_shown_to_operators:
         return {"thread": pasted}
     if (place := responses.place(tx, pasted) or browse.revisited(tx, pasted)) and not place.hidden:
         return {"thread": place.thread_id, "turn": place.id}

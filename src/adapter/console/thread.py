@@ -13,7 +13,7 @@ from adapter.model.errors import ApiError
 from adapter.model.events import as_text
 from adapter.model.ids import parse_uuid
 from adapter.store.console import browse, inspection
-from adapter.store.queries import responses, threads
+from adapter.store.queries import files, responses, threads
 from adapter.store.records import DELETED, ResponseRef, Thread
 from adapter.store.sql import Transaction
 
@@ -67,7 +67,7 @@ async def delete_turn(call: Call) -> None:
 
 
 async def download_file(call: Call) -> None:
-    file = await call.services.db.peek(inspection.file, parse_uuid(call.path_param("id"), "file-") or "")
+    file = await call.services.db.peek(files.visible, parse_uuid(call.path_param("id"), "file-") or "")
     if file is None:
         raise _gone("file")
     await access.audit(call, "download", file_id=file.id)
@@ -76,7 +76,7 @@ async def download_file(call: Call) -> None:
 
 async def _thread(call: Call) -> Thread:
     thread = await call.services.db.peek(threads.get, parse_uuid(call.path_param("id")) or "")
-    if thread is None or thread.hidden not in (None, DELETED):
+    if thread is None or not thread.is_shown_to_operators:
         raise _gone("thread")
     return thread
 

@@ -137,8 +137,13 @@ def build() -> web.Application:
             await asyncio.sleep(WORD_SECONDS * (event["type"] == "text"))
         return reply
 
+    async def delete(http: web.Request) -> web.Response:
+        sessions.pop((await http.json())["session_id"], None)
+        return web.Response(status=204)
+
     app = web.Application(client_max_size=1 << 30)
     app.router.add_post("/run", run)
+    app.router.add_post("/delete", delete)
     return app
 
 

@@ -52,6 +52,7 @@ def _config(engine_port: int, folder: Path) -> Config:
     agent = {
         "engine": "workflow",
         "url": f"http://127.0.0.1:{engine_port}/run",
+        "delete_url": f"http://127.0.0.1:{engine_port}/delete",
         "show": ["reasoning", "tools", "files", "progress"],
         "vars": {"plan": "free"},
         "recognise_history": True,

@@ -1,12 +1,13 @@
 """Connectors. The names exported here are the whole interface that a third party's connector needs."""
 
 from adapter.config.agent import AgentSettings
-from adapter.engines.base import Abilities, Engine, OwnedSession
+from adapter.engines.base import Abilities, Engine, OwnedSession, chosen_session_id
 from adapter.engines.errors import (
     BadAttachment,
     EngineError,
     EngineTimeout,
     HttpError,
+    NoDeleteCall,
     SessionLost,
     Unreachable,
 )
@@ -43,7 +44,7 @@ __all__ = [
     "Abilities", "AgentSettings", "Answer", "Attachment", "BadAttachment", "Base64", "Break", "Citation",
     "ConfigError", "Data", "Done", "Engine", "EngineError", "EngineTimeout", "Event", "Failure", "Format",
     "FunctionCall", "FunctionResult", "HttpError", "Link", "MadeFile", "Memo", "Message", "MessageStart",
-    "Multipart", "OwnedSession", "Pause", "Progress", "Reasoning", "Reply", "Session", "SessionLost", "Text",
-    "Tool", "ToolCall", "ToolResult", "Turn", "Unreachable", "Usage", "WholeText", "arguments_text",
-    "as_text", "decode",
+    "Multipart", "NoDeleteCall", "OwnedSession", "Pause", "Progress", "Reasoning", "Reply", "Session",
+    "SessionLost", "Text", "Tool", "ToolCall", "ToolResult", "Turn", "Unreachable", "Usage", "WholeText",
+    "arguments_text", "as_text", "chosen_session_id", "decode",
 ]  # fmt: skip

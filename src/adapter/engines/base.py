@@ -1,11 +1,13 @@
 """What a connector is."""
 
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
 from adapter.config.agent import AgentSettings
+from adapter.engines.errors import NoDeleteCall
 from adapter.engines.transport.link import Link
 from adapter.model.events import Event
 from adapter.model.turn import Turn, engine_user
@@ -70,5 +72,33 @@ class Engine(ABC, Generic[S]):
     async def cancel(self, turn: Turn, link: Link) -> None:
         """Stops the run in the engine, after its connection was closed. The default does no more."""
 
+    def session_for(self, response_id: str) -> str | None:
+        """The id that `run` gives a new session, if the connector chooses it. See `chosen_session_id`.
+
+        It must follow from the turn's `response_id` alone, so that a session is found even after a crash.
+        """
+        return None
+
+    @property
+    def can_delete_sessions(self) -> bool:
+        return type(self).delete_session is not Engine.delete_session
+
+    # Each delete is called until it returns or raises `NoDeleteCall`, so it must be harmless to repeat.
+
     async def delete_session(self, session: OwnedSession, link: Link) -> None:
-        """Removes a session that no thread uses any longer, if the engine has a call for that."""
+        """Removes a session that no thread uses any longer."""
+        raise NoDeleteCall
+
+    async def delete_other(self, kind: str, thing: OwnedSession, link: Link) -> None:
+        """Removes what `run` has noted in `turn.remains` under a kind of its own."""
+        raise NoDeleteCall
+
+    async def delete_unnamed(self, response_id: str, link: Link) -> None:
+        """Removes the session that a turn may have begun, if it broke off before the engine named one."""
+
+    async def delete_memories(self, user: OwnedSession, link: Link) -> None:
+        """Removes what the engine keeps under `user.engine_user`, outside any session. Only erasures do."""
+
+
+def chosen_session_id(response_id: str) -> str:
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, response_id))

@@ -239,6 +239,8 @@ class Driver:
                 self._count(event)
             case Session():
                 if named := _storable(event)[0].id:
+                    if named != turn.session_id:  # in case the thread does not come to use it
+                        turn.remains.discard(named)
                     self.session_id = turn.session_id = named
             case Memo():
                 self.memo = _storable(event)[0]

@@ -29,6 +29,17 @@ class SessionLost(EngineError):
     """The engine does not know the session. Raise it before any event, and the turn is reseeded."""
 
 
+class SessionGone(SessionLost):
+    """The engine has said so outright, so there is nothing left to delete."""
+
+
+class NoDeleteCall(EngineError):
+    """The engine has no way to delete a thing. Its id is kept, so that an erasure can name it."""
+
+    def __init__(self, why: str = "the engine has no call that deletes it") -> None:
+        super().__init__(why)
+
+
 class BadAttachment(EngineError):
     """A file is of no use to this engine. Raise it before any request; the caller is shown the message."""
 

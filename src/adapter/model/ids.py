@@ -5,7 +5,7 @@ import re
 import time
 
 _UUID = re.compile(r"([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})")
-_ITEM = re.compile(r"(?:msg|rs|mcp|mcpr|fc|ig|cmp)_([0-9a-f]{32})((?:in)?[0-9]{1,9})")
+_ITEM = re.compile(r"(?:msg|rs|mcp|mcpr|mcpa|fc|fco|ig|cmp)_([0-9a-f]{32})((?:in)?[0-9]{1,9})")
 # So much of an id tells its turn from any other: the time, and 30 random bits.
 _STEM = 28
 

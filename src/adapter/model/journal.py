@@ -20,6 +20,18 @@ from adapter.model.events import (
 Status = Literal["completed", "incomplete", "cancelled", "failed"]
 
 
+class Decided(msgspec.Struct, frozen=True, omit_defaults=True):
+    """An approval request that a turn answers, and how to know the call that it was about."""
+
+    request_id: str
+    name: str
+    call_id: str | None = None
+    is_approved: bool = False
+
+    def is_about(self, call: ToolCall) -> bool:
+        return call.id == self.call_id if self.call_id else call.name == self.name
+
+
 class Header(msgspec.Struct, frozen=True, omit_defaults=True):
     """All that is fixed when a response is made, so that a later config cannot change how it reads."""
 
@@ -32,6 +44,9 @@ class Header(msgspec.Struct, frozen=True, omit_defaults=True):
     metadata: dict[str, str] = {}
     show_reasoning: bool = False
     show_tools: bool = False
+    metadata_by: str = ""
+    """The earlier response whose vars `metadata` shows, if the request set none."""
+    decided: tuple[Decided, ...] = ()
 
 
 class End(msgspec.Struct, frozen=True, tag="end", omit_defaults=True):
@@ -133,6 +148,15 @@ def append_entry(entries: list[Entry], entry: Entry) -> None:
 def returned(call_id: str, output: str) -> list[Entry]:
     starts = range(0, len(output) or 1, PIECE_CHARACTERS)
     return [Returned(call_id, output[start : start + PIECE_CHARACTERS]) for start in starts]
+
+
+def returned_outputs(entries: list[Entry]) -> dict[str, str]:
+    """What the caller's tools gave, by the engine's ids for the calls."""
+    pieces: dict[str, list[str]] = {}
+    for entry in entries:
+        if type(entry) is Returned:
+            pieces.setdefault(entry.id, []).append(entry.output)
+    return {call_id: "".join(output) for call_id, output in pieces.items()}
 
 
 def total_usage(entries: list[Entry]) -> Usage:

@@ -9,6 +9,7 @@ import msgspec
 
 from adapter.model.events import FunctionCall, Pause, Text, ToolCall, ToolResult
 from adapter.model.offer import Format, Tool, ToolChoice
+from adapter.model.remains import Remains
 
 Role = Literal["user", "assistant"]
 Step = Text | ToolCall | ToolResult
@@ -120,6 +121,8 @@ class Turn:
     """The JSON that the caller wants, if the engine has a field for it."""
     notes: dict[str, Any] = field(default_factory=dict)
     """The connector's own, for this run only: what `cancel` will need, such as a run id."""
+    remains: Remains = field(default_factory=Remains, compare=False)
+    """Where the connector notes what else the engine holds of this turn, such as an uploaded file."""
 
     @property
     def engine_user(self) -> str:

@@ -18,6 +18,7 @@ from adapter.engines.transport.link import Link
 from adapter.model import events
 from adapter.model.events import Event
 from adapter.model.journal import Entry, append_entry
+from adapter.model.remains import SESSION, Remains
 from adapter.model.trace import StepKind, Trace
 from adapter.model.turn import Answer, Attachment, Message, Turn
 from adapter.store.records import EngineState
@@ -101,10 +102,9 @@ class Conversation:
         self._thread_id = str(uuid.uuid4())
         self._state = EngineState()
         self._turns: list[tuple[Message, Message]] = []
-        self._earlier_sessions: list[str | None] = []
+        self._remains = Remains()
 
     def new_thread(self) -> None:
-        self._earlier_sessions.append(self._state.session_id)
         self._thread_id, self._state, self._turns = str(uuid.uuid4()), EngineState(), []
 
     async def say(
@@ -127,17 +127,25 @@ class Conversation:
         except (_FirstOutput, EngineError) as error:
             probed.error = error if isinstance(error, EngineError) else None
             await _stop_engine(driver, probed)
+        if not self._state.session_id and link.reached and (chosen := engine.session_for(turn.response_id)):
+            self._remains.discard(chosen)
         probed.history_as_messages = bool(driver.turn and driver.turn.history)
         self._remember(probed, driver, files)
         return probed
 
     async def delete_sessions(self) -> None:
         """Leaves no session behind in an engine that can delete one."""
-        for session_id in filter(None, [*self._earlier_sessions, self._state.session_id]):
+        engine = self._agent.engine
+        for what in self._remains.noted:
+            owned, link = OwnedSession(what.id, KEY_NAME, None), Link(self._agent.upstream)
             with contextlib.suppress(EngineError, TimeoutError):
                 async with asyncio.timeout(self._seconds):
-                    session = OwnedSession(session_id, KEY_NAME, None)
-                    await self._agent.engine.delete_session(session, Link(self._agent.upstream))
+                    is_session = what.kind == SESSION
+                    await (
+                        engine.delete_session(owned, link)
+                        if is_session
+                        else engine.delete_other(what.kind, owned, link)
+                    )
 
     def _turn(self, prompt: str, files: Sequence[Attachment], approve: bool) -> Turn:
         state = self._state
@@ -155,6 +163,7 @@ class Conversation:
             session_id=state.session_id,
             history=tuple(message for turn in self._turns[state.seen_depth :] for message in turn),
             memo=state.memo,
+            remains=self._remains,
             answers=tuple(Answer(pause, approve, prompt) for pause in state.pauses.values()),
         )
 
@@ -186,7 +195,7 @@ class Conversation:
             memo=driver.memo,
         )
         pauses = {str(at): entry for at, entry in enumerate(probed.entries) if type(entry) is events.Pause}
-        # The probe stops at a turn that ends otherwise, and then only needs its session, to delete it.
+        # The probe stops at a turn that ends otherwise.
         self._state = state_after(contact, "completed", pauses)
 
 

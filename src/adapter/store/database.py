@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from adapter.model.ids import new_id
-from adapter.store.connection import Connection, Query, describe
+from adapter.store.connection import Connection, Query
 from adapter.store.dbms.base import dbms_for
 from adapter.store.errors import NotBrief, StoreError
 from adapter.store.lanes import Lane, SoleWriter
@@ -151,8 +151,6 @@ class Database:
 
     def _close(self, lanes: set[Lane]) -> None:
         deadline = time.monotonic() + CLOSE_SECONDS
-        ended = {lane: lane.join(deadline) for lane in lanes}
-        try:
-            self.dbms.close(tidy=ended[self._brief])
-        except self.dbms.error as error:
-            raise StoreError(describe(error)) from error
+        for lane in lanes:
+            lane.join(deadline)
+        self.dbms.close()

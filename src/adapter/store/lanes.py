@@ -106,14 +106,13 @@ class Lane:
         self._closed = True
         self._queue.put(None)
 
-    def join(self, deadline: float) -> bool:
-        """Waits for the work that is left, until a monotonic time. False if some is still not done."""
+    def join(self, deadline: float) -> None:
+        """Waits for the work that is left, until a monotonic time."""
         for thread in self._threads.values():
             thread.join(max(0, deadline - time.monotonic()))
         for job in list(self._jobs):
             job.given_up = True
         self.cut(busy_too=True)
-        return not any(thread.is_alive() for thread in self._threads.values())
 
     def _add_thread(self, loop: asyncio.AbstractEventLoop) -> None:
         name = f"{self._name}-{len(self._threads)}"

@@ -4,10 +4,11 @@ from typing import Any
 
 import msgspec
 
-from adapter.model.events import FunctionCall, Pause
+from adapter.model.events import FunctionCall, Pause, as_text
 from adapter.model.journal import Entry, Header
 from adapter.model.offer import Format, Tool
 from adapter.model.pieces import is_small
+from adapter.model.remains import Remain
 from adapter.model.request import Approval
 from adapter.model.transcript import ThreadMessage
 
@@ -23,6 +24,36 @@ class Context(msgspec.Struct, frozen=True, omit_defaults=True):
     system: str = ""
     from_warm_up: bool = False
     """The next request does not repeat these system messages, so its own are added to them."""
+    vars_by: str = ""
+    """The response whose request set them. Empty before format 0004, as is `system_by`."""
+    system_by: tuple[tuple[str, int], ...] = ()
+    """Each response that gave a part of `system`, and where that part ends."""
+
+    @property
+    def authors(self) -> list[str]:
+        return [*filter(None, [self.vars_by]), *(author for author, _ in self.system_by)]
+
+    @property
+    def shown_vars(self) -> dict[str, str]:
+        """As a response's `metadata`."""
+        return {name: as_text(value) for name, value in self.vars.items()}
+
+    def without(self, author: str, before: "Context") -> "Context":
+        """As it would be if a turn had set nothing. `before` is the context that the turn found."""
+        changes: dict[str, Any] = {}
+        if self.vars_by == author:
+            changes |= {"vars": before.vars, "vars_by": before.vars_by}
+        if [name for name, _ in self.system_by] == [author]:
+            changes |= {"system": before.system, "system_by": before.system_by, "from_warm_up": False}
+        elif author in dict(self.system_by):
+            system, parts, start = "", [], 0
+            for name, end in self.system_by:
+                if name != author:
+                    system += self.system[start:end] if system else self.system[start:end].lstrip("\n")
+                    parts.append((name, len(system)))
+                start = end
+            changes |= {"system": system, "system_by": tuple(parts)}
+        return msgspec.structs.replace(self, **changes)
 
 
 class Label(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -30,14 +61,6 @@ class Label(msgspec.Struct, frozen=True, omit_defaults=True):
 
     title: str | None = None
     metadata: dict[str, str] = {}
-
-
-class SessionRef(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A session and the server that has it, in the words of `EngineState`."""
-
-    id: str
-    backend: str = ""
-    by_plain_url: bool = False
 
 
 class EngineState(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -59,8 +82,8 @@ class EngineState(msgspec.Struct, frozen=True, omit_defaults=True):
     """The name of the server that has the thread. Empty in states of format 0002, and until one has it."""
     by_plain_url: bool = False
     """That server was its agent's one `url`, which may since have been edited to another address for it."""
-    left_behind: tuple[SessionRef, ...] = ()
-    """Sessions on backends that were out of reach when the thread moved. They go when the thread does."""
+    left_behind: tuple[Remain, ...] = ()
+    """Sessions that the thread moved away from before format 0004. They go when the thread does."""
 
     @property
     def has_backend(self) -> bool:
@@ -68,9 +91,14 @@ class EngineState(msgspec.Struct, frozen=True, omit_defaults=True):
         return bool(self.backend or self.session_id) or not (self.engine or self.dropped)
 
     @property
-    def sessions(self) -> list[SessionRef]:
-        own = [SessionRef(self.session_id, self.backend, self.by_plain_url)] if self.session_id else []
-        return [*own, *self.left_behind]
+    def session(self) -> Remain | None:
+        if not self.session_id:
+            return None
+        return Remain(self.session_id, self.backend, self.by_plain_url, engine=self.engine)
+
+    @property
+    def sessions(self) -> list[Remain]:
+        return [*filter(None, [self.session]), *self.left_behind]
 
 
 class Messages(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -151,6 +179,13 @@ class Thread(msgspec.Struct, frozen=True):
     """Its responses down to this depth were made before it had a `safety_identifier`."""
     shares_user: int = 0
     """1 if it is from before format 0004, when a key's callers with no `user` were one to an engine."""
+    kept_depth: int | None = None
+    """Set once it is deleted. Forks stand on its responses down to this depth, and no read sees the rest."""
+
+    @property
+    def is_shown_to_operators(self) -> bool:
+        """A deleted thread is, once it has only the responses that forks stand on."""
+        return self.hidden is None or (self.kept_depth or 0) >= self.head_depth
 
     def safety_identifier_at(self, depth: int) -> str | None:
         return self.safety_identifier if depth > self.unidentified_depth else None
@@ -190,7 +225,7 @@ class ResponseRef(msgspec.Struct, frozen=True):
     depth: int
     status: str
     hidden: str | None = None
-    """The socket that an unstored response is for."""
+    """The socket that an unstored response is for, or `DELETED` if it went with its thread."""
 
 
 class Ancestor(msgspec.Struct, frozen=True):
@@ -214,5 +249,6 @@ decode_label = msgspec.json.Decoder(Label).decode
 decode_engine_state = msgspec.json.Decoder(EngineState).decode
 decode_messages = msgspec.json.Decoder(Messages).decode
 decode_diagnosis = msgspec.json.Decoder(Diagnosis).decode
+decode_remains = msgspec.json.Decoder(list[Remain]).decode
 decode_header = msgspec.json.Decoder(Header).decode
 decode_journal = msgspec.json.Decoder(list[Entry]).decode

@@ -5,15 +5,16 @@ import contextlib
 import functools
 import itertools
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from typing import TypeVar
 
 from adapter.model.journal import Withdrawn
-from adapter.store import tidying
 from adapter.store.database import Database
 from adapter.store.errors import Conflict, StoreError
-from adapter.store.queries import files, flushes, leases, leftovers, lifecycle, parts
+from adapter.store.queries import files, flushes, leases, lifecycle, parts
 from adapter.store.queries.lifecycle import Claim, Ended, Outcome
+from adapter.store.removal import backlog, clearing, leftovers
+from adapter.store.removal.backlog import Key, Kind, Owner
 from adapter.store.sql import Script, Transaction
 
 T = TypeVar("T")
@@ -21,17 +22,24 @@ T = TypeVar("T")
 COMMIT_SECONDS = 3
 
 
-async def stage_file(db: Database, file_id: str, chunks: Iterable[bytes]) -> None:
+async def stage_file(db: Database, staging: files.Staging, file_id: str, chunks: Iterable[bytes]) -> None:
     """Stores a file ahead of the commit that keeps it. Other turns' commits get in between its chunks."""
     for position, chunk in enumerate(chunks):
-        await db.write_bulk(files.stage, file_id, position, chunk, time.time())
+        await db.write_bulk(files.stage, staging, file_id, position, chunk)
+
+
+async def discard_files(db: Database, file_ids: Collection[str]) -> None:
+    """Removes those of the staged files that were never kept."""
+    await db.write_bulk(Transaction.run_all, [backlog.release(Kind.FILE, file_id) for file_id in file_ids])
+    await clearing.finish(db, [Key(Kind.FILE, file_id) for file_id in file_ids])
 
 
 async def claim(db: Database, claim: Claim) -> None:
     """Raises `Conflict` if the plan no longer holds. After any error, a large claim needs `withdraw`."""
     written = None
     if claim.is_large:
-        await db.write_script([leftovers.begin(claim.header.id, claimed=False)])
+        owner = Owner.of_thread(claim.thread)
+        await db.write_script([leftovers.begin_claim(claim.header.id, owner, claim.runner_id)])
         written = await _write_ahead(db, claim.header.id, lifecycle.ahead_of_claim(claim), _once)
     script = lifecycle.begin(claim, written)
     await (db.write_bulk(Transaction.run_all, script) if claim.is_large else db.write_script(script))
@@ -40,7 +48,7 @@ async def claim(db: Database, claim: Claim) -> None:
 async def withdraw(db: Database, response_id: str) -> None:
     """Removes what was written ahead of a claim, unless that went through after all."""
     await db.write_script([leftovers.give_up(response_id)])
-    await tidying.clear_leftovers(db, [response_id])
+    await clearing.finish(db, [Key(Kind.RESPONSE, response_id)])
 
 
 async def finish(db: Database, outcome: Outcome) -> Ended:
@@ -50,7 +58,8 @@ async def finish(db: Database, outcome: Outcome) -> Ended:
     if entries_start and outcome.was_flushed and Withdrawn in map(type, outcome.entries):
         await _blank_withdrawn(db, outcome, entries_start)
     if outcome.has_large_messages:
-        await _insist(lambda: db.write_script([leftovers.begin(response_id, claimed=True)]))
+        owner = Owner.of_thread(outcome.thread)
+        await _insist(lambda: db.write_script([leftovers.begin_end(response_id, owner)]))
         written = await _write_ahead(db, response_id, lifecycle.ahead_of_end(outcome), _insist)
     record = lifecycle.record(outcome, entries_start, written)
 
@@ -63,8 +72,8 @@ async def finish(db: Database, outcome: Outcome) -> Ended:
 
     ended = await _insist(commit)
     if ended is Ended.SESSION_DROPPED:
-        with contextlib.suppress(StoreError):  # the turn is stored, and the thread stays marked as stale
-            await tidying.summarise(db, [outcome.thread.id])
+        with contextlib.suppress(StoreError):  # the turn is stored, and the job stays listed
+            await clearing.finish(db, [Key(Kind.SUMMARY, outcome.thread.id)])
     return ended
 
 

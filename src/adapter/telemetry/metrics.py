@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 
@@ -16,6 +17,7 @@ from adapter.model.errors import ConfigError
 from adapter.model.report import TurnReport
 from adapter.model.room import Room
 from adapter.telemetry import logs
+from adapter.turns.removing.remover import Remover
 from adapter.turns.running.registry import RunRegistry
 
 TURN_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600)
@@ -27,10 +29,15 @@ class Metrics(Collector):
     content_type = prometheus.CONTENT_TYPE_PLAIN_0_0_4
 
     def __init__(
-        self, runs: RunRegistry, room: Room, rule_hits: Mapping[str, int], config: Callable[[], Config]
+        self,
+        runs: RunRegistry,
+        remover: Remover,
+        room: Room,
+        rule_hits: Mapping[str, int],
+        config: Callable[[], Config],
     ) -> None:
         self._runs, self._rule_hits, self._config = runs, rule_hits, config
-        self._room = room
+        self._room, self._remover = room, remover
         self._backends: list[tuple[str, Backend]] = []
         registry = self._registry = prometheus.CollectorRegistry()
 
@@ -152,11 +159,28 @@ class Metrics(Collector):
         )
         for limit in ("in_flight_bytes", "key_in_flight_bytes"):
             refusals.add_metric([limit], self._room.refusals[limit])
-        yield from (turns, streams, hits, refusals, *self._of_backends())
+        yield from (turns, streams, hits, refusals, *self._of_backends(), *self._of_removals(config))
         yield GaugeMetricFamily("adapter_in_flight_bytes", "What requests hold in memory.", self._room.used)
         yield CounterMetricFamily(
             "adapter_log_lines_dropped", "Lines that the log did not take.", logs.writer.dropped
         )
+
+    def _of_removals(self, config: Config) -> Iterator[Metric]:
+        """The list is the store's, so all replicas give the same figures."""
+        labels = ["place", "agent"]
+        jobs = GaugeMetricFamily("adapter_removals_waiting", "What is still to be removed.", labels=labels)
+        age = GaugeMetricFamily(
+            "adapter_removals_oldest_seconds", "For how long the oldest removal has waited.", labels=labels
+        )
+        now, waiting = time.time(), self._remover.waiting
+        for agent in dict.fromkeys(["", *config.agents, *(each.agent for each in waiting)]):
+            names, its = (
+                ["engine" if agent else "store", agent],
+                [each for each in waiting if each.agent == agent],
+            )
+            jobs.add_metric(names, sum(each.jobs for each in its))
+            age.add_metric(names, max([0, *(now - each.since for each in its)]))
+        yield from (jobs, age)
 
     def _of_backends(self) -> Iterator[Metric]:
         labels = ["agent", "backend"]

@@ -6,23 +6,24 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
-from adapter.store import saving, tidying
+from adapter.store import saving
 from adapter.store.database import Database
-from adapter.store.queries import leases, removal, signals, unanswered
+from adapter.store.queries import leases, signals, unanswered
 from adapter.store.queries.usage import DAY_SECONDS
+from adapter.store.removal import expiry
 from adapter.store.sql import Transaction
 from adapter.turns.background import Background
 from adapter.turns.followers import Followers
+from adapter.turns.removing.remover import Remover
 from adapter.turns.running import endings
 from adapter.turns.running.registry import FLUSH_SECONDS, RunRegistry
-from adapter.turns.running.session_cleaner import SessionCleaner
 
 log = structlog.get_logger()
 TIME_CHECK_SECONDS = 0.25
 SWEEP_SECONDS = 600
 SWEEP_PAUSE_SECONDS = 0.05
 STRAY_SECONDS = 5
-TIDY_SECONDS = 5
+CANCELS_SECONDS = 0.5
 HELD_STEPS_SECONDS = 60  # in case a signal was missed
 ORPHANS_AT_ONCE = 16
 
@@ -33,14 +34,14 @@ class Maintenance:
         db: Database,
         runs: RunRegistry,
         followers: Followers,
-        sessions: SessionCleaner,
+        remover: Remover,
         background: Background,
         retention_days: Callable[[], float | None],
     ) -> None:
         self._db = db
         self._runs = runs
         self._followers = followers
-        self._sessions = sessions
+        self._remover = remover
         self._background = background
         self._retention_days = retention_days
         self._strays: set[str] = set()
@@ -56,15 +57,22 @@ class Maintenance:
         else:
             await self._db.write_script(unanswered.joiners_are_cut_off(time.time()))
             await self._fail_orphans()
+            self._background.repeat(CANCELS_SECONDS, self._heed_cancels)
         self._background.repeat(STRAY_SECONDS, self._fail_strays)
         self._background.repeat(FLUSH_SECONDS, self._runs.flush)
         self._background.repeat(1, self._followers.refresh_all)
         self._background.repeat(TIME_CHECK_SECONDS, self._check_times)
-        self._background.repeat(TIDY_SECONDS, lambda: tidying.catch_up(self._db, time.time() - TIDY_SECONDS))
+        self._remover.start()
         self._background.repeat(SWEEP_SECONDS, self._sweep)
 
     async def _check_times(self) -> None:
         self._runs.check_times()
+
+    async def _heed_cancels(self) -> None:
+        """Stops the turns that `adapter erase` wants stopped. On PostgreSQL the lease's renewal does."""
+        if any(self._runs):
+            for response_id in await self._db.peek(leases.asked_to_cancel, self._db.runner_id):
+                self._cancel(response_id)
 
     async def _judge_others(self) -> None:
         if self._db.lease.is_steady:
@@ -113,16 +121,17 @@ class Maintenance:
     async def _sweep(self) -> None:
         """Removes what has expired, in small batches so that turns' commits get in between."""
         now = time.time()
-        sweeps: list[tuple[Callable[[Transaction, float], removal.Removed], float]] = [
-            (removal.sweep_leftovers, now),
-            (removal.sweep_hidden, now),
-        ]
+        await self._in_batches(expiry.forget_stale, now)
         if days := self._retention_days():
-            sweeps.append((removal.sweep_expired, now - days * DAY_SECONDS))
-        for sweep, moment in sweeps:
-            async for sessions in tidying.in_batches(self._db, sweep, moment):
-                await self._sessions.delete(sessions)
+            before = now - days * DAY_SECONDS
+            while jobs := await self._db.write_bulk(expiry.hide_unused, before):
+                await self._remover.finish(jobs)
                 await asyncio.sleep(SWEEP_PAUSE_SECONDS)
+            await self._in_batches(expiry.forget_figures, before)
+
+    async def _in_batches(self, batch: Callable[[Transaction, float], int], moment: float) -> None:
+        while await self._db.write_bulk(batch, moment):
+            await asyncio.sleep(SWEEP_PAUSE_SECONDS)
 
 
 async def _for_each(orphans: list[str], fail: Callable[[str], Awaitable[None]]) -> None:

@@ -1,29 +1,34 @@
 """The one door to a turn. HTTP routes, the console and `adapter check` start, read and stop turns here."""
 
 import asyncio
+import contextlib
 import functools
+from typing import Any
 
 from adapter.engines.agent import Agent
 from adapter.model.errors import ApiError, not_found
 from adapter.model.request import Caller, TurnRequest
 from adapter.model.transcript import ThreadMessage
-from adapter.store import tidying
 from adapter.store.database import Database
-from adapter.store.queries import leases, removal, responses, threads
-from adapter.store.records import DELETED, RUNNING, ResponseRef
+from adapter.store.errors import StoreError
+from adapter.store.queries import leases, responses, threads
+from adapter.store.records import DELETED, RUNNING, ResponseRef, Thread
+from adapter.store.removal import clearing, hiding
 from adapter.turns.attendance import Attendance
 from adapter.turns.background import Background
+from adapter.turns.conversation import page_of_items
 from adapter.turns.followers import Followers
 from adapter.turns.gate import Gate
 from adapter.turns.journal import Journal
 from adapter.turns.planning.starter import Started, Starter, ignored_in
+from adapter.turns.removing.remover import Remover
 from adapter.turns.retries import Client, Retries
 from adapter.turns.running import endings
 from adapter.turns.running.registry import RunRegistry
-from adapter.turns.running.session_cleaner import SessionCleaner
 
 # A replica that has died holds its turns until its lease runs out.
 CANCEL_WAIT_SECONDS = 30
+ANSWER_SECONDS = 0.5
 
 
 class Turns:
@@ -37,7 +42,7 @@ class Turns:
         db: Database,
         runs: RunRegistry,
         followers: Followers,
-        sessions: SessionCleaner,
+        remover: Remover,
         background: Background,
     ) -> None:
         self.draining = False
@@ -45,7 +50,7 @@ class Turns:
         self._db = db
         self._runs = runs
         self._followers = followers
-        self._sessions = sessions
+        self._remover = remover
         self._starter = Starter(db, runs, background, self.cancel)
         self._retries = Retries(db, runs, background)
 
@@ -86,11 +91,12 @@ class Turns:
         await self._retries.came_back(response_id)
 
     async def find(self, response_id: str, caller: Caller) -> ResponseRef:
-        """The caller's own response, or a 404."""
-        run = self._runs.get(response_id)
-        if run and caller.owns((at := run.claim.place).key_name, at.end_user, at.agent, at.hidden):
-            return at
-        place = await self._db.peek(responses.readable, response_id, caller)
+        """The caller's own response, or a 404. One that runs here is found even if the store is down."""
+        place = (run := self._runs.get(response_id)) and run.claim.place
+        if not (place and caller.owns(place.key_name, place.end_user, place.agent, place.hidden)):
+            place = await self._db.peek(responses.readable, response_id, caller)
+        elif await self._is_removed(response_id):
+            place = None
         if place is None:
             raise not_found("response")
         return place
@@ -121,6 +127,16 @@ class Turns:
             threads.input_items, place, newest_first=newest_first, after=after, limit=limit
         )
 
+    async def items(
+        self, thread: Thread, *, newest_first: bool, after: str | None, limit: int
+    ) -> tuple[list[dict[str, Any]], bool] | None:
+        """A page of a thread's items, and whether more follow. None if `after` is not among them."""
+        run = self._runs.get(thread.head_id)
+        here = {thread.head_id: run.journal} if run else {}
+        return await self._db.read(
+            page_of_items, thread, here.get, newest_first=newest_first, after=after, limit=limit
+        )
+
     async def cancel(self, response_id: str) -> tuple[Journal, bool]:
         """The ended journal, and whether this call is what cancelled it. The thread is then free."""
         journal = await self.read(response_id)
@@ -143,24 +159,31 @@ class Turns:
         """Cancels the response's turn if it runs, and empties the response."""
         if place.status == RUNNING:
             await self.cancel(place.id)
-        if not await tidying.delete_response(self._db, place.id, self._sessions.delete_soon):
+        preview = await self._db.read(hiding.preview_of, place.id)
+        if not (jobs := await self._db.write_bulk(hiding.hide_response, place.id, preview)):
             now = await self._db.read(responses.place, place.id)
             raise _not_stopped() if now and now.status == RUNNING else not_found("response")
+        await self._remover.finish(jobs)
 
     async def delete_thread(self, thread_id: str) -> None:
         """Removes a thread. The responses that its forks stand on stay, until the last of those is gone."""
-        thread = await self._db.write(removal.hide_thread, thread_id)
-        if thread and thread.status == RUNNING:
-            await self.cancel(thread.head_id)
-        while thread and thread.hidden == DELETED:
-            async for sessions in tidying.in_batches(self._db, removal.delete_thread, thread.id):
-                self._sessions.delete_soon(sessions)
-            thread = await self._db.read(threads.get, thread.parent_id) if thread.parent_id else None
+        jobs = await self._db.write_bulk(hiding.hide_thread, thread_id)
+        with contextlib.suppress(ApiError, StoreError):  # the list has the rest, whatever becomes of this
+            if (thread := await self._db.peek(threads.get, thread_id)) and thread.status == RUNNING:
+                await self.cancel(thread.head_id)
+        await self._remover.finish(jobs)
 
     async def drop_unstored(self, socket: str) -> None:
         """Removes the threads that were only for a socket, once it has closed."""
-        for thread in await self._db.read(threads.of_socket, socket):
-            await self.delete_thread(thread.id)
+        await self._db.write_bulk(clearing.hide_unstored, socket)
+        self._remover.wake()
+
+    async def _is_removed(self, response_id: str) -> bool:
+        with contextlib.suppress(StoreError, TimeoutError):
+            async with asyncio.timeout(ANSWER_SECONDS):
+                place = await self._db.peek(responses.place, response_id)
+            return place is None or place.hidden == DELETED
+        return False
 
     async def _live_journal(self, response_id: str) -> Journal:
         """A journal that grows until its turn ends. Attend it before the next await, or it may be dropped."""

@@ -48,6 +48,7 @@ class Item:
     deltas: list[str] = field(default_factory=list)
     call: ToolCall | Pause | FunctionCall | None = None
     result: ToolResult | None = None
+    approval_request_id: str | None = None
     image: Made | None = None
     manner: Manner = PLAIN
     annotations: Sequence[Annotation] = ()
@@ -94,6 +95,7 @@ class Output:
         self._listener = listener or Listener()
         self._writing: Item | None = None  # the open message or reasoning
         self._calls: dict[str, Item] = {}  # shown calls that have no result yet
+        self._decided = header.decided
         self._parted: list[int] = []  # its deltas that begin with a blank line of ours
         self._marks: list[tuple[int, Cited | Made]] = []  # its annotations, after so many deltas
         self._manner = PLAIN
@@ -204,9 +206,17 @@ class Output:
     def _call(self, call: ToolCall) -> None:
         if self.header.show_tools:
             self._stop_writing("completed")
-            self._calls[call.id] = self._add("mcp_call", call)
+            self._calls[call.id] = self._add("mcp_call", call, approval=self._approval_of(call))
         else:
             self._break = True
+
+    def _approval_of(self, call: ToolCall) -> str | None:
+        """The request that this turn answers about the call. Each is about one call only."""
+        for decided in self._decided:
+            if decided.is_about(call):
+                self._decided = tuple(other for other in self._decided if other is not decided)
+                return decided.request_id
+        return None
 
     def _result(self, result: ToolResult) -> None:
         if item := self._calls.pop(result.id, None):
@@ -276,13 +286,18 @@ class Output:
                 self._close(item, "completed")
 
     def _add(
-        self, kind: Kind, call: ToolCall | Pause | FunctionCall | None = None, image: Made | None = None
+        self,
+        kind: Kind,
+        call: ToolCall | Pause | FunctionCall | None = None,
+        image: Made | None = None,
+        approval: str | None = None,
     ) -> Item:
         index = len(self.items)
         name = item_id(_PREFIXES[kind], self.header.id, str(index))
         item = Item(
             kind, name, index, call=call, image=image, manner=self._manner if kind == "message" else PLAIN
         )
+        item.approval_request_id = approval
         self.items.append(item)
         self._listener.added(item)
         return item

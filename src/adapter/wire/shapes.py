@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 Count = Annotated[int, Meta(ge=0)]
 UnixTime = Annotated[int, Meta(ge=0, description="Unix time, in seconds.")]
 Uuid = Annotated[str, Meta(extra_json_schema={"format": "uuid"})]
+ThreadStatus = Literal["idle", "running", "waiting", "failed"]
 Purpose = Literal["user_data", "assistants", "vision", "batch", "fine-tune"]
 
 
@@ -104,6 +105,10 @@ class ThreadObject(Struct, tag_field="object", tag="thread"):
     agent: str
     latest_response_id: str | None
     running_response_id: str | None
+    status: Annotated[
+        ThreadStatus,
+        Meta(description="`waiting` is for an approval, or for the outputs of the caller's tools."),
+    ]
     preview: Annotated[str | None, Meta(description="The start of the first user message.")]
     updated_at: UnixTime
     title: str | None

@@ -5,7 +5,7 @@ import time
 import pytest
 from sqlalchemy import select
 
-from adapter.store.queries import deleted_turns, removal
+from adapter.store.removal import deleted_turns, expiry
 from adapter.store.schema import tables
 from tests.support.console import old_turn, store_old_turns
 from tests.support.engine import failure
@@ -38,7 +38,7 @@ def test_no_delete_changes_the_figures(adapter, operator, engine):
 
 @pytest.mark.parametrize(
     ("sweep", "days"),
-    [(removal.sweep_leftovers, deleted_turns.KEPT_SECONDS / DAY), (removal.sweep_expired, 0)],
+    [(expiry.forget_stale, deleted_turns.KEPT_SECONDS / DAY), (expiry.forget_figures, 0)],
 )
 def test_a_period_that_nobody_looked_at_keeps_them_until_they_expire(
     adapter, operator, store_url, sweep, days

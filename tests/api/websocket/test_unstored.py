@@ -1,12 +1,9 @@
 """Warm-up and `store: false`, which only a socket has."""
 
-import asyncio
-import time
-
 import pytest
 from sqlalchemy import func, select
 
-from adapter.store.queries import removal, responses
+from adapter.store.queries import responses
 from adapter.store.schema import tables
 from tests.support.adapter import STATEFUL, AdapterProcess, run_command
 from tests.support.console import KEYS, Operator
@@ -175,14 +172,11 @@ def test_a_compaction_continues_an_unstored_session(socket, engine):
     assert [request["input"]["session_id"] for request in engine.requests] == [None, "s1"]
 
 
-def test_what_a_crash_leaves_is_swept_after_a_day(serve, engine, store_url, tmp_path):
+def test_what_a_crash_leaves_goes_once_its_process_is_known_to_be_gone(serve, engine, store_url, tmp_path):
     with AdapterProcess(config_text(store_url, engine), tmp_path) as process, Socket(process) as socket:
         socket.ask()
         socket.ask(store=False)
         process.popen.kill()
         process.popen.wait()
     adapter = serve()
-    for hours, left in ((23, (2, 2)), (25, (1, 1))):
-        sweep = adapter.services.db.write(removal.sweep_hidden, time.time() + hours * 3600)
-        asyncio.run_coroutine_threadsafe(sweep, adapter._loop).result(20)
-        assert kept(adapter) == left
+    wait_until(lambda: kept(adapter) == (1, 1), 40)

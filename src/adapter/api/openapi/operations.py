@@ -136,6 +136,12 @@ def operations(base: Base) -> dict[tuple[str, str], Operation]:
             errors=(413,),
         ),
         ("DELETE", "/threads/{thread_id}"): Operation("deleteThread", "Delete a thread", ref("Deleted")),
+        ("GET", "/threads/{thread_id}/items"): Operation(
+            "listThreadItems",
+            "List all that was said and done in a thread",
+            ref("ThreadItems"),
+            {**_paging(), "order": _ORDER},
+        ),
         ("POST", "/responses/compact"): Operation(
             "compactResponse",
             "Get a handle that stands for a conversation so far",

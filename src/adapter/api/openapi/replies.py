@@ -30,6 +30,9 @@ _REPLIES: dict[str, Any] = {
     "CompactedResponse": objects.CompactedResponse,
     "Thread": shapes.ThreadObject,
     "Threads": shapes.Threads,
+    "ThreadItems": objects.ThreadItems,
+    "OfResponse": objects.OfResponse,
+    "InputItem": objects.InputMessage | objects.ApprovalResponseItem | objects.CallOutputItem,
     "Health": shapes.Health,
 }
 
@@ -39,6 +42,9 @@ def schemas() -> dict[str, Schema]:
     structs = [struct for choice in choices.values() for struct in choice]
     _, derived = msgspec.json.schema_components(structs, ref_template=ref("{name}")["$ref"])
     named = {name: _any_of(choice) for name, choice in choices.items()}
+    # An item is one object with the fields of two structs.
+    named["ThreadItem"] = {"allOf": [either(ref("InputItem"), ref("OutputItem")), ref("OfResponse")]}
+    derived["ThreadItems"]["properties"]["data"]["items"] = ref("ThreadItem")
     return named | {name: _as_sent(schema) for name, schema in derived.items()}
 
 

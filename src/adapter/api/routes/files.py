@@ -1,5 +1,6 @@
 """OpenAI's files routes."""
 
+import functools
 import time
 from typing import cast, get_args
 from urllib.parse import quote
@@ -10,9 +11,11 @@ from adapter.api.routes.upload import PASSING_BYTES, Upload
 from adapter.model.errors import not_found
 from adapter.model.ids import container_id, parse_uuid
 from adapter.model.room import REQUEST_BYTES
+from adapter.store import saving
 from adapter.store.errors import StoreError
 from adapter.store.queries import files
 from adapter.store.queries.files import File
+from adapter.turns.background import until_stored
 from adapter.turns.running.history import attachment
 from adapter.wire.shapes import Deleted, FileObject, Files, Purpose
 
@@ -31,11 +34,13 @@ async def upload(call: Call) -> None:
         details = (purpose, form.filename, form.media_type, form.size, time.time())
         file = File(form.id, caller.key, caller.bucket, files.UPLOADED, *details)
         if not (kept := await db.write(files.keep, file)):
-            raise StoreError("the upload was swept away before it ended")
+            raise StoreError("the upload was erased before it ended")
     finally:
         form.allowance.release()
         if form.chunks_stored and not kept:
-            await db.write_bulk(files.discard, form.id)
+            call.services.background.start(
+                until_stored(functools.partial(saving.discard_files, db, [form.id]))
+            )
     await call.json(_file_object(file))
 
 
@@ -89,7 +94,7 @@ async def download(call: Call, file: File) -> None:
 
 async def delete(call: Call) -> None:
     file = await _file(call)
-    await call.services.db.write_bulk(files.delete, file.id)
+    await call.services.remover.finish(await call.services.db.write(files.hide_one, file.id))
     await call.json(Deleted(file.id, "file"))
 
 

@@ -6,11 +6,13 @@ from adapter.api.call import Call
 from adapter.api.query import invalid
 from adapter.model.errors import ApiError, not_found
 from adapter.model.ids import parse_uuid
-from adapter.store.queries import threads
-from adapter.store.records import RUNNING, Label, Thread
+from adapter.store.queries import responses, threads
+from adapter.store.records import RUNNING, Label, ResponseRef, Thread
+from adapter.turns.planning import outputs
 from adapter.wire.reading.body import decode_object, typed
 from adapter.wire.reading.fields import check_strict_metadata
-from adapter.wire.shapes import Deleted, ThreadObject, Threads
+from adapter.wire.responses.objects import ThreadItems
+from adapter.wire.shapes import Deleted, ThreadObject, Threads, ThreadStatus
 
 TITLE_CHARACTERS = 256
 # More than the largest title and metadata take as JSON.
@@ -26,11 +28,23 @@ async def list_threads(call: Call) -> None:
         if not (last_seen := await db.read(threads.readable, thread_id, caller)):
             raise not_found("thread", "after")
     found = await db.read(threads.newest, caller, last_seen, limit + 1)
-    await call.json(Threads.of([_thread_object(thread) for thread in found], limit))
+    await call.json(Threads.of(await _thread_objects(call, found), limit))
 
 
 async def retrieve(call: Call) -> None:
-    await call.json(_thread_object(await _thread(call)))
+    await _reply(call, await _thread(call))
+
+
+async def items(call: Call) -> None:
+    query, turns = call.query, call.services.turns
+    newest_first, after, limit = query.newest_first(), query.text("after"), query.limit()
+    page = await turns.items(await _thread(call), newest_first=newest_first, after=after, limit=limit)
+    if page is None:
+        raise invalid("after", "the id of an item in this list")
+    found, has_more = page
+    await call.json(
+        ThreadItems(found, found[0]["id"] if found else "", found[-1]["id"] if found else "", has_more)
+    )
 
 
 async def update(call: Call) -> None:
@@ -41,7 +55,7 @@ async def update(call: Call) -> None:
     thread = await call.services.db.write(threads.relabel, _thread_id(call), caller, changes)
     if thread is None:
         raise not_found("thread")
-    await call.json(_thread_object(thread))
+    await _reply(call, thread)
 
 
 async def delete(call: Call) -> None:
@@ -75,13 +89,33 @@ async def _thread(call: Call) -> Thread:
     raise not_found("thread")
 
 
-def _thread_object(thread: Thread) -> ThreadObject:
+async def _reply(call: Call, thread: Thread) -> None:
+    await call.json((await _thread_objects(call, [thread]))[0])
+
+
+async def _thread_objects(call: Call, found: list[Thread]) -> list[ThreadObject]:
+    """A row keeps its last turn's status even once that is deleted, so a failure is looked up."""
+    failed = [thread.head_id for thread in found if thread.status == "failed"]
+    heads = await call.services.db.peek(responses.places, failed) if failed else {}
+    return [_thread_object(thread, _status(thread, heads.get(thread.head_id))) for thread in found]
+
+
+def _status(thread: Thread, head: ResponseRef | None) -> ThreadStatus:
+    if thread.status == RUNNING:
+        return "running"
+    if thread.engine_state.pauses or outputs.waiting(thread):
+        return "waiting"
+    return "failed" if head and head.status == "failed" else "idle"
+
+
+def _thread_object(thread: Thread, status: ThreadStatus) -> ThreadObject:
     label = thread.label or Label()
     return ThreadObject(
         id=thread.id,
         agent=thread.agent,
         latest_response_id=thread.latest_id and f"resp_{thread.latest_id}",
         running_response_id=f"resp_{thread.head_id}" if thread.status == RUNNING else None,
+        status=status,
         preview=thread.preview,
         updated_at=int(thread.updated_at),
         title=label.title,

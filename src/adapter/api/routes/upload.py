@@ -1,7 +1,6 @@
 """Reads an upload's form, passing the file to the store as it arrives."""
 
 import re
-import time
 from urllib.parse import unquote
 
 import multipart
@@ -98,7 +97,12 @@ class Upload:
             self.chunks_stored += 1
             self.size += len(data)
             self._buffer.clear()
-            await services.db.write_bulk(files.stage, self.id, position, data, time.time())
+            await services.db.write_bulk(files.stage, self._staging(), self.id, position, data)
+
+    def _staging(self) -> files.Staging:
+        """A `user` that comes after the file in the form is not known yet."""
+        caller = self._call.caller(self.fields.get("user"))
+        return files.Staging(caller.key, caller.bucket, None, self._call.services.db.runner_id)
 
 
 def _filename(segment: multipart.MultipartSegment) -> str:

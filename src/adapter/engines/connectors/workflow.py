@@ -8,8 +8,8 @@ import msgspec
 
 from adapter.config.agent import AgentSettings
 from adapter.config.checks import check_url
-from adapter.engines.base import Abilities, Engine
-from adapter.engines.errors import EngineError
+from adapter.engines.base import Abilities, Engine, OwnedSession
+from adapter.engines.errors import EngineError, HttpError, NoDeleteCall
 from adapter.engines.toolkit.finish_reasons import finished
 from adapter.engines.toolkit.inline_files import made_file
 from adapter.engines.transport.body import Base64
@@ -21,12 +21,14 @@ from adapter.model.turn import Attachment, Message, Turn
 
 class WorkflowSettings(AgentSettings, frozen=True, kw_only=True):
     cancel_url: str | None = None
+    delete_url: str | None = None
     omit: frozenset[Literal["format"]] = frozenset()
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.cancel_url is not None:
-            check_url("cancel_url", self.cancel_url)
+        for name, url in (("cancel_url", self.cancel_url), ("delete_url", self.delete_url)):
+            if url is not None:
+                check_url(name, url)
 
 
 class _Sent(msgspec.Struct, gc=False):
@@ -88,6 +90,27 @@ class Workflow(Engine[WorkflowSettings]):
             body = {"session_id": turn.session_id, "response_id": turn.response_id}
             async with link.open("POST", self.settings.cancel_url, json=body):
                 pass
+
+    @property
+    def can_delete_sessions(self) -> bool:
+        return self.settings.delete_url is not None
+
+    async def delete_session(self, session: OwnedSession, link: Link) -> None:
+        if self.settings.delete_url is None:
+            raise NoDeleteCall("the agent has no `delete_url`")
+        await link.delete(self.settings.delete_url, method="POST", json={"session_id": session.id})
+
+    async def delete_unnamed(self, response_id: str, link: Link) -> None:
+        """Without a `delete_url`, nothing tells such a turn from one of an engine that keeps no sessions."""
+        if self.settings.delete_url is None:
+            return
+        try:
+            body = {"session_id": None, "response_id": response_id}
+            await link.delete(self.settings.delete_url, method="POST", json=body)
+        except HttpError as error:
+            if error.status in (400, 422, 500):
+                raise NoDeleteCall(f"`delete_url` answers HTTP {error.status} to a `response_id`") from None
+            raise
 
 
 def _request(turn: Turn) -> dict[str, Any]:

@@ -29,7 +29,7 @@ class NotReady(EngineError):
 class MappedCall:
     def __init__(self, name: str, table: CallTable, agent_url: str, compiler: Compiler) -> None:
         self._name = name
-        self._method = table.method
+        self.method = table.method
         self.framing = table.framing if isinstance(table, RequestTable) else None
         with at(f"{name}.url"):
             self._address = Address(table.url, agent_url, compiler, fixed=name == "download")
@@ -48,7 +48,7 @@ class MappedCall:
     def open(self, link: Link, values: dict[str, Any], files: Files) -> AbstractAsyncContextManager[Reply]:
         url, headers, body, form = self.render(values, files)
         harmless = self._name in _STARTS_NO_RUN
-        return link.open(self._method, url, json=body, form=form, headers=headers, harmless=harmless)
+        return link.open(self.method, url, json=body, form=form, headers=headers, harmless=harmless)
 
     def render(
         self, values: dict[str, Any], files: Files

@@ -10,10 +10,10 @@ from typing import Any, ClassVar, Literal
 from adapter.config.agent import AgentSettings
 from adapter.config.base import FilePath
 from adapter.config.loader import read_toml
-from adapter.engines.base import Engine, OwnedSession
-from adapter.engines.errors import EngineError
+from adapter.engines.base import Engine, OwnedSession, chosen_session_id
+from adapter.engines.errors import EngineError, NoDeleteCall
 from adapter.engines.mapped.mapping import Mapping
-from adapter.engines.mapped.run import MappedRun, delete
+from adapter.engines.mapped.run import MappedRun
 from adapter.engines.toolkit.follow_up import resume_and_follow_up, waiting_words
 from adapter.engines.transport.link import Link
 from adapter.expressions.compiler import at
@@ -106,12 +106,31 @@ class Mapped(Engine[PresetSettings]):
         if run := turn.notes.get("run"):
             await run.cancel(link)
 
+    def session_for(self, response_id: str) -> str | None:
+        return chosen_session_id(response_id) if self.mapping.mints_session else None
+
+    @property
+    def can_delete_sessions(self) -> bool:
+        return bool(self.mapping.deletes)
+
     async def delete_session(self, session: OwnedSession, link: Link) -> None:
-        if not self.mapping.delete:
-            return
-        owner = {"key": session.key, "user": session.user, "user_id": session.engine_user}
-        values = {"session_id": session.id, "name": self.settings.name, "params": self.mapping.params}
-        await delete(self.mapping.delete, link, owner | values)
+        if not self.mapping.deletes:
+            raise NoDeleteCall("the mapping has no [delete]")
+        for delete in self.mapping.deletes:
+            await delete.send(link, self._values_of(session) | {"session_id": session.id})
+
+    async def delete_other(self, kind: str, thing: OwnedSession, link: Link) -> None:
+        if not self.mapping.upload_delete:
+            raise NoDeleteCall("the mapping has no [upload.delete]")
+        await self.mapping.upload_delete.send(link, self._values_of(thing) | {"file_id": thing.id})
+
+    async def delete_unnamed(self, response_id: str, link: Link) -> None:
+        if self.mapping.has_session:
+            raise NoDeleteCall("the turn broke off before the engine named its session")
+
+    def _values_of(self, owned: OwnedSession) -> dict[str, Any]:
+        owner = {"key": owned.key, "user": owned.user, "user_id": owned.engine_user}
+        return owner | {"name": self.settings.name, "params": self.mapping.params}
 
     def would_approve(self, refusal: Turn, link: Link) -> bool:
         """Whether the engine could not tell this turn from one that approves. It sends nothing."""

@@ -8,10 +8,11 @@ from adapter.config.loader import convert
 from adapter.engines.base import Abilities
 from adapter.engines.mapped import answers, files, offer
 from adapter.engines.mapped.call import MappedCall
+from adapter.engines.mapped.deleting import Delete
 from adapter.engines.mapped.resume import Resume
 from adapter.engines.mapped.rule import Condition, MappingRule
 from adapter.engines.mapped.rule_index import RuleIndex
-from adapter.engines.mapped.schema import MappingTable, ResumeTable, RuleTable
+from adapter.engines.mapped.schema import DeleteTable, MappingTable, ResumeTable, RuleTable
 from adapter.engines.mapped.session_check import SessionCheck
 from adapter.expressions.compiler import Compiler, at
 from adapter.expressions.language import ExpressionError, Scope
@@ -21,7 +22,7 @@ from adapter.model.errors import ConfigError
 _IDS = ("session_id", "response_id", "thread_id", "model", "name", "key", "user", "user_id")
 _EVERY_CALL = (*_IDS, "new_session", "vars", "extra_fields", "params", "saved", "previous")
 _CONTENT = ("prompt", "instructions", "history", "files", "answer", "answers", *offer.VARIABLES)
-_ON_DELETE = ("session_id", "name", "key", "user", "user_id", "params")
+_ON_DELETE = ("name", "key", "user", "user_id", "params")
 _AT_CLOSE = ("reply", "saved", "params", "has_text", "tool_names")
 _ON_EVENT = (*_AT_CLOSE, "event", "event_name", "event_text")
 
@@ -60,10 +61,16 @@ class Mapping:
         self.download = (
             MappedCall("download", table.download, agent_url, fetching) if table.download else None
         )
-        deleting = self._compiler(*_ON_DELETE)
-        self.delete = MappedCall("delete", table.delete, agent_url, deleting) if table.delete else None
-        if table.delete and "session_id" not in deleting.read:
-            raise ConfigError("delete: nothing names the session; put {{ session_id }} in it")
+        deletes = table.delete if isinstance(table.delete, list) else [table.delete]
+        self.deletes = [self._delete("delete", each, agent_url, "session_id") for each in deletes]
+        upload = table.upload
+        with at("upload.id"):
+            self.upload_id = uploading.compile(upload.id) if upload and upload.id else None
+        self.upload_delete = (
+            self._delete("upload.delete", upload.delete, agent_url, "file_id")
+            if upload and upload.delete
+            else None
+        )
         self.poll_seconds = table.follow.poll_seconds if table.follow else None
 
         reading, reading_each = self._compiler(*_ON_EVENT), self._compiler(*_ON_EVENT, "item", "index")
@@ -96,6 +103,18 @@ class Mapping:
 
     def _compiler(self, *variables: str) -> Compiler:
         return Compiler(variables, self._members, quick_forms=True)
+
+    def _delete(self, name: str, table: DeleteTable, agent_url: str, subject: str) -> Delete:
+        asking, of_list = (
+            self._compiler(subject, *_ON_DELETE),
+            self._compiler(subject, *_ON_DELETE, "event", "item"),
+        )
+        delete = Delete(name, table, agent_url, asking, of_list)
+        if subject not in asking.read | of_list.read:
+            raise ConfigError(
+                f"{name}: nothing names the {subject.removesuffix('_id')}; put {{{{ {subject} }}}} in it"
+            )
+        return delete
 
     def _reserved_fields(self, table: MappingTable) -> frozenset[str]:
         calls = [call for call in (table.request, *_resume_tables(table), table.follow) if call]

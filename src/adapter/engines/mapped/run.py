@@ -3,12 +3,12 @@
 import asyncio
 import contextlib
 import dataclasses
-import uuid
 from collections.abc import AsyncGenerator
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from adapter.config.agent import AgentSettings
+from adapter.engines.base import chosen_session_id
 from adapter.engines.errors import EngineError, HttpError, SessionLost
 from adapter.engines.mapped import answers, offer
 from adapter.engines.mapped.beyond_text import Download
@@ -18,12 +18,11 @@ from adapter.engines.mapped.mapping import Mapping
 from adapter.engines.mapped.output import MappedEvents
 from adapter.engines.mapped.reader import MappingReader
 from adapter.engines.mapped.resume import Resume
-from adapter.engines.toolkit.stray_sessions import try_to_delete
 from adapter.engines.transport.link import Link, Reply, decode
-from adapter.model.events import Done, Event, Failure, MadeFile, Memo, Session
+from adapter.expressions.language import ExpressionError, Scope
+from adapter.model.events import Done, Event, Failure, MadeFile, Memo, Session, as_text
 from adapter.model.turn import Turn
 
-DELETE_SECONDS = 3
 # In the memo of a stateless agent, whose thread names no session: the one in which a run waits.
 _PAUSED_SESSION = "paused session"
 # In the memo: whether [check] saw the session after its first turn.
@@ -37,6 +36,7 @@ class MappedRun:
         self._mapping = mapping
         self._link = link
         self._stateless = stateless
+        self._remains = turn.remains
         self._answers = turn.answers
         self._history_in_prompt = turn.history_in_prompt
         memo = turn.memo or {}
@@ -50,7 +50,8 @@ class MappedRun:
         self._reader = MappingReader(mapping, output, [tool.name for tool in turn.tools], link.trace)
         self._minted = None
         if mapping.mints_session and session_id is None:
-            self._minted = str(uuid.uuid4())
+            # A turn's second run gets a session of its own, if the first has named none.
+            self._minted = chosen_session_id(turn.response_id + ("+" if "run" in turn.notes else ""))
         earlier = [file for message in turn.history for file in message.attachments]
         self._files = Files([*earlier, *turn.attachments] if mapping.abilities.files else ())
         self._turn: dict[str, Any] = {
@@ -91,6 +92,7 @@ class MappedRun:
             await self._upload(mapping.upload)
         async with contextlib.aclosing(self._replies()) as replies:
             async for call, reply in replies:
+                self._note_session()
                 reader.begin(reply.status, reply.headers)
                 framing = call.framing or reply.framing or "json"
                 frames = _whole(reply) if framing == "json" else reply.frames(framing)
@@ -99,6 +101,8 @@ class MappedRun:
                         for event in reader.whole(data) if framing == "json" else reader.frame(name, data):
                             if type(event) not in withheld:
                                 yield event
+                            elif type(event) is Session:
+                                self._remains.discard(event.id)
                         if output.ended:
                             break
                 except (Exception, asyncio.CancelledError) as error:
@@ -113,8 +117,7 @@ class MappedRun:
                 yield await self._download(file)
             for event in await self._for_next_turn():
                 yield event
-        if not (output.paused and mapping.resumes):
-            await self._delete_stray_session(self._link)
+        self._note_session(waits=bool(output.paused and mapping.resumes))
         yield output.ended
 
     async def _replies(self) -> AsyncGenerator[tuple[MappedCall, Reply], None]:
@@ -142,13 +145,10 @@ class MappedRun:
         return call.open(self._link, self._values(), self._files)
 
     async def cancel(self, link: Link) -> None:
-        try:
-            with contextlib.suppress(NotReady):  # the engine has not yet named the run
-                if self._mapping.cancel:
-                    async with self._mapping.cancel.open(link, self._values(), Files(())):
-                        pass
-        finally:
-            await self._delete_stray_session(link)
+        with contextlib.suppress(NotReady):  # the engine has not yet named the run
+            if self._mapping.cancel:
+                async with self._mapping.cancel.open(link, self._values(), Files(())):
+                    pass
 
     def refusal_looks_like_approval(self) -> bool:
         """Whether the engine would be sent the same, whichever way the turn's pauses were answered."""
@@ -181,14 +181,10 @@ class MappedRun:
                     f"more than an answer came, and the mapping's [resume] sends no `{variable}`"
                 )
 
-    async def _delete_stray_session(self, link: Link) -> None:
-        """Deletes a session that this turn began and no thread will know of, since nothing else could."""
-        named, values = self._reader.output.session_id, self._values()
-        is_stray = self._stateless or (self._minted and not named)
-        if not (self._mapping.delete and is_stray and values["session_id"]):
-            return
-        deleting = delete(self._mapping.delete, link, values)
-        await try_to_delete(deleting, DELETE_SECONDS, agent=values["model"], session_id=values["session_id"])
+    def _note_session(self, *, waits: bool = False) -> None:
+        """Notes a session that no thread may come to know of. One in which a run `waits` is still needed."""
+        if (self._stateless or self._minted) and (session_id := self._values()["session_id"]):
+            (self._remains.keep if waits else self._remains.discard)(session_id)
 
     async def _upload(self, upload: MappedCall) -> None:
         for file in self._files.values:
@@ -198,6 +194,14 @@ class MappedRun:
             async with upload.open(self._link, values, self._files) as reply:
                 body = await reply.read()
             file["upload"] = decode(body) if body.strip() else None
+            self._note_upload(values)
+
+    def _note_upload(self, values: dict[str, Any]) -> None:
+        try:
+            if its_id := self._mapping.upload_id and self._mapping.upload_id.evaluate(Scope(values)):
+                self._remains.keep(as_text(its_id), "file")
+        except ExpressionError as error:
+            raise EngineError(f"the mapping's upload.id: {error}") from None
 
     async def _download(self, file: Download) -> MadeFile:
         assert self._mapping.download  # a `ref` without one stops the start
@@ -228,15 +232,6 @@ class MappedRun:
             output.session_id = self._minted
             events.append(Session(self._minted))
         return [*events, Memo(kept)] if kept else events
-
-
-async def delete(call: MappedCall, link: Link, values: dict[str, Any]) -> None:
-    try:
-        async with call.open(link, values, Files(())):
-            pass
-    except HttpError as error:
-        if error.status not in (404, 410):
-            raise
 
 
 async def _whole(reply: Reply) -> AsyncGenerator[tuple[str, bytes], None]:

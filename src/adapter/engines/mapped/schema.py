@@ -19,8 +19,24 @@ class CallTable(Table, frozen=True, kw_only=True):
     form: dict[str, Any] | None = None
 
 
+class ListTable(CallTable, frozen=True, kw_only=True):
+    method: Method = "GET"
+    each: str
+
+
+class DeleteTable(CallTable, frozen=True, kw_only=True):
+    method: Method = "DELETE"
+    list: ListTable | None = None
+
+
 class UploadTable(CallTable, frozen=True, kw_only=True):
     when: str | None = None
+    id: str | None = None
+    delete: DeleteTable | None = None
+
+    def __post_init__(self) -> None:
+        if self.delete and not self.id:
+            raise ValueError("`delete` needs an `id`, which says what the engine calls the file")
 
 
 class RequestTable(CallTable, frozen=True, kw_only=True):
@@ -46,10 +62,6 @@ class CheckTable(CallTable, frozen=True, kw_only=True):
     method: Method = "GET"
     when: str | None = None
     lost: str
-
-
-class DeleteTable(CallTable, frozen=True, kw_only=True):
-    method: Method = "DELETE"
 
 
 class DownloadTable(CallTable, frozen=True, kw_only=True):
@@ -158,7 +170,7 @@ class MappingTable(Table, frozen=True, kw_only=True):
     follow: FollowTable | None = None
     download: DownloadTable | None = None
     cancel: CallTable | None = None
-    delete: DeleteTable | None = None
+    delete: DeleteTable | list[DeleteTable] = []
     rules: list[dict[str, Any]] = []
     """Each is decoded apart, so that a mistake can be told by the rule's name. So for `at_close`."""
     at_close: list[dict[str, Any]] = []

@@ -17,7 +17,9 @@ from adapter.engines.errors import (
     ErrorInStream,
     HttpError,
     NoCredentials,
+    NoDeleteCall,
     Refused,
+    SessionGone,
     SessionLost,
     TooLarge,
     Unreachable,
@@ -45,6 +47,7 @@ ERROR_BODY_BYTES = 1 << 20
 WRAPPING_BYTES = 4096
 SHOWN_AS = "adapter.shown_as"
 RETRY_SECONDS = 0.1
+GONE = (404, 410)
 # Engines also answer 400 or 5xx for a run that failed half-way, so those prove nothing.
 _REFUSALS = frozenset({301, 307, 308, 401, 403, 404, 405, 407, 413, 415, 422, 429})
 _DEFAULT_HEADERS = {
@@ -115,7 +118,7 @@ class Link:
             if not response.is_success:
                 status, text = response.status_code, await reply.excerpt()
                 if status in lost:
-                    raise SessionLost(f"HTTP {status}: {text}")
+                    raise (SessionGone if status in GONE else SessionLost)(f"HTTP {status}: {text}")
                 if response.has_redirect_location:
                     text = f"a redirect to {response.headers['location']}, which is not followed. {text}"
                 if reached_before or (status not in _REFUSALS and not harmless):
@@ -137,6 +140,17 @@ class Link:
         async with self.open(method, url, **options) as reply:
             body = await reply.read()
         return decode(body) if body.strip() else None
+
+    async def delete(self, url: str, *, method: str = "DELETE", **options: Any) -> None:
+        """A request with `open`'s options that removes something. What is gone already counts as removed."""
+        try:
+            async with self.open(method, url, harmless=True, **options):
+                pass
+        except HttpError as error:
+            if error.status in (405, 501):
+                raise NoDeleteCall(f"the engine answers HTTP {error.status} to the delete") from None
+            if error.status not in GONE:
+                raise
 
     async def _send(
         self, method: str, url: str, body: Body | None, headers: Mapping[str, str], harmless: bool

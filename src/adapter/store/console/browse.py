@@ -11,6 +11,7 @@ from adapter.model.ids import revisited_range
 from adapter.model.request import Caller
 from adapter.model.transcript import ThreadMessage
 from adapter.store.queries import parts, search
+from adapter.store.queries.responses import PLACES
 from adapter.store.records import DELETED, RUNNING, ResponseRef
 from adapter.store.schema.tables import responses, running, threads
 from adapter.store.sql import Row, Transaction
@@ -18,8 +19,8 @@ from adapter.store.sql import Row, Transaction
 THREADS_PER_CALL = 50_000
 MESSAGES_PER_CALL = 500
 MOST_FORKS = 200
-# A socket's unstored turns are not for operators either.
-_STORED = or_(threads.c.hidden.is_(None), threads.c.hidden == DELETED)
+# A socket's unstored turns are not for operators either. A deleted thread is, while forks need all of it.
+_STORED = or_(threads.c.hidden.is_(None), threads.c.kept_depth >= threads.c.head_depth)
 # A thread's own column stays as its last turn ended, even once that is deleted.
 _STATUS = select(responses.c.status).where(responses.c.id == threads.c.head_id).scalar_subquery()
 _NOT_EMPTIED = or_(threads.c.preview.is_not(None), _STATUS != DELETED)
@@ -121,8 +122,7 @@ def saying(
 
 def revisited(tx: Transaction, request_id: str) -> ResponseRef | None:
     """The response that a retry or a read with this id was about."""
-    columns = (responses.c[name] for name in ResponseRef.__struct_fields__)
-    row = tx.row(select(*columns).where(responses.c.id.between(*revisited_range(request_id))).limit(1))
+    row = tx.row(PLACES.where(responses.c.id.between(*revisited_range(request_id))).limit(1))
     return ResponseRef(*row) if row else None
 
 

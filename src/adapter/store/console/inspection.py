@@ -5,11 +5,10 @@ from sqlalchemy import bindparam, select
 
 from adapter.model.events import FunctionCall
 from adapter.model.journal import Entry, Header, Returned
+from adapter.store.queries import contexts, paths
 from adapter.store.queries import responses as response_queries
-from adapter.store.queries import threads as thread_queries
-from adapter.store.queries.files import STAGED, File
 from adapter.store.records import Context, Diagnosis, Messages, decode_diagnosis
-from adapter.store.schema.tables import files, responses, running, threads
+from adapter.store.schema.tables import responses, running, threads
 from adapter.store.sql import Sql, Transaction
 
 
@@ -56,7 +55,7 @@ _RECORD = Sql(
         responses.c.id == bindparam("id")
     )
 )
-_ANCESTORS = thread_queries.walk(responses.c.depth, responses.c.id)
+_ANCESTORS = paths.walk(responses.c.depth, responses.c.id)
 
 
 def record(tx: Transaction, response_id: str) -> Record | None:
@@ -66,7 +65,7 @@ def record(tx: Transaction, response_id: str) -> Record | None:
     *columns, diagnosis = row
     columns += (
         _diagnosis(diagnosis),
-        response_queries.context(tx, response_id),
+        contexts.at(tx, response_id),
         response_queries.messages(tx, response_id),
         response_queries.journal(tx, response_id),
         {},
@@ -84,12 +83,6 @@ def at_depth(tx: Transaction, head_id: str, depth: int) -> str | None:
     return min(rows)[1] if rows else None
 
 
-def file(tx: Transaction, file_id: str) -> File | None:
-    """Whoever it belongs to. One that is still staged belongs to nobody."""
-    row = tx.row(select(files).where(files.c.id == file_id, files.c.state != STAGED))
-    return File(*row) if row else None
-
-
 def running_now(tx: Transaction, agent: str | None, limit: int) -> tuple[int, list[Brief]]:
     """How many turns run on all replicas, and the ones that began first."""
     query = select(running.c.response_id).order_by(running.c.response_id)
@@ -101,12 +94,13 @@ def running_now(tx: Transaction, agent: str | None, limit: int) -> tuple[int, li
 
 
 def briefs(tx: Transaction, response_ids: list[str]) -> list[Brief]:
-    """Oldest first. A socket's unstored turns are left out."""
+    """Oldest first. A socket's unstored turns are left out, as are those of deleted threads."""
     if not response_ids:
         return []
     own = (responses.c[name] for name in Brief.__struct_fields__[:-3])
     query = select(*own, threads.c.preview, threads.c.head_depth, responses.c.diagnosis)
     query = query.where(responses.c.id.in_(response_ids), responses.c.hidden.is_(None))
+    query = query.where(response_queries.IS_REMOVED.is_not(True))
     rows = tx.rows(query.join(threads, threads.c.id == responses.c.thread_id).order_by(responses.c.id))
     return [Brief(*row[:-1], detail=_diagnosis(row[-1]).detail) for row in rows]  # type: ignore[misc]
 

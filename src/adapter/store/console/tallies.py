@@ -13,8 +13,8 @@ import msgspec
 from sqlalchemy import bindparam, select, text
 
 from adapter.model.ids import first_id_at
-from adapter.store.queries import deleted_turns
 from adapter.store.records import DELETED, RUNNING, encode
+from adapter.store.removal import deleted_turns
 from adapter.store.schema.tables import console_tallies as tallies
 from adapter.store.sql import Sql, Transaction
 

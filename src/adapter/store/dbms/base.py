@@ -32,8 +32,14 @@ class Dbms(Protocol):
     async def listen(self, heard: Callable[[str], None]) -> None:
         """Passes on what other processes announce, until cancelled."""
 
-    def close(self, *, tidy: bool = True) -> None:
-        """Lets go of the store. It can be tidied if no write is under way."""
+    def empty_log(self) -> bool:
+        """Empties the write-ahead log, if that is the adapter's to do. False if a reader still needs it."""
+
+    def is_served(self) -> bool:
+        """False if it is sure that no process runs turns here."""
+
+    def close(self) -> None:
+        """Lets go of the store."""
 
 
 def dbms_for(url: str) -> Dbms:

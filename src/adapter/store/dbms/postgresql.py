@@ -99,8 +99,14 @@ class PostgreSql:
                             heard(notice.payload)
             await asyncio.sleep(1)
 
-    def close(self, *, tidy: bool = True) -> None:
-        """The server does its own tidying."""
+    def empty_log(self) -> bool:
+        return True
+
+    def is_served(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        """It holds nothing but its connections."""
 
     def _connect(self) -> psycopg.Connection:
         connection = psycopg.connect(autocommit=True, **self._options)

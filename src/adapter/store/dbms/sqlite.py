@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import sqlite3
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from adapter.store.sql import Script, Transaction
 # A server waits in short spells, between which it fails the writes that have waited long enough.
 BUSY_SECONDS = 0.25
 PATIENT_SECONDS = 5
+# Writers wait while a checkpoint waits for readers.
+CHECKPOINT_SECONDS = 0.05
 _PRAGMAS = ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON", "journal_size_limit = 67108864")
 
 
@@ -61,36 +64,41 @@ class Sqlite:
     async def listen(self, heard: Callable[[str], None]) -> None:
         """No other process runs turns here."""
 
-    def close(self, *, tidy: bool = True) -> None:
+    def empty_log(self) -> bool:
+        """The first checkpoint does the copying, and holds up no writer."""
         try:
-            if tidy:
-                self._scrub()
-        finally:
-            if self._lock is not None:
-                os.close(self._lock)
+            with contextlib.closing(self._connect(CHECKPOINT_SECONDS)) as connection:
+                connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
+                return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        except sqlite3.Error as error:
+            raise StoreError(f"the log cannot be emptied: {error}") from None
 
-    def _scrub(self) -> None:
-        """FTS5 keeps deleted words in its pages until they are merged, and the log keeps old pages."""
-        with contextlib.closing(self._connect(PATIENT_SECONDS)) as connection:
-            connection.execute(self.begin)
-            if connection.execute("DELETE FROM flags WHERE name = 'scrub'").rowcount:
-                connection.execute("INSERT INTO search (search) VALUES ('optimize')")
-            connection.commit()
-            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    def is_served(self) -> bool:
+        try:
+            os.close(self._take_lock(tries=1))
+        except StoreError:
+            return True
+        return False
+
+    def close(self) -> None:
+        if self._lock is not None:
+            os.close(self._lock)
 
     def _be_alone(self, _: object) -> None:
         """Keeps a command such as `erase` from migrating the store under an older release's server."""
         if self._lock is None:
             os.close(self._take_lock())
 
-    def _take_lock(self) -> int:
+    def _take_lock(self, tries: int = 5) -> int:
+        """It tries more than once, since `is_served` holds the lock for a moment."""
         lock = os.open(f"{self._path}.lock", os.O_CREAT | os.O_RDWR, 0o600)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(lock)
-            raise StoreError(
-                f"another adapter is serving from {self._path}. Stop it, or give this one its own file; "
-                "several processes can share a store only on PostgreSQL (see `adapter store copy`)"
-            ) from None
-        return lock
+        for _ in range(tries):
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return lock
+            time.sleep(0.02)
+        os.close(lock)
+        raise StoreError(
+            f"another adapter is serving from {self._path}. Stop it, or give this one its own file; "
+            "several processes can share a store only on PostgreSQL (see `adapter store copy`)"
+        )

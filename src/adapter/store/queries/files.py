@@ -1,17 +1,23 @@
-"""Files, in chunks. One is `staged` while its chunks arrive, and belongs to nobody until it is kept."""
+"""Files, in chunks. One is `staged` while its chunks arrive, and is listed for removal until it is kept."""
 
+import time
 from collections.abc import Collection, Iterable
+from typing import Any
 
 import msgspec
 from sqlalchemy import bindparam, exists, select
 
 from adapter.model.request import Caller
 from adapter.model.transcript import FileRef, ThreadMessage
-from adapter.store.records import ResponseRef
+from adapter.store.queries import responses
+from adapter.store.records import DELETED, ResponseRef
+from adapter.store.removal import backlog
+from adapter.store.removal.backlog import Job, Key, Kind, Owner
 from adapter.store.schema.tables import file_chunks, file_uses, files
 from adapter.store.sql import Script, Sql, Step, Transaction, update
 
 STAGED, UPLOADED, INLINE = "staged", "uploaded", "inline"
+KEPT = (UPLOADED, INLINE)
 CHUNK_BYTES = 384 * 1024
 
 
@@ -31,19 +37,30 @@ class File(msgspec.Struct, frozen=True):
         return FileRef(self.id, self.filename, self.media_type, self.size, self.state == INLINE)
 
 
+class Staging(msgspec.Struct, frozen=True):
+    """Whose file is arriving, and who is to keep it."""
+
+    key_name: str
+    end_user: str
+    safety_identifier: str | None
+    keeper: str
+    """A running response, or a process. The file goes if that ends and has not kept it."""
+
+
 _THIS_FILE = files.c.id == bindparam("file")
 _ITS_CHUNKS = file_chunks.c.file_id == bindparam("file")
 UNUSED = ~exists().where(file_uses.c.file_id == files.c.id)
 
 _NEW = Sql(files.insert())
 _NEW_CHUNK = Sql(file_chunks.insert())
-_KEPT = ("key_name", "end_user", "state", "purpose", "filename", "media_type", "size")
-_KEEP = Sql(update(files, *_KEPT).where(_THIS_FILE, files.c.state == STAGED))
-_KEEP_UPLOAD = Sql(update(files, *_KEPT, "created_at").where(_THIS_FILE, files.c.state == STAGED))
+_DETAILS = ("key_name", "end_user", "state", "purpose", "filename", "media_type", "size")
+_KEEP = Sql(update(files, *_DETAILS).where(_THIS_FILE, files.c.state == STAGED))
+_KEEP_UPLOAD = Sql(update(files, *_DETAILS, "created_at").where(_THIS_FILE, files.c.state == STAGED))
 _GET = Sql(select(files).where(_THIS_FILE))
 _CHUNK = Sql(select(file_chunks.c.data).where(_ITS_CHUNKS, file_chunks.c.position == bindparam("position")))
-_DELETE = Sql(files.delete().where(_THIS_FILE))
-_DELETE_STAGED = Sql(files.delete().where(_THIS_FILE, files.c.state == STAGED))
+_DELETE_UNKEPT = Sql(files.delete().where(_THIS_FILE, files.c.state != UPLOADED, files.c.state != INLINE))
+_HOLD_STAGED = Sql(update(files, state=STAGED).where(_THIS_FILE, files.c.state == STAGED))
+_USERS = Sql(select(file_uses.c.response_id).where(file_uses.c.file_id == bindparam("file")))
 _DELETE_UNUSED_INLINE = Sql(files.delete().where(_THIS_FILE, files.c.state == INLINE, UNUSED))
 _DELETE_UNUSED_INLINE_CHUNKS = Sql(
     file_chunks.delete().where(_ITS_CHUNKS, exists().where(_THIS_FILE, files.c.state == INLINE, UNUSED))
@@ -58,30 +75,47 @@ _STOP_USING = Sql(
 )
 
 
-def stage(tx: Transaction, file_id: str, position: int, data: bytes, now: float) -> None:
+def stage(tx: Transaction, staging: Staging, file_id: str, position: int, data: bytes) -> None:
+    """Stores a chunk, unless the file has been removed meanwhile."""
     if position == 0:
-        tx.run(_NEW, **msgspec.structs.asdict(File(file_id, "", "", STAGED, "", "", "", 0, now)))
+        key, user = staging.key_name, staging.end_user
+        tx.run(_NEW, **msgspec.structs.asdict(File(file_id, key, user, STAGED, "", "", "", 0, time.time())))
+        owner = Owner.of(key, user, staging.safety_identifier)
+        tx.run_all([backlog.add(Kind.FILE, file_id, owner, waits_for=staging.keeper)])
+    elif not tx.run(_HOLD_STAGED, file=file_id):
+        return
     tx.run(_NEW_CHUNK, file_id=file_id, position=position, data=data)
 
 
 def keep(tx: Transaction, file: File) -> bool:
-    """Gives a staged file its owner. False if it is not staged."""
-    return tx.run(_KEEP_UPLOAD, **_keep(file).values, created_at=file.created_at) > 0
+    """Makes a staged file an upload. False if it is not staged."""
+    is_kept = tx.run(_KEEP_UPLOAD, **_keep(file).values, created_at=file.created_at) > 0
+    if is_kept:
+        tx.run_all([backlog.call_off(Kind.FILE, file.id)])
+    return is_kept
 
 
 def _keep(file: File) -> Step:
-    return _KEEP.step(file=file.id, **{name: getattr(file, name) for name in _KEPT})
+    return _KEEP.step(file=file.id, **{name: getattr(file, name) for name in _DETAILS})
 
 
-def discard(tx: Transaction, file_id: str) -> None:
-    """Removes a file if it was never kept."""
-    if tx.run(_DELETE_STAGED, file=file_id):
-        tx.run(_DELETE_CHUNKS, file=file_id)
+def hide(tx: Transaction, *conditions: Any, limit: int) -> list[Key]:
+    """Takes files from every read, and lists their removal."""
+    batch = select(files.c.id).where(files.c.state != DELETED, *conditions).limit(limit)
+    hiding = update(files, state=DELETED, filename="", size=0).where(files.c.id.in_(batch))
+    found = tx.rows(hiding.returning(files.c.id, files.c.key_name, files.c.end_user))
+    tx.run_all(backlog.add(Kind.FILE, file_id, Owner.of(key, user)) for file_id, key, user in found)
+    return [Key(Kind.FILE, file_id) for file_id, *_ in found]
 
 
-def delete(tx: Transaction, file_id: str) -> None:
-    tx.run(_DELETE, file=file_id)
-    tx.run(_DELETE_CHUNKS, file=file_id)
+def hide_one(tx: Transaction, file_id: str) -> list[Key]:
+    return hide(tx, files.c.id == file_id, limit=1)
+
+
+def remove_unkept(tx: Transaction, job: Job) -> None:
+    if tx.run(_DELETE_UNKEPT, file=job.subject):
+        tx.run(_DELETE_CHUNKS, file=job.subject)
+    tx.run_all([backlog.done(job), *backlog.scrub_later(tx)])
 
 
 def use(place: ResponseRef, held: Collection[FileRef]) -> Script:
@@ -92,7 +126,11 @@ def use(place: ResponseRef, held: Collection[FileRef]) -> Script:
         for ref in held
         if ref.inline
     )
-    return [*map(_keep, inline), *(_USE.step(response_id=place.id, file_id=ref.id) for ref in held)]
+    return [
+        *map(_keep, inline),
+        *(backlog.call_off(Kind.FILE, ref.id) for ref in held if ref.inline),
+        *(_USE.step(response_id=place.id, file_id=ref.id) for ref in held),
+    ]
 
 
 def stop_using(response_id: str, file_id: str) -> list[Step]:
@@ -110,8 +148,25 @@ def refs(messages: Iterable[ThreadMessage]) -> dict[str, FileRef]:
 
 
 def readable(tx: Transaction, file_ids: Iterable[str], caller: Caller) -> dict[str, File]:
-    found = (File(*row) for file_id in file_ids for row in tx.rows(_GET, file=file_id))
+    found = filter(None, (visible(tx, file_id) for file_id in file_ids))
     return {file.id: file for file in found if (file.key_name, file.end_user) == (caller.key, caller.bucket)}
+
+
+def visible(tx: Transaction, file_id: str) -> File | None:
+    """Whoever it belongs to. An inline file is hidden with the last message that holds it."""
+    row = tx.row(_GET, file=file_id)
+    file = File(*row) if row else None
+    if file and file.state == INLINE:
+        holders = tx.rows(_USERS, file=file_id)
+        return file if any(_still_holds(tx, response_id, file_id) for (response_id,) in holders) else None
+    return file if file and file.state == UPLOADED else None
+
+
+def _still_holds(tx: Transaction, response_id: str, file_id: str) -> bool:
+    place = responses.place(tx, response_id)
+    if place is None or place.hidden == DELETED:
+        return False
+    return place.status != DELETED or file_id in refs(responses.messages(tx, response_id).seeds)
 
 
 def chunk(tx: Transaction, file_id: str, position: int) -> bytes | None:

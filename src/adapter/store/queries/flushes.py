@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from sqlalchemy import bindparam, select
 
 from adapter.model.journal import Entry
+from adapter.model.remains import Remain
 from adapter.store.queries import parts
 from adapter.store.records import EngineState, Thread, encode
 from adapter.store.schema.tables import journal_chunks, running, threads
-from adapter.store.sql import Sql, Transaction, update
+from adapter.store.sql import Sql, Step, Transaction, update
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +68,7 @@ SELECT id, CASE WHEN flushed = start THEN stop ELSE flushed END FROM held
 UNION ALL SELECT id, NULL FROM given WHERE NOT EXISTS (SELECT FROM running WHERE response_id = given.id)
 """
 _FOLLOWED = Sql(select(running.c.response_id, running.c.flushed).where(running.c.followed == 1))
+_NOTE_REMAINS = Sql(update(running, "remains").where(_THIS_TURN))
 _FOLLOW = Sql(update(running, followed=1).where(_THIS_TURN))
 
 
@@ -104,6 +106,15 @@ def _flush(tx: Transaction, turn: Unflushed) -> int | None:
         state = encode(turn.engine_state)
         tx.run(_KEEP_SESSION, thread=thread.id, seen_epoch=thread.epoch, engine_state=state)
     return stored
+
+
+def note_remains(response_id: str, remains: list[Remain]) -> Step:
+    """Stores what a running turn's engine holds of it, which its end would otherwise be the first to do."""
+    return _NOTE_REMAINS.step(response=response_id, remains=encode(remains))
+
+
+def note_all_remains(tx: Transaction, by_response: dict[str, list[Remain]]) -> None:
+    tx.run_all(note_remains(*each) for each in sorted(by_response.items()))
 
 
 def chunk_starts(tx: Transaction, response_id: str) -> list[int]:

@@ -6,7 +6,7 @@ from sqlalchemy import bindparam, select, text
 
 from adapter.model.journal import interrupted
 from adapter.store.queries import lifecycle, responses, signals, threads
-from adapter.store.records import Diagnosis, decode_messages
+from adapter.store.records import Diagnosis, decode_messages, decode_remains
 from adapter.store.schema.tables import responses as response_rows
 from adapter.store.schema.tables import runners, running
 from adapter.store.schema.tables import threads as thread_rows
@@ -29,13 +29,19 @@ _FORGET_EXPIRED = Sql(
     )
 )
 _ORPHANS = Sql(select(running.c.response_id).where(running.c.runner_id.not_in(select(runners.c.id))))
+_HAS_LEASE = Sql(
+    text(
+        "SELECT 1 FROM running JOIN runners ON id = runner_id "
+        f"WHERE response_id = :response AND expires_at > {_NOW}"
+    )
+)
 _HELD = Sql(select(running.c.response_id).where(running.c.runner_id == bindparam("id")))
 _ASK_TO_CANCEL = Sql(update(running, cancel_asked=1).where(running.c.response_id == bindparam("response")))
 _ASKED_TO_CANCEL = Sql(
     select(running.c.response_id).where(running.c.runner_id == bindparam("id"), running.c.cancel_asked == 1)
 )
 _RUNNING_TURN = Sql(
-    select(response_rows.c.messages, *thread_rows.c)
+    select(response_rows.c.messages, running.c.remains, *thread_rows.c)
     .join_from(running, response_rows, response_rows.c.id == running.c.response_id)
     .join(thread_rows, thread_rows.c.id == running.c.thread_id)
     .where(running.c.response_id == bindparam("response"))
@@ -60,6 +66,11 @@ def orphans(tx: Transaction) -> list[str]:
     return [response_id for (response_id,) in tx.rows(_ORPHANS)]
 
 
+def has_lease(tx: Transaction, response_id: str) -> bool:
+    """Whether the lease of a running turn's process has yet to run out. Only for PostgreSQL."""
+    return bool(tx.row(_HAS_LEASE, response=response_id))
+
+
 def held_by(tx: Transaction, runner_id: str) -> list[str]:
     return [response_id for (response_id,) in tx.rows(_HELD, id=runner_id)]
 
@@ -73,7 +84,11 @@ def outcome_of_orphan(tx: Transaction, response_id: str, unused_key: str | None)
     """A running turn's failure, with the text that it has flushed."""
     if (row := tx.row(_RUNNING_TURN, response=response_id)) is None:
         return None
-    thread, entries = threads.thread_of(row[1:]), responses.flushed(tx, response_id)
+    thread, entries = threads.thread_of(row[2:]), responses.flushed(tx, response_id)
+    state = thread.engine_state
+    remains = tuple(
+        what for what in decode_remains(row[1] or b"[]") if what != state.session and not unused_key
+    )
     return lifecycle.Outcome(
         place=thread.head,
         thread=thread,
@@ -81,6 +96,9 @@ def outcome_of_orphan(tx: Transaction, response_id: str, unused_key: str | None)
         entries=entries,
         flushed=len(entries),
         end=interrupted(time.time(), cut=True),
-        diagnosis=Diagnosis(thread.engine_state.session_id, detail="the process that ran the turn is gone"),
+        diagnosis=Diagnosis(state.session_id, detail="the process that ran the turn is gone"),
         unused_key=unused_key,
+        # The thread may go on in any of them, unless a delete has dropped all that it knew.
+        kept=() if state.dropped else remains,
+        discarded=remains if state.dropped else (),
     )

@@ -4,12 +4,14 @@ import enum
 from collections.abc import Iterator
 
 import msgspec
-from sqlalchemy import bindparam, select, text
+from sqlalchemy import bindparam, or_, select, text
 
 from adapter.model.events import FunctionCall, ToolCall
 from adapter.model.journal import End, Entry, Header, Returned, total_usage
+from adapter.model.remains import UNNAMED, Remain
 from adapter.model.transcript import FileRef
-from adapter.store.queries import files, leftovers, parts, search, summaries, usage
+from adapter.store.queries import files, parts, search, usage
+from adapter.store.queries import threads as thread_queries
 from adapter.store.queries.responses import IDEMPOTENCY_SECONDS
 from adapter.store.records import (
     HISTORY,
@@ -20,6 +22,8 @@ from adapter.store.records import (
     Thread,
     encode,
 )
+from adapter.store.removal import backlog, leftovers, remote
+from adapter.store.removal.backlog import Kind, Owner
 from adapter.store.schema.tables import idempotency, journal_chunks, responses, running, threads
 from adapter.store.sql import Script, Sql, Step, Transaction, update
 
@@ -36,6 +40,7 @@ class Claim(msgspec.Struct, frozen=True, kw_only=True):
     fingerprint: str
     idempotency_key: str | None
     runner_id: str
+    calls_engine: bool = True
 
     @property
     def place(self) -> ResponseRef:
@@ -44,6 +49,15 @@ class Claim(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def is_large(self) -> bool:
         return parts.is_large(self.messages.asked)
+
+    @property
+    def may_begin_session(self) -> bool:
+        return self.calls_engine and not self.thread.engine_state.session_id
+
+    @property
+    def unnamed_session(self) -> Remain:
+        """The session that the turn begins, if it begins one, until its id is known."""
+        return Remain(f"resp_{self.header.id}", kind=UNNAMED)
 
 
 class Outcome(msgspec.Struct, frozen=True, kw_only=True):
@@ -64,6 +78,10 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True):
     """At least so many of the entries are stored."""
     unused_key: str | None = None
     """An idempotency key to give back, since the engine was never reached."""
+    kept: tuple[Remain, ...] = ()
+    """What the engine holds beside the thread's session, and is to delete with the thread."""
+    discarded: tuple[Remain, ...] = ()
+    """What the engine is to delete now."""
 
     @property
     def has_large_messages(self) -> bool:
@@ -92,7 +110,8 @@ _CLAIM_THREAD = Sql(
         _THIS_THREAD, _SAME_EPOCH, threads.c.head_id == bindparam("parent"), threads.c.status != RUNNING
     )
 )
-_HOLD_SOURCE = Sql(update(threads, epoch=threads.c.epoch).where(_THIS_THREAD, _SAME_EPOCH))
+_IS_KEPT = or_(threads.c.kept_depth.is_(None), threads.c.kept_depth >= bindparam("depth"))
+_HOLD_SOURCE = Sql(update(threads, epoch=threads.c.epoch).where(_THIS_THREAD, _SAME_EPOCH, _IS_KEPT))
 _NEW_RESPONSE = Sql(responses.insert())
 _NEW_RUNNING = Sql(running.insert())
 _USE_KEY = Sql(
@@ -132,7 +151,7 @@ _ADVANCE_THREAD = Sql(
         _THIS_THREAD, _SAME_EPOCH
     )
 )
-_LOCK_THREAD = Sql(select(threads.c.id).where(_THIS_THREAD).with_for_update())
+_LOCK_THREAD = Sql(thread_queries.WITHOUT_CONTEXT.where(_THIS_THREAD).with_for_update())
 _FREE_THREAD = Sql(update(threads, "status").where(_THIS_THREAD))
 _SET_LATEST = Sql(update(threads, "latest_id", "latest_depth").where(_THIS_THREAD))
 
@@ -158,8 +177,11 @@ def begin(claim: Claim, slices: int | None) -> Script:
         )
     else:
         if thread.parent_id:  # holding the source's row makes a fork and a delete of its history take turns
-            script.append(_HOLD_SOURCE.guard(thread=thread.parent_id, seen_epoch=claim.source_epoch))
-        script.append(_NEW_THREAD.step(**columns))
+            source = {"thread": thread.parent_id, "seen_epoch": claim.source_epoch}
+            script.append(_HOLD_SOURCE.guard(**source, depth=thread.fork_depth))
+        script.append(_NEW_THREAD.step(**columns | {"label": thread.label and encode(thread.label)}))
+        if thread.hidden:
+            script.append(backlog.add(Kind.SOCKET, thread.hidden, Owner(), waits_for=claim.runner_id))
     if claim.idempotency_key:
         script.append(_use_key(claim))
     script += (
@@ -188,6 +210,7 @@ def begin(claim: Claim, slices: int | None) -> Script:
             flushed=0,
             cancel_asked=0,
             followed=None,
+            remains=encode([claim.unnamed_session]) if claim.may_begin_session else None,
         ),
         *files.use(place, files.refs(claim.messages.asked).values()),
     )
@@ -256,22 +279,38 @@ def finish_plainly(outcome: Outcome, record: Script) -> Script:
 
     Every write that waits for both locks takes the thread's row before the one in `running`.
     """
-    return [_advance(outcome), _STOP_UNLESS_FLUSHING.guard(response=outcome.place.id), *record]
+    script = [_advance(outcome), _STOP_UNLESS_FLUSHING.guard(response=outcome.place.id), *record]
+    return script + _leave(outcome) if outcome.kept or outcome.discarded else script
 
 
 def finish(tx: Transaction, outcome: Outcome, record: Script) -> Ended:
     place, thread, end = outcome.place, outcome.thread, outcome.end
-    tx.run(_LOCK_THREAD, thread=thread.id)
+    row = tx.row(_LOCK_THREAD, thread=thread.id)
+    stored = thread_queries.thread_of(row) if row else None
+    is_unchanged = stored is not None and stored.epoch == thread.epoch
+    known = [*outcome.kept, *outcome.discarded, *thread.engine_state.sessions]
     if not release(tx, place.id):
-        already = tx.row(_ENDED_AT, response=place.id) == (end.at,)
-        return Ended.STORED if already else Ended.LEASE_LOST
+        if tx.row(_ENDED_AT, response=place.id) == (end.at,):
+            return Ended.STORED
+        # Whoever failed the turn knew less of it, and the thread may have gone on in one of these.
+        unused = [what for what in known if not stored or what != stored.engine_state.session]
+        tx.run_all(remote.attach(thread, unused) if is_unchanged else remote.abandon(thread, unused))
+        return Ended.LEASE_LOST
     tx.run_all(record)
-    if tx.run(_ADVANCE_THREAD, **_advance(outcome).values):
+    if is_unchanged:
+        tx.run_all([_advance(outcome), *_leave(outcome)])
         return Ended.STORED
-    tx.run_all([_FREE_THREAD.step(thread=thread.id, status=end.status), summaries.mark(thread.id)])
+    summary = backlog.add(Kind.SUMMARY, thread.id, Owner.of_thread(thread))
+    tx.run_all(
+        [_FREE_THREAD.step(thread=thread.id, status=end.status), summary, *remote.abandon(thread, known)]
+    )
     if end.status in HISTORY:
         tx.run(_SET_LATEST, thread=thread.id, latest_id=place.id, latest_depth=place.depth)
     return Ended.SESSION_DROPPED
+
+
+def _leave(outcome: Outcome) -> Script:
+    return remote.attach(outcome.thread, outcome.kept) + remote.abandon(outcome.thread, outcome.discarded)
 
 
 def release(tx: Transaction, response_id: str) -> bool:

@@ -3,13 +3,11 @@
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from adapter.model.transcript import ThreadMessage
-
 T = TypeVar("T")
 PAGE_CHARACTERS = 32 << 20
 
 
-def first_page(items: Iterable[T], limit: int, said: Callable[[T], ThreadMessage]) -> tuple[list[T], bool]:
+def first_page(items: Iterable[T], limit: int, size: Callable[[T], int]) -> tuple[list[T], bool]:
     """Up to `limit` items, fewer if their text fills the page, and whether more follow."""
     page: list[T] = []
     characters = 0
@@ -17,5 +15,5 @@ def first_page(items: Iterable[T], limit: int, said: Callable[[T], ThreadMessage
         if len(page) == limit or characters >= PAGE_CHARACTERS:
             return page, True
         page.append(item)
-        characters += len(said(item).text)
+        characters += size(item)
     return page, False

@@ -1,15 +1,11 @@
 """Whether the store takes writes. An empty transaction commits even on a full disk or a standby."""
 
-from sqlalchemy import bindparam
-
-from adapter.store.schema.tables import flags
-from adapter.store.sql import Sql, Transaction
-
-_MARK = Sql(flags.insert())
-_UNMARK = Sql(flags.delete().where(flags.c.name == bindparam("name")))
+from adapter.store.removal import backlog
+from adapter.store.removal.backlog import Kind, Owner
+from adapter.store.sql import Transaction
 
 
 def try_a_write(tx: Transaction) -> None:
-    name = f"probe {tx.shard}"
-    tx.run(_MARK, name=name)
-    tx.run(_UNMARK, name=name)
+    """Lists a job and takes it back, so that no other transaction ever sees it."""
+    subject = f"probe {tx.shard}"
+    tx.run_all([backlog.add(Kind.FILE, subject, Owner()), backlog.drop(Kind.FILE, subject)])

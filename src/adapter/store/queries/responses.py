@@ -3,25 +3,24 @@
 import functools
 from collections.abc import Collection, Iterable, Iterator
 
-from sqlalchemy import bindparam, select
+import msgspec
+from sqlalchemy import bindparam, case, select
 
 from adapter.model.journal import Entry, Header, append_entry
 from adapter.model.pieces import joined
 from adapter.model.request import Caller
 from adapter.store.errors import StoreError
-from adapter.store.queries import parts
+from adapter.store.queries import contexts, parts
 from adapter.store.records import (
     DELETED,
     Ancestor,
-    Context,
     Messages,
     ResponseRef,
-    decode_context,
     decode_header,
     decode_journal,
     decode_messages,
 )
-from adapter.store.schema.tables import idempotency, journal_chunks, responses, running
+from adapter.store.schema.tables import idempotency, journal_chunks, responses, running, threads
 from adapter.store.sql import Sql, Transaction
 
 IDEMPOTENCY_SECONDS = 24 * 3600
@@ -33,8 +32,13 @@ def _by_id(*columns: str) -> Sql:
     return Sql(select(*(responses.c[name] for name in columns)).where(responses.c.id == bindparam("id")))
 
 
-_PLACE = _by_id(*ResponseRef.__struct_fields__)
-_CONTEXT = _by_id("context")
+IS_REMOVED = responses.c.depth > threads.c.kept_depth
+"""Whether a response went with its thread, and only waits for its rows to be removed."""
+PLACES = select(
+    *(responses.c[name] for name in ResponseRef.__struct_fields__[:-1]),
+    case((IS_REMOVED, DELETED), else_=responses.c.hidden),
+).join_from(responses, threads, threads.c.id == responses.c.thread_id)
+_PLACE = Sql(PLACES.where(responses.c.id == bindparam("id")))
 _JOURNAL = _by_id("header", "entries", "entries_start")
 _CHUNKS = Sql(
     select(journal_chunks.c.entries)
@@ -42,9 +46,9 @@ _CHUNKS = Sql(
     .order_by(journal_chunks.c.position)
 )
 _SAME_REQUEST = Sql(
-    select(running.c.response_id, running.c.thread_id).where(
-        running.c.fingerprint == bindparam("fingerprint")
-    )
+    select(running.c.response_id, running.c.thread_id)
+    .join_from(running, threads, threads.c.id == running.c.thread_id)
+    .where(running.c.fingerprint == bindparam("fingerprint"), threads.c.kept_depth.is_(None))
 )
 _IDEMPOTENT = Sql(
     select(idempotency.c.response_id, idempotency.c.fingerprint).where(
@@ -64,10 +68,9 @@ def place(tx: Transaction, response_id: str) -> ResponseRef | None:
 def places(tx: Transaction, response_ids: Collection[str]) -> dict[str, ResponseRef]:
     if len(response_ids) <= 1:
         return {found.id: found for response_id in response_ids if (found := place(tx, response_id))}
-    columns = select(*(responses.c[name] for name in ResponseRef.__struct_fields__))
     names = list(response_ids)
     batches = (names[start : start + IDS_PER_READ] for start in range(0, len(names), IDS_PER_READ))
-    rows = (row for some in batches for row in tx.rows(columns.where(responses.c.id.in_(some))))
+    rows = (row for some in batches for row in tx.rows(PLACES.where(responses.c.id.in_(some))))
     return {row[0]: ResponseRef(*row) for row in rows}
 
 
@@ -81,11 +84,6 @@ def readable_among(tx: Transaction, response_ids: Collection[str], caller: Calle
         for at in places(tx, response_ids).values()
         if at.status != DELETED and caller.owns(at.key_name, at.end_user, at.agent, at.hidden)
     }
-
-
-def context(tx: Transaction, response_id: str) -> Context:
-    row = tx.row(_CONTEXT, id=response_id)
-    return decode_context(row[0]) if row and row[0] else Context()
 
 
 def messages(tx: Transaction, response_id: str) -> Messages:
@@ -128,10 +126,10 @@ def journal(tx: Transaction, response_id: str, start: int = 0) -> tuple[Header, 
         so_far = flushed(tx, response_id, start)
         row = tx.row(_JOURNAL, id=response_id)  # again, since the turn's end may have removed its chunks
         if row and row[0] and row[1] is None:
-            return decode_header(row[0]), so_far
+            return _header(tx, row[0]), so_far
     if row is None or row[0] is None:
         return None
-    header, rest, rest_start = decode_header(row[0]), decode_journal(row[1]), row[2] or 0
+    header, rest, rest_start = _header(tx, row[0]), decode_journal(row[1]), row[2] or 0
     if start >= rest_start:
         return header, rest[start - rest_start :]
     entries = flushed(tx, response_id, start)[: rest_start - start]
@@ -141,6 +139,13 @@ def journal(tx: Transaction, response_id: str, start: int = 0) -> tuple[Header, 
         return None  # it was deleted meanwhile
     _extend(entries, rest, start)
     return header, entries
+
+
+def _header(tx: Transaction, stored: bytes) -> Header:
+    header = decode_header(stored)
+    if header.metadata_by and contexts.is_deleted(tx, header.metadata_by):
+        return msgspec.structs.replace(header, metadata=contexts.at(tx, header.id).shown_vars)
+    return header
 
 
 def _extend(entries: list[Entry], more: list[Entry], start: int) -> None:

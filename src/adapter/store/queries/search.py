@@ -15,7 +15,7 @@ from adapter.model.request import Caller
 from adapter.model.transcript import ThreadMessage
 from adapter.store.queries import pages, responses
 from adapter.store.queries.parts import Join
-from adapter.store.records import ResponseRef, encode
+from adapter.store.records import DELETED, ResponseRef, encode
 from adapter.store.sql import Row, Script, Sql, Step, Transaction
 
 WORD_CHARACTERS = 64
@@ -53,7 +53,6 @@ _FIND = _matching(
     "SELECT rowid, response_id, message_id FROM search WHERE {match} AND rowid < :before "
     "ORDER BY rowid DESC LIMIT :limit"
 )
-_MARK_FOR_SCRUB = Sql(text("INSERT INTO flags VALUES ('scrub') ON CONFLICT DO NOTHING"))
 NEWEST = (1 << 63) - 1
 Hit = tuple[ResponseRef, ThreadMessage]
 
@@ -140,14 +139,12 @@ def _row(place: ResponseRef, message: ThreadMessage, found: Iterable[str]) -> St
 
 def removals(
     tx: Transaction, response_ids: list[str], sparing: Collection[str | None]
-) -> Iterator[tuple[int, Script]]:
-    """The steps that take the responses' messages out of the index, each with what it costs in bytes."""
+) -> Iterator[tuple[str, int, Script]]:
+    """The steps that take the responses' messages out of the index, each with its response and its bytes."""
     rows = tx.rows(_ROWS, query=_any_of(tx, map(_response_tag, response_ids)))
-    if tx.dialect.name == "sqlite":
-        yield 0, [_MARK_FOR_SCRUB.step()]
     for rowid, response_id, message_id, size in rows:
         if message_id not in sparing:
-            yield 4 * size, [_REMOVE.step(rowid=rowid, response_id=response_id)]
+            yield response_id, 4 * size, [_REMOVE.step(rowid=rowid, response_id=response_id)]
 
 
 def position(tx: Transaction, message_id: str, caller: Caller) -> int | None:
@@ -178,7 +175,7 @@ def find(
     if caller:
         owners = _any_of(tx, (_owner_tag(caller.key, caller.bucket, agent) for agent in caller.agents))
         query += f" AND ({owners})" if tx.dialect.name == "sqlite" else f" & ({owners})"
-    return pages.first_page(_hits(tx, query, before, limit + 1, join), limit, lambda hit: hit[1])
+    return pages.first_page(_hits(tx, query, before, limit + 1, join), limit, lambda hit: len(hit[1].text))
 
 
 def _hits(tx: Transaction, query: str, before: int, batch: int, join: Join) -> Iterator[Hit]:
@@ -194,7 +191,8 @@ def _shown(tx: Transaction, rows: list[Row], join: Join) -> Iterator[Hit]:
     """
     named = {message_id for _, _, message_id in rows}
     in_order = list(dict.fromkeys(response_id for _, response_id, _ in rows))
-    places, steps = responses.places(tx, in_order), responses.steps(tx, in_order, join)
+    places = {name: at for name, at in responses.places(tx, in_order).items() if at.hidden != DELETED}
+    steps = responses.steps(tx, [name for name in in_order if name in places], join)
     read: dict[str, dict[str | None, ThreadMessage]] = {}
     for _, response_id, message_id in rows:
         while response_id in places and response_id not in read and (step := next(steps, None)):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from msgspec.structs import replace
-from sqlalchemy import Select, and_, bindparam, case, null, or_, select
+from sqlalchemy import Select, and_, bindparam, case, literal, null, or_, select
 
 from adapter.model.ids import parse_item_id
 from adapter.model.pieces import text_of
@@ -13,6 +13,7 @@ from adapter.model.request import Caller
 from adapter.model.transcript import ThreadMessage
 from adapter.store.queries import pages, parts
 from adapter.store.queries import responses as response_queries
+from adapter.store.queries.paths import walk
 from adapter.store.records import (
     HISTORY,
     Ancestor,
@@ -30,19 +31,7 @@ from adapter.store.schema.tables import responses, threads
 from adapter.store.sql import Row, Sql, Transaction
 
 LINKS_PER_READ = 256
-
-
-def walk(*columns: Any, past: Any = None) -> Sql:
-    """A response and its ancestors below a depth, in no order. The walk itself reads no blobs.
-
-    With `past`, it goes on only from the responses whose status meets that condition.
-    """
-    deep_enough = responses.c.depth > bindparam("below")
-    links = select(responses.c.id, responses.c.parent_id, responses.c.status)
-    seen = links.where(responses.c.id == bindparam("head"), deep_enough).cte("walk", recursive=True)
-    onward = links.join(seen, responses.c.id == seen.c.parent_id).where(deep_enough)
-    seen = seen.union_all(onward if past is None else onward.where(past(seen.c.status)))
-    return Sql(select(*columns).select_from(seen.join(responses, responses.c.id == seen.c.id)))
+_CONTEXT_AT = Thread.__struct_fields__.index("context")
 
 
 _STEP = (responses.c.id, responses.c.depth, responses.c.status, responses.c.messages)
@@ -52,6 +41,8 @@ _PATH_WITH_TOOLS = walk(
 )
 _LINKS = walk(responses.c.depth, responses.c.id, responses.c.parent_id)
 _BACK_TO_HISTORY = walk(*_STEP[:3], past=lambda status: and_(*(status != ended for ended in HISTORY)))
+WITHOUT_CONTEXT = select(*(literal(b"{}") if column is threads.c.context else column for column in threads.c))
+"""For `thread_of`, where the context is of no use, since it can be large."""
 _THREAD = Sql(select(threads).where(threads.c.id == bindparam("id")))
 _IDENTIFIER = Sql(
     select(threads.c.safety_identifier)
@@ -61,19 +52,9 @@ _IDENTIFIER = Sql(
 
 
 def thread_of(row: Row) -> Thread:
-    *columns, context, engine_state, hidden, chat, label, identifier, stand_in, unidentified, shares = row
-    columns += (
-        decode_context(context),
-        decode_engine_state(engine_state),
-        hidden,
-        chat,
-        label and decode_label(label),
-        identifier,
-        stand_in,
-        unidentified,
-        shares,
-    )
-    return Thread(*columns)
+    context, engine_state, hidden, chat, label, *rest = row[_CONTEXT_AT:]
+    decoded = decode_context(context), decode_engine_state(engine_state), hidden, chat
+    return Thread(*row[:_CONTEXT_AT], *decoded, label and decode_label(label), *rest)  # type: ignore[call-arg]
 
 
 def get(tx: Transaction, thread_id: str) -> Thread | None:
@@ -124,7 +105,7 @@ def input_items(
 
     None if `after` is not one of them. Only the page's messages are read, and a long text stays in parts.
     """
-    links: Iterator[str] = _back_from(tx, head)
+    links: Iterator[str] = back_from(tx, head)
     if not newest_first:
         links = reversed(list(links))
     if after:
@@ -140,10 +121,10 @@ def input_items(
     page = messages()
     if after and not any(message.id == after for message in page):
         return None
-    return pages.first_page(page, limit, lambda said: said) if limit else (list(page), False)
+    return pages.first_page(page, limit, lambda said: len(said.text)) if limit else (list(page), False)
 
 
-def _back_from(tx: Transaction, head: ResponseRef) -> Iterator[str]:
+def back_from(tx: Transaction, head: ResponseRef) -> Iterator[str]:
     name, depth = head.id, head.depth
     while name and (rows := sorted(tx.rows(_LINKS, head=name, below=depth - LINKS_PER_READ), reverse=True)):
         yield from (response_id for _, response_id, _ in rows)
@@ -162,10 +143,6 @@ def of_chat(tx: Transaction, caller: Caller, chat: str, limit: int) -> list[Thre
     """The last used first."""
     query = _continuable(caller).where(threads.c.chat == chat).order_by(threads.c.updated_at.desc())
     return [thread_of(row) for row in tx.rows(query.limit(limit))]
-
-
-def of_socket(tx: Transaction, socket: str) -> list[Thread]:
-    return [thread_of(row) for row in tx.rows(select(threads).where(threads.c.hidden == socket))]
 
 
 def relabel(tx: Transaction, thread_id: str, caller: Caller, changes: dict[str, Any]) -> Thread | None:

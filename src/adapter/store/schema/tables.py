@@ -38,16 +38,17 @@ threads = Table(
     Column("preview", Text),  # null once no user message is left
     Column("context", LargeBinary, nullable=False),
     Column("engine_state", LargeBinary, nullable=False),
-    Column("hidden", Text),  # `deleted`, while forks need it; or the id of the one socket that it is for
+    Column("hidden", Text),  # `deleted`, or the id of the one socket that it is for
     Column("chat", Text),
     Column("label", LargeBinary),
     Column("safety_identifier", Text),  # no turn with another can go on from it
     Column("stand_in_user", Text),  # the end user whom its engine is told of, if `end_user` is ""
     Column("unidentified_depth", Integer, nullable=False, server_default="0"),  # before it had an identifier
     Column("shares_user", Integer, nullable=False, server_default="1"),  # 1 in threads of earlier formats
+    Column("kept_depth", Integer),  # once deleted: forks stand on its responses down to this depth
     Index("threads_by_owner", "key_name", "end_user", "updated_at"),
     Index("threads_by_age", "updated_at"),
-    _index_where_set("threads_by_parent", "parent_id"),
+    _index_where_set("threads_by_parent", "parent_id", "fork_depth"),
     _index_where_set("threads_by_hidden", "hidden"),
     _index_where_set("threads_by_chat", "chat", "key_name", "end_user", "updated_at"),
 )
@@ -88,6 +89,7 @@ running = Table(
     Column("flushed", Integer, nullable=False),
     Column("cancel_asked", Integer, nullable=False),
     Column("followed", Integer),  # 1 once another replica reads it; a trigger then announces its progress
+    Column("remains", LargeBinary),  # what its engine may hold of it, in case its process dies
     sqlite_with_rowid=False,
 )
 
@@ -109,17 +111,29 @@ message_parts = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
-# Responses that may have rows in other tables which their own row, if there is one, does not call for.
-leftovers = Table(
-    "leftovers",
+# The list of what is still to be removed: `store/removal/backlog.py`.
+removals = Table(
+    "removals",
     metadata,
-    Column("response_id", Text, primary_key=True),
-    Column("slices", Integer, nullable=False),  # written ahead of a commit; -1 once they are to be removed
-    Column("touched_at", Double, nullable=False),
+    Column("kind", Text, primary_key=True),
+    Column("subject", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("person", Text),
+    Column("thread_id", Text),  # while it is attached to a thread that is in use
+    Column("agent", Text, nullable=False),  # with `backend`, the server that holds it; "" for the store
+    Column("backend", Text, nullable=False),
+    Column("waits_for", Text),  # a running response, or a process
+    Column("since", Double, nullable=False),
+    Column("stamp", Double, nullable=False),
+    Column("due_at", Double),  # null while it is attached, and if its engine has no call that deletes it
+    Column("tries", Integer, nullable=False),
+    Column("slices", Integer, nullable=False),  # written ahead of a response's commit
+    Column("detail", LargeBinary),
+    Index("removals_by_owner", "owner"),
+    _index_where_set("removals_by_person", "person"),
+    _index_where_set("removals_by_thread", "thread_id"),
+    _index_where_set("removals_by_time", "due_at"),
 )
-
-# Threads whose `digest` and `preview` are yet to be worked out again after a delete.
-stale_threads = Table("stale_threads", metadata, Column("thread_id", Text, primary_key=True))
 
 runners = Table(
     "runners",
@@ -167,7 +181,7 @@ files = Table(
     metadata,
     Column("id", Text, primary_key=True),
     *_owner(),
-    Column("state", Text, nullable=False),  # staged, uploaded or inline
+    Column("state", Text, nullable=False),  # staged, uploaded, inline or deleted
     Column("purpose", Text, nullable=False),
     Column("filename", Text, nullable=False),
     Column("media_type", Text, nullable=False),
@@ -218,9 +232,6 @@ key_spending = Table(
     Column("spent_tokens", BigInteger, nullable=False),
     sqlite_with_rowid=False,
 )
-
-# Named marks, such as that deleted words may still be in the search index's pages.
-flags = Table("flags", metadata, Column("name", Text, primary_key=True))
 
 console_sign_ins = Table(
     "console_sign_ins",

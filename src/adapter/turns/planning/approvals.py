@@ -3,6 +3,7 @@
 from adapter.engines.yes_or_no import YesOrNo
 from adapter.model.errors import ApiError
 from adapter.model.events import Pause
+from adapter.model.journal import Decided
 from adapter.model.request import Approval
 from adapter.model.turn import Answer
 
@@ -33,6 +34,15 @@ def answers(
         return words.answers(pending.values(), prompt)
     given = {approval.request_id: approval for approval in approvals}
     return tuple(Answer(pause, given[item].approve, given[item].reason) for item, pause in pending.items())
+
+
+def decided(pending: dict[str, Pause], given: tuple[Answer, ...]) -> tuple[Decided, ...]:
+    """After a refusal, a call that only has the pause's name is another call."""
+    return tuple(
+        Decided(item, pause.name, pause.call_id, bool(answer.approve))
+        for (item, pause), answer in zip(pending.items(), given, strict=True)
+        if answer.approve or pause.call_id
+    )
 
 
 def _invalid(message: str) -> ApiError:

@@ -12,7 +12,7 @@ from adapter.model.request import Approval
 from adapter.model.transcript import ThreadMessage
 from adapter.model.turn import FunctionResult, Turn
 from adapter.store.queries.lifecycle import Claim
-from adapter.store.records import RUNNING, Context, EngineState, Messages, Thread
+from adapter.store.records import RUNNING, Context, EngineState, Label, Messages, Thread
 from adapter.turns.gate import Draft
 from adapter.turns.planning import approvals
 from adapter.turns.planning.plan import Plan
@@ -31,12 +31,8 @@ class Prepared(msgspec.Struct, frozen=True):
 def prepare(draft: Draft, plan: Plan, runner_id: str) -> Prepared:
     request, settings = draft.request, draft.agent.settings
     messages = _messages(draft, plan)
-    holds = request.system_holds and draft.system is not None
-    context = Context(
-        plan.context.vars if request.vars is None else request.vars,
-        draft.system or "" if holds else plan.context.system,
-        from_warm_up=request.purpose == "warm_up",
-    )
+    context = _context(draft, plan.context)
+    answers = approvals.answers(plan.pending, messages.approvals, draft.prompt, draft.agent.yes_or_no)
     thread = _claimed_thread(draft, plan, messages, context)
     shown = context.vars if request.metadata is None else request.metadata
     header = Header(
@@ -49,6 +45,8 @@ def prepare(draft: Draft, plan: Plan, runner_id: str) -> Prepared:
         metadata={name: as_text(value) for name, value in shown.items()},
         show_reasoning="reasoning" in settings.show,
         show_tools="tools" in settings.show,
+        metadata_by=context.vars_by if request.vars is None else "",
+        decided=approvals.decided(plan.pending, answers) if request.purpose == "answer" else (),
     )
     source = plan.source
     claim = Claim(
@@ -61,6 +59,7 @@ def prepare(draft: Draft, plan: Plan, runner_id: str) -> Prepared:
         fingerprint=request.fingerprint,
         idempotency_key=request.idempotency_key,
         runner_id=runner_id,
+        calls_engine=request.purpose == "answer",
     )
     calls = thread.engine_state.calls
     results = {
@@ -78,7 +77,7 @@ def prepare(draft: Draft, plan: Plan, runner_id: str) -> Prepared:
         instructions=draft.all_instructions,
         vars=draft.vars,
         extra_fields=draft.extra_fields,
-        answers=approvals.answers(plan.pending, messages.approvals, draft.prompt, draft.agent.yes_or_no),
+        answers=answers,
         tools=draft.tools,
         tool_choice=request.tool_choice,
         results=tuple(results[name] for name in calls if name in results),
@@ -86,6 +85,19 @@ def prepare(draft: Draft, plan: Plan, runner_id: str) -> Prepared:
         format=draft.format or request.format,
     )
     return Prepared(claim, turn, plan.pending, bool(calls and source and not source.engine_state.calls_taken))
+
+
+def _context(draft: Draft, before: Context) -> Context:
+    """Notes who gave what, so that a delete can take it away again."""
+    request = draft.request
+    variables, vars_by, system, system_by = before.vars, before.vars_by, before.system, before.system_by
+    if request.vars is not None and (request.vars or variables):
+        variables, vars_by = request.vars, request.id
+    if request.system_holds and draft.system is not None and (draft.system or system):
+        is_own = (request.system or "").startswith(system) or not draft.system.startswith(system)
+        earlier = system_by if before.from_warm_up and not is_own else ()
+        system, system_by = draft.system, (*earlier, (request.id, len(draft.system)))
+    return Context(variables, system, request.purpose == "warm_up", vars_by, system_by)
 
 
 def _messages(draft: Draft, plan: Plan) -> Messages:
@@ -150,6 +162,7 @@ def _claimed_thread(draft: Draft, plan: Plan, messages: Messages, context: Conte
         context=context,
         engine_state=EngineState(engine=draft.agent.settings.engine),
         hidden=request.hidden,
+        label=Label(source.label.title) if source and source.label and source.label.title else None,
         chat=request.chat or (source.chat if source else None),
         safety_identifier=identifier or (source.safety_identifier_at(depth) if source else None),
         stand_in_user=None if request.caller.user else identifier,

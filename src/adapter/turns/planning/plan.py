@@ -11,8 +11,8 @@ from adapter.model.errors import ApiError, not_found
 from adapter.model.events import Pause
 from adapter.model.request import Approval, CallOutput, TurnRequest
 from adapter.model.transcript import ThreadMessage
-from adapter.store.queries import files, responses, summaries, threads, unanswered
-from adapter.store.records import RUNNING, Ancestor, Context, ResponseRef, Thread
+from adapter.store.queries import contexts, files, responses, summaries, threads, unanswered
+from adapter.store.records import DELETED, RUNNING, Ancestor, Context, ResponseRef, Thread
 from adapter.store.sql import Transaction
 from adapter.turns.gate import Gate
 from adapter.turns.planning import approvals, outputs, resent
@@ -100,7 +100,7 @@ def plan(tx: Transaction, request: TurnRequest, agent: Agent, gate: Gate) -> Pla
     fork, context, pending = None, Context(), {}
     if fork_at:
         path = threads.path(tx, fork_at.id)
-        fork, context = Fork(fork_at, summaries.of_path(path)), responses.context(tx, fork_at.id)
+        fork, context = Fork(fork_at, summaries.of_path(path)), contexts.at(tx, fork_at.id)
     elif target:
         path = threads.path(tx, target.thread.head_id) if seeds else []
         context, pending = target.thread.context, target.thread.engine_state.pauses
@@ -152,6 +152,8 @@ def _by_idempotency_key(tx: Transaction, request: TurnRequest) -> Repeat | None:
             "This `Idempotency-Key` was used with another body, thread or forwarded header. Send a new key."
         )
         raise ApiError(409, "idempotency_conflict", message, "Idempotency-Key", {"x-should-retry": "false"})
+    if (place := responses.place(tx, first[0])) and place.hidden == DELETED:
+        raise not_found("response")
     return Repeat(first[0])
 
 

@@ -103,9 +103,9 @@ class Starter:
             self._runs.starting.discard(request.id)
             if admission:
                 admission.release()
-            for file_id in staged:
+            if staged:
                 self._background.start(
-                    until_stored(functools.partial(self._db.write_bulk, files.discard, file_id))
+                    until_stored(functools.partial(saving.discard_files, self._db, staged))
                 )
 
     async def _plan(self, request: TurnRequest, agent: Agent, gate: Gate) -> Plan | Repeat | InTheWay:
@@ -136,9 +136,11 @@ class Starter:
         return True
 
     async def _stage_inline_files(self, request: TurnRequest, claim: Claim, staged: set[str]) -> None:
+        thread = claim.thread
+        staging = files.Staging(thread.key_name, thread.end_user, thread.safety_identifier, claim.runner_id)
         for file_id in (files.refs(claim.messages.asked).keys() & request.inline_files.keys()) - staged:
             staged.add(file_id)
-            await saving.stage_file(self._db, file_id, request.inline_files[file_id])
+            await saving.stage_file(self._db, staging, file_id, request.inline_files[file_id])
 
 
 def ignored_in(request: TurnRequest, agent: Agent) -> tuple[str, ...]:

@@ -10,15 +10,17 @@ import structlog
 from adapter.engines.agent import Agent
 from adapter.engines.backends import Backend
 from adapter.engines.driver import Driver
-from adapter.engines.errors import CannotConnect, EngineError, SessionLost
+from adapter.engines.errors import CannotConnect, EngineError, SessionGone, SessionLost
 from adapter.model.events import Done, Failure
 from adapter.model.pieces import memory_of
 from adapter.model.turn import Turn
 from adapter.store.database import Database
-from adapter.store.records import EngineState, SessionRef
+from adapter.store.queries import flushes
+from adapter.store.records import EngineState
 from adapter.turns.planning.claim import Prepared
 from adapter.turns.running import history
 from adapter.turns.running.endings import SessionOutOfReach
+from adapter.turns.running.left_in_engine import LeftInEngine
 from adapter.turns.running.session_state import Contact
 
 log = structlog.get_logger()
@@ -35,7 +37,9 @@ class Exchange:
     A turn that could not connect to its backend goes to another. One that may have got there never does.
     """
 
-    def __init__(self, db: Database, agent: Agent, prepared: Prepared, driver: Driver) -> None:
+    def __init__(
+        self, db: Database, agent: Agent, prepared: Prepared, driver: Driver, left: LeftInEngine
+    ) -> None:
         self.reseed = ""
         """Why the whole history was sent, if it was."""
         self.backend: Backend | None = None
@@ -49,7 +53,7 @@ class Exchange:
         self._before = prepared.claim.thread.engine_state
         self._sent_history = False
         self._left_because = ""  # why the thread's session was given up, if it was
-        self._left_behind: tuple[SessionRef, ...] = ()
+        self._left = left
         self._is_bound = bool(self._before.session_id or prepared.pending)  # one server holds its state
 
     async def run(self) -> Done | Failure:
@@ -57,6 +61,7 @@ class Exchange:
         backend = self._own_backend() or backends.pick(())
         while True:
             self.backend, driver.engine, asked_at = backend, backend.engine, time.monotonic()
+            self._left.move_to(backend)
             try:
                 return await (self._in_new_session() if self._left_because else self._on_backend())
             except CannotConnect as error:
@@ -97,8 +102,8 @@ class Exchange:
         if self._agent.settings.on_lost_session == "fail" or self._prepared.claim.messages.approvals:
             raise refusal
         self._left_because = "moved"
-        if self._before.session_id:
-            self._left_behind = (SessionRef(self._before.session_id, backend),)
+        if old := self._left.old_session:
+            self._left.old_session = msgspec.structs.replace(old, backend=backend, by_plain_url=False)
 
     async def _on_backend(self) -> Done | Failure:
         try:
@@ -114,10 +119,17 @@ class Exchange:
             if self._agent.settings.on_lost_session == "fail" or self._prepared.claim.messages.approvals:
                 raise
             self._left_because = "lost_session"
+            if isinstance(error, SessionGone):  # the engine may give its id to someone else's
+                self._left.old_session = None
         return await self._in_new_session()
 
     async def _in_new_session(self) -> Done | Failure:
         self._driver.forget_session()
+        if not self._left.begins_session:  # the claim did not say so
+            self._left.begins_session = True
+            await self._db.write_script(
+                [flushes.note_remains(self._prepared.claim.header.id, self._left.so_far())]
+            )
         try:
             return await self._attempt(EngineState())
         except SessionLost as error:
@@ -132,7 +144,6 @@ class Exchange:
             depth=self._prepared.claim.thread.head_depth,
             backend=self.backend.name if self.backend else "",
             by_plain_url=not self._agent.backends.listed,
-            left_behind=self._left_behind,
             answered=self._prepared.pending,
             took_calls=self._prepared.took_calls,
             session_per_turn=self._agent.engine.abilities.session_per_turn,
@@ -185,6 +196,7 @@ class Exchange:
             results=results,
             abandoned=asked.abandoned if state.session_id else (),
             notes={},
+            remains=self._left.notes,
         )
         return await self._driver.run(turn)
 

@@ -17,7 +17,17 @@ from adapter.model.events import (
     Usage,
 )
 from adapter.model.ids import item_id
-from adapter.model.journal import Cited, End, Entry, Made, Manner, Noted, Returned, Withdrawn
+from adapter.model.journal import (
+    Cited,
+    End,
+    Entry,
+    Made,
+    Manner,
+    Noted,
+    Returned,
+    Withdrawn,
+    returned_outputs,
+)
 from adapter.model.request import Caller
 from adapter.model.transcript import FileRef, ThreadMessage
 from adapter.model.turn import NOT_RUN, Attachment, FunctionResult, Message
@@ -72,7 +82,7 @@ def _as_history(db: Database, steps: list[Ancestor], kept: Container[str]) -> tu
     for step in steps:
         counts, entries = step.status in HISTORY, step.journal or []
         asked = step.messages.asked if counts else step.messages.seeds
-        returned = _outputs(entries)
+        returned = returned_outputs(entries)
         goes_on = bool(waiting and returned and not asked)
         if waiting and (counts or asked or step.status == RUNNING):
             results = (
@@ -90,14 +100,6 @@ def _as_history(db: Database, steps: list[Ancestor], kept: Container[str]) -> tu
             answer = _answer(step, waiting)
             history.append(_joined(history.pop(), answer) if goes_on else answer)
     return tuple(history)
-
-
-def _outputs(entries: list[Entry]) -> dict[str, str]:
-    pieces: dict[str, list[str]] = {}
-    for entry in entries:
-        if type(entry) is Returned:
-            pieces.setdefault(entry.id, []).append(entry.output)
-    return {call_id: "".join(output) for call_id, output in pieces.items()}
 
 
 def _answer(step: Ancestor, calls: list[FunctionCall]) -> Message:

@@ -1,26 +1,27 @@
-"""Stores the files that an agent makes. They belong to nobody until their turn's end is committed."""
+"""Stores the files that an agent makes. They are staged until their turn's end is committed."""
 
 from adapter.model.transcript import FileRef
 from adapter.store import saving
 from adapter.store.database import Database
 from adapter.store.queries import files
+from adapter.store.records import Thread
 from adapter.turns.gate import Admission
 
 
 class MadeFiles:
-    def __init__(self, db: Database, admission: Admission) -> None:
+    def __init__(self, db: Database, admission: Admission, thread: Thread) -> None:
         self.staged: list[FileRef] = []
         self._db = db
         self._admit = admission.admit_made_file
+        self._thread = thread
 
     async def stage(self, file: FileRef, data: bytes) -> None:
         """Raises `ApiError` if the caller has no room for it."""
         if self._admit:
             await self._admit(file)
         self.staged.append(file)
-        starts = range(0, len(data) or 1, files.CHUNK_BYTES)
-        await saving.stage_file(self._db, file.id, (data[at : at + files.CHUNK_BYTES] for at in starts))
-
-    async def discard_unkept(self) -> None:
-        for file in self.staged:
-            await self._db.write_bulk(files.discard, file.id)
+        thread, starts = self._thread, range(0, len(data) or 1, files.CHUNK_BYTES)
+        staging = files.Staging(thread.key_name, thread.end_user, thread.safety_identifier, thread.head_id)
+        await saving.stage_file(
+            self._db, staging, file.id, (data[at : at + files.CHUNK_BYTES] for at in starts)
+        )

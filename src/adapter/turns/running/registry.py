@@ -13,21 +13,23 @@ from adapter.model.report import Observer, TurnReport
 from adapter.model.request import TurnRequest
 from adapter.store import saving
 from adapter.store.database import Database
+from adapter.store.errors import StoreError
 from adapter.store.queries import flushes, lifecycle
 from adapter.store.queries.flushes import Unflushed
-from adapter.store.queries.removal import Abandoned
 from adapter.turns.background import Background, until_stored
 from adapter.turns.gate import Admission
 from adapter.turns.planning.claim import Prepared
+from adapter.turns.removing.remover import Remover
 from adapter.turns.running import endings
 from adapter.turns.running.held_steps import HeldSteps
 from adapter.turns.running.made_files import MadeFiles
 from adapter.turns.running.run import Run
-from adapter.turns.running.session_cleaner import SessionCleaner
 
 log = structlog.get_logger()
 FLUSH_SECONDS = 1
 FLUSH_SIZE = 4 << 20  # characters in one write
+# Turns that name their sessions within this time share a write, and one that ends within it needs none.
+NOTE_SECONDS = 0.02
 DRAIN_CHECK_SECONDS = 0.02
 # A stopped turn still tells its engine, and commits.
 STOPPING_SECONDS = 10
@@ -36,15 +38,17 @@ STOPPING_SECONDS = 10
 class RunRegistry:
     """Gives each claimed turn a task, and flushes, times and drains them all."""
 
-    def __init__(self, db: Database, background: Background, sessions: SessionCleaner) -> None:
+    def __init__(self, db: Database, background: Background, remover: Remover) -> None:
         self.observers: list[Observer] = []
         self.starting: set[str] = set()
         """Requests that were let in, and whose turns are still being planned or claimed."""
         self.held_steps = HeldSteps(db)
         self._db = db
         self._background = background
-        self._sessions = sessions
+        self._remover = remover
         self._runs: dict[str, Run] = {}
+        self._unnoted: set[str] = set()
+        self._is_noting = False
         self._behind: set[Run] = set()
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -65,8 +69,9 @@ class RunRegistry:
             request_headers=request.headers,
             engine_headers={name: request.headers[name] for name in forwarded if name in request.headers},
         )
+        files = MadeFiles(self._db, admission, prepared.claim.thread)
         run = self._runs[request.id] = Run(
-            self._db, request, agent, prepared, report, MadeFiles(self._db, admission), self.held_steps
+            self._db, request, agent, prepared, report, files, self.held_steps, self._note_soon
         )
         task = asyncio.create_task(self._see_through(run, admission.release))
         self._tasks.add(task)
@@ -100,6 +105,32 @@ class RunRegistry:
                 due, size = {}, 0
         if due:
             await self._flush(due, self._db.write)
+
+    def _note_soon(self, response_id: str) -> None:
+        """A session's id is stored without waiting for the flush, or a crash would leave it to nobody."""
+        self._unnoted.add(response_id)
+        if not self._is_noting:
+            self._is_noting = True
+            self._background.start(self._note_remains())
+
+    async def _note_remains(self) -> None:
+        try:
+            while self._unnoted:
+                await asyncio.sleep(NOTE_SECONDS)
+                await until_stored(self._note_once)
+        finally:
+            self._is_noting = False
+
+    async def _note_once(self) -> None:
+        due, self._unnoted = self._unnoted, set()
+        runs = filter(None, map(self._runs.get, due))
+        news = {run.report.id: remains for run in runs if (remains := run.unstored_remains()) is not None}
+        try:
+            if news:
+                await self._db.write(flushes.note_all_remains, news)
+        except StoreError:
+            self._unnoted |= due
+            raise
 
     async def _catch_up(self, run: Run) -> None:
         try:
@@ -148,14 +179,12 @@ class RunRegistry:
             self.fail_orphan(run.report.id)
         finally:
             release()
-            if run.files.staged:
-                self._background.start(until_stored(run.files.discard_unkept))
         if run.unstored:
             self._background.start(self._store_later(run, run.unstored))
         else:
             del self._runs[run.report.id]
-        if sessions := run.abandoned_sessions:
-            self._sessions.delete_soon(Abandoned.by(run.claim.thread, sessions))
+        if run.has_listed_removals:
+            self._remover.wake()
         for observer in self.observers:
             observer.ended(run.report)
 

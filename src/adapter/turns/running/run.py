@@ -1,8 +1,9 @@
 """A claimed turn, from the call to its engine to its commit. It runs in a task of its own."""
 
 import asyncio
+import functools
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 import structlog
@@ -16,6 +17,7 @@ from adapter.model.errors import ApiError, without_frames
 from adapter.model.events import FunctionCall, Pause
 from adapter.model.ids import call_id
 from adapter.model.journal import End, Noted, returned, total_usage
+from adapter.model.remains import Remain
 from adapter.model.report import TurnReport
 from adapter.model.request import TurnRequest
 from adapter.model.room import NoRoom
@@ -26,13 +28,14 @@ from adapter.store.errors import StoreError
 from adapter.store.queries import parts
 from adapter.store.queries.flushes import Unflushed
 from adapter.store.queries.lifecycle import Ended, Outcome
-from adapter.store.records import HISTORY, Diagnosis, Offer, SessionRef
+from adapter.store.records import HISTORY, Diagnosis, Offer
 from adapter.turns.journal import Journal
 from adapter.turns.planning.claim import Prepared
 from adapter.turns.running import endings
 from adapter.turns.running.endings import Ending
 from adapter.turns.running.exchange import Exchange
 from adapter.turns.running.held_steps import HeldSteps
+from adapter.turns.running.left_in_engine import LeftInEngine
 from adapter.turns.running.made_files import MadeFiles
 from adapter.turns.running.session_state import state_after
 from adapter.wire.output import Item, Output
@@ -52,7 +55,9 @@ class Run:
         report: TurnReport,
         files: MadeFiles,
         held_steps: HeldSteps,
+        on_remains: Callable[[str], None],
     ) -> None:
+        """`on_remains` is told the response's id whenever the engine turns out to hold more of the turn."""
         self.agent = agent
         self.claim = prepared.claim
         self.report = report
@@ -61,7 +66,8 @@ class Run:
         self.journal = Journal(prepared.claim.header, outputs)
         self.unstored: Outcome | None = None
         """The failure that its clients were told, if the store has yet to take it."""
-        self.abandoned_sessions: list[SessionRef] = []
+        self.has_listed_removals = False
+        self._left = LeftInEngine(agent, self.claim, functools.partial(on_remains, request.id))
         self._db = db
         self._held_steps = held_steps
         self._withdrawing_steps: Sequence[str] = ()
@@ -78,7 +84,7 @@ class Run:
             hold=request.hold,
             keep_file=files.stage,
         )
-        self._exchange = Exchange(db, agent, prepared, self._driver)
+        self._exchange = Exchange(db, agent, prepared, self._driver, self._left)
         self.started = self._driver.started
         self._stop: Ending | None = None
         self._listening: asyncio.Task[None] | None = None
@@ -124,6 +130,11 @@ class Run:
         if made.engine_state and stored == made.start + len(made.entries):
             self._flushed_state = made.engine_state
 
+    def unstored_remains(self) -> list[Remain] | None:
+        """What its engine holds of it, unless that is only what was stored before it was sent."""
+        remains = self._left.so_far()
+        return None if remains == [self.claim.unnamed_session] else remains
+
     async def run(self) -> None:
         """Runs the turn and stores its end. It returns with the journal ended."""
         ending = await self._listen()
@@ -141,8 +152,9 @@ class Run:
             if ended is Ended.LEASE_LOST:
                 ending = endings.cut_short("the turn lost its lease")
                 outcome = await self._conclude(ending)
-            else:
-                self.abandoned_sessions = self._abandoned(outcome, dropped=ended is Ended.SESSION_DROPPED)
+            self.has_listed_removals = bool(
+                ended is not Ended.STORED or outcome.discarded or self.files.staged
+            )
         self._fill_report(outcome)
         self.journal.append(outcome.end)
 
@@ -184,21 +196,6 @@ class Run:
             detail = self.agent.redactor.for_log(repr(error))
             log.warning("engine_cancel_failed", response_id=f"resp_{self.report.id}", detail=detail)
 
-    def _abandoned(self, outcome: Outcome, *, dropped: bool) -> list[SessionRef]:
-        """The sessions that the thread will not use. If a delete has `dropped` its own, it uses none."""
-        before, after = self.claim.thread.engine_state, outcome.thread.engine_state
-        sessions = after.sessions if dropped else []
-        if (named := self._driver.session_id) and (backend := self._exchange.backend):
-            backends = self.agent.backends
-            is_known = any(  # two backends may give the same id
-                state.session_id == named
-                and backends.find(state.backend, by_plain_url=state.by_plain_url) is backend
-                for state in ((after,) if dropped else (after, before))
-            )
-            if not is_known:
-                sessions.append(SessionRef(named, backend.name, not backends.listed))
-        return sessions
-
     async def _conclude(self, ending: Ending) -> Outcome:
         entries = self.journal.entries
         if self.claim.is_large or parts.fitting(entries, 0)[0] < len(entries):
@@ -227,6 +224,9 @@ class Run:
                 thread, latest_id=thread.head_id, latest_depth=thread.head_depth, digest=digest
             )
         unreached = not (ended_well or contact.reached)
+        left = self._left.at_end(
+            thread.engine_state, reached=contact.reached, broke_off=ending.engine_may_run
+        )
         return Outcome(
             place=claim.place,
             thread=thread,
@@ -243,6 +243,8 @@ class Run:
             was_flushed=self._was_flushed,
             flushed=self._flushed,
             unused_key=claim.idempotency_key if end.status == "failed" and not contact.reached else None,
+            kept=tuple(what for what, lasts in left.items() if lasts),
+            discarded=tuple(what for what, lasts in left.items() if not lasts),
         )
 
     def _items(self, end: End) -> list[Item]:

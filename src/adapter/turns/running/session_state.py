@@ -4,7 +4,7 @@ import msgspec
 
 from adapter.model.events import FunctionCall, Memo, Pause
 from adapter.model.journal import Status
-from adapter.store.records import EngineState, SessionRef
+from adapter.store.records import EngineState
 
 
 class Contact(msgspec.Struct, frozen=True, kw_only=True):
@@ -17,8 +17,6 @@ class Contact(msgspec.Struct, frozen=True, kw_only=True):
     """The turn's place in its thread."""
     backend: str = ""
     by_plain_url: bool = False
-    left_behind: tuple[SessionRef, ...] = ()
-    """The session that the turn moved away from, if it did."""
     answered: dict[str, Pause] = {}
     """The pauses that the turn took from its thread."""
     took_calls: bool = False
@@ -72,7 +70,7 @@ def state_after(
         engine=contact.engine,
         backend=contact.backend,
         by_plain_url=contact.by_plain_url,
-        left_behind=before.left_behind + contact.left_behind,
+        left_behind=before.left_behind,
     )
 
 

@@ -84,7 +84,7 @@ class CallItem(Struct, tag="mcp_call"):
     output: str | None
     error: ToolError | None
     server_label: str = "agent"
-    approval_request_id: None = None
+    approval_request_id: str | None = None
 
 
 class ApprovalRequestItem(Struct, tag="mcp_approval_request"):
@@ -244,4 +244,35 @@ class InputMessage(Struct, tag="message"):
 
 
 class InputItems(Page[InputMessage]):
+    pass
+
+
+class ApprovalResponseItem(Struct, tag="mcp_approval_response"):
+    id: str
+    approval_request_id: str
+    approve: bool
+    reason: str | None
+
+
+class CallOutputItem(Struct, tag="function_call_output"):
+    id: str
+    call_id: str
+    output: str
+    status: Literal["completed"] = "completed"
+
+
+class TurnError(Struct):
+    code: str
+    message: str
+
+
+class OfResponse(Struct):
+    """What each of a thread's items says of its response."""
+
+    response_id: str
+    response_status: Literal["in_progress", "completed", "incomplete", "cancelled", "failed", "deleted"]
+    response_error: TurnError | None
+
+
+class ThreadItems(Page[Any]):
     pass

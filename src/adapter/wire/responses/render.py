@@ -142,7 +142,15 @@ def _call_item(item: Item, empty: bool) -> objects.CallItem:
     elif item.result:
         output = _cut(item.result.output)
     arguments = "" if empty else item.call.arguments
-    return objects.CallItem(item.id, item.call.name, arguments, item.status, output, error)
+    return objects.CallItem(
+        item.id,
+        item.call.name,
+        arguments,
+        item.status,
+        output,
+        error,
+        approval_request_id=item.approval_request_id,
+    )
 
 
 def _file_part(file: FileRef) -> objects.InputContent:

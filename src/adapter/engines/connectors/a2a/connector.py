@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Mapping
 
 from cachetools import TTLCache
 
-from adapter.engines.base import Abilities, Engine
+from adapter.engines.base import Abilities, Engine, OwnedSession
 from adapter.engines.connectors.a2a.card import Endpoint, discover
 from adapter.engines.connectors.a2a.client import Client
 from adapter.engines.connectors.a2a.conversation import Conversation
@@ -14,8 +14,8 @@ from adapter.engines.connectors.a2a.servers import known
 from adapter.engines.connectors.a2a.servers.base import USER_KEY
 from adapter.engines.connectors.a2a.settings import A2ASettings
 from adapter.engines.connectors.a2a.shapes import OTHER_VERSION, TASK_NOT_CANCELABLE, TASK_NOT_FOUND
-from adapter.engines.errors import EngineError, HttpError
-from adapter.engines.toolkit.agentcore_session import session_headers
+from adapter.engines.errors import EngineError, HttpError, NoDeleteCall
+from adapter.engines.toolkit.agentcore_session import is_agentcore, session_headers
 from adapter.engines.transport.link import Link
 from adapter.model.events import Event
 from adapter.model.turn import Turn
@@ -52,6 +52,20 @@ class A2A(Engine[A2ASettings]):
             error = (await conversation.client.cancel(reader.task_id, reader.context_id)).error
             if error and error.code not in (TASK_NOT_FOUND, TASK_NOT_CANCELABLE):
                 raise EngineError(f"the task was not cancelled: {error}")
+
+    @property
+    def can_delete_sessions(self) -> bool:
+        """The protocol has no call for it. Only the card could tell of a server that has its own."""
+        return False
+
+    async def delete_session(self, session: OwnedSession, link: Link) -> None:
+        if is_agentcore(self.settings.url):  # there even a card would start a machine
+            raise NoDeleteCall
+        endpoint = await self._endpoint(link, {})
+        await known.by_card(endpoint.card).delete_context(endpoint, session.id, link)
+
+    async def delete_unnamed(self, response_id: str, link: Link) -> None:
+        raise NoDeleteCall
 
     async def _endpoint(self, link: Link, headers: Mapping[str, str]) -> Endpoint:
         url = self.settings.url

@@ -143,6 +143,8 @@ class Conversation:
                     yield self._failure(reply.error, turn, recogniser.server, heard=heard)
                     break
                 heard, result = True, reply.result.unwrapped()
+                if result.context_id and result.context_id != turn.session_id:
+                    turn.remains.keep(result.context_id)  # even an agent with no memory keeps its tasks
                 server = recogniser.hear(result)
                 if result.state in ("completed", "input-required"):
                     await server.study_end(self.client, result)

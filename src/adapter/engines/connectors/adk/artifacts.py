@@ -30,8 +30,13 @@ async def saved_files(
             yield MadeFile(filename, "", (part.text or "").encode())
 
 
+def leads_out(name: str) -> bool:
+    """Whether it would leave its route in a URL. A model may have chosen it."""
+    return bool({".", ".."} & set(name.split("/")))
+
+
 async def _fetched(name: str, version: int, fetch: Fetch, most: int) -> Part:
-    if {".", ".."} & set(name.split("/")):  # a model may have chosen it
+    if leads_out(name):
         raise EngineError(f"the artifact {name[:200]!r} has a name that leads out of its route")
     try:
         return await fetch(name, version)

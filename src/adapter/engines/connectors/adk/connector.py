@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import re
-import uuid
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any
 from urllib.parse import quote
@@ -13,14 +12,23 @@ from cachetools import TTLCache
 
 from adapter.config.agent import AgentSettings
 from adapter.config.base import Name
-from adapter.engines.base import Abilities, Engine, OwnedSession
+from adapter.engines.base import Abilities, Engine, OwnedSession, chosen_session_id
 from adapter.engines.connectors.adk import callers_tools, messages, pauses
-from adapter.engines.connectors.adk.artifacts import saved_files
+from adapter.engines.connectors.adk.artifacts import leads_out, saved_files
 from adapter.engines.connectors.adk.reader import AdkReader
 from adapter.engines.connectors.adk.shapes import PART, Part
-from adapter.engines.errors import EngineError, HttpError, SessionLost
+from adapter.engines.errors import (
+    CannotConnect,
+    EngineError,
+    HttpError,
+    NoCredentials,
+    NoDeleteCall,
+    Refused,
+    SessionLost,
+)
+from adapter.engines.toolkit.deleting import listed
 from adapter.engines.toolkit.follow_up import resume_and_follow_up, waiting_words
-from adapter.engines.toolkit.loose_json import Json
+from adapter.engines.toolkit.loose_json import Json, as_object
 from adapter.engines.transport.link import Link, Reply, decode
 from adapter.model.events import Done, Event, Memo, Session, ToolCall, ToolResult, Usage, as_text
 from adapter.model.turn import Turn
@@ -29,6 +37,7 @@ ROOT_NAME_SECONDS = 300
 NO_SUCH_APP = re.compile("Agent not found|No root_agent found")
 # These keys are not the session's own, so they are not blanked when a thread stops sending them.
 SCOPED = ("app:", "user:", "temp:")
+USER_SCOPE = "user:"
 
 
 class AdkSettings(AgentSettings, frozen=True, kw_only=True):
@@ -78,13 +87,23 @@ class Adk(Engine[AdkSettings]):
             yield data
         yield Done(turn.notes.get("cut_off"))
 
-    async def cancel(self, turn: Turn, link: Link) -> None:
-        """Closing the connection stopped the run. A session in which none started is known to nobody."""
-        if session := turn.notes.pop("unnamed", None):
-            await self.delete_session(OwnedSession(session, turn.key, turn.user), link)
+    def session_for(self, response_id: str) -> str:
+        return chosen_session_id(response_id)
 
     async def delete_session(self, session: OwnedSession, link: Link) -> None:
-        await link.call("DELETE", self._session_url(session))
+        """The server keeps a deleted session's artifacts. A caller who names no user has one to itself."""
+        for name in await self._artifact_names(session, link) or ():
+            if session.user is None or not name.startswith(USER_SCOPE):
+                await self._delete_artifact(session, link, name)
+        await self._delete_session(session, link)
+
+    async def delete_memories(self, user: OwnedSession, link: Link) -> None:
+        """A user's artifacts and state are reached only through a session. State can be blanked, no more."""
+        session = dataclasses.replace(user, id=self.session_for(user.id))
+        if (names := await self._artifact_names(session, link)) is not None:
+            for name in names:
+                await self._delete_artifact(session, link, name)
+            await self._blank_user_state(session, link)
 
     def _resume(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
         def run(each: Turn) -> AsyncGenerator[Event, None]:
@@ -116,10 +135,14 @@ class Adk(Engine[AdkSettings]):
     async def _run(self, turn: Turn, link: Link, *, answers: bool = True) -> AsyncGenerator[Event, None]:
         offer = callers_tools.offer(turn)
         root = await self._root_name(link)
-        session = OwnedSession(turn.session_id or self._new_session_id(), turn.key, turn.user)
+        session = OwnedSession(turn.session_id or self.session_for(turn.response_id), turn.key, turn.user)
         if turn.session_id is None:
-            await self._create_session(session, messages.seed(turn.history, root), link)
-            turn.notes["unnamed"] = session.id
+            turn.remains.discard(session.id)  # it holds the history, even if no run starts in it
+            try:
+                await self._create_session(session, messages.seed(turn.history, root), link)
+            except (CannotConnect, NoCredentials, Refused):
+                turn.remains.forget(session.id)
+                raise
         memo: dict[str, Any] = (turn.session_id and turn.memo) or {"vars": [], "speaker": root}
         state = dict.fromkeys(memo["vars"]) | turn.vars | offer  # state outlasts its turn
         message = {"role": "user", "parts": messages.new_parts(turn)}
@@ -127,7 +150,6 @@ class Adk(Engine[AdkSettings]):
         offered = frozenset(tool.name for tool in turn.tools)
         reader = AdkReader(root, memo["speaker"], self.settings.authors, self.settings, offered)
         async with link.open("POST", url, json=body) as reply:
-            turn.notes.pop("unnamed", None)
             turn.memo = memo = memo | {"vars": [name for name in turn.vars if not name.startswith(SCOPED)]}
             yield Session(session.id)
             yield Memo(memo)
@@ -148,8 +170,27 @@ class Adk(Engine[AdkSettings]):
 
     # What follows is how the server is called, in which Agent Engine differs.
 
-    def _new_session_id(self) -> str:
-        return str(uuid.uuid4())
+    async def _delete_session(self, session: OwnedSession, link: Link) -> None:
+        await link.delete(self._session_url(session))
+
+    async def _artifact_names(self, session: OwnedSession, link: Link) -> list[str] | None:
+        """None if the server does not tell."""
+        names = await listed(link, "GET", f"{self._session_url(session)}/artifacts")
+        return names if isinstance(names, list) else None
+
+    async def _delete_artifact(self, session: OwnedSession, link: Link, name: str) -> None:
+        if leads_out(name):
+            raise NoDeleteCall("one of its artifacts has a name that leads out of its route")
+        await link.delete(f"{self._session_url(session)}/artifacts/{quote(name, safe='')}")
+
+    async def _blank_user_state(self, session: OwnedSession, link: Link) -> None:
+        url = self._session_url(session)
+        await self._delete_session(session, link)  # an earlier try may have left it
+        await self._create_session(session, [], link)
+        state = as_object(as_object(await link.call("GET", url)).get("state"))
+        if held := [key for key, value in state.items() if key.startswith(USER_SCOPE) and value is not None]:
+            await link.call("PATCH", url, json={"stateDelta": dict.fromkeys(held)})
+        await self._delete_session(session, link)
 
     async def _create_session(self, session: OwnedSession, events: list[Json], link: Link) -> None:
         seed = {"sessionId": session.id, "events": events}

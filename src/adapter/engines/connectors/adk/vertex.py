@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import re
-import uuid
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,8 +13,8 @@ from adapter.engines.base import OwnedSession
 from adapter.engines.connectors.adk.connector import Adk, AdkSettings, user_id
 from adapter.engines.connectors.adk.reader import AdkReader
 from adapter.engines.connectors.adk.shapes import PART, Part
-from adapter.engines.errors import EngineError, ErrorInStream, HttpError, SessionLost
-from adapter.engines.toolkit.loose_json import Json
+from adapter.engines.errors import EngineError, ErrorInStream, HttpError, SessionGone
+from adapter.engines.toolkit.loose_json import Json, as_object
 from adapter.engines.transport.link import Link, Reply, decode
 from adapter.engines.transport.noise import ERROR_NAMES, is_noise
 from adapter.model.errors import ConfigError
@@ -23,6 +22,7 @@ from adapter.model.events import Event
 from adapter.model.turn import Turn
 
 _ENGINE = re.compile(r"\A(.*/reasoningEngines/[^:]+?)(?::query|:streamQuery)?/?")
+_OF_A_METHOD = (400, 404, 500)
 _BREAK = re.compile("_([a-z])")
 # The keys under these are the agent's own words, and no names of ADK's.
 _AGENTS_OWN = frozenset(
@@ -45,29 +45,52 @@ class Vertex(Adk):
             async for event in events:
                 yield event
 
-    async def delete_session(self, session: OwnedSession, link: Link) -> None:
-        await link.call("POST", self._query_url, json=_call("async_delete_session", session))
+    def session_for(self, response_id: str) -> str:
+        return "s" + super().session_for(response_id).replace("-", "")  # it must begin with a letter
+
+    async def _delete_session(self, session: OwnedSession, link: Link) -> None:
+        try:
+            await link.call("POST", self._query_url, json=_call("async_delete_session", session))
+        except HttpError as error:
+            if not await self._is_missing(session, error, link):
+                raise
+
+    async def _artifact_names(self, session: OwnedSession, link: Link) -> list[str] | None:
+        """An agent that was deployed without this method gives the same error as any other fault."""
+        try:
+            reply = await link.call("POST", self._query_url, json=_call("async_list_artifact_keys", session))
+        except HttpError as error:
+            if error.status not in _OF_A_METHOD:
+                raise
+            return None
+        names = as_object(reply).get("output")
+        return names if isinstance(names, list) else None
+
+    async def _delete_artifact(self, session: OwnedSession, link: Link, name: str) -> None:
+        await link.call("POST", self._query_url, json=_call("async_delete_artifact", session, filename=name))
+
+    async def _blank_user_state(self, session: OwnedSession, link: Link) -> None:
+        """Only a run could change it."""
 
     async def _check(self, session: OwnedSession, link: Link) -> None:
-        """A run in a lost session would begin it anew, and say nothing.
-
-        A missing session gives the same error as any other fault, so the user's list of sessions decides.
-        """
+        """A run in a lost session would begin it anew, and say nothing."""
         try:
             asked = _call("async_get_session", session)
             async with link.open("POST", self._query_url, json=asked, harmless=True):
                 pass  # the body holds every event
         except HttpError as error:
-            if error.status not in (400, 404, 500):
-                raise
-            asked = {"class_method": "async_list_sessions", "input": {"user_id": user_id(session)}}
-            match await link.call("POST", self._query_url, json=asked, harmless=True):
-                case {"output": {"sessions": list(known)}} if all(each["id"] != session.id for each in known):
-                    raise SessionLost(f"the user's sessions do not include it: {error}") from None
+            if await self._is_missing(session, error, link):
+                raise SessionGone(f"the user's sessions do not include it: {error}") from None
             raise
 
-    def _new_session_id(self) -> str:
-        return f"s{uuid.uuid4().hex}"  # it must begin with a letter
+    async def _is_missing(self, session: OwnedSession, error: HttpError, link: Link) -> bool:
+        """A missing session gives the same error as any other fault, so the user's list of them decides."""
+        if error.status in _OF_A_METHOD:
+            asked = {"class_method": "async_list_sessions", "input": {"user_id": user_id(session)}}
+            match await link.call("POST", self._query_url, json=asked, harmless=True):
+                case {"output": {"sessions": list(known)}}:
+                    return all(each["id"] != session.id for each in known)
+        return False
 
     async def _create_session(self, session: OwnedSession, events: list[Json], link: Link) -> None:
         await link.call("POST", self._query_url, json=_call("async_create_session", session), harmless=True)

@@ -2,11 +2,13 @@
 
 from collections.abc import AsyncGenerator
 
-from adapter.engines.base import Abilities, Engine
+from adapter.engines.base import Abilities, Engine, OwnedSession
+from adapter.engines.connectors.ag_ui.dialects import DIALECTS
 from adapter.engines.connectors.ag_ui.exchange import Exchange
 from adapter.engines.connectors.ag_ui.request import USER_KEYS
 from adapter.engines.connectors.ag_ui.server import Server
 from adapter.engines.connectors.ag_ui.settings import AgUiSettings
+from adapter.engines.errors import NoDeleteCall
 from adapter.engines.transport.link import Link
 from adapter.model.events import Event
 from adapter.model.turn import Turn
@@ -30,3 +32,14 @@ class AgUi(Engine[AgUiSettings]):
 
     def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
         return Exchange(self._server, turn, link).events()
+
+    @property
+    def can_delete_sessions(self) -> bool:
+        """The protocol has no call for it. Only the server could tell that it has its own."""
+        return False
+
+    async def delete_session(self, session: OwnedSession, link: Link) -> None:
+        for dialect in DIALECTS:
+            if await dialect.delete_thread(self.settings.url, session.id, link):
+                return
+        raise NoDeleteCall("AG-UI has no call that deletes a thread")

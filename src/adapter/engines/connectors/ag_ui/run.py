@@ -69,7 +69,14 @@ class Run:
         """Whether the run in hand may be an earlier one, which a server replays before the one asked for."""
         return self._run_id != self._request.body["runId"] and not self._server.names_its_runs
 
+    def _note_thread(self) -> None:
+        """Where the server keeps a thread, it holds the conversation even if it is never used again."""
+        dialect, thread = self._reader.dialect, self._request.body["threadId"]
+        if (dialect.keeps != "nothing" or dialect.keeps_state) and thread != self._turn.session_id:
+            self._turn.remains.keep(thread)
+
     def _begin(self) -> Iterator[Event]:
+        self._note_thread()
         if self._settings.replay is False:
             yield from self._name_session()
         elif self._memory.thread:  # if the turn is cancelled, nobody knows what that thread holds
@@ -99,6 +106,7 @@ class Run:
         self._is_recognised, self._server.dialect, self._memory.server = True, dialect, dialect.name
         if type(self._reader.dialect) is not dialect:
             self._reader.dialect = dialect(self._reader.dialect.course)
+        self._note_thread()
         if dialect.reads_history == "never" and self._request.relies_on_history:
             # To send it again unasked might run a tool twice.
             raise EngineError("the server has turned out to read only the last message. Send the turn again")

@@ -7,14 +7,14 @@ import uuid
 from collections.abc import AsyncGenerator
 from typing import Any
 
-from adapter.engines.base import Abilities, Engine, OwnedSession
+from adapter.engines.base import Abilities, Engine, OwnedSession, chosen_session_id
 from adapter.engines.connectors.agentcore.address import address_of
 from adapter.engines.connectors.agentcore.reply import events_of
 from adapter.engines.connectors.agentcore.settings import AgentCoreSettings
-from adapter.engines.errors import SessionLost
+from adapter.engines.errors import NoDeleteCall, SessionLost
 from adapter.engines.toolkit import strands_interrupts
+from adapter.engines.toolkit.deleting import try_at_once
 from adapter.engines.toolkit.follow_up import resume_and_follow_up
-from adapter.engines.toolkit.stray_sessions import try_to_delete
 from adapter.engines.transport.link import Link
 from adapter.model.events import Break, Done, Event, Failure, Memo, Pause, Session, Text
 from adapter.model.turn import Answer, Turn
@@ -46,7 +46,7 @@ class AgentCore(Engine[AgentCoreSettings]):
         if turn.session_id and (cause := self._why_ended(turn)):
             raise SessionLost(cause)
         began = turn.memo["began"] if turn.session_id else time.time()
-        session = turn.notes["session"] = turn.session_id or str(uuid.uuid4())
+        session = turn.notes["session"] = turn.session_id or self.session_for(turn.response_id)
         if self.settings.on_lost_session == "reseed":
             # A failure may be the machine's end, and a cancel stops it. Only a good end vouches for it again.
             yield Memo({"began": began, "used": None})
@@ -60,7 +60,7 @@ class AgentCore(Engine[AgentCoreSettings]):
         async with contextlib.aclosing(events):
             async for event in events:
                 if isinstance(event, Failure) and turn.notes.get("may_stop"):
-                    await self._release(session, link)
+                    await self._release(turn, session, link)
                 if isinstance(event, Pause):
                     pauses.append(event)
                 else:
@@ -72,7 +72,7 @@ class AgentCore(Engine[AgentCoreSettings]):
             yield Session(session)
             yield Memo({"began": began, "used": time.time(), "waits": waits})
         else:
-            await self._release(session, link)
+            await self._release(turn, session, link)
         yield turn.notes["done"]
 
     async def cancel(self, turn: Turn, link: Link) -> None:
@@ -80,7 +80,12 @@ class AgentCore(Engine[AgentCoreSettings]):
         if turn.notes.get("may_stop"):
             await self._stop(turn.notes["session"], link)
 
+    def session_for(self, response_id: str) -> str:
+        return chosen_session_id(response_id)
+
     async def delete_session(self, session: OwnedSession, link: Link) -> None:
+        if not (self._address.stop or self.settings.replay):
+            raise NoDeleteCall("only AgentCore itself has a call that stops a session")
         await self._stop(session.id, link)
 
     def _why_ended(self, turn: Turn) -> str | None:
@@ -131,11 +136,10 @@ class AgentCore(Engine[AgentCoreSettings]):
             return answer.text
         return self.settings.approve_with if answer.approve else self.settings.refuse_with
 
-    async def _release(self, session: str, link: Link) -> None:
-        """An idle machine is paid for and counts against a quota. No turn fails for this."""
-        await try_to_delete(
-            self._stop(session, link), STOP_SECONDS, agent=self.settings.name, session_id=session
-        )
+    async def _release(self, turn: Turn, session: str, link: Link) -> None:
+        """An idle machine is paid for and counts against a quota. A new one is stopped after its turn."""
+        if turn.session_id:
+            await try_at_once(self._stop(session, link), STOP_SECONDS)
 
     async def _stop(self, session: str, link: Link) -> None:
         if url := self._address.stop:

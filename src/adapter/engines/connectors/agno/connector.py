@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import msgspec
 
-from adapter.engines.base import Abilities, Engine, OwnedSession
+from adapter.engines.base import Abilities, Engine, OwnedSession, chosen_session_id
 from adapter.engines.connectors.agno import waiting
 from adapter.engines.connectors.agno.server import Description, Server
 from adapter.engines.connectors.agno.session import Handover, Place, Remembered, own_state, place_of
@@ -66,6 +66,12 @@ class Agno(Engine[AgnoSettings]):
     async def cancel(self, turn: Turn, link: Link) -> None:
         if run := turn.notes.get("run"):
             await run.cancel()
+
+    def session_for(self, response_id: str) -> str:
+        return chosen_session_id(response_id)
+
+    async def delete_memories(self, user: OwnedSession, link: Link) -> None:
+        await self._server.delete_memories(link, await self._server.describe(link), user.engine_user)
 
     async def delete_session(self, session: OwnedSession, link: Link) -> None:
         await self._server.delete_session(link, await self._server.describe(link), session.id)

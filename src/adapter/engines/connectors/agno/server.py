@@ -8,6 +8,7 @@ from urllib.parse import quote, urlencode
 
 from adapter.engines.connectors.agno.settings import AgnoSettings
 from adapter.engines.errors import CannotConnect, EngineError, HttpError, NoCredentials
+from adapter.engines.toolkit.deleting import listed
 from adapter.engines.toolkit.loose_json import Json, as_object, objects, string
 from adapter.engines.transport.link import Link
 
@@ -18,6 +19,7 @@ DESCRIPTION_SECONDS = 60
 # After an exception uvicorn closes the connection unannounced. The run must not be sent on it meanwhile.
 CLOSE_SECONDS = 0.1
 NO_REPLY = 0
+MEMORIES_AT_ONCE = 100
 _WAYS_TO_REMEMBER = ("add_history_to_context", "enable_session_summaries", "search_past_sessions")
 
 
@@ -77,11 +79,18 @@ class Server:
     async def delete_session(self, link: Link, about: Description, session_id: str) -> None:
         if not (about.db_id or about.remembers):  # it has no database
             return
-        try:
-            await link.call("DELETE", self.url("sessions", session_id, db_id=about.db_id), harmless=True)
-        except HttpError as error:
-            if error.status not in (404, 410):
-                raise
+        await link.delete(self.url("sessions", session_id, db_id=about.db_id))
+
+    async def delete_memories(self, link: Link, about: Description, user: str) -> None:
+        """A token can make the server list its own user's instead, so each one's owner is checked."""
+        listing = self.url("memories", user_id=user, db_id=about.db_id, limit=str(MEMORIES_AT_ONCE))
+        while about.db_id or about.remembers:
+            found = objects(as_object(await listed(link, "GET", listing)).get("data"))
+            if ids := [memory["memory_id"] for memory in found if memory.get("user_id") == user]:
+                body = {"memory_ids": ids, "user_id": user}
+                await link.delete(self.url("memories", db_id=about.db_id), json=body)
+            if len(ids) < MEMORIES_AT_ONCE:
+                return
 
     async def _find(self, link: Link) -> tuple[Kind, int, Json]:
         kinds: tuple[Kind, ...] = ("teams",) if self._settings.params.team else KINDS

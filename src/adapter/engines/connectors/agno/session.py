@@ -1,10 +1,10 @@
 """Which session a turn has in Agno, and what its thread remembers of it."""
 
-import uuid
 from dataclasses import dataclass, field
 
 import msgspec
 
+from adapter.engines.base import chosen_session_id
 from adapter.engines.toolkit.loose_json import Json, as_object
 from adapter.model.events import Memo
 from adapter.model.turn import Turn
@@ -47,7 +47,7 @@ class Place:
 def place_of(turn: Turn, remembered: Remembered, *, keeps_sessions: bool) -> Place:
     known = turn.session_id or (remembered.paused_session if turn.answers else None)
     return Place(
-        known or str(uuid.uuid4()),
+        known or chosen_session_id(turn.response_id),
         is_threads=bool(turn.session_id) or (keeps_sessions and not known),
         is_new=not known,
     )

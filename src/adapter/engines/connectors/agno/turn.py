@@ -15,13 +15,10 @@ from adapter.engines.errors import EngineError, HttpError
 from adapter.engines.prompt_fallback import inert
 from adapter.engines.toolkit.follow_up import resume_and_follow_up
 from adapter.engines.toolkit.loose_json import Json, as_object
-from adapter.engines.toolkit.stray_sessions import try_to_delete
 from adapter.engines.transport.body import Multipart
 from adapter.engines.transport.link import Link, decode
 from adapter.model.events import Done, Event, Failure, Session, as_text
 from adapter.model.turn import Attachment, Turn
-
-DELETE_SECONDS = 3
 
 
 @dataclasses.dataclass(slots=True)
@@ -35,7 +32,6 @@ class AgnoTurn:
     handover: Handover | None
     continuation: waiting.Continuation | None
     _reader: RunReader | None = None
-    _is_named: bool = False
 
     async def events(self, turn: Turn) -> AsyncGenerator[Event, None]:
         before, place = self.remembered, self.place
@@ -52,26 +48,21 @@ class AgnoTurn:
                 yield memo
             if isinstance(error, HttpError):
                 raise
-            await self._delete_stray_session()
             yield error.failure
             return
         if place.is_threads:  # named last: only a run that ended well has surely left its history there
-            self._is_named = True
             yield Session(place.session_id)
         yield self._for_next_turn().memo()
         if self.handover and self.handover.old_session:
-            await self._delete(self.handover.old_session)
-        if not self.remembered.waiting:
-            await self._delete_stray_session()
+            turn.remains.discard(self.handover.old_session)
+        if self.remembered.waiting and not place.is_threads:
+            turn.remains.keep(place.session_id)
         yield Done()
 
     async def cancel(self) -> None:
-        try:
-            if self._reader and self._reader.run_id and not self._reader.ended:
-                url = self._url(self._reader.run_id, "cancel", session_id=self.place.session_id)
-                await self.link.call("POST", url)
-        finally:
-            await self._delete_stray_session()
+        if self._reader and self._reader.run_id and not self._reader.ended:
+            url = self._url(self._reader.run_id, "cancel", session_id=self.place.session_id)
+            await self.link.call("POST", url)
 
     def _runs(self, turn: Turn) -> AsyncGenerator[Event, None]:
         if not turn.answers:
@@ -96,6 +87,8 @@ class AgnoTurn:
         self._reader = reader = RunReader(self.settings, self.about, run_id, refused=refused)
         url = self._url(run_id, "continue") if run_id else self._url()
         async with self.link.open("POST", url, form=self._form(turn)) as reply:
+            if not (self.place.is_threads or self.place.is_new):  # it was kept only for the pause
+                turn.remains.discard(self.place.session_id)
             async for name, data in reply.frames(only_json=True):
                 for event in reader.read(name, as_object(decode(data))):
                     yield event
@@ -149,15 +142,6 @@ class AgnoTurn:
             is_behind=place.is_threads and bool(now.waiting or was_left),
             state=now.state if keeps_state else {},
         )
-
-    async def _delete_stray_session(self) -> None:
-        """Deletes a session that no thread will know of, since nothing else could."""
-        if not self.place.is_threads or (self.place.is_new and not self._is_named):
-            await self._delete(self.place.session_id)
-
-    async def _delete(self, session_id: str) -> None:
-        deleting = self.server.delete_session(self.link, self.about, session_id)
-        await try_to_delete(deleting, DELETE_SECONDS, agent=self.settings.name, session_id=session_id)
 
     def _url(self, *steps: str, **query: str) -> str:
         return self.server.url(self.about.kind, self.settings.name, "runs", *steps, **query)

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import itertools
-import uuid
 from collections.abc import AsyncGenerator, Iterator
 from functools import partial
 from typing import Any
@@ -12,16 +11,17 @@ import structlog
 from cachetools import TTLCache
 from msgspec.structs import replace
 
-from adapter.engines.base import Abilities, Engine, OwnedSession
+from adapter.engines.base import Abilities, Engine, OwnedSession, chosen_session_id
 from adapter.engines.connectors.langgraph import client_tools, instructions, request, users_turn
 from adapter.engines.connectors.langgraph.graph import Graph, WrongKey, describe, name_the_right_keys
 from adapter.engines.connectors.langgraph.interrupts import Resume
 from adapter.engines.connectors.langgraph.memo import UNSURE, ThreadMemo
+from adapter.engines.connectors.langgraph.memories import delete_memories
 from adapter.engines.connectors.langgraph.messages import GraphMessage, messages_in
 from adapter.engines.connectors.langgraph.reader import LangGraphReader
 from adapter.engines.connectors.langgraph.server_thread import ServerThread
 from adapter.engines.connectors.langgraph.settings import MESSAGES, LangGraphSettings
-from adapter.engines.errors import EngineError, HttpError, SessionLost
+from adapter.engines.errors import EngineError, SessionLost
 from adapter.engines.toolkit.follow_up import resume_and_follow_up, waiting_words
 from adapter.engines.toolkit.loose_json import Json, as_object, objects
 from adapter.engines.transport.link import Link, decode
@@ -79,10 +79,15 @@ class LangGraph(Engine[LangGraphSettings]):
     async def cancel(self, turn: Turn, link: Link) -> None:
         if thread := turn.notes.get("thread"):
             await thread.stop()
-        await _drop_unnamed_thread(turn, link)
+
+    def session_for(self, response_id: str) -> str:
+        return chosen_session_id(response_id)
 
     async def delete_session(self, session: OwnedSession, link: Link) -> None:
         await ServerThread(self.settings.url, session.id, link).delete()
+
+    async def delete_memories(self, user: OwnedSession, link: Link) -> None:
+        await delete_memories(self.settings.url, user.engine_user, link)
 
     async def _run(self, turn: Turn, link: Link, names: Iterator[str]) -> AsyncGenerator[Event, None]:
         resume = Resume(turn.answers, self.settings.text_on_interrupt)
@@ -93,9 +98,9 @@ class LangGraph(Engine[LangGraphSettings]):
         if turn.tools and graph.drops_tools:
             structlog.get_logger().warning("graph_takes_no_tools", graph=self.settings.name, hint=NO_TOOLS)
         thread = turn.notes["thread"] = ServerThread(
-            self.settings.url, turn.session_id or str(uuid.uuid4()), link
+            self.settings.url, turn.session_id or self.session_for(turn.response_id), link
         )
-        is_new = turn.notes["unnamed"] = turn.session_id is None
+        is_new = turn.session_id is None
         before = self._new_thread if is_new else ThreadMemo.of(turn.memo)
         fields, memo = await self._input(turn, thread, graph, before, resume)
         is_resume = fields.get("input") is None
@@ -116,15 +121,13 @@ class LangGraph(Engine[LangGraphSettings]):
                         yield _refused(turn, memo)
                         return
                     if before.after_resume and not (is_resume or has_begun) and cause.startswith(INVALID):
-                        if self.settings.on_lost_session == "reseed":
-                            await thread.delete()
+                        turn.remains.discard(thread.id)
                         raise SessionLost(f"the graph refuses the state that a resume has left: {cause}")
-                    await _drop_unnamed_thread(turn, link)
                     yield Failure(cause)
                     return
                 if read := readers.get(kind):
                     if not has_begun:  # a node has run, so the thread holds what was sent
-                        has_begun, turn.notes["unnamed"] = True, False
+                        has_begun = True
                         yield Session(thread.id)
                         yield memo.event
                     for event in read(namespace, data):
@@ -227,13 +230,6 @@ def _stored(state: Json) -> list[GraphMessage]:
 def _still_waits(state: Json, interrupt: str) -> bool:
     tasks = objects(state.get("tasks"))
     return any(each.get("id") == interrupt for task in tasks for each in objects(task.get("interrupts")))
-
-
-async def _drop_unnamed_thread(turn: Turn, link: Link) -> None:
-    """Nobody else knows the id of a thread whose first run got nowhere, yet it holds the prompt."""
-    if turn.notes.pop("unnamed", False) and link.reached:
-        with contextlib.suppress(HttpError):
-            await turn.notes["thread"].delete()
 
 
 async def _cause(error: Any, thread: ServerThread) -> str:

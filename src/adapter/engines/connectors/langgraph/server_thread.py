@@ -100,7 +100,10 @@ class ServerThread:
         return [str(task["error"]) for task in state.get("tasks") or () if task.get("error")]
 
     async def delete(self) -> None:
-        await self._unless_gone("DELETE", self._url)
+        """A run that a crash has left going would write the thread anew, so it is stopped first."""
+        for status in _UNDER_WAY:
+            await self.stop_others(status)
+        await self._link.delete(self._url)
 
     def _url_of(self, run_id: str) -> str:
         return f"{self._url}/runs/{quote(run_id, safe='')}"

@@ -1,5 +1,6 @@
 """One turn is one upstream response."""
 
+import functools
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, suppress
 from typing import TypeVar
@@ -20,7 +21,8 @@ from adapter.engines.connectors.responses.items import input_of
 from adapter.engines.connectors.responses.reader import ResponsesReader
 from adapter.engines.connectors.responses.sequence import Sequence
 from adapter.engines.connectors.responses.shapes import Response, Sent
-from adapter.engines.errors import EngineError, HttpError, SessionLost
+from adapter.engines.errors import EngineError, HttpError, NoDeleteCall, SessionLost
+from adapter.engines.toolkit.deleting import listed
 from adapter.engines.toolkit.loose_json import Json
 from adapter.engines.transport.link import Link, decode
 from adapter.model.events import Done, Event, Session, as_text
@@ -101,7 +103,16 @@ class Responses(OpenAiStyle[S]):
         if self._goes_to_devui(session.id):
             await self._devui.delete(session.id, link)
         else:
-            await _try(link, "DELETE", self.url(quote(session.id, safe="")), {})
+            await _delete_response(link, self.url(quote(session.id, safe="")))
+
+    def _note_remains(self, turn: Turn, response: Response) -> None:
+        """A stored response is its thread's session if it ends well, unless each turn is a replay."""
+        if not response.id or response.store is False:
+            return
+        if not self.settings.replays:
+            turn.remains.discard(response.id)
+        elif "store" in self.settings.omit and response.store:
+            turn.remains.keep(response.id)
 
     def _goes_to_devui(self, session_id: str | None) -> bool:
         return is_conversation(session_id) if self._is_devui is None else self._is_devui
@@ -111,6 +122,7 @@ class Responses(OpenAiStyle[S]):
             await self._check_session(turn, link)
         body = await self._request(turn)
         reader = turn.notes["reader"] = self.Reader(self.settings, turn, link.upstream.limits.output_bytes)
+        reader.on_response = functools.partial(self._note_remains, turn)
         try:
             async with link.open("POST", self.url(), json=body, headers=self._headers(turn)) as reply:
                 if reply.framing is None:
@@ -189,6 +201,17 @@ def _names_lost_response(error: HttpError, response_id: str) -> bool:
     words = error.body.lower().replace(" ", "_")
     named = response_id in error.body or "previous_response" in words
     return error.status in (404, 410) or (error.status == 400 and named and "not_found" in words)
+
+
+async def _delete_response(link: Link, url: str) -> None:
+    """A server with no such route may answer as for a response that it lacks, so it is asked for that too."""
+    try:
+        await link.call("DELETE", url)
+    except HttpError as error:
+        if error.status not in NOTHING_TO_DO | {410}:
+            raise
+        if error.status in (405, 501) or await listed(link, "GET", url) is not None:
+            raise NoDeleteCall(f"the server answers HTTP {error.status} to the delete") from None
 
 
 async def _try(link: Link, method: str, url: str, headers: dict[str, str]) -> None:

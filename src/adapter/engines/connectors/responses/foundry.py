@@ -3,9 +3,10 @@
 import dataclasses
 from collections.abc import Iterator
 from typing import Literal
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from adapter.config.base import Name
+from adapter.engines.base import OwnedSession
 from adapter.engines.connectors.responses.connector import (
     Responses,
     ResponsesSettings,
@@ -65,14 +66,33 @@ class Foundry(Responses[FoundrySettings]):
             # A stored response would keep the message that holds the instructions.
             self.abilities = dataclasses.replace(self.abilities, instructions=settings.replays, format=False)
 
+    async def delete_other(self, kind: str, thing: OwnedSession, link: Link) -> None:
+        """Deletes a hosted agent's sandbox, with its files."""
+        parts = urlsplit(self.url())
+        endpoint, is_own, _ = parts.path.partition("/protocols/")
+        if not is_own:
+            project = parts.path.removesuffix(self.path).removesuffix("/openai/v1")
+            endpoint = f"{project}/agents/{quote(self.settings.name, safe='')}/endpoint"
+        path, query = f"{endpoint}/sessions/{quote(thing.id, safe='')}", parts.query or "api-version=v1"
+        url = parts._replace(path=path, query=query).geturl()
+        await link.delete(url, headers=self._headers_for(thing.engine_user))
+
+    def _note_remains(self, turn: Turn, response: Response) -> None:
+        super()._note_remains(turn, response)
+        if (sandbox := response.agent_session_id) and isinstance(sandbox, str):
+            turn.remains.keep(sandbox, "sandbox")
+
     async def _check_session(self, turn: Turn, link: Link) -> None:
         """A hosted agent's server takes an id that it does not know for an empty history."""
         await self._fetch_previous(turn, link, lost=(404,))
 
     def _headers(self, turn: Turn) -> dict[str, str]:
+        return self._headers_for(turn.engine_user)
+
+    def _headers_for(self, engine_user: str) -> dict[str, str]:
         """Without them Foundry takes the adapter's own identity for the end user."""
         names = (MEMORY_USER, USER_IDENTITY) if self.settings.user_identity else (MEMORY_USER,)
-        return dict.fromkeys(names, turn.engine_user)
+        return dict.fromkeys(names, engine_user)
 
     async def _request(self, turn: Turn) -> Json:
         if self.settings.agent_kind == "prompt":

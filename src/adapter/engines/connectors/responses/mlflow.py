@@ -1,7 +1,6 @@
 """MLflow's `ResponsesAgent`, as on Databricks: a stream is what the agent yields, then `[DONE]`."""
 
 import dataclasses
-import uuid
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from urllib.parse import urlsplit
@@ -9,7 +8,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from adapter.config.agent import AgentSettings
-from adapter.engines.base import OwnedSession
+from adapter.engines.base import OwnedSession, chosen_session_id
 from adapter.engines.connectors.openai_style.base import failure, usage_of
 from adapter.engines.connectors.responses.connector import (
     Responses,
@@ -18,7 +17,7 @@ from adapter.engines.connectors.responses.connector import (
 from adapter.engines.connectors.responses.items import instructions_into_input
 from adapter.engines.connectors.responses.reader import ResponsesReader
 from adapter.engines.connectors.responses.shapes import Response, Sent, SentItem
-from adapter.engines.errors import EngineError, SessionLost
+from adapter.engines.errors import EngineError, NoDeleteCall, SessionLost
 from adapter.engines.toolkit.loose_json import Json
 from adapter.engines.transport.link import Link
 from adapter.model.events import Done, Event, Session
@@ -76,7 +75,7 @@ class Mlflow(Responses[ResponsesSettings]):
 
     async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
         if not self.settings.replays:
-            turn.notes["conversation"] = turn.session_id or str(uuid.uuid4())
+            turn.notes["conversation"] = turn.session_id or self.session_for(turn.response_id)
         elif turn.session_id:
             raise SessionLost("the thread began with `replay = false`")
         try:
@@ -91,8 +90,18 @@ class Mlflow(Responses[ResponsesSettings]):
     async def cancel(self, turn: Turn, link: Link) -> None:
         """There is no call for it. The server stops when the connection closes."""
 
+    def session_for(self, response_id: str) -> str | None:
+        return None if self.settings.replays else chosen_session_id(response_id)
+
+    @property
+    def can_delete_sessions(self) -> bool:
+        return False
+
     async def delete_session(self, session: OwnedSession, link: Link) -> None:
-        """What an agent remembers is its own affair."""
+        raise NoDeleteCall
+
+    def _note_remains(self, turn: Turn, response: Response) -> None:
+        """The server stores no responses."""
 
     async def _check_session(self, turn: Turn, link: Link) -> None:
         """There is no call for it."""

@@ -1,6 +1,6 @@
 """Turns a Responses stream into plain events. It relies on no id, index or event that a server can skip."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from adapter.config.agent import AgentSettings
@@ -64,6 +64,8 @@ class ResponsesReader:
     def __init__(self, settings: AgentSettings, turn: Turn, output_bytes: int) -> None:
         self.response_id: str | None = None
         self.is_stored = True
+        self.on_response: Callable[[Response], None] = lambda response: None
+        """Told of the response when it is made, and when it ends."""
         """Unless the server says that it has not kept the response."""
         self._messages = Messages(think_tags=settings.think_tags)
         self._for_caller = CallerCalls(frozenset(tool.name for tool in turn.tools), output_bytes)
@@ -81,6 +83,7 @@ class ResponsesReader:
     def read(self, name: str, sent: Sent) -> Iterator[Event]:
         if sent.response and sent.response.id:
             self.response_id = sent.response.id
+            self.on_response(sent.response)
         match (sent.type or name).removeprefix("response."):
             case "output_text.delta" | "refusal.delta" as kind:
                 if sent.delta:
@@ -144,6 +147,7 @@ class ResponsesReader:
     def end(self, response: Response, status: str) -> Iterator[Event]:
         """The last events. The response has ended well only if both it and its event say so."""
         self.response_id, self.is_stored = response.id or self.response_id, response.store is not False
+        self.on_response(response)
         last = _outcome(response, response.status or status if status == "completed" else status)
         if usage := usage_of(response.usage):  # first, since it counts even if the text is rewritten
             yield usage

@@ -7,8 +7,10 @@ from functools import cached_property
 from adapter.engines.connectors.a2a.card import Card, Endpoint
 from adapter.engines.connectors.a2a.servers.base import Server, text_of
 from adapter.engines.connectors.a2a.shapes import Content, Result
+from adapter.engines.toolkit.deleting import beside, delete_in_agent_os
 from adapter.engines.toolkit.loose_json import Json, as_object, string
 from adapter.engines.toolkit.same_words import squeezed
+from adapter.engines.transport.link import Link
 from adapter.model.events import (
     Event,
     Failure,
@@ -43,6 +45,10 @@ class Agno(Server):
         dialect, url = endpoint.dialect, endpoint.url
         calls = {dialect.get: "/v1/tasks:get", dialect.cancel: "/v1/tasks:cancel"}
         return dataclasses.replace(endpoint, routes={key: url.replace(STREAM, calls[key]) for key in calls})
+
+    @classmethod
+    async def delete_context(cls, endpoint: Endpoint, context: str, link: Link) -> None:
+        await delete_in_agent_os(link, beside(endpoint.url, "/a2a/", "sessions", context))
 
     def prepare(self, message: Json) -> None:
         """Without it, all end users have one set of memories."""

@@ -11,7 +11,9 @@ from adapter.engines.connectors.a2a.client import Client
 from adapter.engines.connectors.a2a.memory import ThreadMemo
 from adapter.engines.connectors.a2a.settings import A2ASettings
 from adapter.engines.connectors.a2a.shapes import Content, Part, Result, RpcError
+from adapter.engines.errors import NoDeleteCall
 from adapter.engines.toolkit.loose_json import Json
+from adapter.engines.transport.link import Link
 from adapter.model.events import Event, Pause
 from adapter.model.turn import Answer, Turn
 
@@ -51,6 +53,10 @@ class Server:
     def amend(cls, endpoint: Endpoint) -> Endpoint:
         """Where and how it really takes calls, given what its card says."""
         return endpoint
+
+    @classmethod
+    async def delete_context(cls, endpoint: Endpoint, context: str, link: Link) -> None:
+        raise NoDeleteCall("A2A has no call that deletes a context")
 
     @classmethod
     def made(cls, pause: Pause) -> bool:

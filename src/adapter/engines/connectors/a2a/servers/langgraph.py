@@ -23,10 +23,13 @@ from adapter.engines.connectors.a2a.shapes import Content, Part, Result, Status
 from adapter.engines.connectors.langgraph import interrupts, users_turn
 from adapter.engines.connectors.langgraph.client_tools import unanswered
 from adapter.engines.connectors.langgraph.messages import GraphMessage, messages_in
+from adapter.engines.connectors.langgraph.server_thread import ServerThread
 from adapter.engines.connectors.langgraph.shape import Shape
-from adapter.engines.errors import EngineError, HttpError, TooLarge
+from adapter.engines.errors import EngineError, HttpError, NoDeleteCall, TooLarge
 from adapter.engines.toolkit import wording
+from adapter.engines.toolkit.deleting import beside, listed
 from adapter.engines.toolkit.loose_json import Json, as_object, json_in, string
+from adapter.engines.transport.link import Link
 from adapter.model.events import Break, Event, Pause, Reasoning, ToolCall, ToolResult, as_text
 from adapter.model.turn import Answer
 
@@ -51,6 +54,13 @@ class LangGraph(Server):
     def amend(cls, endpoint: Endpoint) -> Endpoint:
         """Its card says 1.0, but it takes files only as 0.3 spells them."""
         return dataclasses.replace(endpoint, dialect=V0_3)
+
+    @classmethod
+    async def delete_context(cls, endpoint: Endpoint, context: str, link: Link) -> None:
+        """A context is a thread. A 404 for it means nothing unless the server's own API is open to us."""
+        if await listed(link, "GET", beside(endpoint.url, "/a2a/", "info")) is None:
+            raise NoDeleteCall("only the server's A2A route is open to the adapter")
+        await ServerThread(beside(endpoint.url, "/a2a/"), context, link).delete()
 
     def prepare(self, message: Json) -> None:
         if taken := [name for name in _OWN_FIELDS if name in self.turn.extra_fields]:

@@ -18,6 +18,7 @@ from adapter.engines.connectors.ag_ui.dialects.plain import (
 )
 from adapter.engines.connectors.ag_ui.shapes import SENT, Interrupt, Sent
 from adapter.engines.errors import HttpError, SessionLost
+from adapter.engines.toolkit.deleting import beside, delete_in_agent_os
 from adapter.engines.toolkit.loose_json import Json, as_object, json_in, objects, string
 from adapter.engines.transport.link import Link, decode
 from adapter.model.events import Pause, as_text
@@ -80,6 +81,12 @@ class Agno(Dialect):
             raise SessionLost("Agno takes no message while it waits for the results of a caller's tools")
         if not (calls or learnt.get("agno_cannot_be_asked")):
             learnt["agno_cannot_be_asked"] = not await _ask_for(turn.session_id, address)
+
+    @staticmethod
+    async def delete_thread(url: str, thread: str, link: Link) -> bool:
+        if is_there := await Agno.answers_at(url, link, {}):
+            await delete_in_agent_os(link, beside(url, "/agui", "sessions", thread))
+        return is_there
 
     def has_forgotten(self, sent: Sent) -> bool:
         return _lacks_session(sent) or string(sent.message).startswith("No paused run matching")

@@ -1,14 +1,20 @@
 """Mastra's bridge, which tells only in `metadata` why a run ended and which call waits for a person."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
 from adapter.engines.connectors.ag_ui.dialects.plain import Dialect, Withdrawal
 from adapter.engines.connectors.ag_ui.shapes import Interrupt, Sent
+from adapter.engines.toolkit.deleting import beside, listed
 from adapter.engines.toolkit.loose_json import as_object
+from adapter.engines.transport.link import Link
 from adapter.model.events import Pause, arguments_text
+
+_ROUTE = "/ag-ui/"
 
 
 class Mastra(Dialect):
@@ -47,6 +53,16 @@ class MastraWithMemory(Mastra):
     @staticmethod
     def recognises(sent: Sent) -> bool:
         return sent.type == "CUSTOM" and sent.name == "mastra_memory"
+
+    @staticmethod
+    async def delete_thread(url: str, thread: str, link: Link) -> bool:
+        _, is_the_route, agent = urlsplit(url).path.rpartition(_ROUTE)
+        if not is_the_route:
+            return False
+        memory = functools.partial(beside, url, _ROUTE, "api", "memory", query=f"agentId={agent}")
+        if is_there := as_object(await listed(link, "GET", memory("status"))).get("result") is True:
+            await link.delete(memory("threads", thread))
+        return is_there
 
 
 def _in_common_words(reason: Any, sent: Sent) -> Any:

@@ -101,6 +101,11 @@ class Dialect:
     async def check(turn: Turn, address: Address, learnt: Json) -> None:
         """Raises if the turn must not be sent as it is: `SessionLost` if it needs a new session."""
 
+    @staticmethod
+    async def delete_thread(url: str, thread: str, link: Link) -> bool:
+        """Uses the framework's own API, if this is the server there. Returns whether it is."""
+        return False
+
     def has_forgotten(self, sent: Sent) -> bool:
         """Whether the event shows that the server does not hold what the request goes on from."""
         return False

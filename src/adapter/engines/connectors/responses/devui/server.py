@@ -15,9 +15,9 @@ from adapter.engines.connectors.responses.devui import inputs, pauses
 from adapter.engines.connectors.responses.devui.entity import Entity, described, id_among
 from adapter.engines.connectors.responses.devui.reader import DevUiReader
 from adapter.engines.errors import EngineError, HttpError, SessionLost
+from adapter.engines.toolkit.deleting import try_at_once
 from adapter.engines.toolkit.follow_up import resume_and_follow_up
 from adapter.engines.toolkit.loose_json import Json, as_object, objects, string
-from adapter.engines.toolkit.stray_sessions import try_to_delete
 from adapter.engines.transport.link import Link, decode
 from adapter.model.events import Done, Event, Failure, Memo, Pause, Session
 from adapter.model.turn import Turn
@@ -82,14 +82,14 @@ class DevUi:
                 async for event in events:
                     paused |= isinstance(event, Pause)
                     if isinstance(event, Failure) and thread.is_unsure:
-                        await self._discard(thread, link)
+                        await self._discard(turn, thread, link)
                     yield event
         except SessionLost:
-            await self._discard(thread, link)
+            await self._discard(turn, thread, link)
             raise
         forgets = self._replay or (entity.takes == "messages" and not entity.has_agents)
         if forgets and not (paused or thread.memo.users_turn):
-            await self._discard(thread, link)
+            await self._discard(turn, thread, link)
         else:
             yield Session(thread.conversation)
             yield Memo(msgspec.to_builtins(thread.memo))
@@ -97,7 +97,7 @@ class DevUi:
 
     async def cancel(self, turn: Turn, link: Link) -> None:
         """The run stops when its connection closes."""
-        if (thread := turn.notes.get("devui")) and thread.is_unsure:
+        if (thread := turn.notes.get("devui")) and thread.is_unsure and turn.session_id:
             await self.delete(thread.conversation, link)
 
     async def delete(self, conversation: str, link: Link) -> None:
@@ -120,7 +120,8 @@ class DevUi:
         entity = described(entity_id, as_object(info))
         await self._keep_users_apart(turn, entity, link)
         made = await self._ask(link, "POST", "conversations", json={"metadata": {"agent_id": entity_id}})
-        return _Thread(string(as_object(made).get("id")), _Memo(self._name, entity), is_unsure=True)
+        turn.remains.discard(conversation := string(as_object(made).get("id")))
+        return _Thread(conversation, _Memo(self._name, entity), is_unsure=True)
 
     async def _keep_users_apart(self, turn: Turn, entity: Entity, link: Link) -> None:
         """A workflow's agents keep every conversation's messages, so it belongs to its first named user.
@@ -176,10 +177,10 @@ class DevUi:
         own = {"metadata": {"entity_id": thread.memo.entity.id}, "conversation": thread.conversation}
         return {**theirs, **self._settings.options, **own, "stream": True}
 
-    async def _discard(self, thread: _Thread, link: Link) -> None:
-        """The thread's next turn then begins another conversation, with the history."""
-        delete = self.delete(thread.conversation, link)
-        await try_to_delete(delete, DELETE_SECONDS, agent=self._settings.name, session_id=thread.conversation)
+    async def _discard(self, turn: Turn, thread: _Thread, link: Link) -> None:
+        """The thread's next turn then begins another conversation. A new one goes after its turn."""
+        if turn.session_id:
+            await try_at_once(self.delete(thread.conversation, link), DELETE_SECONDS)
 
     async def _ask(self, link: Link, method: str, path: str, query: str = "", **options: Any) -> Any:
         parts = urlsplit(self._responses_url)

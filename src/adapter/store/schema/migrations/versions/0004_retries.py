@@ -1,10 +1,28 @@
-"""Turns that wait for a retry, a thread's `safety_identifier`, and the steps whose text is held."""
+"""Turns that wait for a retry, a thread's `safety_identifier`, held steps, and the list of removals."""
+
+import time
 
 import sqlalchemy as sa
 from alembic import op
 
 revision = "0004"
 down_revision = "0003"
+
+# What format 0003 had yet to remove, as (kind of job, query of its subjects).
+_UNFINISHED = (
+    ("response", "SELECT response_id FROM leftovers"),
+    ("summary", "SELECT thread_id FROM stale_threads"),
+    ("scrub", "SELECT '' FROM flags WHERE name = 'scrub'"),
+    ("file", "SELECT id FROM files WHERE state = 'staged'"),
+    ("thread", "SELECT id FROM threads WHERE hidden = 'deleted'"),
+    ("socket", "SELECT DISTINCT hidden FROM threads WHERE hidden != 'deleted'"),
+)
+_KEEP_WHAT_FORKS_NEED = """
+UPDATE threads SET kept_depth = (
+    SELECT coalesce(max(fork_depth), 0) FROM threads AS forks
+    WHERE forks.parent_id = threads.id AND (forks.kept_depth IS NULL OR forks.kept_depth > 0)
+) WHERE id = :id
+"""
 
 
 def upgrade() -> None:
@@ -28,3 +46,45 @@ def upgrade() -> None:
         sa.Column("agent", sa.Text, primary_key=True),
         sa.Column("step", sa.Text, primary_key=True),
     )
+    _add_removals()
+    _list_what_is_unfinished()
+    for table in ("leftovers", "stale_threads", "flags"):
+        op.drop_table(table)
+
+
+def _add_removals() -> None:
+    op.add_column("threads", sa.Column("kept_depth", sa.Integer))
+    op.add_column("running", sa.Column("remains", sa.LargeBinary))
+    op.create_table(
+        "removals",
+        *(sa.Column(name, sa.Text, primary_key=True) for name in ("kind", "subject")),
+        *(sa.Column(name, sa.Text, nullable=False) for name in ("owner", "agent", "backend")),
+        *(sa.Column(name, sa.Text) for name in ("person", "thread_id", "waits_for")),
+        *(sa.Column(name, sa.Double, nullable=False) for name in ("since", "stamp")),
+        *(sa.Column(name, sa.Integer, nullable=False) for name in ("tries", "slices")),
+        sa.Column("due_at", sa.Double),
+        sa.Column("detail", sa.LargeBinary),
+    )
+    op.create_index("removals_by_owner", "removals", ["owner"])
+    op.drop_index("threads_by_parent")
+    for name, table, columns in (
+        ("threads_by_parent", "threads", ["parent_id", "fork_depth"]),
+        ("removals_by_person", "removals", ["person"]),
+        ("removals_by_thread", "removals", ["thread_id"]),
+        ("removals_by_time", "removals", ["due_at"]),
+    ):
+        is_set = sa.text(f"{columns[0]} IS NOT NULL")
+        op.create_index(name, table, columns, sqlite_where=is_set, postgresql_where=is_set)
+
+
+def _list_what_is_unfinished() -> None:
+    connection, now = op.get_bind(), time.time()
+    forks_first = "SELECT id FROM threads WHERE hidden = 'deleted' ORDER BY fork_depth DESC"
+    for thread_id in connection.execute(sa.text(forks_first)).scalars().all():
+        connection.execute(sa.text(_KEEP_WHAT_FORKS_NEED), {"id": thread_id})
+    for kind, subjects in _UNFINISHED:
+        op.execute(
+            f"WITH found (subject) AS ({subjects}) INSERT INTO removals "
+            "(kind, subject, owner, agent, backend, since, stamp, due_at, tries, slices) "
+            f"SELECT '{kind}', subject, '', '', '', {now}, {now}, {now}, 0, -1 FROM found"
+        )

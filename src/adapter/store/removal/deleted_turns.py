@@ -10,7 +10,7 @@ from adapter.store.sql import Sql, Step
 
 KEPT_SECONDS = 32 * 24 * 3600
 
-_NOTE = Sql(
+NOTE = Sql(
     text(
         "INSERT INTO deleted_turns SELECT id, agent, backend, "
         f"CASE status WHEN '{RUNNING}' THEN 'cancelled' ELSE status END, "
@@ -22,4 +22,4 @@ _NOTE = Sql(
 
 def note(response_id: str) -> Step:
     """Goes before the step that empties or removes the response."""
-    return _NOTE.step(response=response_id, oldest=first_id_at(time.time() - KEPT_SECONDS))
+    return NOTE.step(response=response_id, oldest=first_id_at(time.time() - KEPT_SECONDS))

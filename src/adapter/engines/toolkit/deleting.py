@@ -1,0 +1,53 @@
+"""What several connectors need in order to delete things in their engines."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from adapter.engines.errors import EngineError, HttpError, NoDeleteCall
+from adapter.engines.transport.link import Link
+
+
+async def try_at_once(delete: Awaitable[None], seconds: float) -> None:
+    """Ends a session that its thread still names. If that fails, it goes with the thread."""
+    with contextlib.suppress(EngineError, TimeoutError):
+        async with asyncio.timeout(seconds):
+            await delete
+
+
+def is_closed(error: HttpError) -> bool:
+    """Whether the server lacks the route or keeps it from us, so that to ask again is of no use."""
+    return error.status == 501 or (error.status < 500 and error.status not in (401, 408, 409, 429))
+
+
+async def listed(link: Link, method: str, url: str, **options: Any) -> Any:
+    """The reply of a route that lists what there is to delete. None if that route is closed to us."""
+    try:
+        return await link.call(method, url, harmless=True, **options)
+    except HttpError as error:
+        if not is_closed(error):
+            raise
+        return None
+
+
+def beside(url: str, mark: str, *steps: str, query: str = "") -> str:
+    """A route of the framework's own API, on the server whose path has `mark` after its root."""
+    parts = urlsplit(url)
+    root, is_stock, _ = parts.path.rpartition(mark)
+    if not is_stock:
+        raise NoDeleteCall
+    return parts._replace(
+        path="/".join([root, *(quote(step, safe="") for step in steps)]), query=query
+    ).geturl()
+
+
+async def delete_in_agent_os(link: Link, url: str) -> None:
+    """AgentOS answers 204 even for a session that it does not have, so a 404 is about the route."""
+    try:
+        await link.call("DELETE", url, harmless=True)
+    except HttpError as error:
+        if is_closed(error):
+            raise NoDeleteCall(f"AgentOS answers HTTP {error.status} to the delete") from None
+        raise

@@ -1,0 +1,1 @@
+"""All that the store holds of one end user, as a zip file."""

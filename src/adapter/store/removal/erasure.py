@@ -1,0 +1,162 @@
+"""Erasing one end user of one key."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from sqlalchemy import exists, func, or_, select, union
+
+from adapter.model.ids import first_id_at
+from adapter.model.remains import MEMORIES, Remain
+from adapter.store.queries import files as file_queries
+from adapter.store.queries.person import Person
+from adapter.store.queries.usage import day_of
+from adapter.store.records import encode
+from adapter.store.removal import backlog, hiding, remote
+from adapter.store.removal.backlog import Job, Key, Kind, Owner
+from adapter.store.removal.expiry import delete_rows
+from adapter.store.schema.tables import files, idempotency, removals, responses, running, threads, usage
+from adapter.store.sql import Transaction
+
+ROWS_PER_COMMIT = 10_000
+"""Of threads, and of files. To hide more at once would keep other callers' turns waiting for seconds."""
+
+
+class Erasure(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The detail of a user's job. It holds the name only until the job is done."""
+
+    person: Person
+    before: float | None = None
+    """For an erasure that is repeated: what the user has stored since then stays."""
+    agents: tuple[str, ...] = ()
+    """Those whose engines may have memories of the user."""
+    has_more: bool = False
+
+
+def holdings(tx: Transaction, erasure: Erasure) -> tuple[int, int]:
+    """How many threads and files there are to erase."""
+    kept = files.c.state.in_(file_queries.KEPT)
+    thread_count, file_count = (
+        tx.rows(select(func.count()).where(*conditions))[0][0]
+        for conditions in ((*_threads(erasure), threads.c.kept_depth.is_(None)), (*_files(erasure), kept))
+    )
+    return thread_count, file_count
+
+
+def hide(tx: Transaction, erasure: Erasure) -> list[Key]:
+    """Hides all that the user has, and lists the rest. Returns the jobs for threads and files."""
+    person = erasure.person
+    listed = [_decoded(job).agents for job in backlog.named(tx, Kind.USER, [person.id])]
+    talked_to = union(
+        select(threads.c.agent).where(*_threads(erasure)), select(usage.c.agent).where(*_usage(erasure))
+    )
+    agents = set(erasure.agents).union(*listed, (agent for (agent,) in tx.rows(talked_to)))
+    backlog.lock_owners(tx, {Owner.of(person.key, bucket) for bucket in (person.user, "")})
+    has_more = _forget_requests(tx, erasure)
+    jobs = file_queries.hide(tx, *_files(erasure), limit=ROWS_PER_COMMIT)
+    has_more |= len(jobs) == ROWS_PER_COMMIT
+    room = ROWS_PER_COMMIT  # a fork can be made while the threads are being locked
+    while room > 0 and (more := hiding.hide_threads(tx, *_threads(erasure), limit=room, keep_figures=False)):
+        jobs += more
+        room -= len(more)
+    rest = msgspec.structs.replace(erasure, agents=tuple(sorted(agents)), has_more=has_more or room <= 0)
+    tx.run_all([backlog.add(Kind.USER, person.id, Owner(person.id), detail=encode(rest))])
+    return jobs
+
+
+def go_on(tx: Transaction, job: Job) -> list[Key]:
+    """Hides what the first commit had no room for. It ends the job once the user's threads are gone."""
+    erasure = _decoded(job)
+    if erasure.has_more:
+        return [*hide(tx, erasure), job.key]
+    if tx.row(backlog.where(backlog.of_user(job.subject), removals.c.kind == Kind.THREAD.value).limit(1)):
+        return []
+    if _forget_requests(tx, erasure):  # again, since a turn that was running has counted its end
+        return [job.key]
+    person = erasure.person
+    if person.user and not tx.row(
+        select(threads.c.id).where(person.has_thread, threads.c.kept_depth.is_(None)).limit(1)
+    ):
+        memories = remote.Remote(Remain(person.id, kind=MEMORIES), person.key, person.user)
+        tx.run_all(remote.abandon_for_user(agent, memories, job.owner) for agent in erasure.agents)
+    tx.run_all([backlog.done(job)])
+    return []
+
+
+def jobs_in_store(tx: Transaction, person: Person) -> list[Job]:
+    """A batch of those that can be done now. What is staged for the user is taken from its process."""
+    is_theirs = or_(backlog.of_user(person.id), removals.c.owner == "")  # an earlier format named no owner
+    kinds = [kind.value for kind in Kind if kind not in (Kind.SOCKET, Kind.SCRUB, Kind.REMOTE)]
+    query = backlog.where(is_theirs, removals.c.kind.in_(kinds), backlog.TURN_IS_OVER)
+    return backlog.read(tx, query.limit(backlog.JOBS_PER_READ))
+
+
+def jobs_in_engines(tx: Transaction, person: Person, after: str) -> list[Job]:
+    """A batch of all that engines still hold, even what is not due or cannot be deleted."""
+    query = backlog.where(backlog.of_user(person.id), removals.c.kind == Kind.REMOTE.value)
+    query = query.where(removals.c.thread_id.is_(None), backlog.TURN_IS_OVER, removals.c.subject > after)
+    return backlog.read(tx, query.order_by(removals.c.subject).limit(backlog.JOBS_PER_READ))
+
+
+def awaited_turns(tx: Transaction, person: Person) -> list[str]:
+    """The running turns that hold up the user's jobs."""
+    holds_up = select(removals.c.waits_for).where(backlog.of_user(person.id))
+    return [
+        name for (name,) in tx.rows(select(running.c.response_id).where(running.c.response_id.in_(holds_up)))
+    ]
+
+
+def is_known(tx: Transaction, person: Person) -> bool:
+    """Whether anything is stored of the user, or listed."""
+    held = [select(threads.c.id).where(person.has_thread), backlog.where(backlog.of_user(person.id))]
+    held += (select(table.c.key_name).where(person.owns(table)) for table in (files, usage, idempotency))
+    return any(tx.row(query.limit(1)) for query in held)
+
+
+def among_stored(tx: Transaction, erased: Mapping[tuple[str, str], float]) -> list[Erasure]:
+    """The erasures to repeat, given when each was made, by key and user id."""
+    found = []
+    for key in sorted({key for key, _ in erased}):
+        tables = (threads, files, usage, idempotency)
+        named = [select(table.c.end_user).where(table.c.key_name == key) for table in tables]
+        shared = select(threads.c.safety_identifier).where(Person(key, "").owns(threads))
+        for (name,) in tx.large_rows(union(*named, shared)):
+            if name is not None and (before := erased.get((key, Person(key, name).id))):
+                found.append(Erasure(Person(key, name), before))
+    return found
+
+
+def _forget_requests(tx: Transaction, erasure: Erasure) -> bool:
+    """Deletes the user's usage and idempotency keys. Returns whether there may be more."""
+    person = erasure.person
+    its_thread = exists().where(
+        responses.c.id == idempotency.c.response_id, threads.c.id == responses.c.thread_id
+    )
+    is_theirs = or_(idempotency.c.end_user == person.user, its_thread.where(person.has_thread))
+    keys = [idempotency.c.key_name == person.key, idempotency.c.end_user.in_({person.user, ""}), is_theirs]
+    if erasure.before:
+        keys.append(idempotency.c.created_at < erasure.before)
+    counts = (
+        delete_rows(tx, usage, *_usage(erasure), limit=ROWS_PER_COMMIT),
+        delete_rows(tx, idempotency, *keys, limit=ROWS_PER_COMMIT),
+    )
+    return ROWS_PER_COMMIT in counts
+
+
+def _threads(erasure: Erasure) -> list[Any]:
+    return [erasure.person.has_thread, *([threads.c.created_at < erasure.before] if erasure.before else [])]
+
+
+def _files(erasure: Erasure) -> list[Any]:
+    return [
+        erasure.person.owns(files),
+        *([files.c.id < first_id_at(erasure.before)] if erasure.before else []),
+    ]
+
+
+def _usage(erasure: Erasure) -> list[Any]:
+    return [erasure.person.owns(usage), *([usage.c.day <= day_of(erasure.before)] if erasure.before else [])]
+
+
+def _decoded(job: Job) -> Erasure:
+    return msgspec.json.decode(job.detail or b"", type=Erasure)

@@ -1,0 +1,1 @@
+"""Working off the list of removals, in the store and in engines."""

@@ -1,0 +1,67 @@
+"""What a turn leaves in its engine that its thread's row does not name."""
+
+from collections.abc import Callable
+
+from adapter.engines.agent import Agent
+from adapter.engines.backends import Backend
+from adapter.engines.base import Engine
+from adapter.model.remains import SESSION, UNNAMED, Remain, Remains
+from adapter.store.queries.lifecycle import Claim
+from adapter.store.records import EngineState
+
+
+class LeftInEngine:
+    """Joins the connector's notes with what the adapter knows by itself."""
+
+    def __init__(self, agent: Agent, claim: Claim, on_change: Callable[[], None]) -> None:
+        self.notes = Remains(on_change)
+        self.old_session = claim.thread.engine_state.session
+        """The one that the thread had, unless the engine has said that it is gone."""
+        self.begins_session = claim.may_begin_session
+        self._agent = agent
+        self._claim = claim
+        self._engine = agent.engine
+
+    def move_to(self, backend: Backend) -> None:
+        agent, self._engine = self._agent, backend.engine
+        self.notes.place = Remain("", backend.name, not agent.backends.listed, engine=agent.settings.engine)
+
+    def so_far(self) -> list[Remain]:
+        """All that someone else would need to know, if this process died now."""
+        chosen = self._chosen_session()
+        known = [what for what in self.notes.noted if what != chosen]
+        if self._has_named_session() and self.old_session:
+            known.append(self.old_session)
+        if self.begins_session and (chosen or not self._has_named_session()):
+            known.append(self._claim.unnamed_session)
+        return known
+
+    def at_end(self, after: EngineState, *, reached: bool, broke_off: bool) -> dict[Remain, bool]:
+        """Each thing but the session that the thread now has, and whether it lasts as long as the thread."""
+        left = dict(self.notes.noted)
+        if self.begins_session and reached:
+            if chosen := self._chosen_session():
+                left.setdefault(chosen, False)
+            elif broke_off and not self._has_named_session() and self._minds_unnamed():
+                left[self.notes.here(self._claim.unnamed_session.id, UNNAMED)] = True
+        if (old := self.old_session) and not any(what.is_same_as(old) for what in left):
+            left[old] = True
+        return {what: lasts for what, lasts in left.items() if not self._is_session_of(after, what)}
+
+    def _chosen_session(self) -> Remain | None:
+        chosen = self.begins_session and self._engine.session_for(self._claim.unnamed_session.id)
+        return self.notes.here(chosen) if chosen else None
+
+    def _has_named_session(self) -> bool:
+        return any(what.kind == SESSION for what in self.notes.noted)
+
+    def _minds_unnamed(self) -> bool:
+        return type(self._engine).delete_unnamed is not Engine.delete_unnamed
+
+    def _is_session_of(self, state: EngineState, what: Remain) -> bool:
+        """Two backends may give the same id."""
+        if what.kind != SESSION or what.id != state.session_id:
+            return False
+        find = self._agent.backends.find
+        own, its = (find(each.backend, by_plain_url=each.by_plain_url) for each in (state, what))
+        return own is its
