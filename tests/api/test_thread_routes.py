@@ -35,10 +35,10 @@ def test_a_title_and_metadata_stay_through_turns_and_reach_no_engine(adapter, en
     fork = shop.say(after=first.id)
     threads = listed(shop)
     assert [(each["title"], each["forked_from"]) for each in threads.values()] == [
-        (None, first.thread),
+        (updated["title"], first.thread),
         (updated["title"], None),
     ]
-    assert fork.thread in threads and engine.last["vars"] == {}
+    assert threads[fork.thread]["metadata"] == {} and engine.last["vars"] == {}
     cleared = shop.http.post(path, json={"user": "ann", "title": None}).json()
     assert (cleared["title"], cleared["metadata"]) == (None, {"pinned": "yes"})
 

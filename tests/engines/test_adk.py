@@ -38,7 +38,6 @@ class Server(Connector):
         self.info = self.routes.get("/apps/app/app-info").respond(json={"rootAgentName": "scripted"})
         self.sessions = self.routes.post(path__regex="/sessions$").respond(json={})
         self.runs = self.routes.post("/run_sse").mock(side_effect=replies)
-        self.deletes = self.routes.delete().respond(200)
 
 
 def event(*parts, author="scripted", **fields):
@@ -149,17 +148,6 @@ def test_an_unknown_app_is_no_lost_session_and_the_servers_path_stays_private():
     assert str(raised.value) == """HTTP 404: the server has no app named 'app'; it has ["shop"]"""
 
 
-def test_a_session_in_which_no_run_started_is_removed():
-    server = Server(httpx.Response(500))
-    with pytest.raises(EngineError):
-        server.run()
-
-    server.cancel()
-
-    session = sent(server.sessions)["sessionId"]
-    assert server.deletes.calls.last.request.url.path == f"/apps/app/users/{session}/sessions/{session}"
-
-
 def test_user_state_is_shared_only_by_one_user_of_one_key():
     callers = [
         ("shop", "a/n"),
@@ -171,8 +159,8 @@ def test_user_state_is_shared_only_by_one_user_of_one_key():
     ]
     server = Server(*["01b-first-turn"] * len(callers))
 
-    for key, user in callers:
-        server.run(key=key, user=user)
+    for number, (key, user) in enumerate(callers):
+        server.run(key=key, user=user, response_id=f"resp_{number}")
 
     first, again, *others = (sent(server.runs, n)["userId"] for n in range(len(callers)))
     assert first == again

@@ -258,13 +258,6 @@ def test_an_error_under_http_200_is_a_failure():
     ]
 
 
-def test_a_thread_whose_first_run_got_nowhere_is_removed():
-    server = Server(sse(RUN, ("error", {"error": "ValueError", "message": "bad input"})))
-
-    assert server.run() == [Failure("ValueError: bad input")]
-    assert f"{server.deletes.calls.last.request.url}/runs/stream" == server.runs.calls.last.request.url
-
-
 def test_a_run_that_someone_else_cancelled_is_no_success():
     server = Server("07a-cancelled-stream")
     server.status.mock(return_value=recorded("langgraph/07c-run-after-cancel"))

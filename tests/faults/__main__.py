@@ -76,6 +76,7 @@ def figures(record, seconds):
         "clients saw": _listed(Counter(turn.status or "no end" for turn in turns)),
         "failures by code": _listed(codes),
         "deleted": sum(bool(turn.deleted_at) for turn in turns),
+        "removals": _listed(record.removals),
         "read back": _listed(Counter(stored.status for stored in record.stored.values())),
         "allocated blocks": ", ".join(f"{one.blocks} to {two.blocks}" for one, two in record.censuses),
     }

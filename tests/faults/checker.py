@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tests.faults.record import names_in, user_of
+from tests.faults.record import MARK_END, mark_of, names_in, user_of
 
 # The store's writer and readers start their threads and connections when they are first needed.
 SPARE_THREADS = 14
@@ -13,7 +13,8 @@ BLOCKS_GROWTH = 1.03
 
 def check(record):
     """Each broken promise, as (promise, detail)."""
-    promises = (kept, honest, ended, ran_once, private, remembered, forgotten, unhurt, no_leak, no_surprise)
+    promises = (kept, honest, ended, ran_once, private, remembered, forgotten, erased, unhurt)
+    promises += (no_leak, no_surprise)
     return [(promise.__name__, detail) for promise in promises for detail in promise(record)]
 
 
@@ -97,6 +98,20 @@ def forgotten(record):
         sent_at = record.turns[run.name].sent_at
         if held := {name for _, name in run.knew if deleted.get(name, sent_at) < sent_at}:
             yield f"for {run.name}, the engine knew the deleted {sorted(held)}"
+
+
+def erased(record):
+    """Nothing of a deleted turn is left in any table, in SQLite's files or in the engine."""
+    yield from (
+        f"erase exited 0, and the engine still had some of {user}" for user in record.left_after_erase
+    )
+    for where, marks in record.marks.items():
+        found = [turn for turn in record.turns.values() if mark_of(turn.name)[-MARK_END:] in marks]
+        yield from (
+            f"{turn.name} was deleted, and its mark is in {where}" for turn in found if turn.deleted_at
+        )
+        if not found:
+            yield f"no mark at all is found in {where}, so the search shows nothing"
 
 
 def unhurt(record):

@@ -1,6 +1,7 @@
 """End users who talk, fork, cancel, delete, stall and vanish, and note what they were told."""
 
 import asyncio
+import base64
 import contextlib
 import json
 import random
@@ -9,7 +10,7 @@ import time
 import aiohttp
 
 from tests.faults.engine import BAD_ENDINGS
-from tests.faults.record import Script, Stored, Turn, names_in
+from tests.faults.record import Script, Stored, Turn, mark_of, names_in
 
 SECRET = "sk-faults-0123456789"
 ENDS = ("completed", "cancelled", "failed")
@@ -32,9 +33,12 @@ class User:
     async def live(self, stop):
         while not stop.is_set():
             await self._take_turn()
-            if self._conversation and self._random.random() < 0.06:
-                await self._delete(self._conversation.pop(self._random.randrange(len(self._conversation))))
-            await asyncio.sleep(self._random.uniform(0, 0.2))
+            await self.between_turns()
+
+    async def between_turns(self):
+        if self._conversation and self._random.random() < 0.06:
+            await self._delete(self._conversation.pop(self._random.randrange(len(self._conversation))))
+        await asyncio.sleep(self._random.uniform(0, 0.2))
 
     async def go_on_with(self, thread_id):
         turn = self._new_turn(Script())
@@ -65,7 +69,7 @@ class User:
             return await self._create(turn, {"stream": True}, {}, manner)
         ending = pick.choice(BAD_ENDINGS) if pick.random() < 0.12 else "done"
         turn = self._new_turn(Script(ending, pick.randint(1, 20), pick.choice((0, 0, 0.01, 0.03, 0.15))))
-        body, headers = {"stream": manner != "plain"}, {}
+        body, headers = {"stream": manner != "plain", **self._more_to_store(turn)}, {}
         if len(self._conversation) >= pick.randint(2, LONGEST_CONVERSATION):
             self._conversation = []
         if self._conversation:
@@ -91,6 +95,18 @@ class User:
             self._conversation.append(turn)
         return None
 
+    def _more_to_store(self, turn):
+        """Some turns have their mark in a file, or in what later turns inherit."""
+        mark, draw = mark_of(turn.name), self._random.random()
+        said = {"role": "user", "content": [{"type": "input_text", "text": f"{turn.name} {mark}"}]}
+        if draw < 0.1:
+            return {"input": [{"role": "system", "content": mark}, said]}
+        if draw < 0.2:
+            data = base64.b64encode(mark.encode()).decode()
+            said["content"].append({"type": "input_file", "filename": f"{mark}.txt", "file_data": data})
+            return {"input": [said]}
+        return {"metadata": {"note": mark}} if draw < 0.3 else {}
+
     def _new_turn(self, script):
         self._count += 1
         turn = Turn(f"{self.name}t{self._count}", script, sent_at=time.monotonic())
@@ -99,7 +115,7 @@ class User:
         return turn
 
     async def _create(self, turn, body, headers, manner=None):
-        body = {"model": "a", "input": turn.name, "user": self.name, **body}
+        body = {"model": "a", "input": f"{turn.name} {mark_of(turn.name)}", "user": self.name, **body}
         replica = self._random.choice(self._replicas)
         replica.open_turns += 1
         with self._braving_faults(turn):
@@ -218,4 +234,4 @@ def http_client():
 
 
 def _text(items):
-    return "".join(part["text"] for item in items for part in item["content"])
+    return "".join(part.get("text", "") for item in items for part in item["content"])

@@ -1,15 +1,30 @@
 """What a fault run writes down: what clients saw, what the engine saw, and what was left at the end."""
 
+import hashlib
 import re
 from collections import Counter
 from dataclasses import dataclass, field
 
 _NAME = re.compile(r"\bu\d+t\d+")
+_LETTERS = str.maketrans("0123456789abcdef", "ghijklmnopqrstuv")
+# The word index leaves out what a word shares with the one before it, so a mark is known by its end.
+MARK_END = 12
+_MARKS = re.compile(rb"[g-v]{%d,}" % MARK_END)
 
 
 def names_in(text):
     """Each word of a prompt or an answer starts with its turn's name: `u3t17` is user 3's 17th turn."""
     return _NAME.findall(text)
+
+
+def mark_of(name):
+    """A word that only this turn's text holds, and that can be found among any bytes."""
+    return hashlib.sha256(name.encode()).hexdigest()[:16].translate(_LETTERS)
+
+
+def mark_ends_in(data):
+    runs = (run.decode() for run in set(_MARKS.findall(data)))
+    return {run[start : start + MARK_END] for run in runs for start in range(len(run) - MARK_END + 1)}
 
 
 def user_of(name):
@@ -44,6 +59,7 @@ class Turn:
     """Whether a request about it got a 503."""
     text: str | None = None
     delete_sent: bool = False
+    thread_deleted: bool = False
     deleted_at: float | None = None
 
     @property
@@ -52,7 +68,8 @@ class Turn:
 
     @property
     def words(self):
-        return [f"{self.name}w{index}{'.' * self.script.padding} " for index in range(self.script.words)]
+        words = [f"{self.name}w{index}{'.' * self.script.padding} " for index in range(self.script.words)]
+        return [words[0] + f"{mark_of(self.name)} ", *words[1:]]
 
     @property
     def answer(self):
@@ -109,6 +126,11 @@ class Record:
     """By turn. A response that is not found has no entry."""
     leftovers: dict[str, int] = field(default_factory=dict)
     """Counts of rows that an idle store should not hold."""
+    marks: dict[str, set[str]] = field(default_factory=dict)
+    """The ends of the marks that are left at the end, by where they are."""
+    left_after_erase: list[str] = field(default_factory=list)
+    """The users of whom the engine had something when `adapter erase` exited with 0."""
+    removals: Counter = field(default_factory=Counter)
     censuses: list[tuple[Census, Census]] = field(default_factory=list)
     """Of each replica, before and after the stretch without kills."""
     surprises: list[str] = field(default_factory=list)

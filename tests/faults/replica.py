@@ -83,8 +83,30 @@ class Replica:
                 yield line
 
 
+async def run_command(arguments, log, kill_after=None):
+    """Runs `adapter` in a process of its own, and returns its exit status."""
+    process = _FORKS.Process(target=_command, args=(list(map(str, arguments)), log), daemon=True)
+    await asyncio.to_thread(process.start)
+    deadline = time.monotonic() + (float("inf") if kill_after is None else kill_after)
+    while process.is_alive():
+        if time.monotonic() > deadline:
+            process.kill()
+        await asyncio.sleep(0.02)
+    return process.exitcode
+
+
+def _command(arguments, log):
+    _write_to(log, sys.stdout, sys.stderr)
+    sys.exit(cli.main(arguments))
+
+
+def _write_to(log, *streams):
+    for stream in streams:
+        os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT), stream.fileno())
+
+
 def _serve(config, port, engine_port, log, pipe):
-    os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT), sys.stderr.fileno())
+    _write_to(log, sys.stderr)
     threading.Thread(target=_answer, args=(pipe, port, engine_port), daemon=True).start()
     sys.exit(cli.main(["serve", "--config", str(config), "--port", str(port)]))
 

@@ -8,12 +8,15 @@ import time
 from tests.faults import checker, heavy_neighbour
 from tests.faults.clients import SECRET, User, http_client
 from tests.faults.engine import FaultyEngine
-from tests.faults.record import Record
+from tests.faults.record import Record, mark_ends_in
+from tests.faults.leavers import Leaver
+from tests.support import stored
 from tests.faults.replica import Replica
 
-FAULTS_OF_ANY_STORE = ("sessions_lost", "heavy_neighbour")
-USERS = 16
+FAULTS_OF_ANY_STORE = ("sessions_lost", "engine_down", "heavy_neighbour")
+USERS, LEAVERS = 12, 4
 TURNS_BETWEEN_FAULTS = 10
+KILLS_PER_STOP = 5
 # The longest outlasts the time for which a turn tries to commit.
 FAULT_SECONDS = (0.3, 1, 4.5)
 # Well past a lease, so that a loaded machine is not taken for a stuck turn.
@@ -22,7 +25,9 @@ CONFIG = """
 store.url = "{store_url}"
 limits.silence_seconds = 3
 keys = [{{ name = "shop", secret = "{secret}" }}, {{ name = "heavy", secret = "{heavy_secret}" }}]
-agents.a = {{ engine = "workflow", url = "http://127.0.0.1:{engine_port}/run" }}
+agents.a.engine = "workflow"
+agents.a.url = "http://127.0.0.1:{engine_port}/run"
+agents.a.delete_url = "http://127.0.0.1:{engine_port}/delete"
 agents.sink = {{ engine = "workflow", url = "http://127.0.0.1:{engine_port}/sink" }}
 """
 
@@ -36,12 +41,13 @@ class FaultRun:
         self._engine = FaultyEngine(self.record)
         owners = dict.fromkeys(store.faults, store) | dict.fromkeys(FAULTS_OF_ANY_STORE, self)
         self._faults = {name: getattr(owner, name) for name, owner in owners.items() if name not in without}
+        self._config = folder / "adapter.toml"
         self._replicas = []
         self._users = 0
 
     async def run(self, kills):
         async with self._engine.serving(), contextlib.AsyncExitStack() as started:
-            config = self._folder / "adapter.toml"
+            config = self._config
             config.write_text(
                 CONFIG.format(
                     store_url=self._store.url,
@@ -59,13 +65,18 @@ class FaultRun:
             await self._look_for_leaks(rounds=1 + kills // 40)
             await self._read_back()
             for replica in self._replicas:
-                if status := await replica.stop():
-                    self.record.surprises.append(f"SIGTERM ended a replica with status {status}")
+                await self._stop(replica)
                 self.record.surprises += replica.own_faults()
+            self._look_for_marks()
         return self.record
 
     async def sessions_lost(self, replicas, seconds):
         self._engine.forget_sessions()
+
+    async def engine_down(self, replicas, seconds):
+        """It goes on, so that the next kill may fall within it."""
+        self._engine.is_down = True
+        asyncio.get_running_loop().call_later(seconds, setattr, self._engine, "is_down", False)
 
     async def heavy_neighbour(self, replicas, seconds):
         """Its visit goes on, so that the next fault or kill may fall within it."""
@@ -89,7 +100,7 @@ class FaultRun:
 
     async def _kill_often(self, kills):
         async with self._traffic():
-            for _ in range(kills):
+            for number in range(kills):
                 await self._let_turns_complete(TURNS_BETWEEN_FAULTS)
                 victim = self._random.choice(self._replicas)
                 if self._random.random() < 0.25:
@@ -97,6 +108,11 @@ class FaultRun:
                         self._random.choice([*self._faults]), self._random.choice(FAULT_SECONDS)
                     )
                 await asyncio.sleep(self._random.uniform(0, 1.5))
+                if number % KILLS_PER_STOP == 0:
+                    self.record.faults["clean_stop"] += 1
+                    await self._stop(victim)
+                    await victim.start()
+                    await asyncio.sleep(self._random.uniform(0, 1.5))
                 self.record.turns_killed += victim.open_turns
                 self.record.faults["kill"] += 1
                 await victim.kill()
@@ -115,6 +131,20 @@ class FaultRun:
         for replica, first in zip(self._replicas, before, strict=True):
             self.record.censuses.append((first, await self._census(replica, first)))
 
+    async def _stop(self, replica):
+        if status := await replica.stop():
+            self.record.surprises.append(f"SIGTERM ended a replica with status {status}")
+
+    def _look_for_marks(self):
+        url, marks = self._store.direct_url, self.record.marks
+        marks["the tables"] = set().union(*(mark_ends_in(value) for _, value in stored.values_in(url)))
+        marks["the engine"] = mark_ends_in(self._engine.all_text())
+        if files := stored.files_of(url):
+            marks["the files"] = mark_ends_in(files)
+        log = self._config.with_name("erase.log")
+        if log.exists() and "Traceback" in log.read_text(errors="replace"):
+            self.record.surprises.append(f"adapter erase crashed; see {log}")
+
     async def _strike(self, fault, seconds):
         self.record.faults[fault] += 1
         await self._faults[fault](self._replicas, seconds)
@@ -126,6 +156,9 @@ class FaultRun:
             for number in range(self._users, self._users + USERS):
                 user = User(number, self._seed, self.record, self._replicas, http)
                 self._callers.create_task(user.live(stop))
+                if number < self._users + LEAVERS:
+                    parts = (self.record, self._replicas, http, self._config, self._engine)
+                    self._callers.create_task(Leaver(number, self._seed, *parts).live(stop))
             self._users += USERS
             yield
             stop.set()
@@ -162,14 +195,16 @@ class FaultRun:
         async def read(name, turns):
             user = User(name.removeprefix("u"), self._seed, record, self._replicas, http, len(record.turns))
             for turn, place in turns:
-                if stored := await user.read_back(place.response_id):
-                    record.stored[turn.name] = stored
-            for thread_id in {place.thread_id for turn, place in turns if not turn.status}:
+                if found := await user.read_back(place.response_id):
+                    record.stored[turn.name] = found
+            for thread_id in {
+                place.thread_id for turn, place in turns if not (turn.status or turn.thread_deleted)
+            }:
                 turn = await user.go_on_with(thread_id)
                 if turn.status != "completed":
                     record.surprises.append(f"the thread {thread_id} takes no turn")
-                elif stored := await user.read_back(turn.response_id):
-                    record.stored[turn.name] = stored
+                elif found := await user.read_back(turn.response_id):
+                    record.stored[turn.name] = found
 
         async with http_client() as http:
             await asyncio.gather(*(read(name, turns) for name, turns in by_user.items()))

@@ -13,15 +13,15 @@ LEFTOVERS = {
     "turns hold a lease": "SELECT count(*) FROM running",
     "journal chunks are left": "SELECT count(*) FROM journal_chunks "
     "WHERE response_id NOT IN (SELECT id FROM responses WHERE entries_start > 0)",
-    # What a killed process wrote ahead of a claim is marked, and waits for the sweep.
     "parts of messages are left": "SELECT count(*) FROM message_parts "
-    "WHERE response_id NOT IN (SELECT id FROM responses WHERE status != 'deleted' OR field = 'seeds') "
-    "AND response_id NOT IN (SELECT response_id FROM leftovers)",
-    "responses are not tidied": "SELECT count(*) FROM leftovers "
-    "WHERE slices < 0 OR response_id IN (SELECT id FROM responses)",
-    "threads are stale": "SELECT count(*) FROM stale_threads",
-    "responses are miscounted in the usage": "SELECT (SELECT sum(responses) FROM usage) - count(*) "
-    "FROM responses WHERE status NOT IN ('in_progress', 'deleted')",
+    "WHERE response_id NOT IN (SELECT id FROM responses WHERE status != 'deleted' OR field = 'seeds')",
+    "chunks of files are left": "SELECT count(*) FROM file_chunks "
+    "WHERE file_id NOT IN (SELECT file_id FROM file_uses JOIN responses ON id = response_id)",
+    "removals wait": "SELECT count(*) FROM removals WHERE thread_id IS NULL AND kind != 'scrub'",
+    # A deleted thread's usage stays, so the users who delete threads are left out.
+    "responses are miscounted in the usage": "SELECT count(*) - "
+    "(SELECT sum(responses) FROM usage WHERE length(end_user) < 8) "
+    "FROM responses WHERE status NOT IN ('in_progress', 'deleted') AND length(end_user) < 8",
 }
 
 
@@ -38,7 +38,7 @@ class SqliteStore(Store):
 
     def __init__(self, folder):
         self._path = folder / "adapter.db"
-        self.url = f"sqlite:///{self._path}"
+        self.url = self.direct_url = f"sqlite:///{self._path}"
 
     def connect(self):
         return sqlite3.connect(self._path, timeout=60, isolation_level=None, check_same_thread=False)
@@ -73,12 +73,12 @@ class PostgresStore(Store):
 
     def __init__(self, server, cable):
         self._server, self._cable = server, cable
-        self._direct_url = server.new_database()
-        self.url = cable.reroute(self._direct_url)
+        self.direct_url = server.new_database()
+        self.url = cable.reroute(self.direct_url)
         cable.latency = USUAL_LATENCY
 
     def connect(self):
-        return psycopg.connect(self._direct_url, autocommit=True)
+        return psycopg.connect(self.direct_url, autocommit=True)
 
     async def store_restart(self, replicas, seconds, mode="fast"):
         await asyncio.to_thread(self._server.stop, mode)

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from tests.faults.checker import check
-from tests.faults.record import Census, EngineRun, Record, Script, Stored, Turn
+from tests.faults.record import Census, EngineRun, Record, Script, Stored, Turn, mark_ends_in, mark_of
 
 FIRST = [("user", "u1t1"), ("assistant", "u1t1")]
 
@@ -20,6 +20,10 @@ def census():
         peer_connections=0,
         blocks=100_000,
     )
+
+
+def marks(name):
+    return mark_ends_in(b"\x00go" + mark_of(name)[2:].encode() + b"on\xff")
 
 
 def sound():
@@ -38,6 +42,7 @@ def sound():
         record.stored[name] = Stored(status, turn.text, [*knew, ("user", name)])
     record.turns["u2t1"].delete_sent, record.turns["u2t1"].deleted_at = True, 5
     del record.stored["u2t1"]
+    record.marks = {"the files": marks("u1t1"), "the engine": marks("u2t2")}
     return record
 
 
@@ -75,6 +80,9 @@ BREAKS = {
     "not deleted": (lambda r: r.stored.update(u2t1=Stored("failed")), {"forgotten"}),
     "deleted, yet listed": (lambda r: r.stored["u2t2"].input_items.append(("user", "u2t1")), {"forgotten"}),
     "deleted, yet known": (lambda r: r.engine_runs[4].knew.append(("user", "u2t1")), {"forgotten"}),
+    "deleted, yet in a file": (lambda r: r.marks["the files"].update(marks("u2t1")), {"erased"}),
+    "nothing can be found": (lambda r: r.marks["the engine"].clear(), {"erased"}),
+    "erased, yet in the engine": (lambda r: r.left_after_erase.append("u2"), {"erased"}),
     "failed in the calm": (lambda r: change(r, calm_until=11), {"unhurt"}),
     "refused in the calm": (refuse_in_the_calm, {"unhurt"}),
     "task left": (lambda r: r.censuses[0][1].tasks.update(["turn"]), {"no_leak"}),

@@ -6,7 +6,7 @@ from tests.support.engine import ScriptedEngine
 from tests.support.processes import free_port
 from tests.support.shop import Shop
 
-# The workflow protocol has no delete. This one's arrive in a server's `cancels`.
+# A mapping whose deletes arrive in a server's `cancels`.
 DELETING = {
     "engine": "mapped",
     "mapping": {

@@ -8,6 +8,7 @@ from tests.api.backends.fleet import DELETING, lines
 from tests.support.adapter import run_command
 from tests.support.engine import failure
 from tests.support.processes import wait_until
+from tests.support.shop import Shop
 from tests.support.toml import inline
 
 
@@ -83,11 +84,21 @@ def test_a_session_on_a_backend_that_has_left_the_config_is_named(fleet, old, ne
     fleet.use({new: 1}, **DELETING).delete(said.id)
     [line] = wait_until(lambda: lines(logs, "session_not_deleted"))
     assert (line["backend"], line["session_id"]) == (old.url, "s1")
-    assert "1 engine sessions are left" in erase(fleet, status=1)
+    assert "2 engine sessions are left" in erase(fleet, status=1)
     assert old.deleted == new.deleted == []
 
 
 def test_an_engine_that_has_no_delete_misses_no_backend(fleet, old, new):
     fleet.use({old: 1}).say()
     fleet.use({new: 1})
-    assert erase(fleet) == "Erased 1 threads and 0 files.\n"
+    assert '"session_id":"s1"' in erase(fleet, status=3)
+
+
+def test_each_backend_has_its_own_delete_url(fleet, old, new):
+    backends = [{"url": each.name, "delete_url": f"{each.url}/delete"} for each in (old, new)]
+    fleet.adapter.reload(agents={"a": {"engine": "workflow", "backends": backends}})
+    shop = Shop(fleet.adapter.http())
+    while not (old.sessions and new.sessions):
+        shop.say()
+    erase(fleet)
+    assert old.sessions == new.sessions == set()

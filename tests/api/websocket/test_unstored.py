@@ -116,7 +116,9 @@ def test_the_console_counts_unstored_turns_and_shows_none(serve, engine):
 
 def test_an_unstored_turn_can_be_erased(adapter, socket, engine, store_url, tmp_path):
     first = socket.ask(store=False, user="ann")["id"]
-    (config := tmp_path / "adapter.toml").write_text(config_text(store_url, engine))
+    (config := tmp_path / "adapter.toml").write_text(
+        config_text(store_url, engine, f'delete_url = "{engine.url}/delete"')
+    )
     run_command("erase", "--config", config, "--key", "shop", "--user", "ann")
     assert kept(adapter) == (0, 0)
     assert socket.refused(previous_response_id=first, store=False, user="ann") == NOT_FOUND

@@ -145,7 +145,7 @@ def test_a_session_that_is_lost_in_a_pause_gets_no_approval_but_takes_a_message(
 def test_the_session_of_a_first_turn_that_fails_is_deleted(connect, routes, end):
     routes["request"].mock(side_effect=lambda _: sse(end))
     failure(connect(MAPPING))
-    assert deleted(routes) == [sent(routes["request"])["chat"]]
+    assert wait_until(lambda: deleted(routes)) == [sent(routes["request"])["chat"]]
 
 
 def test_a_threads_session_outlasts_a_turn_that_fails_and_goes_with_the_thread(connect, routes):
@@ -159,24 +159,10 @@ def test_a_threads_session_outlasts_a_turn_that_fails_and_goes_with_the_thread(c
     assert wait_until(lambda: deleted(routes)) == [sent(routes["request"])["chat"]]
 
 
-def test_a_delete_that_fails_is_logged_and_the_answer_stands(connect, routes, logs):
+def test_a_delete_that_fails_is_logged_and_tried_again(connect, routes, logs):
     routes["request"].mock(side_effect=lambda _: sse({"say": "Hi"}, "end"))
-    routes["delete"].respond(500)
+    routes["delete"].mock(side_effect=[httpx.Response(500), httpx.Response(204)])
 
     assert say(connect(MAPPING, stateless=True), "hi").output_text == "Hi"
-    assert [line["detail"] for line in logs if line["event"] == "session_not_deleted"] == ["HTTP 500"]
-
-
-@pytest.mark.parametrize(
-    ("right", "wrong", "said"),
-    [
-        ("{{ answers }}", "yes", "resume: a rule can pause, but nothing sends the `answer`"),
-        ("pause = {", "tool = {", "resume: no rule has `pause`"),
-        ("resume = {", 'resume = { when = "true",', "resume: the last one takes every other answer"),
-        ("previous.run", "previous.job", "resume.url: there is no previous.job"),
-        ('q = "{{ prompt }}"', 'q = ""', "request: nothing sends the prompt"),
-    ],
-)
-def test_a_mistake_stops_the_start(right, wrong, said):
-    with pytest.raises(ConfigError, match=said):
-        Connector("mapped", mapping=tomllib.loads(MAPPING.replace(right, wrong)))
+    wait_until(lambda: routes["delete"].call_count == 2)
+    assert [line["detail"] for line in logs if line["event"] == "session_not_deleted"] == ["HTTP 500: "]

@@ -32,7 +32,7 @@ _REPLIES: dict[str, Any] = {
     "Threads": shapes.Threads,
     "ThreadItems": objects.ThreadItems,
     "OfResponse": objects.OfResponse,
-    "InputItem": objects.InputMessage | objects.ApprovalResponseItem | objects.CallOutputItem,
+    "ThreadInput": objects.InputMessage | objects.ApprovalResponseItem | objects.CallOutputItem,
     "Health": shapes.Health,
 }
 
@@ -43,7 +43,7 @@ def schemas() -> dict[str, Schema]:
     _, derived = msgspec.json.schema_components(structs, ref_template=ref("{name}")["$ref"])
     named = {name: _any_of(choice) for name, choice in choices.items()}
     # An item is one object with the fields of two structs.
-    named["ThreadItem"] = {"allOf": [either(ref("InputItem"), ref("OutputItem")), ref("OfResponse")]}
+    named["ThreadItem"] = {"allOf": [either(ref("ThreadInput"), ref("OutputItem")), ref("OfResponse")]}
     derived["ThreadItems"]["properties"]["data"]["items"] = ref("ThreadItem")
     return named | {name: _as_sent(schema) for name, schema in derived.items()}
 

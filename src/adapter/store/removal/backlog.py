@@ -15,6 +15,8 @@ from adapter.store.sql import Script, Sql, Step, Transaction, update
 
 SEIZED = -1
 """In `slices`: no commit can call for the rows any more."""
+AT_ONCE = 0
+"""In `due_at`. It holds whatever a replica's clock says."""
 LONGEST_PAUSE_SECONDS = 300
 JOBS_PER_READ = 1000
 
@@ -112,7 +114,7 @@ OR_LIST_AGAIN = (
 _ADD = Sql(
     text(
         f"{INSERT} VALUES (:kind, :subject, :owner, :person, NULL, :agent, :backend, :waits_for, "
-        f":now, :now, :now, 0, :slices, :detail) {OR_LIST_AGAIN}"
+        f":now, :now, {AT_ONCE}, 0, :slices, :detail) {OR_LIST_AGAIN}"
     )
 )
 THIS_SUBJECT = and_(removals.c.kind == bindparam("its_kind"), removals.c.subject == bindparam("its_subject"))
@@ -123,7 +125,7 @@ _CALL_OFF = Sql(removals.delete().where(THIS_SUBJECT, removals.c.waits_for.is_no
 _SEIZE = Sql(update(removals, slices=SEIZED, waits_for=None).where(THIS_JOB))
 _RELEASE = Sql(update(removals, "since", "stamp", slices=SEIZED, waits_for=None).where(THIS_SUBJECT))
 _POSTPONE = Sql(update(removals, "due_at", "tries").where(THIS_JOB))
-_HURRY = Sql(update(removals, due_at=bindparam("now")).where(removals.c.due_at > bindparam("now")))
+_HURRY = Sql(update(removals, due_at=AT_ONCE).where(removals.c.due_at > bindparam("now")))
 _LOCK_OWNERS = Sql(
     text(
         "SELECT pg_advisory_xact_lock(hashtextextended(name, 0)) FROM unnest(CAST(:names AS text[])) AS name"

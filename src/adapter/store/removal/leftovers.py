@@ -30,8 +30,8 @@ _ITS_JOB = (
 _BEGIN_WHILE_RUNNING = Sql(
     text(
         f"{backlog.INSERT} SELECT '{Kind.RESPONSE}', response_id, :owner, :person, NULL, '', '', "
-        "response_id, :now, :now, :now, 0, 0, NULL FROM running WHERE response_id = :response "
-        + backlog.OR_LIST_AGAIN
+        f"response_id, :now, :now, {backlog.AT_ONCE}, 0, 0, NULL "
+        f"FROM running WHERE response_id = :response {backlog.OR_LIST_AGAIN}"
     )
 )
 _COUNT_SLICE = Sql(update(removals, slices=removals.c.slices + 1).where(*_ITS_JOB))

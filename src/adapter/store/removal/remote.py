@@ -45,7 +45,7 @@ _ATTACH = Sql(
 )
 _DETACH = Sql(
     update(
-        removals, "person", "waits_for", thread_id=None, since=bindparam("now"), due_at=bindparam("now")
+        removals, "person", "waits_for", thread_id=None, since=bindparam("now"), due_at=backlog.AT_ONCE
     ).where(removals.c.thread_id == bindparam("thread"))
 )
 _SHELVE = Sql(update(removals, "detail", due_at=None, tries=0).where(backlog.THIS_JOB))

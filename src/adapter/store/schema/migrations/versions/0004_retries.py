@@ -86,5 +86,5 @@ def _list_what_is_unfinished() -> None:
         op.execute(
             f"WITH found (subject) AS ({subjects}) INSERT INTO removals "
             "(kind, subject, owner, agent, backend, since, stamp, due_at, tries, slices) "
-            f"SELECT '{kind}', subject, '', '', '', {now}, {now}, {now}, 0, -1 FROM found"
+            f"SELECT '{kind}', subject, '', '', '', {now}, {now}, 0, 0, -1 FROM found"
         )
