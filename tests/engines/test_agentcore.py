@@ -70,6 +70,7 @@ def test_the_arn_is_escaped_once_and_the_session_is_stopped_at_the_same_endpoint
     agent = Runtime(url=f"{URL}/runtimes/{runtime}?qualifier=prod")
 
     agent.run()
+    agent.delete(agent.agent.engine.session_for("resp_1"))
 
     invoked, stopped = (call.request for call in agent.routes.calls)
     assert invoked.url.raw_path.decode() == f"/runtimes/{ESCAPED}/invocations?qualifier=prod"

@@ -47,7 +47,7 @@ def check_body(body):
         assert set(body) == {"id", "object", "deleted"}
     elif kind in OBJECTS:
         _check(body, *OBJECTS[kind])
-    elif kind == "list" and body["data"] and body["data"][0].get("type") == "message":
+    elif kind == "list" and body["data"] and "type" in body["data"][0]:
         _check(body, responses.ResponseItemList, "ResponseItemList")
     elif kind == "list":
         for entry in body["data"]:

@@ -69,7 +69,7 @@ def test_answers_go_to_the_run_that_paused_whether_or_not_there_is_a_session(
     assert routes["resume"].calls.last.request.url.raw_path == b"/api/runs/r%2F1"
     assert sent(routes["resume"])["chat"] == (chat := sent(routes["request"])["chat"])
     assert decisions(routes) == [("a", True, False, ""), ("b", False, False, "too much")]
-    assert deleted(routes) == ([chat] if stateless else [])
+    wait_until(lambda: (chat in deleted(routes)) == stateless)
     say(client, "again", resumed)
     assert (routes["request"].call_count, routes["resume"].call_count) == (2, 1)
 

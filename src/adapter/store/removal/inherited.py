@@ -85,7 +85,8 @@ def take_from_responses(tx: Transaction, job: Job, response_ids: list[str]) -> N
             stored, header = decode_context(row[0]), decode_header(row[1])
             marked = given.marked(stored, job.subject)
             context = contexts.current(tx, marked)
-            if context.vars_by != marked.vars_by and header.metadata == stored.shown_vars:
+            shows_old_vars = not stored.vars_by and header.metadata and header.metadata == stored.shown_vars
+            if context.vars_by != marked.vars_by and (header.metadata_by or shows_old_vars):
                 header = replace(header, metadata=context.shown_vars, metadata_by=context.vars_by)
             tx.run(_SET_OF_RESPONSE, response=response_id, context=encode(context), header=encode(header))
 

@@ -23,9 +23,8 @@ _DROP_RESPONSE = Sql(responses.delete().where(responses.c.id == bindparam("respo
 _DROP_UNANSWERED = Sql(unanswered.delete().where(unanswered.c.response_id == bindparam("response")))
 _DROP_THREAD = Sql(threads.delete().where(_THIS_THREAD))
 _MOVE_HEAD = Sql(update(threads, "head_id", "head_depth", engine_state=NO_SESSION).where(_THIS_THREAD))
-_CUT = Sql(
-    update(threads, "status", "context", "latest_id", "latest_depth", "preview", digest=0).where(_THIS_THREAD)
-)
+_AS_IT_WAS = ("status", "context", "latest_id", "latest_depth", "preview", "safety_identifier")
+_CUT = Sql(update(threads, *_AS_IT_WAS, digest=0).where(_THIS_THREAD))
 
 
 def shorten(tx: Transaction, jobs: list[Job]) -> list[Key]:
@@ -74,7 +73,7 @@ def _shorten(
     elif thread.kept_depth:
         # Only if the last kept response has no prompt can the preview be of one that has gone.
         preview = thread.preview if parts.start_of_prompt(tx, head_id) else None
-        steps += (*_end_at(tx, thread.id, head_id, head_depth, preview), backlog.done(job))
+        steps += (*_end_at(tx, thread, head_id, head_depth, preview), backlog.done(job))
         if preview is None:
             steps.append(backlog.add(Kind.SUMMARY, thread.id, job.owner))
             following.append(Key(Kind.SUMMARY, thread.id))
@@ -83,12 +82,16 @@ def _shorten(
     return room
 
 
-def _end_at(tx: Transaction, thread_id: str, head_id: str, head_depth: int, preview: str | None) -> Script:
+def _end_at(tx: Transaction, thread: Thread, head_id: str, head_depth: int, preview: str | None) -> Script:
     """Leaves a thread as it was after the last response that a fork stands on."""
     head = response_queries.place(tx, head_id)
     assert head  # it is the thread's own, and the thread is locked
-    columns = {"status": head.status, "context": encode(contexts.at(tx, head_id)), "preview": preview}
-    return [
-        _MOVE_HEAD.step(thread=thread_id, head_id=head_id, head_depth=head_depth),
-        _CUT.step(thread=thread_id, **columns, **thread_queries.latest(tx, head_id)),
-    ]
+    cut = _CUT.step(
+        thread=thread.id,
+        status=head.status,
+        context=encode(contexts.at(tx, head_id)),
+        preview=preview,
+        safety_identifier=thread.safety_identifier_at(head_depth),
+        **thread_queries.latest(tx, head_id),
+    )
+    return [_MOVE_HEAD.step(thread=thread.id, head_id=head_id, head_depth=head_depth), cut]

@@ -45,7 +45,7 @@ def prepare(draft: Draft, plan: Plan, runner_id: str) -> Prepared:
         metadata={name: as_text(value) for name, value in shown.items()},
         show_reasoning="reasoning" in settings.show,
         show_tools="tools" in settings.show,
-        metadata_by=context.vars_by if request.vars is None else "",
+        metadata_by=context.vars_by if request.vars is None and request.metadata is None else "",
         decided=approvals.decided(plan.pending, answers) if request.purpose == "answer" else (),
     )
     source = plan.source

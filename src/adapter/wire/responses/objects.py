@@ -252,6 +252,9 @@ class ApprovalResponseItem(Struct, tag="mcp_approval_response"):
     approval_request_id: str
     approve: bool
     reason: str | None
+    request_id: Annotated[
+        str, Meta(description="The same as `approval_request_id`. OpenAI's schema wants both.")
+    ]
 
 
 class CallOutputItem(Struct, tag="function_call_output"):

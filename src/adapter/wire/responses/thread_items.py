@@ -58,12 +58,9 @@ def items_of(turn: Told, earlier: Iterable[Told], later: Iterable[Told]) -> Iter
     asker = next((each for each in earlier if each.has_answered), None) if outputs or is_unlinked else None
     asked: list[msgspec.Struct] = [*map(input_item, turn.seeds), *_call_outputs(turn, outputs, asker)]
     for index, approval in enumerate(turn.approvals):
-        its_id = item_id("mcpa", turn.id, f"in{index}")
-        asked.append(
-            objects.ApprovalResponseItem(
-                its_id, approval.request_id, approval.approve, approval.reason or None
-            )
-        )
+        its_id, request_id = item_id("mcpa", turn.id, f"in{index}"), approval.request_id
+        decision = approval.approve, approval.reason or None
+        asked.append(objects.ApprovalResponseItem(its_id, request_id, *decision, request_id))
     if turn.prompt:
         asked.append(input_item(turn.prompt))
     for each in asked:
