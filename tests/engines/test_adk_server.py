@@ -2,6 +2,7 @@
 
 import base64
 
+import httpx
 import openai
 import pytest
 
@@ -194,3 +195,19 @@ def test_an_image_in_a_reply_comes_once(client):
     [image], [file] = items(response, "image_generation_call"), annotations(response)
     made = b"\x89PNG\r\n\x1a\n\xfb\xff\xfe\xff"
     assert base64.b64decode(image.result) == client.files.content(file.file_id).content == made
+
+
+def test_an_erasure_takes_a_users_artifacts_and_blanks_their_state(client, stack):
+    state = {"extra_body": {"vars": {"user:plan": "gold"}}}
+    said = {name: seen(say(client, "hello", user=name, **state)) for name in ("erased", "other")}
+    with httpx.Client(base_url=f"{stack.engine.url}/apps/scripted/users", trust_env=False) as direct:
+        routes = [f"/{each['user']}/sessions/{each['session']}/artifacts" for each in said.values()]
+        for route in routes:
+            for name in ("2026/a #1.csv", "user:b.txt"):
+                direct.post(route, json={"filename": name, "artifact": {"text": "zebra"}}).raise_for_status()
+
+        assert stack.erase("erased").returncode == 0
+
+        assert [len(direct.get(route).json()) for route in routes] == [0, 2]
+        assert direct.get(f"/{said['erased']['user']}/sessions").json() == []
+    assert [seen(say(client, "hello", user=name))["plan"] for name in said] == [None, "gold"]

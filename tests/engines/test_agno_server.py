@@ -354,3 +354,20 @@ def test_an_approval_for_a_run_that_agno_has_lost_fails(client, stack):
     failure(client, answer(paused, True), paused)
 
     assert refunds(stack) == before
+
+
+def test_an_erasure_takes_the_users_memories(client, stack):
+    users = [seen(say(client, "hello", user=name))["user"] for name in ("erased", "remembered")]
+    with httpx.Client(base_url=stack.engine.url, params={"db_id": "main"}, trust_env=False) as direct:
+        for user in users:
+            for number in range(102):
+                direct.post(
+                    "/memories", json={"memory": f"fact {number}", "user_id": user}
+                ).raise_for_status()
+
+        assert stack.erase("erased").returncode == 0
+
+        left = [
+            direct.get("/memories", params={"user_id": user}).json()["meta"]["total_count"] for user in users
+        ]
+    assert left == [0, 102]

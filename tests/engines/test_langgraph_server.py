@@ -9,8 +9,10 @@ import httpx
 import openai
 import pytest
 
+from tests.api.removing.steps import command
 from tests.engines.calls import answer, approval_requests, deltas, items, read_until, say, seen, streamed
 from tests.engines.conformance.targets.langgraph import LANGGRAPH
+from tests.support.adapter import AdapterProcess
 from tests.support.processes import virtualenv, wait_until
 
 pytestmark = pytest.mark.engines
@@ -231,3 +233,35 @@ def test_a_run_that_outlives_the_adapter_is_stopped_by_the_threads_next_turn(cli
 
     assert seen(say(client, "again", running))["session"] == seen(first)["session"]
     assert stack.stopped_runs() > stopped
+
+
+def test_an_erasure_takes_what_graphs_keep_in_the_store_under_the_users_id(client, stack, langgraph):
+    ann, bob = (seen(say(client, "hello", user=name))["user"] for name in ("stored ann", "stored bob"))
+
+    def places(user):
+        many = [([user, "memories"], f"fact {number}") for number in range(103)]
+        return [*many, (["memories", user], "a"), (["app", "todo", user, "open"], "b"), (["users"], user)]
+
+    for namespace, key in places(ann) + places(bob):
+        langgraph.put(
+            "/store/items", json={"namespace": namespace, "key": key, "value": {}}
+        ).raise_for_status()
+
+    assert stack.erase("stored ann").returncode == 0
+
+    left = langgraph.post("/store/items/search", json={"namespace_prefix": [], "limit": 1000}).json()["items"]
+    assert sorted((item["namespace"], item["key"]) for item in left) == sorted(places(bob))
+
+
+def test_a_first_turn_that_a_crash_cut_off_is_stopped_and_erased(stack, langgraph, tmp_path):
+    stopped = stack.stopped_runs()
+    with AdapterProcess(stack.adapter.config.read_text(), tmp_path) as crashing:
+        read_until(stream := streamed(crashing.openai(agent="agent"), "slow 61.25", user="ann"), "tick")
+        crashing.popen.kill()
+        stream.close()
+
+    assert "slow 61.25" in langgraph.post("/threads/search", json={"limit": 1000}).text
+    assert command(crashing, "erase", "--key", "suite", "--user", "ann").returncode == 0
+
+    wait_until(lambda: stack.stopped_runs() > stopped, what="the run to stop")
+    assert "slow 61.25" not in langgraph.post("/threads/search", json={"limit": 1000}).text

@@ -8,10 +8,10 @@ import time
 from tests.faults import checker, heavy_neighbour
 from tests.faults.clients import SECRET, User, http_client
 from tests.faults.engine import FaultyEngine
-from tests.faults.record import Record, mark_ends_in
 from tests.faults.leavers import Leaver
-from tests.support import stored
+from tests.faults.record import Record, mark_ends_in
 from tests.faults.replica import Replica
+from tests.support import stored
 
 FAULTS_OF_ANY_STORE = ("sessions_lost", "engine_down", "heavy_neighbour")
 USERS, LEAVERS = 12, 4

@@ -1,5 +1,6 @@
 import base64
 
+import httpx
 import pytest
 
 from tests.oracle.a2a_conversations import decisions, own_memory, transfer
@@ -16,6 +17,7 @@ from tests.oracle.conversations import (
 from tests.oracle.decisions import converse
 from tests.oracle.families.a2a import A2A_LANGGRAPH
 from tests.oracle.script import call, say
+from tests.support.processes import wait_until
 
 pytestmark = pytest.mark.oracle
 
@@ -93,3 +95,18 @@ def test_a_file_reaches_the_model(stack):
     stack.client({}).responses.create(model="tools", input=[{"role": "user", "content": content}])
 
     script.check()
+
+
+def test_a_deleted_turns_context_is_deleted_through_the_servers_own_api(stack):
+    stack.model.play({"main": [say("Hello, zebra.")]})
+    client = stack.client({})
+    response = client.responses.create(model="tools", input="Hi.")
+
+    def is_held():
+        return (
+            "zebra" in httpx.post(f"{stack.url}/threads/search", json={"limit": 1000}, trust_env=False).text
+        )
+
+    assert is_held()
+    client.responses.delete(response.id)
+    wait_until(lambda: not is_held())

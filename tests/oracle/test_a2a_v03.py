@@ -15,7 +15,9 @@ from tests.oracle.conversations import (
     two_refunds,
 )
 from tests.oracle.families.a2a import A2A_V03
+from tests.oracle.own_apis import agno_holds
 from tests.oracle.script import call, say
+from tests.support.processes import wait_until
 
 pytestmark = pytest.mark.oracle
 
@@ -93,3 +95,13 @@ def test_an_agno_run_that_waits_for_a_person_is_not_called_completed(stack):
         stack.client({}).responses.create(model="agno_confirms", input="Refund it.")
 
     assert failed.value.status_code == 424
+
+
+def test_a_deleted_turns_session_is_deleted_through_agnos_own_api(stack):
+    stack.model.play({"main": [say("Hello.")]})
+    client = stack.client({})
+    response = client.responses.create(model="agno_tools", input="Hi, zebra.")
+
+    assert agno_holds(stack.url, "zebra")
+    client.responses.delete(response.id)
+    wait_until(lambda: not agno_holds(stack.url, "zebra"))

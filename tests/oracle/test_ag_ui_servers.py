@@ -32,7 +32,9 @@ from tests.oracle.conversations import (
     two_refunds,
 )
 from tests.oracle.families.ag_ui_servers import AG_UI_SERVERS
+from tests.oracle.own_apis import agno_holds
 from tests.oracle.script import call, say, together
+from tests.support.processes import wait_until
 
 pytestmark = pytest.mark.oracle
 
@@ -50,6 +52,7 @@ def delegation(**arguments):
 
 
 CASES = [
+    Case("agno_os", [HELLO], live=True),
     Case("graph_tools", REMEMBERS_RESULT, live=True),
     Case(
         "graph_tool_answers",
@@ -257,3 +260,13 @@ def test_an_adk_server_with_one_user_for_all_tells_nobody_the_memories_of_anothe
         caller.ask("PIN?", user="cyd")
 
     assert "4711" not in "".join(deltas)
+
+
+def test_a_deleted_turns_session_is_deleted_through_agnos_own_api(stack):
+    stack.model.play({"main": [say("Hello.")]})
+    client = stack.client({})
+    response = client.responses.create(model="agno_os", input="Hi, zebra.")
+
+    assert agno_holds(f"{stack.url}/agno_os", "zebra")
+    client.responses.delete(response.id)
+    wait_until(lambda: not agno_holds(f"{stack.url}/agno_os", "zebra"))

@@ -1,5 +1,6 @@
 """A store that a release wrote opens whole, and its threads go on. `released/make.py` makes one."""
 
+import contextlib
 import json
 import shutil
 import time
@@ -11,13 +12,17 @@ import pytest
 from sqlalchemy import text
 
 from adapter.store.console import tallies
+from adapter.store.dbms.base import dbms_for
+from tests.api.removing.steps import command, erase, wait_until_done
 from tests.engines.replay import sse
 from tests.store.released.reading import CHAT, HERE, KEYED, TOOLS, USER, config_text, everything, keyed_in
+from tests.support import stored
 from tests.support.adapter import Adapter
 from tests.support.console import ADMIN_SECRET, Operator
 from tests.support.engine import ScriptedEngine
 from tests.support.processes import wait_until
 from tests.support.serving import ask, text_of
+from tests.support.shop import Shop
 
 REVISIONS = ["0002", "0003"]
 SINCE_0003 = pytest.mark.parametrize("folder", REVISIONS[1:], indirect=True)
@@ -199,3 +204,66 @@ def test_the_console_counts_and_lists_its_turns(released_url, noted, engine, log
             for row in operator.read("threads")["threads"]:
                 assert operator.read(f"threads/{row['id']}")["turns"]
                 operator.delete(f"threads/{row['id']}").raise_for_status()
+
+
+def test_a_deleted_turn_takes_the_system_message_and_vars_that_it_set(http, noted, engine, released_url):
+    shop = Shop(http, USER)
+    shop.delete(noted["ids"]["first"])
+    for after in ("failed", "fork", "second"):
+        shop.say("Next", noted["ids"][after])
+        assert (engine.last["vars"], engine.last["instructions"]) == ({}, "")
+    wait_until_done(released_url)
+    assert stored.tables_with(released_url, "Be brief.") == stored.tables_with(released_url, '"free"') == []
+
+
+@pytest.mark.parametrize("folder", ["0003"], indirect=True)
+def test_its_threads_can_be_read_whole(http, noted):
+    def kinds(name):
+        thread = Shop(http, USER).read(noted["ids"][name]).thread
+        items = Shop(http, USER).get(f"/threads/{thread}/items", order="asc").json()["data"]
+        return [item.get("role", item["type"]) for item in items]
+
+    assert kinds("refused") == [
+        "user",
+        "assistant",
+        "mcp_approval_request",
+        "mcp_approval_response",
+        "assistant",
+    ]
+    assert kinds("returned") == ["user", "function_call", "function_call_output", "assistant"]
+
+
+def test_its_user_is_exported_and_erased(released_url, noted, engine, logs, tmp_path):
+    tables = tomllib.loads(config_text(released_url, engine))
+    tables["agents"]["a"]["delete_url"] = f"{engine.url}/delete"
+    with Adapter(tables, tmp_path) as adapter:
+        done = command(adapter, "export", "--key", "shop", "--user", USER, "--out", tmp_path / "a.zip")
+        assert done.returncode == 0 and " 0 " not in done.stdout
+        assert "agent m" in erase(adapter, USER, status=3).stdout
+    assert {"s1", "s2"} <= {body["session_id"] for body in engine.deletes}
+    assert stored.places_with(released_url, "lampe") == []
+
+
+@pytest.mark.parametrize("folder", ["0003"], indirect=True)
+def test_what_it_had_yet_to_remove_is_removed(released_url, noted, engine, logs, tmp_path):
+    ids = {name: noted["ids"][name].removeprefix("resp_") for name in ("first", "second", "long", "cut_off")}
+    hide = "UPDATE threads SET hidden = '{}' WHERE id = (SELECT thread_id FROM responses WHERE id = '{}')"
+    with contextlib.closing(dbms_for(released_url).connect()) as connection:
+        for statement in (
+            hide.format("deleted", ids["first"]),  # a fork stands on its first response
+            hide.format("a socket", ids["cut_off"]),
+            f"UPDATE responses SET status = 'deleted', messages = context WHERE id = '{ids['long']}'",
+            f"INSERT INTO leftovers VALUES ('{ids['long']}', -1, 0)",
+            "INSERT INTO files VALUES ('broken', '', '', 'staged', '', '', '', 0, 0)",
+        ):
+            connection.execute(statement)
+    with Adapter(tomllib.loads(config_text(released_url, engine)), tmp_path) as adapter:
+        shop = Shop(adapter.http(), USER)
+        assert [shop.get(f"/responses/{ids[name]}").status_code for name in ("first", "second")] == [200, 404]
+        wait_until_done(released_url)
+    left = (
+        f"responses WHERE id IN ('{ids['second']}', '{ids['cut_off']}')",
+        "message_parts",
+        "files WHERE size = 0",
+    )
+    assert [stored.count(released_url, rows) for rows in left] == [0, 0, 0]

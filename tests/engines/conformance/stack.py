@@ -5,6 +5,7 @@ import json
 
 import openai
 
+from tests.api.removing.steps import command
 from tests.engines.conformance.tap import Tap
 from tests.support import strict, toml
 from tests.support.adapter import SECRET, AdapterProcess
@@ -54,6 +55,9 @@ class Stack(contextlib.ExitStack):
         """The new server has the same port, and none of the sessions."""
         self.engine.kill()
         self.engine = self._target.server(self.engine.port, self._new_folder()).start()
+
+    def erase(self, user):
+        return command(self.adapter, "erase", "--key", "suite", "--user", user)
 
     def waiting_runs(self):
         return self.engine.output().count("slow: waiting")

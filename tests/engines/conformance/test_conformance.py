@@ -112,6 +112,18 @@ def test_a_deleted_turn_is_forgotten(target, client, stack):
 
 
 @every()
+def test_an_erasure_exits_with_0_only_if_the_engine_holds_nothing(target, client, stack):
+    first = say(client, word(), user=(name := word()))
+    replies = [first.output_text, say(client, word(), first, user=name).output_text]
+
+    done = stack.erase(name)
+
+    stays = not target.remembers and target.sessions != "none"
+    assert (done.returncode, "  agent agent" in done.stdout) == (3 * stays, stays), done.stdout + done.stderr
+    assert not (target.remembers and any(target.remembers(stack.engine.url, reply) for reply in replies))
+
+
+@every()
 def test_vars_last_until_they_are_cleared(target, client):
     tenant = word()
     raw = client.responses.with_raw_response.create(

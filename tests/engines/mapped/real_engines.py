@@ -19,11 +19,12 @@ START_SECONDS = 600
 
 
 class Server(Process):
-    """`ready` and `prepare` get a client. `prepare` adds the flows, and gives their ids by name."""
+    """`ready` and `prepare` get a client. `prepare` adds the flows, and gives their ids by name, and a `key`."""
 
     def __init__(self, command, port, folder, env, ready, prepare=None):
         env = {"HOME": str(folder), "DO_NOT_TRACK": "true", **env}
         super().__init__(command, port, folder / "log", cwd=folder, env=env, start_seconds=START_SECONDS)
+        self.folder = folder
         self._ready = ready
         self._prepare = prepare
 
@@ -203,7 +204,8 @@ def flowise(port, folder, model_url):
             uploads = {"status": True, "allowedUploadFileTypes": "text/plain"}
             flow["chatbotConfig"] = json.dumps({"fullFileUpload": uploads})
             ids[name] = client.post("/api/v1/chatflows", json=flow).raise_for_status().json()["id"]
-        return ids
+        key = {"keyName": "adapter", "permissions": ["chatflows:view"]}
+        return ids | {"key": client.post("/api/v1/apikey", json=key).raise_for_status().json()[0]["apiKey"]}
 
     def ready(client):
         return client.get("/api/v1/ping").is_success

@@ -4,14 +4,17 @@ With ADAPTER_RECORD=1 this also writes `recordings/` anew.
 """
 
 import base64
+import contextlib
 import json
 import os
+import sqlite3
 import sys
 
 import httpx
 import pytest
 
 from adapter.cli import main
+from tests.api.removing.steps import command
 from tests.engines.calls import answer, read_until, say, seen, streamed
 from tests.engines.mapped import real_engines
 from tests.engines.mapped.recorded import CASES, RECORDINGS, probe_arguments
@@ -193,3 +196,55 @@ def test_the_probe_finds_what_the_recording_says(settings, tmp_path, name):
     assert main([*arguments, *prompts, f"--record={record}"]) == case.status
     # Langflow's errors hold tracebacks, with the paths of whoever records them.
     record.write_text(record.read_text().replace(str(CACHE), "").replace(sys.base_prefix, ""))
+
+
+def two_users(serve, agent):
+    """Has both talk. Returns the command that erases the one who said `zebra`."""
+    adapter = serve(agents={"agent": agent})
+    client = adapter.openai()
+    say(
+        client,
+        "zebra two",
+        say(client, with_files("zebra one", ("zebra.txt", "text/plain", b"zebra")), user="ann"),
+        user="ann",
+    )
+    say(client, with_files("giraffe", ("giraffe.txt", "text/plain", b"giraffe")), user="bob")
+    return lambda: command(adapter, "erase", "--key", "shop", "--user", "ann")
+
+
+def test_an_erasure_takes_langflows_messages_traces_and_files(serve, settings, servers):
+    run = two_users(serve, agent := settings("langflow", "agent"))
+    routes = ("v1/monitor/messages", "v1/monitor/traces?size=200", "v2/files")
+    with httpx.Client(base_url=f"{agent['url']}/api", headers=agent["headers"], trust_env=False) as direct:
+        wait_until(
+            lambda: all(word in direct.get(route).text for route in routes for word in ("zebra", "giraffe"))
+        )
+        assert run().returncode == 0
+        left = [direct.get(route).text for route in routes]
+    assert [("zebra" in each, "giraffe" in each) for each in left] == [(False, True)] * len(routes)
+
+
+@pytest.mark.parametrize("flow", ["agent", "chatflow"], ids=["flowise-agent", "flowise-chatflow"])
+def test_an_erasure_takes_a_sessions_messages_executions_and_files(serve, settings, servers, flow):
+    server = servers["flowise"]
+    run = two_users(
+        serve, settings("flowise", flow) | {"headers": {"authorization": f"Bearer {server.flow_ids['key']}"}}
+    )
+
+    def held():
+        with contextlib.closing(sqlite3.connect(server.folder / "database.sqlite")) as database:
+            rows = [
+                database.execute(f"SELECT * FROM {table}").fetchall()
+                for table in ("chat_message", "execution")
+            ]
+        return str(rows), str(list(server.folder.rglob("*.txt")))
+
+    assert all("zebra" in each for each in held())
+    assert run().returncode == 0
+    assert [("zebra" in each, "giraffe" in each) for each in held()] == [(False, True)] * 2
+
+
+@pytest.mark.parametrize("preset", ["n8n", "flowise"])
+def test_an_erasure_names_the_session_where_there_is_no_call_or_no_key(serve, settings, preset):
+    done = two_users(serve, settings(preset, "agent"))()
+    assert (done.returncode, done.stdout.count("  agent agent")) == (3, 1)

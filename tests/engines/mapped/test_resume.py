@@ -1,14 +1,12 @@
 """A mapping's [resume] and [delete]."""
 
-import tomllib
 
 import httpx
 import pytest
 
-from adapter.engines import ConfigError
 from tests.engines.calls import answer, approval_requests, say
 from tests.engines.mapped.turns import failure, with_files
-from tests.engines.replay import Connector, sent, sse
+from tests.engines.replay import sent, sse
 from tests.support.processes import wait_until
 
 RULES = """

@@ -11,7 +11,8 @@ from adapter.config.agent import AgentSettings
 from adapter.config.base import FilePath
 from adapter.config.loader import read_toml
 from adapter.engines.base import Engine, OwnedSession, chosen_session_id
-from adapter.engines.errors import EngineError, NoDeleteCall
+from adapter.engines.errors import EngineError, HttpError, NoDeleteCall
+from adapter.engines.mapped.deleting import Delete
 from adapter.engines.mapped.mapping import Mapping
 from adapter.engines.mapped.run import MappedRun
 from adapter.engines.toolkit.follow_up import resume_and_follow_up, waiting_words
@@ -117,20 +118,28 @@ class Mapped(Engine[PresetSettings]):
         if not self.mapping.deletes:
             raise NoDeleteCall("the mapping has no [delete]")
         for delete in self.mapping.deletes:
-            await delete.send(link, self._values_of(session) | {"session_id": session.id})
+            await self._send(delete, session, "session_id", link)
 
     async def delete_other(self, kind: str, thing: OwnedSession, link: Link) -> None:
         if not self.mapping.upload_delete:
             raise NoDeleteCall("the mapping has no [upload.delete]")
-        await self.mapping.upload_delete.send(link, self._values_of(thing) | {"file_id": thing.id})
+        await self._send(self.mapping.upload_delete, thing, "file_id", link)
 
     async def delete_unnamed(self, response_id: str, link: Link) -> None:
         if self.mapping.has_session:
             raise NoDeleteCall("the turn broke off before the engine named its session")
 
-    def _values_of(self, owned: OwnedSession) -> dict[str, Any]:
+    async def _send(self, delete: Delete, owned: OwnedSession, variable: str, link: Link) -> None:
+        """A public flow takes turns with no key, and deletes only with one."""
+        settings = self.settings
         owner = {"key": owned.key, "user": owned.user, "user_id": owned.engine_user}
-        return owner | {"name": self.settings.name, "params": self.mapping.params}
+        values = {variable: owned.id, "name": settings.name, "params": self.mapping.params}
+        try:
+            await delete.send(link, owner | values)
+        except HttpError as error:
+            if error.status in (401, 403) and not (settings.headers or settings.auth):
+                raise NoDeleteCall("the delete needs a key, and the agent sends none") from None
+            raise
 
     def would_approve(self, refusal: Turn, link: Link) -> bool:
         """Whether the engine could not tell this turn from one that approves. It sends nothing."""

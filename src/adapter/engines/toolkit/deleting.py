@@ -4,9 +4,10 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 from adapter.engines.errors import EngineError, HttpError, NoDeleteCall
+from adapter.engines.toolkit.loose_json import as_object
 from adapter.engines.transport.link import Link
 
 
@@ -43,11 +44,10 @@ def beside(url: str, mark: str, *steps: str, query: str = "") -> str:
     ).geturl()
 
 
-async def delete_in_agent_os(link: Link, url: str) -> None:
-    """AgentOS answers 204 even for a session that it does not have, so a 404 is about the route."""
-    try:
-        await link.call("DELETE", url, harmless=True)
-    except HttpError as error:
-        if is_closed(error):
-            raise NoDeleteCall(f"AgentOS answers HTTP {error.status} to the delete") from None
-        raise
+async def delete_in_agent_os(link: Link, url: str, mark: str, session_id: str) -> None:
+    """For Agno's A2A and AG-UI routes, which do not tell which of the server's databases has the session."""
+    databases = as_object(await listed(link, "GET", beside(url, mark, "config"))).get("databases")
+    if not isinstance(databases, list):
+        raise NoDeleteCall("AgentOS's own API is not open to the adapter")
+    for database in databases:
+        await link.delete(beside(url, mark, "sessions", session_id, query=urlencode({"db_id": database})))

@@ -48,6 +48,7 @@ function report(messages, context) {
     extra: context.get("extraFields")?.topic,
     files: parts(last, "file").map(({ data }) => Buffer.from(data, "base64").toString()),
     user: context.get("MastraMemory")?.resourceId,
+    session: context.get("MastraMemory")?.thread?.id,
   };
 }
 

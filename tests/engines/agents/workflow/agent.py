@@ -108,8 +108,19 @@ async def run(request):
     return reply
 
 
+async def delete(request):
+    request.app[SESSIONS].pop((await request.json())["session_id"], None)
+    return web.Response(status=204)
+
+
+async def holds(request):
+    return web.json_response(request.query["text"] in str(request.app[SESSIONS]))
+
+
 if __name__ == "__main__":
     app = web.Application()
     app[SESSIONS] = {}
     app.router.add_post("/run", run)
+    app.router.add_post("/delete", delete)
+    app.router.add_get("/holds", holds)
     web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]), handler_cancellation=True)

@@ -77,7 +77,6 @@ def openai_style(name, row, server, can, sessions, *, remembers=None, variants=N
         approved="refunded 5",
         refused="not done",
         remembers=remembers,
-        deletes="latest response",
         variants=variants or {},
     )
 

@@ -1,7 +1,10 @@
 """Mastra, with the route and the settings of its page in the docs."""
 
+import json
 import shutil
 import tomllib
+
+import httpx
 
 from tests.engines.conformance.target import AGENTS, CAPABILITIES, Target
 from tests.support.manual import snippet
@@ -26,6 +29,11 @@ def server(port, folder):
     return Process([node, "agent.mjs", port], port, folder / "log", cwd=folder, env=OFFLINE)
 
 
+def remembers(url, reply):
+    thread = json.loads(reply.removeprefix("saw "))["session"]
+    return httpx.get(f"{url}/api/memory/threads/{thread}?agentId=support", trust_env=False).is_success
+
+
 def target(name, row, agent, can, sessions):
     def settings(url):
         path = SETTINGS["url"].removeprefix("http://127.0.0.1:4111").replace("support", agent)
@@ -38,6 +46,7 @@ def target(name, row, agent, can, sessions):
         settings=settings,
         can=can,
         sessions=sessions,
+        remembers=None if sessions == "none" else remembers,
         approved="refunded 5",
         refused="Result: ",
         # An agent that has withdrawn text holds it from then on, so each such test has its own.

@@ -27,7 +27,6 @@ def target(name, row, can, sessions, **settings):
         can=can,
         sessions=sessions,
         remembers=None if sessions == "none" else remembers,
-        deletes="latest response",
         approved="refunded 5",
         refused="not done",
     )

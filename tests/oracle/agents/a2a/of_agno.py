@@ -3,11 +3,10 @@
 from agno.agent import Agent
 from agno.db.in_memory import InMemoryDb
 from agno.models.openai import OpenAIChat
-from agno.os.interfaces.a2a import A2A
+from agno.os import AgentOS
 from agno.run import RunContext
 from agno.team import Team
 from agno.tools import tool
-from fastapi import FastAPI
 from shop import OPENAI, get_order, refund
 
 
@@ -28,6 +27,4 @@ agents = [
     made(Agent, "agno_confirms", tools=[tool(requires_confirmation=True)(refund)]),
 ]
 team = made(Team, "agno_team", members=[made(Agent, "billing", "billing")])
-app = FastAPI()
-app.include_router(A2A(agents=agents, teams=[team]).get_router())
-APPS = {"": app}
+APPS = {"": AgentOS(agents=agents, teams=[team], a2a_interface=True, telemetry=False).get_app()}

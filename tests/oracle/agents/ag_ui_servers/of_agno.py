@@ -3,6 +3,7 @@
 from agno.agent import Agent
 from agno.db.in_memory import InMemoryDb
 from agno.models.openai import OpenAIChat
+from agno.os import AgentOS
 from agno.os.interfaces.agui import AGUI
 from agno.run import RunContext
 from agno.team import Team
@@ -54,7 +55,14 @@ def served(build):
     return add
 
 
+def in_agent_os(app):
+    """With the server's own API beside the interface."""
+    agent = remembering(id="shop")
+    app.mount("", AgentOS(agents=[agent], interfaces=[AGUI(agent=agent)], telemetry=False).get_app())
+
+
 AGENTS = {
+    "agno_os": in_agent_os,
     "agno": served(lambda: remembering(tools=[get_order, whoami])),
     "agno_without_db": served(lambda: Agent(model=llm(), telemetry=False)),
     "agno_approvals": served(lambda: remembering(tools=[tool(requires_confirmation=True)(refund)])),

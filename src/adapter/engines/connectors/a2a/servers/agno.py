@@ -7,7 +7,7 @@ from functools import cached_property
 from adapter.engines.connectors.a2a.card import Card, Endpoint
 from adapter.engines.connectors.a2a.servers.base import Server, text_of
 from adapter.engines.connectors.a2a.shapes import Content, Result
-from adapter.engines.toolkit.deleting import beside, delete_in_agent_os
+from adapter.engines.toolkit.deleting import delete_in_agent_os
 from adapter.engines.toolkit.loose_json import Json, as_object, string
 from adapter.engines.toolkit.same_words import squeezed
 from adapter.engines.transport.link import Link
@@ -48,7 +48,7 @@ class Agno(Server):
 
     @classmethod
     async def delete_context(cls, endpoint: Endpoint, context: str, link: Link) -> None:
-        await delete_in_agent_os(link, beside(endpoint.url, "/a2a/", "sessions", context))
+        await delete_in_agent_os(link, endpoint.url, "/a2a/", context)
 
     def prepare(self, message: Json) -> None:
         """Without it, all end users have one set of memories."""

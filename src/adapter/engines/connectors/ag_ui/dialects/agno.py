@@ -18,7 +18,7 @@ from adapter.engines.connectors.ag_ui.dialects.plain import (
 )
 from adapter.engines.connectors.ag_ui.shapes import SENT, Interrupt, Sent
 from adapter.engines.errors import HttpError, SessionLost
-from adapter.engines.toolkit.deleting import beside, delete_in_agent_os
+from adapter.engines.toolkit.deleting import delete_in_agent_os
 from adapter.engines.toolkit.loose_json import Json, as_object, json_in, objects, string
 from adapter.engines.transport.link import Link, decode
 from adapter.model.events import Pause, as_text
@@ -85,7 +85,7 @@ class Agno(Dialect):
     @staticmethod
     async def delete_thread(url: str, thread: str, link: Link) -> bool:
         if is_there := await Agno.answers_at(url, link, {}):
-            await delete_in_agent_os(link, beside(url, "/agui", "sessions", thread))
+            await delete_in_agent_os(link, url, "/agui", thread)
         return is_there
 
     def has_forgotten(self, sent: Sent) -> bool:
