@@ -256,7 +256,7 @@ def test_an_erasure_takes_what_graphs_keep_in_the_store_under_the_users_id(clien
 def test_a_first_turn_that_a_crash_cut_off_is_stopped_and_erased(stack, langgraph, tmp_path):
     stopped = stack.stopped_runs()
     with AdapterProcess(stack.adapter.config.read_text(), tmp_path) as crashing:
-        read_until(stream := streamed(crashing.openai(agent="agent"), "slow 61.25", user="ann"), "tick")
+        read_until(stream := streamed(crashing.openai(agent="agent"), "slow 61.25", user="ann"), "tick ")
         crashing.popen.kill()
         stream.close()
 

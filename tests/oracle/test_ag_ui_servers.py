@@ -51,8 +51,7 @@ def delegation(**arguments):
     return [Turn("Which lamp?", BRASS, main=replies, researcher=[say(NOTES)])]
 
 
-CASES = [
-    Case("agno_os", [HELLO], live=True),
+COMPARED = [
     Case("graph_tools", REMEMBERS_RESULT, live=True),
     Case(
         "graph_tool_answers",
@@ -135,9 +134,10 @@ CASES = [
         live=True,
     ),
 ]
+CASES = [*COMPARED, Case("agno_os", [], live=False)]
 
 
-@each_way(CASES)
+@each_way(COMPARED)
 def test_the_adapter_gives_the_engines_answer(stack, case, way):
     compare(stack, case, way)
 

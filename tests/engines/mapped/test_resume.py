@@ -1,6 +1,5 @@
 """A mapping's [resume] and [delete]."""
 
-
 import httpx
 import pytest
 

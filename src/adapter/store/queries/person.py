@@ -22,8 +22,11 @@ class Person(msgspec.Struct, frozen=True):
 
     @property
     def has_thread(self) -> ColumnElement[bool]:
-        """Their own, or one of the shared bucket whose `safety_identifier` is their name."""
-        if not self.user:
-            return self.owns(threads)
-        is_named = or_(threads.c.end_user == self.user, threads.c.safety_identifier == self.user)
-        return and_(threads.c.key_name == self.key, threads.c.end_user.in_([self.user, ""]), is_named)
+        return or_(self.owns(threads), self.is_named_in_thread) if self.user else self.owns(threads)
+
+    @property
+    def is_named_in_thread(self) -> ColumnElement[bool]:
+        """Whether a thread of the key's shared bucket has their name as its `safety_identifier`."""
+        # As expressions, or the planner might read the whole bucket by the index of owners.
+        is_shared = and_(threads.c.key_name.concat("") == self.key, threads.c.end_user.concat("") == "")
+        return and_(threads.c.safety_identifier == self.user, is_shared)

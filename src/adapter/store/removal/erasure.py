@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import msgspec
-from sqlalchemy import exists, func, or_, select, union
+from sqlalchemy import and_, exists, func, or_, select, union
 
 from adapter.model.ids import first_id_at
 from adapter.model.remains import MEMORIES, Remain
@@ -20,6 +20,8 @@ from adapter.store.sql import Transaction
 
 ROWS_PER_COMMIT = 10_000
 """Of threads, and of files. To hide more at once would keep other callers' turns waiting for seconds."""
+# As an expression, or the planner might read everyone's jobs of a kind.
+_KIND = removals.c.kind.concat("")
 
 
 class Erasure(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -93,7 +95,7 @@ def jobs_in_store(tx: Transaction, person: Person) -> list[Job]:
 
 def jobs_in_engines(tx: Transaction, person: Person, after: str) -> list[Job]:
     """A batch of all that engines still hold, even what is not due or cannot be deleted."""
-    query = backlog.where(backlog.of_user(person.id), removals.c.kind == Kind.REMOTE.value)
+    query = backlog.where(backlog.of_user(person.id), Kind.REMOTE.value == _KIND)
     query = query.where(removals.c.thread_id.is_(None), backlog.TURN_IS_OVER, removals.c.subject > after)
     return backlog.read(tx, query.order_by(removals.c.subject).limit(backlog.JOBS_PER_READ))
 
@@ -129,11 +131,11 @@ def among_stored(tx: Transaction, erased: Mapping[tuple[str, str], float]) -> li
 def _forget_requests(tx: Transaction, erasure: Erasure) -> bool:
     """Deletes the user's usage and idempotency keys. Returns whether there may be more."""
     person = erasure.person
-    its_thread = exists().where(
-        responses.c.id == idempotency.c.response_id, threads.c.id == responses.c.thread_id
-    )
-    is_theirs = or_(idempotency.c.end_user == person.user, its_thread.where(person.has_thread))
-    keys = [idempotency.c.key_name == person.key, idempotency.c.end_user.in_({person.user, ""}), is_theirs]
+    keys = [person.owns(idempotency)]
+    if person.user and tx.row(select(threads.c.id).where(person.is_named_in_thread).limit(1)):
+        its_turn = (responses.c.id == idempotency.c.response_id, threads.c.id == responses.c.thread_id)
+        is_shared = Person(person.key, "").owns(idempotency)
+        keys = [or_(*keys, and_(is_shared, exists().where(*its_turn, person.is_named_in_thread)))]
     if erasure.before:
         keys.append(idempotency.c.created_at < erasure.before)
     counts = (

@@ -49,6 +49,7 @@ threads = Table(
     Index("threads_by_owner", "key_name", "end_user", "updated_at"),
     Index("threads_by_age", "updated_at"),
     _index_where_set("threads_by_parent", "parent_id", "fork_depth"),
+    _index_where_set("threads_by_identifier", "safety_identifier"),
     _index_where_set("threads_by_hidden", "hidden"),
     _index_where_set("threads_by_chat", "chat", "key_name", "end_user", "updated_at"),
 )

@@ -21,6 +21,7 @@ from adapter.store.sql import Step
 log = structlog.get_logger()
 DELETE_SECONDS = 10
 DELETES_AT_ONCE = 16
+_IF_RETIRED = ". If you have wiped it, run `adapter store forget`"
 
 
 class Fate(enum.Enum):
@@ -63,7 +64,7 @@ async def attempt(agent: Agent | None, job: Job, held: Remote) -> Attempt:
     what = held.what
     if agent is None:  # it may never have kept memories, and nothing can find out
         fate = Fate.DELETED if what.kind == MEMORIES else Fate.OUT_OF_REACH
-        return Attempt(job, what, fate, "the config has no such agent")
+        return Attempt(job, what, fate, f"the config has no such agent{_IF_RETIRED}")
     if what.kind == UNNAMED and (chosen := agent.engine.session_for(what.id)):
         what = replace(what, id=chosen, kind=SESSION)
     owned = OwnedSession(what.id, held.key, held.user, held.anonymous_id)
@@ -88,7 +89,7 @@ def _holders(agent: Agent, what: Remain) -> list[Backend]:
     if backend := agent.backends.find(what.backend, by_plain_url=what.by_plain_url):
         return [backend]
     if agent.engine.can_delete_sessions:
-        raise Unreachable("the config has no such backend")
+        raise Unreachable(f"the config has no such backend{_IF_RETIRED}")
     raise NoDeleteCall
 
 

@@ -69,6 +69,7 @@ def _add_removals() -> None:
     op.drop_index("threads_by_parent")
     for name, table, columns in (
         ("threads_by_parent", "threads", ["parent_id", "fork_depth"]),
+        ("threads_by_identifier", "threads", ["safety_identifier"]),
         ("removals_by_person", "removals", ["person"]),
         ("removals_by_thread", "removals", ["thread_id"]),
         ("removals_by_time", "removals", ["due_at"]),
