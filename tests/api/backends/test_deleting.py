@@ -8,7 +8,6 @@ from tests.api.backends.fleet import DELETING, lines
 from tests.support.adapter import run_command
 from tests.support.engine import failure
 from tests.support.processes import wait_until
-from tests.support.shop import Shop
 from tests.support.toml import inline
 
 
@@ -96,8 +95,8 @@ def test_an_engine_that_has_no_delete_misses_no_backend(fleet, old, new):
 
 def test_each_backend_has_its_own_delete_url(fleet, old, new):
     backends = [{"url": each.name, "delete_url": f"{each.url}/delete"} for each in (old, new)]
+    shop = fleet.use(old)
     fleet.adapter.reload(agents={"a": {"engine": "workflow", "backends": backends}})
-    shop = Shop(fleet.adapter.http())
     while not (old.sessions and new.sessions):
         shop.say()
     erase(fleet)

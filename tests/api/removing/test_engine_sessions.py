@@ -51,6 +51,7 @@ def test_a_sockets_unstored_turns_go_with_their_sessions(process, serve, engine,
         for _ in range(30):
             connection.ask("zebra", store=False)
         end(process, how)
+    assert len(engine.sessions) == (0 if how == signal.SIGTERM else 30)
     serve(agent={"delete_url": f"{engine.url}/delete"})
     wait_until(lambda: not engine.sessions, AFTER_A_CRASH)
     wait_until(lambda: stored.places_with(store_url, "zebra") == [])

@@ -23,7 +23,8 @@ SOONEST_LOOK_SECONDS = 0.05
 SCRUB_SECONDS = 2
 # A scrub rewrites the whole word index, so it rests for this many times as long as it took.
 SCRUB_REST = 100
-CLOSING_SECONDS = 10
+# At a stop: for all that is due, and for one read or one batch of deletes.
+CLOSING_SECONDS, STALL_SECONDS = 10, 2
 
 
 class Remover:
@@ -75,17 +76,27 @@ class Remover:
         self._is_closing = True
 
     async def close(self) -> None:
-        """Leaves no deleted text in SQLite's files, since no other process would see to that."""
-        if self._db.dbms.shared:
-            return
+        """Does what is due, as far as that is quick, since no other process may come for a while."""
         try:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(CLOSING_SECONDS):
-                    while await self._clear_some():
-                        pass
+                    if await self._due_places():
+                        while await self._clear_some():
+                            pass
+                        await asyncio.gather(*(self._delete_quickly(*at) for at in await self._due_places()))
             await scrubbing.scrub(self._db)
         except StoreError as error:
             log.warning("store_unavailable", detail=str(error))
+
+    async def _due_places(self) -> list[tuple[str, str]]:
+        async with asyncio.timeout(STALL_SECONDS):
+            waiting = await self._db.read(backlog.waiting, self._db.runner_id)
+        return [(place.agent, place.backend) for place in waiting if place.due_at <= time.time()]
+
+    async def _delete_quickly(self, agent: str, backend: str) -> None:
+        with contextlib.suppress(TimeoutError):
+            while agent and await asyncio.wait_for(self._delete_some(agent, backend), STALL_SECONDS):
+                pass
 
     async def _look(self) -> None:
         try:
