@@ -113,10 +113,6 @@ def note_remains(response_id: str, remains: list[Remain]) -> Step:
     return _NOTE_REMAINS.step(response=response_id, remains=encode(remains))
 
 
-def note_all_remains(tx: Transaction, by_response: dict[str, list[Remain]]) -> None:
-    tx.run_all(note_remains(*each) for each in sorted(by_response.items()))
-
-
 def chunk_starts(tx: Transaction, response_id: str) -> list[int]:
     return sorted(position for (position,) in tx.rows(_STARTS, response=response_id))
 

@@ -123,11 +123,11 @@ class RunRegistry:
 
     async def _note_once(self) -> None:
         due, self._unnoted = self._unnoted, set()
-        runs = filter(None, map(self._runs.get, due))
-        news = {run.report.id: remains for run in runs if (remains := run.unstored_remains()) is not None}
+        runs = filter(None, map(self._runs.get, sorted(due)))
+        steps = [flushes.note_remains(run.report.id, it) for run in runs if (it := run.unstored_remains())]
         try:
-            if news:
-                await self._db.write(flushes.note_all_remains, news)
+            if steps:
+                await self._db.write_script(steps)
         except StoreError:
             self._unnoted |= due
             raise
