@@ -59,6 +59,17 @@ def test_an_adk_session_in_which_no_run_started(connect, routes, status):
     assert wait_until(lambda: deleted(routes)) == [f"/apps/shop/users/{session}/sessions/{session}"]
 
 
+def test_a_session_whose_run_may_have_gone_on_is_deleted_again_with_its_thread(connect, routes, store_url):
+    routes.post(path__regex="/sessions$").respond(json={})
+    routes.post("/run_sse").respond(500)
+    shop = connect("adk")
+    failed = shop.fail()
+    (session,) = wait_until(lambda: deleted(routes))
+    delete_thread(shop, failed.thread)
+    wait_until_done(store_url)
+    assert deleted(routes) == [session] * 2
+
+
 @pytest.mark.parametrize("kind", ["adk", "langgraph", "agno"])
 def test_an_engine_that_was_never_reached_is_owed_no_delete(connect, routes, store_url, kind):
     routes.post().mock(side_effect=httpx.ConnectError)

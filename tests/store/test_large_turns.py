@@ -10,6 +10,7 @@ from adapter.store.errors import StoreError
 from adapter.store.queries import pages, parts
 from adapter.store.removal import clearing
 from adapter.store.sql import Transaction
+from tests.api.removing.steps import erase
 from tests.support.adapter import SECRET, run_command
 from tests.support.engine import DONE, failure, text, tool
 from tests.support.processes import wait_until
@@ -128,7 +129,10 @@ def test_a_delete_that_is_cut_short_hides_the_turn_and_is_completed_later(shop, 
     assert "later" in shop.get("/threads").text
 
 
-def test_what_a_crash_left_of_a_large_claim_is_never_seen_and_is_swept(adapter, shop, store_url, monkeypatch):
+@pytest.mark.parametrize("by", ["the next process", "an erasure"])
+def test_what_a_crash_left_of_a_large_claim_is_never_seen_and_is_removed(
+    by, adapter, shop, store_url, monkeypatch
+):
     def crash(*_):
         raise StoreError("gone")
 
@@ -139,8 +143,12 @@ def test_what_a_crash_left_of_a_large_claim_is_never_seen_and_is_swept(adapter, 
     monkeypatch.setattr(saving, "withdraw", never_ran)
     assert refusal(shop.post([*SEEDS, user(PROMPT)])) == (503, "store_unavailable")
     assert filled(store_url) == ["message_parts", "search", *MARKS] and hits(shop, "seed7") == []
-    adapter.restart()
-    wait_until(lambda: filled(store_url) == [], 40)
+    if by == "an erasure":
+        erase(adapter, "ann")
+        assert filled(store_url) == []
+    else:
+        adapter.restart()
+        wait_until(lambda: filled(store_url) == [], 40)
 
 
 @pytest.mark.parametrize("order", ["asc", "desc"])

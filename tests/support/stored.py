@@ -7,7 +7,7 @@ from pathlib import Path
 from adapter.store.dbms.base import dbms_for
 
 _TABLES = {
-    "sqlite": "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'search\\_%' ESCAPE '\\'",
+    "sqlite": "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'search_*'",
     "postgresql": "SELECT tablename FROM pg_tables WHERE schemaname = 'public'",
 }
 

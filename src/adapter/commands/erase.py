@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from adapter.config.settings import Config
     from adapter.store.database import Database
     from adapter.store.removal.erasure import Erasure
+    from adapter.turns.removing.engine_deletes import Attempt
     from adapter.turns.removing.erasing import Report
 
 UNFINISHED, NO_DELETE_CALL = 1, 3
@@ -52,9 +53,8 @@ def run(args: argparse.Namespace) -> int:
     print(f"Erased {report.threads} threads and {report.files} files.")
     if report.undeletable:
         print("These stay in their engines, which have no call that deletes them:")
-    for left in report.undeletable:
-        where = f" at {left.what.backend}" if left.what.backend else ""
-        print(f"  agent {left.job.agent}{where}: {left.what.kind} {_printable(left.what.id)}")
+    for line in dict.fromkeys(map(_described, report.undeletable)):
+        print(line)
     sys.stdout.flush()
     for (agent, cause), count in Counter((each.job.agent, each.detail) for each in report.failed).items():
         print(
@@ -78,6 +78,7 @@ async def _erase(config: "Config", args: argparse.Namespace) -> "Report":
     from adapter.app import close_pools, prepare_config
     from adapter.store.database import Database
     from adapter.store.removal.erasure import Erasure
+    from adapter.telemetry import logs
     from adapter.turns.removing.erasing import Eraser
 
     loaded, db = prepare_config(config), Database(config.store.url)
@@ -89,7 +90,12 @@ async def _erase(config: "Config", args: argparse.Namespace) -> "Report":
             else [Erasure(await db.read(person_named, config, args))]
         )
         with Console(stderr=True).status("Erasing") as status:
-            eraser = Eraser(db, loaded.agents, status.update)
+
+            def on_step(doing: str) -> None:
+                logs.writer.flush()  # a kill must not lose the line of an erasure that has begun
+                status.update(doing)
+
+            eraser = Eraser(db, loaded.agents, on_step)
             for each in wanted:
                 await eraser.erase(each)
             return await eraser.end()
@@ -106,6 +112,11 @@ async def _logged(db: "Database", log: Path) -> "list[Erasure]":
     found = await db.read(erasure.among_stored, logged)
     print(f"The log names {len(logged)} users, of whom the store has {len(found)}.")
     return found
+
+
+def _described(left: "Attempt") -> str:
+    where = f" at {left.what.backend}" if left.what.backend else ""
+    return f"  agent {left.job.agent}{where}: {left.what.kind} {_printable(left.what.id)}"
 
 
 def _printable(text: str) -> str:

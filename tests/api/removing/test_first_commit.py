@@ -11,6 +11,7 @@ from tests.support.adapter import STATEFUL
 from tests.support.engine import DONE, failure, text
 from tests.support.processes import wait_until
 from tests.support.shop import Shop, refusal, user
+from tests.support.websocket import Socket
 
 
 def system(words):
@@ -157,6 +158,24 @@ def test_a_deleted_turns_system_message_and_vars_leave_all_that_inherited_them(a
     assert shop.read(fourth.id).body["metadata"] == {}
     shop.say(thread=first.thread)
     assert (engine.last["instructions"], engine.last["vars"]) == ("", {})
+
+
+@pytest.mark.parametrize("deleted", range(3))
+def test_a_deleted_warm_up_takes_only_its_own_part_of_the_system_messages(
+    adapter, engine, store_url, deleted
+):
+    parts, ids = ["part-one", "part-two", "part-three"], [None]
+    with Socket(adapter) as socket:
+        for part in parts:
+            said = [system(part), user("hi")] if part == parts[-1] else [system(part)]
+            ids.append(socket.ask(said, previous_response_id=ids[-1], generate=part == parts[-1])["id"])
+    shop = Shop(adapter.http())
+    last = shop.say(after=ids[-1])
+    shop.delete(ids[1 + deleted])
+    gone = parts.pop(deleted)
+    shop.say(after=last.id)
+    assert engine.last["instructions"] == "\n\n".join(parts)
+    assert stored.tables_with(store_url, gone) == []
 
 
 def test_what_a_later_turn_sent_again_is_its_own_and_stays(adapter, engine):

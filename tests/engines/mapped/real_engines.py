@@ -19,7 +19,7 @@ START_SECONDS = 600
 
 
 class Server(Process):
-    """`ready` and `prepare` get a client. `prepare` adds the flows, and gives their ids by name, and a `key`."""
+    """`ready` and `prepare` get a client. `prepare` adds the flows, and gives their ids and a `key`."""
 
     def __init__(self, command, port, folder, env, ready, prepare=None):
         env = {"HOME": str(folder), "DO_NOT_TRACK": "true", **env}

@@ -64,7 +64,8 @@ def test_answers_go_to_the_run_that_paused_whether_or_not_there_is_a_session(
 
     assert resumed.output_text == "Done"
     assert routes["resume"].calls.last.request.url.raw_path == b"/api/runs/r%2F1"
-    assert sent(routes["resume"])["chat"] == (chat := sent(routes["request"])["chat"])
+    chat = sent(routes["request"])["chat"]
+    assert sent(routes["resume"])["chat"] == chat
     assert decisions(routes) == [("a", True, False, ""), ("b", False, False, "too much")]
     wait_until(lambda: (chat in deleted(routes)) == stateless)
     say(client, "again", resumed)

@@ -21,7 +21,7 @@ from adapter.store.sql import Transaction
 ROWS_PER_COMMIT = 10_000
 """Of threads, and of files. To hide more at once would keep other callers' turns waiting for seconds."""
 # As an expression, or the planner might read everyone's jobs of a kind.
-_KIND = removals.c.kind.concat("")
+_IS_REMOTE = removals.c.kind.concat("") == Kind.REMOTE.value
 
 
 class Erasure(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -76,9 +76,8 @@ def go_on(tx: Transaction, job: Job) -> list[Key]:
     if _forget_requests(tx, erasure):  # again, since a turn that was running has counted its end
         return [job.key]
     person = erasure.person
-    if person.user and not tx.row(
-        select(threads.c.id).where(person.has_thread, threads.c.kept_depth.is_(None)).limit(1)
-    ):
+    newer = select(threads.c.id).where(person.has_thread, threads.c.kept_depth.is_(None))
+    if person.user and not tx.row(newer.limit(1)):  # else the memories may be of what they have said since
         memories = remote.Remote(Remain(person.id, kind=MEMORIES), person.key, person.user)
         tx.run_all(remote.abandon_for_user(agent, memories, job.owner) for agent in erasure.agents)
     tx.run_all([backlog.done(job)])
@@ -95,7 +94,7 @@ def jobs_in_store(tx: Transaction, person: Person) -> list[Job]:
 
 def jobs_in_engines(tx: Transaction, person: Person, after: str) -> list[Job]:
     """A batch of all that engines still hold, even what is not due or cannot be deleted."""
-    query = backlog.where(backlog.of_user(person.id), Kind.REMOTE.value == _KIND)
+    query = backlog.where(backlog.of_user(person.id), _IS_REMOTE)
     query = query.where(removals.c.thread_id.is_(None), backlog.TURN_IS_OVER, removals.c.subject > after)
     return backlog.read(tx, query.order_by(removals.c.subject).limit(backlog.JOBS_PER_READ))
 

@@ -18,11 +18,13 @@ from adapter.turns.removing import engine_deletes
 from adapter.turns.removing.engine_deletes import DELETE_SECONDS, DELETES_AT_ONCE
 
 log = structlog.get_logger()
+IN_STORE = ("", "")
+"""The agent and the backend of the store's own jobs."""
 LOOK_SECONDS = 1
 SOONEST_LOOK_SECONDS = 0.05
 SCRUB_SECONDS = 2
-# A scrub rewrites the whole word index, so it rests for this many times as long as it took.
-SCRUB_REST = 100
+# A look counts the whole list, and a scrub rewrites the word index. Each then rests so many times as long.
+LOOK_REST, SCRUB_REST = 10, 100
 # At a stop: for all that is due, and for one read or one batch of deletes.
 CLOSING_SECONDS, STALL_SECONDS = 10, 2
 
@@ -45,6 +47,7 @@ class Remover:
 
     def start(self) -> None:
         self._background.start(self.hurry())
+        self.wake()
         self._background.repeat(SOONEST_LOOK_SECONDS, self._look)
         if not self._db.dbms.shared:
             self._background.repeat(SCRUB_SECONDS, self._scrub)
@@ -55,9 +58,7 @@ class Remover:
 
     async def hurry(self) -> None:
         """Tries what has failed again at once, since a new config may have mended it."""
-        if any(
-            place.due_at > time.time() for place in await self._db.read(backlog.waiting, self._db.runner_id)
-        ):
+        if await self._db.read(backlog.waiting, self._db.runner_id):
             await self._db.write_bulk(backlog.hurry)
             self.wake()
 
@@ -83,7 +84,8 @@ class Remover:
                     if await self._due_places():
                         while await self._clear_some():
                             pass
-                        await asyncio.gather(*(self._delete_quickly(*at) for at in await self._due_places()))
+                        servers = [place for place in await self._due_places() if place != IN_STORE]
+                        await asyncio.gather(*(self._delete_quickly(*server) for server in servers))
             await scrubbing.scrub(self._db)
         except StoreError as error:
             log.warning("store_unavailable", detail=str(error))
@@ -95,22 +97,22 @@ class Remover:
 
     async def _delete_quickly(self, agent: str, backend: str) -> None:
         with contextlib.suppress(TimeoutError):
-            while agent and await asyncio.wait_for(self._delete_some(agent, backend), STALL_SECONDS):
+            while await asyncio.wait_for(self._delete_some(agent, backend), STALL_SECONDS):
                 pass
 
     async def _look(self) -> None:
-        try:
-            self.waiting = await self._db.read(backlog.waiting, self._db.runner_id)
-            for agent, backend, _, _, due_at in self.waiting:
-                if due_at <= time.time() and (agent, backend) not in self._busy and not self._is_closing:
-                    self._busy.add((agent, backend))
-                    self._background.start(self._work_off(agent, backend))
-        finally:
-            if not self._is_closing:
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(LOOK_SECONDS):
-                        await self._woken.wait()
-                self._woken.clear()
+        """Waits for news or for the next second, and starts a task for each place that has work due."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(LOOK_SECONDS):
+                await self._woken.wait()
+        self._woken.clear()
+        started = time.monotonic()
+        self.waiting = await self._db.read(backlog.waiting, self._db.runner_id)
+        for agent, backend, _, _, due_at in self.waiting:
+            if due_at <= time.time() and (agent, backend) not in self._busy and not self._is_closing:
+                self._busy.add((agent, backend))
+                self._background.start(self._work_off(agent, backend))
+        await asyncio.sleep(min(LOOK_REST * (time.monotonic() - started), LOOK_SECONDS))
 
     async def _work_off(self, agent: str, backend: str) -> None:
         try:
@@ -122,7 +124,7 @@ class Remover:
             self._busy.remove((agent, backend))
 
     async def _clear_some(self) -> bool:
-        """Returns whether any job has been ended."""
+        """Returns whether the list has changed."""
         query = backlog.due(self._db.runner_id).limit(backlog.JOBS_PER_READ)
         due = await self._db.read(backlog.read, query)
         jobs = [job for job in due if not any(job.key in taken for taken in self._in_hand)]

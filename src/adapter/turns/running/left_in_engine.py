@@ -42,7 +42,9 @@ class LeftInEngine:
         if self.begins_session and reached:
             if chosen := self._chosen_session():
                 left.setdefault(chosen, False)
-            elif broke_off and not self._has_named_session() and self._minds_unnamed():
+            # A run that goes on may write its session anew, so a chosen one is deleted again with the thread.
+            is_discarded = chosen and not self._is_session_of(after, chosen)
+            if broke_off and (is_discarded if chosen else self._may_have_unnamed_session()):
                 left[self.notes.here(self._claim.unnamed_session.id, UNNAMED)] = True
         if (old := self.old_session) and not any(what.is_same_as(old) for what in left):
             left[old] = True
@@ -55,8 +57,10 @@ class LeftInEngine:
     def _has_named_session(self) -> bool:
         return any(what.kind == SESSION for what in self.notes.noted)
 
-    def _minds_unnamed(self) -> bool:
-        return type(self._engine).delete_unnamed is not Engine.delete_unnamed
+    def _may_have_unnamed_session(self) -> bool:
+        """A connector with no delete for such a one has an engine that keeps none."""
+        has_delete = type(self._engine).delete_unnamed is not Engine.delete_unnamed
+        return has_delete and not self._has_named_session()
 
     def _is_session_of(self, state: EngineState, what: Remain) -> bool:
         """Two backends may give the same id."""

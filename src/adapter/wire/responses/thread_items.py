@@ -70,9 +70,9 @@ def items_of(turn: Told, earlier: Iterable[Told], later: Iterable[Told]) -> Iter
     moved = _moved_calls(turn, later)
     for item in turn.items:
         shown = _as_json(item_object(item)) | marks
-        if request_id := moved.get(item.id):
-            shown["approval_request_id"] = request_id
-        yield shown, item.id not in moved or bool(request_id)
+        if approved_by := moved.get(item.id):
+            shown["approval_request_id"] = approved_by
+        yield shown, item.id not in moved or bool(approved_by)
 
 
 def _marks(turn: Told) -> Json:
