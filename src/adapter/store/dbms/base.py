@@ -32,8 +32,8 @@ class Dbms(Protocol):
     async def listen(self, heard: Callable[[str], None]) -> None:
         """Passes on what other processes announce, until cancelled."""
 
-    def empty_log(self) -> bool:
-        """Empties the write-ahead log, if that is the adapter's to do. False if a reader still needs it."""
+    def wipe(self) -> bool:
+        """Takes what is deleted out of the files, if they are ours. False if a reader is in the way."""
 
     def is_served(self) -> bool:
         """False if it is sure that no process runs turns here."""

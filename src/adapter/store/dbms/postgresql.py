@@ -99,7 +99,7 @@ class PostgreSql:
                             heard(notice.payload)
             await asyncio.sleep(1)
 
-    def empty_log(self) -> bool:
+    def wipe(self) -> bool:
         return True
 
     def is_served(self) -> bool:

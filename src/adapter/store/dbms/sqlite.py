@@ -2,8 +2,10 @@
 
 import contextlib
 import fcntl
+import itertools
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +13,7 @@ from pathlib import Path
 from sqlalchemy import Dialect
 from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 
+from adapter.store.dbms.sqlite_gaps import Gaps
 from adapter.store.errors import StoreError
 from adapter.store.schema.migrate import migrate
 from adapter.store.sql import Script, Transaction
@@ -20,6 +23,7 @@ BUSY_SECONDS = 0.25
 PATIENT_SECONDS = 5
 # Writers wait while a checkpoint waits for readers.
 CHECKPOINT_SECONDS = 0.05
+PAGES_PER_LOCK = 500
 _PRAGMAS = ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON", "journal_size_limit = 67108864")
 
 
@@ -32,6 +36,8 @@ class Sqlite:
     def __init__(self, path: str) -> None:
         self._path = Path(path).resolve()
         self._lock: int | None = None
+        self._file: int | None = None
+        self._file_lock = threading.Lock()
 
     def prepare(self, *, serving: bool) -> None:
         try:
@@ -64,14 +70,32 @@ class Sqlite:
     async def listen(self, heard: Callable[[str], None]) -> None:
         """No other process runs turns here."""
 
-    def empty_log(self) -> bool:
-        """The first checkpoint does the copying, and holds up no writer."""
+    def wipe(self) -> bool:
         try:
-            with contextlib.closing(self._connect(CHECKPOINT_SECONDS)) as connection:
-                connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
-                return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
-        except sqlite3.Error as error:
-            raise StoreError(f"the log cannot be emptied: {error}") from None
+            with (
+                self._file_lock,
+                contextlib.closing(self._connect(CHECKPOINT_SECONDS)) as copier,
+                contextlib.closing(self._connect(PATIENT_SECONDS)) as writer,
+            ):
+                return _empty_log(copier) and self._zero_gaps(copier, writer) and _empty_log(copier)
+        except (sqlite3.Error, OSError) as error:
+            raise StoreError(f"deleted text cannot be wiped from {self._path}: {error}") from None
+
+    def _zero_gaps(self, copier: sqlite3.Connection, writer: sqlite3.Connection) -> bool:
+        if self._file is None:  # it stays open: to close it would drop this process's locks on the store
+            self._file = os.open(self._path, os.O_RDWR)
+        gaps = Gaps(self._file)
+        used = gaps.find_used()
+        while pages := list(itertools.islice(used, PAGES_PER_LOCK)):
+            writer.execute(self.begin)
+            if not _copy_log(copier):
+                return False
+            gaps.zero(pages)
+            # Any change makes the other connections drop the pages that they have in memory.
+            (version,) = writer.execute("PRAGMA user_version").fetchone()
+            writer.execute(f"PRAGMA user_version = {version}")
+            writer.commit()
+        return True
 
     def is_served(self) -> bool:
         try:
@@ -81,8 +105,11 @@ class Sqlite:
         return False
 
     def close(self) -> None:
-        if self._lock is not None:
-            os.close(self._lock)
+        with self._file_lock:
+            for descriptor in (self._file, self._lock):
+                if descriptor is not None:
+                    os.close(descriptor)
+            self._file = self._lock = None
 
     def _be_alone(self, _: object) -> None:
         """Keeps a command such as `erase` from migrating the store under an older release's server."""
@@ -102,3 +129,14 @@ class Sqlite:
             f"another adapter is serving from {self._path}. Stop it, or give this one its own file; "
             "several processes can share a store only on PostgreSQL (see `adapter store copy`)"
         )
+
+
+def _copy_log(connection: sqlite3.Connection) -> bool:
+    """Copies the log back into the file, and holds up no writer. Returns whether all of it is copied."""
+    is_busy, frames, copied = connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+    return bool(not is_busy and frames == copied)
+
+
+def _empty_log(connection: sqlite3.Connection) -> bool:
+    _copy_log(connection)
+    return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]

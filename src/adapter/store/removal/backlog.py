@@ -178,6 +178,11 @@ def scrub_later(tx: Transaction) -> Script:
     return [add(Kind.SCRUB, "", Owner())] if tx.dialect.name == "sqlite" else []
 
 
+def note(tx: Transaction, steps: Script) -> None:
+    """Stores what has become of some jobs. The row of one that is over may have held a user's name."""
+    tx.run_all([*steps, *scrub_later(tx)])
+
+
 def done(job: Job) -> Step:
     return _DONE.step(**job.as_seen)
 

@@ -1,4 +1,4 @@
-"""Takes deleted text out of SQLite's files: the word index's old pages, and the write-ahead log."""
+"""Takes deleted text out of SQLite's files: the word index, the log, and the gaps in pages."""
 
 import asyncio
 
@@ -26,7 +26,7 @@ async def scrub(db: Database) -> bool:
     while bool(jobs) and await db.write_bulk(_merge, pages):
         pages = PAGES_PER_COMMIT
         await asyncio.sleep(PAUSE_SECONDS)
-    if not await asyncio.to_thread(db.dbms.empty_log):
+    if not await asyncio.to_thread(db.dbms.wipe):
         return False
     if jobs:
         await db.write_bulk(Transaction.run_all, [backlog.done(job) for job in jobs])

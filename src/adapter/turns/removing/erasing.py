@@ -13,10 +13,9 @@ from adapter.store import saving
 from adapter.store.database import Database
 from adapter.store.queries import leases
 from adapter.store.queries.person import Person
-from adapter.store.removal import clearing, erasure, remote, scrubbing
+from adapter.store.removal import backlog, clearing, erasure, remote, scrubbing
 from adapter.store.removal.backlog import Job
 from adapter.store.removal.erasure import Erasure
-from adapter.store.sql import Transaction
 from adapter.turns.removing import engine_deletes
 from adapter.turns.removing.engine_deletes import DELETES_AT_ONCE, Attempt, Fate
 
@@ -129,7 +128,7 @@ class Eraser:
                 noted = [
                     each for each in attempts if not (each.has_failed and remote.of(each.job).is_nameless)
                 ]
-                await self._db.write_bulk(Transaction.run_all, [each.step for each in noted])
+                await self._db.write_bulk(backlog.note, [each.step for each in noted])
                 for each in attempts:
                     each.log()
                 left += (each for each in attempts if each.fate is not Fate.DELETED)

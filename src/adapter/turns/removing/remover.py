@@ -12,7 +12,6 @@ from adapter.store.database import Database
 from adapter.store.errors import StoreError
 from adapter.store.removal import backlog, clearing, remote, scrubbing
 from adapter.store.removal.backlog import Job, Key, Kind, Waiting
-from adapter.store.sql import Transaction
 from adapter.turns.background import Background
 from adapter.turns.removing import engine_deletes
 from adapter.turns.removing.engine_deletes import DELETE_SECONDS, DELETES_AT_ONCE
@@ -86,7 +85,8 @@ class Remover:
                             pass
                         servers = [place for place in await self._due_places() if place != IN_STORE]
                         await asyncio.gather(*(self._delete_quickly(*server) for server in servers))
-            await scrubbing.scrub(self._db)
+            if await self._needs_scrub():
+                await scrubbing.scrub(self._db)
         except StoreError as error:
             log.warning("store_unavailable", detail=str(error))
 
@@ -148,14 +148,17 @@ class Remover:
         agent = self._agent_named(name)
         attempts = await asyncio.gather(*(engine_deletes.attempt(agent, job, remote.of(job)) for job in jobs))
         if attempts:
-            await self._db.write_bulk(Transaction.run_all, [each.step for each in attempts])
+            await self._db.write_bulk(backlog.note, [each.step for each in attempts])
         for each in attempts:
             if each.has_failed and (each.job.tries + 1).bit_count() == 1:  # the 1st, 2nd, 4th, 8th and so on
                 each.log()
         return not all(each.has_failed for each in attempts)
 
+    async def _needs_scrub(self) -> bool:
+        return not self._db.dbms.shared and bool(await self._db.peek(backlog.named, Kind.SCRUB, [""]))
+
     async def _scrub(self) -> None:
-        if await self._db.peek(backlog.named, Kind.SCRUB, [""]):
+        if await self._needs_scrub():
             started = time.monotonic()
             await scrubbing.scrub(self._db)
             await asyncio.sleep(SCRUB_REST * (time.monotonic() - started))
