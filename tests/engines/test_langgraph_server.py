@@ -256,12 +256,15 @@ def test_an_erasure_takes_what_graphs_keep_in_the_store_under_the_users_id(clien
 def test_a_first_turn_that_a_crash_cut_off_is_stopped_and_erased(stack, langgraph, tmp_path):
     stopped = stack.stopped_runs()
     with AdapterProcess(stack.adapter.config.read_text(), tmp_path) as crashing:
-        read_until(stream := streamed(crashing.openai(agent="agent"), "slow 61.25", user="ann"), "tick ")
+        read_until(stream := streamed(crashing.openai(agent="agent"), "slow 60", user="ann"), "tick ")
         crashing.popen.kill()
         stream.close()
 
-    assert "slow 61.25" in langgraph.post("/threads/search", json={"limit": 1000}).text
+    (thread,) = (
+        each["thread_id"] for each in langgraph.post("/threads/search", json={"status": "busy"}).json()
+    )
+
     assert command(crashing, "erase", "--key", "suite", "--user", "ann").returncode == 0
 
     wait_until(lambda: stack.stopped_runs() > stopped, what="the run to stop")
-    assert "slow 61.25" not in langgraph.post("/threads/search", json={"limit": 1000}).text
+    assert langgraph.get(f"/threads/{thread}").status_code == 404

@@ -300,6 +300,24 @@ def test_an_approval_resumes_the_engine_once(target, client, stack):
 
 
 @every("approvals")
+def test_a_threads_items_have_the_decision_and_at_most_one_call_for_it(target, client):
+    paused = say(client, target.prompt("pause"))
+    resumed = client.responses.with_raw_response.create(
+        model="agent", input=answer(paused, True), previous_response_id=paused.id
+    )
+
+    listed = client.get(f"/threads/{resumed.headers['x-thread-id']}/items?order=asc", cast_to=object)["data"]
+
+    (request,) = approval_requests(paused)
+    answered = [
+        (item["type"], item["approval_request_id"]) for item in listed if "approval_request_id" in item
+    ]
+    assert answered[0] == ("mcp_approval_response", request.id)
+    assert answered[1:] in ([], [("mcp_call", request.id)])
+    assert len(answered) > 1 or items(paused, "mcp_call") == items(resumed.parse(), "mcp_call") == []
+
+
+@every("approvals")
 def test_a_pause_and_the_session_outlast_a_restart_of_the_adapter(target, client, stack):
     before, after = word(), word()
     first = say(client, before)
