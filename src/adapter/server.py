@@ -29,6 +29,7 @@ from adapter.reload import Reloader
 log = structlog.get_logger()
 BACKLOG = 8192
 VANISHED_CLIENT_SECONDS = 300
+LAST_REQUESTS_SECONDS = 4
 TICKS_PER_CHECK = 5  # uvicorn ticks ten times a second
 SWITCH_SECONDS = 0.001
 
@@ -47,7 +48,7 @@ class Server(uvicorn.Server):
             server_header=False,
             proxy_headers=False,
             backlog=BACKLOG,
-            timeout_graceful_shutdown=5,
+            timeout_graceful_shutdown=LAST_REQUESTS_SECONDS + 1,
         )
         super().__init__(config)
         self.services = services
@@ -83,7 +84,17 @@ class Server(uvicorn.Server):
             if isinstance(connection, SocketConnection):
                 connection.shutdown()
         await self.services.runs.drain(self.services.loaded.config.server.drain_seconds)
+        deadline = asyncio.get_running_loop().call_later(LAST_REQUESTS_SECONDS, self._cut_off_requests)
         await super().shutdown(sockets)
+        deadline.cancel()
+
+    def _cut_off_requests(self) -> None:
+        """Nobody knows how they would have ended, so they get no answer. uvicorn would send a 500."""
+        log.warning("requests_cut_off", count=len(self.server_state.tasks))
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+        for task in self.server_state.tasks:
+            task.cancel()
 
 
 async def serve(

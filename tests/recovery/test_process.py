@@ -2,6 +2,7 @@
 
 import contextlib
 import resource
+import socket
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
@@ -73,6 +74,17 @@ def test_a_drain_waits_for_a_turn_whose_claim_is_not_yet_stored(process, engine,
     turn = claiming.result()
     assert code_of(root.get("/readyz")) == (503, "shutting_down")
     assert turn.finish()["status"] == "completed"
+
+
+def test_a_request_that_outlasts_the_drain_is_cut_off_with_one_warning(process):
+    key = process.http().headers["authorization"]
+    head = f"POST /v1/responses HTTP/1.1\r\nhost: a\r\nauthorization: {key}\r\ncontent-length: 9"
+    with socket.create_connection(("127.0.0.1", process.port)) as caller:
+        caller.sendall(f"{head}\r\nexpect: 100-continue\r\n\r\n".encode())
+        assert caller.recv(100).startswith(b"HTTP/1.1 100")
+        process.popen.terminate()
+        assert process.popen.wait(30) == 0 and caller.recv(100) == b""
+    assert '"requests_cut_off"' in process.output() and '"error"' not in process.output()
 
 
 def test_a_second_process_on_the_file_is_refused_and_harms_no_turn(process, engine, tmp_path):

@@ -158,6 +158,14 @@ def test_a_running_turn_outlasts_connections_that_go_dead_without_closing(cabled
     assert turn.finish()["status"] == cabled.get(turn.path).json()["status"] == "completed"
 
 
+def test_the_locks_of_a_connection_that_died_within_a_statement_are_freed(cabled, cable):
+    """PostgreSQL's own time-outs count only while a session is idle, or runs a statement."""
+    path = f"/threads/{ask(cabled).headers['x-thread-id']}"
+    cable.die_within(b"pg_advisory_xact_lock")
+    wait_until(lambda: cabled.delete(path).status_code == 200, 40)
+    assert cable.last_words is None and cabled.get(path).status_code == 404
+
+
 def test_sigterm_ends_a_process_whose_database_hangs(cable, engine, store_url, tmp_path):
     config = config_text(cable.reroute(store_url), engine, "[server]\ndrain_seconds = 0.1")
     with AdapterProcess(config, tmp_path) as process:

@@ -7,6 +7,8 @@ import socketserver
 import threading
 import time
 
+SYNC = b"S\0\0\0\4"  # the message that ends a statement or a pipeline
+
 
 class Cable(socketserver.ThreadingTCPServer):
     """A relay on loopback. Each answer is held for `latency` seconds, so a pipeline pays that only once.
@@ -24,7 +26,7 @@ class Cable(socketserver.ThreadingTCPServer):
         self.port = self.server_address[1]
         self.latency = latency
         self.round_trips = 0
-        self.marker = self.commit = None
+        self.marker = self.commit = self.last_words = None
         self.may_arrive = threading.Event()
         self.arrived = threading.Event()
         self.carrying = threading.Event()
@@ -50,6 +52,10 @@ class Cable(socketserver.ThreadingTCPServer):
         """The open connections carry nothing ever again, and neither end is told. New ones work."""
         for relay in self.relays.copy():
             relay.forgotten = True
+
+    def die_within(self, statement):
+        """All connections are forgotten within the next `statement`, once the database has run it."""
+        self.last_words = statement
 
     def lose_answer(self, marker, commit=b"COMMIT"):
         """The next transaction that holds `marker` commits, and the adapter is not told."""
@@ -106,6 +112,10 @@ class _Relay(socketserver.BaseRequestHandler):
             if self._answered:
                 self._answered = False
                 cable.round_trips += 1
+            if cable.last_words and cable.last_words in data:
+                cable.last_words = None
+                self._database.sendall(data.removesuffix(SYNC))
+                cable.forget_connections()
             if cable.marker and cable.marker in data:
                 cable.marker, marked = None, True
             if marked and cable.commit in data:

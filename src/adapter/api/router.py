@@ -1,5 +1,6 @@
 """Every route, and the one place where an exception becomes an error reply."""
 
+import asyncio
 import functools
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -103,6 +104,9 @@ def route(
             await endpoint(call)
         except Disconnected:
             pass
+        except asyncio.CancelledError:
+            if not services.turns.draining:  # else the server has cut it off, and says so itself
+                raise
         except Exception as error:  # the edge of a request
             refusal = refusal_for(error, call.id)
             if not call.started:  # else the server cuts the reply short, which no client takes for success

@@ -145,7 +145,7 @@ class Database:
         lease_cut = self.lease.watch(WATCH_SECONDS)
         if lease_cut or any(gave_up):  # what silenced one connection has probably silenced the others
             self._brief.cut()
-            self._bulk.cut()
+            self._bulk.cut(busy_too=lease_cut)
             self._reads.cut(busy_too=lease_cut)
         self._watcher = asyncio.get_running_loop().call_later(WATCH_SECONDS, self._watch)
 

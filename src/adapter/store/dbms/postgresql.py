@@ -38,6 +38,15 @@ _SETTINGS = (
     # A walk along a thread looks costly enough to be compiled, which takes longer than the walk.
     "SET jit = off"
 )
+# No time-out covers a session whose client fell silent within a statement or a pipeline, so it would keep its
+# locks. Whoever waits for those in vain connects anew, and ends it.
+_END_STALLED = (
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+    "WHERE datname = current_database() AND usename = session_user "
+    "AND application_name = current_setting('application_name') "
+    "AND state = 'active' AND state_change < now() - interval '10s' "
+    "AND (wait_event = 'ClientRead' OR wait_event = 'ClientWrite' AND backend_xid IS NOT NULL)"
+)
 STEPS_PER_STATEMENT = 48
 _GUARD_FAILED = "RA001"  # the state that `adapter_require`, of migration 0003, raises
 _PARAMETER = re.compile(r"%\((\w+)\)s")
@@ -66,6 +75,8 @@ class PostgreSql:
         if on_socket:
             on_socket(connection.fileno())
         connection.execute(_SETTINGS)
+        with contextlib.suppress(psycopg.errors.InsufficientPrivilege):
+            connection.execute(_END_STALLED)
         return connection
 
     def is_locked(self, error: Exception) -> bool:
