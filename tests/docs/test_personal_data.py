@@ -9,11 +9,9 @@ from tests.support.serving import config_text
 from tests.support.shell import paste
 from tests.support.shop import Shop
 
-PAGE = "docs/personal-data.md"
-
 
 def test_a_person_is_exported_erased_and_struck_off(engine, tmp_path):
-    export, erase, forget, repeat = snippets(PAGE, "sh")
+    export, erase, forget, repeat = snippets("docs/personal-data.md", "sh")
     config = config_text("sqlite:///adapter.db", engine).replace("agents.a", "agents.support")
     (tmp_path / "adapter.toml").write_text(config)
     engine.names_sessions = False
@@ -26,7 +24,9 @@ def test_a_person_is_exported_erased_and_struck_off(engine, tmp_path):
             paste(export, tmp_path) == "Exported 2 threads, 2 responses and 0 files to customer-4821.zip.\n"
         )
         with zipfile.ZipFile(tmp_path / "customer-4821.zip") as archive:
-            assert [name for name in archive.namelist() if f"`{name}`" not in prose(PAGE)] == []
+            assert [
+                name for name in archive.namelist() if f"`{name}`" not in prose("docs/personal-data.md")
+            ] == []
         assert "session s-17" in paste(erase, tmp_path, status=3)
         assert paste(forget, tmp_path) == "Forgot 2 engine sessions of the agent support.\n"
         assert paste(erase, tmp_path) == "Erased 0 threads and 0 files.\n"
