@@ -95,7 +95,7 @@ class Connection:
             tx, self._tx, self._socket = self._tx, None, None
         if tx:
             with contextlib.suppress(self._dbms.error):
-                tx.connection.close()
+                tx.close()
 
     def _open(self) -> Transaction:
         if self._tx is None:

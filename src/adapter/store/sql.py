@@ -108,6 +108,13 @@ class Transaction:
         finally:
             cursor.close()
 
+    def close(self) -> None:
+        """SQLite keeps its files open while a cursor has a statement, and a traceback can keep that."""
+        try:
+            self._cursor.close()
+        finally:
+            self.connection.close()
+
     def _new_cursor(self) -> Any:
         """As text, PostgreSQL would send a blob in hex, and no other thread runs while that is decoded."""
         return self.connection.cursor(**{"binary": True} if self.dialect.name == "postgresql" else {})
