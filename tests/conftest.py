@@ -95,3 +95,9 @@ def serve(engine, logs, store_url, tmp_path):
 @pytest.fixture
 def adapter(serve):
     return serve()
+
+
+@pytest.fixture(autouse=True)
+def short_rest_after_a_scrub(monkeypatch):
+    """The rest is a multiple of the scrub's own time, which on a loaded machine makes minutes."""
+    monkeypatch.setattr("adapter.turns.removing.remover.SCRUB_REST", 2)

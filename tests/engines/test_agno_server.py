@@ -308,7 +308,7 @@ def test_words_before_a_call_come_once(client):
 def test_a_stateless_agent_is_told_everything_and_leaves_no_session(client, stack):
     told = seen(say(client, "two", say(client, "one", model="stateless"), model="stateless"))
     assert "<user>one</user>" in told["prompt"] and told["history"] == []
-    assert not exists(stack, told["session"])
+    wait_until(lambda: not exists(stack, told["session"]))
 
 
 def test_files_alone_arrive_and_an_unknown_type_fails_the_turn(client):

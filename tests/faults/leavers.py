@@ -7,7 +7,7 @@ import time
 import aiohttp
 
 from tests.faults.clients import PATIENCE_SECONDS, User
-from tests.faults.replica import run_command
+from tests.faults.replica import STATUS_LOST, run_command
 
 FIRST_NUMBER = 1_000_000
 """Their names are longer than others', by which the check of usage leaves them out."""
@@ -17,6 +17,7 @@ class Leaver(User):
     def __init__(self, number, seed, record, replicas, http, config, engine):
         super().__init__(FIRST_NUMBER + number, seed, record, replicas, http)
         self._config, self._engine = config, engine
+        self._deleted_threads = set()
 
     async def between_turns(self):
         await super().between_turns()
@@ -26,7 +27,7 @@ class Leaver(User):
         turns = [
             turn for turn in self._record.turns.values() if turn.user == self.name and not turn.deleted_at
         ]
-        self._conversation = []
+        self._conversation, self._deleted_threads = [], set()
         for turn in turns:
             turn.delete_sent = turn.thread_deleted = True
         deadline = time.monotonic() + PATIENCE_SECONDS
@@ -50,7 +51,7 @@ class Leaver(User):
         self._record.removals[f"erase exits {status}"] += 1
         if status == 0 and self._engine.holds_any_of(self.name):
             self._record.left_after_erase.append(self.name)
-        elif status not in (0, 1, -9):
+        elif status not in (0, 1, -9, STATUS_LOST):
             self._record.surprises.append(f"erasing {self.name} gave the status {status}")
         return status == 0
 
@@ -63,10 +64,12 @@ class Leaver(User):
         with contextlib.suppress(aiohttp.ClientError):
             async with self._http.get(url, params=query, raise_for_status=True) as reply:
                 listed = {thread["id"] for thread in (await reply.json())["data"]}
-            threads = sorted(listed | {turn.thread_id for turn in turns if turn.thread_id})
+            known = {turn.thread_id for turn in turns if turn.thread_id}
+            threads = sorted(listed | (known - self._deleted_threads))
             for thread_id in self._random.sample(threads, len(threads)):
                 async with self._http.delete(f"{url}/{thread_id}", params=query) as reply:
                     if reply.status not in (200, 404):
                         return False
+                self._deleted_threads.add(thread_id)
             return True
         return False

@@ -27,6 +27,7 @@ PRELOADED = (
 )
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload([__name__, *PRELOADED])
+STATUS_LOST = 255  # what multiprocessing says if two threads ask for an exit status at once
 TURN_TYPES = {"Run", "Journal", "Call", "EventStream", "Exchange", "Link", "TurnRequest", "Claim", "Outcome"}
 
 

@@ -45,7 +45,8 @@ def test_a_threads_session_goes_and_the_one_that_it_left_behind(fleet, old, new,
     old.start()
     remove(fleet, fleet.use({spare: 1, new: 0, old: 0}, **DELETING), third)
     wait_until(lambda: old.deleted and new.deleted)
-    assert (old.deleted, new.deleted, spare.deleted) == (["s1"], ["s7"], [])
+    # `adapter erase` and the server may each send the delete.
+    assert (set(old.deleted), set(new.deleted), spare.deleted) == ({"s1"}, {"s7"}, [])
 
 
 def test_a_running_turn_gives_up_all_its_threads_sessions_after_a_delete(fleet, old, new):

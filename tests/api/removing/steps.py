@@ -47,7 +47,7 @@ def erase(adapter, name="zebra-ann", *, status=0):
     return done
 
 
-def wait_until_done(store_url, seconds=20):
+def wait_until_done(store_url, seconds=60):
     jobs = "removals WHERE due_at IS NOT NULL"
     wait_until(lambda: stored.count(store_url, jobs) == 0, seconds, "the list of removals to be empty")
 

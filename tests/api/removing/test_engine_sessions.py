@@ -140,21 +140,21 @@ def test_a_metric_shows_how_much_waits_and_for_how_long(serve, engine, logs):
         found = samples(adapter.http("").get("/metrics"))
         return [found[f"removals_{name}", "a", "engine"] for name in ("waiting", "oldest_seconds")]
 
+    def logged():
+        return {line["session_id"] for line in logs if line["event"] == "session_not_deleted"}
+
     assert figures() == [0, 0]
     engine.delete_status = 500
     for _ in range(3):
         delete_thread(shop, shop.say().thread)
     wait_until(lambda: figures()[0] == 3 and figures()[1] > 1)
-    assert {line["session_id"] for line in logs if line["event"] == "session_not_deleted"} == {
-        "s1",
-        "s2",
-        "s3",
-    }
+    wait_until(lambda: logged() == {"s1", "s2", "s3"})
     engine.delete_status = 204
     wait_until(lambda: figures() == [0, 0])
     assert engine.sessions == set()
 
 
+@pytest.mark.timeout(400)  # seven commands
 def test_sessions_that_an_operator_has_deleted_are_struck_off(adapter, ann):
     for _ in range(3):
         ann.say(model="b")

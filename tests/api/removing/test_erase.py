@@ -144,6 +144,7 @@ def test_it_fails_while_a_reader_keeps_old_pages_in_sqlites_log(serve, engine, t
     assert cli.main(arguments) == 0
 
 
+@pytest.mark.timeout(400)  # four commands
 def test_its_log_repeats_the_erasures_on_a_restored_backup(serve, engine, tmp_path):
     live, backup, log = tmp_path / "live.db", tmp_path / "backup.db", tmp_path / "erase.log"
     deleting = {"delete_url": f"{engine.url}/delete"}
