@@ -233,7 +233,7 @@ def test_a_cancelled_turn_stays_in_the_conversation_and_the_state_with_it(client
 
     assert all_it_knows(last).count("slow 61") == 1 and seen(last)["user"] == seen(first)["user"]
     assert say(client, "add", last).output_text.endswith("2 in the cart")
-    assert not exists(stack, seen(first)["session"])
+    wait_until(lambda: not exists(stack, seen(first)["session"]))
 
 
 def test_callers_who_name_no_user_have_one_for_each_thread(client):

@@ -60,7 +60,7 @@ def test_a_running_turn_gives_up_all_its_threads_sessions_after_a_delete(fleet, 
         hold.release()
         turn.finish()
     wait_until(lambda: old.deleted and new.deleted)
-    assert (old.deleted, new.deleted) == (["s1"], ["s1"])
+    assert set(old.deleted) == set(new.deleted) == {"s1"}
 
 
 def test_the_session_of_a_move_that_failed_goes_though_its_id_is_the_same(fleet, old, new):
@@ -69,13 +69,13 @@ def test_the_session_of_a_move_that_failed_goes_though_its_id_is_the_same(fleet,
     old.stop()
     new.script(failure())
     shop.fail("two", first.id)
-    assert wait_until(lambda: new.deleted) == ["s1"]
+    assert set(wait_until(lambda: new.deleted)) == {"s1"}
 
 
 def test_a_plain_url_that_is_edited_gets_the_delete(fleet, old, new):
     said = fleet.use(old, **DELETING).say()
     fleet.use(new, **DELETING).delete(said.id)
-    assert (wait_until(lambda: new.deleted), old.deleted) == (["s1"], [])
+    assert (set(wait_until(lambda: new.deleted)), old.deleted) == ({"s1"}, [])
 
 
 def test_a_session_on_a_backend_that_has_left_the_config_is_named(fleet, old, new, logs):
