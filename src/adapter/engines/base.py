@@ -10,6 +10,7 @@ from adapter.config.agent import AgentSettings
 from adapter.engines.errors import NoDeleteCall
 from adapter.engines.transport.link import Link
 from adapter.model.events import Event
+from adapter.model.remains import MEMORIES, SESSION, UNNAMED
 from adapter.model.turn import Turn, engine_user
 
 S = TypeVar("S", bound=AgentSettings)
@@ -98,6 +99,18 @@ class Engine(ABC, Generic[S]):
 
     async def delete_memories(self, user: OwnedSession, link: Link) -> None:
         """Removes what the engine keeps under `user.engine_user`, outside any session. Only erasures do."""
+
+
+async def delete_by_kind(engine: Engine[S], kind: str, thing: OwnedSession, link: Link) -> None:
+    """Calls the connector's delete for that kind of thing."""
+    if kind == SESSION:
+        await engine.delete_session(thing, link)
+    elif kind == UNNAMED:
+        await engine.delete_unnamed(thing.id, link)
+    elif kind == MEMORIES:
+        await engine.delete_memories(thing, link)
+    else:
+        await engine.delete_other(kind, thing, link)
 
 
 def chosen_session_id(response_id: str) -> str:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from adapter.engines.agent import Agent
-from adapter.engines.base import OwnedSession
+from adapter.engines.base import OwnedSession, delete_by_kind
 from adapter.engines.driver import Driver
 from adapter.engines.errors import EngineError, EngineTimeout
 from adapter.engines.mapped import Mapped
@@ -18,7 +18,7 @@ from adapter.engines.transport.link import Link
 from adapter.model import events
 from adapter.model.events import Event
 from adapter.model.journal import Entry, append_entry
-from adapter.model.remains import SESSION, Remains
+from adapter.model.remains import Remains
 from adapter.model.trace import StepKind, Trace
 from adapter.model.turn import Answer, Attachment, Message, Turn
 from adapter.store.records import EngineState
@@ -135,17 +135,11 @@ class Conversation:
 
     async def delete_sessions(self) -> None:
         """Leaves no session behind in an engine that can delete one."""
-        engine = self._agent.engine
         for what in self._remains.noted:
             owned, link = OwnedSession(what.id, KEY_NAME, None), Link(self._agent.upstream)
             with contextlib.suppress(EngineError, TimeoutError):
                 async with asyncio.timeout(self._seconds):
-                    is_session = what.kind == SESSION
-                    await (
-                        engine.delete_session(owned, link)
-                        if is_session
-                        else engine.delete_other(what.kind, owned, link)
-                    )
+                    await delete_by_kind(self._agent.engine, what.kind, owned, link)
 
     def _turn(self, prompt: str, files: Sequence[Attachment], approve: bool) -> Turn:
         state = self._state

@@ -48,6 +48,7 @@ WRAPPING_BYTES = 4096
 SHOWN_AS = "adapter.shown_as"
 RETRY_SECONDS = 0.1
 GONE = (404, 410)
+NO_SUCH_CALL = (405, 501)
 # Engines also answer 400 or 5xx for a run that failed half-way, so those prove nothing.
 _REFUSALS = frozenset({301, 307, 308, 401, 403, 404, 405, 407, 413, 415, 422, 429})
 _DEFAULT_HEADERS = {
@@ -147,7 +148,7 @@ class Link:
             async with self.open(method, url, harmless=True, **options):
                 pass
         except HttpError as error:
-            if error.status in (405, 501):
+            if error.status in NO_SUCH_CALL:
                 raise NoDeleteCall(f"the engine answers HTTP {error.status} to the delete") from None
             if error.status not in GONE:
                 raise

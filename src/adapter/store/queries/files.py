@@ -10,7 +10,7 @@ from sqlalchemy import bindparam, exists, select
 from adapter.model.request import Caller
 from adapter.model.transcript import FileRef, ThreadMessage
 from adapter.store.queries import responses
-from adapter.store.records import DELETED, ResponseRef
+from adapter.store.records import DELETED, ResponseRef, Thread
 from adapter.store.removal import backlog
 from adapter.store.removal.backlog import Job, Key, Kind, Owner
 from adapter.store.schema.tables import file_chunks, file_uses, files
@@ -45,6 +45,10 @@ class Staging(msgspec.Struct, frozen=True):
     safety_identifier: str | None
     keeper: str
     """A running response, or a process. The file goes if that ends and has not kept it."""
+
+    @classmethod
+    def of_thread(cls, thread: Thread, keeper: str) -> "Staging":
+        return cls(thread.key_name, thread.end_user, thread.safety_identifier, keeper)
 
 
 _THIS_FILE = files.c.id == bindparam("file")
@@ -115,7 +119,7 @@ def hide_one(tx: Transaction, file_id: str) -> list[Key]:
 def remove_unkept(tx: Transaction, job: Job) -> None:
     if tx.run(_DELETE_UNKEPT, file=job.subject):
         tx.run(_DELETE_CHUNKS, file=job.subject)
-    tx.run_all([backlog.done(job), *backlog.scrub_later(tx)])
+    backlog.note(tx, [backlog.done(job)])
 
 
 def use(place: ResponseRef, held: Collection[FileRef]) -> Script:

@@ -136,8 +136,7 @@ class Starter:
         return True
 
     async def _stage_inline_files(self, request: TurnRequest, claim: Claim, staged: set[str]) -> None:
-        thread = claim.thread
-        staging = files.Staging(thread.key_name, thread.end_user, thread.safety_identifier, claim.runner_id)
+        staging = files.Staging.of_thread(claim.thread, claim.runner_id)
         for file_id in (files.refs(claim.messages.asked).keys() & request.inline_files.keys()) - staged:
             staged.add(file_id)
             await saving.stage_file(self._db, staging, file_id, request.inline_files[file_id])

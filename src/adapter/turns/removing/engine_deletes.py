@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from adapter.engines.agent import Agent
 from adapter.engines.backends import Backend
-from adapter.engines.base import OwnedSession
+from adapter.engines.base import OwnedSession, delete_by_kind
 from adapter.engines.errors import EngineError, EngineTimeout, NoDeleteCall, Unreachable
 from adapter.engines.transport.link import Link
 from adapter.model.remains import MEMORIES, SESSION, UNNAMED, Remain
@@ -94,17 +94,9 @@ def _holders(agent: Agent, what: Remain) -> list[Backend]:
 
 
 async def _delete(agent: Agent, backend: Backend, kind: str, owned: OwnedSession) -> None:
-    engine, link = backend.engine, Link(agent.upstream)
     try:
         async with asyncio.timeout(DELETE_SECONDS):
-            if kind == SESSION:
-                await engine.delete_session(owned, link)
-            elif kind == UNNAMED:
-                await engine.delete_unnamed(owned.id, link)
-            elif kind == MEMORIES:
-                await engine.delete_memories(owned, link)
-            else:
-                await engine.delete_other(kind, owned, link)
+            await delete_by_kind(backend.engine, kind, owned, Link(agent.upstream))
     except TimeoutError:
         raise EngineTimeout(f"no reply within {DELETE_SECONDS} s") from None
 

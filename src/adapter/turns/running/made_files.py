@@ -20,8 +20,8 @@ class MadeFiles:
         if self._admit:
             await self._admit(file)
         self.staged.append(file)
-        thread, starts = self._thread, range(0, len(data) or 1, files.CHUNK_BYTES)
-        staging = files.Staging(thread.key_name, thread.end_user, thread.safety_identifier, thread.head_id)
+        staging = files.Staging.of_thread(self._thread, self._thread.head_id)
+        starts = range(0, len(data) or 1, files.CHUNK_BYTES)
         await saving.stage_file(
             self._db, staging, file.id, (data[at : at + files.CHUNK_BYTES] for at in starts)
         )

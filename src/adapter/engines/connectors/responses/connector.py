@@ -24,7 +24,7 @@ from adapter.engines.connectors.responses.shapes import Response, Sent
 from adapter.engines.errors import EngineError, HttpError, NoDeleteCall, SessionLost
 from adapter.engines.toolkit.deleting import listed
 from adapter.engines.toolkit.loose_json import Json
-from adapter.engines.transport.link import Link, decode
+from adapter.engines.transport.link import NO_SUCH_CALL, Link, decode
 from adapter.model.events import Done, Event, Session, as_text
 from adapter.model.turn import Turn
 
@@ -210,7 +210,7 @@ async def _delete_response(link: Link, url: str) -> None:
     except HttpError as error:
         if error.status not in NOTHING_TO_DO | {410}:
             raise
-        if error.status in (405, 501) or await listed(link, "GET", url) is not None:
+        if error.status in NO_SUCH_CALL or await listed(link, "GET", url) is not None:
             raise NoDeleteCall(f"the server answers HTTP {error.status} to the delete") from None
 
 

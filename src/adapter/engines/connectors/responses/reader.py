@@ -64,9 +64,9 @@ class ResponsesReader:
     def __init__(self, settings: AgentSettings, turn: Turn, output_bytes: int) -> None:
         self.response_id: str | None = None
         self.is_stored = True
+        """Unless the server says that it has not kept the response."""
         self.on_response: Callable[[Response], None] = lambda response: None
         """Told of the response when it is made, and when it ends."""
-        """Unless the server says that it has not kept the response."""
         self._messages = Messages(think_tags=settings.think_tags)
         self._for_caller = CallerCalls(frozenset(tool.name for tool in turn.tools), output_bytes)
         self._images = Images(settings)
