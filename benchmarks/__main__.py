@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import compare, neighbours, network, report, rules, scale, servers, worst_requests
+from benchmarks import against, compare, neighbours, network, report, rules, scale, servers, worst_requests
 from tests.support.processes import CACHE
 
 SECTIONS = {
@@ -32,7 +32,8 @@ def parse_options():
     choice("--only", SECTIONS, "sections")
     choice("--case", worst_requests.CASES, "cases of `neighbours`")
     choice("--store", neighbours.STORES, "stores of `neighbours`")
-    parser.add_argument("--rounds", type=int, default=3, help="interleaved runs to take the median of")
+    parser.add_argument("--rounds", type=int, help="interleaved runs to take the median of")
+    parser.add_argument("--against", metavar="COMMIT", help="only compare CPU per turn with that build's")
     parser.add_argument("--quick", action="store_true", help="only `turn`, and without LiteLLM")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="write an SVG of CPU per turn")
     return parser.parse_args()
@@ -44,11 +45,12 @@ def main():
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     CACHE.mkdir(exist_ok=True)
     print(report.HEAD, flush=True)
-    for section in ["turn"] if options.quick else options.only:
+    sections = {name: SECTIONS[name] for name in (["turn"] if options.quick else options.only)}
+    for section, rows in ({"against": against.rows} if options.against else sections).items():
         started = time.monotonic()
         # Not the system's temporary folder, which may be in memory.
         with tempfile.TemporaryDirectory(dir=CACHE) as name, servers.upstream(Path(name)) as engine:
-            for row in SECTIONS[section](Path(name), engine, options):
+            for row in rows(Path(name), engine, options):
                 print(row, flush=True)
         print(f"`{section}` took {time.monotonic() - started:.0f} s", file=sys.stderr)
 

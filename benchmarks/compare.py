@@ -8,7 +8,7 @@ import sys
 from benchmarks import drive, report, servers
 from benchmarks.report import CPU, Row
 
-# Enough turns for the kernel's 10 ms clock. The peer is slow enough to need fewer.
+# The peer is slow enough to need fewer.
 TURNS = {"single": 1500, "burst": 1200, "paced": 200, "crowd": 1000}
 PEER_TURNS = {"single": 100, "burst": 64, "paced": 100, "crowd": 500}
 MEASURES = (CPU, "first_delta_ms_p50", "rss_mb")
@@ -16,7 +16,7 @@ FLOOR_TARGETS = {"single": 5, "burst": 3, "paced": 2, "crowd": 2}
 
 
 def rows(folder, engine, options):
-    figures = compare(folder, engine, options.rounds, with_peer=not options.quick)
+    figures = compare(folder, engine, options.rounds or 3, with_peer=not options.quick)
     if options.chart:
         options.chart.write_text(report.chart(figures))
 

@@ -31,14 +31,14 @@ def _cluster(folder, engine):
 
 def throughput(folder, engine, options):
     with _cluster(folder, engine) as (cable, first, second), first:
-        yield from _rates("one replica", cable, [first], options.rounds)
+        yield from _rates("one replica", cable, [first], options.rounds or 3)
         cable.set_latency(FAR_MS)
         for which, chain in (("starts", None), ("continues", {})):
             counts = asyncio.run(_round_trips(cable, first, chain))
             measure = f"PostgreSQL: round trips of a lone turn that {which} a thread"
             yield Row(measure, f"{min(counts)} to {max(counts)}", statistics.median(counts), 6)
         with second:
-            yield from _rates("two replicas", cable, [first, second], options.rounds)
+            yield from _rates("two replicas", cable, [first, second], options.rounds or 3)
 
 
 def slow_streams(folder, engine, options):

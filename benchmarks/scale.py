@@ -53,7 +53,7 @@ def flat_cost(folder, engine, options):
     runs, chain = {"empty": [], "long": [], "large": []}, {}
     with servers.adapter(folder, engine, "long") as long, servers.adapter(folder, engine, "large") as large:
         asyncio.run(drive.run(long.port, 1, 0, 1, 999, chain))
-        for number in range(options.rounds):
+        for number in range(options.rounds or 3):
             with servers.adapter(folder, engine, f"empty-{number}") as empty:
                 costs = _in_turns({"empty": (empty, None), "long": (long, chain), "large": (large, None)})
             print(costs, file=sys.stderr)

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.drive import KEY
-from tests.support.adapter import AdapterProcess
+from tests.support.adapter import COMMAND, AdapterProcess
 from tests.support.processes import Process, free_port, virtualenv
 
 HERE = Path(__file__).parent
@@ -27,7 +27,7 @@ def floor(folder, engine):
     return Process([sys.executable, HERE / "floor.py", port, engine.port], port, folder / "floor.log")
 
 
-def adapter(folder, engine, store, connector='engine = "workflow"'):
+def adapter(folder, engine, store, connector='engine = "workflow"', program=COMMAND):
     """As shipped: its store on disk, a key, a log line for each turn, metrics and the console.
 
     `store` is a URL, or the name of an SQLite file.
@@ -40,7 +40,7 @@ def adapter(folder, engine, store, connector='engine = "workflow"'):
         url = "{engine.url}/run"
         {connector}
     """
-    return AdapterProcess(config, folder)
+    return AdapterProcess(config, folder, program=program)
 
 
 def mapped(folder, engine):

@@ -172,11 +172,11 @@ class Tap:
 class AdapterProcess(Process, Clients):
     """`adapter serve` with a config's text, which is written into `folder`."""
 
-    def __init__(self, config_text, folder, *arguments, env=None):
+    def __init__(self, config_text, folder, *arguments, env=None, program=COMMAND):
         port = free_port()
         self.config = folder / f"adapter-{port}.toml"
         self.config.write_text(config_text)
-        command = [COMMAND, "serve", "--config", self.config, "--port", port, *arguments]
+        command = [program, "serve", "--config", self.config, "--port", port, *arguments]
         super().__init__(command, port, folder / f"adapter-{port}.log", env=env)
 
     def log_lines(self, event):

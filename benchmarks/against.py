@@ -1,0 +1,60 @@
+"""This build beside that of another commit, on the four workloads."""
+
+import asyncio
+import io
+import shutil
+import statistics
+import subprocess
+import sys
+import tarfile
+
+from benchmarks import drive, servers
+from benchmarks.report import CPU, Row
+from tests.support.processes import CACHE, ROOT, UV
+
+# Short runs and many rounds, since a machine's speed drifts within seconds.
+TURNS = {"single": 400, "burst": 400, "paced": 50, "crowd": 500}
+ROUNDS = 9
+
+
+def rows(folder, engine, options):
+    """Each result is the median of the ratios of two runs that followed each other."""
+    commit = _git("rev-parse", "--short", "--verify", f"{options.against}^{{commit}}").decode().strip()
+    builds = [
+        servers.adapter(folder, engine, "this"),
+        servers.adapter(folder, engine, "other", program=_installed(commit)),
+    ]
+    with builds[0], builds[1]:
+        for workload, turns in TURNS.items():
+            pairs = []
+            for number in range(options.rounds or ROUNDS):
+                cost = {
+                    build: asyncio.run(drive.measure(build.port, build.pid, workload, turns))[CPU]
+                    for build in (reversed(builds) if number % 2 else builds)
+                }
+                pairs.append([cost[build] for build in builds])
+                print(workload, *pairs[-1], file=sys.stderr)
+            ours, theirs = map(statistics.median, zip(*pairs, strict=True))
+            ratio = statistics.median(this / other for this, other in pairs)
+            yield Row(f"CPU per turn in `{workload}`, over {commit}'s", f"{ours:g} / {theirs:g} ms", ratio)
+
+
+def _installed(commit):
+    """The `adapter` program of a commit, with the libraries that it pinned. It is built once."""
+    folder = CACHE / "builds" / commit
+    program = folder / ".venv/bin/adapter"
+    if not program.exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        with tarfile.open(fileobj=io.BytesIO(_git("archive", commit))) as archive:
+            archive.extractall(folder, filter="data")
+        subprocess.run([UV, "venv", "-q", "--python", sys.executable], cwd=folder, check=True)
+        install = [UV, "pip", "install", "-q", "--python", ".venv", "-c", "constraints.txt", "."]
+        subprocess.run(install, cwd=folder, check=True)
+    return program
+
+
+def _git(*arguments):
+    done = subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True)
+    if done.returncode:
+        sys.exit(f"--against: git {' '.join(arguments)}: {done.stderr.decode().strip()}")
+    return done.stdout
