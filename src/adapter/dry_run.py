@@ -16,14 +16,13 @@ import structlog.testing
 from adapter.api.auth.keyring import Grant
 from adapter.api.call import AS_GRANT, read_headers
 from adapter.api.services import LoadedConfig, Services
-from adapter.app import build_app, open_services
+from adapter.app import build_app, open_services, prepare_config
 from adapter.config.rules import RuleSettings
 from adapter.config.settings import Config, StoreSettings
 from adapter.engines.errors import Unreachable
 from adapter.model.errors import ApiError, ConfigError
 from adapter.model.transcript import FileRef
-from adapter.rules.policy import Policy
-from adapter.turns.gate import Draft
+from adapter.turns.stage import Draft, Stage, Stages
 from adapter.wire.bases import Base
 from adapter.wire.errors import turn_error
 from adapter.wire.reading.body import decode_object
@@ -42,11 +41,15 @@ class Trial:
 
 
 @dataclass
-class _Watch(httpx.AsyncBaseTransport):
-    """Notes what the gate does, and stands where the engine would."""
+class _Watch(Stage, httpx.AsyncBaseTransport):
+    """Notes what the other stages do, and stands where the engine would."""
 
     fired: list[str] = field(default_factory=list)
     engine_called: bool = False
+    draft: Draft | None = None
+
+    def apply(self, draft: Draft) -> None:
+        self.draft = draft
 
     def rule(self, draft: Draft, rule: RuleSettings, error: str) -> None:
         outcome = f"cannot be evaluated: {error}" if error else rule.action
@@ -55,15 +58,6 @@ class _Watch(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         self.engine_called = True
         raise Unreachable("a dry run calls no engine")
-
-
-@dataclass(frozen=True)
-class _KeepingPolicy(Policy):
-    drafts: list[Draft] = field(default_factory=list)
-
-    def apply(self, draft: Draft) -> None:
-        super().apply(draft)
-        self.drafts.append(draft)
 
 
 def dry_run(config: Config, trial: Trial) -> str:
@@ -80,15 +74,14 @@ async def _run(config: Config, trial: Trial) -> str:
     async with open_services(config, watch) as services:
         for agent in services.loaded.agents.values():
             agent.upstream.fetch_no_credentials()
-        gate = services.loaded.gate
-        parts = (gate.rulebook, gate.schemas, gate.limiter) if isinstance(gate, Policy) else (None, {}, None)
-        policy = _KeepingPolicy(*parts, watch.rule)
-        services.loaded = dataclasses.replace(services.loaded, gate=policy)
+        services.rule_hits.note = watch.rule  # type: ignore[method-assign]
+        stages = Stages(*prepare_config(config, services).stages, watch)
+        services.loaded = dataclasses.replace(services.loaded, stages=stages)
         try:
             reply = await _send(services, trial)
-            if not watch.engine_called:
+            if not (watch.engine_called and watch.draft):
                 raise await _refusal(services, reply)
-            sent = json.dumps(_for_the_engine(policy.drafts[-1]), indent=2, ensure_ascii=False)
+            sent = json.dumps(_for_the_engine(watch.draft), indent=2, ensure_ascii=False)
             outcome = f"The engine would get:\n{sent}"
         except ApiError as error:
             outcome = f"Refused with {error.status} {error.code}: {error.message}"
@@ -130,7 +123,7 @@ async def _refusal(services: Services, reply: httpx.Response) -> ApiError:
 def _read(path: Path, config: Config) -> tuple[bytes, dict[str, Any]]:
     try:
         raw = path.read_bytes()
-        return raw, decode_object(raw, config.limits.json_depth)
+        return raw, decode_object(raw, config.limits)[0]
     except OSError as error:
         raise ConfigError(f"{path}: cannot be read: {error.strerror}") from None
     except ApiError as error:

@@ -56,6 +56,4 @@ class Reloader:
     def _build(self) -> LoadedConfig:
         services = self._services
         config = reread(self._path, services.loaded.config)
-        return prepare_config(
-            config, services.transport, services.ledger, services.loaded.keyring, services.checkers
-        )
+        return prepare_config(config, services, services.loaded.keyring)

@@ -20,7 +20,6 @@ from adapter.api.connection import Connection
 from adapter.api.cors import with_cors
 from adapter.api.services import Services
 from adapter.api.websocket.connection import SocketConnection
-from adapter.api.websocket.handshake import with_sockets
 from adapter.app import build_app, open_services
 from adapter.config.settings import Config
 from adapter.model.errors import ConfigError
@@ -37,7 +36,7 @@ SWITCH_SECONDS = 0.001
 class Server(uvicorn.Server):
     def __init__(self, services: Services, on_ready: Callable[["Server"], None]) -> None:
         config = uvicorn.Config(
-            with_sockets(with_cors(build_app(services), services), services),
+            with_cors(build_app(services), services),
             http=functools.partial(Connection, lambda: services.loaded.config.limits),  # type: ignore[arg-type]
             ws=functools.partial(SocketConnection, lambda: services.loaded.config),  # type: ignore[arg-type]
             ws_per_message_deflate=False,  # a frame would be inflated before it could be counted

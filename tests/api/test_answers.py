@@ -140,7 +140,7 @@ def test_a_follower_of_an_unstreamed_turn_fails_alone(editing):
         shop.http.post("/responses", json={"model": "a", "input": "hi"}, headers=keyed, timeout=0.5)
     hold.wait_until_reached()
     (run,) = adapter.services.runs
-    response_id = f"resp_{run.report.id}"
+    response_id = f"resp_{run.state.id}"
     assert shop.read(response_id).texts == [BLOCKED]
     with shop.http.stream("GET", f"/responses/{response_id}", params={"stream": "true"}) as follower:
         lines = follower.iter_lines()

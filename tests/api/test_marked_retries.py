@@ -201,7 +201,7 @@ def test_a_turn_that_never_reached_the_engine_runs_again(serve):
     with Try(adapter):
         hold.wait_until_reached()
     (run,) = adapter.services.runs
-    wait_until(lambda: adapter.read(unanswered.is_left, run.report.id))
+    wait_until(lambda: adapter.read(unanswered.is_left, run.state.id))
     end(adapter, hold)
     route.mock(side_effect=None, return_value=httpx.Response(200, json=[text("ok"), DONE]))
     assert Try(adapter, 1).answer() == "ok"
@@ -269,7 +269,7 @@ def test_a_retry_is_not_refused_for_what_its_first_try_uses(serve, engine, logs,
     joined(logs)
     hold.release()
     assert (retry.answer(), len(engine.requests)) == (WHOLE, 1)
-    wait_until(lambda: adapter.services.room.used == 0)
+    wait_until(lambda: adapter.services.memory.used == 0)
 
 
 def test_a_marked_request_that_joins_nothing_is_counted_in_full(serve, engine):

@@ -33,7 +33,7 @@ def resolved(document, value):
 
 
 def test_it_names_every_route_of_the_api_with_its_methods(adapter, document):
-    served = {route.path_format for route in build_app(adapter.services).routes}
+    served = {route.path for route in build_app(adapter.services).routes}
     assert (
         {path for path in served if path.startswith(("/v1", "/agent", "/api"))}
         < document["paths"].keys()

@@ -88,9 +88,9 @@ def test_a_compressed_body_is_bounded_as_it_is_decoded(serve, engine, encoding):
     packed = pack(body("x" * 6 * MIB))
     with RawClient(adapter) as slow:
         slow.begin_body("/v1/responses", len(packed) + 1, content_encoding=encoding).send(packed)
-        wait_until(lambda: adapter.services.room.used >= 12 * MIB)
+        wait_until(lambda: adapter.services.memory.used >= 12 * MIB)
         assert code_of(post(http, encoding, packed)) == (429, "rate_limit_exceeded")
-    wait_until(lambda: not adapter.services.room.used)
+    wait_until(lambda: not adapter.services.memory.used)
     assert not engine.requests
 
 

@@ -58,7 +58,9 @@ def test_only_an_engine_that_is_down_counts_against_its_server(proxy, fault, kin
         with pytest.raises(Unreachable, match=words) as raised:
             await link.call("POST", settings.url)
         await link.upstream.close()
-        assert type(raised.value) is kind and not link.reached and "of-the-proxy" not in str(raised.value)
+        assert (
+            type(raised.value) is kind and not link.state.reached and "of-the-proxy" not in str(raised.value)
+        )
 
     asyncio.run(main())
 

@@ -70,7 +70,7 @@ def test_waiting_turns_share_one_fetch_which_outlives_the_turn_that_began_it(fro
         (began,) = adapter.services.runs
         others = pool.map(adapter.say, ["hi"] * 20)
         wait_until(lambda: len([*adapter.services.runs]) == 21)
-        assert adapter.openai().responses.cancel(f"resp_{began.report.id}").status == "cancelled"
+        assert adapter.openai().responses.cancel(f"resp_{began.state.id}").status == "cancelled"
         issuer.open.set()
         assert list(others) == ["ok"] * 20 and first.result() != "ok"
     assert (len(issuer.requests), guarded.sent()) == (1, [bearer(1)] * 20)

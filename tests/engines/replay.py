@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-from functools import partial
 from pathlib import Path
 
 import httpx
@@ -13,14 +12,18 @@ from adapter.config.limits import Limits
 from adapter.config.loader import convert
 from adapter.engines import Attachment, Break, Link, Memo, OwnedSession, Session, Text, Turn
 from adapter.engines.agent import Agent
+from adapter.engines.answer.builder import AnswerBuilder
 from adapter.engines.driver import Driver, StoppedShort
 from adapter.engines.registry import settings_of
-from adapter.model.journal import Header, Withdrawn, append_entry
+from adapter.model.journal import Header, Withdrawn
 from adapter.model.trace import Trace
+from adapter.turns.journal import Journal
+from adapter.turns.running.recorder import Recorder
 from adapter.wire.output import Output
 
 CAPTURES = Path(__file__).with_name("captures")
 URL = "http://engine.test"
+HEADER = Header("0" * 32, "", 0, "", "")
 
 
 class Pieces(httpx.AsyncByteStream):
@@ -46,7 +49,7 @@ def recorded(name, *, until=None):
     return httpx.Response(int(about["status_line"].split()[1]), headers=headers, stream=Pieces(body))
 
 
-def sse(*events, headers=None):
+def sse(*events, headers=None, piece_bytes=7):
     """A made-up stream. An event is a JSON value, or a tuple of an SSE name and one."""
     frames = (
         f"event: {event[0]}\ndata: {json.dumps(event[1])}\n\n"
@@ -55,7 +58,7 @@ def sse(*events, headers=None):
         for event in events
     )
     headers = {"content-type": "text/event-stream", **(headers or {})}
-    return httpx.Response(200, headers=headers, stream=Pieces("".join(frames).encode()))
+    return httpx.Response(200, headers=headers, stream=Pieces("".join(frames).encode(), piece_bytes))
 
 
 def sent(route, call=-1):
@@ -75,9 +78,11 @@ class Connector:
     def run(self, prompt="hello", *, streamed=True, **fields):
         """The turn's events, with no end if the reply had none. If it raises, they are in `events`."""
         self.link, self.entries = Link(self.agent.upstream, trace=Trace()), []
-        self._driver = Driver(self.agent, self.link, partial(append_entry, self.entries), streamed=streamed)
+        agent, recorder = self.agent, Recorder(Journal(HEADER, self.entries))
+        answer = AnswerBuilder(agent.settings, agent.limits, self.link.state, recorder, streamed=streamed)
+        self._driver = Driver(agent, self.link, answer)
         with contextlib.suppress(StoppedShort):
-            asyncio.run(self._driver.run(turn(prompt, **fields)))
+            asyncio.run(self._driver.run(agent.engine, turn(prompt, **fields)))
         return self.events
 
     @property
@@ -87,7 +92,7 @@ class Connector:
     @property
     def answer(self):
         """The text that a caller has got."""
-        return "".join(item.text for item in Output.of(Header("0" * 32, "", 0, "", ""), self.entries).items)
+        return "".join(item.text for item in Output.of(HEADER, self.entries).items)
 
     def journal(self, *args, **options):
         """Runs a turn, and gives what the driver recorded of it: text as strings, and then the last event."""

@@ -349,7 +349,7 @@ def test_without_a_usable_card_no_run_starts(options, words):
     with pytest.raises(EngineError, match=words):
         server.run()
 
-    assert not server.link.reached
+    assert not server.link.state.reached
 
 
 @pytest.mark.parametrize("refusal", ["09-no-version-header", rpc(error={"code": -32601})])
@@ -519,7 +519,7 @@ def test_a_forgotten_context_is_noticed_before_any_run():
         server.run(session_id="context-1", memo=memo.value)
 
     assert (sent(server.looks)["method"], sent(server.looks)["params"]["id"]) == ("GetTask", "task-1")
-    assert not server.link.reached
+    assert not server.link.state.reached
 
 
 @pytest.mark.parametrize("found", [NO_SUCH_TASK, {"error": {"code": -32601, "message": "no such method"}}])

@@ -1,17 +1,19 @@
 """Whatever an engine writes, edits and withdraws, the journal ends with its answer, or the stream fails."""
 
-from functools import partial
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from adapter.engines import AgentSettings, Break, Reasoning, Text, ToolCall, WholeText
-from adapter.engines.answer.crowding import MOST_EVENTS
+from adapter.engines.answer.budget import MOST_EVENTS
 from adapter.engines.answer.keeper import AnswerKeeper
 from adapter.engines.errors import AnswerRewritten
-from adapter.model.journal import Header, Returned, append_entry
+from adapter.model.journal import Returned
+from adapter.model.run_state import RunState
+from adapter.turns.journal import Journal
+from adapter.turns.running.recorder import Recorder
 from adapter.wire.output import Output
+from tests.engines.replay import HEADER
 
 CALL = ToolCall("c", "weather")
 
@@ -20,15 +22,8 @@ class Keeper:
     def __init__(self, *events, streamed=True, returned=0, held_steps=(), **agent):
         self.entries = [Returned("c", "output")] * returned
         table = AgentSettings(engine="workflow", url="http://engine.test", **agent)
-        append = partial(append_entry, self.entries)
-        self.keeper = AnswerKeeper(
-            table,
-            append,
-            streamed=streamed,
-            most_events=MOST_EVENTS,
-            position=returned,
-            held_steps=held_steps,
-        )
+        recorder = Recorder(Journal(HEADER, self.entries))
+        self.keeper = AnswerKeeper(table, RunState(), recorder, streamed, MOST_EVENTS, held_steps)
         for event in events:
             self.take(event)
 
@@ -37,7 +32,7 @@ class Keeper:
 
     @property
     def shown(self):
-        return "".join(item.text for item in Output.of(Header("0" * 32, "", 0, "", ""), self.entries).items)
+        return "".join(item.text for item in Output.of(HEADER, self.entries).items)
 
     def finish(self):
         self.keeper.finish()

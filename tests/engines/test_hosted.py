@@ -108,7 +108,7 @@ def test_a_session_of_agent_engine_is_lost_only_if_the_list_lacks_it(status, lis
 
     with pytest.raises(error):
         agent.run(session_id="s1")
-    assert not (agent.stream.called or agent.link.reached)
+    assert not (agent.stream.called or agent.link.state.reached)
 
 
 @pytest.mark.parametrize(

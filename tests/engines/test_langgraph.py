@@ -738,7 +738,7 @@ def test_a_429_before_the_run_shows_that_nothing_was_started():
     with pytest.raises(Refused) as refused:
         server.run(session_id="t-1")
 
-    assert (refused.value.retry_after, server.link.reached) == ("2", False)
+    assert (refused.value.retry_after, server.link.state.reached) == ("2", False)
 
 
 def resumed_with_output(token=None, **turn):

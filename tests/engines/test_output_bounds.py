@@ -4,8 +4,7 @@ import pytest
 
 from adapter.config.limits import Limits
 from adapter.engines import Citation, Done, EngineError, FunctionCall, Text, Tool, WholeText
-from adapter.engines.answer.crowding import MOST_EVENTS
-from adapter.engines.toolkit.held_arguments import HeldArguments
+from adapter.engines.answer.budget import MOST_EVENTS
 from tests.engines.replay import Connector, sse
 
 LIMITS = Limits(output_bytes=100_000)
@@ -81,8 +80,10 @@ def ag_ui_call(fragments):
 )
 def test_arguments_count_before_their_call_is_whole(engine, call):
     def run(*events):
-        connector = Connector(engine, limits=Limits(output_bytes=2000), client_tools=True)
-        connector.routes.post().mock(return_value=sse(*events))
+        connector = Connector(
+            engine, limits=Limits(output_bytes=2000, upstream_event_bytes=100_000), client_tools=True
+        )
+        connector.routes.post().mock(return_value=sse(*events, piece_bytes=4096))
         return connector.run(tools=(Tool("find", "", {}),))
 
     fitting = ['{"q":"', *["x" * 100] * 18, '"}']
@@ -90,13 +91,5 @@ def test_arguments_count_before_their_call_is_whole(engine, call):
     assert [each.arguments for each in run(*events, ending) if type(each) is FunctionCall] == [
         "".join(fitting)
     ]
-    with pytest.raises(EngineError, match=r"arguments .* limits.output_bytes"):
-        run(*call(["x" * 100] * 21)[0])
-
-
-def test_the_fragments_of_arguments_are_bounded_as_events_are():
-    held = HeldArguments(output_bytes=1000)
-    for _ in range(MOST_EVENTS):
-        held.count("")
-    with pytest.raises(EngineError, match="output_bytes"):
-        held.count("")
+    with pytest.raises(EngineError, match=r"connector holds .* limits.output_bytes"):
+        run(*call(["x" * 10_000] * 300)[0])

@@ -99,36 +99,26 @@ def test_a_connector_that_cannot_be_used_stops_the_start(module, changes, words,
 
 
 @pytest.mark.parametrize("name", ["auth", "proxy", "backends", "answer", "think_tags", "client_tools"])
-def test_a_setting_of_its_own_stays_so_when_the_adapter_gains_one_of_that_name(name, site, serve):
-    module = MODULE.replace("    queue: ", f"    {name}: ").replace("settings.queue", f"settings.{name}")
-    place(site, module)
-    agent = {name if key == "queue" else key: value for key, value in AGENT.items()}
-    desk = respx.Router()
-    ask = desk.post(f"{AGENT['url']}/ask")
-    ask.return_value = lines({"words": "<think>Hm</think>One"}, {"end": True})
-    client = serve(agents={"agent": agent}, transport=httpx.MockTransport(desk.async_handler)).openai()
+def test_a_setting_that_the_adapter_has_too_stops_the_start(name, site, serve):
+    place(site, MODULE.replace("    queue: ", f"    {name}: "))
 
-    assert say(client, "first").output_text == "<think>Hm</think>One"
-    assert json.loads(ask.calls.last.request.content)["queue"] == "lamps"
+    with pytest.raises(ConfigError, match=f"'helpdesk' declares `{name}`, which is a setting of the adapter"):
+        serve(agents={"support": AGENT})
 
 
-def test_its_own_auth_is_hidden_in_an_error(site, serve):
-    place(site, MODULE.replace("    queue: ", "    auth: str\n    queue: "))
-    agent = AGENT | {"auth": "sesame-open-up", "expose_errors": True}
+def test_a_secret_setting_of_its_own_is_hidden_in_an_error(site, serve):
+    place(site, MODULE.replace("    queue: ", "    api_key: str\n    queue: "))
+    agent = AGENT | {"api_key": "sesame-open-up", "expose_errors": True}
     refuse = httpx.MockTransport(lambda _: lines({"problem": "sesame-open-up is wrong"}))
 
     with pytest.raises(openai.APIError, match=r"Cause: \[hidden\] is wrong"):
         say(serve(agents={"agent": agent}, transport=refuse).openai(), "first")
 
 
-@pytest.mark.parametrize("name", ["agentcore", "vertex", "foundry", "mlflow", "agno"])
-def test_it_keeps_its_name_when_the_adapter_gains_an_engine_of_that_name(name, site):
+@pytest.mark.parametrize("name", ["agno", "langgraph"])
+def test_the_name_of_a_built_in_engine_is_refused_where_a_config_uses_it(name, site):
     place(site, name=name)
 
-    assert connector(name).__name__ == "HelpDesk"
-
-
-def test_it_cannot_take_the_name_of_an_engine_of_the_first_release(site):
-    place(site, name="langgraph")
-
-    assert connector("langgraph").__name__ == "LangGraph"
+    assert connector("workflow").__name__ == "Workflow"
+    with pytest.raises(ConfigError, match=f"helpdesk:HelpDesk has the name of the built-in engine '{name}'"):
+        connector(name)

@@ -161,15 +161,15 @@ from adapter import app, commands, server
 async def start():
     async with app.open_services(commands.load_config(pathlib.Path("adapter.toml"))) as services:
         server.Server(services, print)
-        print(type(services.loaded.gate).__name__, len(services.runs.observers), *sys.modules)
+        print(",".join(type(stage).__name__ for stage in services.loaded.stages), *sys.modules)
 
 asyncio.run(start())
 """
     done = subprocess.run(
         [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True
     )
-    gate, observers, *modules = done.stdout.split()
-    assert (gate, observers) == ("Gate", "1")
+    stages, *modules = done.stdout.split()
+    assert stages == "TurnLog"
     assert not {"cel_expr_python", "re2", "jwt", "jsonschema", "opentelemetry.trace", "prometheus_client"} & {
         *modules
     }

@@ -10,7 +10,8 @@ from adapter.config.loader import parse
 from adapter.engines.registry import settings_of
 from adapter.model.errors import ApiError
 from adapter.model.request import Caller, TurnRequest
-from adapter.turns.gate import Draft
+from adapter.rules.rulebook import Rulebook
+from adapter.turns.stage import Draft
 
 KEY = 'the "shop" \\ é'
 TABLES = {
@@ -65,7 +66,8 @@ def as_run(rules):
     }
     draft = Draft(request=request, agent=loaded.agents["a"], prompt="hi", **empty)
     try:
-        loaded.gate.rulebook.run(draft, lambda _, rule, error: told.append((rule.name, bool(error))))
+        witness = lambda _, rule, error: told.append((rule.name, bool(error)))  # noqa: E731
+        Rulebook(loaded.config, loaded.agents, witness).apply(draft)
     except ApiError:
         return None, told
     return draft.vars, told

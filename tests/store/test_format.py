@@ -5,6 +5,7 @@ from pathlib import Path
 from msgspec import inspect
 
 from adapter.model.journal import Entry, Header
+from adapter.model.run_state import RunState
 from adapter.store import records
 from adapter.store.removal.erasure import Erasure
 from adapter.store.removal.inherited import Given
@@ -22,6 +23,7 @@ STORED = (
     Remote,
     Erasure,
     Given,
+    RunState,
 )
 PINNED = Path(__file__).with_name("formats")
 MIGRATIONS = Path(migrate.__file__).with_name("migrations") / "versions"

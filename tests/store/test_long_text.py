@@ -1,10 +1,10 @@
-"""Text is digested and indexed in stretches. Where they end must not change what is stored."""
+"""Text is digested and indexed in pieces. Where they end must not change what is stored."""
 
 import random
 import re
 import zlib
 
-from adapter.model import transcript
+from adapter.model import pieces, transcript
 from adapter.model.transcript import ThreadMessage
 from adapter.store.queries import search
 
@@ -17,7 +17,7 @@ def texts():
 
 
 def test_a_digest_is_the_one_that_format_0002_stored(monkeypatch):
-    monkeypatch.setattr(transcript, "_STRETCH", 3)
+    monkeypatch.setattr(pieces, "PIECE_SIZE", 3)
     for text in texts():
         without_thoughts = re.sub(r"(?s)<think>.*?(?:</think>|\Z)", "", text)
         whole = f"\x02{text.strip()}\x03" + "".join(without_thoughts.split())
@@ -25,7 +25,7 @@ def test_a_digest_is_the_one_that_format_0002_stored(monkeypatch):
         assert transcript.digest(messages) == zlib.crc32(whole.encode()), text
 
 
-def test_no_word_is_cut_where_a_stretch_ends(monkeypatch):
+def test_no_word_is_cut_where_a_piece_ends(monkeypatch):
     wanted = {text: search.words(text) for text in texts()}
     monkeypatch.setattr(search, "_SCAN", 3)
     assert {text: search.words(text) for text in wanted} == wanted

@@ -148,6 +148,7 @@ def test_its_calls_chats_and_compactions_go_on(http, noted, engine):
     assert (go_on("Next", **identified), engine.last["user"]) == ((began["identified"], []), None)
 
 
+@pytest.mark.parametrize("folder", ["0003"], indirect=True)  # format 0002 names no engine
 def test_its_pause_is_reseeded_if_the_agent_has_changed_its_engine(
     released_url, noted, engine, logs, tmp_path
 ):

@@ -12,6 +12,7 @@ import openai
 import uvloop
 
 from adapter import server
+from adapter.api.connection import CONNECTION
 from adapter.app import prepare_config, switch_config
 from adapter.config.loader import parse
 from adapter.engines.registry import settings_of
@@ -96,11 +97,7 @@ class Adapter(Clients):
     def reload(self, **tables):
         """Puts a config with these tables changed in force, as SIGHUP would."""
         self.tables = self.tables | tables
-        loaded = prepare_config(
-            parse(self.tables, self.folder, settings_of),
-            ledger=self.services.ledger,
-            checkers=self.services.checkers,
-        )
+        loaded = prepare_config(parse(self.tables, self.folder, settings_of), self.services)
         self._loop.call_soon_threadsafe(switch_config, self.services, loaded)
         wait_until(lambda: self.services.loaded is loaded, what="the new config")
 
@@ -127,6 +124,20 @@ class Adapter(Clients):
             self._error = error
 
 
+class TappedConnection:
+    """Also keeps what a stream writes past ASGI."""
+
+    def __init__(self, connection, sent):
+        self._connection, self._sent = connection, sent
+
+    def __getattr__(self, name):
+        return getattr(self._connection, name)
+
+    def write_now(self, chunk):
+        self._sent.append({"body": chunk, "more_body": True})
+        self._connection.write_now(chunk)
+
+
 class Tap:
     """Keeps the API's replies, whichever client got them."""
 
@@ -148,7 +159,7 @@ class Tap:
             sent.append(message)
             await send(message)
 
-        await self._app(scope, receive, keep)
+        await self._app(scope | {CONNECTION: TappedConnection(scope[CONNECTION], sent)}, receive, keep)
 
     def check(self):
         for start, *parts in filter(None, self._replies):

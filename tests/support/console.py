@@ -103,7 +103,7 @@ def _store(tx, turn_id, at, agent, key, user, status, first_delta, prompt, token
         _THREAD,
         **both,
         **dict.fromkeys(("fork_depth", "epoch", "digest", "unidentified_depth", "shares_user"), 0),
-        kept_depth=None,
+        **dict.fromkeys(("kept_depth", "stopping_until")),
         **dict.fromkeys(("head_depth", "latest_depth"), 1),
         **dict.fromkeys(("head_id", "latest_id"), turn_id),
         id=thread_id,

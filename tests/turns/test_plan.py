@@ -5,8 +5,8 @@ import pytest
 from adapter.model.errors import ApiError
 from adapter.model.ids import new_id
 from adapter.model.request import Caller
-from adapter.turns.gate import Gate
 from adapter.turns.planning.plan import Repeat, plan
+from adapter.turns.stage import Stage
 from adapter.wire.bases import PLAIN, STATEFUL
 from adapter.wire.reading.fields import read_request
 from adapter.wire.responses.front import ResponsesFront
@@ -81,7 +81,7 @@ def planned(adapter, input="next", after=None, thread=None, key=None, base=PLAIN
         client_tools=True,
     )
     try:
-        result = adapter.read(plan, request, loaded.agents["a"], Gate())
+        result = adapter.read(plan, request, loaded.agents["a"], Stage())
     except ApiError as error:
         return error.code, None
     if isinstance(result, Repeat):

@@ -4,8 +4,9 @@ import pytest
 
 from adapter.model.journal import End, Header, Withdrawn
 from adapter.wire.chat.render import ChatStream
+from adapter.wire.frames import DONE, frames
 from adapter.wire.habits import CODEX, LIVEKIT, PYDANTIC_AI, USUAL, habits_of
-from adapter.wire.responses.socket import SocketStream
+from adapter.wire.responses.socket import SocketStream, message_of
 from adapter.wire.responses.stream import ResponseStream
 from tests.support import strict
 
@@ -27,7 +28,9 @@ def ending_in(code):
 
 
 def rendered(stream, batches):
-    events = strict.read_events(b"".join(map(stream.render, batches)))
+    events = strict.read_events(
+        b"".join(frames([event for batch in batches for event in stream.render(batch)], DONE))
+    )
     strict.check_events(events)
     return events
 
@@ -73,7 +76,8 @@ def test_a_failure_is_final_for_each_and_has_the_numbers_of_a_replay(code):
     codex = responses(CODEX, ending_in(code))
     assert (codex[:-1], codex[-1]["response"]["error"]["code"]) == ([*before, error], "invalid_prompt")
     socket = SocketStream(HEADER, habits=CODEX)
-    assert b'{"type":"error","status":400,' in b"".join(map(socket.render, ending_in(code)))
+    *_, last = (event for batch in ending_in(code) for event in socket.render(batch))
+    assert b"".join(message_of(last, None)).startswith(b'{"type":"error","status":400,')
 
     nested = error.pop("error")
     assert responses(LIVEKIT, ending_in(code)) == [*before, error, failed | {"error": nested}]

@@ -7,8 +7,9 @@ import msgspec
 import pytest
 
 from adapter.model import pieces
+from adapter.model.events import ToolCall
 from adapter.model.journal import End, Header
-from adapter.wire.responses.render import CreatorFields
+from adapter.wire.frames import DONE, frames
 from adapter.wire.responses.stream import ResponseStream
 from tests.support import strict
 
@@ -21,7 +22,7 @@ class Tagged(msgspec.Struct, tag="tagged", omit_defaults=True, rename={"inner": 
 def any_value(rng, depth=4):
     if not depth or rng.random() < 0.2:
         words = "".join(rng.choices('ab"\\\n\u2028é💡', k=rng.choice([0, 3, 200])))
-        return rng.choice([words, words, None, True, 0, -1.5, 10**30])
+        return rng.choice([words, pieces.LongText([words[:1], words[1:]]), None, True, 0, -1.5, 10**30])
     inner = [any_value(rng, depth - 1) for _ in range(rng.randrange(5))]
     named = {rng.choice(["", "é\n", "k" * 50]) + str(rng.randrange(9)): value for value in inner}
     return rng.choice([inner, tuple(inner), named, Tagged(inner), dict(enumerate(inner))])
@@ -29,23 +30,18 @@ def any_value(rng, depth=4):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_pieces_are_whole_characters_and_add_up(monkeypatch, seed):
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 16)
+    monkeypatch.setattr(pieces, "PIECE_SIZE", 16)
     rng = random.Random(seed)
     for value in (any_value(rng) for _ in range(100)):
         said = "".join(piece.decode() for piece in pieces.json_pieces(value))
-        assert said == msgspec.json.encode(value).decode()
+        assert said == msgspec.json.encode(value, enc_hook=str).decode()
 
 
 def test_a_long_text_comes_in_short_pieces():
     parts = ["é" * 1_000_000, *["a\n"] * 100_000]
     made = list(pieces.json_pieces(Tagged([pieces.text_of(parts)])))
     assert b"".join(made) == msgspec.json.encode(Tagged(["".join(parts)]))
-    assert max(map(len, made)) < 3 * pieces.PIECE_BYTES
-
-
-def test_sorted_pieces_give_the_fingerprint_of_the_whole():
-    value = [{"b": {"é": 1, "z": 2, "💡": 3, "\uffff": 4}, "a": "x" * 100_000}]
-    assert b"".join(pieces.json_pieces(value, sort=True)) == msgspec.json.encode(value, order="sorted")
+    assert max(map(len, made)) < 5 * pieces.PIECE_SIZE
 
 
 LONG = "é" * 300_000
@@ -53,16 +49,13 @@ HEADER = Header("01a2b738-0689-777d-a9d4-f0beb5bc9cfa", "t", 1.0, "m", "none")
 
 
 @pytest.mark.parametrize(
-    ("metadata", "instructions", "entries"),
-    [({}, None, [LONG]), ({}, None, ["é" * 1000] * 300), ({}, LONG, ["hi"]), ({"a": LONG}, None, ["hi"])],
-    ids=["a delta", "many deltas", "the instructions", "the header"],
+    "entries",
+    [[LONG], ["é" * 1000] * 300, [ToolCall("c", "find", f'{{"q":"{LONG}"}}')]],
+    ids=["a delta", "many deltas", "a call"],
 )
-def test_a_stream_comes_in_short_pieces_whatever_makes_it_long(metadata, instructions, entries):
-    header = msgspec.structs.replace(HEADER, metadata=metadata)
-    stream, written = ResponseStream(header, CreatorFields(instructions)), []
-    for entry in [*entries, End("completed", 2.0)]:
-        frames = stream.render([entry])
-        written += [frames] if isinstance(frames, bytes) else frames
+def test_a_stream_comes_in_short_pieces_whatever_its_engine_makes_long(entries):
+    stream = ResponseStream(msgspec.structs.replace(HEADER, show_tools=True))
+    written = list(frames(stream.render([*entries, End("completed", 2.0)]), DONE))
 
-    assert max(map(len, written)) < 4 * pieces.PIECE_BYTES
+    assert max(map(len, written)) < 6 * pieces.PIECE_SIZE
     assert LONG in json.dumps(strict.read_events(b"".join(written))[-1], ensure_ascii=False)

@@ -2,20 +2,20 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from typing import Any
-
-import msgspec
 
 from adapter.api import encodings
 from adapter.api.auth.keyring import Grant
+from adapter.api.connection import CONNECTION, Connection
 from adapter.api.query import Query
 from adapter.api.services import Services
 from adapter.model.errors import ApiError
 from adapter.model.ids import new_id
-from adapter.model.pieces import is_small, json_pieces, memory_of
+from adapter.model.memory import REQUEST_BYTES, Reservation
+from adapter.model.pieces import json_pieces
 from adapter.model.request import Caller
-from adapter.model.room import Hold, Part
+from adapter.model.trace import Trace
 from adapter.store.database import reading_for
 from adapter.wire.bases import Base
 from adapter.wire.errors import error_object
@@ -29,34 +29,26 @@ Send = Callable[[dict[str, Any]], Awaitable[None]]
 USER_CHARACTERS = 256
 # `limits.body_seconds` is the time for this much of a body, so a steady upload can take any time.
 PACE_BYTES = 16 * 1024
-# Scope keys for a request made inside the process, such as the console's playground makes.
+# The scope's key for the grant of a request that is made inside the process, as the playground's are.
 AS_GRANT = "adapter.grant"
-WITH_TRACE = "adapter.trace"
-ON_SOCKET = "adapter.socket"
 
 
 class Disconnected(Exception):
-    """The client left before its request was whole."""
+    """The client has left."""
 
 
 class Call:
-    __slots__ = (
-        "_hold",
-        "_undecoded",
-        "base",
-        "credit",
-        "ended",
-        "grant",
-        "headers",
-        "id",
-        "receive",
-        "reply_headers",
-        "scope",
-        "send",
-        "services",
-        "started",
-    )
     grant: Grant
+    socket: str | None = None
+    """The id of the WebSocket that it came on."""
+    trace: Trace | None = None
+    started = ended = False
+    """Of its reply."""
+    credit = 0
+    """What it may take in memory beyond its reservation, since its first try is counted for as much."""
+    _reservation: Reservation | None = None
+    _body_bytes = _window_bytes = 0
+    _undecoded = ""  # the encoding of a body that is being read as plain
 
     def __init__(self, services: Services, base: Base, scope: Scope, receive: Receive, send: Send) -> None:
         self.services = services
@@ -64,39 +56,38 @@ class Call:
         self.scope = scope
         self.receive = receive
         self.send = send
+        self.connection: Connection | None = scope.get(CONNECTION)
         self.id = new_id()
         self.reply_headers = {"x-request-id": f"req_{self.id}"}
-        self.started = False
-        self.ended = False
-        self.credit: Mapping[Part, int] = {}
-        """What it may take in memory beyond its hold, since its first try is counted for as much."""
         self.headers = read_headers(scope)
-        self._hold: Hold | None = None
-        self._undecoded = ""  # the encoding of a body that is being read as plain
 
     @property
-    def hold(self) -> Hold:
-        """Counts what this request keeps in memory, until `close`. The console's have no key."""
-        if self._hold is None:
-            key = self.grant.key if hasattr(self, "grant") else ""
-            self._hold = self.services.room.hold(key, self.id).keep()
-        return self._hold
+    def left(self) -> asyncio.Future[None]:
+        """Is done once the client has gone. Ask only when the body has been read."""
+        return self.connection.until_lost() if self.connection else asyncio.Future()
 
-    def count(self, part: Part, size: int) -> None:
-        """Sets a part of its hold, or raises `NoRoom`."""
-        self.hold.set(part, max(size - self.credit.get(part, 0), 0))
+    @property
+    def reservation(self) -> Reservation:
+        """Counts what this request keeps in memory, until `close`. The console's have no key."""
+        if self._reservation is None:
+            key = self.grant.key if hasattr(self, "grant") else ""
+            self._reservation = self.services.memory.reservation(key, self.id).keep()
+        return self._reservation
+
+    def reserve(self, size: int | None = None) -> None:
+        """Says how much of its body or reply it keeps from now on, or raises `NoMemory`."""
+        self._body_bytes = self._body_bytes if size is None else size
+        size = REQUEST_BYTES + self._body_bytes + self._window_bytes - self.credit
+        self.reservation.set("request", max(size, 0))
 
     def close(self) -> None:
-        if self._hold:
-            self._hold.release()
+        if self._reservation:
+            self._reservation.release()
 
     def declared_size(self) -> int:
         """The size that the body is said to have, or 0. One that is too large is refused unread."""
-        size, limit = (
-            int(self.headers.get("content-length", 0)),
-            self.services.loaded.config.limits.body_bytes,
-        )
-        if size > limit:
+        size = int(self.headers.get("content-length", 0))
+        if size > (limit := self.services.loaded.config.limits.body_bytes):
             raise _too_large(limit)
         return size
 
@@ -111,7 +102,7 @@ class Call:
     async def authenticate(self, *, needs_user: bool = True) -> None:
         keyring = self.services.loaded.keyring
         self.grant = self.scope.get(AS_GRANT) or await keyring.grant(self.headers, needs_user=needs_user)
-        reading_for.set(self.grant.key)
+        reading_for.set(self.reservation)
         if self.base.agent_in_path and self.path_param("agent") not in self.grant.agents:
             message = "No such agent, or this key may not use it. GET /v1/models lists the key's agents."
             raise ApiError(404, "agent_not_found", message)
@@ -131,12 +122,15 @@ class Call:
             grant.locked_vars,
             grant.claims,
             grant.chat_header,
-            self.scope.get(ON_SOCKET),
+            self.socket,
             _checked_name(typed(safety_identifier, str, "safety_identifier") or None, "safety_identifier"),
         )
 
     def _end_user(self, in_body: Any) -> str | None:
-        user, in_query = typed(in_body, str, "user"), self.query.text("user")
+        user, in_query = (
+            typed(in_body, str, "user"),
+            self.query.text("user") if self.scope["query_string"] else None,
+        )
         if self.grant.user is not None:
             user = self.grant.user
         elif user and in_query and user != in_query:
@@ -163,13 +157,14 @@ class Call:
             for piece in decoder.feed(chunk):
                 if (size := size + len(piece)) > limit:
                     raise _too_large(limit)
-                self.count("window", min(size, 1 << encodings.WINDOW_LOG))
+                self._window_bytes = min(size, 1 << encodings.WINDOW_LOG)
+                self.reserve()
                 if piece:
                     yield piece
                 await asyncio.sleep(0)
         if decoder:
             decoder.finish()
-            self.hold.set("window", 0)
+            self._window_bytes = 0
 
     async def _sent_chunks(self) -> AsyncIterator[bytes]:
         limits = self.services.loaded.config.limits
@@ -198,26 +193,18 @@ class Call:
     async def body(self) -> bytearray:
         """The whole body. Its room is taken before it is read, or as it comes if its size is not declared."""
         body, room = bytearray(), self.declared_size()
-        self.count("body", room)
+        self.reserve(room)
+        if (
+            self.connection
+            and self.connection.has_whole_body(room)
+            and "content-encoding" not in self.headers
+        ):
+            return bytearray((await self.receive()).get("body", b""))  # it needs no timer
         async for chunk in self.chunks():
             if len(body) + len(chunk) > room:
-                self.count("body", room := len(body) + len(chunk))
+                self.reserve(room := len(body) + len(chunk))
             body += chunk
         return body
-
-    async def disconnected(self) -> None:
-        """Returns when the client has left, or the reply is complete."""
-        while (await self.receive())["type"] != "http.disconnect":
-            pass
-
-    async def has_left(self) -> bool:
-        """Whether the client is known to have gone. The body must have been read."""
-        try:
-            async with asyncio.timeout(0):
-                await self.disconnected()
-        except TimeoutError:
-            return False
-        return True
 
     async def start(self, content_type: str, status: int = 200, length: int | None = None) -> None:
         headers = [(name.encode(), value.encode()) for name, value in self.reply_headers.items()]
@@ -231,26 +218,21 @@ class Call:
         await self.send({"type": "http.response.body", "body": body, "more_body": more})
         self.ended = not more
 
+    async def write_pieces(self, pieces: Iterable[bytes], *, more: bool = False) -> None:
+        """Asks for each piece once the client has room for it, and lets other streams run in between."""
+        piece = next(rest := iter(pieces))
+        for following in rest:
+            await self.write(piece, more=True)
+            await asyncio.sleep(0)
+            if self.left.done():
+                raise Disconnected
+            piece = following
+        await self.write(piece, more=more)
+
     async def json(self, value: Any, status: int = 200) -> None:
-        if is_small(value):
-            body = msgspec.json.encode(value)
-            await self.start("application/json", status, len(body))
-            await self.write(body)
-            return
-        # Any other request has had its effect, and must be told so. A journal's reader is counted already.
-        if self.scope["method"] == "GET" and not self.hold.part("request"):
-            self.hold.set("reply", await asyncio.to_thread(memory_of, value))
-        await self.start("application/json", status)
-        left = asyncio.create_task(self.disconnected())
-        try:
-            for piece in json_pieces(value):
-                await self.write(piece, more=True)
-                await asyncio.sleep(0)
-                if left.done():
-                    raise Disconnected
-        finally:
-            left.cancel()
-        await self.write(b"")
+        pieces = json_pieces(value)
+        await self.start("application/json", status, len(pieces[0]) if type(pieces) is tuple else None)
+        await self.write_pieces(pieces)
 
     async def refuse(self, error: ApiError) -> None:
         if self._undecoded and error.code in ("invalid_json", "invalid_upload"):

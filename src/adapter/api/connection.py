@@ -15,6 +15,8 @@ from adapter.model.ids import new_id
 from adapter.wire.errors import error_object
 from adapter.wire.shapes import ErrorReply
 
+CONNECTION = "adapter.connection"
+"""The key of a request's `Connection` in its scope."""
 # What HTTP/2 adds for each header too: many empty ones take far more memory than their text.
 BYTES_PER_HEADER = 32
 MOST_PIPELINED = 64
@@ -38,12 +40,31 @@ class Connection(HttpToolsProtocol):
         self._deaf = False
         self._served: RequestResponseCycle | None = None
         self._unparsed = 0  # the bytes since the parser last passed anything on
+        self._lost: asyncio.Future[None] = self.loop.create_future()
+
+    def until_lost(self) -> asyncio.Future[None]:
+        """Is done when the client has gone. Nobody may cancel it, since all requests share it."""
+        self.flow.resume_reading()  # or a close would go unnoticed
+        return self._lost
+
+    def has_whole_body(self, size: int) -> bool:
+        cycle = self._served
+        return bool(cycle and not (cycle.more_body or cycle.disconnected) and len(cycle.body) == size)
+
+    @property
+    def takes_more(self) -> bool:
+        return not (self.flow.write_paused or self.transport.is_closing())
+
+    def write_now(self, chunk: bytes) -> None:
+        """Adds to a reply of no declared length. It needs no task, unlike ASGI's `send`."""
+        self.transport.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
 
     def connection_lost(self, exc: Exception | None) -> None:
         # uvicorn tells only the last request, which may be waiting behind the one that is being answered.
         if self._served and not self._served.response_complete:
             self._served.disconnected = True
             self._served.message_event.set()
+        self._lost.set_result(None)
         super().connection_lost(exc)
 
     def check_time(self, now: float) -> None:
@@ -121,6 +142,7 @@ class Connection(HttpToolsProtocol):
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._served = cycle
+        cycle.scope[CONNECTION] = self  # type: ignore[literal-required]
         super()._start_asgi_task(cycle, app)
 
     def _is_answering(self) -> bool:

@@ -28,7 +28,7 @@ def with_cors(app: App, services: Services) -> App:
 
     def dispatch(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         origins = services.loaded.config.server.cors_origins
-        if origins and scope["path"].startswith(API_PATHS):
+        if origins and scope["type"] == "http" and scope["path"].startswith(API_PATHS):
             return _answer(app, origins, scope, receive, send)
         return app(scope, receive, send)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from adapter.model.errors import ApiError
-from adapter.model.pieces import PIECE_BYTES
+from adapter.model.pieces import PIECE_SIZE
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -36,12 +36,12 @@ class Decoder:
             if self._part.eof:
                 self._part = self._next_part()
             try:
-                piece = self._part.decompress(data, PIECE_BYTES)
+                piece = self._part.decompress(data, PIECE_SIZE)
             except (zlib.error, zstd.ZstdError) as error:
                 raise self._broken(str(error)) from None
             # zlib hands back the input that it had no room for, and zstd keeps it.
             data = self._part.unused_data if self._part.eof else getattr(self._part, "unconsumed_tail", b"")
-            is_full = len(piece) == PIECE_BYTES
+            is_full = len(piece) == PIECE_SIZE
             yield piece
 
     def finish(self) -> None:

@@ -1,32 +1,33 @@
-"""Every route, and the one place where an exception becomes an error reply."""
+"""Every route of the API, and the router that finds one for a request or a WebSocket."""
 
-import asyncio
 import functools
-from collections.abc import Awaitable, Callable
-from typing import Any
+from collections.abc import Awaitable, Iterable
+from typing import NamedTuple
 
 import msgspec
-import structlog
-from litestar import HttpMethod, Request, Response
-from litestar.exceptions import HTTPException, MethodNotAllowedException, NotFoundException
-from litestar.handlers import HTTPRouteHandler
-from litestar.types import ASGIApp, Receive, Scope, Send
+from litestar import Litestar, get
+from litestar.exceptions import NotFoundException
 from litestar.utils import normalize_path
 
-from adapter.api.call import Call, Disconnected
+from adapter.api.call import Call, Receive, Scope, Send
+from adapter.api.edge import Endpoint, answer
 from adapter.api.openapi import Group, document
 from adapter.api.routes import create, files, health, lists, models, responses, threads
 from adapter.api.services import Services
 from adapter.api.unserved import unserved
-from adapter.model.errors import ApiError, without_frames
-from adapter.model.ids import new_id
-from adapter.store.errors import StoreError
+from adapter.api.websocket.handshake import open_socket
+from adapter.model.errors import ApiError
 from adapter.wire.bases import AGENT, PLAIN, STATEFUL, Base
-from adapter.wire.errors import error_object
-from adapter.wire.shapes import ErrorReply
 
-log = structlog.get_logger()
-Methods = dict[str, Callable[[Call], Awaitable[None]]]
+Methods = dict[str, Endpoint]
+
+
+class Route(NamedTuple):
+    path: str
+    methods: Methods
+    base: Base = PLAIN
+    needs_key: bool = True
+
 
 FILES_PREFIX = "/api/openai/v1"
 FILE_ROUTES: dict[str, Methods] = {
@@ -72,12 +73,12 @@ GROUPS = (
 )
 
 
-def handlers(services: Services) -> list[HTTPRouteHandler]:
-    return [
-        route(services, group.prefix + path, methods, group.base, needs_key=group.needs_key)
-        for group in GROUPS
-        for path, methods in group.routes.items()
-    ]
+ROUTES = [
+    Route(group.prefix + path, methods, group.base, group.needs_key)
+    for group in GROUPS
+    for path, methods in group.routes.items()
+]
+_NO_ROUTE = Route("", {})
 
 
 @functools.cache
@@ -86,72 +87,39 @@ def _document() -> msgspec.Raw:
     return msgspec.Raw(msgspec.json.encode(document(GROUPS)))
 
 
-def route(
-    services: Services, path: str, methods: Methods, base: Base = PLAIN, *, needs_key: bool = True
-) -> HTTPRouteHandler:
-    """Litestar finds the route. The rest is plain ASGI, which keeps the path of each delta short."""
+class Router:
+    """The ASGI app. Litestar finds the route, and the rest is plain ASGI, which keeps a turn's path short."""
 
-    async def handle(scope: Scope, receive: Receive, send: Send) -> None:
-        call = Call(services, base, scope, receive, send)  # type: ignore[arg-type]
+    def __init__(self, services: Services, routes: Iterable[Route]) -> None:
+        async def unused() -> None: ...
+
+        self.routes = list(routes)
+        handlers = [get(route.path.replace("}", ":str}"), route=route)(unused) for route in self.routes]
+        self._find = Litestar(handlers, openapi_config=None, logging_config=None).asgi_router.handle_routing
+        self._services = services
+
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         try:
-            endpoint = methods.get(call.scope.get("method", ""))
-            if endpoint is None:
-                # A route such as /responses/input_tokens is taken for a response's id.
-                name = call.scope["path_params"].get("response_id")
-                raise unserved(f"/responses/{name}") or _not_allowed(methods)
-            if needs_key:
-                await call.authenticate(needs_user=endpoint not in _SAME_FOR_ALL_USERS)
-            await endpoint(call)
-        except Disconnected:
-            pass
-        except asyncio.CancelledError:
-            if not services.turns.draining:  # else the server has cut it off, and says so itself
-                raise
-        except Exception as error:  # the edge of a request
-            refusal = refusal_for(error, call.id)
-            if not call.started:  # else the server cuts the reply short, which no client takes for success
-                await call.refuse(refusal)
-        finally:
-            call.close()
-
-    async def pick() -> ASGIApp:
-        return handle
-
-    # Litestar's own `asgi` routes cannot have path parameters.
-    return HTTPRouteHandler(path.replace("}", ":str}"), http_method=list(HttpMethod), methods=methods)(pick)
+            _, handler, _, scope["path_params"], _ = self._find(normalize_path(scope["path"]), "GET")
+            route: Route = handler.opt["route"]
+        except NotFoundException:
+            route, scope["path_params"] = _NO_ROUTE, {}
+        if scope["type"] == "websocket":
+            takes_one = route.methods is BASE_ROUTES["/responses"]
+            return open_socket(self._services, route.base if takes_one else None, scope, receive, send)
+        call = Call(self._services, route.base, scope, receive, send)
+        if endpoint := route.methods.get(scope["method"]):
+            needs_user = endpoint not in _SAME_FOR_ALL_USERS
+            return answer(call, endpoint, needs_key=route.needs_key, needs_user=needs_user)
+        return call.refuse(_not_served(route, scope))
 
 
-def error_reply(request: Request[Any, Any, Any], error: Exception) -> Response[Any]:
-    """For what Litestar itself raises, such as an unknown route."""
-    request_id = new_id()
-    if isinstance(error, MethodNotAllowedException):  # one that Litestar does not know, such as QUERY
-        handler = request.app.asgi_router.handle_routing(normalize_path(request.scope["path"]), "GET")[1]
-        error = _not_allowed(handler.opt["methods"])
-    elif isinstance(error, NotFoundException):
-        error = unserved(request.scope["path"]) or error
-    refusal = refusal_for(error, request_id)
-    headers = {"x-request-id": f"req_{request_id}", **refusal.headers}
-    return Response(ErrorReply(error_object(refusal)), status_code=refusal.status, headers=headers)
-
-
-def _not_allowed(methods: Methods) -> ApiError:
-    allowed = ", ".join(methods)
-    return ApiError(405, "method_not_allowed", f"This route takes {allowed}.", None, {"allow": allowed})
-
-
-def refusal_for(error: Exception, request_id: str) -> ApiError:
-    if isinstance(error, ApiError):
-        return without_frames(error)
-    if isinstance(error, HTTPException) and error.status_code == 404:
+def _not_served(route: Route, scope: Scope) -> ApiError:
+    if route is _NO_ROUTE:
         message = "No such route. The base URLs are /v1, /agent/{agent} and /api/agents/{agent}/v1."
-        return ApiError(404, "unknown_route", message)
-    if isinstance(error, HTTPException) and error.status_code < 500:
-        return ApiError(error.status_code, "invalid_request", error.detail)
-    if isinstance(error, StoreError):
-        log.warning("store_unavailable", request_id=f"req_{request_id}", detail=str(error))
-        message = "The store cannot be used just now. Try again."
-        return ApiError(503, "store_unavailable", message, headers={"retry-after": "1"})
-    log.error("request_fault", request_id=f"req_{request_id}", exc_info=error)
-    return ApiError(
-        500, "internal_error", "The adapter failed. Its log has the cause, under this request's id."
+        return unserved(scope["path"]) or ApiError(404, "unknown_route", message)
+    allowed = ", ".join(route.methods)
+    # A route such as /responses/input_tokens is taken for a response's id.
+    return unserved(f"/responses/{scope['path_params'].get('response_id')}") or ApiError(
+        405, "method_not_allowed", f"This route takes {allowed}.", None, {"allow": allowed}
     )

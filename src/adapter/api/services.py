@@ -1,7 +1,7 @@
 """The parts that routes use. `adapter.app` builds them."""
 
 import asyncio
-from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -12,15 +12,17 @@ from adapter.api.readers import Readers
 from adapter.api.retired import RetiredPools
 from adapter.config.settings import Config
 from adapter.engines.agent import Agent
-from adapter.model.room import Room
-from adapter.rules.policy import Ledger
+from adapter.model.memory import MemoryBudget
+from adapter.rules.meters import Meters
+from adapter.rules.policy import RuleHits
+from adapter.rules.uploads import Allowance
 from adapter.schemas.pool import Checkers
 from adapter.store.database import Database
 from adapter.turns.background import Background
-from adapter.turns.gate import Gate
 from adapter.turns.removing.remover import Remover
 from adapter.turns.running.registry import RunRegistry
 from adapter.turns.service import Turns
+from adapter.turns.stage import Stage, Stages
 
 if TYPE_CHECKING:
     from adapter.telemetry.metrics import Metrics
@@ -33,32 +35,31 @@ class LoadedConfig:
     config: Config
     agents: dict[str, Agent]
     keyring: Keyring
-    gate: Gate
+    stages: Stages
+    allowance: Callable[[str], Allowance]
+    """Gives the limits on an upload, by its file's id."""
 
 
 @dataclass(slots=True, kw_only=True)
 class Services:
-    loaded: LoadedConfig
+    loaded: LoadedConfig = field(init=False)
     db: Database
     background: Background
     runs: RunRegistry
     """For the drain and for what watches turns. Routes go through `turns`."""
     turns: Turns
     remover: Remover
-    room: Room
+    memory: MemoryBudget
     readers: Readers
-    ledger: Ledger
     retired: RetiredPools
-    checkers: Checkers
+    checkers: Checkers = field(default_factory=Checkers)
+    meters: Meters = field(default_factory=Meters)
+    rule_hits: RuleHits = field(default_factory=RuleHits)
     decoding: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Held while a very large body is decoded."""
     transport: httpx.AsyncBaseTransport | None = None
     metrics: "Metrics | None" = None
     """None while nobody could read them."""
+    traces: Stage | None = None
     worker: int | None = None
     """This process's number, when several share the port."""
-
-    @property
-    def rule_hits(self) -> Counter[str]:
-        """By the rule's name, since this process started."""
-        return self.ledger.rule_hits

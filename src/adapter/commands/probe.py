@@ -85,7 +85,7 @@ def run(args: argparse.Namespace) -> int:
     console, secrets = Console(), [*given, *_from_environment(args.config)]
 
     def passes(probed: Agent) -> bool:
-        redactor = Redactor(agent.written, secrets, probed.upstream.secrets)
+        redactor = Redactor(agent.settings, secrets, probed.upstream.secrets)
         return asyncio.run(probe(probed, options, redactor, console))
 
     servers = _servers(agent.settings, args.backend)

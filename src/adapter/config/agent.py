@@ -1,7 +1,5 @@
 """`[agents.NAME]`: the settings that every engine has. A connector adds its own in a subclass."""
 
-import copy
-import inspect
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -15,8 +13,6 @@ NEVER_FORWARDED = frozenset(
     {"authorization", "host", "connection", "keep-alive", "upgrade", "expect", "te", "transfer-encoding"}
     | {"content-length", "content-type", "content-encoding", "accept", "accept-encoding"}
 )
-# Settings that came after the first release, so a connector may already have its own of the same name.
-_LATER_SETTINGS = frozenset({"backends", "answer", "think_tags", "client_tools", "auth", "proxy"})
 
 Words = Annotated[str, msgspec.Meta(pattern=r"\S", max_length=80)]
 
@@ -98,27 +94,9 @@ class AgentSettings(Table, frozen=True, kw_only=True):
             check_header_name(name)
             if name.lower() in NEVER_FORWARDED:
                 raise ValueError(f"`forward_headers` cannot include {name!r}")
-        common = for_adapter(self)
-        if common.auth:
-            check_auth_header(common.auth, (*self.headers, *self.forward_headers))
-        if common.proxy is not None:
-            check_proxy(common.proxy)
+        if self.auth:
+            check_auth_header(self.auth, (*self.headers, *self.forward_headers))
+        if self.proxy is not None:
+            check_proxy(self.proxy)
         if self.client_key and not self.client_cert:
             raise ValueError("`client_key` needs `client_cert`")
-
-
-def taken_by_connector(kind: type[AgentSettings]) -> frozenset[str]:
-    """The adapter's settings whose names the connector declares for a meaning of its own."""
-    subclasses = (each for each in kind.__mro__ if each is not AgentSettings)
-    return _LATER_SETTINGS.intersection(name for each in subclasses for name in inspect.get_annotations(each))
-
-
-def for_adapter(settings: AgentSettings) -> AgentSettings:
-    """The settings with the adapter's default for each that the connector has taken."""
-    if not (taken := taken_by_connector(type(settings))):
-        return settings
-    common = copy.copy(settings)  # `replace` would run the connector's checks on those defaults
-    for field in msgspec.structs.fields(AgentSettings):
-        if field.name in taken:
-            msgspec.structs.force_setattr(common, field.name, field.default)
-    return common

@@ -9,6 +9,7 @@ LONGEST_SOCKET_SECONDS = 24 * 3600
 class Limits(Table, frozen=True, kw_only=True):
     header_bytes: Count = 64 * 1024
     body_bytes: Count = 128 * MIB
+    text_bytes: Count = 16 * MIB
     json_depth: Count = 64
     input_items: Count = 10_000
     vars_bytes: Count = 64 * 1024
@@ -32,9 +33,14 @@ class Limits(Table, frozen=True, kw_only=True):
     socket_seconds: Seconds = 3600
 
     @property
-    def in_flight(self) -> tuple[int, int]:
-        """The bounds of the process, and of one key."""
-        return self.in_flight_bytes, self.key_in_flight_bytes or self.in_flight_bytes // 2
+    def memory_bounds(self) -> tuple[int, int, int]:
+        """Those of the process and of one key, and the ceiling of one history or one connector.
+
+        The ceiling has room for the longest turn, at the four bytes that Python may take for a character.
+        """
+        of_key = self.key_in_flight_bytes or self.in_flight_bytes // 2
+        longest_turn = min(self.text_bytes, self.body_bytes) + self.output_bytes
+        return self.in_flight_bytes, of_key, max(min(of_key, self.in_flight_bytes) // 2, 4 * longest_turn)
 
     @property
     def turn_files(self) -> int:

@@ -15,7 +15,6 @@ from adapter.config.agent import (
     AgentSettings,
     BackendSettings,
     BackendTable,
-    taken_by_connector,
 )
 from adapter.config.settings import SQLITE_PREFIX, Config
 from adapter.model.errors import ConfigError
@@ -105,7 +104,7 @@ def _agent(name: str, table: Any, folder: Path, settings_of: SettingsOf) -> Agen
     except ConfigError as error:
         raise ConfigError(f"{where}.engine: {error}") from None
     table = {"name": name, **table}
-    if "backends" in table and "backends" not in taken_by_connector(kind):
+    if "backends" in table:
         return _with_backends(table, kind, folder, where)
     return convert(table, kind, folder, where)
 

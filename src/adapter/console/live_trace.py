@@ -65,9 +65,7 @@ class LiveTrace(Trace):
         if self._journal and self._replay:
             entries = self._journal.entries[self._entries_replayed : mark]
             self._entries_replayed += len(entries)
-            frames = self._replay.render(entries)
-            for piece in [frames] if isinstance(frames, bytes) else frames:
-                self._events_replayed += piece.count(b"\n\n")
+            self._events_replayed += len(self._replay.render(entries))
         return self._events_replayed
 
 

@@ -1,105 +1,81 @@
-"""Relays the API's reply to the playground, with what a caller is not told.
+"""Gives the playground a turn's events, with what a caller is not told.
 
-A refusal is passed on as it is. A stream becomes lines of JSON: `{"event": ...}` for each event that a caller
-gets, `{"row": ...}` for the exchange with the engine, and `Remarks`. These precede the events they are about.
+A stream is lines of JSON: `{"event": ...}` for each event that a caller gets, `{"row": ...}` for the exchange
+with the engine, and `Remarks`. These precede the events they are about.
 """
 
 import asyncio
-import contextlib
 from typing import Any
 
 import msgspec
 
 from adapter.api.call import Call
+from adapter.api.channels import Channel
 from adapter.console.live_trace import LiveTrace
 from adapter.console.remarks import Remarks
 from adapter.engines.secrets import Redactor
+from adapter.turns.journal import Journal
+from adapter.wire.responses import stream_events
 
-_REPLACED = ("content-type", "content-length", "cache-control")
 # The fields of errors and of tool calls. An answer's own text is shown as its caller gets it.
 _MAY_QUOTE_SECRETS = ("message", "arguments", "delta", "output", "content")
 _ANSWER_DELTAS = (
-    b"event: response.output_text.delta",
-    b"event: response.refusal.delta",
-    b"event: response.reasoning_summary_text.delta",
+    stream_events.TextDeltaEvent,
+    stream_events.RefusalDeltaEvent,
+    stream_events.SummaryDeltaEvent,
 )
 
 
-class Relay:
-    """Takes the API's reply as ASGI messages, and writes it to the page."""
-
-    def __init__(self, call: Call, redactor: Redactor, *, traced: bool) -> None:
+class Relay(Channel):
+    def __init__(self, call: Call, redactor: Redactor) -> None:
         self.trace = LiveTrace(redactor)
-        self._traced = traced
         self._call = call
         self._redactor = redactor
         self._writing = asyncio.Lock()
-        self._unfinished = bytearray()  # a long event or reply comes in pieces
         self._watcher: asyncio.Task[None] | None = None
-        self._attending = contextlib.ExitStack()
         self._remarks: Remarks | None = None
 
-    async def send(self, message: dict[str, Any]) -> None:
-        if message["type"] == "http.response.start":
-            await self._start(message["status"], {k.decode(): v.decode() for k, v in message["headers"]})
-            return
-        piece, more = message["body"], message["more_body"]
-        self._unfinished += piece
-        if self._watcher and (end := piece.rfind(b"\n\n")) >= 0:
-            whole = len(self._unfinished) - len(piece) + end + 2
-            frames = bytes(self._unfinished[:whole])
-            del self._unfinished[:whole]
-            await self._write(frames, more=more)
-        elif not more:
-            await self._call.write(self._hidden(bytes(self._unfinished)))
+    async def open(self, journal: Journal) -> None:
+        if self._call.trace:
+            self.trace.follow(journal)
+        self._remarks = Remarks(self._call.services.db, journal)
+        self._call.reply_headers["x-accel-buffering"] = "no"
+        await self._call.start("application/x-ndjson")
+        self._watcher = asyncio.create_task(self._watch())
+
+    async def send(self, events: list[msgspec.Struct], *, is_last: bool) -> None:
+        async with self._writing:
+            lines: list[Any] = [{"row": row} for row in self.trace.take()]
+            if self._remarks and events:
+                lines += await self._remarks.take()
+            for event in events:
+                is_answer = isinstance(event, _ANSWER_DELTAS)
+                lines.append({"event": event if is_answer else without_secrets(event, self._redactor)})
+            if is_last:
+                self.close()
+            # With no lines it is an empty one, which keeps proxies from closing a silent stream.
+            text = msgspec.json.Encoder(enc_hook=str).encode_lines(lines) or b"\n"
+            await self._call.write(text, more=not is_last)
 
     def close(self) -> None:
         """The turn may go on, with nobody left to read its trace."""
         self.trace.closed = True
-        self._attending.close()
         if self._watcher:
             self._watcher.cancel()
-
-    async def _start(self, status: int, headers: dict[str, str]) -> None:
-        call = self._call
-        call.reply_headers |= {name: value for name, value in headers.items() if name not in _REPLACED}
-        if not headers["content-type"].startswith("text/event-stream"):
-            await call.start(headers["content-type"], status)
-            return
-        attendance = await call.services.turns.follow(headers["x-response-id"].removeprefix("resp_"))
-        journal = self._attending.enter_context(attendance).journal
-        if self._traced:
-            self.trace.follow(journal)
-        self._remarks = Remarks(call.services.db, journal)
-        await call.start("application/x-ndjson")
-        self._watcher = asyncio.create_task(self._watch())
 
     async def _watch(self) -> None:
         """For rows that give the caller nothing, such as a request that is still unanswered."""
         while True:
             await self.trace.news.wait()
-            await self._write(b"", more=True)
+            await self.send([], is_last=False)
 
-    async def _write(self, frames: bytes, *, more: bool) -> None:
-        async with self._writing:
-            lines = [msgspec.json.encode({"row": row}) for row in self.trace.take()]
-            if self._remarks and frames:
-                lines += map(msgspec.json.encode, await self._remarks.take())
-            for frame in frames.split(b"\n\n"):
-                head, _, data = frame.partition(b"\ndata: ")
-                if data:
-                    lines.append(b'{"event":%s}' % (data if head in _ANSWER_DELTAS else self._hidden(data)))
-            if not more:
-                self.close()
-            # With no lines it is an empty one, which keeps proxies from closing a silent stream.
-            await self._call.write(b"\n".join(lines) + b"\n", more=more)
 
-    def _hidden(self, json: bytes) -> bytes:
-        return msgspec.json.encode(self._hide(msgspec.json.decode(json)))
-
-    def _hide(self, value: Any, name: str = "") -> Any:
+def without_secrets(reply: Any, redactor: Redactor) -> Any:
+    def hide(value: Any, name: str = "") -> Any:
         if isinstance(value, dict):
-            return {key: self._hide(inner, key) for key, inner in value.items()}
-        if isinstance(value, list):
-            return [self._hide(inner) for inner in value]
-        return self._redactor.text(value) if isinstance(value, str) and name in _MAY_QUOTE_SECRETS else value
+            return {key: hide(inner, key) for key, inner in value.items()}
+        if isinstance(value, list | tuple):
+            return [hide(inner) for inner in value]
+        return redactor.text(value) if isinstance(value, str) and name in _MAY_QUOTE_SECRETS else value
+
+    return hide(msgspec.to_builtins(reply, enc_hook=str))

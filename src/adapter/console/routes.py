@@ -1,12 +1,10 @@
 """The console's routes, and what every one of them checks and sends."""
 
 import functools
-from collections.abc import Awaitable, Callable
-
-from litestar.handlers import HTTPRouteHandler
 
 from adapter.api.call import Call
-from adapter.api.router import Methods, route
+from adapter.api.edge import Endpoint
+from adapter.api.router import Methods, Route
 from adapter.api.services import Services
 from adapter.console import access, assets, playground, sign_in, thread
 from adapter.console.finder import Finder
@@ -14,8 +12,6 @@ from adapter.console.guesses import Guesses
 from adapter.console.overview import Overview
 from adapter.console.reader import LongReads
 from adapter.model.errors import ApiError
-
-Endpoint = Callable[[Call], Awaitable[None]]
 
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -32,7 +28,7 @@ HEADERS = {
 }
 
 
-def handlers(services: Services) -> list[HTTPRouteHandler]:
+def all_routes(services: Services) -> list[Route]:
     reader = LongReads(services.db)
     for_anyone: dict[str, Methods] = {
         "": {"GET": assets.page},
@@ -53,8 +49,7 @@ def handlers(services: Services) -> list[HTTPRouteHandler]:
         "/api/turns/{id}/cancel": {"POST": thread.cancel_turn},
     }
     return [
-        route(
-            services,
+        Route(
             f"/console{path}",
             {method: _guarded(endpoint, path in for_operators) for method, endpoint in methods.items()},
             needs_key=False,

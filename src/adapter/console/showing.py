@@ -15,7 +15,7 @@ _NO_AGENT = AgentSettings(engine="", url="http://removed.invalid")
 
 def redactor_for(loaded: LoadedConfig, agent: str, key: str) -> Redactor:
     """Knows the secrets of the agent, the key's locked vars, and all keys. Either may have been removed."""
-    settings = loaded.agents[agent].written if agent in loaded.agents else _NO_AGENT
+    settings = loaded.agents[agent].settings if agent in loaded.agents else _NO_AGENT
     grant = loaded.keyring.by_name.get(key)
     all_vars = {"of_agent": settings.vars, "locked": dict(grant.locked_vars) if grant else {}}
     return Redactor(

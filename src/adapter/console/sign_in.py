@@ -9,6 +9,7 @@ import structlog
 
 from adapter.api.call import Call
 from adapter.config import keys
+from adapter.config.limits import Limits
 from adapter.console import access, revocation
 from adapter.console.guesses import Guesses, Source
 from adapter.model.errors import ApiError
@@ -63,7 +64,8 @@ async def _secret(call: Call) -> str:
         body += chunk
         if len(body) > BODY_BYTES:
             raise ApiError(413, "request_too_large", f"A sign-in can be at most {BODY_BYTES} bytes.")
-    secret: str = required(decode_object(body, max_depth=2).get("secret"), str, "secret", "invalid_type")
+    fields, _ = decode_object(body, Limits(json_depth=2))
+    secret: str = required(fields.get("secret"), str, "secret", "invalid_type")
     return secret.strip()
 
 

@@ -13,7 +13,7 @@ from adapter.model.errors import ApiError
 from adapter.model.events import as_text
 from adapter.model.ids import parse_uuid
 from adapter.store.console import browse, inspection
-from adapter.store.queries import files, responses, threads
+from adapter.store.queries import files, responses, system_texts, threads
 from adapter.store.records import DELETED, ResponseRef, Thread
 from adapter.store.sql import Transaction
 
@@ -127,7 +127,7 @@ def _thread_view(tx: Transaction, loaded: LoadedConfig, thread: Thread, window: 
         "awaits_approval": bool(state.pauses),
         "awaits_outputs": bool(state.calls) and not state.calls_taken,
         "vars": redactor.text(as_text(thread.context.vars)),
-        "system": cut(thread.context.system),
+        "system": cut(system_texts.read(tx, thread.context)),
         "forks": browse.forks(tx, thread.id),
         "turns": turns[::-1],
     }

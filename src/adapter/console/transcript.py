@@ -88,8 +88,8 @@ def _item(item: Item, offer: Offer, redactor: Redactor) -> dict[str, Any]:
         return {
             "type": item.kind,
             "text": cut(item.text),
-            "phase": item.manner.phase,
-            "refusal": item.manner.refusal,
+            "phase": item.message_kind.phase,
+            "refusal": item.message_kind.refusal,
             "json": offer.format is not None,
             "annotations": part.annotations if isinstance(part, OutputText) else (),
         }

@@ -4,7 +4,7 @@ import functools
 
 import httpx
 
-from adapter.config.agent import AgentSettings, for_adapter
+from adapter.config.agent import AgentSettings
 from adapter.config.limits import Limits
 from adapter.engines.backends import Backends
 from adapter.engines.prompt_fallback import PromptFallback
@@ -20,20 +20,19 @@ class Agent:
     def __init__(
         self,
         name: str,
-        written: AgentSettings,
+        settings: AgentSettings,
         limits: Limits,
         transport: httpx.AsyncBaseTransport | None = None,
         checkers: Checkers | None = None,
     ) -> None:
         self.name = name
-        self.written = written
-        """The settings as the connector has them, with all their secrets."""
-        self.settings = settings = for_adapter(written)
+        self.settings = settings
         self.limits = limits
+        self.forwarded = [name.lower() for name in settings.forward_headers]
         self.checkers = checkers or Checkers()
         """Of callers' schemas. All of a server's agents share them, across reloads too."""
         try:
-            self.backends = Backends(written, connector(settings.engine), limits)
+            self.backends = Backends(settings, connector(settings.engine), limits)
             self.engine = self.backends.first.engine
             if settings.client_tools and not self.engine.abilities.client_tools:
                 raise ConfigError(f"client_tools: {settings.engine} has no way to take a caller's tools")
@@ -45,4 +44,4 @@ class Agent:
 
     @functools.cached_property
     def redactor(self) -> Redactor:
-        return Redactor(self.written, sent=self.upstream.secrets)
+        return Redactor(self.settings, sent=self.upstream.secrets)

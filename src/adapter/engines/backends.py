@@ -8,7 +8,7 @@ import time
 from collections.abc import Container, Iterator
 from typing import Any
 
-from adapter.config.agent import AgentSettings, for_adapter
+from adapter.config.agent import AgentSettings
 from adapter.config.limits import Limits
 from adapter.engines.base import Engine
 from adapter.engines.secrets import shown_url
@@ -49,7 +49,7 @@ class Backends:
     """An agent with a plain `url` has one, which is not `listed`."""
 
     def __init__(self, settings: AgentSettings, connector: type[Engine[Any]], limits: Limits) -> None:
-        listed = for_adapter(settings).backends
+        listed = settings.backends
         self.listed = bool(listed)
         self._all = [Backend(each.url, each.weight, connector(each.agent)) for each in listed]
         self._all = self._all or [Backend(settings.url, 1, connector(settings))]

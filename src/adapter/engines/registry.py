@@ -2,6 +2,7 @@
 
 import pkgutil
 from importlib.metadata import entry_points
+from inspect import get_annotations
 from typing import Any
 
 from adapter.config.agent import AgentSettings
@@ -30,26 +31,38 @@ BUILT_IN = {
     "langflow": "adapter.engines.mapped:Preset",
     "agno": "adapter.engines.connectors.agno:Agno",
 }
-# Engines that came after the first release, so an installed connector may already have the name.
-_LATER_ENGINES = frozenset({"agentcore", "vertex", "foundry", "mlflow", "agno"})
 
 
 def connector(engine: str) -> type[Engine[Any]]:
-    is_taken = engine in _LATER_ENGINES and entry_points(group=ENTRY_POINT_GROUP, name=engine)
-    if engine in BUILT_IN and not is_taken:
-        found = pkgutil.resolve_name(BUILT_IN[engine])
-    else:
-        installed = entry_points(group=ENTRY_POINT_GROUP)
-        if engine not in installed.names:
-            known = ", ".join([*BUILT_IN, *sorted(installed.names)])
-            raise ConfigError(f"there is no engine named {engine!r}; choose one of {known}")
-        try:
-            found = installed[engine].load()
-        except (ImportError, AttributeError) as error:
-            raise ConfigError(f"the connector for {engine!r} cannot be loaded: {error}") from error
+    """The class for an engine's name. A name that could mean two things is refused."""
+    installed = entry_points(group=ENTRY_POINT_GROUP)
+    if engine in BUILT_IN and engine in installed.names:
+        raise ConfigError(
+            f"the installed connector {installed[engine].value} has the name of the built-in engine "
+            f"{engine!r}; give its entry point another name, or uninstall it"
+        )
+    if engine in BUILT_IN:
+        built_in: type[Engine[Any]] = pkgutil.resolve_name(BUILT_IN[engine])
+        return built_in
+    if engine not in installed.names:
+        known = ", ".join([*BUILT_IN, *sorted(installed.names)])
+        raise ConfigError(f"there is no engine named {engine!r}; choose one of {known}")
+    try:
+        found = installed[engine].load()
+    except (ImportError, AttributeError) as error:
+        raise ConfigError(f"the connector for {engine!r} cannot be loaded: {error}") from error
     if not (isinstance(found, type) and issubclass(found, Engine)):
         raise ConfigError(f"the entry point {engine!r} is not a subclass of adapter.engines.Engine")
+    if taken := _redeclared(found.Settings):
+        message = f"the connector for {engine!r} declares `{min(taken)}`, which is a setting of the adapter's"
+        raise ConfigError(f"{message}; give its own another name")
     return found
+
+
+def _redeclared(kind: type[AgentSettings]) -> set[str]:
+    """The adapter's settings that a connector's class declares again. `url` and `name` are for it to read."""
+    own = {name for each in kind.__mro__ if each is not AgentSettings for name in get_annotations(each)}
+    return own.intersection(AgentSettings.__struct_fields__) - {"url", "name"}
 
 
 def is_built_in(engine: Engine[Any]) -> bool:

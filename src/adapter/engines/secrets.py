@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 
 import msgspec
 
-from adapter.config.agent import AgentSettings, for_adapter
+from adapter.config.agent import AgentSettings
 
 HIDDEN = "[hidden]"
 # A shorter value is likely to stand in other text by chance.
@@ -92,7 +92,7 @@ class Redactor:
         others = [*settings.headers.values(), *(value for _, value in query), *more]
         values = {
             *named,
-            *proxy_secrets(for_adapter(settings).proxy),
+            *proxy_secrets(settings.proxy),
             *(value for value in others if len(value) >= _DISTINCTIVE),
         }
         forms = {form for value in values for part in _parts(value) for form in _forms(part) if form}

@@ -179,12 +179,12 @@ class Done(_Event, frozen=True):
     """What cut the answer off, if anything did. The response is then `incomplete`."""
 
 
-InlineEvent = (
-    Session | Memo | Text | WholeText | MessageStart | Reasoning | Break | ToolCall | ToolResult | Pause
-    | FunctionCall | Data | Citation | Progress | Usage | Failure | Done
+Content = (
+    WholeText | MessageStart | Break | ToolCall | ToolResult | Pause | FunctionCall | Data | Citation
+    | Progress | Usage
 )  # fmt: skip
-"""Those that are taken without waiting for the store."""
-Event = InlineEvent | MadeFile
+"""What an answer is made of, beside its deltas and files."""
+Event = Content | Text | Reasoning | MadeFile | Session | Memo | Failure | Done
 
 
 def token_count(value: Any) -> int:

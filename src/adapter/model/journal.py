@@ -74,7 +74,7 @@ class Withdrawn(msgspec.Struct, frozen=True, tag="withdrawn"):
     start: int
 
 
-class Manner(msgspec.Struct, frozen=True, tag="manner", omit_defaults=True):
+class MessageKind(msgspec.Struct, frozen=True, tag="manner", omit_defaults=True):
     """What kind of message the text from here on is."""
 
     phase: Phase | None = None
@@ -118,7 +118,7 @@ class Noted(msgspec.Struct, frozen=True, tag="noted", omit_defaults=True):
 
 Entry = (
     str | Reasoning | Break | ToolCall | ToolResult | Pause | Usage | Withdrawn | End
-    | FunctionCall | Returned | Manner | Cited | Made | Progress | Noted
+    | FunctionCall | Returned | MessageKind | Cited | Made | Progress | Noted
 )  # fmt: skip
 """A text delta is a bare string: there are many, and they should cost little."""
 

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import msgspec
 
+from adapter.model.memory import Reservation
 from adapter.model.offer import Format, Tool, ToolChoice
-from adapter.model.room import Hold
 from adapter.model.trace import Trace
 from adapter.model.transcript import FileRef, ThreadMessage
 
@@ -74,7 +74,7 @@ InputItem = ThreadMessage | ItemRef | Approval
 
 
 class TurnRequest(msgspec.Struct, frozen=True, kw_only=True):
-    """What a caller asked for. It is an input only: the gate changes a `Draft` of it."""
+    """What a caller asked for. It is an input only: stages change a `Draft` of it."""
 
     id: str
     """The request's UUID, which becomes its response's."""
@@ -125,8 +125,9 @@ class TurnRequest(msgspec.Struct, frozen=True, kw_only=True):
     ignored: tuple[str, ...] = ()
     """The fields that no turn has a use for."""
     trace: Trace | None = None
-    body_bytes: int = 0
-    hold: Hold = msgspec.field(default_factory=Hold)
+    text_bytes: int = 0
+    """The size of its body without the inline files."""
+    reservation: Reservation = msgspec.field(default_factory=Reservation)
     """Counts what the request and its turn keep in memory."""
 
     @property

@@ -5,13 +5,12 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
+from adapter.model.pieces import pieces_of
 from adapter.model.turn import Role
 
 PREVIEW_CHARACTERS = 120
 # Pydantic AI sends reasoning back as assistant text in these tags.
 _THINK, _THOUGHT = "<think>", "</think>"
-# A long text is worked on in stretches, since no other thread runs during a call on a string.
-_STRETCH = 1 << 16
 
 
 class FileRef(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -38,45 +37,31 @@ class ThreadMessage(msgspec.Struct, frozen=True, omit_defaults=True):
 
 def comparable(message: ThreadMessage) -> str:
     """Text whose concatenation is the same however a client joined or split one response's messages."""
-    return "".join(_comparable_stretches(message))
+    return "".join(_comparable_pieces(message))
 
 
-def _comparable_stretches(message: ThreadMessage) -> Iterator[str]:
+def _comparable_pieces(message: ThreadMessage) -> Iterator[str]:
     text = message.text
     if message.role == "user":
-        start, stop = 0, len(text)
-        while start < stop and text[start].isspace():
-            start += len(stretch := text[start : start + _STRETCH]) - len(stretch.lstrip())
-        while start < stop and text[stop - 1].isspace():
-            stop -= len(stretch := text[max(start, stop - _STRETCH) : stop]) - len(stretch.rstrip())
-        yield "\x02"
-        yield from _stretches(text, start, stop)
-        yield "\x03"
+        yield from ("\x02", *pieces_of(text.strip()), "\x03")
         return
     start = 0
     while start < len(text):
         stop = _find(text, _THINK, start)
-        yield from ("".join(stretch.split()) for stretch in _stretches(text, start, stop))
+        yield from ("".join(piece.split()) for piece in pieces_of(text[start:stop]))
         start = _find(text, _THOUGHT, stop) + len(_THOUGHT)
-
-
-def _stretches(text: str, start: int, stop: int) -> Iterator[str]:
-    return (text[at : min(at + _STRETCH, stop)] for at in range(start, stop, _STRETCH))
 
 
 def _find(text: str, tag: str, start: int) -> int:
     """Where the tag begins, or else the text's end."""
-    for at in range(start, len(text), _STRETCH):
-        if (found := text.find(tag, at, at + _STRETCH + len(tag))) >= 0:
-            return found
-    return len(text)
+    return found if (found := text.find(tag, start)) >= 0 else len(text)
 
 
 def digest(messages: Iterable[ThreadMessage], before: int = 0) -> int:
     """A checksum that can be continued turn by turn. It finds candidates; it proves nothing."""
     for message in messages:
-        for stretch in _comparable_stretches(message):
-            before = zlib.crc32(stretch.encode(), before)
+        for piece in _comparable_pieces(message):
+            before = zlib.crc32(piece.encode(), before)
     return before
 
 

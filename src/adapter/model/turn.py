@@ -129,6 +129,11 @@ class Turn:
         return engine_user(self.key, self.user, self.anonymous_id)
 
     @property
+    def characters(self) -> int:
+        """Those of its prompt, its instructions and its history."""
+        return len(self.prompt) + len(self.instructions) + sum([len(said.text) for said in self.history])
+
+    @property
     def replies_in_words(self) -> str:
         """The results and the approval responses, for a session that waits for none of them."""
         results = (f"I ran {r.call.name} with {r.call.arguments}. It gave: {r.output}" for r in self.results)

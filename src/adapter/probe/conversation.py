@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import functools
 import time
 import uuid
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from adapter.engines.agent import Agent
+from adapter.engines.answer.builder import AnswerBuilder
 from adapter.engines.base import OwnedSession, delete_by_kind
 from adapter.engines.driver import Driver
 from adapter.engines.errors import EngineError, EngineTimeout
@@ -17,14 +17,18 @@ from adapter.engines.mapped import Mapped
 from adapter.engines.transport.link import Link
 from adapter.model import events
 from adapter.model.events import Event
-from adapter.model.journal import Entry, append_entry
+from adapter.model.journal import Entry, Header
 from adapter.model.remains import Remains
+from adapter.model.run_state import RunState
 from adapter.model.trace import StepKind, Trace
 from adapter.model.turn import Answer, Attachment, Message, Turn
 from adapter.store.records import EngineState
+from adapter.turns.journal import Journal
 from adapter.turns.maintenance import TIME_CHECK_SECONDS
+from adapter.turns.running.endings import overdue
 from adapter.turns.running.history import steps_of
-from adapter.turns.running.session_state import Contact, state_after
+from adapter.turns.running.recorder import Recorder
+from adapter.turns.running.session_state import state_after
 
 KEY_NAME = "probe"
 PROMPTS = ("My name is Ada. Please say hello.", "What is my name?", "Count from 1 to 200, a number a line.")
@@ -118,19 +122,26 @@ class Conversation:
         turn, engine = self._turn(prompt, files, approve), self._agent.engine
         trace = _UntilFirstOutput() if cancel else Trace()
         probed = ProbedTurn(prompt, self._state.session_id, trace, answers=turn.answers)
-        link = Link(self._agent.upstream, trace=trace)
+        agent, now = self._agent, time.monotonic()
+        run = RunState(engine=agent.settings.engine, depth=len(self._turns) + 1, started=now, last_heard=now)
+        run.session_per_turn = engine.abilities.session_per_turn
+        link = Link(agent.upstream, trace=trace, state=run)
         if turn.answers and not approve and isinstance(engine, Mapped) and engine.would_approve(turn, link):
             raise WouldApprove
-        driver = Driver(self._agent, link, functools.partial(append_entry, probed.entries), streamed=True)
+        recorder = Recorder(Journal(Header("", "", 0, "", ""), probed.entries))
+        driver = Driver(
+            agent, link, AnswerBuilder(agent.settings, agent.limits, run, recorder, streamed=True)
+        )
         try:
-            await self._within_limits(driver, turn)
+            await self._within_limits(driver, turn, run)
         except (_FirstOutput, EngineError) as error:
             probed.error = error if isinstance(error, EngineError) else None
-            await _stop_engine(driver, probed)
-        if not self._state.session_id and link.reached and (chosen := engine.session_for(turn.response_id)):
+            if run.reached:
+                await _stop_engine(driver, probed)
+        if not self._state.session_id and run.reached and (chosen := engine.session_for(turn.response_id)):
             self._remains.discard(chosen)
         probed.history_as_messages = bool(driver.turn and driver.turn.history)
-        self._remember(probed, driver, files)
+        self._remember(probed, run, files)
         return probed
 
     async def delete_sessions(self) -> None:
@@ -161,13 +172,13 @@ class Conversation:
             answers=tuple(Answer(pause, approve, prompt) for pause in state.pauses.values()),
         )
 
-    async def _within_limits(self, driver: Driver, turn: Turn) -> None:
+    async def _within_limits(self, driver: Driver, turn: Turn, run: RunState) -> None:
         """Runs the driver under the config's time limits and the probe's own."""
-        running, timeout = asyncio.create_task(driver.run(turn)), None
+        running, timeout = asyncio.create_task(driver.run(self._agent.engine, turn)), None
         try:
             while not (timeout or (await asyncio.wait([running], timeout=TIME_CHECK_SECONDS))[0]):
-                timeout = driver.overdue(now := time.monotonic())
-                if now - driver.started > self._seconds:
+                timeout = overdue(run, self._agent.limits, now := time.monotonic())
+                if now - run.started > self._seconds:
                     timeout = EngineTimeout(f"the turn did not end within {self._seconds:g} s")
         finally:
             running.cancel()
@@ -176,27 +187,18 @@ class Conversation:
             raise timeout
         running.result()
 
-    def _remember(self, probed: ProbedTurn, driver: Driver, files: Sequence[Attachment]) -> None:
+    def _remember(self, probed: ProbedTurn, run: RunState, files: Sequence[Attachment]) -> None:
         asked = Message(f"msg_{uuid.uuid4().hex}", "user", probed.prompt, tuple(files))
         steps = steps_of(probed.entries) if events.ToolCall in map(type, probed.entries) else ()
         self._turns.append((asked, Message(f"msg_{uuid.uuid4().hex}", "assistant", probed.text, steps=steps)))
-        contact = Contact(
-            before=self._state,
-            engine=self._agent.settings.engine,
-            depth=len(self._turns),
-            session_per_turn=self._agent.engine.abilities.session_per_turn,
-            named=driver.session_id,
-            memo=driver.memo,
-        )
         pauses = {str(at): entry for at, entry in enumerate(probed.entries) if type(entry) is events.Pause}
         # The probe stops at a turn that ends otherwise.
-        self._state = state_after(contact, "completed", pauses)
+        self._state = state_after(run, self._state, "completed", pauses)
 
 
 async def _stop_engine(driver: Driver, probed: ProbedTurn) -> None:
-    if driver.link.reached:
-        probed.cancel_from = len(probed.trace.steps)
-        try:
-            await driver.stop_engine()
-        except EngineError as error:
-            probed.cancel_error = error
+    probed.cancel_from = len(probed.trace.steps)
+    try:
+        await driver.stop_engine()
+    except EngineError as error:
+        probed.cancel_error = error

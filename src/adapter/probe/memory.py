@@ -64,7 +64,7 @@ async def _mend(trials: Trials, own: _Quiz) -> str:
         if not (agent := trials.changed(changes)):
             continue
         # The trial keeps a `history_via` that the old settings only implied.
-        kept = {"history_via": way} if (way := trials.agent.written.history_via) else {}
+        kept = {"history_via": way} if (way := trials.agent.settings.history_via) else {}
         settings = as_toml(changes | kept | changes)
         if (await _quiz(trials, f"Memory, with {settings}", agent)).passed:
             return f"Set {settings} on the agent. With that, it remembered."

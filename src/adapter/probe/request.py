@@ -27,7 +27,7 @@ def read_flags(
 ) -> tuple[TurnRequest, list[Attachment]]:
     """The request that `fields` make, and the files for the first turn."""
     try:
-        body = decode_object(json.dumps({**fields, "prompts": prompts}).encode(), config.limits.json_depth)
+        body, _ = decode_object(json.dumps({**fields, "prompts": prompts}).encode(), config.limits)
         for prompt in prompts:
             check_prompt(ThreadMessage("user", prompt))
         request = read_request(

@@ -30,7 +30,7 @@ class Trials:
 
     def changed(self, changes: Changes) -> Agent | None:
         """The agent with these settings, unless it has them already or its engine does not take them."""
-        written = self.agent.written
+        written = self.agent.settings
         if any(getattr(written, name, value) == value for name, value in changes.items()):
             return None
         try:
@@ -63,7 +63,7 @@ def as_toml(changes: Changes) -> str:
 
 async def hint_for_an_empty_stream(trials: Trials, silent: ProbedTurn) -> str:
     """Some OpenAI-style servers have their answer only in a reply that is not streamed."""
-    settings = trials.agent.written
+    settings = trials.agent.settings
     if not isinstance(settings, OpenAiStyleSettings) or isinstance(silent.error, EngineTimeout):
         return ""
     changes = {"omit": settings.omit | {"stream"}}

@@ -5,7 +5,7 @@ from typing import Any
 
 from adapter.model.offer import strings_in
 from adapter.model.request import Caller
-from adapter.turns.gate import Draft, paragraphs
+from adapter.turns.stage import Draft, paragraphs
 
 OF_THE_CALLER = frozenset({"key", "user", "claims", "agent"})
 

@@ -6,7 +6,7 @@ from adapter.config.rules import Redact
 from adapter.expressions import patterns
 from adapter.model.errors import ConfigError
 from adapter.model.offer import strings_in, with_strings
-from adapter.turns.gate import Draft
+from adapter.turns.stage import Draft
 
 
 class Redaction:

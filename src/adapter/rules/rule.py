@@ -9,7 +9,7 @@ from adapter.expressions.language import Scope
 from adapter.expressions.template import template, text_of
 from adapter.model.errors import ApiError
 from adapter.rules.redaction import Redaction
-from adapter.turns.gate import Draft
+from adapter.turns.stage import Draft
 
 Action = Callable[[Draft, Scope], None]
 

@@ -1,8 +1,7 @@
-"""A config's rules, run in their order."""
+"""The stage that runs a config's rules, in their order."""
 
 import contextlib
 import re
-from collections.abc import Callable
 
 from adapter.config.rules import RuleSettings
 from adapter.config.settings import Config
@@ -13,18 +12,18 @@ from adapter.model.errors import ApiError, ConfigError
 from adapter.model.offer import strings_in
 from adapter.model.request import Caller
 from adapter.rules import facts
+from adapter.rules.policy import Witness
 from adapter.rules.rule import Rule
-from adapter.turns.gate import Draft
 from adapter.turns.planning.draft import RESERVED_FIELDS
+from adapter.turns.stage import Draft, Stage
 
-Witness = Callable[[Draft, RuleSettings, str], None]
-"""Told of each rule that fires. The text says why, if instead the rule could not be evaluated."""
 # As in `headers.tenant`, `headers[?'x-tenant']` and `'x-tenant' in headers`.
 _HEADER = re.compile(r"""\bheaders\s*[.\[][\s?'"]*([\w-]+)|(?<![\w-])([\w-]+)['"]\s*in\s+headers\b""")
 
 
-class Rulebook:
-    def __init__(self, config: Config, agents: dict[str, Agent]) -> None:
+class Rulebook(Stage):
+    def __init__(self, config: Config, agents: dict[str, Agent], witness: Witness) -> None:
+        self._witness = witness
         compiler = Compiler(facts.VARIABLES, {})
         self._rules: list[Rule] = []
         for index, settings in enumerate(config.rules):
@@ -37,18 +36,18 @@ class Rulebook:
         ]
         self.headers_read = frozenset(map("".join, _HEADER.findall("\n".join(strings_in(written)))))
 
-    def run(self, draft: Draft, witness: Witness) -> None:
+    def apply(self, draft: Draft) -> None:
         """Each rule sees what those before it have changed."""
         scope = None
         for rule in self._rules:
             scope = scope or Scope(facts.of_the_turn(draft, self._read))
-            if _apply(rule, draft, scope, witness):
+            if _apply(rule, draft, scope, self._witness):
                 scope = None
 
-    def redacted(self, text: str, caller: Caller, agent: str) -> str:
+    def as_stored(self, text: str, caller: Caller, agent: Agent) -> str:
         """The text after the redactions that may have applied in an earlier turn of this caller."""
         for rule in self._rules:
-            if rule.redaction and rule.enforced and _may_fire(rule, caller, agent):
+            if rule.redaction and rule.enforced and _may_fire(rule, caller, agent.name):
                 text = rule.redaction.text(text)
         return text
 

@@ -11,13 +11,35 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from adapter.engines.agent import Agent
 from adapter.model.errors import ApiError, ConfigError
 from adapter.model.events import as_text
+from adapter.turns.stage import Draft, Stage
 
 SHOWN_CHARACTERS = 200
 _UNKNOWN = "is not taken by this agent. Leave it out"
 # For these the library's message names the field, and quotes no value.
 _NAMES_ONLY = ("dependentRequired", "dependencies", "unevaluatedProperties")
+
+
+class Schemas(Stage):
+    """Checks a turn's vars and extra fields against its agent's schemas."""
+
+    def __init__(self, agents: dict[str, Agent]) -> None:
+        self._schemas: dict[tuple[str, str], Schema] = {}
+        for agent in agents.values():
+            paths = {"vars": agent.settings.vars_schema, "extra_fields": agent.settings.extra_fields_schema}
+            for field, path in paths.items():
+                try:
+                    if path:
+                        self._schemas[agent.name, field] = Schema(field, path)
+                except ConfigError as error:
+                    raise ConfigError(f"agents.{agent.name}.{field}_schema: {error}") from None
+
+    def apply(self, draft: Draft) -> None:
+        for field, value in (("vars", draft.vars), ("extra_fields", draft.extra_fields)):
+            if schema := self._schemas.get((draft.agent.name, field)):
+                schema.check(value)
 
 
 class Schema:

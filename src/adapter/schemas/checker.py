@@ -11,7 +11,7 @@ import threading
 
 import msgspec
 
-from adapter.model.pieces import PIECE_BYTES
+from adapter.model.pieces import PIECE_SIZE
 from adapter.schemas.protocol import LENGTH, MIB, Fault, Order, Verdict
 
 CPU_SECONDS = 2
@@ -70,10 +70,10 @@ class Checker:
     async def _send(self, part: str | bytes) -> int:
         """In pieces, so that other turns go on meanwhile. Returns the part's size."""
         loop, size = asyncio.get_running_loop(), 0
-        for start in range(0, len(part), PIECE_BYTES):
+        for start in range(0, len(part), PIECE_SIZE):
             if start:
                 await asyncio.sleep(0)
-            piece = part[start : start + PIECE_BYTES]
+            piece = part[start : start + PIECE_SIZE]
             data = piece.encode() if isinstance(piece, str) else piece
             await loop.sock_sendall(self._socket, LENGTH.pack(len(data)) + data)
             size += len(data)
@@ -82,9 +82,7 @@ class Checker:
 
     async def _last_verdict(self) -> Verdict | None:
         loop, unread, verdict = asyncio.get_running_loop(), b"", None
-        while not (verdict and verdict.is_final) and (
-            more := await loop.sock_recv(self._socket, PIECE_BYTES)
-        ):
+        while not (verdict and verdict.is_final) and (more := await loop.sock_recv(self._socket, PIECE_SIZE)):
             *lines, unread = (unread + more).split(b"\n")
             if lines:
                 verdict = msgspec.json.decode(lines[-1], type=Verdict)

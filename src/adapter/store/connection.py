@@ -40,7 +40,7 @@ class Connection:
             tx = self._open()
             tx.brief = False
             self._check_format(tx)
-            tx.brief = brief
+            tx.brief, tx.fetched = brief, 0
             return query(tx)
         except self._dbms.error as error:
             raise self._lost(error) from error

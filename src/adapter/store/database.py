@@ -3,11 +3,12 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from adapter.model.ids import new_id
+from adapter.model.memory import REQUEST_BYTES, SMALL_BYTES, Reservation, memory_of
 from adapter.store.connection import Connection, Query
 from adapter.store.dbms.base import dbms_for
 from adapter.store.errors import NotBrief, StoreError
@@ -28,8 +29,19 @@ LONG_SECONDS = 60
 WATCH_SECONDS = 0.25
 CLOSE_SECONDS = 4
 
-reading_for: ContextVar[str] = ContextVar("reading_for", default="")
-"""The key whose request or turn this task serves. No key gets all the connections for long reads."""
+reading_for: ContextVar[Reservation | None] = ContextVar("reading_for", default=None)
+"""That of the request or turn which this task serves. It is charged for whatever the task reads."""
+
+
+@contextlib.contextmanager
+def uncharged() -> Iterator[None]:
+    """For the reads of a cancel or a delete, which a lack of memory must not refuse."""
+    reservation = reading_for.get()
+    before = reading_for.set(reservation and Reservation(key=reservation.key))
+    try:
+        yield
+    finally:
+        reading_for.reset(before)
 
 
 class Database:
@@ -100,9 +112,27 @@ class Database:
         await self._brief.caught_up()
 
     async def read(self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kw: P.kwargs) -> T:
-        result: T = await self._reads.run(
-            lambda connection: connection.read(lambda tx: query(tx, *args, **kw)), reading_for.get()
-        )
+        """A read of any length. No key gets all the connections for those. It can raise `NoMemory`."""
+        reservation = reading_for.get()
+
+        def charged(tx: Transaction) -> T:
+            if reservation is None:
+                return query(tx, *args, **kw)
+            kept, tx.reservation = reservation.part("stored"), reservation
+            try:
+                found = query(tx, *args, **kw)
+                if tx.fetched > REQUEST_BYTES:  # a request keeps one large result at a time
+                    reservation.set(
+                        "stored", size := max(kept, memory_of(found)), always=tx.fetched <= SMALL_BYTES
+                    )
+                    kept = size
+                return found
+            finally:
+                tx.reservation = None
+                reservation.set("stored", kept, always=True)
+
+        key = reservation.key if reservation else ""
+        result: T = await self._reads.run(lambda connection: connection.read(charged), key)
         return result
 
     async def peek(self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kw: P.kwargs) -> T:

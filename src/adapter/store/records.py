@@ -1,5 +1,6 @@
 """Rows as Python values, and the JSON inside their blobs."""
 
+from sys import getsizeof
 from typing import Any
 
 import msgspec
@@ -7,9 +8,10 @@ import msgspec
 from adapter.model.events import FunctionCall, Pause, as_text
 from adapter.model.journal import Entry, Header
 from adapter.model.offer import Format, Tool
-from adapter.model.pieces import is_small
+from adapter.model.pieces import PIECE_SIZE
 from adapter.model.remains import Remain
 from adapter.model.request import Approval
+from adapter.model.run_state import RunState
 from adapter.model.transcript import ThreadMessage
 
 RUNNING = "in_progress"
@@ -17,21 +19,30 @@ DELETED = "deleted"
 HISTORY = ("completed", "incomplete", "cancelled")
 
 
+class SystemText(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The system messages that one request gave. Long ones are in a file, so that no row copies them."""
+
+    by: str
+    text: str = ""
+    file: str = ""
+    size: int = 0
+
+
 class Context(msgspec.Struct, frozen=True, omit_defaults=True):
     """What a thread carries from turn to turn. Each response keeps a copy for forks."""
 
     vars: dict[str, Any] = {}
     system: str = ""
+    """The system messages as formats before 0004 stored them, with no author."""
     from_warm_up: bool = False
     """The next request does not repeat these system messages, so its own are added to them."""
     vars_by: str = ""
-    """The response whose request set them. Empty before format 0004, as is `system_by`."""
-    system_by: tuple[tuple[str, int], ...] = ()
-    """Each response that gave a part of `system`, and where that part ends."""
+    """The response whose request set them. Empty before format 0004."""
+    system_texts: tuple[SystemText, ...] = ()
 
     @property
     def authors(self) -> list[str]:
-        return [*filter(None, [self.vars_by]), *(author for author, _ in self.system_by)]
+        return [*filter(None, [self.vars_by]), *(text.by for text in self.system_texts)]
 
     @property
     def shown_vars(self) -> dict[str, str]:
@@ -40,19 +51,12 @@ class Context(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def without(self, author: str, before: "Context") -> "Context":
         """As it would be if a turn had set nothing. `before` is the context that the turn found."""
-        changes: dict[str, Any] = {}
+        others = tuple(text for text in self.system_texts if text.by != author)
+        changes: dict[str, Any] = {"system_texts": others}
+        if self.system_texts and not others:
+            changes = {"system": before.system, "system_texts": before.system_texts, "from_warm_up": False}
         if self.vars_by == author:
             changes |= {"vars": before.vars, "vars_by": before.vars_by}
-        if [name for name, _ in self.system_by] == [author]:
-            changes |= {"system": before.system, "system_by": before.system_by, "from_warm_up": False}
-        elif author in dict(self.system_by):
-            system, parts, start = "", [], 0
-            for name, end in self.system_by:
-                if name != author:
-                    system += self.system[start:end] if system else self.system[start:end].lstrip("\n")
-                    parts.append((name, len(system)))
-                start = end
-            changes |= {"system": system, "system_by": tuple(parts)}
         return msgspec.structs.replace(self, **changes)
 
 
@@ -133,7 +137,7 @@ class Offer(msgspec.Struct, frozen=True, omit_defaults=True):
     def of(cls, tools: tuple[Tool, ...], wanted: Format | None) -> "Offer | None":
         if not (tools or wanted):
             return None
-        if wanted and not is_small(wanted):
+        if wanted and len(encode(wanted)) > PIECE_SIZE:
             wanted = Format(wanted.type, wanted.name, strict=wanted.strict)
         return cls(tuple(tool.name for tool in tools), wanted)
 
@@ -181,6 +185,8 @@ class Thread(msgspec.Struct, frozen=True):
     """1 if it is from before format 0004, when a key's callers with no `user` were one to an engine."""
     kept_depth: int | None = None
     """Set once it is deleted. Forks stand on its responses down to this depth, and no read sees the rest."""
+    stopping_until: float | None = None
+    """Set while a call to stop its last turn is on its way to the engine, to the time that it is given up."""
 
     @property
     def is_shown_to_operators(self) -> bool:
@@ -242,6 +248,11 @@ class Ancestor(msgspec.Struct, frozen=True):
     def history(self) -> tuple[ThreadMessage, ...]:
         return self.messages.seeds + (self.messages.exchange if self.status in HISTORY else ())
 
+    @property
+    def size(self) -> int:
+        """What the text of its messages takes in memory."""
+        return sum([getsizeof(said.text) for said in (*self.messages.seeds, *self.messages.exchange)])
+
 
 encode = msgspec.json.encode
 decode_context = msgspec.json.Decoder(Context).decode
@@ -249,6 +260,6 @@ decode_label = msgspec.json.Decoder(Label).decode
 decode_engine_state = msgspec.json.Decoder(EngineState).decode
 decode_messages = msgspec.json.Decoder(Messages).decode
 decode_diagnosis = msgspec.json.Decoder(Diagnosis).decode
-decode_remains = msgspec.json.Decoder(list[Remain]).decode
+decode_run_state = msgspec.json.Decoder(RunState).decode
 decode_header = msgspec.json.Decoder(Header).decode
 decode_journal = msgspec.json.Decoder(list[Entry]).decode

@@ -11,7 +11,7 @@ from typing import TypeVar
 from adapter.model.journal import Withdrawn
 from adapter.store.database import Database
 from adapter.store.errors import Conflict, StoreError
-from adapter.store.queries import files, flushes, leases, lifecycle, parts
+from adapter.store.queries import files, flushes, lifecycle, parts
 from adapter.store.queries.lifecycle import Claim, Ended, Outcome
 from adapter.store.removal import backlog, clearing, leftovers
 from adapter.store.removal.backlog import Key, Kind, Owner
@@ -77,15 +77,6 @@ async def finish(db: Database, outcome: Outcome) -> Ended:
     return ended
 
 
-async def fail_orphan(db: Database, response_id: str, unused_key: str | None = None) -> bool:
-    """Ends a turn as failed, with the text that it had flushed. False if it was not running.
-
-    `unused_key` is its idempotency key, if the turn surely never reached the engine.
-    """
-    outcome = await db.read(leases.outcome_of_orphan, response_id, unused_key)
-    return outcome is not None and await finish(db, outcome) is not Ended.LEASE_LOST
-
-
 async def _flush_bulk_of_journal(db: Database, outcome: Outcome) -> int:
     """Flushes until the rest of the journal fits in the response's row. Returns where that rest starts."""
     entries = outcome.entries
@@ -93,7 +84,7 @@ async def _flush_bulk_of_journal(db: Database, outcome: Outcome) -> int:
         return 0
     start = outcome.flushed
     while parts.fitting(entries, start)[0] < len(entries):
-        chunk = flushes.Unflushed.of(outcome.thread, entries, start, None)
+        chunk = flushes.Unflushed.of(outcome.place.id, entries, start, None)
         stored = await _insist(functools.partial(db.write_bulk, flushes.flush, [chunk]))
         if not stored:
             await asyncio.sleep(0.05)  # another write holds the turn's row

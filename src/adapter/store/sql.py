@@ -10,10 +10,13 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ClauseElement, Dialect, Table, Update, bindparam
 
+from adapter.model.errors import ApiError
+from adapter.model.memory import SMALL_BYTES, Reservation
 from adapter.store.errors import Conflict, NotBrief
 
 Row = tuple[Any, ...]
 ROWS_PER_FETCH = 4
+BRIEF_BYTES = 256 * 1024
 
 
 class Sql:
@@ -63,12 +66,25 @@ class Transaction:
         self.shard = shard
         self.brief = False
         """Whether turns wait for this read: it runs on the event loop, or on one of their connections."""
+        self.reservation: Reservation | None = None
+        """It is charged for the blobs that this read fetches, as they come."""
+        self.fetched = 0
         self._cursor = self._new_cursor()
 
     def may_take_long(self) -> None:
-        """Call it before reading what has no bound. A brief read then starts again where it can."""
+        """Has a brief read start again where it can. One that fetches a large blob does so by itself."""
         if self.brief:
             raise NotBrief
+
+    def keeps_history(self, size: int) -> None:
+        """Says how much of a thread the read has in memory, and refuses one that can never fit."""
+        if self.reservation and size > self.reservation.ceiling:
+            message = (
+                f"This conversation takes more than the {self.reservation.ceiling} bytes of memory that "
+                "one request may use to read it whole. Continue its latest response, or start a new thread."
+            )
+            raise ApiError(400, "context_length_exceeded", message)
+        self._charge(max(size, self.fetched))
 
     def run(self, statement: Sql | ClauseElement, /, **values: Any) -> int:
         """The number of rows changed."""
@@ -89,9 +105,8 @@ class Transaction:
                 raise Conflict
 
     def rows(self, statement: Sql | ClauseElement, /, **values: Any) -> list[Row]:
-        self.run(statement, **values)
-        rows: list[Row] = self._cursor.fetchall()
-        return rows
+        self._cursor.execute(*self._bound(statement, values))
+        return self._counted(self._cursor.fetchall())
 
     def row(self, statement: Sql | ClauseElement, /, **values: Any) -> Row | None:
         rows = self.rows(statement, **values)
@@ -104,7 +119,7 @@ class Transaction:
         try:
             cursor.execute(*self._bound(statement, values))
             while rows := cursor.fetchmany(ROWS_PER_FETCH):
-                yield from rows
+                yield from self._counted(rows)
         finally:
             cursor.close()
 
@@ -114,6 +129,18 @@ class Transaction:
             self._cursor.close()
         finally:
             self.connection.close()
+
+    def _counted(self, rows: list[Row]) -> list[Row]:
+        if self.brief or self.reservation:
+            self._charge(self.fetched + sum([len(v) for row in rows for v in row if type(v) is bytes]))
+        return rows
+
+    def _charge(self, size: int) -> None:
+        self.fetched = size
+        if size > BRIEF_BYTES:
+            self.may_take_long()
+        if self.reservation and size > max(SMALL_BYTES, self.reservation.part("stored")):
+            self.reservation.set("stored", size)
 
     def _new_cursor(self) -> Any:
         """As text, PostgreSQL would send a blob in hex, and no other thread runs while that is decoded."""

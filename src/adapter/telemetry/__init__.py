@@ -1,1 +1,1 @@
-"""Logs, metrics and traces. They watch turns from outside, and hold no prompt, var or secret."""
+"""Logs, metrics and traces. They are stages, and hold no prompt, var or secret."""

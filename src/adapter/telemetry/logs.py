@@ -1,4 +1,4 @@
-"""JSON lines on standard error, one for each turn."""
+"""JSON lines on standard error."""
 
 import atexit
 import logging
@@ -9,10 +9,7 @@ from typing import Any
 import msgspec
 import structlog
 
-from adapter.model.report import TurnReport
 from adapter.telemetry.log_writer import LogWriter
-
-log = structlog.get_logger()
 
 
 def _notice(count: int) -> bytes:
@@ -58,32 +55,3 @@ class _Libraries(logging.Handler):
 
 def _encode(line: dict[str, Any], **_: Any) -> bytes:
     return msgspec.json.encode(line, enc_hook=repr)
-
-
-class TurnLog:
-    def started(self, report: TurnReport) -> None:
-        """A turn has one line, at its end."""
-
-    def ended(self, report: TurnReport) -> None:
-        first = report.first_delta_seconds
-        optional = {
-            "backend": report.backend,
-            "unreachable": report.unreachable,
-            "code": report.code,
-            "detail": report.detail,
-            "reseed": report.reseed,
-        }
-        (log.warning if report.status == "failed" else log.info)(
-            "turn",
-            request_id=f"req_{report.id}",
-            response_id=f"resp_{report.id}",
-            thread_id=report.thread_id,
-            key=report.key,
-            agent=report.agent,
-            status=report.status,
-            ms=round(report.seconds * 1000),
-            first_delta_ms=None if first is None else round(first * 1000),
-            input_tokens=report.input_tokens,
-            output_tokens=report.output_tokens,
-            **{name: value for name, value in optional.items() if value},
-        )

@@ -14,30 +14,32 @@ from adapter.config.settings import Config
 from adapter.engines.agent import Agent
 from adapter.engines.backends import Backend
 from adapter.model.errors import ConfigError
-from adapter.model.report import TurnReport
-from adapter.model.room import Room
+from adapter.model.journal import End
+from adapter.model.memory import MemoryBudget
+from adapter.model.run_state import RunState
 from adapter.telemetry import logs
 from adapter.turns.removing.remover import Remover
 from adapter.turns.running.registry import RunRegistry
+from adapter.turns.stage import Stage
 
 TURN_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600)
 COMMIT_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 OUTCOMES = ("completed", "incomplete", "cancelled", "failed")
 
 
-class Metrics(Collector):
+class Metrics(Stage, Collector):
     content_type = prometheus.CONTENT_TYPE_PLAIN_0_0_4
 
     def __init__(
         self,
         runs: RunRegistry,
         remover: Remover,
-        room: Room,
+        memory: MemoryBudget,
         rule_hits: Mapping[str, int],
         config: Callable[[], Config],
     ) -> None:
         self._runs, self._rule_hits, self._config = runs, rule_hits, config
-        self._room, self._remover = room, remover
+        self._memory, self._remover = memory, remover
         self._backends: list[tuple[str, Backend]] = []
         registry = self._registry = prometheus.CollectorRegistry()
 
@@ -105,37 +107,36 @@ class Metrics(Collector):
     def reloaded(self, *, applied: bool) -> None:
         self._reloads.labels("applied" if applied else "failed").inc()
 
-    def started(self, report: TurnReport) -> None:
-        """Running turns are counted at each scrape."""
-
-    def ended(self, report: TurnReport) -> None:
-        agent = report.agent
-        self._turns.labels(agent, report.status).inc()
-        self._duration.labels(agent).observe(report.seconds)
-        if report.first_delta_seconds is not None:
-            self._first_delta.labels(agent).observe(report.first_delta_seconds)
-        if report.input_tokens or report.output_tokens:
-            self._tokens.labels(agent, "input").inc(report.input_tokens)
-            self._tokens.labels(agent, "output").inc(report.output_tokens)
-        if report.status == "failed":
-            self._failures.labels(agent, report.code).inc()
-        if report.reseed:
-            self._reseeds.labels(agent, report.reseed).inc()
-        if report.backend:
-            self._ended_on_backend(report)
-
-    def _ended_on_backend(self, report: TurnReport) -> None:
-        labels = report.agent, report.backend
-        self._backend_turns.labels(*labels, report.status).inc()
-        if report.status == "failed":
-            self._backend_failures.labels(*labels, report.code).inc()
-        for backend in report.unreachable:
-            self._connect_failures.labels(report.agent, backend).inc()
-        if report.unreachable:  # its times hold the wait for a connection, which may be another backend's
+    def end(self, state: RunState) -> None:
+        if (end := state.end) is None:
             return
-        self._backend_duration.labels(*labels).observe(report.seconds)
-        if report.first_delta_seconds is not None:
-            self._backend_first_delta.labels(*labels).observe(report.first_delta_seconds)
+        agent = state.agent
+        self._turns.labels(agent, end.status).inc()
+        self._duration.labels(agent).observe(state.seconds)
+        if state.first_delta_seconds is not None:
+            self._first_delta.labels(agent).observe(state.first_delta_seconds)
+        if state.usage.input_tokens or state.usage.output_tokens:
+            self._tokens.labels(agent, "input").inc(state.usage.input_tokens)
+            self._tokens.labels(agent, "output").inc(state.usage.output_tokens)
+        if end.status == "failed":
+            self._failures.labels(agent, end.code).inc()
+        if state.reseed:
+            self._reseeds.labels(agent, state.reseed).inc()
+        if state.listed_backend:
+            self._ended_on_backend(state, end)
+
+    def _ended_on_backend(self, state: RunState, end: End) -> None:
+        labels = state.agent, state.listed_backend
+        self._backend_turns.labels(*labels, end.status).inc()
+        if end.status == "failed":
+            self._backend_failures.labels(*labels, end.code).inc()
+        for backend in state.unreachable:
+            self._connect_failures.labels(state.agent, backend).inc()
+        if state.unreachable:  # its times hold the wait for a connection, which may be another backend's
+            return
+        self._backend_duration.labels(*labels).observe(state.seconds)
+        if state.first_delta_seconds is not None:
+            self._backend_first_delta.labels(*labels).observe(state.first_delta_seconds)
 
     def collect(self) -> Iterator[Metric]:
         """It may run on the metrics port's thread, so it reads only copies."""
@@ -143,7 +144,7 @@ class Metrics(Collector):
         readers: dict[str, list[int]] = {agent: [] for agent in config.agents}
         for run in self._runs:
             if run.journal.end is None:
-                readers.setdefault(run.agent.name, []).append(run.journal.readers)
+                readers.setdefault(run.state.agent, []).append(run.journal.readers)
         turns = GaugeMetricFamily("adapter_running_turns", "Turns that run now.", labels=["agent"])
         streams = GaugeMetricFamily(
             "adapter_open_streams", "Clients that read a running turn.", labels=["agent"]
@@ -158,9 +159,9 @@ class Metrics(Collector):
             "adapter_in_flight_refusals", "Requests and turns for which there was no room.", labels=["limit"]
         )
         for limit in ("in_flight_bytes", "key_in_flight_bytes"):
-            refusals.add_metric([limit], self._room.refusals[limit])
+            refusals.add_metric([limit], self._memory.refusals[limit])
         yield from (turns, streams, hits, refusals, *self._of_backends(), *self._of_removals(config))
-        yield GaugeMetricFamily("adapter_in_flight_bytes", "What requests hold in memory.", self._room.used)
+        yield GaugeMetricFamily("adapter_in_flight_bytes", "What requests hold in memory.", self._memory.used)
         yield CounterMetricFamily(
             "adapter_log_lines_dropped", "Lines that the log did not take.", logs.writer.dropped
         )
@@ -186,7 +187,9 @@ class Metrics(Collector):
         labels = ["agent", "backend"]
         running = Counter({(agent, backend.name): 0 for agent, backend in self._backends})
         running.update(
-            (run.agent.name, name) for run in self._runs if run.journal.end is None and (name := run.backend)
+            (run.state.agent, name)
+            for run in self._runs
+            if run.journal.end is None and (name := run.state.listed_backend)
         )
         turns = GaugeMetricFamily("adapter_backend_running_turns", "Turns that run on it now.", labels=labels)
         for names, count in running.items():

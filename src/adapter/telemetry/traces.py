@@ -13,12 +13,14 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, set_span_in_context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from adapter.config.telemetry import TraceSettings
-from adapter.model.report import TurnReport
+from adapter.model.outlet import Outlet
+from adapter.model.run_state import RunState
+from adapter.turns.stage import Draft, Stage
 
 EXPORT_SECONDS = 5
 
 
-class Traces:
+class Traces(Stage):
     def __init__(self, settings: TraceSettings) -> None:
         url = (
             settings.url
@@ -35,36 +37,39 @@ class Traces:
         self._propagator = TraceContextTextMapPropagator()
         self._spans: dict[str, Span] = {}
 
-    def started(self, report: TurnReport) -> None:
+    def start(self, draft: Draft, state: RunState, onward: Outlet) -> Outlet:
         attributes = {
             "gen_ai.operation.name": "invoke_agent",
-            "gen_ai.provider.name": report.engine,
-            "gen_ai.agent.name": report.agent,
-            "gen_ai.conversation.id": report.thread_id,
-            "gen_ai.response.id": f"resp_{report.id}",
-            "adapter.key": report.key,
+            "gen_ai.provider.name": state.engine,
+            "gen_ai.agent.name": state.agent,
+            "gen_ai.conversation.id": state.thread_id,
+            "gen_ai.response.id": f"resp_{state.id}",
+            "adapter.key": state.key,
         }
-        parent = self._propagator.extract(report.request_headers, Context())
-        span = self._tracer.start_span(f"invoke_agent {report.agent}", parent, SpanKind.CLIENT, attributes)
-        self._spans[report.id] = span
-        self._propagator.inject(report.engine_headers, set_span_in_context(span))
+        parent = self._propagator.extract(draft.request.headers, Context())
+        span = self._tracer.start_span(f"invoke_agent {state.agent}", parent, SpanKind.CLIENT, attributes)
+        self._spans[state.id] = span
+        self._propagator.inject(draft.engine_headers, set_span_in_context(span))
+        return onward
 
-    def ended(self, report: TurnReport) -> None:
-        span = self._spans.pop(report.id)
-        span.set_attribute("adapter.outcome", report.status)
-        if report.input_tokens or report.output_tokens:
-            span.set_attribute("gen_ai.usage.input_tokens", report.input_tokens)
-            span.set_attribute("gen_ai.usage.output_tokens", report.output_tokens)
-        if report.first_delta_seconds is not None:
-            span.set_attribute("gen_ai.response.time_to_first_chunk", report.first_delta_seconds)
-        if report.backend:
-            span.set_attribute("adapter.backend", report.backend)
-        if report.unreachable:
-            span.set_attribute("adapter.unreachable", report.unreachable)
-        if report.reseed:
-            span.set_attribute("adapter.reseed", report.reseed)
-        if report.status == "failed":
-            span.set_attribute("error.type", report.code)
+    def end(self, state: RunState) -> None:
+        if (end := state.end) is None:
+            return
+        span = self._spans.pop(state.id)
+        span.set_attribute("adapter.outcome", end.status)
+        if state.usage.input_tokens or state.usage.output_tokens:
+            span.set_attribute("gen_ai.usage.input_tokens", state.usage.input_tokens)
+            span.set_attribute("gen_ai.usage.output_tokens", state.usage.output_tokens)
+        if state.first_delta_seconds is not None:
+            span.set_attribute("gen_ai.response.time_to_first_chunk", state.first_delta_seconds)
+        if state.listed_backend:
+            span.set_attribute("adapter.backend", state.listed_backend)
+        if state.unreachable:
+            span.set_attribute("adapter.unreachable", state.unreachable)
+        if state.reseed:
+            span.set_attribute("adapter.reseed", state.reseed)
+        if end.status == "failed":
+            span.set_attribute("error.type", end.code)
             span.set_status(StatusCode.ERROR)
         span.end()
 

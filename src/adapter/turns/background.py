@@ -1,6 +1,7 @@
 """Work that goes on behind the requests."""
 
 import asyncio
+import contextvars
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
@@ -20,7 +21,7 @@ class Background:
         self._repeated: list[asyncio.Task[None]] = []
 
     def start(self, work: Coroutine[Any, Any, object]) -> None:
-        task = asyncio.create_task(_logged(work))
+        task = asyncio.create_task(_logged(work), context=contextvars.Context())  # it is no request's
         self._once.add(task)
         task.add_done_callback(self._once.discard)
 

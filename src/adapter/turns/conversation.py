@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 
 from adapter.model.errors import not_found
 from adapter.model.ids import parse_item_id
-from adapter.model.pieces import memory_of, text_of
+from adapter.model.memory import memory_of
+from adapter.model.pieces import text_of
 from adapter.store.queries import pages, parts, responses, threads
 from adapter.store.records import Thread
 from adapter.store.sql import Transaction

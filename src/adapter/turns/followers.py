@@ -29,7 +29,7 @@ class Followers:
         shared = self._journals.setdefault(journal.header.id, journal)
         if not shared.end:
             for entry in journal.entries[len(shared.entries) :]:
-                shared.append(entry)
+                shared.add(entry)
         return shared
 
     async def refresh_all(self) -> None:
@@ -59,4 +59,4 @@ class Followers:
         # A response that is gone was deleted, and a delete cancels.
         entries = stored[1][len(journal.entries) - start :] if stored else [End("cancelled", time.time())]
         for entry in entries:
-            journal.append(entry)
+            journal.add(entry)

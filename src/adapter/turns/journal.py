@@ -1,50 +1,53 @@
 """A response's entries so far. Clients only read it, so a slow one holds up nothing."""
 
 import asyncio
+from collections.abc import Callable
 
-from adapter.model.journal import End, Entry, Header, append_entry
+from adapter.model.journal import End, Entry, Header, Withdrawn, append_entry
+from adapter.model.outlet import Mark, Settled, TakeBack
 
 
 class Journal:
-    """A list of entries that only grows, and that wakes those who wait for it."""
+    """A list of entries that only grows, and that wakes those who wait for it. It alone knows positions."""
 
-    __slots__ = ("_for_end", "_for_news", "entries", "header", "readers")
+    __slots__ = ("_for_end", "_marks", "at_next_entry", "end", "entries", "header", "readers")
 
     def __init__(self, header: Header, entries: list[Entry]) -> None:
         self.header = header
         self.entries = entries
+        self.end = entries[-1] if entries and isinstance(entries[-1], End) else None
         self.readers = 0
-        """How many `Attendance`s hold it."""
-        self._for_news: list[asyncio.Future[None]] = []
-        self._for_end: list[asyncio.Future[None]] = []
+        """How many `Subscription`s it has."""
+        self.at_next_entry: list[Callable[[], object]] = []
+        """Each is called once, by the journal's writer, so it only arranges for its work to be done."""
+        self._for_end: list[asyncio.Future[End]] = []
+        self._marks: dict[int, int] = {}
 
-    @property
-    def end(self) -> End | None:
-        last = self.entries[-1] if self.entries else None
-        return last if type(last) is End else None
+    def add(self, entry: Settled) -> None:
+        if type(entry) is str:
+            self.entries.append(entry)
+        elif isinstance(entry, Mark):
+            self._marks[entry.name] = len(self.entries)
+            return
+        elif isinstance(entry, End):
+            self._close(entry)
+        else:
+            stored = Withdrawn(self._marks[entry.mark]) if isinstance(entry, TakeBack) else entry
+            append_entry(self.entries, stored)
+        while self.at_next_entry:
+            self.at_next_entry.pop()()
 
-    def append(self, entry: Entry) -> None:
-        append_entry(self.entries, entry)
-        if self._for_news:
-            _wake(self._for_news)
-        if type(entry) is End:
-            _wake(self._for_end)
-
-    def news(self) -> asyncio.Future[None]:
-        """Resolves at the next entry. Whoever holds it may resolve it sooner."""
-        future = asyncio.get_running_loop().create_future()
-        self._for_news.append(future)
+    def ended(self) -> asyncio.Future[End]:
+        future: asyncio.Future[End] = asyncio.get_running_loop().create_future()
+        if self.end:
+            future.set_result(self.end)
+        else:
+            self._for_end.append(future)
         return future
 
-    async def ended(self) -> End:
-        while (end := self.end) is None:
-            self._for_end.append(asyncio.get_running_loop().create_future())
-            await self._for_end[-1]
-        return end
-
-
-def _wake(futures: list[asyncio.Future[None]]) -> None:
-    for future in futures:
-        if not future.done():
-            future.set_result(None)
-    futures.clear()
+    def _close(self, end: End) -> None:
+        self.entries.append(end)
+        self.end = end
+        while self._for_end:
+            if not (future := self._for_end.pop()).done():
+                future.set_result(end)

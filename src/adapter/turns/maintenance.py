@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
-from adapter.store import saving
 from adapter.store.database import Database
 from adapter.store.queries import leases, signals, unanswered
 from adapter.store.queries.usage import DAY_SECONDS
@@ -15,7 +14,7 @@ from adapter.store.sql import Transaction
 from adapter.turns.background import Background
 from adapter.turns.followers import Followers
 from adapter.turns.removing.remover import Remover
-from adapter.turns.running import endings
+from adapter.turns.running import endings, orphans
 from adapter.turns.running.registry import FLUSH_SECONDS, RunRegistry
 
 log = structlog.get_logger()
@@ -100,7 +99,7 @@ class Maintenance:
         await self._fail_one(response_id)
 
     async def _fail_one(self, response_id: str) -> None:
-        if await saving.fail_orphan(self._db, response_id):
+        if await orphans.fail(self._db, response_id):
             log.warning(
                 "turn_interrupted", request_id=f"req_{response_id}", response_id=f"resp_{response_id}"
             )
@@ -134,6 +133,6 @@ class Maintenance:
             await asyncio.sleep(SWEEP_PAUSE_SECONDS)
 
 
-async def _for_each(orphans: list[str], fail: Callable[[str], Awaitable[None]]) -> None:
-    for start in range(0, len(orphans), ORPHANS_AT_ONCE):
-        await asyncio.gather(*map(fail, orphans[start : start + ORPHANS_AT_ONCE]))
+async def _for_each(turns: list[str], fail: Callable[[str], Awaitable[None]]) -> None:
+    for start in range(0, len(turns), ORPHANS_AT_ONCE):
+        await asyncio.gather(*map(fail, turns[start : start + ORPHANS_AT_ONCE]))

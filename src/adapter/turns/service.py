@@ -9,22 +9,22 @@ from adapter.engines.agent import Agent
 from adapter.model.errors import ApiError, not_found
 from adapter.model.request import Caller, TurnRequest
 from adapter.model.transcript import ThreadMessage
-from adapter.store.database import Database
+from adapter.store.database import Database, uncharged
 from adapter.store.errors import StoreError
 from adapter.store.queries import leases, responses, threads
 from adapter.store.records import DELETED, RUNNING, ResponseRef, Thread
 from adapter.store.removal import clearing, hiding
-from adapter.turns.attendance import Attendance
 from adapter.turns.background import Background
 from adapter.turns.conversation import page_of_items
 from adapter.turns.followers import Followers
-from adapter.turns.gate import Gate
 from adapter.turns.journal import Journal
 from adapter.turns.planning.starter import Started, Starter, ignored_in
 from adapter.turns.removing.remover import Remover
 from adapter.turns.retries import Client, Retries
 from adapter.turns.running import endings
 from adapter.turns.running.registry import RunRegistry
+from adapter.turns.stage import Stages
+from adapter.turns.subscription import Subscription
 
 # A replica that has died holds its turns until its lease runs out.
 CANCEL_WAIT_SECONDS = 30
@@ -49,7 +49,7 @@ class Turns:
         """Once set, no turn starts."""
         self._db = db
         self._runs = runs
-        self._followers = followers
+        self.followers = followers
         self._remover = remover
         self._starter = Starter(db, runs, background, self.cancel)
         self._retries = Retries(db, runs, background)
@@ -62,29 +62,29 @@ class Turns:
         return self._retries.greet(request, cancels=cancel_on_leave)
 
     async def rejoin(
-        self, client: Client, request: TurnRequest, agent: Agent, gate: Gate
-    ) -> Attendance | None:
+        self, client: Client, request: TurnRequest, agent: Agent, stages: Stages
+    ) -> Subscription | None:
         """Joins the turn that an earlier try of the request began, if there is one. No limit applies."""
         ignored = ignored_in(request, agent)
-        named = functools.partial(self._starter.repeated, request, agent, gate)
+        named = functools.partial(self._starter.repeated, request, agent, stages)
         if not request.idempotency_key:
             await self._retries.find(client, named)
         elif response_id := await named():
             await self._retries.join(client, response_id)
         if client.turn is None:
             return None
-        return Attendance(await self._live_journal(client.turn), Started(client.turn, ignored))
+        return Subscription(await self._live_journal(client.turn), Started(client.turn, ignored))
 
-    async def start(self, client: Client, request: TurnRequest, agent: Agent, gate: Gate) -> Attendance:
+    async def start(self, client: Client, request: TurnRequest, agent: Agent, stages: Stages) -> Subscription:
         """Starts the request's turn, or joins the one that it names and repeats. A refusal is `ApiError`."""
         if self.draining:
             raise shutting_down()
-        started = await self._starter.start(request, agent, gate)
+        started = await self._starter.start(request, agent, stages)
         if started.response_id == request.id:
             self._retries.seat(client, request.id, is_first=True)
         else:
             await self._retries.join(client, started.response_id)
-        return Attendance(await self._live_journal(started.response_id), started)
+        return Subscription(await self._live_journal(started.response_id), started)
 
     async def resumed(self, response_id: str) -> None:
         """Notes that a client has come back for a stream. Any retry that follows is someone else's."""
@@ -111,8 +111,8 @@ class Turns:
         run = self._runs.get(response_id)  # its claim may have been on the way
         return run.journal if run else Journal(*stored)
 
-    async def follow(self, response_id: str) -> Attendance:
-        return Attendance(await self._live_journal(response_id))
+    async def follow(self, response_id: str) -> Subscription:
+        return Subscription(await self._live_journal(response_id))
 
     async def input_items(
         self,
@@ -139,16 +139,17 @@ class Turns:
 
     async def cancel(self, response_id: str) -> tuple[Journal, bool]:
         """The ended journal, and whether this call is what cancelled it. The thread is then free."""
-        journal = await self.read(response_id)
-        if journal.end:
-            return journal, False
-        if run := self._runs.get(response_id):
-            run.stop(endings.CANCELLED)
-        else:
-            await self._db.write(leases.ask_to_cancel, response_id)
-            journal = await self._live_journal(response_id)
+        with uncharged():
+            journal = await self.read(response_id)
+            if journal.end:
+                return journal, False
+            if run := self._runs.get(response_id):
+                run.stop(endings.CANCELLED)
+            else:
+                await self._db.write(leases.ask_to_cancel, response_id)
+                journal = await self._live_journal(response_id)
         try:
-            with Attendance(journal):
+            with Subscription(journal):
                 async with asyncio.timeout(CANCEL_WAIT_SECONDS):
                     end = await journal.ended()
         except TimeoutError:
@@ -159,7 +160,8 @@ class Turns:
         """Cancels the response's turn if it runs, and empties the response."""
         if place.status == RUNNING:
             await self.cancel(place.id)
-        preview = await self._db.read(hiding.preview_of, place.id)
+        with uncharged():
+            preview = await self._db.read(hiding.preview_of, place.id)
         if not (jobs := await self._db.write_bulk(hiding.hide_response, place.id, preview)):
             now = await self._db.read(responses.place, place.id)
             raise _not_stopped() if now and now.status == RUNNING else not_found("response")
@@ -186,9 +188,9 @@ class Turns:
         return False
 
     async def _live_journal(self, response_id: str) -> Journal:
-        """A journal that grows until its turn ends. Attend it before the next await, or it may be dropped."""
+        """A journal that grows until its turn ends. Subscribe before the next await, or it may be dropped."""
         journal = await self.read(response_id)
-        return journal if journal.end or self._runs.get(response_id) else self._followers.follow(journal)
+        return journal if journal.end or self._runs.get(response_id) else self.followers.follow(journal)
 
 
 def shutting_down() -> ApiError:

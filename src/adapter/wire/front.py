@@ -8,10 +8,10 @@ from msgspec import Struct
 from adapter.model.journal import Header
 from adapter.model.request import TurnRequest
 from adapter.wire.errors import turn_error
-from adapter.wire.frames import Renderer
 from adapter.wire.habits import habits_of
 from adapter.wire.output import Output
 from adapter.wire.reading.items import Grammar
+from adapter.wire.renderer import Renderer
 
 
 class Front(ABC):

@@ -12,7 +12,7 @@ from adapter.model.journal import (
     Entry,
     Header,
     Made,
-    Manner,
+    MessageKind,
     Noted,
     Returned,
     Withdrawn,
@@ -36,7 +36,7 @@ _PREFIXES = {
     "compaction": "cmp",
 }
 BLANK_LINE = "\n\n"
-PLAIN = Manner()
+PLAIN = MessageKind()
 
 
 @dataclass(slots=True)
@@ -50,7 +50,7 @@ class Item:
     result: ToolResult | None = None
     approval_request_id: str | None = None
     image: Made | None = None
-    manner: Manner = PLAIN
+    message_kind: MessageKind = PLAIN
     annotations: Sequence[Annotation] = ()
     """Known once the message is closed."""
     is_progress: bool = False
@@ -94,11 +94,12 @@ class Output:
         self.has_withdrawal = False
         self._listener = listener or Listener()
         self._writing: Item | None = None  # the open message or reasoning
+        self._flowing: Item | None = None  # the message, if the last entry was its text
         self._calls: dict[str, Item] = {}  # shown calls that have no result yet
         self._decided = header.decided
         self._parted: list[int] = []  # its deltas that begin with a blank line of ours
         self._marks: list[tuple[int, Cited | Made]] = []  # its annotations, after so many deltas
-        self._manner = PLAIN
+        self._message_kind = PLAIN
         # These are shown at the end: a turn that fails after all asks nothing, and keeps no file.
         self._pauses: list[Pause] = []
         self._function_calls: list[FunctionCall] = []
@@ -131,11 +132,17 @@ class Output:
             if self._spoiled:
                 if isinstance(entry, End):
                     self._finish(entry if entry.status in ("failed", "cancelled") else rewritten(entry.at))
-            elif isinstance(entry, str) and entry:  # the common case, without the long branch
+            elif type(entry) is not str or not entry:
+                self._flowing = None
+                self._take(entry)
+            elif item := self._flowing:  # the common case
+                self._last_text_at = self._position
+                item.deltas.append(entry)
+                self._listener.delta("message", item, entry)
+            else:
                 self._last_text_at = self._position
                 self._write("message", entry)
-            else:
-                self._take(entry)
+                self._flowing = self._writing
 
     def _take(self, entry: Entry) -> None:
         match entry:
@@ -150,8 +157,8 @@ class Output:
                 self._report(entry)
             case Break():
                 self._break = True
-            case Manner():
-                self._manner = PLAIN if entry == PLAIN else entry
+            case MessageKind():
+                self._message_kind = PLAIN if entry == PLAIN else entry
             case ToolCall():
                 self._call(entry)
             case ToolResult():
@@ -185,7 +192,11 @@ class Output:
 
     def _write(self, kind: Prose, text: str) -> None:
         item = self._writing
-        if item is None or item.kind != kind or (kind == "message" and item.manner is not self._manner):
+        if (
+            item is None
+            or item.kind != kind
+            or (kind == "message" and item.message_kind is not self._message_kind)
+        ):
             self._stop_writing("completed")
             item = self._writing = self._add(kind)
         elif self._break:
@@ -259,7 +270,7 @@ class Output:
             self.is_empty_reply = not (self.has_final_text or self._function_calls or self._files())
             missing = [self.header.empty_reply] if self.is_empty_reply else []
         for text in missing:
-            self._break, self._manner = True, PLAIN
+            self._break, self._message_kind = True, PLAIN
             self._write("message", text)
 
     def _files(self) -> list[Made]:
@@ -269,14 +280,14 @@ class Output:
         """Puts the files, and the sources that have no span, at the end of the last message."""
         if not self._closing_marks:
             return
-        if self._message is None or self._manner.refusal:  # only an open text can take an annotation
+        if self._message is None or self._message_kind.refusal:  # only an open text can take an annotation
             if self._function_calls and not self._files():
                 return
             names = (
                 mark.filename if isinstance(mark, Made) else mark.title or mark.url
                 for mark in self._closing_marks
             )
-            self._manner = PLAIN
+            self._message_kind = PLAIN
             self._write("message", "\n".join(dict.fromkeys(names)))
         self._marks += ((0, mark) for mark in self._closing_marks)
         for file in self._files():
@@ -295,7 +306,12 @@ class Output:
         index = len(self.items)
         name = item_id(_PREFIXES[kind], self.header.id, str(index))
         item = Item(
-            kind, name, index, call=call, image=image, manner=self._manner if kind == "message" else PLAIN
+            kind,
+            name,
+            index,
+            call=call,
+            image=image,
+            message_kind=self._message_kind if kind == "message" else PLAIN,
         )
         item.approval_request_id = approval
         self.items.append(item)
@@ -304,7 +320,7 @@ class Output:
 
     def _stop_writing(self, status: ItemStatus) -> None:
         if item := self._writing:
-            if self._marks and not item.manner.refusal:
+            if self._marks and not item.message_kind.refusal:
                 item.annotations = placed(item.deltas, self._parted, len(BLANK_LINE), self._marks)
             self._writing, self._parted, self._marks = None, [], []
             self._close(item, status)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from adapter.config.limits import MIB, Limits
-from adapter.engines.answer.crowding import CROWDED_EVENTS
+from adapter.engines.answer.joiner import CROWDED_EVENTS
 from tests.support.adapter import AGENT
 from tests.support.engine import DONE, Hold, failure, text, tool
 from tests.support.processes import wait_until

@@ -5,7 +5,8 @@ import uuid
 
 import pytest
 
-from adapter.engines import Link, Turn, driver
+from adapter.engines import Link, Turn
+from adapter.engines.answer import builder
 from adapter.model.request import TurnRequest
 from adapter.turns.journal import Journal
 from adapter.wire.output import Output
@@ -30,7 +31,7 @@ def held():
 
 @pytest.fixture(autouse=True)
 def no_collector(monkeypatch):
-    monkeypatch.setattr(driver, "CROWDED_EVENTS", 10)
+    monkeypatch.setattr(builder, "CROWDED_EVENTS", 10)
     gc.collect()
     gc.freeze()  # what earlier tests keep
     gc.disable()

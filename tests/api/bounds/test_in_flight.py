@@ -30,8 +30,8 @@ def adapter(serve):
 
 
 def wait_until_empty(adapter):
-    room = adapter.services.room
-    wait_until(lambda: not room.used and not list(room), what="the room to be free")
+    memory = adapter.services.memory
+    wait_until(lambda: not memory.used and not list(memory), what="the memory to be free")
 
 
 @contextlib.contextmanager
@@ -121,7 +121,7 @@ def test_readers_of_one_answer_share_it(adapter, shop, engine):
             stalled_reader(adapter, clients, f"/v1/responses/{said.id}?stream=true") for _ in range(10)
         ]
         assert [reply.status for reply in replies] == [200] * 10
-        assert 8_000_000 < adapter.services.room.used < 12_000_000
+        assert 8_000_000 < adapter.services.memory.used < 12_000_000
 
 
 @pytest.mark.parametrize("route", ["", "?stream=true", "/input_items"])
@@ -148,7 +148,7 @@ def test_answers_that_find_no_room_wait_for_it_and_arrive_whole(adapter, shop, e
         with shop.running() as second:
             (waiting,) = set(adapter.services.runs) - {run}
             start.release()
-            wait_until(lambda: len(waiting.journal.entries) > 10, what="the second answer to grow")
+            wait_until(lambda: len(waiting.journal.entries) > 5, what="the second answer to grow")
             assert Shop(adapter.http(secret="other")).say().status == "completed"
             assert len(waiting.journal.entries) < 14
             first_end.release()

@@ -17,7 +17,7 @@ class Clock:
     """Stops the time that limits go by, until a test moves it."""
 
     def __init__(self, adapter):
-        meters = adapter.services.ledger.meters
+        meters = adapter.services.meters
         self.now, meters.clock = meters.clock(), lambda: self.now
 
 
@@ -130,7 +130,7 @@ def test_a_turn_keeps_its_place_until_it_ends_however_it_ends(serve, engine):
     with pytest.raises(openai.APIStatusError, match="424"):
         ask()
     ask()
-    wait_until(lambda: not adapter.services.ledger.meters.running)
+    wait_until(lambda: not adapter.services.meters.running)
 
 
 @every_base

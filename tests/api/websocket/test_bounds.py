@@ -42,7 +42,7 @@ def frame(data):
 
 
 def is_empty(adapter):
-    return not list(adapter.services.room) and not adapter.services.room.used
+    return not list(adapter.services.memory) and not adapter.services.memory.used
 
 
 def test_a_message_over_the_body_limit_closes_the_socket(serve):
@@ -61,7 +61,7 @@ def test_a_frame_counts_while_it_arrives(serve):
     adapter = serve(limits={"in_flight_bytes": 64 * MIB, "key_in_flight_bytes": 8 * MIB})
     with RawClient(adapter) as slow, Socket(adapter) as socket:
         upgraded(slow).send(frame(b" " * 6 * MIB)[: 5 * MIB])
-        wait_until(lambda: adapter.services.room.used >= 5 * MIB)
+        wait_until(lambda: adapter.services.memory.used >= 5 * MIB)
         assert socket.ask("small")
         assert socket.refused("x" * 4 * MIB) == (429, "rate_limit_exceeded")
         assert socket.close_code() == 1013
@@ -77,7 +77,7 @@ def test_requests_count_while_they_wait(adapter, engine):
         socket.send("x" * MIB)
         socket.line.send(STEER)
         socket.next()
-        assert MIB < adapter.services.room.used < 2 * MIB
+        assert MIB < adapter.services.memory.used < 2 * MIB
         hold.release()
     wait_until(lambda: is_empty(adapter))
 
@@ -114,7 +114,7 @@ def test_too_many_waiting_requests_close_the_socket_once_the_others_are_answered
         for _ in range(MOST_WAITING + 5):
             socket.send(model="nobody")
         socket.line.ping().wait(20)
-        wait_until(lambda: len(list(adapter.services.room)) == MOST_WAITING + 2)
+        wait_until(lambda: len(list(adapter.services.memory)) == MOST_WAITING + 2)
         hold.release()
         assert socket.rest()[-1]["type"] == "response.completed"
         assert {socket.error() for _ in range(MOST_WAITING)} == {(404, "model_not_found")}
@@ -139,7 +139,7 @@ def test_a_key_that_a_reload_removes_gets_no_more_turns(adapter, engine):
     with Socket(adapter) as socket:
         socket.ask()
         config = parse(adapter.tables | {"keys": adapter.tables["keys"][1:]}, adapter.folder, settings_of)
-        loaded = prepare_config(config)
+        loaded = prepare_config(config, adapter.services)
         adapter._loop.call_soon_threadsafe(switch_config, adapter.services, loaded)
         wait_until(lambda: adapter.services.loaded is loaded)
         assert (socket.refused(), socket.close_code()) == ((401, "invalid_api_key"), 1008)

@@ -147,11 +147,11 @@ def test_a_turn_outlives_its_socket_as_it_would_a_post(serve, engine, cancels, s
         socket.send()
         response_id = socket.until(DELTA)[0]["response"]["id"]
         socket.send("never run")
-    wait_until(lambda: len(list(adapter.services.room)) <= 1)
+    wait_until(lambda: len(list(adapter.services.memory)) <= 1)
     if not cancels:
         hold.release()
     assert replay(adapter, response_id)[-1]["response"]["status"] == status
-    wait_until(lambda: not list(adapter.services.room))
+    wait_until(lambda: not list(adapter.services.memory))
     assert len(engine.requests) == 1
 
 

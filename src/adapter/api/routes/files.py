@@ -10,7 +10,6 @@ from adapter.api.query import invalid
 from adapter.api.routes.upload import PASSING_BYTES, Upload
 from adapter.model.errors import not_found
 from adapter.model.ids import container_id, parse_uuid
-from adapter.model.room import REQUEST_BYTES
 from adapter.store import saving
 from adapter.store.errors import StoreError
 from adapter.store.queries import files
@@ -30,7 +29,7 @@ async def upload(call: Call) -> None:
         caller, purpose = call.caller(form.fields.get("user")), form.fields.get("purpose") or PURPOSES[0]
         if purpose not in PURPOSES:
             raise invalid("purpose", " or ".join(PURPOSES))
-        await call.services.loaded.gate.admit_file(caller, form.id, form.size)
+        await form.allowance.finish(caller.key, caller.bucket, form.size)
         details = (purpose, form.filename, form.media_type, form.size, time.time())
         file = File(form.id, caller.key, caller.bucket, files.UPLOADED, *details)
         if not (kept := await db.write(files.keep, file)):
@@ -79,7 +78,7 @@ async def content_in_container(call: Call) -> None:
 
 
 async def download(call: Call, file: File) -> None:
-    call.hold.set("file", REQUEST_BYTES + min(file.size, PASSING_BYTES))
+    call.reserve(min(file.size, PASSING_BYTES))
     # A browser must never run a caller's file as a page of this origin.
     call.reply_headers |= {
         "content-disposition": f"attachment; filename*=UTF-8''{quote(file.filename, safe='')}",

@@ -7,11 +7,12 @@ import msgspec
 import structlog
 
 from adapter.api.call import Call
+from adapter.api.channels import Channel, ServerSentEvents
+from adapter.api.event_stream import EventStream
 from adapter.api.query import invalid
-from adapter.api.sse import EventStream
 from adapter.model.errors import ApiError
 from adapter.model.ids import revisit_id
-from adapter.model.pieces import is_small
+from adapter.store.queries import parts
 from adapter.store.records import ResponseRef
 from adapter.turns.journal import Journal
 from adapter.wire.output import Output
@@ -46,36 +47,36 @@ async def output_of(journal: Journal) -> Output:
     return output
 
 
-async def retrieve(call: Call) -> None:
+async def retrieve(call: Call, channel: Channel | None = None) -> None:
     query = call.query
     after = query.number("starting_after", -1, 1 << 53)
     streams = query.choice("stream", "true", "false") == "true" or after is not None
     place = await _place(call)
     if streams:
         await call.services.turns.resumed(place.id)
-        await _replay(call, place, -1 if after is None else after)
+        await _replay(call, place, -1 if after is None else after, channel or ServerSentEvents(call))
         return
-    async with call.services.readers.attend(place.id, call.hold) as journal:
+    async with call.services.readers.read(place.id, call.reservation) as journal:
         reads_completed = call.base.cancelled_reads_completed
         await call.json(response_object(await output_of(journal), cancelled_reads_completed=reads_completed))
 
 
-async def _replay(call: Call, place: ResponseRef, after: int) -> None:
-    async with call.services.readers.attend(place.id, call.hold) as journal:
+async def _replay(call: Call, place: ResponseRef, after: int, channel: Channel) -> None:
+    async with call.services.readers.read(place.id, call.reservation) as journal:
         if journal.end and journal.end.at < time.time() - EVENTS_SECONDS:
             message = "A response can be streamed again for 24 hours. Read it without `stream`."
             raise ApiError(410, "events_expired", message, "stream")
-        await EventStream(call, journal, ResponseStream(journal.header, starting_after=after)).send()
+        await EventStream(call, journal, ResponseStream(journal.header, starting_after=after), channel).send()
 
 
 async def cancel(call: Call) -> None:
     place = await _place(call)
     journal, cancelled = await call.services.turns.cancel(place.id)
-    if is_small(journal.entries):
+    if parts.all_fit(journal.entries):
         await _reply_cancelled(call, journal, cancelled)
         return
     del journal  # a client that is slow to read a long one shares it with the other readers
-    async with call.services.readers.attend(place.id, call.hold) as shared:
+    async with call.services.readers.read(place.id, call.reservation) as shared:
         await _reply_cancelled(call, shared, cancelled)
 
 

@@ -50,7 +50,7 @@ async def items(call: Call) -> None:
 async def update(call: Call) -> None:
     if len(raw := await call.body()) > BODY_BYTES:
         raise ApiError(413, "request_too_large", f"This route's body can be at most {BODY_BYTES} bytes.")
-    body = decode_object(raw, call.services.loaded.config.limits.json_depth)
+    body, _ = decode_object(raw, call.services.loaded.config.limits)
     changes, caller = _changes(body), call.caller(body.get("user"))
     thread = await call.services.db.write(threads.relabel, _thread_id(call), caller, changes)
     if thread is None:

@@ -9,10 +9,8 @@ from adapter.api.call import Call
 from adapter.model.errors import ApiError
 from adapter.model.file_types import media_type
 from adapter.model.ids import new_id
-from adapter.model.room import REQUEST_BYTES
 from adapter.store.queries import files
 from adapter.store.queries.files import CHUNK_BYTES
-from adapter.turns.gate import Allowance
 from adapter.wire.reading.attachments import checked_filename, too_large
 
 FIELD_BYTES = 4096
@@ -32,7 +30,7 @@ class Upload:
         self.media_type = ""
         self.size = 0
         self.chunks_stored = 0
-        self.allowance = Allowance()
+        self.allowance = call.services.loaded.allowance(self.id)
         self._call = call
         self._segment: multipart.MultipartSegment | None = None
         self._buffer = bytearray()
@@ -57,10 +55,10 @@ class Upload:
     async def _ask_leave(self) -> None:
         """Applies the limits that need none of the body."""
         call, size = self._call, self._call.declared_size()
-        call.hold.set("file", REQUEST_BYTES + min(size or PASSING_BYTES, PASSING_BYTES))
+        call.reserve(min(size or PASSING_BYTES, PASSING_BYTES))
         user = call.grant.user or call.query.text("user") or None
         least = min(max(size - FORM_BYTES, 0), call.services.loaded.config.limits.attachment_bytes)
-        self.allowance = await call.services.loaded.gate.begin_file(call.grant.key, user, self.id, least)
+        await self.allowance.begin(call.grant.key, user, least)
 
     async def _take(self, event: multipart.MultipartSegment | bytes | bytearray | None) -> None:
         if isinstance(event, multipart.MultipartSegment):

@@ -1,7 +1,7 @@
 """One client's socket: uvicorn's WebSocket, with the bounds that `api.connection` gives to HTTP.
 
 The app gets messages as bytes, whatever their frames' type, and sends text as bytes too. Three ASGI
-messages are added for that, and `websocket.accept` brings the `hold` in which arriving frames count.
+messages are added for that, and `websocket.accept` brings the `reservation` in which arriving frames count.
 """
 
 import math
@@ -18,7 +18,7 @@ from adapter.api.call import PACE_BYTES, Disconnected, too_slow
 from adapter.config.limits import LONGEST_SOCKET_SECONDS
 from adapter.config.settings import Config
 from adapter.model.errors import ApiError
-from adapter.model.room import Hold, NoRoom
+from adapter.model.memory import REQUEST_BYTES, NoMemory, Reservation
 
 SEND_PIECES = "adapter.pieces"
 """From the app. Each of its `pieces` is some text, and whether that ends a message."""
@@ -43,7 +43,7 @@ class SocketConnection(WebSocketsSansIOProtocol):
         self.close_timeout = CLOSE_SECONDS
         self._opened_at = self._heard_at = time.monotonic()
         self._read_due = self._write_due = math.inf
-        self._hold = Hold()
+        self._reservation = Reservation()
         self._message = bytearray()
         self._untaken = 0  # the bytes of whole messages that the app has yet to receive
         self._paced = 0
@@ -82,8 +82,8 @@ class SocketConnection(WebSocketsSansIOProtocol):
             self._paced, self._read_due = arriving, self._heard_at + limits.body_seconds
         size = arriving + self._untaken
         try:
-            self._hold.set("body", size, begun=size <= ALWAYS_READ_BYTES)
-        except NoRoom as full:
+            self._reservation.set("request", REQUEST_BYTES + size, always=size <= ALWAYS_READ_BYTES)
+        except NoMemory as full:
             if arriving:  # else the app refuses the whole messages, one by one
                 self._refuse(full)
 
@@ -127,7 +127,7 @@ class SocketConnection(WebSocketsSansIOProtocol):
         message: Any = await super().receive()
         if message["type"] == "websocket.receive":
             self._untaken -= len(message["bytes"])
-            self._hold.set("body", min(self._hold.part("body"), self._arriving() + self._untaken))
+            self._keep_only(self._arriving() + self._untaken)
         return message
 
     async def send(self, message: Any) -> None:
@@ -137,7 +137,7 @@ class SocketConnection(WebSocketsSansIOProtocol):
         if message["type"] == SEND_PIECES:
             self._send_pieces(message["pieces"])
             return
-        self._hold = message.get("hold", self._hold)
+        self._reservation = message.get("reservation", self._reservation)
         await super().send(message)
         if self._deaf and self.close_sent:  # the client's own close frame would not be heard
             self.transport.write_eof()
@@ -169,4 +169,7 @@ class SocketConnection(WebSocketsSansIOProtocol):
         self._deaf, self._read_due = True, math.inf
         self._message.clear()
         self.conn.reader.discard()
-        self._hold.set("body", min(self._hold.part("body"), self._untaken))
+        self._keep_only(self._untaken)
+
+    def _keep_only(self, size: int) -> None:
+        self._reservation.set("request", min(self._reservation.part("request"), REQUEST_BYTES + size))

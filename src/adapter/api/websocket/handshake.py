@@ -4,33 +4,24 @@ import contextlib
 from collections.abc import Awaitable
 from typing import Any
 
-from adapter.api.call import ON_SOCKET, Call, Disconnected, Receive, Scope, Send
-from adapter.api.cors import App
-from adapter.api.router import refusal_for
+from adapter.api.call import Call, Disconnected, Receive, Scope, Send
+from adapter.api.edge import refusal_for
 from adapter.api.services import Services
 from adapter.api.websocket.session import SocketSession
 from adapter.model.errors import ApiError
-from adapter.model.room import REQUEST_BYTES
 from adapter.turns.service import shutting_down
-from adapter.wire.bases import AGENT, PLAIN, STATEFUL, Base
+from adapter.wire.bases import PLAIN, Base
 
 
-def with_sockets(app: App, services: Services) -> App:
-    def dispatch(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        if scope["type"] == "websocket":
-            return _open(services, scope, receive, send)
-        return app(scope, receive, send)
+async def open_socket(
+    services: Services, base: Base | None, scope: Scope, receive: Receive, send: Send
+) -> None:
+    """`base` is None if the path is no base's `/responses`."""
 
-    return dispatch
-
-
-async def _open(services: Services, scope: Scope, receive: Receive, send: Send) -> None:
     def deny(message: dict[str, Any]) -> Awaitable[None]:
         return send({**message, "type": f"websocket.{message['type']}"})
 
-    base, scope["path_params"] = _base_of(scope["path"])
     call = Call(services, base or PLAIN, scope, receive, deny)
-    scope[ON_SOCKET] = call.id
     with contextlib.closing(call), contextlib.suppress(Disconnected):
         try:
             await _admit(call, base)
@@ -38,19 +29,8 @@ async def _open(services: Services, scope: Scope, receive: Receive, send: Send) 
             await call.refuse(refusal_for(error, call.id))
             return
         headers = [(name.encode(), value.encode()) for name, value in call.reply_headers.items()]
-        await send({"type": "websocket.accept", "headers": headers, "hold": call.hold})
+        await send({"type": "websocket.accept", "headers": headers, "reservation": call.reservation})
         await SocketSession(call, send).run()
-
-
-def _base_of(path: str) -> tuple[Base | None, dict[str, str]]:
-    """The base whose `/responses` the path is, and the path's parameters."""
-    segments = path.strip("/").split("/")
-    for base in (PLAIN, AGENT, STATEFUL):
-        wanted = f"{base.prefix}/responses".strip("/").split("/")
-        pairs = dict(zip(wanted, segments, strict=False))
-        if len(wanted) == len(segments) and all(name in (given, "{agent}") for name, given in pairs.items()):
-            return base, {"agent": pairs["{agent}"]} if base.agent_in_path else {}
-    return None, {}
 
 
 async def _admit(call: Call, base: Base | None) -> None:
@@ -60,7 +40,7 @@ async def _admit(call: Call, base: Base | None) -> None:
     await call.authenticate()
     if call.services.turns.draining:
         raise shutting_down()
-    call.hold.set("request", REQUEST_BYTES)
+    call.reserve()
 
 
 def _check_origin(call: Call) -> None:

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from websockets.frames import CloseCode
 
 from adapter.api.call import Call, Disconnected, Send
-from adapter.api.router import refusal_for
+from adapter.api.edge import refusal_for
 from adapter.api.routes.bodies import SMALL_BODY_BYTES
 from adapter.api.routes.create import create_turn
 from adapter.api.websocket.connection import DRAINING, REFUSED
-from adapter.api.websocket.turn import Outlet, SocketCall
+from adapter.api.websocket.message import Sender, SocketCall, SocketChannel
 from adapter.api.websocket.unstored import Unstored, previous_not_found
 from adapter.model.errors import ApiError
-from adapter.model.room import NoRoom
+from adapter.model.memory import NoMemory
 from adapter.turns.background import until_stored
 from adapter.wire.responses.socket import Envelope, SocketFront, Steer, error_message, steer_refusal
 
@@ -42,13 +42,13 @@ class SocketSession:
 
     def __init__(self, handshake: Call, send: Send) -> None:
         self._handshake = handshake
-        self._outlet = Outlet(send)
+        self._sender = Sender(send)
         self._waiting: asyncio.Queue[SocketCall | _Refused | _Closing] = asyncio.Queue()
-        self._left = asyncio.Event()
+        self._left: asyncio.Future[None] = asyncio.Future()
         self._is_closing = False
         self._unstored = Unstored()
         self._may_have_unstored = False
-        self._running: tuple[str, str | None] = ("", None)  # the latest response's id, and its lane
+        self._running: tuple[str, str | None] = ("", None)  # the latest response's id, and its `stream_id`
 
     async def run(self) -> None:
         services = self._handshake.services
@@ -58,8 +58,8 @@ class SocketSession:
         try:
             closing = await self._answer_all()
             if closing.error:
-                await self._outlet.say(error_message(closing.error))
-            await self._outlet.close(closing.code)
+                await self._sender.say(error_message(closing.error))
+            await self._sender.close(closing.code)
         finally:
             timer.cancel()
             reader.cancel()
@@ -79,7 +79,7 @@ class SocketSession:
         except Exception as error:  # the edge of a request
             self._close(_Closing(CloseCode.INTERNAL_ERROR, refusal_for(error, self._handshake.id)))
             return
-        self._left.set()
+        self._left.set_result(None)
         self._close(_Closing(CloseCode.NORMAL_CLOSURE))
 
     async def _take_next(self) -> bool:
@@ -88,7 +88,7 @@ class SocketSession:
         if message["type"] == DRAINING:
             self._close(_Closing(CloseCode.SERVICE_RESTART))
         elif message["type"] == REFUSED:
-            is_full = isinstance(message["error"], NoRoom)
+            is_full = isinstance(message["error"], NoMemory)
             code = CloseCode.TRY_AGAIN_LATER if is_full else CloseCode.POLICY_VIOLATION
             self._close(_Closing(code, message["error"]))
         elif message["type"] == "websocket.receive" and not self._is_closing:
@@ -98,7 +98,7 @@ class SocketSession:
     async def _take(self, body: bytearray) -> None:
         is_small = len(body) <= SMALL_BODY_BYTES
         asked = Envelope.of(body) if is_small else await asyncio.to_thread(Envelope.of, body)
-        call = SocketCall(self._handshake, self._outlet, self._left, asked, body)
+        call = SocketCall(self._handshake, self._left, asked, body)
         if asked.steer:
             await self._refuse_steer(call, asked.steer)
         elif self._waiting.qsize() >= MOST_WAITING:
@@ -111,10 +111,10 @@ class SocketSession:
         if isinstance(refused := _counted(call), _Refused):
             self._close(_Closing(CloseCode.TRY_AGAIN_LATER, refused.error))
             return
-        running_id, lane = self._running
+        running_id, stream_id = self._running
         with contextlib.closing(call):
             is_running = call.envelope.previous_id == running_id
-            await self._outlet.say(steer_refusal(steer, lane if is_running else None))
+            await self._sender.say(steer_refusal(steer, stream_id if is_running else None))
 
     def _close(self, closing: _Closing) -> None:
         """What is waiting is answered first. What comes from now on is not."""
@@ -123,7 +123,7 @@ class SocketSession:
             self._waiting.put_nowait(closing)
 
     async def _answer_all(self) -> _Closing:
-        while not self._left.is_set():
+        while not self._left.done():
             if closing := await self._answer_next():
                 return closing
         raise Disconnected
@@ -159,7 +159,7 @@ class SocketSession:
         is_unstored = asked.is_unstored and call.base.takes_notes
         self._may_have_unstored |= is_unstored
         self._running = (call.id, asked.stream_id)
-        end = await create_turn(call, SocketFront)
+        end = await create_turn(call, SocketFront, SocketChannel(self._sender, asked.stream_id))
         if is_unstored:
             self._unstored.add(call.id, asked)
         if end and end.status == "failed":
@@ -169,13 +169,13 @@ class SocketSession:
         if error.param == "previous_response_id" and error.code in _NO_SUCH_RESPONSE:
             error = previous_not_found()
         self._unstored.failed(asked)
-        await self._outlet.say(error_message(error, asked.stream_id))
+        await self._sender.say(error_message(error, asked.stream_id))
 
 
 def _counted(call: SocketCall) -> SocketCall | _Refused:
     try:
-        call.hold.set("body", call.declared_size())
-    except NoRoom as full:
+        call.reserve(call.declared_size())
+    except NoMemory as full:
         call.close()
         return _Refused(call.envelope, full.with_traceback(None))
     return call

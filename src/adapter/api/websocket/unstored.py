@@ -8,20 +8,20 @@ class Unstored:
     """The store keeps them until the socket closes, but a failed continuation evicts its parent."""
 
     def __init__(self) -> None:
-        self._lanes: dict[str, str | None] = {}
+        self._stream_ids: dict[str, str | None] = {}
         self._evicted: set[str] = set()
 
     def add(self, response_id: str, asked: Envelope) -> None:
-        self._lanes[response_id] = asked.stream_id
+        self._stream_ids[response_id] = asked.stream_id
 
     def check(self, asked: Envelope) -> None:
         if asked.previous_id in self._evicted:
             raise previous_not_found()
 
     def failed(self, asked: Envelope) -> None:
-        """A fork from another lane leaves the parent to its own lane."""
+        """Evicts the request's parent, unless that has another `stream_id`."""
         parent = asked.previous_id
-        if parent in self._lanes and self._lanes[parent] == asked.stream_id:
+        if parent in self._stream_ids and self._stream_ids[parent] == asked.stream_id:
             self._evicted.add(parent)
 
 

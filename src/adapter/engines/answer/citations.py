@@ -15,8 +15,8 @@ class _Held(Generic[M]):
     citation: Citation
     message: M | None
     has_span: bool
-    position: int = 0
-    """Where in the journal it went."""
+    after: int = 0
+    """How many entries the answer had when it was given."""
 
 
 class Citations(Generic[M]):
@@ -31,7 +31,7 @@ class Citations(Generic[M]):
         self.waiting.append(_Held(citation, message, counts and (citation.end or 0) > 0))
 
     def due(
-        self, shown: Sequence[tuple[M, int]], position: int, first: int, *, last_chance: bool
+        self, shown: Sequence[tuple[M, int]], entries_sent: int, first: int, *, last_chance: bool
     ) -> list[Cited]:
         """The entries to add now, of those that wait from `first` on.
 
@@ -53,7 +53,7 @@ class Citations(Generic[M]):
             else:
                 later.append(held)
                 continue
-            held.position = position
+            held.after = entries_sent
             self._given.append(held)
         self.waiting[first:] = later
         return entries
@@ -68,8 +68,8 @@ class Citations(Generic[M]):
             if message is None or held.message is not message:
                 held.message, held.has_span = None, False
 
-    def withdrawn_from(self, position: int) -> int:
+    def withdrawn_from(self, mark: int) -> int:
         """Those that the journal has lost with their text are given again, if that text is. Counts them."""
-        self.waiting[:0] = lost = [held for held in self._given if held.position >= position]
-        self._given = [held for held in self._given if held.position < position]
+        self.waiting[:0] = lost = [held for held in self._given if held.after >= mark]
+        self._given = [held for held in self._given if held.after < mark]
         return len(lost)

@@ -19,7 +19,9 @@ from adapter.model.events import (
     ToolResult,
     WholeText,
 )
-from adapter.model.journal import Entry, Manner, Withdrawn
+from adapter.model.journal import Entry, MessageKind
+from adapter.model.outlet import Mark, Outlet, TakeBack
+from adapter.model.run_state import RunState
 
 
 @dataclass(slots=True, eq=False)
@@ -35,8 +37,8 @@ class _Passage:
     """How many of the deltas are in the journal."""
     shown_characters: int = 0
     start: int = 0
-    """The journal's length when its turn to be shown came."""
-    manner: Manner = field(default_factory=Manner)
+    """The mark that was set when its turn to be shown came."""
+    message_kind: MessageKind = field(default_factory=MessageKind)
     held: bool = False
     ended: bool = False
     thought: int = 0
@@ -46,31 +48,31 @@ class _Passage:
 class AnswerKeeper:
     """Shows messages one after another, each as soon as the agent's `answer` setting allows.
 
-    When text that was shown changes, a streamed turn fails. Any other turn withdraws it, and goes on.
+    A message is held, or waits for those before it, or is the head, which is being shown, or is past.
+    When the engine changes one that was shown, the text from there on is in doubt: it stands if the engine
+    says it again. If not, a streamed turn fails, and any other withdraws that text and goes on.
     """
 
     def __init__(
         self,
         settings: AgentSettings,
-        append: Callable[[Entry], None],
-        *,
+        state: RunState,
+        outlet: Outlet,
         streamed: bool,
         most_events: int,
-        position: int = 0,
         held_steps: Container[str] = (),
     ) -> None:
-        """`append` adds to a journal that has `position` entries already, none of them text.
+        """`most_events` bounds the deltas and citations that rewrites make it go over again.
 
-        `most_events` bounds the deltas and citations that rewrites make it go over again.
         `held_steps` have had a message taken back before, so `auto` shows theirs only at the turn's end.
         """
-        self.first_text_at: float | None = None
+        self._state = state
         self._mode = settings.answer
         self._think_tags = settings.think_tags
         self._streamed = streamed
-        self._append = append
+        self._pass_on = outlet.add
         self._repeats_left = most_events
-        self._position = position
+        self._sent = 0  # how many entries it has passed on, which also names its marks
         self._held_steps = held_steps
         self._steps_in_doubt: dict[str, bool] = {}
         self._passages: list[_Passage] = []
@@ -80,16 +82,17 @@ class AnswerKeeper:
         self._in_doubt: ShownText | None = None
         self._waiting: list[Entry] = []  # they would cut the head in two
         self._apart = True  # whether the journal's next text begins a paragraph of its own
-        self._manner = Manner()  # of the journal's last text
+        self._message_kind = MessageKind()  # of the journal's last text
         self._citations: Citations[_Passage] = Citations()
+        self._mark()
 
     @property
-    def last_message(self) -> tuple[list[str], Manner]:
+    def last_message(self) -> tuple[list[str], MessageKind]:
         """The deltas of the last one that has words. To join a long one would hold up other streams."""
         for passage in reversed(self._passages):
             if any(delta and not delta.isspace() for delta in passage.deltas):
-                return passage.deltas, passage.manner
-        return [], Manner()
+                return passage.deltas, passage.message_kind
+        return [], MessageKind()
 
     def hold_all(self) -> None:
         self._mode = "final"
@@ -98,17 +101,17 @@ class AnswerKeeper:
         if not event.message:
             self._end_unnamed()
         passage = self._by_name.get(event.message) or self._begin(event.message)
-        passage.manner = Manner(event.phase, event.refusal)
+        passage.message_kind = MessageKind(event.phase, event.refusal)
 
     def cite(self, event: Citation) -> None:
         passage = None if event.message is None else self._by_name.get(event.message)
         self._citations.add(event, passage)
         self._cite(first=len(self._citations.waiting) - 1)
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: Entry | TakeBack) -> None:
         """Records an entry that has no bearing on the text."""
-        self._position += 1
-        self._append(entry)
+        self._sent += 1
+        self._pass_on(entry)
 
     def between(self, entry: Break | ToolCall | ToolResult) -> None:
         """Records an entry that belongs between messages."""
@@ -123,8 +126,8 @@ class AnswerKeeper:
             passage.deltas.append(delta)
             passage.shown += 1
             passage.shown_characters += len(delta)
-            self._position += 1
-            self._append(delta)
+            self._sent += 1
+            self._pass_on(delta)
             return
         delta = self._spoken(passage, *passage.tags.split(event.delta)) if passage.tags else event.delta
         passage.step = passage.step or event.step
@@ -187,15 +190,24 @@ class AnswerKeeper:
         kept = next((each for each in reversed(self._passages) if "".join(each.deltas) == text), None)
         self._citations.keep_spans_of(kept)
         passage = kept or _Passage("", 0, None, deltas=[text] if text else [])
-        passage.index, passage.start, passage.tags, passage.manner = 0, self._position, None, Manner()
+        passage.index, passage.start, passage.tags, passage.message_kind = (
+            0,
+            self._mark(),
+            None,
+            MessageKind(),
+        )
         self._passages, self._by_name, self._head = [passage], {}, 0
 
     def abandon(self) -> None:
         """The turn has not ended well: held text is dropped, and withdrawn text goes."""
         self._add_waiting()
         if self._in_doubt and not self._in_doubt.stands:
-            self.add(Withdrawn(self._in_doubt.start))
+            self.add(TakeBack(self._in_doubt.start))
         self._in_doubt = None
+
+    def _mark(self) -> int:
+        self._pass_on(Mark(self._sent))
+        return self._sent
 
     def _holds(self, passage: _Passage, tentative: bool) -> bool:
         if self._mode == "auto":
@@ -283,7 +295,7 @@ class AnswerKeeper:
         """Adds the citations whose text is in the journal, before anything can close its message."""
         if self._citations.waiting and not (self._in_doubt and not self._in_doubt.stands):
             shown = [(passage, passage.shown_characters) for passage in self._passages[: self._head + 1]]
-            for cited in self._citations.due(shown, self._position, first, last_chance=last_chance):
+            for cited in self._citations.due(shown, self._sent, first, last_chance=last_chance):
                 self.add(cited)
 
     def _next_passage(self) -> None:
@@ -294,7 +306,7 @@ class AnswerKeeper:
             self._in_doubt = None
         if self._in_doubt:
             self._in_doubt.next_message()
-        self._passages[self._head].start = self._in_doubt.start if self._in_doubt else self._position
+        self._passages[self._head].start = self._in_doubt.start if self._in_doubt else self._mark()
 
     def _show_delta(self, passage: _Passage) -> None:
         delta = passage.deltas[passage.shown]
@@ -312,11 +324,12 @@ class AnswerKeeper:
         elif passage.shown == 1:
             if not self._apart:
                 self.add(Break())
-            if passage.manner != self._manner:
-                self._manner = passage.manner
-                self.add(passage.manner)
+            if passage.message_kind != self._message_kind:
+                self._message_kind = passage.message_kind
+                self.add(passage.message_kind)
         self._apart = False
-        self.first_text_at = self.first_text_at or time.monotonic()
+        if self._state.first_delta_seconds is None:
+            self._state.first_delta_seconds = time.monotonic() - self._state.started
         self.add(delta)
 
     def _add_waiting(self) -> None:
@@ -352,7 +365,7 @@ class AnswerKeeper:
         self._head = index
 
     def _repeat(self, count: int) -> None:
-        """One small event can have all that follows its message shown again."""
+        """Charges entries that are shown again to the turn, and fails it once they are too many."""
         self._repeats_left -= count
         if self._repeats_left < 0:
             raise EngineError("the engine has rewritten its answer more than limits.output_bytes allows")
@@ -364,11 +377,11 @@ class AnswerKeeper:
 
     def _withdraw(self, shown: ShownText) -> None:
         self._in_doubt = None
-        self.add(Withdrawn(shown.start))
+        self.add(TakeBack(shown.start))
         if self._streamed:
             finished = [step for step, is_finished in self._steps_in_doubt.items() if is_finished]
             raise AnswerRewritten(finished if self._mode == "auto" else ())
         self._repeat(self._citations.withdrawn_from(shown.start))
         self._apart = shown.start == 0
         self._go_back(shown.first_message)
-        self._passages[self._head].start = self._position
+        self._passages[self._head].start = self._mark()

@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import itertools
-from collections.abc import Awaitable, Callable
 
 import msgspec
 
@@ -18,30 +17,22 @@ from adapter.model.events import Data, Done, FunctionCall, MadeFile, as_text
 from adapter.model.ids import new_id
 from adapter.model.journal import PIECE_CHARACTERS, Made
 from adapter.model.offer import Format, Tool
+from adapter.model.outlet import Outlet
 from adapter.model.transcript import FileRef
 from adapter.schemas.pool import Checkers
 
-KeepFile = Callable[[FileRef, bytes], Awaitable[None]]
 # Those that OpenAI's `image_generation_call` can hold. An SVG can run scripts, so it stays a download.
 _IMAGES = ("image/png", "image/jpeg", "image/webp")
 _PIECE_BYTES = PIECE_CHARACTERS // 4 * 3
 
 
 class Results:
-    def __init__(
-        self,
-        settings: AgentSettings,
-        limits: Limits,
-        checkers: Checkers,
-        answer: AnswerKeeper,
-        keep_file: KeepFile | None,
-    ) -> None:
+    def __init__(self, settings: AgentSettings, limits: Limits, answer: AnswerKeeper, outlet: Outlet) -> None:
         self.data: Data | None = None
         self._shows_files = "files" in settings.show
         self._limits = limits
-        self._checkers = checkers
         self._answer = answer
-        self._keep_file = keep_file
+        self._outlet = outlet
         self._calls: dict[str, FunctionCall] = {}
         self._files: list[list[Made]] = []  # the entries of each
         self._hidden_files: list[str] = []
@@ -64,25 +55,26 @@ class Results:
         if len(self._files) >= (most := self._limits.attachments):
             raise EngineError(f"the agent made more files than limits.attachments ({most})")
         ref = FileRef(new_id(), name, kind, len(event.data), inline=True)
-        if self._keep_file:
-            await self._keep_file(ref, event.data)
+        await self._outlet.add_file(ref, event.data)
         # An image that would leave the text no room is still a file.
         fits = kind in _IMAGES and 2 * len(event.data) < room
         pieces = await _base64(event.data) if fits and event.data else [""]
         self._files.append([Made(ref.id, name, kind, piece) for piece in pieces])
         return len(name) + sum(map(len, pieces))
 
-    async def show(self, done: Done, wanted: Format | None, key: str, *, paused: bool) -> None:
+    async def show(
+        self, done: Done, wanted: Format | None, checkers: Checkers, key: str, *, paused: bool
+    ) -> None:
         """Settles the answer's text, and adds the rest to the journal. Raises `InvalidOutput`."""
         answer = self._answer
         answer.close()
-        said, manner = answer.last_message
+        said, message_kind = answer.last_message
         data = None if self.data is None else msgspec.json.encode(self.data.value).decode()
-        has_result = not (paused or done.reason or (manner.refusal and data is None))
+        has_result = not (paused or done.reason or (message_kind.refusal and data is None))
         if wanted and self._calls:
             answer.replace_all("")  # clients parse every message of such a response
         elif wanted and has_result:
-            bare = await json_answer(wanted, data or "".join(said), self._checkers, key)
+            bare = await json_answer(wanted, data or "".join(said), checkers, key)
             if bare is not None:
                 answer.replace_all(bare)
                 said = [bare]

@@ -13,7 +13,7 @@ class ShownText:
 
     def __init__(self, text: str, start: int, first_message: int) -> None:
         self.start = start
-        """Its position in the journal."""
+        """The mark before it."""
         self.first_message = first_message
         self.text = text
         self._end = len(text.rstrip())

@@ -3,14 +3,13 @@
 import asyncio
 import base64
 import secrets
-from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
+from msgspec.json import encode
 
-from adapter.model.pieces import json_pieces
+from adapter.model.pieces import LongText, json_around
 from adapter.model.turn import Attachment
 
 
@@ -69,27 +68,17 @@ class Body:
         )
 
 
-def json_body(value: Any, *, in_pieces: bool = False) -> Body:
-    """A large one is made `in_pieces` on a thread, which lets other streams run between them."""
-    files: deque[Base64] = deque()
-    mark = ""
-
-    def hold_place(file: Any) -> str:
-        nonlocal mark
-        if not isinstance(file, Base64):
-            raise NotImplementedError(f"{type(file).__name__} cannot be sent as JSON")
-        mark = mark or secrets.token_hex(16)  # unguessable, so no caller's text can hold it
-        files.append(file)
-        return file.prefix + mark
-
+def json_body(value: Any) -> Body:
     pieces: list[bytes | Base64 | Attachment] = []
-    for encoded in (
-        json_pieces(value, hold_place) if in_pieces else [msgspec.json.encode(value, enc_hook=hold_place)]
-    ):
-        first, *texts = encoded.split(mark.encode()) if files else [encoded]
-        pieces.append(first)
-        for text in texts:
-            pieces += (files.popleft(), text)
+    for each in json_around(value):
+        if type(each) is bytes:
+            pieces.append(each)
+        elif isinstance(each, LongText):
+            pieces += each.encoded()
+        elif isinstance(each, Base64):
+            pieces += (encode(each.prefix)[1:-1], each)
+        else:
+            raise NotImplementedError(f"{type(each).__name__} cannot be sent as JSON")
     return Body("application/json", pieces)
 
 

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import functools
 import time
-from collections.abc import AsyncIterator, Callable, Container, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Container, Mapping
 from typing import Any, Literal, TypeVar, overload
 
 import httpx
@@ -35,8 +35,10 @@ from adapter.engines.transport.network_errors import (
 )
 from adapter.engines.transport.noise import ERROR_NAMES, PING_NAMES, is_noise
 from adapter.engines.transport.surrogates import Surrogates, has_lone_half
-from adapter.engines.transport.upstream import Upstream
-from adapter.model.pieces import is_small
+from adapter.engines.transport.upstream import Upstream, reader_of
+from adapter.model.memory import SMALL_BYTES
+from adapter.model.pieces import with_long_texts
+from adapter.model.run_state import RunState
 from adapter.model.trace import Trace
 
 T = TypeVar("T")
@@ -63,28 +65,32 @@ _parse_url = functools.lru_cache(maxsize=256)(httpx.URL)
 
 class Link:
     def __init__(
-        self, upstream: Upstream, headers: Mapping[str, str] | None = None, trace: Trace | None = None
+        self,
+        upstream: Upstream,
+        headers: Mapping[str, str] | None = None,
+        trace: Trace | None = None,
+        state: RunState | None = None,
     ) -> None:
         """`headers` are the caller's that the engine gets. The agent's own win over them."""
         self.upstream = upstream
         self.trace = trace
-        self.reached = False
-        """Whether a request that can start a run may have got to the engine."""
-        self.last_heard = time.monotonic()
-        self._headers = {} if headers is None else headers  # not a copy: tracing adds to it
+        self.state = state or RunState()
+        self.sends_much = False
+        """Whether the turn's text is so long that its bodies are encoded in pieces, on a thread."""
+        self.count_memory: Callable[[], Awaitable[int]] | None = None
+        """Is awaited when `uncounted_bytes` have come, and says how many may come before the next time."""
+        self.uncounted_bytes = SMALL_BYTES
+        self._headers = headers or {}
         self._is_presumed = False
 
     def presume_reached(self) -> None:
         """Counts the engine as reached until the first request, since a connector may go round the link."""
-        if not self.reached:
-            self.reached = self._is_presumed = True
+        if not self.state.reached:
+            self.state.reached = self._is_presumed = True
 
     def drop_presumption(self) -> None:
-        if self._is_presumed:
-            self.reached = self._is_presumed = False
-
-    def prove_reached(self) -> None:
-        self.reached, self._is_presumed = True, False
+        if self._is_presumed and not self.state.heard:
+            self.state.reached = self._is_presumed = False
 
     @contextlib.asynccontextmanager
     async def open(
@@ -106,13 +112,11 @@ class Link:
         self.drop_presumption()
         if form or json is None:
             body = multipart_body(form) if form else None
+        elif self.sends_much:
+            body = await asyncio.to_thread(lambda: json_body(with_long_texts(json)))
         else:
-            body = (
-                json_body(json)
-                if is_small(json)
-                else await asyncio.to_thread(json_body, json, in_pieces=True)
-            )
-        reached_before = self.reached
+            body = json_body(json)
+        reached_before = self.state.reached
         response = await self._send(method, url, body, headers or {}, harmless)
         reply = Reply(response, self)
         try:
@@ -124,7 +128,7 @@ class Link:
                     text = f"a redirect to {response.headers['location']}, which is not followed. {text}"
                 if reached_before or (status not in _REFUSALS and not harmless):
                     raise HttpError(status, text)
-                self.reached = False
+                self.state.reached = False
                 raise Refused(status, text, response.headers.get("retry-after", ""))
             yield reply
         except GeneratorExit:  # the connector was closed at its last event
@@ -156,7 +160,7 @@ class Link:
     async def _send(
         self, method: str, url: str, body: Body | None, headers: Mapping[str, str], harmless: bool
     ) -> httpx.Response:
-        upstream, reached_before, attempt = self.upstream, self.reached, 0
+        upstream, reached_before, attempt = self.upstream, self.state.reached, 0
         authorizer = upstream.authorizer
         sent: Credential[Any] | None = None
         refused: Credential[Any] | None = None
@@ -167,7 +171,7 @@ class Link:
                     sent = await authorizer.authorize(request, body, refused)
                 if self.trace:
                     self.trace.note("request", request)
-                self.reached = reached_before or not harmless
+                self.state.reached = reached_before or not harmless
                 response = await upstream.transport.handle_async_request(request)
             except NoCredentials as error:
                 if reached_before:
@@ -175,20 +179,20 @@ class Link:
                 raise
             except NETWORK_ERRORS as error:
                 if not never_connected(error):
-                    raise (EngineError if self.reached else Unreachable)(described(error)) from error
-                self.reached = reached_before
+                    raise (EngineError if self.state.reached else Unreachable)(described(error)) from error
+                self.state.reached = reached_before
                 if attempt == upstream.connect_retries:
                     kind = Unreachable if is_proxys_fault(error) else CannotConnect
                     raise (EngineError if reached_before else kind)(described(error)) from error
                 await asyncio.sleep(RETRY_SECONDS * 2 ** min(attempt, 4))
                 attempt += 1
                 continue
-            self.last_heard = time.monotonic()
+            self.state.last_heard = time.monotonic()
             if self.trace:
                 self.trace.note("reply", response)
             if refused or not (authorizer and sent and authorizer.source.was_refused(response)):
                 return response
-            self.reached, refused = reached_before, sent
+            self.state.reached, refused = reached_before, sent
             await response.aclose()
 
     def _request(self, method: str, url: str, body: Body | None, own: Mapping[str, str]) -> httpx.Request:
@@ -217,10 +221,7 @@ class Reply:
         self._link = link
         self._limit = link.upstream.limits.upstream_event_bytes
         self._ended = False
-        # httpx's own iterator costs three more generators a chunk, and is only needed to decompress.
-        assert isinstance(response.stream, httpx.AsyncByteStream)
-        compressed = "content-encoding" in response.headers
-        self._chunks = response.aiter_bytes() if compressed else aiter(response.stream)
+        self._read = reader_of(response)
 
     @property
     def framing(self) -> Framing | None:
@@ -244,8 +245,13 @@ class Reply:
         framer = (ServerSentEvents if framing == "sse" else JsonLines)(self._limit)
         trace, surrogates = self._link.trace, Surrogates()
         while not self._ended:
-            chunk = await self._next()
-            for frame in framer.close() if self._ended else framer.feed(chunk):
+            try:
+                chunk = await self._read()
+            except NETWORK_ERRORS as error:
+                raise _broke_off(error) from error
+            if self._came(chunk):
+                await self._count_memory()
+            for frame in framer.feed(chunk) if chunk else framer.close():
                 name, data = frame
                 if trace:
                     text = self._shown(data.decode(errors="replace"))
@@ -289,27 +295,36 @@ class Reply:
         return long_errors.held(body[:ERROR_BODY_BYTES], is_whole=len(body) <= ERROR_BODY_BYTES)
 
     def leave(self) -> None:
-        self._link.upstream.drain(self._response, self._chunks)
+        self._link.upstream.drain(self._response, self._read)
 
     async def _read_up_to(self, size: int, *, is_file: bool = False) -> bytes:
         body = bytearray()
         while not self._ended and len(body) <= size:
-            body += await self._next()
+            try:
+                body += (chunk := await self._read())
+            except NETWORK_ERRORS as error:
+                raise _broke_off(error) from error
+            if self._came(chunk):
+                await self._count_memory()
         if self._link.trace:
             shown = f"(a file of {len(body)} bytes)" if is_file else body.decode(errors="replace")
             self._link.trace.note("frame", self._shown(shown))
         return bytes(body)
 
-    async def _next(self) -> bytes:
-        try:
-            chunk = await anext(self._chunks)
-        except StopAsyncIteration:
-            self._ended = True
-            return b""
-        except NETWORK_ERRORS as error:
-            raise EngineError(f"the reply broke off: {described(error)}") from error
-        self._link.last_heard = time.monotonic()
-        return chunk
+    def _came(self, chunk: bytes) -> bool:
+        """Notes a chunk, or the end. Returns whether it is time to count what the connector keeps."""
+        link, self._ended = self._link, not chunk
+        link.state.last_heard = time.monotonic()
+        link.uncounted_bytes -= len(chunk)
+        return link.uncounted_bytes < 0
+
+    async def _count_memory(self) -> None:
+        if count := self._link.count_memory:
+            self._link.uncounted_bytes = await count()
+
+
+def _broke_off(error: Exception) -> EngineError:
+    return EngineError(f"the reply broke off: {described(error)}")
 
 
 @overload

@@ -5,12 +5,13 @@ import contextlib
 import functools
 import re
 import ssl
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 
 import aiohttp
 import httpx
 import msgspec
 from httpx_aiohttp import AiohttpTransport
+from httpx_aiohttp.transport import AiohttpResponseStream
 
 from adapter.config.agent import AgentSettings
 from adapter.config.limits import Limits
@@ -27,6 +28,7 @@ IDLE_SECONDS = 1.5
 # Whatever a server says, a router on the way may forget a connection.
 MOST_IDLE_SECONDS = 30
 HEADER_BYTES = 64 * 1024
+Read = Callable[[], Awaitable[bytes]]
 _KEEP_ALIVE = re.compile(r"\btimeout ?= ?(\d{1,9})", re.IGNORECASE)
 
 
@@ -94,9 +96,12 @@ class Upstream:
         if self.authorizer:
             self.authorizer = Authorizer(StandIn("authorization"), self.secrets)
 
-    def drain(self, response: httpx.Response, rest: AsyncIterator[bytes]) -> None:
+    def drain(self, response: httpx.Response, read: Read) -> None:
         """Reads a reply to its end in the background, which keeps its connection for the next turn."""
-        task = asyncio.create_task(_drain(response, rest))
+        if (reply := _of_aiohttp(response)) and reply.content.at_eof():
+            reply.release()
+            return
+        task = asyncio.create_task(_drain(response, read))
         self._drains.add(task)
         task.add_done_callback(self._drains.discard)
 
@@ -128,11 +133,28 @@ def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
     return url.scheme, url.host, url.port
 
 
-async def _drain(response: httpx.Response, rest: AsyncIterator[bytes]) -> None:
+def reader_of(response: httpx.Response) -> Read:
+    """A function that gives a reply's next chunk, and no bytes at its end.
+
+    The iterators of httpx and its transport cost five more calls a chunk, and are needed only to decompress.
+    """
+    if (reply := _of_aiohttp(response)) and "content-encoding" not in reply.headers:
+        return reply.content.readany
+    assert isinstance(response.stream, httpx.AsyncByteStream)
+    stream = response.aiter_bytes() if "content-encoding" in response.headers else response.stream
+    chunks = (chunk async for chunk in stream if chunk)
+    return lambda: anext(chunks, b"")
+
+
+def _of_aiohttp(response: httpx.Response) -> aiohttp.ClientResponse | None:
+    return response.stream._aiohttp_response if type(response.stream) is AiohttpResponseStream else None
+
+
+async def _drain(response: httpx.Response, read: Read) -> None:
     try:
         with contextlib.suppress(TimeoutError, *NETWORK_ERRORS):
             async with asyncio.timeout(DRAIN_SECONDS):
-                async for _ in rest:
+                while await read():
                     pass
     finally:
         await response.aclose()

@@ -14,6 +14,7 @@ from adapter.model.transcript import ThreadMessage
 from adapter.store.console import inspection
 from adapter.store.queries import files as file_queries
 from adapter.store.queries import responses as response_queries
+from adapter.store.queries import system_texts
 from adapter.store.queries import threads as thread_queries
 from adapter.store.queries.files import File
 from adapter.store.queries.person import Person
@@ -88,7 +89,7 @@ def response_json(tx: Transaction, response_id: str) -> tuple[Json, list[str]] |
         shown |= {
             "ended_at": record.ended_at and _time(record.ended_at),
             "model": header.model,
-            "system": record.context.system,
+            "system": system_texts.read(tx, record.context),
             "vars": record.context.vars,
             "metadata": header.metadata,
             "prompt": said.prompt and _message(said.prompt),

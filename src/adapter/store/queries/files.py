@@ -1,7 +1,7 @@
 """Files, in chunks. One is `staged` while its chunks arrive, and is listed for removal until it is kept."""
 
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -17,6 +17,8 @@ from adapter.store.schema.tables import file_chunks, file_uses, files
 from adapter.store.sql import Script, Sql, Step, Transaction, update
 
 STAGED, UPLOADED, INLINE = "staged", "uploaded", "inline"
+SYSTEM = "system"
+"""The purpose of an inline file that holds system messages. To callers and quotas it is no file."""
 KEPT = (UPLOADED, INLINE)
 CHUNK_BYTES = 384 * 1024
 
@@ -122,11 +124,11 @@ def remove_unkept(tx: Transaction, job: Job) -> None:
     backlog.note(tx, [backlog.done(job)])
 
 
-def use(place: ResponseRef, held: Collection[FileRef]) -> Script:
+def use(place: ResponseRef, held: Collection[FileRef], purpose: str = "user_data") -> Script:
     """Records that a response holds these files, and keeps those that came inline or that its agent made."""
     owner = (place.key_name, place.end_user)
     inline = (
-        File(ref.id, *owner, INLINE, "user_data", ref.filename, ref.media_type, ref.size, 0)
+        File(ref.id, *owner, INLINE, purpose, ref.filename, ref.media_type, ref.size, 0)
         for ref in held
         if ref.inline
     )
@@ -135,6 +137,19 @@ def use(place: ResponseRef, held: Collection[FileRef]) -> Script:
         *(backlog.call_off(Kind.FILE, ref.id) for ref in held if ref.inline),
         *(_USE.step(response_id=place.id, file_id=ref.id) for ref in held),
     ]
+
+
+def put(place: ResponseRef, file_id: str, data: bytes, purpose: str) -> Script:
+    """Stores an inline file of one chunk, with no staging."""
+    file = File(file_id, place.key_name, place.end_user, INLINE, purpose, "", "", len(data), time.time())
+    return [
+        _NEW.step(**msgspec.structs.asdict(file)),
+        _NEW_CHUNK.step(file_id=file_id, position=0, data=data),
+    ]
+
+
+def chunks_of(data: bytes) -> Iterator[bytes]:
+    return (data[at : at + CHUNK_BYTES] for at in range(0, len(data) or 1, CHUNK_BYTES))
 
 
 def stop_using(response_id: str, file_id: str) -> list[Step]:
@@ -160,7 +175,7 @@ def visible(tx: Transaction, file_id: str) -> File | None:
     """Whoever it belongs to. An inline file is hidden with the last message that holds it."""
     row = tx.row(_GET, file=file_id)
     file = File(*row) if row else None
-    if file and file.state == INLINE:
+    if file and file.state == INLINE and file.purpose != SYSTEM:
         holders = tx.rows(_USERS, file=file_id)
         return file if any(_still_holds(tx, response_id, file_id) for (response_id,) in holders) else None
     return file if file and file.state == UPLOADED else None

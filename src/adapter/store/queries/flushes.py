@@ -5,28 +5,30 @@ from dataclasses import dataclass
 from sqlalchemy import bindparam, select
 
 from adapter.model.journal import Entry
-from adapter.model.remains import Remain
+from adapter.model.run_state import RunState
 from adapter.store.queries import parts
-from adapter.store.records import EngineState, Thread, encode
-from adapter.store.schema.tables import journal_chunks, running, threads
-from adapter.store.sql import Sql, Step, Transaction, update
+from adapter.store.records import encode
+from adapter.store.schema.tables import journal_chunks, running
+from adapter.store.sql import Sql, Transaction, update
 
 
 @dataclass(frozen=True, slots=True)
 class Unflushed:
-    thread: Thread
+    response_id: str
     start: int
     entries: list[Entry]
     size: int
     is_all: bool
     """False if the journal has more than one chunk can hold."""
-    engine_state: EngineState | None
+    state: RunState | None
+    """None if it is as it was stored."""
 
     @classmethod
-    def of(cls, thread: Thread, journal: list[Entry], start: int, state: EngineState | None) -> "Unflushed":
+    def of(cls, response_id: str, journal: list[Entry], start: int, state: RunState | None) -> "Unflushed":
         """The next chunk of a journal. An entry that is larger than a chunk gets one of its own."""
         stop, size = parts.fitting(journal, start, parts.PART_SIZE)
-        return cls(thread, start, journal[start : max(stop, start + 1)], size, stop == len(journal), state)
+        entries = journal[start : max(stop, start + 1)]
+        return cls(response_id, start, entries, size, stop == len(journal), state)
 
 
 _THIS_TURN = running.c.response_id == bindparam("response")
@@ -38,55 +40,44 @@ _STARTS = Sql(select(journal_chunks.c.position).where(_ITS_CHUNKS))
 _REWRITE = Sql(
     update(journal_chunks, "entries").where(_ITS_CHUNKS, journal_chunks.c.position == bindparam("start"))
 )
-_KEEP_SESSION = Sql(
-    update(threads, "engine_state").where(
-        threads.c.id == bindparam("thread"), threads.c.epoch == bindparam("seen_epoch")
-    )
-)
+_KEEP_STATE = Sql(update(running, "state").where(_THIS_TURN))
 # The same for any number of turns at once. It passes over locked rows, so it can be part of no deadlock.
 # Blobs go in binary (`%b`): the driver would hold up every thread while it wrote a long one as text.
 _FLUSH_ALL = """
-WITH given (id, start, stop, entries, epoch, state) AS (
-    SELECT * FROM unnest(
-        %s::text[], %s::integer[], %s::integer[], %b::bytea[], %s::integer[], %b::bytea[]
-    )
+WITH given (id, start, stop, entries, new_state) AS (
+    SELECT * FROM unnest(%s::text[], %s::integer[], %s::integer[], %b::bytea[], %b::bytea[])
 ), held AS (
-    SELECT given.*, thread_id, flushed FROM given JOIN running ON response_id = given.id
-    WHERE state = '' OR EXISTS (SELECT FROM threads WHERE threads.id = thread_id FOR UPDATE SKIP LOCKED)
+    SELECT given.*, flushed FROM given JOIN running ON response_id = given.id
     FOR UPDATE OF running SKIP LOCKED
 ), due AS (
     SELECT * FROM held WHERE flushed = start
 ), marked AS (
-    UPDATE running SET flushed = stop FROM due WHERE response_id = due.id
+    UPDATE running SET flushed = stop, state = coalesce(nullif(new_state, ''), state)
+    FROM due WHERE response_id = due.id
 ), chunks AS (
     INSERT INTO journal_chunks SELECT id, start, entries FROM due WHERE stop > start
-), sessions AS (
-    UPDATE threads SET engine_state = state FROM due
-    WHERE threads.id = thread_id AND threads.epoch = due.epoch AND state <> ''
 )
 SELECT id, CASE WHEN flushed = start THEN stop ELSE flushed END FROM held
 UNION ALL SELECT id, NULL FROM given WHERE NOT EXISTS (SELECT FROM running WHERE response_id = given.id)
 """
 _FOLLOWED = Sql(select(running.c.response_id, running.c.flushed).where(running.c.followed == 1))
-_NOTE_REMAINS = Sql(update(running, "remains").where(_THIS_TURN))
 _FOLLOW = Sql(update(running, followed=1).where(_THIS_TURN))
 
 
 def flush(tx: Transaction, turns: list[Unflushed]) -> dict[str, int | None]:
     """How many entries each turn now has stored; None if it has lost its lease.
 
-    A turn is left out if another write held its rows, so that nothing was stored.
+    A turn is left out if another write held its row, so that nothing was stored.
     """
     if tx.dialect.name == "sqlite":
-        return {turn.thread.head_id: _flush(tx, turn) for turn in turns}
+        return {turn.response_id: _flush(tx, turn) for turn in turns}
     rows = [
         (
-            turn.thread.head_id,
+            turn.response_id,
             turn.start,
             turn.start + len(turn.entries),
             encode(turn.entries),
-            turn.thread.epoch,
-            encode(turn.engine_state) if turn.engine_state else b"",
+            encode(turn.state) if turn.state else b"",
         )
         for turn in turns
     ]
@@ -95,22 +86,16 @@ def flush(tx: Transaction, turns: list[Unflushed]) -> dict[str, int | None]:
 
 
 def _flush(tx: Transaction, turn: Unflushed) -> int | None:
-    thread, stored = turn.thread, turn.start + len(turn.entries)
-    if not tx.run(_MARK_FLUSHED, response=thread.head_id, start=turn.start, flushed=stored):
-        row = tx.row(_FLUSHED, response=thread.head_id)  # a commit that seemed to fail may have gone through
+    name, stored = turn.response_id, turn.start + len(turn.entries)
+    if not tx.run(_MARK_FLUSHED, response=name, start=turn.start, flushed=stored):
+        row = tx.row(_FLUSHED, response=name)  # a commit that seemed to fail may have gone through
         return row[0] if row else None
     if turn.entries:
         entries = encode(turn.entries)
-        tx.run(_NEW_CHUNK, response_id=thread.head_id, position=turn.start, entries=entries)
-    if turn.engine_state:
-        state = encode(turn.engine_state)
-        tx.run(_KEEP_SESSION, thread=thread.id, seen_epoch=thread.epoch, engine_state=state)
+        tx.run(_NEW_CHUNK, response_id=name, position=turn.start, entries=entries)
+    if turn.state:
+        tx.run(_KEEP_STATE, response=name, state=encode(turn.state))
     return stored
-
-
-def note_remains(response_id: str, remains: list[Remain]) -> Step:
-    """Stores what a running turn's engine holds of it, which its end would otherwise be the first to do."""
-    return _NOTE_REMAINS.step(response=response_id, remains=encode(remains))
 
 
 def chunk_starts(tx: Transaction, response_id: str) -> list[int]:

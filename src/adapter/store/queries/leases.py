@@ -1,12 +1,11 @@
 """Which process runs which turn, and what becomes of a turn whose process is gone."""
 
-import time
-
 from sqlalchemy import bindparam, select, text
 
-from adapter.model.journal import interrupted
-from adapter.store.queries import lifecycle, responses, signals, threads
-from adapter.store.records import Diagnosis, decode_messages, decode_remains
+from adapter.model.journal import Entry
+from adapter.model.run_state import RunState
+from adapter.store.queries import responses, signals, threads
+from adapter.store.records import Messages, Thread, decode_messages, decode_run_state
 from adapter.store.schema.tables import responses as response_rows
 from adapter.store.schema.tables import runners, running
 from adapter.store.schema.tables import threads as thread_rows
@@ -41,7 +40,7 @@ _ASKED_TO_CANCEL = Sql(
     select(running.c.response_id).where(running.c.runner_id == bindparam("id"), running.c.cancel_asked == 1)
 )
 _RUNNING_TURN = Sql(
-    select(response_rows.c.messages, running.c.remains, *thread_rows.c)
+    select(response_rows.c.messages, running.c.state, *thread_rows.c)
     .join_from(running, response_rows, response_rows.c.id == running.c.response_id)
     .join(thread_rows, thread_rows.c.id == running.c.thread_id)
     .where(running.c.response_id == bindparam("response"))
@@ -80,25 +79,10 @@ def ask_to_cancel(tx: Transaction, response_id: str) -> None:
     signals.announce_cancel(tx, response_id)
 
 
-def outcome_of_orphan(tx: Transaction, response_id: str, unused_key: str | None) -> lifecycle.Outcome | None:
-    """A running turn's failure, with the text that it has flushed."""
+def as_flushed(tx: Transaction, response_id: str) -> tuple[Thread, Messages, RunState, list[Entry]] | None:
+    """A running turn's thread, its messages as its row has them, its state and its journal."""
     if (row := tx.row(_RUNNING_TURN, response=response_id)) is None:
         return None
-    thread, entries = threads.thread_of(row[2:]), responses.flushed(tx, response_id)
-    state = thread.engine_state
-    remains = tuple(
-        what for what in decode_remains(row[1] or b"[]") if what != state.session and not unused_key
-    )
-    return lifecycle.Outcome(
-        place=thread.head,
-        thread=thread,
-        messages=decode_messages(row[0]),
-        entries=entries,
-        flushed=len(entries),
-        end=interrupted(time.time(), cut=True),
-        diagnosis=Diagnosis(state.session_id, detail="the process that ran the turn is gone"),
-        unused_key=unused_key,
-        # The thread may go on in any of them, unless a delete has dropped all that it knew.
-        kept=() if state.dropped else remains,
-        discarded=remains if state.dropped else (),
-    )
+    thread = threads.thread_of(row[2:])
+    state = decode_run_state(row[1]) if row[1] else RunState(epoch=thread.epoch)
+    return thread, decode_messages(row[0]), state, responses.flushed(tx, response_id)

@@ -4,15 +4,17 @@ import enum
 from collections.abc import Iterator
 
 import msgspec
-from sqlalchemy import bindparam, or_, select, text
+from sqlalchemy import Double, bindparam, cast, func, or_, select, text
 
 from adapter.model.events import FunctionCall, ToolCall
 from adapter.model.journal import End, Entry, Header, Returned, total_usage
-from adapter.model.remains import UNNAMED, Remain
+from adapter.model.remains import Remain
+from adapter.model.run_state import RunState
 from adapter.model.transcript import FileRef
 from adapter.store.queries import files, parts, search, usage
 from adapter.store.queries import threads as thread_queries
 from adapter.store.queries.responses import IDEMPOTENCY_SECONDS
+from adapter.store.queries.system_texts import NewSystem
 from adapter.store.records import (
     HISTORY,
     RUNNING,
@@ -40,7 +42,9 @@ class Claim(msgspec.Struct, frozen=True, kw_only=True):
     fingerprint: str
     idempotency_key: str | None
     runner_id: str
-    calls_engine: bool = True
+    state: RunState
+    """As the turn begins. Its run then goes on with this very record."""
+    system: NewSystem | None = None
 
     @property
     def place(self) -> ResponseRef:
@@ -49,15 +53,6 @@ class Claim(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def is_large(self) -> bool:
         return parts.is_large(self.messages.asked)
-
-    @property
-    def may_begin_session(self) -> bool:
-        return self.calls_engine and not self.thread.engine_state.session_id
-
-    @property
-    def unnamed_session(self) -> Remain:
-        """The session that the turn begins, if it begins one, until its id is known."""
-        return Remain(f"resp_{self.header.id}", kind=UNNAMED)
 
 
 class Outcome(msgspec.Struct, frozen=True, kw_only=True):
@@ -146,11 +141,9 @@ _END_RESPONSE = Sql(
         *("diagnosis", "messages", "entries", "entries_start", "backend"),
     ).where(_THIS_RESPONSE)
 )
-_ADVANCE_THREAD = Sql(
-    update(threads, "status", "latest_id", "latest_depth", "digest", "engine_state").where(
-        _THIS_THREAD, _SAME_EPOCH
-    )
-)
+_STOPPING = func.coalesce(cast(bindparam("until"), Double), threads.c.stopping_until)
+_ADVANCED = ("status", "latest_id", "latest_depth", "digest", "engine_state")
+_ADVANCE_THREAD = Sql(update(threads, *_ADVANCED, stopping_until=_STOPPING).where(_THIS_THREAD, _SAME_EPOCH))
 _LOCK_THREAD = Sql(thread_queries.WITHOUT_CONTEXT.where(_THIS_THREAD).with_for_update())
 _FREE_THREAD = Sql(update(threads, "status").where(_THIS_THREAD))
 _SET_LATEST = Sql(update(threads, "latest_id", "latest_depth").where(_THIS_THREAD))
@@ -210,9 +203,10 @@ def begin(claim: Claim, slices: int | None) -> Script:
             flushed=0,
             cancel_asked=0,
             followed=None,
-            remains=encode([claim.unnamed_session]) if claim.may_begin_session else None,
+            state=encode(claim.state),
         ),
         *files.use(place, files.refs(claim.messages.asked).values()),
+        *(claim.system.keep(place) if claim.system else ()),
     )
     return script + (
         search.add(place, claim.messages.seeds) if slices is None else [leftovers.keep(place.id, slices)]
@@ -328,4 +322,5 @@ def _advance(outcome: Outcome) -> Step:
         latest_depth=thread.latest_depth,
         digest=thread.digest,
         engine_state=encode(thread.engine_state),
+        until=thread.stopping_until,
     )

@@ -8,15 +8,20 @@ from adapter.store.schema.tables import responses, threads
 from adapter.store.sql import Sql, Transaction
 
 
-def walk(*columns: Any, past: Any = None) -> Sql:
+def walk(*columns: Any, past: Any = None, most: int | None = None) -> Sql:
     """A response and its ancestors below a depth, in no order. The walk itself reads no blobs.
 
-    With `past`, it goes on only from the responses whose status meets that condition.
+    With `past`, it goes on only from the responses whose status meets that condition. `most` bounds the
+    rows, since PostgreSQL's driver fetches them all at once.
     """
     deep_enough = responses.c.depth > bindparam("below")
     links = select(responses.c.id, responses.c.parent_id, responses.c.status)
     seen = links.where(responses.c.id == bindparam("head"), deep_enough).cte("walk", recursive=True)
     onward = links.join(seen, responses.c.id == seen.c.parent_id).where(deep_enough)
+    if most:
+        head = responses.alias("head")
+        its_depth = select(head.c.depth).where(head.c.id == bindparam("head")).scalar_subquery()
+        onward = onward.where(responses.c.depth > its_depth - most)
     seen = seen.union_all(onward if past is None else onward.where(past(seen.c.status)))
     return Sql(select(*columns).select_from(seen.join(responses, responses.c.id == seen.c.id)))
 

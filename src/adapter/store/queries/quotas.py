@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from sqlalchemy import Select, Table, bindparam, func, select
 
+from adapter.store.queries.files import SYSTEM
 from adapter.store.schema.tables import files, key_spending, usage
 from adapter.store.sql import Sql, Transaction
 
@@ -25,7 +26,7 @@ def spent_tokens(tx: Transaction, key: str, user: str | None, day: int) -> int:
 
 def stored_bytes(tx: Transaction, key: str, user: str | None, without: Collection[str]) -> int:
     """Of uploaded and inline files. `without` has the ids of files that are not to be counted."""
-    query = select(func.sum(files.c.size)).where(files.c.key_name == key)
+    query = select(func.sum(files.c.size)).where(files.c.key_name == key, files.c.purpose != SYSTEM)
     if user is not None:
         query = query.where(files.c.end_user == user)
     if without:

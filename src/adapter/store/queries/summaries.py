@@ -47,7 +47,7 @@ _STANDINGS = select(*(threads.c[name] for name in Standing._fields)).where(
     or_(threads.c.kept_depth.is_(None), threads.c.kept_depth >= threads.c.head_depth)
 )
 _THIS_THREAD = threads.c.id == bindparam("thread")
-# The epoch, or a turn that was planned from the stale columns would write them back.
+# It also raises the epoch, so a turn that was planned from the old digest must plan again.
 _SET = Sql(update(threads, *Summary._fields, epoch=threads.c.epoch + 1).where(_THIS_THREAD))
 _SET_PREVIEW = Sql(update(threads, "preview").where(_THIS_THREAD))
 
@@ -93,4 +93,4 @@ def keep(tx: Transaction, found: list[Found]) -> None:
         else:
             changes.append(_SET.step(thread=at.id, **summary._asdict()))
             ends.append(backlog.done(job))
-    tx.run_all([*changes, *ends])
+    backlog.note(tx, [*changes, *ends])

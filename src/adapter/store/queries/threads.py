@@ -1,6 +1,7 @@
 """Reading threads and the paths of responses that they are."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -28,22 +29,27 @@ from adapter.store.records import (
     encode,
 )
 from adapter.store.schema.tables import responses, threads
-from adapter.store.sql import Row, Sql, Transaction
+from adapter.store.sql import Row, Sql, Step, Transaction
 
 LINKS_PER_READ = 256
 _CONTEXT_AT = Thread.__struct_fields__.index("context")
 
 
 _STEP = (responses.c.id, responses.c.depth, responses.c.status, responses.c.messages)
-_PATH = walk(*_STEP, null(), null())
-_PATH_WITH_TOOLS = walk(
-    *_STEP, case((responses.c.ran_tools == 1, responses.c.entries)), responses.c.entries_start
-)
+_PATH = walk(*_STEP, responses.c.parent_id, null(), null(), most=response_queries.RESPONSES_PER_READ)
+_TOOLS = (case((responses.c.ran_tools == 1, responses.c.entries)), responses.c.entries_start)
+_PATH_WITH_TOOLS = walk(*_STEP, responses.c.parent_id, *_TOOLS, most=response_queries.RESPONSES_PER_READ)
 _LINKS = walk(responses.c.depth, responses.c.id, responses.c.parent_id)
 _BACK_TO_HISTORY = walk(*_STEP[:3], past=lambda status: and_(*(status != ended for ended in HISTORY)))
 WITHOUT_CONTEXT = select(*(literal(b"{}") if column is threads.c.context else column for column in threads.c))
 """For `thread_of`, where the context is of no use, since it can be large."""
 _THREAD = Sql(select(threads).where(threads.c.id == bindparam("id")))
+_STOPPING = Sql(select(threads.c.stopping_until).where(threads.c.id == bindparam("id")))
+_HAS_STOPPED = Sql(
+    threads.update()
+    .values(stopping_until=None)
+    .where(threads.c.id == bindparam("thread"), threads.c.stopping_until == bindparam("until"))
+)
 _IDENTIFIER = Sql(
     select(threads.c.safety_identifier)
     .join_from(responses, threads, threads.c.id == responses.c.thread_id)
@@ -71,6 +77,16 @@ def readable(tx: Transaction, thread_id: str, caller: Caller) -> Thread | None:
     )
 
 
+def stopping_until(tx: Transaction, thread_id: str) -> float | None:
+    row = tx.row(_STOPPING, id=thread_id)
+    return row[0] if row else None
+
+
+def has_stopped(thread_id: str, until: float) -> Step:
+    """Lets the thread's next turn call its engine, which has now answered the call to stop the last."""
+    return _HAS_STOPPED.step(thread=thread_id, until=until)
+
+
 def safety_identifier_at(tx: Transaction, response_id: str) -> str | None:
     """That of a response's thread, if the thread had one by then."""
     row = tx.row(_IDENTIFIER, id=response_id)
@@ -79,15 +95,24 @@ def safety_identifier_at(tx: Transaction, response_id: str) -> str | None:
 
 def path(tx: Transaction, head_id: str, *, below: int = 0, with_tools: bool = False) -> list[Ancestor]:
     """A response and its ancestors below a depth, oldest first."""
-    steps = []
-    rows = tx.large_rows(_PATH_WITH_TOOLS if with_tools else _PATH, head=head_id, below=below)
-    for name, depth, status, stored, entries, entries_start in rows:
-        if entries and entries_start:
-            _, journal = response_queries.journal(tx, name) or (None, None)
-        else:
-            journal = entries and decode_journal(entries)
-        steps.append(Ancestor(name, depth, status, parts.whole(tx, name, decode_messages(stored)), journal))
-    return sorted(steps, key=lambda step: step.depth)
+    steps: dict[int, Ancestor] = {}
+    size = 0
+    newest: str | None = head_id
+    oldest: tuple[float, str | None] = (math.inf, None)
+    while newest:
+        rows = tx.large_rows(_PATH_WITH_TOOLS if with_tools else _PATH, head=newest, below=below)
+        for name, depth, status, stored, parent_id, entries, entries_start in rows:
+            if entries and entries_start:
+                _, journal = response_queries.journal(tx, name) or (None, None)
+            else:
+                journal = entries and decode_journal(entries)
+            steps[depth] = Ancestor(
+                name, depth, status, parts.whole(tx, name, decode_messages(stored)), journal
+            )
+            tx.keeps_history(size := size + steps[depth].size)
+            oldest = min(oldest, (depth, parent_id))
+        newest = oldest[1] if below + 1 < oldest[0] and oldest[1] != newest else None
+    return [steps[depth] for depth in sorted(steps)]
 
 
 def latest(tx: Transaction, head_id: str | None) -> dict[str, Any]:
@@ -115,6 +140,7 @@ def input_items(
     def messages() -> Iterator[ThreadMessage]:
         while some := list(itertools.islice(links, limit + 1 if limit else LINKS_PER_READ)):
             for step in response_queries.steps(tx, some, text_of):
+                tx.keeps_history(0 if limit else tx.fetched)
                 own = step.messages.asked if step.id == head.id else step.history
                 yield from reversed(own) if newest_first else own
 

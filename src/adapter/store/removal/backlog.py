@@ -114,7 +114,7 @@ OR_LIST_AGAIN = (
 _ADD = Sql(
     text(
         f"{INSERT} VALUES (:kind, :subject, :owner, :person, NULL, :agent, :backend, :waits_for, "
-        f":now, :now, {AT_ONCE}, 0, :slices, :detail) {OR_LIST_AGAIN}"
+        f":now, :now, :due_at, 0, :slices, :detail) {OR_LIST_AGAIN}"
     )
 )
 THIS_SUBJECT = and_(removals.c.kind == bindparam("its_kind"), removals.c.subject == bindparam("its_subject"))
@@ -165,9 +165,17 @@ def add(
     agent: str = "",
     backend: str = "",
     detail: bytes | None = None,
+    due_at: float = AT_ONCE,
 ) -> Step:
     """Lists a job. It `waits_for` the end of a running response's turn, or of a process."""
-    values = {"waits_for": waits_for, "slices": slices, "agent": agent, "backend": backend, "detail": detail}
+    values: dict[str, Any] = {
+        "waits_for": waits_for,
+        "slices": slices,
+        "agent": agent,
+        "backend": backend,
+        "detail": detail,
+    }
+    values["due_at"] = float(due_at)
     return _ADD.step(
         kind=kind.value, subject=subject, owner=owner.bucket, person=owner.person, now=time.time(), **values
     )

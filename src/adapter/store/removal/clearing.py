@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Awaitable, Callable, Iterable
 
-from adapter.store.database import Database
+from adapter.store.database import Database, uncharged
 from adapter.store.errors import Conflict
 from adapter.store.queries import files, summaries
 from adapter.store.removal import backlog, erasure, hiding, inherited, leftovers, shortening
@@ -29,8 +29,9 @@ async def finish(db: Database, keys: Iterable[Key]) -> None:
         kind = Kind.RESPONSE if len(pending[Kind.RESPONSE]) >= _WORK[Kind.RESPONSE][1] else kinds[0]
         work, batch = _WORK[kind]
         subjects = [pending[kind].popitem()[0] for _ in range(min(batch, len(pending[kind])))]
-        jobs = await db.read(backlog.named, kind, subjects)
-        keys = await work(db, jobs) if jobs else []
+        with uncharged():
+            jobs = await db.read(backlog.named, kind, subjects)
+            keys = await work(db, jobs) if jobs else []
 
 
 def hide_unstored(tx: Transaction, socket: str) -> list[Key]:
@@ -56,7 +57,7 @@ async def _contexts(db: Database, jobs: list[Job]) -> list[Key]:
     for job in jobs:
         for response_ids in await db.read(inherited.heirs, job):
             await db.write_bulk(inherited.take_from_responses, job, response_ids)
-    await db.write_bulk(Transaction.run_all, [backlog.done(job) for job in jobs])
+    await db.write_bulk(backlog.note, [backlog.done(job) for job in jobs])
     return []
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, select
 
 from adapter.store.queries import contexts, paths
 from adapter.store.queries import responses as response_queries
-from adapter.store.records import Context, decode_context, decode_header, encode
+from adapter.store.records import Context, SystemText, decode_context, decode_header, encode
 from adapter.store.removal import backlog
 from adapter.store.removal.backlog import Job
 from adapter.store.schema.tables import responses, threads
@@ -26,8 +26,8 @@ class Given(msgspec.Struct, frozen=True, omit_defaults=True):
     vars: str = ""
 
     def marked(self, context: Context, author: str) -> Context:
-        if self.system and not context.system_by and _hash(context.system) == self.system:
-            context = replace(context, system_by=((author, len(context.system)),))
+        if self.system and context.system and _hash(context.system) == self.system:
+            context = replace(context, system="", system_texts=(SystemText(author, context.system),))
         if self.vars and not context.vars_by and _hash(context.vars) == self.vars:
             context = replace(context, vars_by=author)
         return context
@@ -45,10 +45,10 @@ _SET_OF_RESPONSE = Sql(update(responses, "context", "header").where(_THIS_RESPON
 def given_by(tx: Transaction, response_id: str, parent_id: str | None) -> Given | None:
     """None if the turn set nothing."""
     own = contexts.stored_at(tx, response_id)
-    if (own.system and not own.system_by) or (own.vars and not own.vars_by):
+    if own.system or (own.vars and not own.vars_by):
         before = contexts.stored_at(tx, parent_id)
         given = Given(
-            _hash(own.system) if not own.system_by and own.system != before.system else "",
+            _hash(own.system) if own.system and own.system != before.system else "",
             _hash(own.vars) if not own.vars_by and own.vars != before.vars else "",
         )
         if given != Given():

@@ -44,9 +44,9 @@ _ATTACH = Sql(
     )
 )
 _DETACH = Sql(
-    update(
-        removals, "person", "waits_for", thread_id=None, since=bindparam("now"), due_at=backlog.AT_ONCE
-    ).where(removals.c.thread_id == bindparam("thread"))
+    update(removals, "person", "waits_for", "due_at", thread_id=None, since=bindparam("now")).where(
+        removals.c.thread_id == bindparam("thread")
+    )
 )
 _SHELVE = Sql(update(removals, "detail", due_at=None, tries=0).where(backlog.THIS_JOB))
 
@@ -73,6 +73,7 @@ def abandon(thread: Thread, remains: Iterable[Remain], waits_for: str | None = N
             agent=thread.agent,
             backend=backend,
             detail=detail,
+            due_at=_due_at(thread),
         )
         for subject, backend, detail in _of_thread(thread, remains)
     ]
@@ -81,7 +82,9 @@ def abandon(thread: Thread, remains: Iterable[Remain], waits_for: str | None = N
 def abandon_all(thread: Thread, waits_for: str | None = None) -> Script:
     """Has all that the thread's engine holds of it go. Run the steps in order."""
     person = Owner.of_thread(thread).person
-    detach = _DETACH.step(thread=thread.id, person=person, waits_for=waits_for, now=time.time())
+    detach = _DETACH.step(
+        thread=thread.id, person=person, waits_for=waits_for, due_at=_due_at(thread), now=time.time()
+    )
     return [detach, *abandon(thread, thread.engine_state.sessions, waits_for)]
 
 
@@ -118,6 +121,11 @@ def forget(
 def attached(tx: Transaction, thread_id: str) -> list[Remain]:
     rows = tx.rows(select(removals.c.detail).where(removals.c.thread_id == thread_id))
     return [_decode(detail).what for (detail,) in rows]
+
+
+def _due_at(thread: Thread) -> float:
+    """A run that is still being stopped could write its session anew."""
+    return thread.stopping_until or backlog.AT_ONCE
 
 
 def _of_thread(thread: Thread, remains: Iterable[Remain]) -> Iterator[tuple[str, str, bytes]]:

@@ -46,6 +46,7 @@ threads = Table(
     Column("unidentified_depth", Integer, nullable=False, server_default="0"),  # before it had an identifier
     Column("shares_user", Integer, nullable=False, server_default="1"),  # 1 in threads of earlier formats
     Column("kept_depth", Integer),  # once deleted: forks stand on its responses down to this depth
+    Column("stopping_until", Double),  # no turn calls its engine before then, unless this is cleared
     Index("threads_by_owner", "key_name", "end_user", "updated_at"),
     Index("threads_by_age", "updated_at"),
     _index_where_set("threads_by_parent", "parent_id", "fork_depth"),
@@ -90,7 +91,7 @@ running = Table(
     Column("flushed", Integer, nullable=False),
     Column("cancel_asked", Integer, nullable=False),
     Column("followed", Integer),  # 1 once another replica reads it; a trigger then announces its progress
-    Column("remains", LargeBinary),  # what its engine may hold of it, in case its process dies
+    Column("state", LargeBinary),  # its `RunState`; null in earlier formats
     sqlite_with_rowid=False,
 )
 

@@ -6,11 +6,12 @@ messages, and drop old ones, so it is the answers that are compared.
 
 import bisect
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from adapter.model.request import TurnRequest
 from adapter.model.transcript import ThreadMessage, comparable
-from adapter.store.queries import responses, threads
+from adapter.store.queries import paths, responses, threads
 from adapter.store.records import HISTORY, Ancestor, ResponseRef, Thread
 from adapter.store.sql import Transaction
 from adapter.turns.planning.resent import AsStored
@@ -49,13 +50,12 @@ def find(
     prompt: ThreadMessage | None,
     as_stored: AsStored,
 ) -> Found | None:
-    """None if the request opens the chat, or one of its first message's branches, or is about the chat."""
+    """Finds the thread and the response that the history continues. None if it needs a new thread."""
     assert request.chat
     history = _Resent(resent, as_stored)
     best: tuple[_Fit, int, Thread, list[Ancestor]] | None = None
     branches = threads.of_chat(tx, request.caller, request.chat, BRANCHES)
-    for thread in branches if history.answers else ():
-        path = threads.path(tx, thread.head_id)
+    for thread, path in _with_paths(tx, branches if history.answers else []):
         for fit, at in history.fits(path):
             # Of equals the last used wins, unless it may be a request that only quotes the chat.
             if best is None or fit > best[0] or (fit == best[0] and fit.prompts < EXTENDED * fit.agreeing):
@@ -67,6 +67,24 @@ def find(
         return _past_broken_turns(tx, thread, path, at, resent[fit.resent + 1 :])
     opening = resent[0] if resent else prompt
     return _unanswered(tx, branches, opening, resent, history) if opening else None
+
+
+def _with_paths(tx: Transaction, branches: list[Thread]) -> Iterator[tuple[Thread, list[Ancestor]]]:
+    """Yields each branch with its path. The responses that they share are read once."""
+    known: dict[str | None, tuple[list[Ancestor], int]] = {}  # a path through each, and its length to there
+    parents: dict[str, str | None] = {}
+    size = 0
+    for thread in branches:
+        if known and not parents:
+            parents = paths.parents(tx, [branch.head_id for branch in branches])
+        shared: str | None = thread.head_id
+        while shared and shared not in known:
+            shared = parents.get(shared)
+        other, length = known.get(shared, ([], 0))
+        path = other[:length] + threads.path(tx, thread.head_id, below=length)
+        known |= {step.id: (path, at) for at, step in enumerate(path[length:], length + 1)}
+        tx.keeps_history(size := size + sum(step.size for step in path[length:]))
+        yield thread, path
 
 
 def _unanswered(
@@ -116,6 +134,8 @@ class _Resent:
         self.answers: list[int] = []
         """The indexes of the assistant's messages."""
         self._by_text: defaultdict[str, list[int]] = defaultdict(list)
+        self._by_step: dict[str, list[int] | None] = {}
+        self._likenesses: dict[tuple[int, str], int] = {}
         for index, message in enumerate(messages):
             if message.role == "assistant" and (text := comparable(message)):
                 self.answers.append(index)
@@ -126,11 +146,12 @@ class _Resent:
 
     def fits(self, path: list[Ancestor]) -> list[tuple[_Fit, int]]:
         """Each fit with the step at which it ends. Answers repeat, so both ends of the path are tried."""
-        turns = [
-            (at, self._by_text.get("".join(map(comparable, step.messages.answer)), []))
-            for at, step in enumerate(path)
-            if step.status in HISTORY and step.messages.answer
-        ]
+        for step in path:
+            if step.id not in self._by_step:
+                answer = step.messages.answer if step.status in HISTORY else ()
+                self._by_step[step.id] = self._by_text["".join(map(comparable, answer))] if answer else None
+        answered = [at for at, step in enumerate(path) if self._by_step[step.id] is not None]
+        turns = [(at, indexes) for at in answered if (indexes := self._by_step[path[at].id])]
         forward: list[tuple[int, int]] = []
         for at, indexes in turns:
             if (place := bisect.bisect_right(indexes, forward[-1][1] if forward else -1)) < len(indexes):
@@ -140,7 +161,7 @@ class _Resent:
             if place := bisect.bisect_left(indexes, backward[-1][1] if backward else len(self._messages)):
                 backward.append((at, indexes[place - 1]))
         ways = [forward] if forward == backward[::-1] else [forward, backward[::-1]]
-        return [(self._fit(path, turns, pairs), pairs[-1][0]) for pairs in ways if pairs]
+        return [(self._fit(path, answered, pairs), pairs[-1][0]) for pairs in ways if pairs]
 
     def likeness(self, message: ThreadMessage, step: Ancestor) -> int:
         asked = step.messages.prompt
@@ -153,10 +174,11 @@ class _Resent:
             return EXTENDED
         return QUOTED if sent in stored else OTHER
 
-    def _fit(
-        self, path: list[Ancestor], turns: list[tuple[int, list[int]]], pairs: list[tuple[int, int]]
-    ) -> _Fit:
+    def _fit(self, path: list[Ancestor], answered: list[int], pairs: list[tuple[int, int]]) -> _Fit:
         last_step, last_resent = pairs[-1]
-        before = sum(at <= last_step for at, _ in turns)
-        prompts = sum(self.likeness(self._messages[index - 1], path[at]) for at, index in pairs if index)
-        return _Fit(last_resent, len(pairs), len(pairs) - before, prompts)
+        known, prompts = self._likenesses, 0
+        for at, index in pairs:
+            if index and (pair := (index, path[at].id)) not in known:
+                known[pair] = self.likeness(self._messages[index - 1], path[at])
+            prompts += known[pair] if index else 0
+        return _Fit(last_resent, len(pairs), len(pairs) - bisect.bisect_right(answered, last_step), prompts)

@@ -5,33 +5,35 @@ import time
 import msgspec
 
 from adapter.model import transcript
-from adapter.model.events import Pause, as_text
+from adapter.model.events import as_text
 from adapter.model.ids import item_id, new_id
 from adapter.model.journal import Header
-from adapter.model.request import Approval
+from adapter.model.remains import UNNAMED, Remain
+from adapter.model.request import Approval, Purpose
+from adapter.model.run_state import RunState
 from adapter.model.transcript import ThreadMessage
 from adapter.model.turn import FunctionResult, Turn
 from adapter.store.queries.lifecycle import Claim
+from adapter.store.queries.system_texts import NewSystem
 from adapter.store.records import RUNNING, Context, EngineState, Label, Messages, Thread
-from adapter.turns.gate import Draft
 from adapter.turns.planning import approvals
 from adapter.turns.planning.plan import Plan
+from adapter.turns.stage import Draft
 
 
 class Prepared(msgspec.Struct, frozen=True):
     claim: Claim
     turn: Turn
     """Still without its session, history and files."""
-    pending: dict[str, Pause]
-    """The pauses that the claim took from the thread."""
-    took_calls: bool
-    """Whether it took calls that could still be answered."""
+    found: EngineState
+    """The thread's, with the pauses and calls that the claim takes from it."""
+    purpose: Purpose
 
 
 def prepare(draft: Draft, plan: Plan, runner_id: str) -> Prepared:
     request, settings = draft.request, draft.agent.settings
     messages = _messages(draft, plan)
-    context = _context(draft, plan.context)
+    context, system = _context(draft, plan)
     answers = approvals.answers(plan.pending, messages.approvals, draft.prompt, draft.agent.yes_or_no)
     thread = _claimed_thread(draft, plan, messages, context)
     shown = context.vars if request.metadata is None else request.metadata
@@ -59,7 +61,8 @@ def prepare(draft: Draft, plan: Plan, runner_id: str) -> Prepared:
         fingerprint=request.fingerprint,
         idempotency_key=request.idempotency_key,
         runner_id=runner_id,
-        calls_engine=request.purpose == "answer",
+        state=_first_state(draft, thread),
+        system=system,
     )
     calls = thread.engine_state.calls
     results = {
@@ -84,20 +87,45 @@ def prepare(draft: Draft, plan: Plan, runner_id: str) -> Prepared:
         abandoned=() if results else tuple(calls.values()),
         format=draft.format or request.format,
     )
-    return Prepared(claim, turn, plan.pending, bool(calls and source and not source.engine_state.calls_taken))
+    found = source.engine_state if source and claim.continues else thread.engine_state
+    return Prepared(claim, turn, found, request.purpose)
 
 
-def _context(draft: Draft, before: Context) -> Context:
-    """Notes who gave what, so that a delete can take it away again."""
-    request = draft.request
-    variables, vars_by, system, system_by = before.vars, before.vars_by, before.system, before.system_by
-    if request.vars is not None and (request.vars or variables):
-        variables, vars_by = request.vars, request.id
-    if request.system_holds and draft.system is not None and (draft.system or system):
-        is_own = (request.system or "").startswith(system) or not draft.system.startswith(system)
-        earlier = system_by if before.from_warm_up and not is_own else ()
-        system, system_by = draft.system, (*earlier, (request.id, len(draft.system)))
-    return Context(variables, system, request.purpose == "warm_up", vars_by, system_by)
+def _first_state(draft: Draft, thread: Thread) -> RunState:
+    request, agent, session = draft.request, draft.agent, thread.engine_state.session
+    may_begin_session = request.purpose == "answer" and not session
+    return RunState(
+        id=request.id,
+        key=request.caller.key,
+        agent=agent.name,
+        engine=agent.settings.engine,
+        thread_id=thread.id,
+        epoch=thread.epoch,
+        depth=thread.head_depth,
+        session_per_turn=agent.engine.abilities.session_per_turn,
+        by_plain_url=not agent.backends.listed,
+        old_session=session,
+        remains=(Remain(f"resp_{request.id}", kind=UNNAMED),) if may_begin_session else (),
+    )
+
+
+def _context(draft: Draft, plan: Plan) -> tuple[Context, NewSystem | None]:
+    """The thread's context from now on. It notes who gave what, so that a delete can take it away again."""
+    request, before = draft.request, plan.context
+    context = msgspec.structs.replace(before, from_warm_up=request.purpose == "warm_up")
+    if request.vars is not None and (request.vars or before.vars):
+        context = msgspec.structs.replace(context, vars=request.vars, vars_by=request.id)
+    if not (request.system_holds and draft.system is not None and (draft.system or plan.system)):
+        return context, None
+    own, earlier = draft.system, before.system_texts
+    is_repeated = (request.system or "").startswith(plan.system)
+    if earlier and before.from_warm_up and not is_repeated and f"{own}\n\n".startswith(f"{plan.system}\n\n"):
+        new = NewSystem.of(request.id, own[len(plan.system) + 2 :])
+    elif len(earlier) == 1 and own == plan.system:
+        new, earlier = NewSystem(msgspec.structs.replace(earlier[0], by=request.id)), ()
+    else:
+        new, earlier = NewSystem.of(request.id, own), ()
+    return msgspec.structs.replace(context, system="", system_texts=(*earlier, new.text)), new
 
 
 def _messages(draft: Draft, plan: Plan) -> Messages:

@@ -1,11 +1,10 @@
-"""From a request and its plan to the draft that the gate sees."""
+"""From a request and its plan to the draft that the stages see."""
 
 from adapter.engines.agent import Agent
 from adapter.model.errors import ApiError
-from adapter.model.pieces import utf8_size
 from adapter.model.request import TurnRequest
-from adapter.turns.gate import Draft, paragraphs
 from adapter.turns.planning.plan import Plan
+from adapter.turns.stage import Draft, paragraphs
 
 RESERVED_FIELDS = frozenset({"user_prompt", "session_id", "model"})
 
@@ -41,9 +40,9 @@ def draft_of(request: TurnRequest, agent: Agent, plan: Plan) -> Draft:
         raise ApiError(413, "attachment_too_large", message, "attachments")
     thread_vars = plan.context.vars if request.vars is None else request.vars
     system = request.system
-    if system is not None and plan.context.from_warm_up and not system.startswith(plan.context.system):
-        system = paragraphs(plan.context.system, system)
-        if request.system_holds and utf8_size(system) > (most := agent.limits.system_bytes):
+    if system is not None and plan.context.from_warm_up and not system.startswith(plan.system):
+        system = paragraphs(plan.system, system)
+        if request.system_holds and len(system.encode()) > (most := agent.limits.system_bytes):
             message = (
                 f"The `system` and `developer` messages, with those of the warm-ups before them, can take at "
                 f"most {most} bytes. Send long text in a user message."
@@ -55,7 +54,7 @@ def draft_of(request: TurnRequest, agent: Agent, plan: Plan) -> Draft:
         prompt=plan.prompt.text if plan.prompt else "",
         reasons=[approval.reason for approval in plan.approvals],
         history=list(plan.seeds),
-        instructions=paragraphs(request.instructions, plan.context.system if system is None else system),
+        instructions=paragraphs(request.instructions, plan.system if system is None else system),
         system=system,
         vars={**agent.settings.vars, **thread_vars, **request.caller.locked_vars},
         extra_fields=dict(request.extra_fields),
@@ -63,4 +62,5 @@ def draft_of(request: TurnRequest, agent: Agent, plan: Plan) -> Draft:
         outputs=[output.text for output in plan.outputs],
         tools=request.tools,
         format=request.format if agent.engine.abilities.format else None,
+        engine_headers={name: request.headers[name] for name in agent.forwarded if name in request.headers},
     )

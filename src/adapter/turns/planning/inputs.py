@@ -1,14 +1,12 @@
 """What a request's items mean: which drives the turn, which name a response, and which are history."""
 
 from collections.abc import Callable
-from sys import getsizeof
 
 import msgspec
 
 from adapter.config.limits import Limits
 from adapter.model.errors import ApiError, not_found
 from adapter.model.ids import parse_item_id
-from adapter.model.pieces import utf8_size
 from adapter.model.request import Approval, InputItem, ItemRef, TurnRequest
 from adapter.model.transcript import ThreadMessage, comparable
 from adapter.store.queries import responses, threads
@@ -31,13 +29,13 @@ class Inputs:
         self._stored: dict[str, Messages] = {}
         self._by_id: dict[str | None, ThreadMessage] = {}
         self._seed_ids: set[str | None] = set()
-        self._body_bytes, self._bytes_left = limits.body_bytes, limits.body_bytes - request.body_bytes
+        self._most_text, self._own_text = min(limits.text_bytes, limits.body_bytes), request.text_bytes
         # A response is read whole, however little of it an item names.
         self._left_to_read = limits.body_bytes + limits.output_bytes
         self._resolved: set[str] = set()
         self._own_responses: set[str] = set()
-        self.referenced_memory = 0
-        """What the messages that references stand for take."""
+        self.referenced_bytes = 0
+        """The size of the messages that references stand for."""
         self.prompt: ThreadMessage | None = None
         self.approvals = _closing_approvals(items)
         self.has_trailing_messages = False
@@ -135,12 +133,11 @@ class Inputs:
             self._own_responses.add(response_id)
 
     def _count(self, referenced: ThreadMessage) -> None:
-        self.referenced_memory += getsizeof(referenced.text)
-        self._bytes_left -= utf8_size(referenced.text)
-        if self._bytes_left < 0:
+        self.referenced_bytes += len(referenced.text.encode())
+        if self._own_text + self.referenced_bytes > self._most_text:
             message = (
-                f"With the messages that its references stand for, the body can be at most "
-                f"{self._body_bytes} bytes. Send `previous_response_id` in place of the history."
+                f"With the messages that its references stand for, a request can have at most "
+                f"{self._most_text} bytes of text. Send `previous_response_id` in place of the history."
             )
             raise ApiError(413, "request_too_large", message, "input")
 

@@ -11,13 +11,13 @@ from adapter.model.errors import ApiError, not_found
 from adapter.model.events import Pause
 from adapter.model.request import Approval, CallOutput, TurnRequest
 from adapter.model.transcript import ThreadMessage
-from adapter.store.queries import contexts, files, responses, summaries, threads, unanswered
+from adapter.store.queries import contexts, files, responses, summaries, system_texts, threads, unanswered
 from adapter.store.records import DELETED, RUNNING, Ancestor, Context, ResponseRef, Thread
 from adapter.store.sql import Transaction
-from adapter.turns.gate import Gate
 from adapter.turns.planning import approvals, outputs, resent
 from adapter.turns.planning.inputs import TRAILING_MESSAGES, Inputs
 from adapter.turns.planning.targets import Target, find_target
+from adapter.turns.stage import Stage
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +45,8 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     """The thread that the turn continues or forks from."""
     fork: Fork | None
     context: Context
+    system: str
+    """The context's system messages."""
     pending: dict[str, Pause]
     previous_id: str | None
     seeds: list[ThreadMessage]
@@ -53,7 +55,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     outputs: tuple[CallOutput, ...]
     ignored: tuple[str, ...]
     """The parts of the input that have no effect."""
-    referenced_memory: int = 0
+    referenced_bytes: int = 0
 
 
 def thread_busy() -> ApiError:
@@ -61,11 +63,11 @@ def thread_busy() -> ApiError:
     return ApiError(409, "thread_busy", message)
 
 
-def plan(tx: Transaction, request: TurnRequest, agent: Agent, gate: Gate) -> Plan | Repeat | InTheWay:
+def plan(tx: Transaction, request: TurnRequest, agent: Agent, stages: Stage) -> Plan | Repeat | InTheWay:
     """Decides where the turn goes. It only reads: the claim fails if what it read has changed."""
 
     def as_stored(text: str) -> str:
-        return gate.as_stored(text, request.caller, agent)
+        return stages.as_stored(text, request.caller, agent)
 
     if repeat := _by_idempotency_key(tx, request):
         return repeat
@@ -115,6 +117,7 @@ def plan(tx: Transaction, request: TurnRequest, agent: Agent, gate: Gate) -> Pla
         source=target.thread if target else None,
         fork=fork,
         context=context,
+        system=system_texts.read(tx, context),
         pending=pending,
         previous_id=target.response.id if target and target.response else None,
         seeds=[_with_files(tx, request, seed) for seed in seeds],
@@ -122,7 +125,7 @@ def plan(tx: Transaction, request: TurnRequest, agent: Agent, gate: Gate) -> Pla
         approvals=inputs.approvals,
         outputs=request.outputs if asker else (),
         ignored=(TRAILING_MESSAGES,) if inputs.has_trailing_messages else (),
-        referenced_memory=inputs.referenced_memory,
+        referenced_bytes=inputs.referenced_bytes,
     )
 
 

@@ -1,8 +1,9 @@
-"""Starts a turn: plan, apply the gate, claim, run. A refused request leaves nothing behind."""
+"""Starts a turn: plan, pass the stages, claim, run. A refused request leaves nothing behind."""
 
 import asyncio
 import functools
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -10,20 +11,22 @@ from adapter.engines.agent import Agent
 from adapter.engines.answer.structured import refuse_unusable
 from adapter.model.errors import ApiError
 from adapter.model.request import TurnRequest
+from adapter.model.run_state import RunState
 from adapter.store import saving
 from adapter.store.database import Database
 from adapter.store.errors import Conflict, StoreError
-from adapter.store.queries import files, parts
+from adapter.store.queries import files
 from adapter.store.queries.lifecycle import Claim
 from adapter.turns.background import Background, until_stored
-from adapter.turns.gate import Admission, Draft, Gate
-from adapter.turns.planning.claim import Prepared, prepare
+from adapter.turns.planning.claim import prepare
 from adapter.turns.planning.draft import check_abilities, draft_of
 from adapter.turns.planning.plan import InTheWay, Plan, Repeat, plan, thread_busy
 from adapter.turns.running.registry import RunRegistry
+from adapter.turns.stage import Stages
 
+T = TypeVar("T")
 ATTEMPTS = 5
-# Rules and schemas take time in step with the request, so a larger one meets them on a thread.
+# Stages and digests take time in step with the request, so a larger one meets them on a thread.
 LARGE_DRAFT_BYTES = 128 * 1024
 
 
@@ -49,24 +52,24 @@ class Starter:
         self._background = background
         self._cancel = cancel
 
-    async def repeated(self, request: TurnRequest, agent: Agent, gate: Gate) -> str | None:
+    async def repeated(self, request: TurnRequest, agent: Agent, stages: Stages) -> str | None:
         """The turn that the request names and repeats, if there is one. It starts and refuses nothing."""
         try:
-            planned = await self._plan(request, agent, gate)
+            planned = await self._plan(request, agent, stages)
         except ApiError:
             return None
         return planned.response_id if isinstance(planned, Repeat) else None
 
-    async def start(self, request: TurnRequest, agent: Agent, gate: Gate) -> Started:
+    async def start(self, request: TurnRequest, agent: Agent, stages: Stages) -> Started:
         ignored = ignored_in(request, agent)
-        await refuse_unusable(request.format, agent.checkers, request.caller.key)
+        if request.format:
+            await refuse_unusable(request.format, agent.checkers, request.caller.key)
         staged: set[str] = set()
-        admission: Admission | None = None
-        prepared: Prepared | None = None
+        headers: Mapping[str, str] | None = None  # of the stages, once they were asked to admit the turn
         self._runs.starting.add(request.id)
         try:
             for _ in range(ATTEMPTS):
-                planned = await self._plan(request, agent, gate)
+                planned = await self._plan(request, agent, stages)
                 if isinstance(planned, InTheWay):
                     await self._cancel(planned.response_id)
                     continue
@@ -76,46 +79,40 @@ class Starter:
                     break  # the claim went through, though the store reported otherwise
                 ignored += planned.ignored
                 draft = draft_of(request, agent, planned)
-                if planned.referenced_memory:
-                    request.hold.set("references", planned.referenced_memory)
-                if request.body_bytes + planned.referenced_memory > LARGE_DRAFT_BYTES:
-                    await asyncio.to_thread(gate.apply, draft)
-                else:
-                    gate.apply(draft)
-                admission = admission or await gate.admit(draft)
-                prepared = await self._prepare(draft, planned)
-                if request.inline_files:
-                    await self._stage_inline_files(request, prepared.claim, staged)
+                is_large = (
+                    request.text_bytes + planned.referenced_bytes + len(planned.system) > LARGE_DRAFT_BYTES
+                )
+                await _call(is_large, stages.apply, draft)
+                if headers is None:
+                    headers = {}
+                    headers = await stages.admit(draft)
+                prepared = await _call(is_large, prepare, draft, planned, self._db.runner_id)
+                if request.inline_files or prepared.claim.system:
+                    await self._stage_files(request, prepared.claim, staged)
                 if await self._claim(prepared.claim):
                     break
             else:
                 raise thread_busy()
-            assert prepared and admission
-            self._runs.start(request, agent, prepared, admission)
-            started, admission = Started(request.id, ignored, admission.headers), None
-            staged -= files.refs(prepared.claim.messages.asked).keys()
+            self._runs.start(draft, prepared, stages)
+            started, headers = Started(request.id, ignored, headers or {}), None
+            if staged:
+                staged -= _files_of(request, prepared.claim).keys()
             return started
         except ApiError as refusal:
-            if admission:  # the request has counted all the same
-                refusal.headers = {**admission.headers, **refusal.headers}
+            refusal.headers = {**(headers or {}), **refusal.headers}  # the request has counted all the same
             raise
         finally:
             self._runs.starting.discard(request.id)
-            if admission:
-                admission.release()
+            if headers is not None:
+                stages.end(RunState(id=request.id, key=request.caller.key, agent=agent.name))
             if staged:
                 self._background.start(
                     until_stored(functools.partial(saving.discard_files, self._db, staged))
                 )
 
-    async def _plan(self, request: TurnRequest, agent: Agent, gate: Gate) -> Plan | Repeat | InTheWay:
+    async def _plan(self, request: TurnRequest, agent: Agent, stages: Stages) -> Plan | Repeat | InTheWay:
         read = self._db.peek if _is_small(request) else self._db.read
-        return await read(plan, request, agent, gate)
-
-    async def _prepare(self, draft: Draft, planned: Plan) -> Prepared:
-        if parts.is_large(draft.history):
-            return await asyncio.to_thread(prepare, draft, planned, self._db.runner_id)
-        return prepare(draft, planned, self._db.runner_id)
+        return await read(plan, request, agent, stages)
 
     async def _claim(self, claim: Claim) -> bool:
         """Whether the thread was still as the plan saw it, and is now this turn's."""
@@ -135,11 +132,25 @@ class Starter:
             raise
         return True
 
-    async def _stage_inline_files(self, request: TurnRequest, claim: Claim, staged: set[str]) -> None:
+    async def _stage_files(self, request: TurnRequest, claim: Claim, staged: set[str]) -> None:
         staging = files.Staging.of_thread(claim.thread, claim.runner_id)
-        for file_id in (files.refs(claim.messages.asked).keys() & request.inline_files.keys()) - staged:
-            staged.add(file_id)
-            await saving.stage_file(self._db, staging, file_id, request.inline_files[file_id])
+        for file_id, chunks in _files_of(request, claim).items():
+            if file_id not in staged:
+                staged.add(file_id)
+                await saving.stage_file(self._db, staging, file_id, chunks)
+
+
+def _files_of(request: TurnRequest, claim: Claim) -> dict[str, Iterable[bytes]]:
+    """The chunks of each file that must be staged ahead of the claim."""
+    inline = request.inline_files
+    found = {file_id: inline[file_id] for file_id in files.refs(claim.messages.asked) if file_id in inline}
+    if claim.system and claim.system.needs_staging:
+        found[claim.system.text.file] = files.chunks_of(claim.system.data)
+    return found
+
+
+async def _call(on_a_thread: bool, work: Callable[..., T], *arguments: Any) -> T:
+    return await asyncio.to_thread(work, *arguments) if on_a_thread else work(*arguments)
 
 
 def ignored_in(request: TurnRequest, agent: Agent) -> tuple[str, ...]:

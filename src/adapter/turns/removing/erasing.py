@@ -9,7 +9,6 @@ import structlog
 from msgspec.structs import replace
 
 from adapter.engines.agent import Agent
-from adapter.store import saving
 from adapter.store.database import Database
 from adapter.store.queries import leases
 from adapter.store.queries.person import Person
@@ -18,6 +17,7 @@ from adapter.store.removal.backlog import Job
 from adapter.store.removal.erasure import Erasure
 from adapter.turns.removing import engine_deletes
 from adapter.turns.removing.engine_deletes import DELETES_AT_ONCE, Attempt, Fate
+from adapter.turns.running import orphans
 
 log = structlog.get_logger()
 BEGUN = "user_erased"
@@ -107,7 +107,7 @@ class Eraser:
                 await asyncio.sleep(PAUSE_SECONDS)
             for response_id in turns:
                 if await self._is_orphan(response_id):
-                    await saving.fail_orphan(self._db, response_id)
+                    await orphans.fail(self._db, response_id)
             await clearing.finish(self._db, [job.key for job in jobs])
 
     async def _is_orphan(self, response_id: str) -> bool:

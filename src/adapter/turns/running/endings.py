@@ -4,6 +4,9 @@ import re
 import time
 from dataclasses import dataclass
 
+import structlog
+
+from adapter.config.limits import Limits
 from adapter.engines.errors import (
     AnswerRewritten,
     BadAttachment,
@@ -18,11 +21,14 @@ from adapter.engines.errors import (
 )
 from adapter.engines.long_errors import HELD_END, KEPT_END, shortened
 from adapter.engines.secrets import Redactor
-from adapter.model.errors import ApiError
+from adapter.model.errors import ApiError, without_frames
 from adapter.model.events import CutOff, Done, Failure
 from adapter.model.journal import End, Status, interrupted, rewritten
-from adapter.model.room import NoRoom
+from adapter.model.memory import NoMemory
+from adapter.model.run_state import RunState
+from adapter.store.errors import StoreError
 
+log = structlog.get_logger()
 # Engines pass on their model's words, and have no code in common.
 _FULL_CONTEXT = re.compile(
     "context_length_exceeded|maximum context length|exceeds? the (?:available )?context (?:window|size)"
@@ -48,6 +54,10 @@ class Ending:
     engine_may_run: bool = False
     retry_after: str = ""
     cut_off: CutOff | None = None
+
+    @property
+    def is_good(self) -> bool:
+        return self.status in ("completed", "incomplete")
 
     def entry(self, *, expose_errors: bool = False) -> End:
         exposed = expose_errors and self.from_engine
@@ -110,9 +120,28 @@ def engine_error(error: EngineError, redactor: Redactor, *, reached: bool) -> En
     return Ending("failed", code, message, detail, True, may_run, wait)
 
 
-def over_quota(refusal: ApiError) -> Ending:
-    message = f"The agent made a file that cannot be kept. Its tools may have run. {refusal.message}"
-    return Ending("failed", refusal.code or "", message, refusal.message, engine_may_run=True)
+def of_error(error: Exception, state: RunState, redactor: Redactor) -> Ending:
+    """The ending of a turn that this exception stopped. One that nothing expects is logged."""
+    if isinstance(error, EngineError):
+        return engine_error(without_frames(error), redactor, reached=state.reached)
+    if isinstance(error, StoreError):
+        return store_error(error)
+    if isinstance(error, NoMemory):
+        message = "There is no room in memory for this thread's history just now. No tool ran. Try again."
+        return Ending("failed", "server_busy", message, error.message)
+    if isinstance(error, ApiError):  # a stage's, or the store's for a history that is too long
+        return Ending("failed", error.code, error.message, error.message, engine_may_run=True)
+    log.error("turn_fault", response_id=f"resp_{state.id}", exc_info=error)
+    return own_fault(error)
+
+
+def overdue(state: RunState, limits: Limits, now: float) -> EngineTimeout | None:
+    """The time limit that a turn has passed, if any. One clock asks for all turns, so none needs a timer."""
+    if now - state.last_heard > limits.silence_seconds:
+        return EngineTimeout(f"the engine was silent for limits.silence_seconds ({limits.silence_seconds:g})")
+    if now - state.started > limits.turn_seconds:
+        return EngineTimeout(f"the turn ran for limits.turn_seconds ({limits.turn_seconds:g})")
+    return None
 
 
 def cut_short(detail: str) -> Ending:
@@ -123,11 +152,6 @@ def cut_short(detail: str) -> Ending:
 def store_error(error: Exception) -> Ending:
     message = "The turn could not be stored, so it does not count. The agent's tools may have run."
     return Ending("failed", "store_unavailable", message, _storable(str(error)), engine_may_run=True)
-
-
-def no_room(error: NoRoom) -> Ending:
-    message = "There is no room in memory for this thread's history just now. No tool ran. Try again."
-    return Ending("failed", "server_busy", message, error.message)
 
 
 def own_fault(error: Exception) -> Ending:

@@ -22,7 +22,7 @@ from adapter.model.journal import (
     End,
     Entry,
     Made,
-    Manner,
+    MessageKind,
     Noted,
     Returned,
     Withdrawn,
@@ -155,7 +155,7 @@ def steps_of(entries: list[Entry]) -> tuple[turn.Step, ...]:
                 steps.append(entry)
             case Reasoning() | Progress() | Pause() | Usage() | Withdrawn() | End():
                 pass
-            case FunctionCall() | Returned() | Manner() | Cited() | Made() | Noted():
+            case FunctionCall() | Returned() | MessageKind() | Cited() | Made() | Noted():
                 pass
             case _:
                 assert_never(entry)

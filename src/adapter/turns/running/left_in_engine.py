@@ -6,52 +6,55 @@ from adapter.engines.agent import Agent
 from adapter.engines.backends import Backend
 from adapter.engines.base import Engine
 from adapter.model.remains import SESSION, UNNAMED, Remain, Remains
-from adapter.store.queries.lifecycle import Claim
+from adapter.model.run_state import RunState
 from adapter.store.records import EngineState
 
 
 class LeftInEngine:
-    """Joins the connector's notes with what the adapter knows by itself."""
+    """Joins the connector's notes with what the turn's state says."""
 
-    def __init__(self, agent: Agent, claim: Claim, on_change: Callable[[], None]) -> None:
+    def __init__(self, agent: Agent, state: RunState, on_change: Callable[[], None]) -> None:
         self.notes = Remains(on_change)
-        self.old_session = claim.thread.engine_state.session
-        """The one that the thread had, unless the engine has said that it is gone."""
-        self.begins_session = claim.may_begin_session
         self._agent = agent
-        self._claim = claim
+        self._state = state
+        self._had_none = bool(state.remains)  # a claim lists the session that it may begin
+        self._unnamed = Remain(f"resp_{state.id}", kind=UNNAMED)
         self._engine = agent.engine
 
     def move_to(self, backend: Backend) -> None:
-        agent, self._engine = self._agent, backend.engine
-        self.notes.place = Remain("", backend.name, not agent.backends.listed, engine=agent.settings.engine)
+        state, self._engine = self._state, backend.engine
+        state.backend = backend.name
+        self.notes.place = Remain("", backend.name, state.by_plain_url, engine=state.engine)
 
-    def so_far(self) -> list[Remain]:
+    def so_far(self) -> tuple[Remain, ...]:
         """All that someone else would need to know, if this process died now."""
         chosen = self._chosen_session()
         known = [what for what in self.notes.noted if what != chosen]
-        if self._has_named_session() and self.old_session:
-            known.append(self.old_session)
-        if self.begins_session and (chosen or not self._has_named_session()):
-            known.append(self._claim.unnamed_session)
-        return known
+        if self._has_named_session() and self._state.old_session:
+            known.append(self._state.old_session)
+        if self._begins_session() and (chosen or not self._has_named_session()):
+            known.append(self._unnamed)
+        return tuple(known)
 
-    def at_end(self, after: EngineState, *, reached: bool, broke_off: bool) -> dict[Remain, bool]:
+    def at_end(self, after: EngineState, *, broke_off: bool) -> dict[Remain, bool]:
         """Each thing but the session that the thread now has, and whether it lasts as long as the thread."""
         left = dict(self.notes.noted)
-        if self.begins_session and reached:
+        if self._begins_session() and self._state.reached:
             if chosen := self._chosen_session():
                 left.setdefault(chosen, False)
             # A run that goes on may write its session anew, so a chosen one is deleted again with the thread.
             is_discarded = chosen and not self._is_session_of(after, chosen)
             if broke_off and (is_discarded if chosen else self._may_have_unnamed_session()):
-                left[self.notes.here(self._claim.unnamed_session.id, UNNAMED)] = True
-        if (old := self.old_session) and not any(what.is_same_as(old) for what in left):
+                left[self.notes.here(self._unnamed.id, UNNAMED)] = True
+        if (old := self._state.old_session) and not any(what.is_same_as(old) for what in left):
             left[old] = True
         return {what: lasts for what, lasts in left.items() if not self._is_session_of(after, what)}
 
+    def _begins_session(self) -> bool:
+        return self._had_none or bool(self._state.left_because)
+
     def _chosen_session(self) -> Remain | None:
-        chosen = self.begins_session and self._engine.session_for(self._claim.unnamed_session.id)
+        chosen = self._begins_session() and self._engine.session_for(self._unnamed.id)
         return self.notes.here(chosen) if chosen else None
 
     def _has_named_session(self) -> bool:

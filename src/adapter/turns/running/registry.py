@@ -3,33 +3,29 @@
 import asyncio
 import functools
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any
 
 import structlog
 
-from adapter.engines.agent import Agent
-from adapter.model.report import Observer, TurnReport
-from adapter.model.request import TurnRequest
+from adapter.model.memory import Reservation
 from adapter.store import saving
 from adapter.store.database import Database
-from adapter.store.errors import StoreError
 from adapter.store.queries import flushes, lifecycle
 from adapter.store.queries.flushes import Unflushed
 from adapter.turns.background import Background, until_stored
-from adapter.turns.gate import Admission
 from adapter.turns.planning.claim import Prepared
 from adapter.turns.removing.remover import Remover
-from adapter.turns.running import endings
+from adapter.turns.running import endings, orphans
 from adapter.turns.running.held_steps import HeldSteps
-from adapter.turns.running.made_files import MadeFiles
 from adapter.turns.running.run import Run
+from adapter.turns.stage import Draft, Stages
 
 log = structlog.get_logger()
 FLUSH_SECONDS = 1
 FLUSH_SIZE = 4 << 20  # characters in one write
-# Turns that name their sessions within this time share a write, and one that ends within it needs none.
-NOTE_SECONDS = 0.02
+# Turns that name their sessions within this time share a flush, and one that ends within it needs none.
+EARLY_FLUSH_SECONDS = 0.02
 DRAIN_CHECK_SECONDS = 0.02
 # A stopped turn still tells its engine, and commits.
 STOPPING_SECONDS = 10
@@ -39,7 +35,6 @@ class RunRegistry:
     """Gives each claimed turn a task, and flushes, times and drains them all."""
 
     def __init__(self, db: Database, background: Background, remover: Remover) -> None:
-        self.observers: list[Observer] = []
         self.starting: set[str] = set()
         """Requests that were let in, and whose turns are still being planned or claimed."""
         self.held_steps = HeldSteps(db)
@@ -47,10 +42,11 @@ class RunRegistry:
         self._background = background
         self._remover = remover
         self._runs: dict[str, Run] = {}
-        self._unnoted: set[str] = set()
-        self._is_noting = False
+        self._due_early: set[str] = set()
+        self._early_flush: asyncio.TimerHandle | None = None
+        self._flushing = asyncio.Lock()
         self._behind: set[Run] = set()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: set[Any] = set()
 
     def __iter__(self) -> Iterator[Run]:
         return iter(list(self._runs.values()))
@@ -58,26 +54,11 @@ class RunRegistry:
     def get(self, response_id: str) -> Run | None:
         return self._runs.get(response_id)
 
-    def start(self, request: TurnRequest, agent: Agent, prepared: Prepared, admission: Admission) -> Run:
-        forwarded = (name.lower() for name in agent.settings.forward_headers)
-        report = TurnReport(
-            id=request.id,
-            thread_id=prepared.claim.thread.id,
-            key=request.caller.key,
-            agent=agent.name,
-            engine=agent.settings.engine,
-            request_headers=request.headers,
-            engine_headers={name: request.headers[name] for name in forwarded if name in request.headers},
-        )
-        files = MadeFiles(self._db, admission, prepared.claim.thread)
-        run = self._runs[request.id] = Run(
-            self._db, request, agent, prepared, report, files, self.held_steps, self._note_soon
-        )
-        task = asyncio.create_task(self._see_through(run, admission.release))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        task.add_done_callback(request.hold.keep().release)
-        return run
+    def start(self, draft: Draft, prepared: Prepared, stages: Stages) -> None:
+        request = draft.request
+        flush_soon = functools.partial(self._flush_soon, request.id)
+        run = self._runs[request.id] = Run(self._db, draft, prepared, stages, self.held_steps, flush_soon)
+        self._tasks.add(asyncio.create_task(self._see_through(run, stages, request.reservation.keep())))
 
     def check_times(self) -> None:
         now = time.monotonic()
@@ -85,52 +66,45 @@ class RunRegistry:
             run.check_time(now)
 
     async def flush(self) -> None:
-        """Stores the progress of the turns that have run long enough to be worth it, in one write.
-
-        A turn that has made more than a chunk since the last time catches up on its own.
-        """
+        """Stores the progress of the turns that have run long enough to be worth it."""
         young = time.monotonic() - FLUSH_SECONDS / 2
+        await self._flush_together(run for run in self if run.state.started < young)
+
+    async def _flush_together(self, runs: Iterable[Run]) -> None:
+        """Stores their journals and states in one write. One that has made more than a chunk goes alone."""
         due: dict[Run, Unflushed] = {}
         size = 0
-        for run in self:
-            if run.started >= young or run in self._behind or (made := run.unflushed()) is None:
-                continue
-            if not made.is_all:
-                self._behind.add(run)
-                self._background.start(self._catch_up(run))
-                continue
-            due[run] = made
-            if (size := size + made.size) > FLUSH_SIZE:
+        async with self._flushing:  # or an older state could land on a newer one
+            for run in runs:
+                if run in self._behind or (made := run.unflushed()) is None:
+                    continue
+                if not made.is_all:
+                    self._behind.add(run)
+                    self._background.start(self._catch_up(run))
+                    continue
+                due[run] = made
+                if (size := size + made.size) > FLUSH_SIZE:
+                    await self._flush(due, self._db.write)
+                    due, size = {}, 0
+            if due:
                 await self._flush(due, self._db.write)
-                due, size = {}, 0
-        if due:
-            await self._flush(due, self._db.write)
 
-    def _note_soon(self, response_id: str) -> None:
-        """A session's id is stored without waiting for the flush, or a crash would leave it to nobody."""
-        self._unnoted.add(response_id)
-        if not self._is_noting:
-            self._is_noting = True
-            self._background.start(self._note_remains())
+    def _flush_soon(self, response_id: str) -> None:
+        """Has a turn flushed ahead of its time, since a crash would leave its new session to nobody."""
+        self._due_early.add(response_id)
+        if self._early_flush is None:
+            self._early_flush = asyncio.get_running_loop().call_later(EARLY_FLUSH_SECONDS, self._flush_early)
 
-    async def _note_remains(self) -> None:
-        try:
-            while self._unnoted:
-                await asyncio.sleep(NOTE_SECONDS)
-                await until_stored(self._note_once)
-        finally:
-            self._is_noting = False
+    def _flush_early(self) -> None:
+        due, self._due_early, self._early_flush = self._due_early, set(), None
+        if runs := [run for name in due if (run := self._runs.get(name)) and run.has_unstored_remains]:
+            self._background.start(self._flush_together(runs))
 
-    async def _note_once(self) -> None:
-        due, self._unnoted = self._unnoted, set()
-        runs = filter(None, map(self._runs.get, sorted(due)))
-        steps = [flushes.note_remains(run.report.id, it) for run in runs if (it := run.unstored_remains())]
-        try:
-            if steps:
-                await self._db.write_script(steps)
-        except StoreError:
-            self._unnoted |= due
-            raise
+    async def _store_remains(self, run: Run) -> None:
+        while run.has_unstored_remains:
+            await self._flush_together([run])
+            if run.has_unstored_remains:  # another write held its row
+                await asyncio.sleep(EARLY_FLUSH_SECONDS)
 
     async def _catch_up(self, run: Run) -> None:
         try:
@@ -144,8 +118,8 @@ class RunRegistry:
         """Whether anything is stored."""
         stored: dict[str, int | None] = await write(flushes.flush, list(due.values()))
         for run, made in due.items():
-            if run.report.id in stored:
-                run.flushed(made, stored[run.report.id])
+            if run.state.id in stored:
+                run.flushed(made, stored[run.state.id])
         return any(stored.values())
 
     async def drain(self, seconds: float) -> None:
@@ -163,31 +137,30 @@ class RunRegistry:
 
     def fail_orphan(self, response_id: str, unused_key: str | None = None) -> None:
         """Fails a turn that no task runs and that may be claimed, as when its claim gave an error."""
-        fail = functools.partial(saving.fail_orphan, self._db, response_id, unused_key)
+        fail = functools.partial(orphans.fail, self._db, response_id, unused_key)
         self._background.start(until_stored(fail))
 
-    async def _see_through(self, run: Run, release: Callable[[], None]) -> None:
+    async def _see_through(self, run: Run, stages: Stages, reservation: Reservation) -> None:
         try:
-            for observer in self.observers:
-                observer.started(run.report)
-            await run.run()
-        except Exception as error:  # no client may be left waiting, and no thread busy
-            log.exception("turn_fault", response_id=f"resp_{run.report.id}")
-            end = endings.own_fault(error).entry()
-            run.report.status, run.report.code = end.status, end.code
-            run.journal.append(end)
-            self.fail_orphan(run.report.id)
+            try:
+                await run.run(functools.partial(self._store_remains, run))
+            except Exception as error:  # no client may be left waiting, and no thread busy
+                log.exception("turn_fault", response_id=f"resp_{run.state.id}")
+                run.state.end = endings.own_fault(error).entry()
+                run.journal.add(run.state.end)
+                self.fail_orphan(run.state.id)
+            if run.unstored:
+                self._background.start(self._store_later(run, run.unstored))
+            else:
+                del self._runs[run.state.id]
+            if run.has_listed_removals:
+                self._remover.wake()
+            stages.end(run.state)
+            await run.see_engine_stop()
         finally:
-            release()
-        if run.unstored:
-            self._background.start(self._store_later(run, run.unstored))
-        else:
-            del self._runs[run.report.id]
-        if run.has_listed_removals:
-            self._remover.wake()
-        for observer in self.observers:
-            observer.ended(run.report)
+            reservation.release()
+            self._tasks.discard(asyncio.current_task())
 
     async def _store_later(self, run: Run, outcome: lifecycle.Outcome) -> None:
         await until_stored(functools.partial(saving.finish, self._db, outcome))
-        del self._runs[run.report.id]
+        del self._runs[run.state.id]

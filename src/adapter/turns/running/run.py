@@ -3,32 +3,22 @@
 import asyncio
 import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable
 
-import msgspec
 import structlog
 
-from adapter.engines.agent import Agent
-from adapter.engines.driver import Driver
-from adapter.engines.errors import AnswerRewritten, EngineError
+from adapter.engines.answer.builder import AnswerBuilder
+from adapter.engines.driver import CANCEL_SECONDS, Driver
+from adapter.engines.errors import AnswerRewritten
 from adapter.engines.transport.link import Link
-from adapter.model import transcript
-from adapter.model.errors import ApiError, without_frames
-from adapter.model.events import FunctionCall, Pause
-from adapter.model.ids import call_id
-from adapter.model.journal import End, Noted, returned, total_usage
-from adapter.model.remains import Remain
-from adapter.model.report import TurnReport
-from adapter.model.request import TurnRequest
-from adapter.model.room import NoRoom
-from adapter.model.transcript import ThreadMessage
+from adapter.model.journal import Noted, returned
 from adapter.store import saving
 from adapter.store.database import Database
 from adapter.store.errors import StoreError
-from adapter.store.queries import parts
+from adapter.store.queries import files, parts, threads
 from adapter.store.queries.flushes import Unflushed
 from adapter.store.queries.lifecycle import Ended, Outcome
-from adapter.store.records import HISTORY, Diagnosis, Offer
+from adapter.store.records import Thread
 from adapter.turns.journal import Journal
 from adapter.turns.planning.claim import Prepared
 from adapter.turns.running import endings
@@ -36,67 +26,59 @@ from adapter.turns.running.endings import Ending
 from adapter.turns.running.exchange import Exchange
 from adapter.turns.running.held_steps import HeldSteps
 from adapter.turns.running.left_in_engine import LeftInEngine
-from adapter.turns.running.made_files import MadeFiles
-from adapter.turns.running.session_state import state_after
-from adapter.wire.output import Item, Output
+from adapter.turns.running.outcome import outcome_of
+from adapter.turns.running.recorder import Recorder
+from adapter.turns.stage import Draft, Stages
 
 log = structlog.get_logger()
+# An engine that answers the call to stop a turn within this time costs the store no more writes.
+QUICK_STOP_SECONDS = 0.1
 
 
 class Run:
-    """Owns one turn's journal: listens to the engine, commits the end, and only then appends it."""
+    """Joins connector, driver, answer, stages and journal. It commits the end, and only then shows it."""
 
     def __init__(
         self,
         db: Database,
-        request: TurnRequest,
-        agent: Agent,
+        draft: Draft,
         prepared: Prepared,
-        report: TurnReport,
-        files: MadeFiles,
+        stages: Stages,
         held_steps: HeldSteps,
-        on_remains: Callable[[str], None],
+        on_remains: Callable[[], None],
     ) -> None:
-        """`on_remains` is told the response's id whenever the engine turns out to hold more of the turn."""
-        self.agent = agent
-        self.claim = prepared.claim
-        self.report = report
-        self.files = files
+        """`on_remains` is called whenever the engine turns out to hold more of the turn."""
+        request, agent, self.claim = draft.request, draft.agent, prepared.claim
+        state = self.state = self.claim.state
         outputs = [entry for each in prepared.turn.results for entry in returned(each.call.id, each.output)]
-        self.journal = Journal(prepared.claim.header, outputs)
+        self.journal = Journal(self.claim.header, outputs)
         self.unstored: Outcome | None = None
         """The failure that its clients were told, if the store has yet to take it."""
         self.has_listed_removals = False
-        self._left = LeftInEngine(agent, self.claim, functools.partial(on_remains, request.id))
         self._db = db
+        self._agent = agent
+        self._prepared = prepared
         self._held_steps = held_steps
-        self._withdrawing_steps: Sequence[str] = ()
-        self._purpose = request.purpose
-        self._offer = Offer.of(prepared.turn.tools, prepared.turn.format)
-        link = Link(agent.upstream, report.engine_headers, request.trace)
-        self._driver = Driver(
-            agent,
-            link,
-            self.journal.append,
+        self._stored_state, self._flushed, self._was_flushed = state.as_stored(), 0, False
+        state.started = state.last_heard = time.monotonic()
+        self._left = LeftInEngine(agent, state, on_remains)
+        self._recorder = Recorder(self.journal, functools.partial(_stage_file, db, self.claim.thread))
+        self._answer = AnswerBuilder(
+            agent.settings,
+            agent.limits,
+            state,
+            stages.start(draft, state, self._recorder),
             streamed=request.stream,
-            position=len(outputs),
             held_steps=held_steps.of(agent.name),
-            hold=request.hold,
-            keep_file=files.stage,
+            reservation=request.reservation,
         )
-        self._exchange = Exchange(db, agent, prepared, self._driver, self._left)
-        self.started = self._driver.started
+        self._driver = Driver(
+            agent, Link(agent.upstream, draft.engine_headers, request.trace, state), self._answer
+        )
         self._stop: Ending | None = None
         self._listening: asyncio.Task[None] | None = None
-        self._flushed = 0
-        self._flushed_state = self.claim.thread.engine_state
-        self._was_flushed = False
-
-    @property
-    def backend(self) -> str | None:
-        """The name of the one that the turn is on, if its agent lists any."""
-        backend = self._exchange.backend
-        return backend.name if backend and self.agent.backends.listed else None
+        self._stopping: asyncio.Task[None] | None = None
+        self._stopping_until: float | None = None
 
     def stop(self, ending: Ending) -> None:
         """Ends the turn early, unless it is ending already."""
@@ -106,159 +88,120 @@ class Run:
                 self._listening.cancel()
 
     def check_time(self, now: float) -> None:
-        if timeout := self._driver.overdue(now):
-            self.stop(endings.engine_error(timeout, self.agent.redactor, reached=self._driver.link.reached))
+        if timeout := endings.overdue(self.state, self._agent.limits, now):
+            self.stop(endings.engine_error(timeout, self._agent.redactor, reached=self.state.reached))
 
     def unflushed(self) -> Unflushed | None:
         """What a crash would lose, if anything."""
         if self._listening is None:
             return None
-        state = state_after(self._exchange.contact(), "failed", {})
-        # After a crash nobody knows if its pauses and calls were used.
-        state = msgspec.structs.replace(state, pauses={}, calls_taken=bool(state.calls))
-        if len(self.journal.entries) == self._flushed and state == self._flushed_state:
+        self.state.remains = self._left.so_far()
+        state = self.state.as_stored()
+        changed = None if state == self._stored_state else state
+        if len(self.journal.entries) == self._flushed and not changed:
             return None
         self._was_flushed = True
-        changed = None if state == self._flushed_state else state
-        return Unflushed.of(self.claim.thread, self.journal.entries, self._flushed, changed)
+        return Unflushed.of(self.state.id, self.journal.entries, self._flushed, changed)
 
     def flushed(self, made: Unflushed, stored: int | None) -> None:
         if stored is None:
             self.stop(endings.cut_short("the turn lost its lease"))
             return
         self._flushed = stored
-        if made.engine_state and stored == made.start + len(made.entries):
-            self._flushed_state = made.engine_state
+        if made.state and stored == made.start + len(made.entries):
+            self._stored_state = made.state
 
-    def unstored_remains(self) -> list[Remain] | None:
-        """What its engine holds of it, unless that is only what was stored before it was sent."""
-        remains = self._left.so_far()
-        return None if remains == [self.claim.unnamed_session] else remains
+    @property
+    def has_unstored_remains(self) -> bool:
+        return self._listening is not None and self._left.so_far() != self._stored_state.remains
 
-    async def run(self) -> None:
+    async def run(self, store_remains: Callable[[], Awaitable[None]]) -> None:
         """Runs the turn and stores its end. It returns with the journal ended."""
-        ending = await self._listen()
-        if ending.engine_may_run:
-            await self._stop_engine()
-        if self._withdrawing_steps:
-            await self._held_steps.add(self.agent.name, self._withdrawing_steps)
-        outcome = await self._conclude(ending)
-        try:
-            ended = await saving.finish(self._db, outcome)
-        except StoreError as error:
-            ending = endings.store_error(error)
-            outcome = self.unstored = await self._conclude(ending)
-        else:
-            if ended is Ended.LEASE_LOST:
-                ending = endings.cut_short("the turn lost its lease")
-                outcome = await self._conclude(ending)
-            self.has_listed_removals = bool(
-                ended is not Ended.STORED or outcome.discarded or self.files.staged
-            )
-        self._fill_report(outcome)
-        self.journal.append(outcome.end)
-
-    async def _listen(self) -> Ending:
         if self._stop:
-            return self._stop
-        if self._purpose != "answer":
-            self.journal.append(Noted(compaction=self._purpose == "compact"))
-            return endings.COMPLETED
-        task = self._listening = asyncio.current_task()
-        try:
-            return endings.engine_said(await self._exchange.run(), self.agent.redactor)
-        except asyncio.CancelledError:
-            if self._stop is None or task is None:
-                raise
-            task.uncancel()
-            return self._stop
-        except EngineError as error:
-            if isinstance(error, AnswerRewritten):
-                self._withdrawing_steps = error.steps
-            reached = self._driver.link.reached
-            return endings.engine_error(without_frames(error), self.agent.redactor, reached=reached)
-        except StoreError as error:
-            return endings.store_error(error)
-        except NoRoom as error:
-            return endings.no_room(error)
-        except ApiError as refusal:
-            return endings.over_quota(refusal)
-        except Exception as error:  # the edge of a turn: any fault becomes a failed response
-            log.exception("turn_fault", response_id=f"resp_{self.report.id}")
-            return endings.own_fault(error)
-        finally:
-            self._listening = None
+            ending = self._stop
+        elif self._prepared.purpose != "answer":
+            self.journal.add(Noted(compaction=self._prepared.purpose == "compact"))
+            ending = endings.COMPLETED
+        else:
+            task = self._listening = asyncio.current_task()
+            exchange = Exchange(self._db, self._agent, self._prepared, self._driver, self._left)
+            try:
+                ending = endings.engine_said(await exchange.run(store_remains), self._agent.redactor)
+            except asyncio.CancelledError:
+                if self._stop is None or task is None:
+                    raise
+                task.uncancel()
+                ending = self._stop
+            except Exception as error:  # the edge of a turn: any fault becomes a failed response
+                ending, self._listening = endings.of_error(error, self.state, self._agent.redactor), None
+                if isinstance(error, AnswerRewritten) and error.steps:
+                    await self._held_steps.add(self._agent.name, error.steps)
+            finally:
+                self._listening = None
+        if ending.engine_may_run and self.state.reached:
+            await self._begin_to_stop_engine()
+        outcome = await self._commit(ending)
+        self.state.end, self.state.detail = outcome.end, outcome.diagnosis.detail
+        self.state.seconds = time.monotonic() - self.state.started
+        self.journal.add(outcome.end)
+
+    async def see_engine_stop(self) -> None:
+        """Waits for a slow call to stop the engine, and then lets the thread's next turn go on."""
+        if self._stopping and self._stopping_until:
+            await self._stopping
+            try:
+                await self._db.write_script([threads.has_stopped(self.state.thread_id, self._stopping_until)])
+            except StoreError as error:
+                log.warning("store_unavailable", detail=str(error))
+
+    async def _begin_to_stop_engine(self) -> None:
+        until = time.time() + CANCEL_SECONDS + QUICK_STOP_SECONDS
+        self._stopping = asyncio.create_task(self._stop_engine())
+        if not (await asyncio.wait([self._stopping], timeout=QUICK_STOP_SECONDS))[0]:
+            self._stopping_until = until
 
     async def _stop_engine(self) -> None:
         try:
             await self._driver.stop_engine()
         except Exception as error:  # the turn must end whatever a connector does
-            detail = self.agent.redactor.for_log(repr(error))
-            log.warning("engine_cancel_failed", response_id=f"resp_{self.report.id}", detail=detail)
+            detail = self._agent.redactor.for_log(repr(error))
+            log.warning("engine_cancel_failed", response_id=f"resp_{self.state.id}", detail=detail)
+
+    async def _commit(self, ending: Ending) -> Outcome:
+        outcome = await self._conclude(ending)
+        try:
+            ended = await saving.finish(self._db, outcome)
+        except StoreError as error:
+            self.unstored = await self._conclude(endings.store_error(error))
+            return self.unstored
+        self.has_listed_removals = bool(
+            ended is not Ended.STORED or outcome.discarded or self._recorder.files
+        )
+        if ended is Ended.LEASE_LOST:
+            return await self._conclude(endings.cut_short("the turn lost its lease"))
+        return outcome
 
     async def _conclude(self, ending: Ending) -> Outcome:
-        entries = self.journal.entries
-        if self.claim.is_large or parts.fitting(entries, 0)[0] < len(entries):
-            return await asyncio.to_thread(self._outcome, ending)
-        return self._outcome(ending)
-
-    def _outcome(self, ending: Ending) -> Outcome:
-        claim, contact = self.claim, self._exchange.contact()
-        end = ending.entry(expose_errors=self.agent.settings.expose_errors)
-        items, ended_well = self._items(end), end.status in ("completed", "incomplete")
-        answer = tuple(
-            ThreadMessage("assistant", item.text, id=item.id) for item in items if item.kind == "message"
-        )
-        pauses = {item.id: item.call for item in items if isinstance(item.call, Pause)}
-        calls = {call_id(item.id): item.call for item in items if isinstance(item.call, FunctionCall)}
-        messages = msgspec.structs.replace(claim.messages, answer=answer)
-        thread = msgspec.structs.replace(
-            claim.thread, engine_state=state_after(contact, end.status, pauses, calls)
-        )
-        if self._purpose != "answer":
-            thread = claim.thread
-        # A turn that adds nothing stands for the one before it, so either can be continued.
-        if end.status in HISTORY and (self._purpose == "answer" or messages.seeds):
-            digest = transcript.digest(messages.exchange, thread.digest)
-            thread = msgspec.structs.replace(
-                thread, latest_id=thread.head_id, latest_depth=thread.head_depth, digest=digest
-            )
-        unreached = not (ended_well or contact.reached)
-        left = self._left.at_end(
-            thread.engine_state, reached=contact.reached, broke_off=ending.engine_may_run
-        )
-        return Outcome(
-            place=claim.place,
-            thread=thread,
-            messages=messages,
-            entries=self.journal.entries[:],
-            end=end,
-            diagnosis=Diagnosis(
-                contact.session_id, self._exchange.reseed, ending.detail, self._offer, unreached
+        conclude = functools.partial(
+            outcome_of,
+            self._prepared,
+            self.journal.entries[:],
+            ending,
+            self._left,
+            expose_errors=self._agent.settings.expose_errors,
+            stopping_until=self._stopping_until,
+            made_files=tuple(self._recorder.files) if ending.is_good else (),
+            estimated_tokens=self._answer.budget.unreported_tokens(
+                self._driver.turn, ended_well=ending.is_good
             ),
-            backend=self.backend,
-            estimated_tokens=self._driver.unreported_tokens(ended_well=ended_well),
-            first_delta_seconds=self._driver.first_delta_seconds,
-            made_files=tuple(self.files.staged) if ended_well else (),
-            was_flushed=self._was_flushed,
-            flushed=self._flushed,
-            unused_key=claim.idempotency_key if end.status == "failed" and not contact.reached else None,
-            kept=tuple(what for what, lasts in left.items() if lasts),
-            discarded=tuple(what for what, lasts in left.items() if not lasts),
+            flushed=self._flushed if self._was_flushed else None,
         )
+        if self.claim.is_large or not parts.all_fit(self.journal.entries):
+            return await asyncio.to_thread(conclude)
+        return conclude()
 
-    def _items(self, end: End) -> list[Item]:
-        output = Output.of(self.claim.header, [*self.journal.entries, end])
-        if output.is_empty_reply:
-            log.warning("empty_reply", response_id=f"resp_{self.report.id}", agent=self.agent.name)
-        return output.items
 
-    def _fill_report(self, outcome: Outcome) -> None:
-        report, tokens = self.report, total_usage(outcome.entries)
-        report.status, report.code = outcome.end.status, outcome.end.code
-        report.detail, report.reseed = outcome.diagnosis.detail, outcome.diagnosis.reseed
-        report.backend = outcome.backend or ""
-        report.unreachable = [backend.name for backend in self._exchange.unreachable]
-        report.first_delta_seconds = outcome.first_delta_seconds
-        report.seconds = time.monotonic() - self.started
-        report.input_tokens, report.output_tokens = tokens.input_tokens, tokens.output_tokens
+async def _stage_file(db: Database, thread: Thread, file_id: str, data: bytes) -> None:
+    await saving.stage_file(
+        db, files.Staging.of_thread(thread, thread.head_id), file_id, files.chunks_of(data)
+    )

@@ -10,9 +10,9 @@ from adapter.model.journal import Cited, End, Header
 from adapter.model.pieces import text_of
 from adapter.wire.chat import objects
 from adapter.wire.errors import may_be_repeated, stream_error
-from adapter.wire.frames import Renderer
 from adapter.wire.habits import USUAL, Habits
 from adapter.wire.output import BLANK_LINE, Item, Output, Prose
+from adapter.wire.renderer import Renderer
 from adapter.wire.shapes import ErrorReply
 
 Field = Literal["content", "refusal", "reasoning_content"]
@@ -49,7 +49,7 @@ class ChatStream(Renderer):
         self._head = _head(header)
         self._include_usage = include_usage
         self._begun: set[Field] = set()
-        self._chunk(objects.ChatDelta("assistant", ""), "")
+        self._chunk(objects.ChatDelta("assistant", ""))
 
     def added(self, item: Item) -> None:
         if field := _field(item):
@@ -58,46 +58,32 @@ class ChatStream(Renderer):
             self._begun.add(field)
 
     def delta(self, kind: Prose, item: Item, text: str) -> None:
-        match kind:
-            case "message" if item.manner.refusal:
-                self._chunk(objects.ChatDelta(refusal=text), text)
-            case "message":
-                self._chunk(objects.ChatDelta(content=text), text)
-            case "reasoning":
-                self._chunk(objects.ChatDelta(reasoning_content=text), text)
-            case _:
-                assert_never(kind)
+        delta = text_of([text])
+        if kind == "reasoning":
+            self._chunk(objects.ChatDelta(reasoning_content=delta))
+        elif item.message_kind.refusal:
+            self._chunk(objects.ChatDelta(refusal=delta))
+        else:
+            self._chunk(objects.ChatDelta(content=delta))
 
     def ended(self, end: End) -> None:
-        end = self._habits.end_of(self._output)
+        end = self._habits.end_of(self.output)
         if end.status == "failed":
             if self._habits.repeats_raised_errors and not may_be_repeated(end):
-                self._chunk(objects.ChatDelta(content=" "), " ")  # it repeats nothing that has said something
-            self._emit(ErrorReply(stream_error(end)))
+                self._chunk(objects.ChatDelta(content=" "))  # it repeats nothing that has said something
+            self._events.append(ErrorReply(stream_error(end)))
         else:
-            if annotations := _annotations(self._output):
+            if annotations := _annotations(self.output):
                 self._chunk(objects.ChatDelta(annotations=annotations))
-            for index, call in enumerate(_tool_calls(self._output)):
+            for index, call in enumerate(_tool_calls(self.output)):
                 call.index = index
                 self._chunk(objects.ChatDelta(tool_calls=[call]))
-            self._chunk(objects.ChatDelta(), "", _finish_reason(self._output))
+            self._chunk(objects.ChatDelta(), _finish_reason(self.output))
             if self._include_usage:
-                self._emit(objects.ChatChunk(*self._head, [], _usage(self._output.usage)))
-        self._done()
+                self._events.append(objects.ChatChunk(*self._head, [], _usage(self.output.usage)))
 
-    def _chunk(
-        self,
-        delta: objects.ChatDelta,
-        text: str | None = None,
-        finish_reason: objects.FinishReason | None = None,
-    ) -> None:
-        """`text` is the delta's only text, where that is known."""
-        self._frame(
-            b"data: ", objects.ChatChunk(*self._head, [objects.ChunkChoice(delta, finish_reason)]), text
-        )
-
-    def _emit(self, data: objects.ChatChunk | ErrorReply) -> None:
-        self._frame(b"data: ", data)
+    def _chunk(self, delta: objects.ChatDelta, finish_reason: objects.FinishReason | None = None) -> None:
+        self._events.append(objects.ChatChunk(*self._head, [objects.ChunkChoice(delta, finish_reason)]))
 
 
 def _head(header: Header) -> tuple[str, int, str]:
@@ -107,7 +93,7 @@ def _head(header: Header) -> tuple[str, int, str]:
 def _field(item: Item) -> Field | None:
     match item.kind:
         case "message":
-            return "refusal" if item.manner.refusal else "content"
+            return "refusal" if item.message_kind.refusal else "content"
         case "reasoning":
             return "reasoning_content"
         case "function_call" | "mcp_call" | "mcp_approval_request" | "image_generation_call" | "compaction":

@@ -10,11 +10,13 @@ from adapter.config.limits import Limits
 from adapter.model.errors import ApiError, not_found
 from adapter.model.file_types import FILENAME_CHARACTERS, default_name, media_type
 from adapter.model.ids import new_id, parse_uuid
+from adapter.model.pieces import PIECE_SIZE
 from adapter.model.transcript import FileRef
 from adapter.wire.reading.body import required, typed
-from adapter.wire.reading.long_string import SLICE_BYTES, LongString
+from adapter.wire.reading.inline_files import InlineFile
 
 INVALID = "invalid_attachment"
+CHUNK_CHARACTERS = 256 * 1024
 _DATA_URL = re.compile(r"\s*data:([^,]{0,1024}),", re.IGNORECASE)
 _URL = re.compile(r"\s*[a-zA-Z][-a-zA-Z0-9+.]{0,32}:")
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
@@ -55,18 +57,20 @@ class Attachments:
             raise ApiError(400, "too_many_attachments", message, param)
 
     def _inline(self, value: Any, filename: str | None, param: str, *, bare: bool) -> FileRef:
-        text = value if isinstance(value, LongString) else required(value, str, param, INVALID)
+        file = value if isinstance(value, InlineFile) else required(value, str, param, INVALID)
+        if isinstance(file, InlineFile) and len(file.raw) > 2 * self._limits.attachment_bytes + PIECE_SIZE:
+            raise too_large(self._limits, param)
         try:
-            declared, start = _read_head(next(_pieces(text), ""), param, bare=bare)
-            data = _Base64(text, start)
-            size = self._size(data, param)
+            text = _text(file)
+            declared, start = _read_head(text, param, bare=bare)
+            size = self._size(_Base64(text, start), param)
         except ValueError as error:
             raise ApiError(400, INVALID, f"`{param}` is not valid base64: {error}.", param) from None
         kind = media_type(declared, filename or "")
         name = checked_filename(filename, param) if filename else default_name(kind)
-        file = FileRef(new_id(), name, kind, size, inline=True)
-        self.inline[file.id] = data
-        return file
+        ref = FileRef(new_id(), name, kind, size, inline=True)
+        self.inline[ref.id] = _Base64(file, start)
+        return ref
 
     def _size(self, data: Iterable[bytes], param: str) -> int:
         size = 0
@@ -83,27 +87,25 @@ class Attachments:
 class _Base64:
     """A file's chunks. They are decoded once to be checked and again to be stored, so that none is held."""
 
-    text: str | LongString
+    file: str | InlineFile
     start: int
 
     def __iter__(self) -> Iterator[bytes]:
-        start, rest, chunk = self.start, b"", b""
-        for piece in _pieces(self.text):
+        text, rest, chunk = _text(self.file), b"", b""
+        for at in range(self.start, len(text), CHUNK_CHARACTERS):
             if chunk:
                 yield chunk
-            rest += piece[start:].encode("ascii").translate(_URL_SAFE, b" \t\r\n")
-            # The last group waits for the next piece, so padding is only ever accepted at the very end.
+            rest += text[at : at + CHUNK_CHARACTERS].encode("ascii").translate(_URL_SAFE, b" \t\r\n")
+            # The last group waits for the next chunk, so padding is only ever accepted at the very end.
             whole = max(len(rest) - 1, 0) // 4 * 4
             if rest.find(b"=", 0, whole) >= 0:
                 raise ValueError("padding before the end")
-            start, rest, chunk = 0, rest[whole:], binascii.a2b_base64(rest[:whole], strict_mode=True)
+            rest, chunk = rest[whole:], binascii.a2b_base64(rest[:whole], strict_mode=True)
         yield chunk + binascii.a2b_base64(rest + b"=" * (-len(rest) % 4), strict_mode=True)
 
 
-def _pieces(text: str | LongString) -> Iterator[str]:
-    if isinstance(text, LongString):
-        return text.pieces()
-    return (text[at : at + SLICE_BYTES] for at in range(0, len(text), SLICE_BYTES))
+def _text(file: str | InlineFile) -> str:
+    return file.text() if isinstance(file, InlineFile) else file
 
 
 def _read_head(text: str, param: str, *, bare: bool) -> tuple[str | None, int]:

@@ -9,9 +9,8 @@ import msgspec
 from adapter.config.settings import Config
 from adapter.model.errors import ApiError
 from adapter.model.ids import parse_uuid
-from adapter.model.pieces import utf8_size
+from adapter.model.memory import Reservation
 from adapter.model.request import Approval, Caller, Purpose, TurnRequest
-from adapter.model.room import Hold
 from adapter.model.trace import Trace
 from adapter.wire.bases import Base
 from adapter.wire.reading.body import typed
@@ -68,8 +67,8 @@ def read_request(
     client_tools: bool = False,
     headers_in_use: Collection[str] = (),
     trace: Trace | None = None,
-    body_bytes: int = 0,
-    hold: Hold | None = None,
+    text_bytes: int = 0,
+    reservation: Reservation | None = None,
 ) -> TurnRequest:
     """`headers_in_use` names, in lower case, those that the engine gets or a rule reads."""
     _refuse_unsupported(body)
@@ -79,7 +78,8 @@ def read_request(
     items.read(body, may_be_empty=purpose != "answer")
     if attachments := typed(body.get("attachments"), list, "attachments", "invalid_attachment"):
         items.attach(attachments)
-    _check_kept_whole(items, base, config.limits.system_bytes)
+    if text_bytes > config.limits.system_bytes:
+        _check_kept_whole(items, base, config.limits.system_bytes)
     merged_vars, metadata = _read_vars(body, base, config)
     previous = typed(body.get("previous_response_id"), str, "previous_response_id", "invalid_response_id")
     chat, thread_id, idempotency_key = _chat(headers, caller), _thread_id(headers), _idempotency_key(headers)
@@ -134,8 +134,8 @@ def read_request(
             *(items.skipped_at_end if purpose == "answer" else ()),
         ),
         trace=trace,
-        body_bytes=body_bytes,
-        hold=hold or Hold(),
+        text_bytes=text_bytes,
+        reservation=reservation or Reservation(),
     )
 
 
@@ -153,13 +153,13 @@ def _ignored(
 
 
 def _check_kept_whole(items: ItemReader, base: Base, most: int) -> None:
-    """Bounds the texts that are stored in one piece. A thread's system messages are, at each of its turns."""
+    """Bounds a request's system messages, which every later turn reads, and its approvals' reasons."""
     reasons = [item.reason for item in items.items if isinstance(item, Approval)]
     for what, texts in (
         ("`system` and `developer` messages", items.system if base.system_holds else []),
         ("approvals' reasons", reasons),
     ):
-        if sum(map(utf8_size, texts)) > most:
+        if sum(len(text.encode()) for text in texts) > most:
             message = f"The {what} together can take at most {most} bytes. Send long text in a user message."
             raise ApiError(413, "request_too_large", message, "input")
 

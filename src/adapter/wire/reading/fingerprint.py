@@ -6,9 +6,8 @@ from typing import Any
 
 import msgspec
 
-from adapter.model.pieces import is_small, json_pieces
 from adapter.model.request import Caller
-from adapter.wire.reading.long_string import LongString
+from adapter.wire.reading.inline_files import InlineFile
 
 RETRY_COUNT = "x-stainless-retry-count"
 # Clients and proxies give each try its own, and none says what is asked.
@@ -40,10 +39,5 @@ def retry_count(headers: Mapping[str, str]) -> int:
 
 
 def _digest(value: list[Any]) -> str:
-    digest = hashlib.sha256()
-    if is_small(value):
-        digest.update(msgspec.json.encode(value, enc_hook=LongString.digest, order="sorted"))
-    else:
-        for piece in json_pieces(value, LongString.digest, sort=True):
-            digest.update(piece)
-    return digest.hexdigest()[:32]
+    encoded = msgspec.json.encode(value, enc_hook=InlineFile.digest, order="sorted")
+    return hashlib.sha256(encoded).hexdigest()[:32]

@@ -10,6 +10,7 @@ from adapter.model.events import FunctionCall, Usage
 from adapter.model.ids import call_id, container_id
 from adapter.model.journal import Made
 from adapter.model.offer import Format, Tool, ToolChoice
+from adapter.model.pieces import text_of
 from adapter.model.transcript import FileRef, ThreadMessage
 from adapter.wire.annotations import Annotation
 from adapter.wire.output import Item, Output
@@ -81,7 +82,7 @@ def item_object(
     match item.kind:
         case "message":
             content = [] if empty else [message_part(item)]
-            return objects.MessageItem(item.id, item.status, content, phase=item.manner.phase or UNSET)
+            return objects.MessageItem(item.id, item.status, content, phase=item.message_kind.phase or UNSET)
         case "reasoning":
             summary = [] if empty else [objects.SummaryText(item.shown)]
             handle = item.id if creator.replays_reasoning and not empty else UNSET
@@ -90,11 +91,11 @@ def item_object(
             return _call_item(item, empty)
         case "mcp_approval_request":
             assert item.call
-            return objects.ApprovalRequestItem(item.id, item.call.name, item.call.arguments)
+            return objects.ApprovalRequestItem(item.id, item.call.name, text_of([item.call.arguments]))
         case "function_call":
             call = item.call
             assert isinstance(call, FunctionCall)
-            arguments, namespace = "" if empty else call.arguments, call.namespace or UNSET
+            arguments, namespace = "" if empty else text_of([call.arguments]), call.namespace or UNSET
             return objects.FunctionCallItem(
                 item.id, call_id(item.id), call.own_name, arguments, item.status, namespace
             )
@@ -110,7 +111,7 @@ def item_object(
 
 def message_part(item: Item, *, empty: bool = False) -> objects.OutputText | objects.Refusal:
     text = "" if empty else item.shown
-    if item.manner.refusal:
+    if item.message_kind.refusal:
         return objects.Refusal(text)
     return objects.OutputText(text, tuple(map(_annotation, item.annotations)))
 
@@ -141,7 +142,7 @@ def _call_item(item: Item, empty: bool) -> objects.CallItem:
         error = objects.ToolError(_cut(item.result.error))
     elif item.result:
         output = _cut(item.result.output)
-    arguments = "" if empty else item.call.arguments
+    arguments = "" if empty else text_of([item.call.arguments])
     return objects.CallItem(
         item.id,
         item.call.name,

@@ -1,6 +1,7 @@
 """The Responses API's messages on a WebSocket. The events are the stream's own."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,14 +12,12 @@ from msgspec.json import encode
 from adapter.model.errors import ApiError
 from adapter.model.ids import parse_uuid
 from adapter.model.journal import End, Header
+from adapter.model.pieces import json_pieces
 from adapter.wire.errors import error_object, may_be_repeated, stream_error, turn_error
-from adapter.wire.frames import FRAME_END, HEARTBEAT
+from adapter.wire.frames import on_one_line
 from adapter.wire.responses.front import ResponsesFront
 from adapter.wire.responses.stream import ResponseStream
 from adapter.wire.shapes import ErrorObject
-
-Piece = tuple[bytes, bool]
-"""Some text, and whether it ends a message."""
 
 _STREAM_ID = re.compile(r"[A-Za-z0-9_.-]{1,256}")
 _SHORT_BYTES = 2048
@@ -57,17 +56,19 @@ class Envelope:
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             cause = f"A message must be one JSON object, in UTF-8: {error}."
             return cls(fault=ApiError(400, "invalid_json", cause))
-        kind, lane, previous = map(_short_text, (fields.type, fields.stream_id, fields.previous_response_id))
+        kind, stream_id, previous = map(
+            _short_text, (fields.type, fields.stream_id, fields.previous_response_id)
+        )
         previous_id = parse_uuid(previous or "", "resp_", "chatcmpl-")
         if kind == "response.steer":
             return cls(previous_id=previous_id, steer=Steer(fields.previous_response_id, fields.input))
-        if fields.stream_id != _NULL and not (lane and _STREAM_ID.fullmatch(lane)):
+        if fields.stream_id != _NULL and not (stream_id and _STREAM_ID.fullmatch(stream_id)):
             cause = "`stream_id` must be 1 to 256 letters, digits, `_`, `.` or `-`."
             return cls(fault=ApiError(400, "invalid_stream_id", cause, "stream_id"))
         if kind != "response.create":
             cause = "`type` must be `response.create`. To stop a turn, POST /responses/{id}/cancel."
-            return cls(lane, fault=ApiError(400, "invalid_value", cause, "type"))
-        return cls(lane, previous_id, fields.store == Raw(b"false"))
+            return cls(stream_id, fault=ApiError(400, "invalid_value", cause, "type"))
+        return cls(stream_id, previous_id, fields.store == Raw(b"false"))
 
 
 def _short_text(raw: Raw) -> str | None:
@@ -111,10 +112,7 @@ def steer_refusal(steer: Steer, stream_id: str | None) -> bytes:
 
 
 class SocketStream(ResponseStream):
-    """Each frame is an event's bare JSON. A failure is one `error`, since a client ends the turn there."""
-
-    def _head(self, kind: str) -> bytes:
-        return b""
+    """A failure is one `error`, since a client ends the turn there."""
 
     def _fail(self, end: End) -> None:
         message = _error(turn_error(end), stream_error(end))
@@ -122,10 +120,7 @@ class SocketStream(ResponseStream):
         if message.status == 424 or (self._habits.repeats_server_errors and not may_be_repeated(end)):
             message.status = 400
         message.sequence_number = self._number
-        self._frame(b"", message)
-
-    def _done(self) -> None:
-        pass
+        self._events.append(message)
 
 
 class SocketFront(ResponsesFront):
@@ -133,23 +128,9 @@ class SocketFront(ResponsesFront):
         return SocketStream(header, self._creator, self._habits)
 
 
-class Messages:
-    """Cuts what a `SocketStream` renders into messages, and names their lane in each."""
-
-    def __init__(self, stream_id: str | None) -> None:
-        self.is_open = False
-        """Whether the last piece left its message unfinished."""
-        self._opening = b'{"stream_id":%s,' % encode(stream_id) if stream_id else b""
-
-    def split(self, chunk: bytes) -> list[Piece]:
-        if chunk == HEARTBEAT and not self.is_open:  # a socket has pings
-            return []
-        *whole, rest = chunk.split(FRAME_END)
-        pieces = [self._piece(text, is_last=True) for text in whole]
-        return [*pieces, self._piece(rest, is_last=False)] if rest else pieces
-
-    def _piece(self, text: bytes, *, is_last: bool) -> Piece:
-        if self._opening and not self.is_open:
-            text = self._opening + text[1:]
-        self.is_open = not is_last
-        return text, is_last
+def message_of(event: Struct, stream_id: str | None) -> Iterator[bytes]:
+    """Yields the pieces of an event's message, which names the request's `stream_id` first."""
+    pieces = map(on_one_line, json_pieces(event))
+    if stream_id:
+        yield b'{"stream_id":%s,%s' % (encode(stream_id), next(pieces)[1:])
+    yield from pieces

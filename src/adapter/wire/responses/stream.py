@@ -1,14 +1,16 @@
-"""A journal as the Responses API's server-sent events."""
+"""A journal as the Responses API's events."""
 
-from typing import assert_never
+from typing import Any, assert_never
+
+from msgspec import Struct
 
 from adapter.model.events import FunctionCall
 from adapter.model.journal import End, Header, Status
-from adapter.model.pieces import is_small
+from adapter.model.pieces import PIECE_SIZE, LongText, text_of
 from adapter.wire.errors import may_be_repeated, stream_error
-from adapter.wire.frames import FRAME_END, Renderer
 from adapter.wire.habits import USUAL, Habits
 from adapter.wire.output import Item, Prose
+from adapter.wire.renderer import Renderer
 from adapter.wire.responses import stream_events as events
 from adapter.wire.responses.objects import Refusal, ResponseError, SummaryText
 from adapter.wire.responses.render import (
@@ -19,13 +21,17 @@ from adapter.wire.responses.render import (
     response_object,
 )
 
-# It has no number, so that the other events keep those of a replay.
-_KEEPALIVE = b'{"type":"keepalive"}'
 _TERMINAL: dict[Status, events.Terminal] = {
     "completed": "response.completed",
     "incomplete": "response.incomplete",
     "cancelled": "response.incomplete",
 }
+
+
+class _Keepalive(Struct):
+    """It has no number, so that the other events keep those of a replay."""
+
+    type: str = "keepalive"
 
 
 class ResponseStream(Renderer):
@@ -41,14 +47,13 @@ class ResponseStream(Renderer):
     ) -> None:
         super().__init__(header)
         if habits.ignores_comments:
-            self.heartbeat = self._head("keepalive") + _KEEPALIVE + FRAME_END
+            self.heartbeat = _Keepalive()
         self._habits = habits
-        self._short &= is_small(creator.instructions) and not (creator.tools or creator.format)
         self._creator = creator
         self._starting_after = starting_after
         self._number = 0
         self._lost_events = False
-        response = response_object(self._output, creator)
+        response = response_object(self.output, creator)
         self._emit(events.StatusEvent("response.created", response))
         self._emit(events.StatusEvent("response.in_progress", response))
 
@@ -66,50 +71,34 @@ class ResponseStream(Renderer):
                 emit(events.SummaryPartEvent("response.reasoning_summary_part.added", *at, SummaryText("")))
             case "mcp_call":
                 assert item.call
+                arguments = text_of([item.call.arguments])
                 emit(events.CallEvent("response.mcp_call.in_progress", *at))
-                emit(
-                    events.ArgumentsDeltaEvent("response.mcp_call_arguments.delta", *at, item.call.arguments)
-                )
-                emit(events.ArgumentsDoneEvent("response.mcp_call_arguments.done", *at, item.call.arguments))
+                emit(events.ArgumentsDeltaEvent("response.mcp_call_arguments.delta", *at, arguments))
+                emit(events.ArgumentsDoneEvent("response.mcp_call_arguments.done", *at, arguments))
             case "function_call":
-                call = item.call
-                assert isinstance(call, FunctionCall)
-                emit(
-                    events.ArgumentsDeltaEvent("response.function_call_arguments.delta", *at, call.arguments)
-                )
-                emit(
-                    events.FunctionArgumentsDoneEvent(
-                        "response.function_call_arguments.done", *at, call.own_name, call.arguments
-                    )
-                )
+                assert isinstance(item.call, FunctionCall)
+                name, arguments = item.call.own_name, text_of([item.call.arguments])
+                emit(events.ArgumentsDeltaEvent("response.function_call_arguments.delta", *at, arguments))
+                done: Any = "response.function_call_arguments.done"
+                emit(events.FunctionArgumentsDoneEvent(done, *at, name, arguments))
             case "mcp_approval_request" | "image_generation_call" | "compaction":
                 pass
             case _:
                 assert_never(item.kind)
 
     def delta(self, kind: Prose, item: Item, text: str) -> None:
-        match kind:
-            case "message" if item.manner.refusal:
-                self._emit(
-                    events.RefusalDeltaEvent("response.refusal.delta", item.id, item.index, text), text
-                )
-            case "message":
-                self._emit(
-                    events.TextDeltaEvent("response.output_text.delta", item.id, item.index, text), text
-                )
-            case "reasoning":
-                self._emit(
-                    events.SummaryDeltaEvent(
-                        "response.reasoning_summary_text.delta", item.id, item.index, text
-                    ),
-                    text,
-                )
-            case _:
-                assert_never(kind)
+        delta: Any = LongText([text]) if len(text) > PIECE_SIZE else text
+        if kind == "reasoning":
+            name: Any = "response.reasoning_summary_text.delta"
+            self._emit(events.SummaryDeltaEvent(name, item.id, item.index, delta))
+        elif item.message_kind.refusal:
+            self._emit(events.RefusalDeltaEvent("response.refusal.delta", item.id, item.index, delta))
+        else:
+            self._emit(events.TextDeltaEvent("response.output_text.delta", item.id, item.index, delta))
 
     def ending(self, end: End) -> None:
         # After a crash or a withdrawal the client may have seen events that are gone. No `done` could match.
-        self._lost_events = (end.cut or self._output.has_withdrawal) and self._starting_after >= self._number
+        self._lost_events = (end.cut or self.output.has_withdrawal) and self._starting_after >= self._number
 
     def done(self, item: Item) -> None:
         if self._lost_events:
@@ -144,19 +133,16 @@ class ResponseStream(Renderer):
         emit(events.ContentPartEvent("response.content_part.done", *at, part))
 
     def ended(self, end: End) -> None:
-        end = self._output.end = self._habits.end_of(self._output)
+        end = self.output.end = self._habits.end_of(self.output)
         if self._lost_events:
             self._number = self._starting_after + 1
         if end.status == "failed":
             self._fail(end)
         else:
-            self._emit(
-                events.StatusEvent(_TERMINAL[end.status], response_object(self._output, self._creator))
-            )
-        self._done()
+            self._emit(events.StatusEvent(_TERMINAL[end.status], response_object(self.output, self._creator)))
 
     def _fail(self, end: End) -> None:
-        error, response = stream_error(end), response_object(self._output, self._creator)
+        error, response = stream_error(end), response_object(self.output, self._creator)
         is_final = not may_be_repeated(end)
         if is_final and self._habits.repeats_server_errors:  # the one final code whose message it shows
             response.error = ResponseError(end.message, "invalid_prompt")
@@ -167,11 +153,8 @@ class ResponseStream(Renderer):
             self._emit(events.ErrorEvent("error", end.code, end.message, error))
             self._emit(events.StatusEvent("response.failed", response))
 
-    def _head(self, kind: str) -> bytes:
-        return b"event: %s\ndata: " % kind.encode()
-
-    def _emit(self, event: events.StreamEvent | events.QuietErrorEvent, delta: str | None = None) -> None:
+    def _emit(self, event: events.StreamEvent | events.QuietErrorEvent) -> None:
         if self._number > self._starting_after:
             event.sequence_number = self._number
-            self._frame(self._head(event.type), event, delta)
+            self._events.append(event)
         self._number += 1

@@ -4,7 +4,6 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
 from adapter.engines.connectors.ag_ui.shapes import Sent
-from adapter.engines.toolkit.held_arguments import HeldArguments
 from adapter.model.events import ToolCall, arguments_text, as_text
 
 
@@ -26,10 +25,9 @@ class Call:
 
 
 class Calls(dict[str, Call]):
-    def __init__(self, output_bytes: int, earlier: Iterable[ToolCall] = ()) -> None:
+    def __init__(self, earlier: Iterable[ToolCall] = ()) -> None:
         self.earlier = {call.id: call for call in earlier}
         """Those of the runs before a pause that still have no result."""
-        self._held = HeldArguments(output_bytes)
         self.current = ""
         """The call that an event with no id means."""
         self.open: dict[str, Call] = {}
@@ -43,8 +41,7 @@ class Calls(dict[str, Call]):
         if call := self.open.get(call_id):
             call.name, call.parent = sent.tool_call_name or call.name, sent.parent_message_id or call.parent
             if sent.delta:
-                self._held.count(fragment := as_text(sent.delta))
-                call.pieces.append(fragment)
+                call.pieces.append(as_text(sent.delta))
 
     def known(self, call_id: str | None) -> Call | ToolCall | None:
         return self.get(call_id or "") or self.earlier.get(call_id or "")

@@ -153,7 +153,7 @@ class Run:
 
     def _new_reader(self, dialect: type[Dialect]) -> AgUiReader:
         request, turn = self._request, self._turn
-        calls = Calls(self._link.upstream.limits.output_bytes, unanswered(turn))
+        calls = Calls(unanswered(turn))
         offered = {tool["name"] for tool in request.body["tools"]}
         course = Course(turn, request.body["threadId"], offered, calls, self._server.learnt)
         return AgUiReader(self._settings, request.body, self._memory, dialect(course))

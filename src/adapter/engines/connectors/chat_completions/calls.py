@@ -5,7 +5,6 @@ from typing import Any
 import msgspec
 
 from adapter.engines.connectors.openai_style.calls import SentCall
-from adapter.engines.toolkit.held_arguments import HeldArguments
 from adapter.model.events import as_text
 
 
@@ -21,10 +20,9 @@ class CallPiece(msgspec.Struct, gc=False):
 
 
 class Calls:
-    def __init__(self, offered: frozenset[str], output_bytes: int) -> None:
+    def __init__(self, offered: frozenset[str]) -> None:
         self.all: list[SentCall] = []
         self._offered = offered
-        self._held = HeldArguments(output_bytes)
         self._looked_at = 0
         self._by_key: dict[int | str | None, SentCall] = {}
 
@@ -43,7 +41,6 @@ class Calls:
                 if arguments == call.arguments:  # all of it again
                     return
                 call = None
-        self._held.count(arguments)
         if call is None:
             self.all.append(call := SentCall(id))
         self._by_key[key] = self._by_key[None] = call

@@ -64,7 +64,7 @@ class ChatCompletions(OpenAiStyle[OpenAiStyleSettings]):
         )
         if turn.format:
             body.setdefault("response_format", _nested(turn.format.type, msgspec.to_builtins(turn.format)))
-        reader = ChatReader(self.settings, turn, link.upstream.limits.output_bytes)
+        reader = ChatReader(self.settings, turn)
         async with link.open("POST", self.url(), json=body) as reply:
             marked_end = reply.framing is None
             if reply.framing is None:

@@ -56,8 +56,7 @@ _CHUNK = msgspec.json.Decoder(_Chunk)
 
 
 class ChatReader:
-    def __init__(self, settings: AgentSettings, turn: Turn, output_bytes: int) -> None:
-        self._output_bytes = output_bytes
+    def __init__(self, settings: AgentSettings, turn: Turn) -> None:
         self._think_tags = settings.think_tags
         self._offered = frozenset(tool.name for tool in turn.tools)
         self._answered = False
@@ -68,7 +67,7 @@ class ChatReader:
         self._whole = ""
         self._refuses = self._whole_refuses = False
         self._is_parted = False  # the text is more than one message, so that a whole one cannot replace it
-        self._calls = Calls(self._offered, self._output_bytes)
+        self._calls = Calls(self._offered)
         self._calls_run = 0
         self._citations: dict[events.Citation, None] = {}
         self._images = Images(settings)
@@ -145,7 +144,7 @@ class ChatReader:
             if message.annotations:
                 self._citations.clear()
             if message.tool_calls and not (self._calls_run or (choice.delta and choice.delta.tool_calls)):
-                self._calls = Calls(self._offered, self._output_bytes)
+                self._calls = Calls(self._offered)
             else:
                 message.tool_calls = message.function_call = None
             yield from self._beside_text(message)

@@ -4,16 +4,14 @@ from typing import Any
 
 from adapter.engines.connectors.openai_style.calls import SentCall
 from adapter.engines.connectors.responses.shapes import Sent, SentItem
-from adapter.engines.toolkit.held_arguments import HeldArguments
 from adapter.model.events import as_text
 
 
 class CallerCalls:
-    def __init__(self, offered: frozenset[str], output_bytes: int) -> None:
+    def __init__(self, offered: frozenset[str]) -> None:
         self.run_by_server: set[str | None] = set()
         """The ids of the calls that have an output, whatever their tool's name."""
         self._offered = offered
-        self._held = HeldArguments(output_bytes)
         self._announced: dict[str, SentCall] = {}
         self._by_key: dict[str | int | None, SentCall] = {}
         self._done: list[SentItem] = []
@@ -35,8 +33,6 @@ class CallerCalls:
         if call := next((self._by_key[key] for key in keys if key in self._by_key), None):
             if sent.arguments or call.pieces == ["{}"]:  # some announce a call with empty arguments
                 call.pieces = []
-            if sent.delta and not sent.arguments:
-                self._held.count(as_text(sent.delta))
             call.pieces += _pieces(sent.arguments or sent.delta)
 
     def done(self, item: SentItem) -> None:

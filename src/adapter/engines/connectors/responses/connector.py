@@ -87,7 +87,7 @@ class Responses(OpenAiStyle[S]):
             except HttpError as error:
                 if not (self.may_be_devui and asks_for_entity(error)):
                     raise
-                self._is_devui, link.reached = True, False
+                self._is_devui, link.state.reached = True, False
         async with aclosing(self._devui.run(turn, link)) as events:
             async for event in events:
                 yield event
@@ -121,7 +121,7 @@ class Responses(OpenAiStyle[S]):
         if turn.session_id:
             await self._check_session(turn, link)
         body = await self._request(turn)
-        reader = turn.notes["reader"] = self.Reader(self.settings, turn, link.upstream.limits.output_bytes)
+        reader = turn.notes["reader"] = self.Reader(self.settings, turn)
         reader.on_response = functools.partial(self._note_remains, turn)
         try:
             async with link.open("POST", self.url(), json=body, headers=self._headers(turn)) as reply:

@@ -30,8 +30,8 @@ class MlflowReader(ResponsesReader):
     Some agents pass on their model's own events, so a run may hold several responses and fail after the last.
     """
 
-    def __init__(self, settings: AgentSettings, turn: Turn, output_bytes: int) -> None:
-        super().__init__(settings, turn, output_bytes)
+    def __init__(self, settings: AgentSettings, turn: Turn) -> None:
+        super().__init__(settings, turn)
         self._items: list[SentItem] = []
         self._last, self._status = Response(), "completed"
 

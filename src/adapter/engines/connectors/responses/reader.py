@@ -61,14 +61,14 @@ class _Thoughts:
 
 
 class ResponsesReader:
-    def __init__(self, settings: AgentSettings, turn: Turn, output_bytes: int) -> None:
+    def __init__(self, settings: AgentSettings, turn: Turn) -> None:
         self.response_id: str | None = None
         self.is_stored = True
         """Unless the server says that it has not kept the response."""
         self.on_response: Callable[[Response], None] = lambda response: None
         """Told of the response when it is made, and when it ends."""
         self._messages = Messages(think_tags=settings.think_tags)
-        self._for_caller = CallerCalls(frozenset(tool.name for tool in turn.tools), output_bytes)
+        self._for_caller = CallerCalls(frozenset(tool.name for tool in turn.tools))
         self._images = Images(settings)
         self._thoughts = _Thoughts()
         self._calls: set[events.ToolCall] = set()

@@ -8,7 +8,6 @@ from adapter.engines.answer.file_line import file_line
 from adapter.engines.connectors.openai_style.base import failure, unrun, usage_of
 from adapter.engines.connectors.openai_style.calls import SentCall
 from adapter.engines.connectors.responses.devui import pauses
-from adapter.engines.toolkit.held_arguments import HeldArguments
 from adapter.engines.toolkit.inline_files import made_file
 from adapter.engines.toolkit.loose_json import Json, as_object, json_in, objects, string
 from adapter.model import events
@@ -19,11 +18,10 @@ _NOTICES = ("Warning: Unknown content type: ", "Unknown event: ")
 
 
 class DevUiReader:
-    def __init__(self, settings: AgentSettings, output_bytes: int) -> None:
+    def __init__(self, settings: AgentSettings) -> None:
         self.pauses: dict[str, events.Pause] = {}
         self.last: events.Done | events.Failure | None = None
         self._settings = settings
-        self._held = HeldArguments(output_bytes)
         self._open: dict[str, str] = {}  # an item to the message that it is writing
         self._unreported: dict[str, SentCall] = {}
         self._waiting: dict[str, str] = {}
@@ -41,8 +39,7 @@ class DevUiReader:
             case "output_item.done":  # an executor has ended
                 yield from self._end_message(string(item.get("id")))
             case "function_call_arguments.delta" if call := self._unreported.get(string(sent.get("item_id"))):
-                self._held.count(piece := string(sent.get("delta")))
-                call.pieces.append(piece)
+                call.pieces.append(string(sent.get("delta")))
             case "function_result.complete":
                 yield from self._result(sent)
             case "function_approval.requested":
@@ -74,7 +71,6 @@ class DevUiReader:
     def _item(self, item: Json) -> Iterator[Event]:
         match item:
             case {"type": "function_call", "call_id": str(call_id), "name": str(name)}:
-                self._held.count(name)
                 self._unreported[call_id] = SentCall(call_id, name)
                 yield from self._end_messages()
             case {"type": "message", "content": [_, *_] as parts}:
@@ -104,7 +100,6 @@ class DevUiReader:
             yield events.ToolResult(call_id, output)
 
     def _wait(self, pause: events.Pause) -> None:
-        self._held.count(pause.arguments)
         self.pauses[pause.id] = pause
 
     def _report_calls(self) -> Iterator[Event]:

@@ -152,7 +152,7 @@ class DevUi:
     async def _run_once(self, turn: Turn, thread: _Thread, link: Link) -> AsyncGenerator[Event, None]:
         """Yields no `Done`."""
         body = self._body(turn, thread) | {"input": await _input(turn, thread.memo)}
-        reader = DevUiReader(self._settings, link.upstream.limits.output_bytes)
+        reader = DevUiReader(self._settings)
         async with link.open("POST", self._responses_url, json=body) as reply:
             async for _, data in reply.frames(only_json=True):
                 if data.strip() == END_MARK:

@@ -1,4 +1,4 @@
-"""Turns that wait for a retry, a thread's `safety_identifier`, held steps, and the list of removals."""
+"""Turns that wait for a retry, a thread's `safety_identifier`, held steps, removals, a turn's state."""
 
 import time
 
@@ -47,6 +47,8 @@ def upgrade() -> None:
         sa.Column("step", sa.Text, primary_key=True),
     )
     _add_removals()
+    op.add_column("threads", sa.Column("stopping_until", sa.Double))
+    op.add_column("running", sa.Column("state", sa.LargeBinary))
     _list_what_is_unfinished()
     for table in ("leftovers", "stale_threads", "flags"):
         op.drop_table(table)
@@ -54,7 +56,6 @@ def upgrade() -> None:
 
 def _add_removals() -> None:
     op.add_column("threads", sa.Column("kept_depth", sa.Integer))
-    op.add_column("running", sa.Column("remains", sa.LargeBinary))
     op.create_table(
         "removals",
         *(sa.Column(name, sa.Text, primary_key=True) for name in ("kind", "subject")),

@@ -1,4 +1,4 @@
-"""One reader's hold on a turn's journal."""
+"""One reader's presence at a turn's journal."""
 
 from collections.abc import Mapping
 from typing import Self
@@ -7,7 +7,7 @@ from adapter.turns.journal import Journal
 from adapter.turns.planning.starter import Started
 
 
-class Attendance:
+class Subscription:
     """Counts a reader as present from now until its `with` block ends. Meanwhile the journal grows."""
 
     __slots__ = ("ignored", "journal", "limit_headers")

@@ -9,17 +9,9 @@ from adapter.model.events import Reasoning, Text
 
 # Up to here, each of the engine's deltas is one of the caller's.
 CROWDED_EVENTS = 50_000
-# What an event takes in memory beside its text.
-EVENT_BYTES = 64
-# Deltas are joined long before. A low `output_bytes` still allows so many events.
-MOST_EVENTS = 4 * CROWDED_EVENTS
 JOINED_CHARACTERS = 16 * 1024
 JOIN_SECONDS = 0.05
 _DOUBLES_AFTER = 20_000  # joined deltas, after which the wait is twice as long
-
-
-def most_events(output_bytes: int) -> int:
-    return max(MOST_EVENTS, output_bytes // EVENT_BYTES)
 
 
 class DeltaJoiner:

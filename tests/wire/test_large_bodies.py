@@ -1,4 +1,4 @@
-"""A large body reads as a small one would, however its slices fall."""
+"""A large body reads as a small one would, wherever its inline files are."""
 
 import base64
 import json
@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from adapter.config.limits import Limits
 from adapter.model.errors import ApiError
-from adapter.wire.reading import large, long_string
+from adapter.wire.reading import attachments, inline_files
+from adapter.wire.reading import body as bodies
 from adapter.wire.reading.attachments import Attachments
 from adapter.wire.reading.body import decode_object
 
@@ -36,46 +37,41 @@ def body_with(data_url):
 
 
 def read_file(body):
-    attachments = Attachments(Limits())
-    file = attachments.file(decode_object(body, 64)["input"][0], "part")
-    return file, attachments.inline[file.id]
+    reader = Attachments(Limits())
+    file = reader.file(decode_object(body, Limits(text_bytes=100))[0]["input"][0], "part")
+    return file, reader.inline[file.id]
 
 
 def count(value):
-    inner = list(value.values()) if isinstance(value, dict) else value
+    inner = [*value, *value.values()] if isinstance(value, dict) else value
     return sum(map(count, inner)) + max(len(inner), 1) if isinstance(inner, list) else 0
 
 
-def in_slices(text, slice_bytes, most_values=10**6, max_depth=64):
-    with (
-        mock.patch.object(large, "LONG_BYTES", slice_bytes),
-        mock.patch.object(long_string, "SLICE_BYTES", 3),
-    ):
-        return large.decode_large(memoryview(text), most_values, max_depth)
-
-
-SLICES = st.sampled_from([2, 3, 8, 17, 40])
+def as_if_large(text):
+    """Decodes a short text, in which any string of two bytes may be a file."""
+    with mock.patch.object(bodies, "PIECE_SIZE", 0), mock.patch.object(inline_files, "SHORTEST_FILE", 2):
+        return decode_object(text, Limits())[0]
 
 
 @seeded
-@given(st.dictionaries(KEYS.filter(lambda key: key != "input"), VALUES), st.booleans(), SLICES)
-def test_outside_the_items_everything_comes_back_as_it_was(body, ascii_only, slice_bytes):
+@given(st.dictionaries(KEYS, VALUES), st.booleans())
+def test_all_but_long_files_comes_back_as_it_was(body, ascii_only):
     text = json.dumps(body, ensure_ascii=ascii_only)
 
-    assert json.dumps(in_slices(text.encode(), slice_bytes), ensure_ascii=ascii_only) == text
+    assert json.dumps(as_if_large(text.encode()), ensure_ascii=ascii_only) == text
 
 
 def verdict(decode, *arguments):
     try:
         return repr(decode(*arguments))
-    except (ValueError, RecursionError):
+    except (ValueError, ApiError):
         return "refused"
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_damaged_text_is_refused_or_read_as_the_decoder_does(seed):
     rng, read = random.Random(seed), 0
-    whole = r"""{"a":[1,[],{"b":[2,"x,]\\"],"c":{}},[3,4]],"b":"\"é\ud83d\ude00",  """
+    whole = r"""{"a":[1,[],{"url":"x,]\\","c":{}},[3,4]],"url":"\"é\ud83d\ude00",  """
     whole += '"a":[{"a":5,"b":6},[7,8]],"":0}'
     for _ in range(1500):
         text = bytearray(whole.encode())
@@ -83,19 +79,24 @@ def test_damaged_text_is_refused_or_read_as_the_decoder_does(seed):
             at = rng.randrange(len(text))
             text[at : at + rng.randrange(2)] = rng.choices(b'[]{},:"\\ 1', k=rng.randrange(2))
         expected = verdict(msgspec.json.decode, text)
-        assert verdict(in_slices, text, rng.randrange(8, 30)) == expected, text
+        assert verdict(as_if_large, text) == expected, text
         read += expected != "refused"
     assert 300 < read < 1200
 
 
 @seeded
-@given(VALUES, st.booleans(), SLICES)
-def test_values_are_counted_and_the_punctuation_of_strings_is_not(value, ascii_only, slice_bytes):
-    text = json.dumps(value, ensure_ascii=ascii_only).encode()
+@given(VALUES, st.booleans(), st.sampled_from([1, 2, 3, 8, 17, 40]))
+def test_values_are_counted_and_the_punctuation_of_strings_is_not(value, ascii_only, piece_size):
+    text = json.dumps({"a": value}, ensure_ascii=ascii_only).encode()
+    most = count({"a": value})
 
-    in_slices(text, slice_bytes, most_values=count(value))
-    with pytest.raises(large.TooManyValues):
-        in_slices(text, slice_bytes, most_values=count(value) - 1)
+    with mock.patch.multiple(bodies, PIECE_SIZE=piece_size, MOST_VALUES=most):
+        decode_object(text, Limits())
+    with (
+        mock.patch.multiple(bodies, PIECE_SIZE=piece_size, MOST_VALUES=most - 1),
+        pytest.raises(ApiError, match="JSON values"),
+    ):
+        decode_object(text, Limits())
 
 
 @pytest.mark.parametrize("padding", [0, 30_000, 200_000])
@@ -103,18 +104,18 @@ def test_a_large_body_nests_as_deep_as_a_small_one(padding):
     def nested(depth):
         return b'{"a":%s%s0%s}' % (b"[0," * (depth - 1), b"0," * padding, b"]" * (depth - 1))
 
-    assert decode_object(nested(64), 64) == json.loads(nested(64))
+    assert decode_object(nested(64), Limits())[0] == json.loads(nested(64))
     with pytest.raises(ApiError, match="deeper than 64"):
-        decode_object(nested(65), 64)
+        decode_object(nested(65), Limits())
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
-@pytest.mark.parametrize("slice_bytes", [64, 66, 1000, long_string.SLICE_BYTES])
-def test_a_long_file_is_read_in_any_spelling(spelling, slice_bytes):
+@pytest.mark.parametrize("characters", [64, 66, 1000, attachments.CHUNK_CHARACTERS])
+def test_a_long_file_is_read_in_any_spelling(spelling, characters):
     data = random.Random(1).randbytes(300_001)
     body = body_with(SPELLINGS[spelling]("data:image/png;base64," + base64.b64encode(data).decode()))
 
-    with mock.patch.object(long_string, "SLICE_BYTES", slice_bytes):
+    with mock.patch.object(attachments, "CHUNK_CHARACTERS", characters):
         file, chunks = read_file(body)
         assert (file.media_type, file.size, b"".join(chunks)) == ("image/png", len(data), data)
 
@@ -125,11 +126,14 @@ def test_a_flaw_deep_in_a_long_file_is_found(flaw):
         read_file(body_with("QUJD" * 100_000 + flaw + "QUJD" * 100_000))
 
 
-def test_a_long_file_is_never_copied_whole():
-    body = body_with("QUJD" * (4 << 20))
+def test_no_more_than_one_file_is_copied_at_a_time():
+    body = b'{"input": [%s]}' % b",".join([b'{"file_data": "%s"}' % (b"QUJD" * (1 << 18))] * 16)
+    reader = Attachments(Limits())
     tracemalloc.start()
     try:
-        size = sum(map(len, read_file(body)[1]))
+        for part in decode_object(body, Limits())[0]["input"]:
+            reader.file(part, "part")
+        size = sum(len(chunk) for chunks in reader.inline.values() for chunk in chunks)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

@@ -1,0 +1,47 @@
+"""The ways in which a stream's events reach its client. Each encodes them for itself."""
+
+from abc import ABC, abstractmethod
+
+from msgspec import Struct
+
+from adapter.api.call import Call
+from adapter.turns.journal import Journal
+from adapter.wire import frames
+
+
+class Channel(ABC):
+    takes_more = False
+    """Whether `send_now` can be called."""
+
+    async def open(self, journal: Journal) -> None:
+        """Is called before the first event."""
+
+    @abstractmethod
+    async def send(self, events: list[Struct], *, is_last: bool) -> None:
+        """With no events, it shows that the stream is alive."""
+
+    def send_now(self, events: list[Struct]) -> None:
+        """Sends a few short events without waiting."""
+        raise NotImplementedError
+
+
+class ServerSentEvents(Channel):
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._connection = call.connection
+
+    @property
+    def takes_more(self) -> bool:  # type: ignore[override]
+        return self._connection is not None and self._connection.takes_more
+
+    async def open(self, journal: Journal) -> None:
+        self._call.reply_headers |= {"cache-control": "no-cache", "x-accel-buffering": "no"}
+        await self._call.start("text/event-stream; charset=utf-8")
+
+    async def send(self, events: list[Struct], *, is_last: bool) -> None:
+        end = frames.DONE if is_last else b"" if events else frames.COMMENT
+        await self._call.write_pieces(frames.frames(events, end), more=not is_last)
+
+    def send_now(self, events: list[Struct]) -> None:
+        assert self._connection
+        self._connection.write_now(b"".join(frames.frames(events)))

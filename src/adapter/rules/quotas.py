@@ -1,0 +1,81 @@
+"""What all limits share: whose they are, how much is left of one, and the words of a refusal."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import structlog
+
+from adapter.config.settings import Config
+from adapter.model.errors import ApiError
+from adapter.rules.meters import Owner
+
+log = structlog.get_logger()
+
+
+class Limit:
+    """One of the settings of `limits` and `user_limits`, for all keys. It is false if none has it."""
+
+    def __init__(self, config: Config, setting: str) -> None:
+        self._by_key = {
+            key.name: [getattr(table, setting, None) for table in (key.user_limits, key.limits)]
+            for key in config.keys
+        }
+
+    def __bool__(self) -> bool:
+        return any(map(any, self._by_key.values()))
+
+    def of(self, key: str, user: str | None) -> dict[Owner, int]:
+        """The user's limit and the key's, where they are set. Only the key's, while the user is not known."""
+        of_user, of_key = self._by_key.get(key, (None, None))  # a reload may have removed it
+        return {Owner(key, whose): most for whose, most in {user: of_user, None: of_key}.items() if most}
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """How much is left of one limit."""
+
+    setting: str
+    holder: Owner | str
+    unit: str
+    limit: int
+    left: int
+    reset_seconds: float
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {
+            f"x-ratelimit-limit-{self.unit}": str(self.limit),
+            f"x-ratelimit-remaining-{self.unit}": str(max(self.left, 0)),
+            f"x-ratelimit-reset-{self.unit}": _duration(self.reset_seconds),
+        }
+
+
+def tightest(standings: Iterable[Standing]) -> dict[str, str]:
+    """The headers of the one with the least left."""
+    least = min(standings, key=lambda standing: standing.left, default=None)
+    return least.headers if least else {}
+
+
+def refusal(standing: Standing, retry_seconds: float, advice: str = "") -> ApiError:
+    """`advice` is for a limit that a short wait will not lift."""
+    holder, seconds = standing.holder, max(1, math.ceil(retry_seconds))
+    if isinstance(holder, str):
+        whose, named = "agent", {"agent": holder}
+    else:
+        whose, named = "key" if holder.user is None else "user", {"key": holder.key}
+    log.info("limit_reached", limit=standing.setting, per=whose, **named)
+    headers = standing.headers | {"retry-after": str(seconds)}
+    message = f"This {whose}'s limit `{standing.setting}` of {standing.limit} is reached."
+    if advice:
+        return ApiError(
+            429, "insufficient_quota", f"{message} {advice}", None, headers | {"x-should-retry": "false"}
+        )
+    return ApiError(429, "rate_limit_exceeded", f"{message} Try again in {seconds} s.", None, headers)
+
+
+def _duration(seconds: float) -> str:
+    """As OpenAI writes one: 1s, 6m0s, 2h5m0s."""
+    minutes, rest = divmod(max(0, math.ceil(seconds)), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}h{minutes}m{rest}s" if hours else f"{minutes}m{rest}s" if minutes else f"{rest}s"

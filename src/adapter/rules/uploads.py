@@ -1,0 +1,41 @@
+"""The limits on an upload, which is no turn and so meets no stage."""
+
+from adapter.rules.meters import Meters, Owner
+from adapter.rules.rates import Rates
+from adapter.rules.stored_files import Space, StoredFiles
+
+
+class Allowance:
+    """An upload's place within its limits, from before its first byte until it is kept or dropped.
+
+    Each method but `release` raises `ApiError` if the file would not be kept.
+    """
+
+    def __init__(self, rates: Rates, stored: StoredFiles, meters: Meters, file_id: str) -> None:
+        self._rates = rates
+        self._stored = stored
+        self._meters = meters
+        self._file_id = file_id
+        self._whose = Owner("", None)
+        self._space: list[Space] = []
+
+    async def begin(self, key: str, user: str | None, least: int) -> None:
+        self._rates.check_requests(key, user)
+        self._whose = Owner(key, user)
+        self._space = await self._stored.check(self._whose, least)
+
+    def arrived(self, size: int) -> None:
+        for space in self._space:
+            space.check(size, self._meters.arriving_for(space.owner), self._file_id)
+        if self._space:
+            self._meters.arriving[self._file_id] = (self._whose, size)
+
+    async def finish(self, key: str, user: str, size: int) -> None:
+        """The form may have named its user after the file."""
+        if await self._stored.check(Owner(key, user), size, self._file_id):
+            self._meters.arriving[self._file_id] = (Owner(key, user), size)
+        self._rates.check_requests(key, user)
+        self._rates.count_request(key, user)
+
+    def release(self) -> None:
+        self._meters.arriving.pop(self._file_id, None)

@@ -1,0 +1,126 @@
+"""Where a gateway feature meets a turn. `adapter.app` lists the stages, and no other code names one."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from adapter.engines.agent import Agent
+from adapter.model.offer import Format, Tool
+from adapter.model.outlet import Outlet
+from adapter.model.request import Caller, TurnRequest
+from adapter.model.run_state import RunState
+from adapter.model.transcript import FileRef, ThreadMessage
+
+
+@dataclass(slots=True, kw_only=True)
+class Draft:
+    """A normalised turn, before anything is stored or sent. Stages may change it."""
+
+    request: TurnRequest
+    agent: Agent
+    prompt: str
+    reasons: list[str]
+    """The words that came with each approval, when approvals drive the turn."""
+    history: list[ThreadMessage]
+    """What this request seeds."""
+    instructions: str
+    """The caller's, in every spelling, with those that stand from earlier turns."""
+    system: str | None = None
+    """The request's own `system` messages, which are stored if they hold for later turns."""
+    vars: dict[str, Any]
+    """As the engine will get them. A change holds for this turn only."""
+    extra_fields: dict[str, Any]
+    attachments: tuple[FileRef, ...]
+    """The prompt's. Those of seeded messages are in `history`."""
+    outputs: list[str] = field(default_factory=list)
+    """What the caller's own tools gave, when that drives the turn."""
+    tools: tuple[Tool, ...] = ()
+    format: Format | None = None
+    """Only if it reaches the engine."""
+    added_instructions: list[str] = field(default_factory=list)
+    engine_headers: dict[str, str] = field(default_factory=dict)
+    """Sent with every call to the engine."""
+
+    @property
+    def all_instructions(self) -> str:
+        """What the engine gets: the agent's own, the caller's, then those that rules added."""
+        return paragraphs(self.agent.settings.instructions, self.instructions, *self.added_instructions)
+
+
+class Stage:
+    """One feature's part in every turn under one config. It defines only the methods that it needs.
+
+    They are called in this order. Up to `admit`, an `ApiError` refuses the request, and nothing is stored.
+    """
+
+    headers_read: frozenset[str] = frozenset()
+    """The names of the request's headers on which `apply` depends. A retry must repeat those."""
+
+    def screen(self, key: str, user: str | None) -> None:
+        """Refuses early, before a large body or the store is read. `user` is None until the body names it."""
+
+    def as_stored(self, text: str, caller: Caller, agent: Agent) -> str:
+        """Gives what `apply` may have made of an earlier text, so that a resent copy is still recognised."""
+        return text
+
+    def apply(self, draft: Draft) -> None:
+        """Changes the draft. A large one comes on a thread, and one that lost a race comes again."""
+
+    async def admit(self, draft: Draft) -> Mapping[str, str]:
+        """Lets the turn in, once, and returns headers for its reply. `end` follows, whatever happens."""
+        return {}
+
+    def start(self, draft: Draft, state: RunState, onward: Outlet) -> Outlet:
+        """Is told that the turn has its thread. To see the output, it returns an outlet of its own."""
+        return onward
+
+    def end(self, state: RunState) -> None:
+        """Is told that the turn is over. If it was refused after all, the state has no `end`."""
+
+
+class Stages(Stage):
+    """Runs a list of stages in its order, on the way in and on the way out."""
+
+    def __init__(self, *stages: Stage | None) -> None:
+        self._all = list(filter(None, stages))
+        self.headers_read = frozenset().union(*(stage.headers_read for stage in self._all))
+        self._with = {
+            name: [stage for stage in self._all if getattr(type(stage), name) is not getattr(Stage, name)]
+            for name in ("screen", "as_stored", "apply", "admit", "start", "end")
+        }
+
+    def __iter__(self) -> Iterator[Stage]:
+        return iter(self._all)
+
+    def screen(self, key: str, user: str | None) -> None:
+        for stage in self._with["screen"]:
+            stage.screen(key, user)
+
+    def as_stored(self, text: str, caller: Caller, agent: Agent) -> str:
+        for stage in self._with["as_stored"]:
+            text = stage.as_stored(text, caller, agent)
+        return text
+
+    def apply(self, draft: Draft) -> None:
+        for stage in self._with["apply"]:
+            stage.apply(draft)
+
+    async def admit(self, draft: Draft) -> Mapping[str, str]:
+        self.screen(draft.request.caller.key, draft.request.caller.bucket)
+        headers: dict[str, str] = {}
+        for stage in self._with["admit"]:
+            headers |= await stage.admit(draft)
+        return headers
+
+    def start(self, draft: Draft, state: RunState, onward: Outlet) -> Outlet:
+        for stage in reversed(self._with["start"]):
+            onward = stage.start(draft, state, onward)
+        return onward
+
+    def end(self, state: RunState) -> None:
+        for stage in self._with["end"]:
+            stage.end(state)
+
+
+def paragraphs(*texts: str | None) -> str:
+    return "\n\n".join(filter(None, texts))
