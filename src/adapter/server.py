@@ -145,4 +145,4 @@ def take_over_process(server: Server, config_path: Path | None = None) -> None:
     # What is loaded by now stays, and a turn leaves few cycles, so the collector has little to look for.
     gc.collect()
     gc.freeze()
-    gc.set_threshold(20_000, 10, 10)
+    gc.set_threshold(100_000, 10, 10)

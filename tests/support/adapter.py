@@ -134,8 +134,9 @@ class TappedConnection:
         return getattr(self._connection, name)
 
     def write_now(self, chunk):
-        self._sent.append({"body": chunk, "more_body": True})
-        self._connection.write_now(chunk)
+        if is_sent := self._connection.write_now(chunk):
+            self._sent.append({"body": chunk, "more_body": True})
+        return is_sent
 
 
 class Tap:

@@ -10,9 +10,6 @@ from adapter.wire import frames
 
 
 class Channel(ABC):
-    takes_more = False
-    """Whether `send_now` can be called."""
-
     async def open(self, journal: Journal) -> None:
         """Is called before the first event."""
 
@@ -20,19 +17,14 @@ class Channel(ABC):
     async def send(self, events: list[Struct], *, is_last: bool) -> None:
         """With no events, it shows that the stream is alive."""
 
-    def send_now(self, events: list[Struct]) -> None:
-        """Sends a few short events without waiting."""
-        raise NotImplementedError
+    def send_now(self, events: list[Struct]) -> bool:
+        """Sends a few short events if that needs no wait, and returns whether it did."""
+        return False
 
 
 class ServerSentEvents(Channel):
     def __init__(self, call: Call) -> None:
         self._call = call
-        self._connection = call.connection
-
-    @property
-    def takes_more(self) -> bool:  # type: ignore[override]
-        return self._connection is not None and self._connection.takes_more
 
     async def open(self, journal: Journal) -> None:
         self._call.reply_headers |= {"cache-control": "no-cache", "x-accel-buffering": "no"}
@@ -42,6 +34,6 @@ class ServerSentEvents(Channel):
         end = frames.DONE if is_last else b"" if events else frames.COMMENT
         await self._call.write_pieces(frames.frames(events, end), more=not is_last)
 
-    def send_now(self, events: list[Struct]) -> None:
-        assert self._connection
-        self._connection.write_now(b"".join(frames.frames(events)))
+    def send_now(self, events: list[Struct]) -> bool:
+        connection = self._call.connection
+        return connection is not None and connection.write_now(frames.short_frames(events))

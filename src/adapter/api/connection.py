@@ -51,13 +51,11 @@ class Connection(HttpToolsProtocol):
         cycle = self._served
         return bool(cycle and not (cycle.more_body or cycle.disconnected) and len(cycle.body) == size)
 
-    @property
-    def takes_more(self) -> bool:
-        return not (self.flow.write_paused or self.transport.is_closing())
-
-    def write_now(self, chunk: bytes) -> None:
-        """Adds to a reply of no declared length. It needs no task, unlike ASGI's `send`."""
-        self.transport.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+    def write_now(self, chunk: bytes) -> bool:
+        """Adds to a reply of no declared length, unless its client is behind. ASGI would need a task."""
+        if is_free := not (self.flow.write_paused or self.transport.is_closing()):
+            self.transport.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+        return is_free
 
     def connection_lost(self, exc: Exception | None) -> None:
         # uvicorn tells only the last request, which may be waiting behind the one that is being answered.

@@ -4,6 +4,8 @@ import asyncio
 import functools
 from collections.abc import Callable
 
+from msgspec import Struct
+
 from adapter.api.call import Call
 from adapter.api.channels import Channel
 from adapter.model.pieces import PIECE_SIZE
@@ -27,6 +29,7 @@ class EventStream:
         self._channel = channel
         self._loop = asyncio.get_running_loop()
         self._position = 0
+        self._unsent: list[Struct] = []
         self._heartbeat = call.services.loaded.config.server.heartbeat_seconds
         self._due = self._loop.time() + self._heartbeat
         self._timer = self._loop.call_later(self._heartbeat, self._on_timer)
@@ -45,7 +48,8 @@ class EventStream:
                 batch = entries[self._position : self._position + ENTRIES_PER_WRITE]
                 self._position += len(batch)
                 is_last = self._position == len(entries) and journal.end is not None
-                events, beat = self._renderer.render(batch), self._renderer.heartbeat
+                events, beat = self._unsent + self._renderer.render(batch), self._renderer.heartbeat
+                self._unsent = []
                 if events or is_last or self._loop.time() >= self._due:
                     await self._channel.send(
                         events or ([beat] if beat and not is_last else []), is_last=is_last
@@ -77,14 +81,18 @@ class EventStream:
         size = 0
         for entry in batch:
             size += len(entry) if type(entry) is str else PIECE_SIZE
-        if not 0 < size < PIECE_SIZE or len(batch) == ENTRIES_PER_WRITE or not self._channel.takes_more:
+        if not 0 < size < PIECE_SIZE // 2 or len(batch) == ENTRIES_PER_WRITE:
             self._wake()
             return
         self._position += len(batch)
         self._journal.at_next_entry.append(self._look_soon)
-        if events := self._renderer.render(batch):
-            self._channel.send_now(events)
+        if not (events := self._renderer.render(batch)):
+            return
+        if self._channel.send_now(events):
             self._due = self._loop.time() + self._heartbeat
+        else:
+            self._unsent = events
+            self._wake()
 
     def _on_timer(self) -> None:
         """Wakes the task for a heartbeat. A new timer at each write would cost more than the write."""

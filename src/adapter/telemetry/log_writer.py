@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 WAITING_BYTES = 4 << 20
 # After each write, so that a busy server wakes the thread for many lines at once.
-PAUSE_SECONDS = 0.01
+PAUSE_SECONDS = 0.03
 FLUSH_SECONDS = 1
 
 
@@ -56,6 +56,7 @@ class LogWriter:
             with self._changed:
                 self._changed.wait_for(lambda: self._lines)
                 lines = self._take()
+                took_all = not self._lines
             text = b"".join(lines)
             written = self._write(text)
             if written and (unreported := self.dropped - self._reported):
@@ -64,7 +65,7 @@ class LogWriter:
                 self._waiting_bytes -= len(text)
                 self.dropped += 0 if written else len(lines)
                 self._changed.notify_all()
-            if not self._lines:
+            if took_all:
                 time.sleep(PAUSE_SECONDS)
 
     def _take(self) -> list[bytes]:

@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import functools
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from typing import Any
 
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -25,6 +27,11 @@ from adapter.turns.stage import Stage
 TURN_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600)
 COMMIT_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 OUTCOMES = ("completed", "incomplete", "cancelled", "failed")
+
+
+@functools.lru_cache(1024)
+def _series(metric: Any, *labels: str) -> Any:
+    return metric.labels(*labels)
 
 
 class Metrics(Stage, Collector):
@@ -111,13 +118,13 @@ class Metrics(Stage, Collector):
         if (end := state.end) is None:
             return
         agent = state.agent
-        self._turns.labels(agent, end.status).inc()
-        self._duration.labels(agent).observe(state.seconds)
+        _series(self._turns, agent, end.status).inc()
+        _series(self._duration, agent).observe(state.seconds)
         if state.first_delta_seconds is not None:
-            self._first_delta.labels(agent).observe(state.first_delta_seconds)
+            _series(self._first_delta, agent).observe(state.first_delta_seconds)
         if state.usage.input_tokens or state.usage.output_tokens:
-            self._tokens.labels(agent, "input").inc(state.usage.input_tokens)
-            self._tokens.labels(agent, "output").inc(state.usage.output_tokens)
+            _series(self._tokens, agent, "input").inc(state.usage.input_tokens)
+            _series(self._tokens, agent, "output").inc(state.usage.output_tokens)
         if end.status == "failed":
             self._failures.labels(agent, end.code).inc()
         if state.reseed:

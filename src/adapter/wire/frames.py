@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
+from msgspec.json import encode
 
 from adapter.model.pieces import PIECE_SIZE, json_pieces
 
@@ -27,6 +28,12 @@ def frames(events: Iterable[Struct], end: bytes = b"") -> Iterator[bytes]:
         parts.append(b"\n\n")
     parts.append(end)
     yield on_one_line(b"".join(parts))
+
+
+def short_frames(events: list[Struct]) -> bytes:
+    """As `frames`, for events that hold no `LongText`."""
+    parts = [b"%s%s\n\n" % (_head(getattr(event, "type", None)), encode(event)) for event in events]
+    return on_one_line(b"".join(parts))
 
 
 def on_one_line(json: bytes) -> bytes:

@@ -1,6 +1,7 @@
 """Builds a turn's answer from the events that the driver has checked."""
 
 import contextlib
+import functools
 from collections.abc import Container
 from typing import assert_never
 
@@ -55,12 +56,16 @@ class AnswerBuilder:
         self._wanted = wanted
         self._keeper.hold_all()
 
-    def add_delta(self, event: Text | Reasoning) -> None:
-        if self.budget.events < CROWDED_EVENTS:
-            self._delta(event)
-        else:
-            self._joiner = self._joiner or DeltaJoiner(self._delta)
+    def add_delta(self, event: Text | Reasoning, *, is_joined: bool = False) -> None:
+        if self.budget.events >= CROWDED_EVENTS and not is_joined:
+            self._joiner = self._joiner or DeltaJoiner(functools.partial(self.add_delta, is_joined=True))
             self._joiner.add(event)
+        elif delta := event.delta:
+            self.budget.spend(len(delta) if delta.isascii() else len(delta.encode()))
+            if isinstance(event, Text):
+                self._keeper.text(event)
+            else:
+                self._keeper.add(event)
 
     def add(self, event: events.Content, size: int, turn: Turn) -> None:
         """`size` is the event's in the store."""
@@ -122,14 +127,6 @@ class AnswerBuilder:
                 self._joiner.flush()
             self._joiner = None  # it refers back to this builder
         self._keeper.abandon()
-
-    def _delta(self, event: Text | Reasoning) -> None:
-        if delta := event.delta:
-            self.budget.spend(len(delta) if delta.isascii() else len(delta.encode()))
-            if isinstance(event, Text):
-                self._keeper.text(event)
-            else:
-                self._keeper.add(event)
 
     def _call(self, call: ToolCall, size: int) -> None:
         """Records a call once, though engines repeat it. After its result, another may take its id."""

@@ -82,7 +82,10 @@ class Workflow(Engine[WorkflowSettings]):
                         yield event
                 return
             async for _, data in reply.frames(reply.framing, only_json=True):
-                if event := _event(decode(data, _ONE), turn, self.settings):
+                sent = decode(data, _ONE)
+                if sent.type == "text" and type(sent.delta) is str:  # nearly all of them
+                    yield events.Text(sent.delta)
+                elif event := _event(sent, turn, self.settings):
                     yield event
 
     async def cancel(self, turn: Turn, link: Link) -> None:
@@ -159,7 +162,7 @@ def _files(files: Sequence[Attachment]) -> list[dict[str, Any]]:
 def _event(sent: _Sent, turn: Turn, settings: AgentSettings) -> Event | None:
     match sent.type:
         case "text":
-            return events.Text(sent.delta if type(sent.delta) is str else _text(sent, "delta"))
+            return events.Text(_text(sent, "delta"))
         case "reasoning":
             return events.Reasoning(_text(sent, "delta"))
         case "session":

@@ -1,10 +1,13 @@
 """Cuts a byte stream into events. Only CR and LF end a line: U+2028 and U+0085 are text."""
 
+import re
+
 from adapter.engines.errors import EngineError, TooLarge
 from adapter.engines.transport.noise import ERROR_NAMES, is_error_line
 
 STRAY_ERROR = "\n"
 """The name of a frame made of a line that is no SSE and tells of an error. No server can send this name."""
+_PLAIN_FRAMES = re.compile(rb"(?:data: [^\r\n]++\n\n)++").fullmatch
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -71,7 +74,7 @@ class JsonLines:
 class ServerSentEvents:
     """SSE as (name, data). Comments, other fields and frames without data are passed over, unless errors."""
 
-    __slots__ = ("_data", "_limit", "_lines", "_name", "_size")
+    __slots__ = ("_data", "_is_between_frames", "_limit", "_lines", "_name", "_size")
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -79,9 +82,15 @@ class ServerSentEvents:
         self._name = ""
         self._data: list[bytes] = []
         self._size = 0
+        self._is_between_frames = True
 
     def feed(self, chunk: bytes) -> list[tuple[str, bytes]]:
-        return self._frames(self._lines.feed(chunk))
+        # Most chunks are whole frames of one line, which one call can find.
+        if self._is_between_frames and len(chunk) <= self._limit and _PLAIN_FRAMES(chunk):
+            return [("", data) for data in chunk[6:-2].split(b"\n\ndata: ")]
+        frames = self._frames(self._lines.feed(chunk))
+        self._is_between_frames = chunk.endswith(b"\n\n")
+        return frames
 
     def close(self) -> list[tuple[str, bytes]]:
         """Servers often leave out the last blank line. A frame that was cut short fails as JSON."""

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import re
 import ssl
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 
 import aiohttp
@@ -53,7 +54,7 @@ class _Pool(AiohttpTransport):
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         response = await super().handle_async_request(request)
-        said = _KEEP_ALIVE.search(response.headers.get("keep-alive", ""))
+        said = (reply := _of_aiohttp(response)) and _KEEP_ALIVE.search(reply.headers.get("keep-alive", ""))
         seconds = max(int(said[1]) - 1, int(said[1]) / 2) if said else IDLE_SECONDS
         # The shortest so far, since one pool can reach several servers.
         self._idle_seconds = min(self._idle_seconds, seconds)
@@ -139,11 +140,20 @@ def reader_of(response: httpx.Response) -> Read:
     The iterators of httpx and its transport cost five more calls a chunk, and are needed only to decompress.
     """
     if (reply := _of_aiohttp(response)) and "content-encoding" not in reply.headers:
-        return reply.content.readany
+        return functools.partial(_read_all, reply.content)
     assert isinstance(response.stream, httpx.AsyncByteStream)
     stream = response.aiter_bytes() if "content-encoding" in response.headers else response.stream
     chunks = (chunk async for chunk in stream if chunk)
     return lambda: anext(chunks, b"")
+
+
+async def _read_all(content: aiohttp.StreamReader) -> bytes:
+    """As `readany`, which would restart the parser for each of the HTTP chunks that wait."""
+    while not (content._buffer or content._eof or content._exception):
+        await content._wait("readany")
+    if len(content._buffer) > 1:
+        content._buffer = deque([b"".join(content._buffer)])
+    return content.read_nowait()
 
 
 def _of_aiohttp(response: httpx.Response) -> aiohttp.ClientResponse | None:

@@ -45,14 +45,12 @@ class Claim(msgspec.Struct, frozen=True, kw_only=True):
     state: RunState
     """As the turn begins. Its run then goes on with this very record."""
     system: NewSystem | None = None
+    is_large: bool = False
+    """Its messages do not fit in a row."""
 
     @property
     def place(self) -> ResponseRef:
         return self.thread.head
-
-    @property
-    def is_large(self) -> bool:
-        return parts.is_large(self.messages.asked)
 
 
 class Outcome(msgspec.Struct, frozen=True, kw_only=True):
@@ -205,12 +203,16 @@ def begin(claim: Claim, slices: int | None) -> Script:
             followed=None,
             state=encode(claim.state),
         ),
-        *files.use(place, files.refs(claim.messages.asked).values()),
-        *(claim.system.keep(place) if claim.system else ()),
     )
-    return script + (
-        search.add(place, claim.messages.seeds) if slices is None else [leftovers.keep(place.id, slices)]
-    )
+    if held := files.refs(claim.messages.asked):
+        script += files.use(place, held.values())
+    if claim.system:
+        script += claim.system.keep(place)
+    if slices is not None:
+        script.append(leftovers.keep(place.id, slices))
+    elif claim.messages.seeds:
+        script += search.add(place, claim.messages.seeds)
+    return script
 
 
 def _use_key(claim: Claim) -> Step:
@@ -252,7 +254,8 @@ def record(outcome: Outcome, entries_start: int, slices: int | None) -> Script:
             backend=outcome.backend,
         )
     ]
-    script += files.use(place, outcome.made_files)
+    if outcome.made_files:
+        script += files.use(place, outcome.made_files)
     if outcome.was_flushed and not entries_start:
         script.append(_DROP_CHUNKS.step(response=place.id))
     if outcome.unused_key:

@@ -1,6 +1,7 @@
 """Messages and journals that are too large for one write, or to be encoded while other threads wait."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import msgspec
 from sqlalchemy import bindparam, select, text
@@ -51,9 +52,9 @@ def is_large(messages: Iterable[ThreadMessage]) -> bool:
 
 def for_row(messages: Messages) -> Messages:
     """The messages as their response's row holds them: without the fields that are large."""
-    large = [field for field in ("seeds", "prompt", "answer") if is_large(_field(messages, field))]
-    if not large:
+    if not is_large((*messages.seeds, *messages.exchange)):
         return messages
+    large = [field for field in ("seeds", "prompt", "answer") if is_large(_field(messages, field))]
     emptied = {field: None if field == "prompt" else () for field in large}
     return msgspec.structs.replace(messages, in_parts=(*messages.in_parts, *large), **emptied)
 
@@ -100,7 +101,7 @@ def start_of_prompt(tx: Transaction, response_id: str) -> ThreadMessage | None:
 def all_fit(entries: Sequence[Entry]) -> bool:
     """Whether a journal fits in its response's row. Every turn asks, so this is quicker than `fitting`."""
     room = ROW_SIZE - ENTRY_SIZE * len(entries)
-    return room >= 0 and sum([len(e) if isinstance(e, str) else _entry_size(e) for e in entries]) <= room
+    return room >= 0 and sum([len(e) if type(e) is str else _entry_size(e) for e in entries]) <= room
 
 
 def fitting(entries: Sequence[Entry], start: int, room: int = ROW_SIZE) -> tuple[int, int]:
@@ -115,7 +116,7 @@ def fitting(entries: Sequence[Entry], start: int, room: int = ROW_SIZE) -> tuple
     return len(entries), room - left
 
 
-def _entry_size(entry: msgspec.Struct) -> int:
+def _entry_size(entry: Any) -> int:
     return sum(len(value) for value in msgspec.structs.astuple(entry) if isinstance(value, str))
 
 

@@ -59,11 +59,11 @@ Hit = tuple[ResponseRef, ThreadMessage]
 
 def words(prose: str) -> set[str]:
     """Case and accents do not count."""
-    return set().union(*_new_words(prose))
+    return _words(prose) if len(prose) <= _SCAN else set().union(*_new_words(prose))
 
 
 def _new_words(prose: str) -> Iterator[list[str]]:
-    """The words that each stretch of the text adds."""
+    """The words that each piece of the text adds."""
     found: set[str] = set()
     seen: set[str] = set()  # runs between spaces: prose repeats them, and a split is quicker than a scan
     size = start = 0
@@ -88,9 +88,9 @@ def _new_words(prose: str) -> Iterator[list[str]]:
 def first_of(wanted: set[str], prose: str) -> int:
     """Where the first of the words begins in the text, or else 0."""
     for start in range(0, len(prose), _SCAN):
-        if wanted.isdisjoint(_words(stretch := prose[start : start + _SCAN + WORD_CHARACTERS])):
+        if wanted.isdisjoint(_words(piece := prose[start : start + _SCAN + WORD_CHARACTERS])):
             continue
-        letters = list(map(_folded, stretch))  # one can fold to several, or to none
+        letters = list(map(_folded, piece))  # one can fold to several, or to none
         at = next((word.start() for word in _WORD.finditer("".join(letters)) if word[0] in wanted), 0)
         return start + bisect.bisect(list(itertools.accumulate(map(len, letters))), at)
     return 0
@@ -110,7 +110,8 @@ def add(place: ResponseRef, messages: Iterable[ThreadMessage]) -> Script:
     """An unstored turn is never found."""
     if place.hidden:
         return []
-    return [_row(place, message, found) for message in messages if (found := words(message.text))]
+    tags = _tags(place)
+    return [_row(place, tags, message, found) for message in messages if (found := words(message.text))]
 
 
 def add_in_slices(place: ResponseRef, messages: Iterable[ThreadMessage]) -> Iterator[Script]:
@@ -124,7 +125,7 @@ def add_in_slices(place: ResponseRef, messages: Iterable[ThreadMessage]) -> Iter
             if scans % _SCANS_PER_SLICE == 0:
                 yield []
         if found:
-            steps.append(_row(place, message, found))
+            steps.append(_row(place, _tags(place), message, found))
             size += ROW_BYTES + len(steps[-1].values["words"])
         if size > SLICE_BYTES:
             yield steps
@@ -132,9 +133,12 @@ def add_in_slices(place: ResponseRef, messages: Iterable[ThreadMessage]) -> Iter
     yield steps
 
 
-def _row(place: ResponseRef, message: ThreadMessage, found: Iterable[str]) -> Step:
-    tags = (_owner_tag(place.key_name, place.end_user, place.agent), _response_tag(place.id))
-    return _ADD.step(words=" ".join((*tags, *found)), response_id=place.id, message_id=message.id)
+def _tags(place: ResponseRef) -> str:
+    return f"{_owner_tag(place.key_name, place.end_user, place.agent)} {_response_tag(place.id)}"
+
+
+def _row(place: ResponseRef, tags: str, message: ThreadMessage, found: Iterable[str]) -> Step:
+    return _ADD.step(words=" ".join((tags, *found)), response_id=place.id, message_id=message.id)
 
 
 def removals(

@@ -13,6 +13,7 @@ from adapter.model.request import Approval, Purpose
 from adapter.model.run_state import RunState
 from adapter.model.transcript import ThreadMessage
 from adapter.model.turn import FunctionResult, Turn
+from adapter.store.queries import parts
 from adapter.store.queries.lifecycle import Claim
 from adapter.store.queries.system_texts import NewSystem
 from adapter.store.records import RUNNING, Context, EngineState, Label, Messages, Thread
@@ -63,6 +64,7 @@ def prepare(draft: Draft, plan: Plan, runner_id: str) -> Prepared:
         runner_id=runner_id,
         state=_first_state(draft, thread),
         system=system,
+        is_large=parts.is_large(messages.asked),
     )
     calls = thread.engine_state.calls
     results = {

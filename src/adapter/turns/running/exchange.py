@@ -47,7 +47,8 @@ class Exchange:
     async def run(self, store_state: Callable[[], Awaitable[None]]) -> Done | Failure:
         backends, state = self._agent.backends, self._state
         tried: list[Backend] = []
-        await self._wait_for_stop()
+        if self._prepared.claim.thread.stopping_until:
+            await self._wait_for_stop()
         self._left.move_to(backend := self._own_backend() or backends.pick(()))
         self._leave_other_engine()
         while True:

@@ -69,6 +69,8 @@ class LeftInEngine:
         """Two backends may give the same id."""
         if what.kind != SESSION or what.id != state.session_id:
             return False
+        if (what.backend, what.by_plain_url) == (state.backend, state.by_plain_url):
+            return True
         find = self._agent.backends.find
         own, its = (find(each.backend, by_plain_url=each.by_plain_url) for each in (state, what))
         return own is its
