@@ -6,6 +6,7 @@ import sqlite3
 import statistics
 import sys
 
+from adapter.store.queries.search import CATCH_UP
 from benchmarks import drive, servers
 from benchmarks.report import Row
 
@@ -87,6 +88,8 @@ def _multiply(store):
     changed["words"] = f"substr(words, 1, 26) || '¶' || replace({new_id}, '-', '') || substr(words, 60)"
     with contextlib.closing(sqlite3.connect(store)) as connection, connection:
         connection.execute("PRAGMA cache_size = -1000000")
+        for statement in CATCH_UP:
+            connection.execute(statement)
         for table in ("threads", "responses", "search"):
             columns = [column for _, column, *_ in connection.execute(f"PRAGMA table_info({table})")]
             values = ", ".join(changed.get(column, column) for column in columns)

@@ -15,7 +15,9 @@ from adapter.store.schema.tables import metadata
 
 def test_the_migrations_match_the_tables(tmp_path):
     Sqlite(tmp_path / "a.db").prepare(serving=False)
-    options = {"include_name": lambda name, kind, _: kind != "table" or not name.startswith("search")}
+    options = {
+        "include_name": lambda name, kind, _: kind != "table" or not name.startswith(("search", "unindexed"))
+    }
     engine = sqlalchemy.create_engine(f"sqlite:///{tmp_path}/a.db", poolclass=sqlalchemy.NullPool)
     with engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection, opts=options), metadata) == []

@@ -28,6 +28,8 @@ class ServerSentEvents(Channel):
 
     async def open(self, journal: Journal) -> None:
         self._call.reply_headers |= {"cache-control": "no-cache", "x-accel-buffering": "no"}
+        if self._call.connection:
+            self._call.connection.hold_back_head()
         await self._call.start("text/event-stream; charset=utf-8")
 
     async def send(self, events: list[Struct], *, is_last: bool) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -28,6 +29,20 @@ class _StopParsing(Exception):
     """Raised through the parser, which has no other way to be stopped."""
 
 
+class _HeadHolder:
+    """Stands in for a reply's transport until its second write."""
+
+    def __init__(self, cycle: RequestResponseCycle) -> None:
+        self._cycle, self._transport, self._head = weakref.proxy(cycle), cycle.transport, b""
+        self.close = cycle.transport.close
+
+    def write(self, data: bytes) -> None:
+        if self._head:
+            self._cycle.transport = self._transport
+            self._transport.write(self._head + data)
+        self._head = data
+
+
 class Connection(HttpToolsProtocol):
     """It keeps deadlines and sets no timer: the server calls `check_time` on all connections."""
 
@@ -50,6 +65,11 @@ class Connection(HttpToolsProtocol):
     def has_whole_body(self, size: int) -> bool:
         cycle = self._served
         return bool(cycle and not (cycle.more_body or cycle.disconnected) and len(cycle.body) == size)
+
+    def hold_back_head(self) -> None:
+        """Has the reply's head go with its first bytes, since each write is a system call and a packet."""
+        if cycle := self._served:
+            cycle.transport = _HeadHolder(cycle)  # type: ignore[assignment]
 
     def write_now(self, chunk: bytes) -> bool:
         """Adds to a reply of no declared length, unless its client is behind. ASGI would need a task."""

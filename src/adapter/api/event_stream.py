@@ -31,7 +31,7 @@ class EventStream:
         self._position = 0
         self._unsent: list[Struct] = []
         self._heartbeat = call.services.loaded.config.server.heartbeat_seconds
-        self._due = self._loop.time() + self._heartbeat
+        self._due = 0.0  # its head leaves with the first write, so that comes at once
         self._timer = self._loop.call_later(self._heartbeat, self._on_timer)
         self._idle: asyncio.Future[None] | None = None  # while the task sleeps
         self._look_soon: Callable[[], object] | None = None

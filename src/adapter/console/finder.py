@@ -45,6 +45,7 @@ class Finder:
             return
         if asked:
             after = _position(query, _AMONG_WORDS)
+            await search.catch_up(call.services.db)
             rows, onward = await self._reader.read(_by_words, loaded, search.words(asked), wanted, after)
         elif wanted.status == "failed":
             rows, onward = await self._reader.read(_failed, loaded, wanted, _position(query, _AMONG_FAILURES))

@@ -9,6 +9,7 @@ from typing import Any
 from adapter.config.settings import SQLITE_PREFIX
 from adapter.store.dbms.base import Dbms, dbms_for
 from adapter.store.errors import StoreError
+from adapter.store.queries.search import CATCH_UP
 from adapter.store.schema.tables import metadata, runners
 
 # A lease belongs to the process that holds it, and is no part of the data.
@@ -31,6 +32,8 @@ def copy(source_url: str, target_url: str, progress: Callable[[int, int], None])
     try:
         with _opened(reader, alone=True) as source, _opened(writer, alone=False) as target:
             _hold_empty(target)
+            for statement in CATCH_UP:  # it is undone with the rest, so the source stays as it is
+                source.execute(statement)
             counts = {table: _count(source, table) for table in _TABLES}
             _copy_rows(source, target, sum(counts.values()), progress)
             target.execute(_CONTINUE_SEARCH_IDS)

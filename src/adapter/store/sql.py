@@ -5,6 +5,7 @@ Its type processors are skipped too, so a column can only be of a type that the 
 """
 
 import itertools
+import operator
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from adapter.model.memory import SMALL_BYTES, Reservation
 from adapter.store.errors import Conflict, NotBrief
 
 Row = tuple[Any, ...]
+_KIND_OF_STEP = operator.attrgetter("sql", "is_guard")
 ROWS_PER_FETCH = 4
 BRIEF_BYTES = 256 * 1024
 
@@ -94,7 +96,7 @@ class Transaction:
 
     def run_all(self, steps: Iterable[Step]) -> None:
         """Runs steps in order. Those in a row that share a statement cost one round trip."""
-        for (statement, is_guard), alike in itertools.groupby(steps, lambda step: (step.sql, step.is_guard)):
+        for (statement, is_guard), alike in itertools.groupby(steps, _KIND_OF_STEP):
             sql, fixed = statement.compiled(self.dialect)
             rows = [{**fixed, **step.values, "shard": self.shard} for step in alike]
             if len(rows) == 1:

@@ -37,6 +37,7 @@ async def search(call: Call) -> None:
     words = search_queries.words(text)
     if len(words) > SEARCH_WORDS:
         raise invalid("q", f"at most {SEARCH_WORDS} different words")
+    await search_queries.catch_up(db)
     before: int | None = search_queries.NEWEST
     if after := query.text("after"):
         before = await db.read(search_queries.position, after, caller)

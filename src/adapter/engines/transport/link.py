@@ -199,15 +199,14 @@ class Link:
         headers: dict[str, Any] = dict(_DEFAULT_HEADERS)
         for name, value in self._headers.items():  # the server read their bytes as Latin-1
             headers[name] = value if value.isascii() else value.encode("latin-1")
-        content: bytes | AsyncIterator[bytes] | None = None
         if body:
             headers["content-type"] = body.content_type
             headers["content-length"] = str(body.size)
-            only = body.pieces[0] if len(body.pieces) == 1 else None
-            content = only if isinstance(only, bytes) else body.chunks()
         headers |= {name.lower(): value for name, value in own.items()}
         headers |= self.upstream.headers
         extensions = {"timeout": {"connect": self.upstream.limits.connect_seconds}, "adapter.body": body}
+        whole = body.pieces[0] if body and len(body.pieces) == 1 else None
+        content = whole if isinstance(whole, bytes) else body.chunks() if body else None
         return httpx.Request(method, _parse_url(url), headers=headers, content=content, extensions=extensions)
 
 

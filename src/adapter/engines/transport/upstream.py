@@ -99,8 +99,9 @@ class Upstream:
 
     def drain(self, response: httpx.Response, read: Read) -> None:
         """Reads a reply to its end in the background, which keeps its connection for the next turn."""
-        if (reply := _of_aiohttp(response)) and reply.content.at_eof():
-            reply.release()
+        if reply := _of_aiohttp(response):  # it frees the connection by itself at the end
+            if not reply.content.is_eof():
+                reply.content.on_eof(asyncio.get_running_loop().call_later(DRAIN_SECONDS, reply.close).cancel)
             return
         task = asyncio.create_task(_drain(response, read))
         self._drains.add(task)

@@ -13,6 +13,7 @@ from adapter.model.ids import parse_item_id
 from adapter.model.pieces import joined
 from adapter.model.request import Caller
 from adapter.model.transcript import ThreadMessage
+from adapter.store.database import Database
 from adapter.store.queries import pages, responses
 from adapter.store.queries.parts import Join
 from adapter.store.records import DELETED, ResponseRef, encode
@@ -41,11 +42,17 @@ def _matching(sql: str) -> Sql:
     )
 
 
-_INSERT = "INSERT INTO search (words, response_id, message_id) VALUES ({words}, :response_id, :message_id)"
+# On SQLite a trigger moves these rows on together, since each commit to its index writes many pages.
 _ADD = Sql(
-    text(_INSERT.format(words=":words")),
-    postgresql=text(_INSERT.format(words="array_to_tsvector(string_to_array(:words, ' '))")),
+    text("INSERT INTO unindexed VALUES (:words, :response_id, :message_id)"),
+    postgresql=text(
+        "INSERT INTO search (words, response_id, message_id) "
+        "VALUES (array_to_tsvector(string_to_array(:words, ' ')), :response_id, :message_id)"
+    ),
 )
+CATCH_UP = ("INSERT INTO search SELECT * FROM unindexed ORDER BY rowid", "DELETE FROM unindexed")
+_CATCH_UP = [Sql(text(statement)).step() for statement in CATCH_UP]
+_ANY_UNINDEXED = Sql(text("SELECT 1 FROM unindexed LIMIT 1"))
 _REMOVE = Sql(text("DELETE FROM search WHERE rowid = :rowid AND response_id = :response_id"))
 _ROWS = _matching("SELECT rowid, response_id, message_id, length(words) FROM search WHERE {match}")
 _POSITION = _matching("SELECT rowid FROM search WHERE {match} AND message_id = :message_id")
@@ -55,6 +62,12 @@ _FIND = _matching(
 )
 NEWEST = (1 << 63) - 1
 Hit = tuple[ResponseRef, ThreadMessage]
+
+
+async def catch_up(db: Database) -> None:
+    """Has the index hold every message. Await it before the index is read."""
+    if not db.dbms.shared and await db.peek(lambda tx: bool(tx.row(_ANY_UNINDEXED))):
+        await db.write_script(_CATCH_UP)
 
 
 def words(prose: str) -> set[str]:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable
 
 from adapter.store.database import Database, uncharged
 from adapter.store.errors import Conflict
-from adapter.store.queries import files, summaries
+from adapter.store.queries import files, search, summaries
 from adapter.store.removal import backlog, erasure, hiding, inherited, leftovers, shortening
 from adapter.store.removal.backlog import SEIZED, Job, Key, Kind
 from adapter.store.schema.tables import threads
@@ -72,6 +72,7 @@ async def _responses(db: Database, jobs: list[Job]) -> list[Key]:
     with contextlib.suppress(Conflict):  # one was listed again, or another process has done it
         if counting := [backlog.seize(job) for job in jobs if job.slices != SEIZED]:
             await db.write_bulk(Transaction.run_all, counting)
+        await search.catch_up(db)
         for steps in await db.read(leftovers.plan, jobs):
             await db.write_bulk(Transaction.run_all, steps)
         return []

@@ -17,6 +17,10 @@ _UNFINISHED = (
     ("thread", "SELECT id FROM threads WHERE hidden = 'deleted'"),
     ("socket", "SELECT DISTINCT hidden FROM threads WHERE hidden != 'deleted'"),
 )
+_INDEX_TOGETHER = """
+CREATE TRIGGER index_together AFTER INSERT ON unindexed WHEN new.rowid >= 64 OR length(new.words) > 2048
+BEGIN INSERT INTO search SELECT * FROM unindexed ORDER BY rowid; DELETE FROM unindexed; END
+"""
 _KEEP_WHAT_FORKS_NEED = """
 UPDATE threads SET kept_depth = (
     SELECT coalesce(max(fork_depth), 0) FROM threads AS forks
@@ -49,6 +53,9 @@ def upgrade() -> None:
     _add_removals()
     op.add_column("threads", sa.Column("stopping_until", sa.Double))
     op.add_column("running", sa.Column("state", sa.LargeBinary))
+    if op.get_bind().dialect.name == "sqlite":
+        op.execute("CREATE TABLE unindexed (words, response_id, message_id)")
+        op.execute(_INDEX_TOGETHER)
     _list_what_is_unfinished()
     for table in ("leftovers", "stale_threads", "flags"):
         op.drop_table(table)
