@@ -26,9 +26,7 @@ from adapter.rules.token_budgets import TokenBudgets
 from adapter.rules.uploads import Allowance
 from adapter.store.database import Database
 from adapter.telemetry.turn_log import TurnLog
-from adapter.turns.background import Background
-from adapter.turns.followers import Followers
-from adapter.turns.maintenance import Maintenance
+from adapter.turns.background import Background, logged
 from adapter.turns.removing.remover import Remover
 from adapter.turns.running.registry import RunRegistry
 from adapter.turns.service import Turns
@@ -84,14 +82,6 @@ async def open_services(
     services = _services(db, background)
     services.transport, services.worker = transport, worker
     runs, remover = services.runs, services.remover
-    maintenance = Maintenance(
-        db,
-        runs,
-        services.turns.followers,
-        remover,
-        background,
-        lambda: services.loaded.config.store.retention_days,
-    )
     async with contextlib.AsyncExitStack() as watchers:
         if config.traces and _has_otel():
             from adapter.telemetry.traces import Traces
@@ -104,14 +94,14 @@ async def open_services(
             await watchers.enter_async_context(services.metrics.on_port(config.metrics.host, port))
         await db.open()
         try:
-            await maintenance.start()
+            await services.turns.maintenance.start(lambda: services.loaded.config.store.retention_days)
             background.start(console.end_revoked_sign_ins(db, config))
             yield services
         finally:
             await runs.drain(0)
             remover.stop()
             await background.close()
-            await remover.close()
+            await logged(remover.close())
             services.checkers.close()
             await services.retired.close()
             await close_pools(services.loaded)
@@ -127,7 +117,7 @@ def build_app(services: Services) -> Router:
 def _services(db: Database, background: Background) -> Services:
     remover = Remover(db, lambda name: services.loaded.agents.get(name), background)
     runs = RunRegistry(db, background, remover)
-    turns = Turns(db, runs, Followers(db, background), remover, background)
+    turns = Turns(db, runs, remover, background)
     memory = MemoryBudget(lambda: services.loaded.config.limits.memory_bounds)
     services: Services = Services(
         db=db,

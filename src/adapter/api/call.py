@@ -127,10 +127,8 @@ class Call:
         )
 
     def _end_user(self, in_body: Any) -> str | None:
-        user, in_query = (
-            typed(in_body, str, "user"),
-            self.query.text("user") if self.scope["query_string"] else None,
-        )
+        user = typed(in_body, str, "user")
+        in_query = self.query.text("user") if self.scope["query_string"] else None
         if self.grant.user is not None:
             user = self.grant.user
         elif user and in_query and user != in_query:

@@ -8,18 +8,19 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from adapter.commands import Commands, add_config, load_config
 from adapter.model.errors import ConfigError
 
 if TYPE_CHECKING:
     from adapter.config.agent import AgentSettings
 
 
-def register(commands: Any) -> None:
+def register(commands: Commands) -> None:
     about = "talk to an agent's engine, and show each event, the rule that matched and what came out"
     parser = commands.add_parser("probe", help=about, description=about)
     add = parser.add_argument
     add("agent", metavar="AGENT")
-    add("--config", type=Path, required=True, metavar="FILE")
+    add_config(parser)
     add("--prompt", action="append", default=[], metavar="TEXT", help="for turn 1; repeat it for 2 and 3")
     add("--pause", metavar="TEXT", help="a prompt at which the agent waits for a person; the probe refuses")
     add("--approve", action="store_true", help="approve that pause instead, so that its action really runs")
@@ -46,15 +47,13 @@ def run(args: argparse.Namespace) -> int:
 
     from rich.console import Console
 
-    from adapter.config.loader import load
     from adapter.engines.agent import Agent
-    from adapter.engines.registry import settings_of
     from adapter.engines.secrets import Redactor, shown_url, under_secret_names
     from adapter.probe.conversation import PROMPTS
     from adapter.probe.request import read_flags
     from adapter.probe.run import ProbeOptions, probe
 
-    config = load(args.config, settings_of)
+    config = load_config(args.config)
     if args.agent not in config.agents:
         raise ConfigError(f"{args.config} has no agent {args.agent!r}; it has {', '.join(config.agents)}")
     agent = Agent(args.agent, config.agent(args.agent), config.limits)

@@ -10,12 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from adapter.config.agent import (
-    BACKEND_URLS,
-    AgentSettings,
-    BackendSettings,
-    BackendTable,
-)
+from adapter.config.agent import BACKEND_URLS, AgentSettings, BackendSettings, BackendTable
 from adapter.config.settings import SQLITE_PREFIX, Config
 from adapter.model.errors import ConfigError
 

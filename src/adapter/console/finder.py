@@ -32,26 +32,22 @@ _AROUND_AN_ID = re.compile(r"""\A(?:[<>\s]*["']?[\w-]+["']?\s*[:=])?["'`\s]*([\w
 Row = dict[str, Any]
 
 
-class Finder:
-    def __init__(self, reader: LongReads) -> None:
-        self._reader = reader
-
-    async def find(self, call: Call) -> None:
-        query, loaded = call.query, call.services.loaded
-        asked, wanted = (filter_text(query, "q") or "").strip(), _filter(query)
-        pasted = _pasted_id(asked)
-        if pasted and (found := await call.services.db.read(_locate, pasted)):
-            await call.json({"open": found})
-            return
-        if asked:
-            after = _position(query, _AMONG_WORDS)
-            await search.catch_up(call.services.db)
-            rows, onward = await self._reader.read(_by_words, loaded, search.words(asked), wanted, after)
-        elif wanted.status == "failed":
-            rows, onward = await self._reader.read(_failed, loaded, wanted, _position(query, _AMONG_FAILURES))
-        else:
-            rows, onward = await self._reader.read(_by_age, wanted, _position(query, _AMONG_THREADS))
-        await call.json({"threads": rows, "next": onward, "unknown_id": bool(pasted)})
+async def find(reader: LongReads, call: Call) -> None:
+    query, loaded = call.query, call.services.loaded
+    asked, wanted = (filter_text(query, "q") or "").strip(), _filter(query)
+    pasted = _pasted_id(asked)
+    if pasted and (found := await call.services.db.read(_locate, pasted)):
+        await call.json({"open": found})
+        return
+    if asked:
+        after = _position(query, _AMONG_WORDS)
+        await search.catch_up(call.services.db)
+        rows, onward = await reader.read(_by_words, loaded, search.words(asked), wanted, after)
+    elif wanted.status == "failed":
+        rows, onward = await reader.read(_failed, loaded, wanted, _position(query, _AMONG_FAILURES))
+    else:
+        rows, onward = await reader.read(_by_age, wanted, _position(query, _AMONG_THREADS))
+    await call.json({"threads": rows, "next": onward, "unknown_id": bool(pasted)})
 
 
 def _filter(query: Query) -> Filter:

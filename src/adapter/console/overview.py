@@ -37,20 +37,14 @@ SPANS = {
 }
 
 
-class Overview:
-    def __init__(self, reader: LongReads) -> None:
-        self._reader = reader
-
-    async def show(self, call: Call) -> None:
-        services, now = call.services, time.time()
-        span = SPANS[call.query.choice("span", *SPANS) or "day"]
-        shown, settled = await self._reader.read(
-            _look, services.loaded, span, filter_text(call.query, "agent"), now
-        )
-        if settled:
-            await services.db.write(tallies.keep, settled, now)
-        hits = [{"rule": rule, "hits": count} for rule, count in services.rule_hits.most_common()]
-        await call.json({**shown, "rule_hits": hits})
+async def show(reader: LongReads, call: Call) -> None:
+    services, now = call.services, time.time()
+    span = SPANS[call.query.choice("span", *SPANS) or "day"]
+    shown, settled = await reader.read(_look, services.loaded, span, filter_text(call.query, "agent"), now)
+    if settled:
+        await services.db.write(tallies.keep, settled, now)
+    hits = [{"rule": rule, "hits": count} for rule, count in services.rule_hits.most_common()]
+    await call.json({**shown, "rule_hits": hits})
 
 
 def _look(

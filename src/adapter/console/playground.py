@@ -23,11 +23,8 @@ class _AsTheKey(Call):
     """The operator's request as a caller's, under /agent/{agent}. No reply to it shows a secret."""
 
     def __init__(self, call: Call, query: dict[str, str], response_id: str = "") -> None:
-        loaded, key, agent = (
-            call.services.loaded,
-            call.query.text("key") or "",
-            call.query.text("agent") or "",
-        )
+        loaded = call.services.loaded
+        key, agent = (call.query.text(name) or "" for name in ("key", "agent"))
         if key not in loaded.keyring.by_name:
             raise invalid("key", "the name of a configured key")
         if agent not in loaded.agents:

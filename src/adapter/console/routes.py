@@ -6,10 +6,8 @@ from adapter.api.call import Call
 from adapter.api.edge import Endpoint
 from adapter.api.router import Methods, Route
 from adapter.api.services import Services
-from adapter.console import access, assets, playground, sign_in, thread
-from adapter.console.finder import Finder
+from adapter.console import access, assets, finder, overview, playground, sign_in, thread
 from adapter.console.guesses import Guesses
-from adapter.console.overview import Overview
 from adapter.console.reader import LongReads
 from adapter.model.errors import ApiError
 
@@ -41,8 +39,8 @@ def all_routes(services: Services) -> list[Route]:
     }
     for_operators: dict[str, Methods] = {
         "/api/playground": {"POST": playground.run, "GET": playground.resume},
-        "/api/overview": {"GET": Overview(reader).show},
-        "/api/threads": {"GET": Finder(reader).find},
+        "/api/overview": {"GET": functools.partial(overview.show, reader)},
+        "/api/threads": {"GET": functools.partial(finder.find, reader)},
         "/api/threads/{id}": {"GET": thread.show, "DELETE": thread.delete},
         "/api/files/{id}": {"GET": thread.download_file},
         "/api/turns/{id}": {"GET": thread.show_turn, "DELETE": thread.delete_turn},

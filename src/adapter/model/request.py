@@ -28,10 +28,10 @@ class Caller(msgspec.Struct, frozen=True):
     safety_identifier: str | None = None
     """OpenAI's newer name for an end user. It bounds which threads a turn can go on from, and no read."""
 
-    def owns(self, key: str, user: str, agent: str, hidden: str | None) -> bool:
-        """What is `hidden` is only for the socket that it names."""
-        is_owner = key == self.key and user == self.bucket and agent in self.agents
-        return is_owner and hidden in (None, self.socket)
+    def owns(self, it: Any) -> bool:
+        """Whether a thread or a response is its own. A `hidden` one is only for the socket that it names."""
+        is_owner = it.key_name == self.key and it.end_user == self.bucket and it.agent in self.agents
+        return is_owner and it.hidden in (None, self.socket)
 
     def may_continue(self, safety_identifier: str | None) -> bool:
         """Whether a turn can go on from a thread that the caller owns, and that has this identifier."""

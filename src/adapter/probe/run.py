@@ -70,11 +70,8 @@ async def _probe(agent: Agent, options: ProbeOptions, redactor: Redactor, consol
     if options.record:
         recording.check_target(options.record)
     replay = recording.read(options.replay) if options.replay else None
-    prompts, pause, approve = (
-        [*options.prompts, *PROMPTS[len(options.prompts) :]],
-        options.pause,
-        options.approve,
-    )
+    prompts = [*options.prompts, *PROMPTS[len(options.prompts) :]]
+    pause, approve = options.pause, options.approve
     if replay:
         prompts, approve = [turn.prompt for turn in replay.turns], replay.approved
         pause = replay.approval[0].prompt if replay.approval else None

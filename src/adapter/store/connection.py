@@ -109,10 +109,8 @@ class Connection:
 
     def _check_format(self, tx: Transaction) -> None:
         """Keeps a replica that was cut off during an upgrade from data that it cannot read."""
-        if self._dbms.shared and not self._is_leased():
-            (found,) = tx.rows(_FORMAT)[0]
-            if found != REVISION:
-                raise newer_release(found)
+        if self._dbms.shared and not self._is_leased() and (found := tx.column(_FORMAT)[0]) != REVISION:
+            raise newer_release(found)
 
     def _lost(self, error: Exception) -> StoreError:
         self.close()  # after a failover it may lead to a standby, and a new one to the primary

@@ -34,14 +34,17 @@ reading_for: ContextVar[Reservation | None] = ContextVar("reading_for", default=
 
 
 @contextlib.contextmanager
-def uncharged() -> Iterator[None]:
-    """For the reads of a cancel or a delete, which a lack of memory must not refuse."""
-    reservation = reading_for.get()
-    before = reading_for.set(reservation and Reservation(key=reservation.key))
+def charged_to(reservation: Reservation | None) -> Iterator[None]:
+    before = reading_for.set(reservation)
     try:
         yield
     finally:
         reading_for.reset(before)
+
+
+def uncharged() -> contextlib.AbstractContextManager[None]:
+    """For the reads of a cancel or a delete, which a lack of memory must not refuse."""
+    return charged_to((own := reading_for.get()) and Reservation(key=own.key))
 
 
 class Database:

@@ -208,16 +208,8 @@ class Thread(msgspec.Struct, frozen=True):
 
     @property
     def head(self) -> "ResponseRef":
-        return ResponseRef(
-            self.head_id,
-            self.key_name,
-            self.end_user,
-            self.agent,
-            self.id,
-            self.head_depth,
-            self.status,
-            self.hidden,
-        )
+        owner = self.key_name, self.end_user, self.agent
+        return ResponseRef(self.head_id, *owner, self.id, self.head_depth, self.status, self.hidden)
 
 
 class ResponseRef(msgspec.Struct, frozen=True):

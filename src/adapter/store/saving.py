@@ -55,7 +55,7 @@ async def finish(db: Database, outcome: Outcome) -> Ended:
     """Stores a turn's end and frees its thread. Each write is tried for `COMMIT_SECONDS`."""
     response_id, written = outcome.place.id, None
     entries_start = await _flush_bulk_of_journal(db, outcome)
-    if entries_start and outcome.was_flushed and Withdrawn in map(type, outcome.entries):
+    if entries_start and outcome.flushed is not None and Withdrawn in map(type, outcome.entries):
         await _blank_withdrawn(db, outcome, entries_start)
     if outcome.has_large_messages:
         owner = Owner.of_thread(outcome.thread)
@@ -82,7 +82,7 @@ async def _flush_bulk_of_journal(db: Database, outcome: Outcome) -> int:
     entries = outcome.entries
     if parts.all_fit(entries):
         return 0
-    start = outcome.flushed
+    start = outcome.flushed or 0
     while parts.fitting(entries, start)[0] < len(entries):
         chunk = flushes.Unflushed.of(outcome.place.id, entries, start, None)
         stored = await _insist(functools.partial(db.write_bulk, flushes.flush, [chunk]))

@@ -9,7 +9,7 @@ import operator
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from sqlalchemy import ClauseElement, Dialect, Table, Update, bindparam
+from sqlalchemy import ClauseElement, Dialect, Insert, Table, Update, bindparam
 
 from adapter.model.errors import ApiError
 from adapter.model.memory import SMALL_BYTES, Reservation
@@ -114,6 +114,13 @@ class Transaction:
         rows = self.rows(statement, **values)
         return rows[0] if rows else None
 
+    def value(self, statement: Sql | ClauseElement, /, **values: Any) -> Any | None:
+        """The first column of the first row, or None."""
+        return next(iter(self.column(statement, **values)), None)
+
+    def column(self, statement: Sql | ClauseElement, /, **values: Any) -> list[Any]:
+        return [row[0] for row in self.rows(statement, **values)]
+
     def large_rows(self, statement: Sql | ClauseElement, /, **values: Any) -> Iterator[Row]:
         """Rows a few at a time, since no other thread runs while a driver converts them."""
         self.may_take_long()
@@ -159,3 +166,8 @@ class Transaction:
 def update(table: Table, *columns: str, **fixed: Any) -> Update:
     """An UPDATE that sets each of `columns` to the parameter of the same name."""
     return table.update().values({**{name: bindparam(name) for name in columns}, **fixed})
+
+
+def insert(table: Table, *columns: str, **fixed: Any) -> Insert:
+    """The same for an INSERT, which leaves the other columns null."""
+    return table.insert().values({**{name: bindparam(name) for name in columns}, **fixed})

@@ -34,6 +34,17 @@ def _series(metric: Any, *labels: str) -> Any:
     return metric.labels(*labels)
 
 
+def _family(kind: Any, name: str, meaning: str, values: Mapping[Any, float], *labels: str) -> Any:
+    """`values` are by their labels, or by their one label."""
+    family = kind(f"adapter_{name}", meaning, labels=labels)
+    for names, value in values.items():
+        family.add_metric([names] if isinstance(names, str) else names, value)
+    return family
+
+
+_gauge, _total = (functools.partial(_family, kind) for kind in (GaugeMetricFamily, CounterMetricFamily))
+
+
 class Metrics(Stage, Collector):
     content_type = prometheus.CONTENT_TYPE_PLAIN_0_0_4
 
@@ -53,21 +64,16 @@ class Metrics(Stage, Collector):
         def counter(name: str, meaning: str, *labels: str) -> prometheus.Counter:
             return prometheus.Counter(f"adapter_{name}", meaning, ["agent", *labels], registry=registry)
 
-        def seconds(
-            name: str, meaning: str, buckets: tuple[float, ...], *labels: str
-        ) -> prometheus.Histogram:
-            return prometheus.Histogram(
-                f"adapter_{name}_seconds", meaning, labels, registry=registry, buckets=buckets
-            )
+        def seconds(name: str, meaning: str, *labels: str, buckets: Any = TURN_BUCKETS) -> Any:
+            name = f"adapter_{name}_seconds"
+            return prometheus.Histogram(name, meaning, labels, registry=registry, buckets=buckets)
 
         self._turns = counter("turns", "Turns that have ended.", "outcome")
         self._failures = counter("turn_failures", "Failed turns, by error code.", "code")
         self._tokens = counter("tokens", "Tokens that engines reported.", "type")
         self._reseeds = counter("reseeds", "Turns that sent a new session the whole history.", "reason")
-        self._first_delta = seconds(
-            "first_delta", "From a turn's start to its first text.", TURN_BUCKETS, "agent"
-        )
-        self._duration = seconds("turn_duration", "From a turn's start to its commit.", TURN_BUCKETS, "agent")
+        self._first_delta = seconds("first_delta", "From a turn's start to its first text.", "agent")
+        self._duration = seconds("turn_duration", "From a turn's start to its commit.", "agent")
         # Series of their own, so that those above keep their labels whether or not an agent lists backends.
         self._backend_turns = counter("backend_turns", "Turns that ended on a backend.", "backend", "outcome")
         self._backend_failures = counter(
@@ -77,16 +83,14 @@ class Metrics(Stage, Collector):
             "backend_connect_failures", "Turns that could not connect to a backend.", "backend"
         )
         self._backend_first_delta = seconds(
-            "backend_first_delta",
-            "A backend's time to a turn's first text.",
-            TURN_BUCKETS,
-            "agent",
-            "backend",
+            "backend_first_delta", "A backend's time to a turn's first text.", "agent", "backend"
         )
         self._backend_duration = seconds(
-            "backend_turn_duration", "A backend's time to a turn's commit.", TURN_BUCKETS, "agent", "backend"
+            "backend_turn_duration", "A backend's time to a turn's commit.", "agent", "backend"
         )
-        self.on_commit = seconds("store_commit", "One group of writes, committed.", COMMIT_BUCKETS).observe
+        self.on_commit = seconds(
+            "store_commit", "One group of writes, committed.", buckets=COMMIT_BUCKETS
+        ).observe
         self._reloads = prometheus.Counter(
             "adapter_reloads", "Reloads of the config.", ["outcome"], registry=registry
         )
@@ -147,66 +151,36 @@ class Metrics(Stage, Collector):
 
     def collect(self) -> Iterator[Metric]:
         """It may run on the metrics port's thread, so it reads only copies."""
-        config = self._config()
-        readers: dict[str, list[int]] = {agent: [] for agent in config.agents}
-        for run in self._runs:
-            if run.journal.end is None:
-                readers.setdefault(run.state.agent, []).append(run.journal.readers)
-        turns = GaugeMetricFamily("adapter_running_turns", "Turns that run now.", labels=["agent"])
-        streams = GaugeMetricFamily(
-            "adapter_open_streams", "Clients that read a running turn.", labels=["agent"]
-        )
-        for agent, counts in readers.items():
-            turns.add_metric([agent], len(counts))
-            streams.add_metric([agent], sum(counts))
-        hits = CounterMetricFamily("adapter_rule_hits", "Requests on which a rule fired.", labels=["rule"])
-        for rule in config.rules:
-            hits.add_metric([rule.name], self._rule_hits.get(rule.name, 0))
-        refusals = CounterMetricFamily(
-            "adapter_in_flight_refusals", "Requests and turns for which there was no room.", labels=["limit"]
-        )
-        for limit in ("in_flight_bytes", "key_in_flight_bytes"):
-            refusals.add_metric([limit], self._memory.refusals[limit])
-        yield from (turns, streams, hits, refusals, *self._of_backends(), *self._of_removals(config))
-        yield GaugeMetricFamily("adapter_in_flight_bytes", "What requests hold in memory.", self._memory.used)
-        yield CounterMetricFamily(
-            "adapter_log_lines_dropped", "Lines that the log did not take.", logs.writer.dropped
-        )
+        config, runs = self._config(), [run for run in self._runs if run.journal.end is None]
+        turns, streams = Counter(dict.fromkeys(config.agents, 0)), Counter(dict.fromkeys(config.agents, 0))
+        on_backends = Counter({(agent, backend.name): 0 for agent, backend in self._backends})
+        for run in runs:
+            turns[run.state.agent] += 1
+            streams[run.state.agent] += run.journal.readers
+            if name := run.state.listed_backend:
+                on_backends[run.state.agent, name] += 1
+        up = {(agent, backend.name): backend.failed_at is None for agent, backend in self._backends}
+        hits = {rule.name: self._rule_hits.get(rule.name, 0) for rule in config.rules}
+        refusals = {name: self._memory.refusals[name] for name in ("in_flight_bytes", "key_in_flight_bytes")}
+        yield _gauge("running_turns", "Turns that run now.", turns, "agent")
+        yield _gauge("open_streams", "Clients that read a running turn.", streams, "agent")
+        yield _gauge("backend_running_turns", "Turns that run on it now.", on_backends, "agent", "backend")
+        yield _gauge("backend_up", "0 from a failed connection to its next answer.", up, "agent", "backend")
+        yield _gauge("in_flight_bytes", "What requests hold in memory.", {(): self._memory.used})
+        yield _total("rule_hits", "Requests on which a rule fired.", hits, "rule")
+        yield _total("in_flight_refusals", "Requests and turns that did not fit.", refusals, "limit")
+        yield _total("log_lines_dropped", "Lines that the log did not take.", {(): logs.writer.dropped})
+        yield from self._of_removals(config)
 
     def _of_removals(self, config: Config) -> Iterator[Metric]:
         """The list is the store's, so all replicas give the same figures."""
-        labels = ["place", "agent"]
-        jobs = GaugeMetricFamily("adapter_removals_waiting", "What is still to be removed.", labels=labels)
-        age = GaugeMetricFamily(
-            "adapter_removals_oldest_seconds", "For how long the oldest removal has waited.", labels=labels
-        )
-        now, waiting = time.time(), self._remover.waiting
-        for agent in dict.fromkeys(["", *config.agents, *(each.agent for each in waiting)]):
-            names, its = (
-                ["engine" if agent else "store", agent],
-                [each for each in waiting if each.agent == agent],
-            )
-            jobs.add_metric(names, sum(each.jobs for each in its))
-            age.add_metric(names, max([0, *(now - each.since for each in its)]))
-        yield from (jobs, age)
-
-    def _of_backends(self) -> Iterator[Metric]:
-        labels = ["agent", "backend"]
-        running = Counter({(agent, backend.name): 0 for agent, backend in self._backends})
-        running.update(
-            (run.state.agent, name)
-            for run in self._runs
-            if run.journal.end is None and (name := run.state.listed_backend)
-        )
-        turns = GaugeMetricFamily("adapter_backend_running_turns", "Turns that run on it now.", labels=labels)
-        for names, count in running.items():
-            turns.add_metric(names, count)
-        up = GaugeMetricFamily(
-            "adapter_backend_up", "0 from a failed connection to its next answer.", labels=labels
-        )
-        for agent, backend in self._backends:
-            up.add_metric([agent, backend.name], backend.failed_at is None)
-        yield from (turns, up)
+        now, waiting, labels, jobs, ages = time.time(), self._remover.waiting, ("place", "agent"), {}, {}
+        for agent in ("", *config.agents, *(each.agent for each in waiting)):
+            place, its = ("engine" if agent else "store", agent), [it for it in waiting if it.agent == agent]
+            jobs[place] = sum(each.jobs for each in its)
+            ages[place] = max([0, *(now - each.since for each in its)])
+        yield _gauge("removals_waiting", "What is still to be removed.", jobs, *labels)
+        yield _gauge("removals_oldest_seconds", "For how long the oldest removal has waited.", ages, *labels)
 
     def text(self) -> bytes:
         return prometheus.generate_latest(self._registry)

@@ -21,7 +21,7 @@ class Background:
         self._repeated: list[asyncio.Task[None]] = []
 
     def start(self, work: Coroutine[Any, Any, object]) -> None:
-        task = asyncio.create_task(_logged(work), context=contextvars.Context())  # it is no request's
+        task = asyncio.create_task(logged(work), context=contextvars.Context())  # it is no request's
         self._once.add(task)
         task.add_done_callback(self._once.discard)
 
@@ -30,7 +30,7 @@ class Background:
 
         async def forever() -> None:
             while True:
-                await _logged(work())
+                await logged(work())
                 await asyncio.sleep(seconds)
 
         self._repeated.append(asyncio.create_task(forever()))
@@ -55,7 +55,8 @@ async def until_stored(write: Callable[[], Awaitable[object]]) -> None:
             await asyncio.sleep(RETRY_SECONDS)
 
 
-async def _logged(work: Awaitable[object]) -> None:
+async def logged(work: Awaitable[object]) -> None:
+    """Awaits work whose failure is only for the log."""
     try:
         await work
     except StoreError as error:

@@ -1,7 +1,9 @@
 """A response's entries so far. Clients only read it, so a slow one holds up nothing."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Self
 
 from adapter.model.journal import End, Entry, Header, Withdrawn, append_entry
 from adapter.model.outlet import Mark, Settled, TakeBack
@@ -9,8 +11,6 @@ from adapter.model.outlet import Mark, Settled, TakeBack
 
 class Journal:
     """A list of entries that only grows, and that wakes those who wait for it. It alone knows positions."""
-
-    __slots__ = ("_for_end", "_marks", "at_next_entry", "end", "entries", "header", "readers")
 
     def __init__(self, header: Header, entries: list[Entry]) -> None:
         self.header = header
@@ -51,3 +51,22 @@ class Journal:
         while self._for_end:
             if not (future := self._for_end.pop()).done():
                 future.set_result(end)
+
+
+@dataclass(slots=True)
+class Subscription:
+    """Counts a reader as present from now until its `with` block ends. Meanwhile the journal grows."""
+
+    journal: Journal
+    ignored: tuple[str, ...] = ()
+    """What the reader's request held that had no effect."""
+    limit_headers: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.journal.readers += 1
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.journal.readers -= 1

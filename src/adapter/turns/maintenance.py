@@ -29,23 +29,16 @@ ORPHANS_AT_ONCE = 16
 
 class Maintenance:
     def __init__(
-        self,
-        db: Database,
-        runs: RunRegistry,
-        followers: Followers,
-        remover: Remover,
-        background: Background,
-        retention_days: Callable[[], float | None],
+        self, db: Database, runs: RunRegistry, followers: Followers, remover: Remover, background: Background
     ) -> None:
         self._db = db
         self._runs = runs
         self._followers = followers
         self._remover = remover
         self._background = background
-        self._retention_days = retention_days
         self._strays: set[str] = set()
 
-    async def start(self) -> None:
+    async def start(self, retention_days: Callable[[], float | None]) -> None:
         """Returns once this process may run turns."""
         await self._runs.held_steps.refresh()
         if self._db.dbms.shared:
@@ -60,12 +53,9 @@ class Maintenance:
         self._background.repeat(STRAY_SECONDS, self._fail_strays)
         self._background.repeat(FLUSH_SECONDS, self._runs.flush)
         self._background.repeat(1, self._followers.refresh_all)
-        self._background.repeat(TIME_CHECK_SECONDS, self._check_times)
+        self._background.repeat(TIME_CHECK_SECONDS, self._runs.check_times)
         self._remover.start()
-        self._background.repeat(SWEEP_SECONDS, self._sweep)
-
-    async def _check_times(self) -> None:
-        self._runs.check_times()
+        self._background.repeat(SWEEP_SECONDS, lambda: self._sweep(retention_days()))
 
     async def _heed_cancels(self) -> None:
         """Stops the turns that `adapter erase` wants stopped. On PostgreSQL the lease's renewal does."""
@@ -117,11 +107,11 @@ class Maintenance:
         if run := self._runs.get(response_id):
             run.stop(endings.CANCELLED)
 
-    async def _sweep(self) -> None:
+    async def _sweep(self, days: float | None) -> None:
         """Removes what has expired, in small batches so that turns' commits get in between."""
         now = time.time()
         await self._in_batches(expiry.forget_stale, now)
-        if days := self._retention_days():
+        if days:
             before = now - days * DAY_SECONDS
             while jobs := await self._db.write_bulk(expiry.hide_unused, before):
                 await self._remover.finish(jobs)

@@ -36,17 +36,6 @@ TRAVEL_SECONDS = 3.5
 class Client:
     """One request's wait for a turn. Unless it is `answered` when its `with` block ends, it has left."""
 
-    __slots__ = (
-        "_retries",
-        "answered",
-        "cancels",
-        "fingerprint",
-        "is_first",
-        "is_stored",
-        "patience",
-        "turn",
-    )
-
     def __init__(self, retries: "Retries", request: TurnRequest, *, cancels: bool) -> None:
         self._retries = retries
         self.fingerprint = request.fingerprint
@@ -75,9 +64,7 @@ class Retries:
         self._db = db
         self._runs = runs
         self._background = background
-        self._open: Counter[str] = (
-            Counter()
-        )  # by fingerprint, the clients whose end the store has yet to know
+        self._open: Counter[str] = Counter()  # by fingerprint, clients whose end the store has yet to know
         self._waiting: Counter[str] = Counter()  # by turn, those whose leaving cancels it
 
     def greet(self, request: TurnRequest, *, cancels: bool) -> Client:

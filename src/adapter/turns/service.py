@@ -8,7 +8,6 @@ from typing import Any
 from adapter.engines.agent import Agent
 from adapter.model.errors import ApiError, not_found
 from adapter.model.request import Caller, TurnRequest
-from adapter.model.transcript import ThreadMessage
 from adapter.store.database import Database, uncharged
 from adapter.store.errors import StoreError
 from adapter.store.queries import leases, responses, threads
@@ -17,14 +16,14 @@ from adapter.store.removal import clearing, hiding
 from adapter.turns.background import Background
 from adapter.turns.conversation import page_of_items
 from adapter.turns.followers import Followers
-from adapter.turns.journal import Journal
-from adapter.turns.planning.starter import Started, Starter, ignored_in
+from adapter.turns.journal import Journal, Subscription
+from adapter.turns.maintenance import Maintenance
+from adapter.turns.planning.starter import Starter, ignored_in
 from adapter.turns.removing.remover import Remover
 from adapter.turns.retries import Client, Retries
 from adapter.turns.running import endings
 from adapter.turns.running.registry import RunRegistry
 from adapter.turns.stage import Stages
-from adapter.turns.subscription import Subscription
 
 # A replica that has died holds its turns until its lease runs out.
 CANCEL_WAIT_SECONDS = 30
@@ -37,22 +36,16 @@ class Turns:
     `find` is the check of ownership. The methods that take an id trust whoever calls them.
     """
 
-    def __init__(
-        self,
-        db: Database,
-        runs: RunRegistry,
-        followers: Followers,
-        remover: Remover,
-        background: Background,
-    ) -> None:
+    def __init__(self, db: Database, runs: RunRegistry, remover: Remover, background: Background) -> None:
         self.draining = False
         """Once set, no turn starts."""
         self._db = db
         self._runs = runs
-        self.followers = followers
+        self._followers = Followers(db, background)
         self._remover = remover
         self._starter = Starter(db, runs, background, self.cancel)
         self._retries = Retries(db, runs, background)
+        self.maintenance = Maintenance(db, runs, self._followers, remover, background)
 
     def client(self, request: TurnRequest, *, cancel_on_leave: bool) -> Client:
         """The request's wait for its answer, for a `with` block around `rejoin`, `start` and the reply.
@@ -73,18 +66,18 @@ class Turns:
             await self._retries.join(client, response_id)
         if client.turn is None:
             return None
-        return Subscription(await self._live_journal(client.turn), Started(client.turn, ignored))
+        return Subscription(await self._live_journal(client.turn), ignored)
 
     async def start(self, client: Client, request: TurnRequest, agent: Agent, stages: Stages) -> Subscription:
         """Starts the request's turn, or joins the one that it names and repeats. A refusal is `ApiError`."""
         if self.draining:
             raise shutting_down()
-        started = await self._starter.start(request, agent, stages)
-        if started.response_id == request.id:
+        response_id, ignored, headers = await self._starter.start(request, agent, stages)
+        if response_id == request.id:
             self._retries.seat(client, request.id, is_first=True)
         else:
-            await self._retries.join(client, started.response_id)
-        return Subscription(await self._live_journal(started.response_id), started)
+            await self._retries.join(client, response_id)
+        return Subscription(await self._live_journal(response_id), ignored, headers)
 
     async def resumed(self, response_id: str) -> None:
         """Notes that a client has come back for a stream. Any retry that follows is someone else's."""
@@ -93,7 +86,7 @@ class Turns:
     async def find(self, response_id: str, caller: Caller) -> ResponseRef:
         """The caller's own response, or a 404. One that runs here is found even if the store is down."""
         place = (run := self._runs.get(response_id)) and run.claim.place
-        if not (place and caller.owns(place.key_name, place.end_user, place.agent, place.hidden)):
+        if not (place and caller.owns(place)):
             place = await self._db.peek(responses.readable, response_id, caller)
         elif await self._is_removed(response_id):
             place = None
@@ -113,19 +106,6 @@ class Turns:
 
     async def follow(self, response_id: str) -> Subscription:
         return Subscription(await self._live_journal(response_id))
-
-    async def input_items(
-        self,
-        place: ResponseRef,
-        *,
-        newest_first: bool = False,
-        after: str | None = None,
-        limit: int | None = None,
-    ) -> tuple[list[ThreadMessage], bool] | None:
-        """The messages that led to a response, and whether more follow. None if `after` is not among them."""
-        return await self._db.read(
-            threads.input_items, place, newest_first=newest_first, after=after, limit=limit
-        )
 
     async def items(
         self, thread: Thread, *, newest_first: bool, after: str | None, limit: int
@@ -190,7 +170,7 @@ class Turns:
     async def _live_journal(self, response_id: str) -> Journal:
         """A journal that grows until its turn ends. Subscribe before the next await, or it may be dropped."""
         journal = await self.read(response_id)
-        return journal if journal.end or self._runs.get(response_id) else self.followers.follow(journal)
+        return journal if journal.end or self._runs.get(response_id) else self._followers.follow(journal)
 
 
 def shutting_down() -> ApiError:

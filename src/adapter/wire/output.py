@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, assert_never
+from typing import Any, Literal, assert_never
 
 from adapter.model.events import Break, FunctionCall, Pause, Progress, Reasoning, ToolCall, ToolResult, Usage
 from adapter.model.ids import item_id
@@ -217,7 +217,7 @@ class Output:
     def _call(self, call: ToolCall) -> None:
         if self.header.show_tools:
             self._stop_writing("completed")
-            self._calls[call.id] = self._add("mcp_call", call, approval=self._approval_of(call))
+            self._calls[call.id] = self._add("mcp_call", call, approval_request_id=self._approval_of(call))
         else:
             self._break = True
 
@@ -296,24 +296,10 @@ class Output:
                 item.deltas = pieces
                 self._close(item, "completed")
 
-    def _add(
-        self,
-        kind: Kind,
-        call: ToolCall | Pause | FunctionCall | None = None,
-        image: Made | None = None,
-        approval: str | None = None,
-    ) -> Item:
+    def _add(self, kind: Kind, call: ToolCall | Pause | FunctionCall | None = None, **more: Any) -> Item:
         index = len(self.items)
-        name = item_id(_PREFIXES[kind], self.header.id, str(index))
-        item = Item(
-            kind,
-            name,
-            index,
-            call=call,
-            image=image,
-            message_kind=self._message_kind if kind == "message" else PLAIN,
-        )
-        item.approval_request_id = approval
+        item = Item(kind, item_id(_PREFIXES[kind], self.header.id, str(index)), index, call=call, **more)
+        item.message_kind = self._message_kind if kind == "message" else PLAIN
         self.items.append(item)
         self._listener.added(item)
         return item

@@ -54,10 +54,7 @@ _ERRORS: dict[int, tuple[str, tuple[str, ...]]] = {
     410: ("The events are too old to replay.", ()),
     413: ("The body or a file is too large.", ()),
     415: ("The body is not plain, and its `Content-Encoding` is neither gzip nor zstd.", ()),
-    424: (
-        "The engine failed, and its tools may have run.",
-        (*OF_TURN, "x-should-retry"),
-    ),
+    424: ("The engine failed, and its tools may have run.", (*OF_TURN, "x-should-retry")),
     429: ("A limit is used up.", ("retry-after",)),
     431: ("The URL and the headers are too large.", ()),
     502: ("The engine was never reached, so a retry is safe.", OF_TURN),

@@ -16,9 +16,8 @@ from adapter.engines.agent import Agent
 from adapter.model.journal import End
 from adapter.model.memory import memory_of
 from adapter.model.request import TurnRequest
-from adapter.turns.journal import Journal
+from adapter.turns.journal import Journal, Subscription
 from adapter.turns.retries import Client
-from adapter.turns.subscription import Subscription
 from adapter.wire.chat.front import ChatFront
 from adapter.wire.errors import turn_error
 from adapter.wire.front import Front
@@ -138,12 +137,8 @@ def _decode(call: Call, raw: bytearray, kind: type[Front]) -> tuple[TurnRequest,
         text_bytes=text_bytes,
         reservation=call.reservation,
     )
-    return (
-        request,
-        agent,
-        kind(body, request),
-        memory_of(body, (InlineFile,)) if len(raw) > TINY_BODY_BYTES else 0,
-    )
+    size = memory_of(body, (InlineFile,)) if len(raw) > TINY_BODY_BYTES else 0
+    return request, agent, kind(body, request), size
 
 
 def _describe(call: Call, subscription: Subscription) -> None:

@@ -5,7 +5,7 @@ import asyncio
 from adapter.api.call import Call
 from adapter.model.errors import ApiError
 from adapter.store.errors import StoreError
-from adapter.store.queries import readiness
+from adapter.store.removal import backlog
 from adapter.wire.shapes import Health
 
 READY_SECONDS = 2
@@ -20,7 +20,7 @@ async def ready(call: Call) -> None:
         raise ApiError(503, "shutting_down", "This server is draining, and takes no new turns.")
     try:
         async with asyncio.timeout(READY_SECONDS):
-            await call.services.db.write(readiness.try_a_write)
+            await call.services.db.write(backlog.try_a_write)
     except TimeoutError:
         raise StoreError(f"no commit within {READY_SECONDS} seconds") from None
     await call.json(Health("ready"))

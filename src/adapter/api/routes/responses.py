@@ -12,7 +12,7 @@ from adapter.api.event_stream import EventStream
 from adapter.api.query import invalid
 from adapter.model.errors import ApiError
 from adapter.model.ids import revisit_id
-from adapter.store.queries import parts
+from adapter.store.queries import parts, threads
 from adapter.store.records import ResponseRef
 from adapter.turns.journal import Journal
 from adapter.wire.output import Output
@@ -95,13 +95,14 @@ async def delete(call: Call) -> None:
 
 
 async def input_items(call: Call) -> None:
-    place, turns, query = await _place(call), call.services.turns, call.query
+    place, read, query = await _place(call), call.services.db.read, call.query
     if not call.base.pages_input_items:
-        messages, _ = await turns.input_items(place) or ([], False)
+        whole = await read(threads.input_items, place)
+        messages = whole[0] if whole else []
         await call.json(await asyncio.to_thread(lambda: InputItems.of(list(map(input_item, messages)))))
         return
     newest_first, limit = query.newest_first(), query.limit()
-    page = await turns.input_items(place, newest_first=newest_first, after=query.text("after"), limit=limit)
+    page = await read(threads.input_items, place, query.text("after"), limit, newest_first)
     if page is None:
         raise invalid("after", "the id of an item in this list")
     messages, has_more = page

@@ -190,12 +190,8 @@ class AnswerKeeper:
         kept = next((each for each in reversed(self._passages) if "".join(each.deltas) == text), None)
         self._citations.keep_spans_of(kept)
         passage = kept or _Passage("", 0, None, deltas=[text] if text else [])
-        passage.index, passage.start, passage.tags, passage.message_kind = (
-            0,
-            self._mark(),
-            None,
-            MessageKind(),
-        )
+        passage.index, passage.start = 0, self._mark()
+        passage.tags, passage.message_kind = None, MessageKind()
         self._passages, self._by_name, self._head = [passage], {}, 0
 
     def abandon(self) -> None:

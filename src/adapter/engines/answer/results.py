@@ -1,8 +1,8 @@
 """What a turn gives besides its text, and shows only if it ends well: JSON, files and the caller's tools."""
 
 import asyncio
-import base64
 import itertools
+from base64 import b64encode
 
 import msgspec
 
@@ -58,7 +58,7 @@ class Results:
         await self._outlet.add_file(ref, event.data)
         # An image that would leave the text no room is still a file.
         fits = kind in _IMAGES and 2 * len(event.data) < room
-        pieces = await _base64(event.data) if fits and event.data else [""]
+        pieces = await asyncio.to_thread(_base64, event.data) if fits and event.data else [""]
         self._files.append([Made(ref.id, name, kind, piece) for piece in pieces])
         return len(name) + sum(map(len, pieces))
 
@@ -86,10 +86,5 @@ class Results:
             answer.add(entry)
 
 
-async def _base64(data: bytes) -> list[str]:
-    """In pieces, so that other turns go on meanwhile."""
-    pieces = []
-    for start in range(0, len(data), _PIECE_BYTES):
-        pieces.append(base64.b64encode(data[start : start + _PIECE_BYTES]).decode())
-        await asyncio.sleep(0)
-    return pieces
+def _base64(data: bytes) -> list[str]:
+    return [b64encode(data[at : at + _PIECE_BYTES]).decode() for at in range(0, len(data), _PIECE_BYTES)]

@@ -105,10 +105,8 @@ class Mapping:
         return Compiler(variables, self._members, quick_forms=True)
 
     def _delete(self, name: str, table: DeleteTable, agent_url: str, subject: str) -> Delete:
-        asking, of_list = (
-            self._compiler(subject, *_ON_DELETE),
-            self._compiler(subject, *_ON_DELETE, "event", "item"),
-        )
+        asking = self._compiler(subject, *_ON_DELETE)
+        of_list = self._compiler(subject, *_ON_DELETE, "event", "item")
         delete = Delete(name, table, agent_url, asking, of_list)
         if subject not in asking.read | of_list.read:
             raise ConfigError(

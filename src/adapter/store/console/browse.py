@@ -87,7 +87,7 @@ def newest(
             threads.c.updated_at <= before[0], or_(threads.c.updated_at < before[0], threads.c.id < before[1])
         )
     if wanted.status == RUNNING:
-        query = query.where(threads.c.id.in_([found for (found,) in tx.rows(select(running.c.thread_id))]))
+        query = query.where(threads.c.id.in_(tx.column(select(running.c.thread_id))))
     elif not by_owner:
         if (floor := _floor(tx, before)) is not None:
             query = query.where(threads.c.updated_at >= floor)
@@ -134,7 +134,7 @@ def forks(tx: Transaction, thread_id: str) -> list[Listed]:
 def key_names(tx: Transaction) -> list[str]:
     """Every key that has a thread, configured or not. It takes one step of the index for each."""
     names = [""]
-    while name := tx.rows(select(func.min(threads.c.key_name)).where(threads.c.key_name > names[-1]))[0][0]:
+    while name := tx.value(select(func.min(threads.c.key_name)).where(threads.c.key_name > names[-1])):
         names.append(name)
     return names[1:]
 
@@ -160,8 +160,7 @@ def _floor(tx: Transaction, before: Position | None) -> float | None:
     ages = select(threads.c.updated_at).order_by(threads.c.updated_at.desc())
     if before:
         ages = ages.where(threads.c.updated_at < before[0])
-    row = tx.row(ages.offset(THREADS_PER_CALL).limit(1))
-    return row[0] if row else None
+    return tx.value(ages.offset(THREADS_PER_CALL).limit(1))
 
 
 def _owner(key: str, bucket: str, agent: str) -> Caller:

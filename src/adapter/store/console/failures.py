@@ -36,14 +36,13 @@ def newest(tx: Transaction, wanted: Filter, before: str, limit: int) -> tuple[li
     if wanted.until is not None:
         before = min(before, first_id_at(wanted.until))
     first = first_id_at(wanted.since or 0)
-    edge = tx.row(_between(first, before).offset(TURNS_PER_CALL).limit(1))
-    floor: str | None = edge[0] if edge else None
+    floor = tx.value(_between(first, before).offset(TURNS_PER_CALL).limit(1))
     failed = _between(floor or first, before).where(
         responses.c.status == "failed", responses.c.hidden.is_(None), *wanted.of_owner(responses)
     )
     if wanted.backend:
         failed = failed.where(responses.c.backend == wanted.backend)
-    ids = [response_id for (response_id,) in tx.rows(failed.limit(limit + 1))]
+    ids = tx.column(failed.limit(limit + 1))
     return briefs(tx, ids[:limit])[::-1], ids[limit - 1] if len(ids) > limit else floor
 
 

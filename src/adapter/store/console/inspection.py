@@ -89,7 +89,7 @@ def running_now(tx: Transaction, agent: str | None, limit: int) -> tuple[int, li
     if agent:
         its_agent = select(threads.c.agent).where(threads.c.id == running.c.thread_id).scalar_subquery()
         query = query.where(its_agent == agent)
-    ids = [response_id for (response_id,) in tx.rows(query)]
+    ids = tx.column(query)
     return len(ids), briefs(tx, ids[:limit])
 
 

@@ -16,8 +16,7 @@ def add(tx: Transaction, digest: str, secret_tag: str, now: float, seconds: floa
 def valid(tx: Transaction, digests: Iterable[str], now: float) -> str | None:
     """Whichever of the digests signed in last."""
     query = select(sign_ins.c.digest).where(sign_ins.c.digest.in_(list(digests)), sign_ins.c.expires_at > now)
-    row = tx.row(query.order_by(sign_ins.c.expires_at.desc()))
-    return row[0] if row else None
+    return tx.value(query.order_by(sign_ins.c.expires_at.desc()))
 
 
 def remove(tx: Transaction, digests: Iterable[str]) -> None:

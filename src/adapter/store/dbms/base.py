@@ -1,7 +1,8 @@
 """What differs between SQLite and PostgreSQL, apart from a few statements."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 from sqlalchemy import Dialect
 
@@ -10,33 +11,39 @@ from adapter.store.errors import StoreError
 from adapter.store.sql import Script, Transaction
 
 
-class Dbms(Protocol):
+class Dbms(ABC):
     dialect: Dialect
     error: type[Exception]
     begin: str
     shared: bool
     """Whether other processes serve from the same store."""
 
+    @abstractmethod
     def prepare(self, *, serving: bool) -> None:
         """Migrates. A `serving` process first makes sure that it may be one."""
 
+    @abstractmethod
     def connect(self, on_socket: Callable[[int], None] | None = None) -> Any:
         """A DB-API connection in autocommit mode. `on_socket` gets its descriptor before any statement."""
 
     def is_locked(self, error: Exception) -> bool:
         """Whether a transaction could not begin only because another program is writing."""
+        return False
 
     def commit_at_once(self, tx: Transaction, script: Script) -> bool:
         """Commits a script as one statement. False if it cannot be one, and so was not run."""
+        return False
 
     async def listen(self, heard: Callable[[str], None]) -> None:
         """Passes on what other processes announce, until cancelled."""
 
     def wipe(self) -> bool:
         """Takes what is deleted out of the files, if they are ours. False if a reader is in the way."""
+        return True
 
     def is_served(self) -> bool:
         """False if it is sure that no process runs turns here."""
+        return True
 
     def close(self) -> None:
         """Lets go of the store."""

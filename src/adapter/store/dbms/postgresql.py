@@ -13,6 +13,7 @@ import psycopg
 from sqlalchemy import Dialect
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
+from adapter.store.dbms.base import Dbms
 from adapter.store.errors import Conflict, StoreError
 from adapter.store.queries.signals import CHANNEL
 from adapter.store.schema.migrate import REVISION, migrate
@@ -52,7 +53,7 @@ _GUARD_FAILED = "RA001"  # the state that `adapter_require`, of migration 0003, 
 _PARAMETER = re.compile(r"%\((\w+)\)s")
 
 
-class PostgreSql:
+class PostgreSql(Dbms):
     dialect: Dialect = PGDialect_psycopg(paramstyle="pyformat")  # type: ignore[no-untyped-call]
     error: type[Exception] = psycopg.Error
     begin = "BEGIN"
@@ -78,9 +79,6 @@ class PostgreSql:
         with contextlib.suppress(psycopg.errors.InsufficientPrivilege):
             connection.execute(_END_STALLED)
         return connection
-
-    def is_locked(self, error: Exception) -> bool:
-        return False
 
     def commit_at_once(self, tx: Transaction, script: Script) -> bool:
         if len(script) > STEPS_PER_STATEMENT:
@@ -109,15 +107,6 @@ class PostgreSql:
                         async for notice in connection.notifies(timeout=LISTEN_CHECK_SECONDS):
                             heard(notice.payload)
             await asyncio.sleep(1)
-
-    def wipe(self) -> bool:
-        return True
-
-    def is_served(self) -> bool:
-        return True
-
-    def close(self) -> None:
-        """It holds nothing but its connections."""
 
     def _connect(self) -> psycopg.Connection:
         connection = psycopg.connect(autocommit=True, **self._options)

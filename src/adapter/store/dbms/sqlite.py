@@ -13,10 +13,10 @@ from pathlib import Path
 from sqlalchemy import Dialect
 from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 
+from adapter.store.dbms.base import Dbms
 from adapter.store.dbms.sqlite_gaps import Gaps
 from adapter.store.errors import StoreError
 from adapter.store.schema.migrate import migrate
-from adapter.store.sql import Script, Transaction
 
 # A server waits in short spells, between which it fails the writes that have waited long enough.
 BUSY_SECONDS = 0.25
@@ -27,7 +27,7 @@ PAGES_PER_LOCK = 500
 _PRAGMAS = ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON", "journal_size_limit = 67108864")
 
 
-class Sqlite:
+class Sqlite(Dbms):
     dialect: Dialect = SQLiteDialect_pysqlite(paramstyle="named")
     error: type[Exception] = sqlite3.Error
     begin = "BEGIN IMMEDIATE"
@@ -67,12 +67,6 @@ class Sqlite:
 
     def is_locked(self, error: Exception) -> bool:
         return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
-
-    def commit_at_once(self, tx: Transaction, script: Script) -> bool:
-        return False
-
-    async def listen(self, heard: Callable[[str], None]) -> None:
-        """No other process runs turns here."""
 
     def wipe(self) -> bool:
         try:

@@ -32,7 +32,7 @@ def size(tx: Transaction, person: Person) -> int:
     """About how many responses and files there are."""
     own_responses = func.sum(threads.c.head_depth - threads.c.fork_depth)
     counts = (select(own_responses).where(person.has_thread), select(func.count()).where(person.owns(files)))
-    return sum(int(tx.rows(query)[0][0] or 0) for query in counts)
+    return sum(int(tx.value(query) or 0) for query in counts)
 
 
 def threads_of(tx: Transaction, person: Person) -> Iterator[Thread]:

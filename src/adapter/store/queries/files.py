@@ -189,8 +189,7 @@ def _still_holds(tx: Transaction, response_id: str, file_id: str) -> bool:
 
 
 def chunk(tx: Transaction, file_id: str, position: int) -> bytes | None:
-    row = tx.row(_CHUNK, file=file_id, position=position)
-    return row[0] if row else None
+    return tx.value(_CHUNK, file=file_id, position=position)
 
 
 def uploads(

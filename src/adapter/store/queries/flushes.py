@@ -88,8 +88,7 @@ def flush(tx: Transaction, turns: list[Unflushed]) -> dict[str, int | None]:
 def _flush(tx: Transaction, turn: Unflushed) -> int | None:
     name, stored = turn.response_id, turn.start + len(turn.entries)
     if not tx.run(_MARK_FLUSHED, response=name, start=turn.start, flushed=stored):
-        row = tx.row(_FLUSHED, response=name)  # a commit that seemed to fail may have gone through
-        return row[0] if row else None
+        return tx.value(_FLUSHED, response=name)  # a commit that seemed to fail may have gone through
     if turn.entries:
         entries = encode(turn.entries)
         tx.run(_NEW_CHUNK, response_id=name, position=turn.start, entries=entries)
@@ -99,7 +98,7 @@ def _flush(tx: Transaction, turn: Unflushed) -> int | None:
 
 
 def chunk_starts(tx: Transaction, response_id: str) -> list[int]:
-    return sorted(position for (position,) in tx.rows(_STARTS, response=response_id))
+    return sorted(tx.column(_STARTS, response=response_id))
 
 
 def rewrite(tx: Transaction, response_id: str, start: int, entries: list[Entry]) -> None:

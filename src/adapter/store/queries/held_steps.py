@@ -20,4 +20,4 @@ def add(tx: Transaction, agent: str, steps: Iterable[str]) -> None:
 
 
 def of_all_agents(tx: Transaction) -> list[tuple[str, str]]:
-    return [(agent, step) for agent, step in tx.rows(_ALL)]
+    return tx.rows(_ALL)

@@ -53,7 +53,7 @@ def renew(runner_id: str) -> Script:
 
 def asked_to_cancel(tx: Transaction, runner_id: str) -> list[str]:
     """A replica's turns that another wants cancelled."""
-    return [response_id for (response_id,) in tx.rows(_ASKED_TO_CANCEL, id=runner_id)]
+    return tx.column(_ASKED_TO_CANCEL, id=runner_id)
 
 
 def forget_expired() -> Script:
@@ -62,7 +62,7 @@ def forget_expired() -> Script:
 
 def orphans(tx: Transaction) -> list[str]:
     """Running turns whose process holds no lease. SQLite has no leases, so there it is all of them."""
-    return [response_id for (response_id,) in tx.rows(_ORPHANS)]
+    return tx.column(_ORPHANS)
 
 
 def has_lease(tx: Transaction, response_id: str) -> bool:
@@ -71,12 +71,12 @@ def has_lease(tx: Transaction, response_id: str) -> bool:
 
 
 def held_by(tx: Transaction, runner_id: str) -> list[str]:
-    return [response_id for (response_id,) in tx.rows(_HELD, id=runner_id)]
+    return tx.column(_HELD, id=runner_id)
 
 
 def ask_to_cancel(tx: Transaction, response_id: str) -> None:
     tx.run(_ASK_TO_CANCEL, response=response_id)
-    signals.announce_cancel(tx, response_id)
+    signals.announce(tx, f"{signals.CANCEL} {response_id}")
 
 
 def as_flushed(tx: Transaction, response_id: str) -> tuple[Thread, Messages, RunState, list[Entry]] | None:

@@ -15,19 +15,11 @@ from adapter.store.queries import files, parts, search, usage
 from adapter.store.queries import threads as thread_queries
 from adapter.store.queries.responses import IDEMPOTENCY_SECONDS
 from adapter.store.queries.system_texts import NewSystem
-from adapter.store.records import (
-    HISTORY,
-    RUNNING,
-    Diagnosis,
-    Messages,
-    ResponseRef,
-    Thread,
-    encode,
-)
+from adapter.store.records import HISTORY, RUNNING, Diagnosis, Messages, ResponseRef, Thread, encode
 from adapter.store.removal import backlog, leftovers, remote
 from adapter.store.removal.backlog import Kind, Owner
 from adapter.store.schema.tables import idempotency, journal_chunks, responses, running, threads
-from adapter.store.sql import Script, Sql, Step, Transaction, update
+from adapter.store.sql import Script, Sql, Step, Transaction, insert, update
 
 
 class Claim(msgspec.Struct, frozen=True, kw_only=True):
@@ -66,9 +58,8 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True):
     """What budgets are charged beyond the tokens that the engine reported."""
     first_delta_seconds: float | None = None
     made_files: tuple[FileRef, ...] = ()
-    was_flushed: bool = True
-    flushed: int = 0
-    """At least so many of the entries are stored."""
+    flushed: int | None
+    """At least so many of the entries are stored. None if no flush was begun."""
     unused_key: str | None = None
     """An idempotency key to give back, since the engine was never reached."""
     kept: tuple[Remain, ...] = ()
@@ -105,8 +96,10 @@ _CLAIM_THREAD = Sql(
 )
 _IS_KEPT = or_(threads.c.kept_depth.is_(None), threads.c.kept_depth >= bindparam("depth"))
 _HOLD_SOURCE = Sql(update(threads, epoch=threads.c.epoch).where(_THIS_THREAD, _SAME_EPOCH, _IS_KEPT))
-_NEW_RESPONSE = Sql(responses.insert())
-_NEW_RUNNING = Sql(running.insert())
+_ASKED = (*ResponseRef.__struct_fields__, "parent_id", "created_at", "header", "context", "messages")
+_NEW_RESPONSE = Sql(insert(responses, *_ASKED, input_tokens=0, output_tokens=0, ran_tools=0))
+_CLAIMANT = ("response_id", "thread_id", "runner_id", "fingerprint", "state")
+_NEW_RUNNING = Sql(insert(running, *_CLAIMANT, flushed=0, cancel_asked=0))
 _USE_KEY = Sql(
     text(
         "INSERT INTO idempotency VALUES (:key_name, :end_user, :key, :fingerprint, :response, :now) "
@@ -180,27 +173,15 @@ def begin(claim: Claim, slices: int | None) -> Script:
             **msgspec.structs.asdict(place),
             parent_id=claim.parent_id,
             created_at=header.created_at,
-            ended_at=None,
-            first_delta_seconds=None,
-            input_tokens=0,
-            output_tokens=0,
-            ran_tools=0,
             header=encode(header),
             context=columns["context"],
-            diagnosis=None,
             messages=encode(claim.messages if slices is None else parts.for_row(claim.messages)),
-            entries=None,
-            entries_start=None,
-            backend=None,
         ),
         _NEW_RUNNING.step(
             response_id=header.id,
             thread_id=thread.id,
             runner_id=claim.runner_id,
             fingerprint=claim.fingerprint,
-            flushed=0,
-            cancel_asked=0,
-            followed=None,
             state=encode(claim.state),
         ),
     )
@@ -256,7 +237,7 @@ def record(outcome: Outcome, entries_start: int, slices: int | None) -> Script:
     ]
     if outcome.made_files:
         script += files.use(place, outcome.made_files)
-    if outcome.was_flushed and not entries_start:
+    if outcome.flushed is not None and not entries_start:
         script.append(_DROP_CHUNKS.step(response=place.id))
     if outcome.unused_key:
         script.append(
@@ -286,7 +267,7 @@ def finish(tx: Transaction, outcome: Outcome, record: Script) -> Ended:
     stored = thread_queries.thread_of(row) if row else None
     is_unchanged = stored is not None and stored.epoch == thread.epoch
     known = [*outcome.kept, *outcome.discarded, *thread.engine_state.sessions]
-    if not release(tx, place.id):
+    if not tx.run(_STOP_RUNNING, response=place.id):
         if tx.row(_ENDED_AT, response=place.id) == (end.at,):
             return Ended.STORED
         # Whoever failed the turn knew less of it, and the thread may have gone on in one of these.
@@ -308,11 +289,6 @@ def finish(tx: Transaction, outcome: Outcome, record: Script) -> Ended:
 
 def _leave(outcome: Outcome) -> Script:
     return remote.attach(outcome.thread, outcome.kept) + remote.abandon(outcome.thread, outcome.discarded)
-
-
-def release(tx: Transaction, response_id: str) -> bool:
-    """Takes away a turn's right to write. Only one caller gets True."""
-    return tx.run(_STOP_RUNNING, response=response_id) > 0
 
 
 def _advance(outcome: Outcome) -> Step:

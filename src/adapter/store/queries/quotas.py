@@ -20,8 +20,8 @@ _USER_TOKENS = Sql(_sum(usage, "spent_tokens", "key_name", "end_user", "day"))
 
 def spent_tokens(tx: Transaction, key: str, user: str | None, day: int) -> int:
     if user is None:
-        return _total(tx.rows(_KEY_TOKENS, key_name=key, day=day))
-    return _total(tx.rows(_USER_TOKENS, key_name=key, end_user=user, day=day))
+        return int(tx.value(_KEY_TOKENS, key_name=key, day=day) or 0)
+    return int(tx.value(_USER_TOKENS, key_name=key, end_user=user, day=day) or 0)
 
 
 def stored_bytes(tx: Transaction, key: str, user: str | None, without: Collection[str]) -> int:
@@ -31,8 +31,4 @@ def stored_bytes(tx: Transaction, key: str, user: str | None, without: Collectio
         query = query.where(files.c.end_user == user)
     if without:
         query = query.where(files.c.id.not_in(list(without)))
-    return _total(tx.rows(query))
-
-
-def _total(rows: list[tuple[int | None, ...]]) -> int:
-    return int(rows[0][0] or 0)
+    return int(tx.value(query) or 0)

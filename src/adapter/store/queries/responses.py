@@ -1,7 +1,7 @@
 """Reading single responses."""
 
 import functools
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 import msgspec
 from sqlalchemy import bindparam, case, select
@@ -79,11 +79,7 @@ def readable(tx: Transaction, response_id: str, caller: Caller) -> ResponseRef |
 
 
 def readable_among(tx: Transaction, response_ids: Collection[str], caller: Caller) -> dict[str, ResponseRef]:
-    return {
-        at.id: at
-        for at in places(tx, response_ids).values()
-        if at.status != DELETED and caller.owns(at.key_name, at.end_user, at.agent, at.hidden)
-    }
+    return {at.id: at for at in places(tx, response_ids).values() if at.status != DELETED and caller.owns(at)}
 
 
 def messages(tx: Transaction, response_id: str) -> Messages:
@@ -99,16 +95,6 @@ def steps(tx: Transaction, response_ids: list[str], join: parts.Join = joined) -
         rows = {row[0]: row for row in tx.large_rows(columns.where(responses.c.id.in_(some)))}
         for name, depth, status, stored in filter(None, map(rows.get, some)):
             yield Ancestor(name, depth, status, parts.whole(tx, name, decode_messages(stored), join))
-
-
-def messages_of(tx: Transaction, response_ids: Iterable[str], caller: Caller) -> dict[str, Messages]:
-    """Of the caller's own responses. A deleted one still has its seeded history."""
-    places = filter(None, (place(tx, response_id) for response_id in response_ids))
-    return {
-        at.id: messages(tx, at.id)
-        for at in places
-        if caller.owns(at.key_name, at.end_user, at.agent, at.hidden)
-    }
 
 
 def flushed(tx: Transaction, response_id: str, start: int = 0) -> list[Entry]:

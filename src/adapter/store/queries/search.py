@@ -168,10 +168,9 @@ def position(tx: Transaction, message_id: str, caller: Caller) -> int | None:
     """Where a message stands in the index, to go on from it."""
     parsed = parse_item_id(message_id)
     place = parsed and responses.place(tx, parsed[0])
-    if not (place and caller.owns(place.key_name, place.end_user, place.agent, place.hidden)):
+    if not (place and caller.owns(place)):
         return None
-    row = tx.row(_POSITION, query=_all_of(tx, [_response_tag(place.id)]), message_id=message_id)
-    return row[0] if row else None
+    return tx.value(_POSITION, query=_all_of(tx, [_response_tag(place.id)]), message_id=message_id)
 
 
 def find(

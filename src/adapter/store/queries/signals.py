@@ -11,10 +11,6 @@ HELD_STEPS = "held_steps"
 _NOTIFY = Sql(text(f"SELECT pg_notify('{CHANNEL}', :payload)"))
 
 
-def announce_cancel(tx: Transaction, response_id: str) -> None:
-    announce(tx, f"{CANCEL} {response_id}")
-
-
 def announce(tx: Transaction, signal: str) -> None:
     if tx.dialect.name == "postgresql":
         tx.run(_NOTIFY, payload=signal)

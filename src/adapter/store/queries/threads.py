@@ -70,16 +70,11 @@ def get(tx: Transaction, thread_id: str) -> Thread | None:
 
 def readable(tx: Transaction, thread_id: str, caller: Caller) -> Thread | None:
     thread = get(tx, thread_id)
-    return (
-        thread
-        if thread and caller.owns(thread.key_name, thread.end_user, thread.agent, thread.hidden)
-        else None
-    )
+    return thread if thread and caller.owns(thread) else None
 
 
 def stopping_until(tx: Transaction, thread_id: str) -> float | None:
-    row = tx.row(_STOPPING, id=thread_id)
-    return row[0] if row else None
+    return tx.value(_STOPPING, id=thread_id)
 
 
 def has_stopped(thread_id: str, until: float) -> Step:
@@ -89,8 +84,7 @@ def has_stopped(thread_id: str, until: float) -> Step:
 
 def safety_identifier_at(tx: Transaction, response_id: str) -> str | None:
     """That of a response's thread, if the thread had one by then."""
-    row = tx.row(_IDENTIFIER, id=response_id)
-    return row[0] if row else None
+    return tx.value(_IDENTIFIER, id=response_id)
 
 
 def path(tx: Transaction, head_id: str, *, below: int = 0, with_tools: bool = False) -> list[Ancestor]:
@@ -124,7 +118,7 @@ def latest(tx: Transaction, head_id: str | None) -> dict[str, Any]:
 
 
 def input_items(
-    tx: Transaction, head: ResponseRef, *, newest_first: bool, after: str | None, limit: int | None
+    tx: Transaction, head: ResponseRef, after: str | None = None, limit: int = 0, newest_first: bool = False
 ) -> tuple[list[ThreadMessage], bool] | None:
     """A page of the messages that led to a response, with its own prompt, and whether more follow.
 

@@ -168,17 +168,9 @@ def add(
     due_at: float = AT_ONCE,
 ) -> Step:
     """Lists a job. It `waits_for` the end of a running response's turn, or of a process."""
-    values: dict[str, Any] = {
-        "waits_for": waits_for,
-        "slices": slices,
-        "agent": agent,
-        "backend": backend,
-        "detail": detail,
-    }
-    values["due_at"] = float(due_at)
-    return _ADD.step(
-        kind=kind.value, subject=subject, owner=owner.bucket, person=owner.person, now=time.time(), **values
-    )
+    job = {"kind": kind.value, "subject": subject, "owner": owner.bucket, "person": owner.person}
+    when = {"waits_for": waits_for, "now": time.time(), "due_at": float(due_at)}
+    return _ADD.step(**job, **when, slices=slices, agent=agent, backend=backend, detail=detail)
 
 
 def scrub_later(tx: Transaction) -> Script:
@@ -216,9 +208,9 @@ def seize(job: Job) -> Step:
     return _SEIZE.guard(**job.as_seen)
 
 
-def postpone(job: Job, stretch: float = 1) -> Step:
+def postpone(job: Job, times: float = 1) -> Step:
     """After a failure. Each pause is half as long again as the one before it."""
-    pause = min(1.5 ** min(job.tries, 20), LONGEST_PAUSE_SECONDS) * stretch
+    pause = min(1.5 ** min(job.tries, 20), LONGEST_PAUSE_SECONDS) * times
     return _POSTPONE.step(**job.as_seen, due_at=time.time() + pause, tries=job.tries + 1)
 
 
@@ -232,6 +224,11 @@ def take(tx: Transaction, query: Select[Any], seconds: float) -> list[Job]:
     jobs, until = read(tx, query.with_for_update(skip_locked=True, of=removals)), time.time() + seconds
     tx.run_all(_POSTPONE.step(**job.as_seen, due_at=until, tries=job.tries) for job in jobs)
     return jobs
+
+
+def try_a_write(tx: Transaction) -> None:
+    """Lists a job and takes it back, since an empty transaction commits even on a full disk or a standby."""
+    tx.run_all([add(Kind.FILE, subject := f"probe {tx.shard}", Owner()), drop(Kind.FILE, subject)])
 
 
 def hurry(tx: Transaction) -> None:

@@ -38,11 +38,9 @@ class Erasure(msgspec.Struct, frozen=True, omit_defaults=True):
 def holdings(tx: Transaction, erasure: Erasure) -> tuple[int, int]:
     """How many threads and files there are to erase."""
     kept = files.c.state.in_(file_queries.KEPT)
-    thread_count, file_count = (
-        tx.rows(select(func.count()).where(*conditions))[0][0]
-        for conditions in ((*_threads(erasure), threads.c.kept_depth.is_(None)), (*_files(erasure), kept))
-    )
-    return thread_count, file_count
+    count, live = select(func.count()), threads.c.kept_depth.is_(None)
+    of_threads, of_files = count.where(*_threads(erasure), live), count.where(*_files(erasure), kept)
+    return tx.value(of_threads) or 0, tx.value(of_files) or 0
 
 
 def hide(tx: Transaction, erasure: Erasure) -> list[Key]:
@@ -52,7 +50,7 @@ def hide(tx: Transaction, erasure: Erasure) -> list[Key]:
     talked_to = union(
         select(threads.c.agent).where(*_threads(erasure)), select(usage.c.agent).where(*_usage(erasure))
     )
-    agents = set(erasure.agents).union(*listed, (agent for (agent,) in tx.rows(talked_to)))
+    agents = set(erasure.agents).union(*listed, tx.column(talked_to))
     backlog.lock_owners(tx, {Owner.of(person.key, bucket) for bucket in (person.user, "")})
     has_more = _forget_requests(tx, erasure)
     jobs = file_queries.hide(tx, *_files(erasure), limit=ROWS_PER_COMMIT)
@@ -102,9 +100,7 @@ def jobs_in_engines(tx: Transaction, person: Person, after: str) -> list[Job]:
 def awaited_turns(tx: Transaction, person: Person) -> list[str]:
     """The running turns that hold up the user's jobs."""
     holds_up = select(removals.c.waits_for).where(backlog.of_user(person.id))
-    return [
-        name for (name,) in tx.rows(select(running.c.response_id).where(running.c.response_id.in_(holds_up)))
-    ]
+    return tx.column(select(running.c.response_id).where(running.c.response_id.in_(holds_up)))
 
 
 def is_known(tx: Transaction, person: Person) -> bool:
@@ -149,10 +145,8 @@ def _threads(erasure: Erasure) -> list[Any]:
 
 
 def _files(erasure: Erasure) -> list[Any]:
-    return [
-        erasure.person.owns(files),
-        *([files.c.id < first_id_at(erasure.before)] if erasure.before else []),
-    ]
+    older = [files.c.id < first_id_at(erasure.before)] if erasure.before else []
+    return [erasure.person.owns(files), *older]
 
 
 def _usage(erasure: Erasure) -> list[Any]:

@@ -205,7 +205,7 @@ def _settle(tx: Transaction, hidden: list[_Standing], detail: bytes | None) -> l
         thread = _Standing(*tx.rows(_HOLD, thread=heapq.heappop(pending)[1])[0])
         if thread.kept_depth is None:
             continue
-        (needed,) = tx.row(_DEEPEST_FORK, thread=thread.id) or (0,)
+        needed = tx.value(_DEEPEST_FORK, thread=thread.id) or 0
         if needed != thread.kept_depth:
             tx.run_all([_KEEP.step(thread=thread.id, kept_depth=needed), thread.job(detail)])
             changed.append(thread.id)

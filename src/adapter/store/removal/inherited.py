@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import bindparam, select
 
-from adapter.store.queries import contexts, paths
+from adapter.store.queries import contexts, pages, paths
 from adapter.store.queries import responses as response_queries
 from adapter.store.records import Context, SystemText, decode_context, decode_header, encode
 from adapter.store.removal import backlog
@@ -15,8 +15,7 @@ from adapter.store.removal.backlog import Job
 from adapter.store.schema.tables import responses, threads
 from adapter.store.sql import Sql, Transaction, update
 
-SLICE_BYTES = 1 << 20
-ROW_BYTES = 8192
+ROW_BYTES = 6144
 
 
 class Given(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -59,22 +58,14 @@ def given_by(tx: Transaction, response_id: str, parent_id: str | None) -> Given 
 def take_from_threads(tx: Transaction, thread_ids: list[str], author: str, given: Given) -> None:
     """Goes after the step that empties the response."""
     for thread_id in thread_ids:
-        stored = decode_context(tx.rows(_OF_THREAD, thread=thread_id)[0][0])
+        stored = decode_context(tx.column(_OF_THREAD, thread=thread_id)[0])
         if (context := contexts.current(tx, given.marked(stored, author))) != stored:
             tx.run(_SET_OF_THREAD, thread=thread_id, context=encode(context))
 
 
 def heirs(tx: Transaction, job: Job) -> list[list[str]]:
     """The responses that hold a copy, in slices for `take_from_responses`."""
-    slices: list[list[str]] = []
-    room = 0
-    for response_id, size in _holders(tx, job):
-        if size > room:
-            slices.append([])
-            room = SLICE_BYTES
-        slices[-1].append(response_id)
-        room -= size
-    return slices
+    return [[name for name, _ in some] for some in pages.in_slices(_holders(tx, job))]
 
 
 def take_from_responses(tx: Transaction, job: Job, response_ids: list[str]) -> None:
@@ -96,7 +87,7 @@ def _holders(tx: Transaction, job: Job) -> Iterator[tuple[str, int]]:
     if (place := response_queries.place(tx, job.subject)) is None:
         return
     given = _given(job)
-    heads = [head for (head,) in tx.rows(_HEADS, thread=place.thread_id, depth=place.depth)]
+    heads = tx.column(_HEADS, thread=place.thread_id, depth=place.depth)
     later = list(paths.parents(tx, heads, below=place.depth))
     for start in range(0, len(later), response_queries.RESPONSES_PER_READ):
         some = responses.c.id.in_(later[start : start + response_queries.RESPONSES_PER_READ])

@@ -5,11 +5,11 @@ was begun is always cleared away.
 """
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from sqlalchemy import bindparam, func, select, text
 
-from adapter.store.queries import files, parts, search
+from adapter.store.queries import files, pages, parts, search
 from adapter.store.records import DELETED, HISTORY, RUNNING, Messages, decode_messages
 from adapter.store.removal import backlog
 from adapter.store.removal.backlog import Job, Kind, Owner
@@ -18,9 +18,7 @@ from adapter.store.schema.tables import files as file_rows
 from adapter.store.sql import Script, Sql, Step, Transaction, update
 
 RESPONSES_PER_PLAN = 200
-SLICE_BYTES = 1 << 20
-ROW_BYTES = 2048
-"""What the removal of a row costs, however small it is."""
+
 
 _ITS_JOB = (
     removals.c.kind == Kind.RESPONSE.value,
@@ -82,7 +80,11 @@ def plan(tx: Transaction, jobs: list[Job]) -> list[Script]:
     left = {name: (status, decode_messages(stored)) for name, status, stored in tx.large_rows(rows)}
     untidy = {name: left.get(name, (DELETED, Messages())) for name in by_id}
     untidy = {name: row for name, row in untidy.items() if row[0] not in (*HISTORY, RUNNING)}
-    *slices, last = _sliced(_removals(tx, untidy) if untidy else (), by_id)
+    scripts: list[Script] = []
+    for some in pages.in_slices(_removals(tx, untidy) if untidy else ()):
+        guards = [backlog.seize(by_id[name]) for name in sorted({name for name, _, _ in some})]
+        scripts.append(guards + [step for _, _, steps in some for step in steps])
+    *slices, last = scripts or [[]]
     return [*slices, [*last, *map(backlog.done, jobs), *backlog.scrub_later(tx)]]
 
 
@@ -110,18 +112,3 @@ def _removals(tx: Transaction, untidy: dict[str, tuple[str, Messages]]) -> Itera
     for name, file_id, size in tx.rows(uses.where(file_uses.c.response_id.in_(deleted))):
         if (name, file_id) not in seed_files:
             yield name, size or 0, files.stop_using(name, file_id)
-
-
-def _sliced(found: Iterable[tuple[str, int, Script]], jobs: dict[str, Job]) -> Iterator[Script]:
-    """At least one slice. Each begins with the guards of the jobs that it serves."""
-    served: set[str] = set()
-    script: Script = []
-    room = SLICE_BYTES
-    for name, size, steps in found:
-        if script and size + ROW_BYTES > room:
-            yield [*(backlog.seize(jobs[each]) for each in sorted(served)), *script]
-            served, script, room = set(), [], SLICE_BYTES
-        served.add(name)
-        script += steps
-        room -= size + ROW_BYTES
-    yield [*(backlog.seize(jobs[each]) for each in sorted(served)), *script]

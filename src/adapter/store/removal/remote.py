@@ -4,6 +4,7 @@ A thread's own session is in its row. Each other thing has a row in the list, wh
 thread until a delete makes it due. One that its engine cannot delete stays as a record, with no name in it.
 """
 
+import functools
 import hashlib
 import time
 from collections.abc import Collection, Iterable, Iterator
@@ -63,20 +64,10 @@ def attach(thread: Thread, remains: Iterable[Remain]) -> Script:
 
 def abandon(thread: Thread, remains: Iterable[Remain], waits_for: str | None = None) -> Script:
     """Has these go now, or once the turn that it `waits_for` has ended."""
-    owner = Owner.of_thread(thread)
-    return [
-        backlog.add(
-            Kind.REMOTE,
-            subject,
-            owner,
-            waits_for=waits_for,
-            agent=thread.agent,
-            backend=backend,
-            detail=detail,
-            due_at=_due_at(thread),
-        )
-        for subject, backend, detail in _of_thread(thread, remains)
-    ]
+    owner, due_at = Owner.of_thread(thread), _due_at(thread)
+    add = functools.partial(backlog.add, Kind.REMOTE, waits_for=waits_for, agent=thread.agent, due_at=due_at)
+    found = _of_thread(thread, remains)
+    return [add(subject, owner, backend=backend, detail=detail) for subject, backend, detail in found]
 
 
 def abandon_all(thread: Thread, waits_for: str | None = None) -> Script:

@@ -35,6 +35,6 @@ async def scrub(db: Database) -> bool:
 
 def _merge(tx: Transaction, pages: int) -> bool:
     """Returns whether there was any work, which FTS5 tells only by the rows that it has changed."""
-    (before,) = tx.rows(_CHANGES)[0]
+    (before,) = tx.column(_CHANGES)
     tx.run(_MERGE, pages=pages)
-    return bool(tx.rows(_CHANGES)[0][0] - before >= 2)
+    return bool(tx.column(_CHANGES)[0] - before >= 2)

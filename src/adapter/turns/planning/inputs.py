@@ -146,8 +146,10 @@ class Inputs:
             if self._left_to_read < 0:
                 message = "The input's ids name too many large responses. Send `previous_response_id`."
                 raise ApiError(413, "request_too_large", message, "input")
-            found = responses.messages_of(self._tx, [response_id], self._caller)
-            stored = self._stored[response_id] = found.get(response_id, Messages())
+            place = responses.place(self._tx, response_id)  # a deleted one still has its seeded history
+            is_own = place and self._caller.owns(place)
+            stored = responses.messages(self._tx, response_id) if is_own else Messages()
+            self._stored[response_id] = stored
             self._by_id |= {said.id: said for said in (*stored.seeds, *stored.exchange)}
             self._left_to_read -= sum(len(said.text) for said in (*stored.seeds, *stored.exchange))
             self._seed_ids |= {said.id for said in stored.seeds}

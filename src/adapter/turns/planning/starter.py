@@ -3,9 +3,7 @@
 import asyncio
 import functools
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from typing import Any, TypeVar
-
-import msgspec
+from typing import Any, NamedTuple, TypeVar
 
 from adapter.engines.agent import Agent
 from adapter.engines.answer.structured import refuse_unusable
@@ -30,7 +28,7 @@ ATTEMPTS = 5
 LARGE_DRAFT_BYTES = 128 * 1024
 
 
-class Started(msgspec.Struct, frozen=True):
+class Started(NamedTuple):
     response_id: str
     """The request's own, or that of the turn which it repeats."""
     ignored: tuple[str, ...]

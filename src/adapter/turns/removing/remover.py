@@ -5,18 +5,15 @@ import contextlib
 import time
 from collections.abc import Callable
 
-import structlog
-
 from adapter.engines.agent import Agent
 from adapter.store.database import Database
 from adapter.store.errors import StoreError
 from adapter.store.removal import backlog, clearing, remote, scrubbing
-from adapter.store.removal.backlog import Job, Key, Kind, Waiting
+from adapter.store.removal.backlog import Key, Kind, Waiting
 from adapter.turns.background import Background
 from adapter.turns.removing import engine_deletes
 from adapter.turns.removing.engine_deletes import DELETE_SECONDS, DELETES_AT_ONCE
 
-log = structlog.get_logger()
 IN_STORE = ("", "")
 """The agent and the backend of the store's own jobs."""
 LOOK_SECONDS = 1
@@ -77,18 +74,15 @@ class Remover:
 
     async def close(self) -> None:
         """Does what is due, as far as that is quick, since no other process may come for a while."""
-        try:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(CLOSING_SECONDS):
-                    if await self._due_places():
-                        while await self._clear_some():
-                            pass
-                        servers = [place for place in await self._due_places() if place != IN_STORE]
-                        await asyncio.gather(*(self._delete_quickly(*server) for server in servers))
-            if await self._needs_scrub():
-                await scrubbing.scrub(self._db)
-        except StoreError as error:
-            log.warning("store_unavailable", detail=str(error))
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(CLOSING_SECONDS):
+                if await self._due_places():
+                    while await self._clear_some():
+                        pass
+                    servers = [place for place in await self._due_places() if place != IN_STORE]
+                    await asyncio.gather(*(self._delete_quickly(*server) for server in servers))
+        if await self._needs_scrub():
+            await scrubbing.scrub(self._db)
 
     async def _due_places(self) -> list[tuple[str, str]]:
         async with asyncio.timeout(STALL_SECONDS):
@@ -133,13 +127,10 @@ class Remover:
         try:
             await clearing.finish(self._db, [job.key for job in jobs])
         except Exception:  # so that one which cannot be done does not stay at the head of the list
-            await self._postpone(jobs)
+            with contextlib.suppress(StoreError):
+                await self._db.write_bulk(backlog.spread_out, jobs)
             raise
         return await self._db.read(backlog.read, query) != due
-
-    async def _postpone(self, jobs: list[Job]) -> None:
-        with contextlib.suppress(StoreError):
-            await self._db.write_bulk(backlog.spread_out, jobs)
 
     async def _delete_some(self, name: str, backend: str) -> bool:
         """Returns whether to go on. A server that fails all of a batch gets no more until the next look."""

@@ -3,13 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-import structlog
-
 from adapter.store.database import Database
-from adapter.store.errors import StoreError
 from adapter.store.queries import held_steps
+from adapter.turns.background import logged
 
-log = structlog.get_logger()
 NAME_CHARACTERS = 200
 # An agent with more probably names its steps anew in each run, so all its text is held.
 MOST_STEPS = 16
@@ -39,10 +36,7 @@ class HeldSteps:
         """Holds the steps here at once, and on every replica and after a restart if the store takes them."""
         names = sorted(set(map(_stored_name, steps)))[: MOST_STEPS + 1]
         self.of(agent).names.update(names)
-        try:
-            await self._db.write(held_steps.add, agent, names)
-        except StoreError as error:
-            log.warning("store_unavailable", detail=str(error))
+        await logged(self._db.write(held_steps.add, agent, names))
 
     async def refresh(self) -> None:
         for agent, step in await self._db.read(held_steps.of_all_agents):

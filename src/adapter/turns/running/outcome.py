@@ -31,7 +31,6 @@ def outcome_of(
     estimated_tokens: int,
     flushed: int | None,
 ) -> Outcome:
-    """`flushed` is how many of the entries are stored, or None if no flush was begun."""
     claim, run, end = prepared.claim, prepared.claim.state, ending.entry(expose_errors=expose_errors)
     output = Output.of(claim.header, [*entries, end])
     if output.is_empty_reply:
@@ -56,10 +55,8 @@ def outcome_of(
         digest = transcript.digest(messages.exchange, thread.digest)
         thread = replace(thread, latest_id=thread.head_id, latest_depth=thread.head_depth, digest=digest)
     left = left_in_engine.at_end(state, broke_off=ending.engine_may_run)
-    offer, unreached = (
-        Offer.of(prepared.turn.tools, prepared.turn.format),
-        not (ending.is_good or run.reached),
-    )
+    offer = Offer.of(prepared.turn.tools, prepared.turn.format)
+    unreached = not (ending.is_good or run.reached)
     return Outcome(
         place=claim.place,
         thread=thread,
@@ -71,8 +68,7 @@ def outcome_of(
         estimated_tokens=estimated_tokens,
         first_delta_seconds=run.first_delta_seconds,
         made_files=made_files,
-        was_flushed=flushed is not None,
-        flushed=flushed or 0,
+        flushed=flushed,
         unused_key=claim.idempotency_key if never_began else None,
         kept=tuple([what for what, lasts in left.items() if lasts]),
         discarded=tuple([what for what, lasts in left.items() if not lasts]),

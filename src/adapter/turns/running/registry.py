@@ -60,7 +60,7 @@ class RunRegistry:
         run = self._runs[request.id] = Run(self._db, draft, prepared, stages, self.held_steps, flush_soon)
         self._tasks.add(asyncio.create_task(self._see_through(run, stages, request.reservation.keep())))
 
-    def check_times(self) -> None:
+    async def check_times(self) -> None:
         now = time.monotonic()
         for run in self._runs.values():
             run.check_time(now)

@@ -19,6 +19,7 @@ from adapter.store.queries import files, parts, threads
 from adapter.store.queries.flushes import Unflushed
 from adapter.store.queries.lifecycle import Ended, Outcome
 from adapter.store.records import Thread
+from adapter.turns.background import logged
 from adapter.turns.journal import Journal
 from adapter.turns.planning.claim import Prepared
 from adapter.turns.running import endings
@@ -149,10 +150,8 @@ class Run:
         """Waits for a slow call to stop the engine, and then lets the thread's next turn go on."""
         if self._stopping and self._stopping_until:
             await self._stopping
-            try:
-                await self._db.write_script([threads.has_stopped(self.state.thread_id, self._stopping_until)])
-            except StoreError as error:
-                log.warning("store_unavailable", detail=str(error))
+            stopped = threads.has_stopped(self.state.thread_id, self._stopping_until)
+            await logged(self._db.write_script([stopped]))
 
     async def _begin_to_stop_engine(self) -> None:
         until = time.time() + CANCEL_SECONDS + QUICK_STOP_SECONDS

@@ -62,11 +62,8 @@ class ResponseStream(Renderer):
         emit(events.ItemEvent("response.output_item.added", item.index, item_object(item, empty=True)))
         match item.kind:
             case "message":
-                emit(
-                    events.ContentPartEvent(
-                        "response.content_part.added", *at, message_part(item, empty=True)
-                    )
-                )
+                part = message_part(item, empty=True)
+                emit(events.ContentPartEvent("response.content_part.added", *at, part))
             case "reasoning":
                 emit(events.SummaryPartEvent("response.reasoning_summary_part.added", *at, SummaryText("")))
             case "mcp_call":

@@ -21,6 +21,12 @@ class _Numbered(Struct, kw_only=True):
     sequence_number: Count = 0
 
 
+class _OfItem(_Numbered):
+    type: str
+    item_id: str
+    output_index: Count
+
+
 class StatusEvent(_Numbered):
     type: Literal["response.created", "response.in_progress", Terminal]
     response: ResponseObject
@@ -32,105 +38,79 @@ class ItemEvent(_Numbered):
     item: OutputItem
 
 
-class ContentPartEvent(_Numbered):
+class ContentPartEvent(_OfItem):
     type: Literal["response.content_part.added", "response.content_part.done"]
-    item_id: str
-    output_index: Count
     part: OutputText | Refusal
     content_index: Count = 0
 
 
-class TextDeltaEvent(_Numbered):
+class TextDeltaEvent(_OfItem):
     type: Literal["response.output_text.delta"]
-    item_id: str
-    output_index: Count
     delta: str
     content_index: Count = 0
     logprobs: tuple[dict[str, Any], ...] = ()
 
 
-class TextDoneEvent(_Numbered):
+class TextDoneEvent(_OfItem):
     type: Literal["response.output_text.done"]
-    item_id: str
-    output_index: Count
     text: str
     content_index: Count = 0
     logprobs: tuple[dict[str, Any], ...] = ()
 
 
-class AnnotationEvent(_Numbered):
+class AnnotationEvent(_OfItem):
     type: Literal["response.output_text.annotation.added"]
-    item_id: str
-    output_index: Count
     annotation_index: Count
     annotation: AnnotationObject
     content_index: Count = 0
 
 
-class RefusalDeltaEvent(_Numbered):
+class RefusalDeltaEvent(_OfItem):
     type: Literal["response.refusal.delta"]
-    item_id: str
-    output_index: Count
     delta: str
     content_index: Count = 0
 
 
-class RefusalDoneEvent(_Numbered):
+class RefusalDoneEvent(_OfItem):
     type: Literal["response.refusal.done"]
-    item_id: str
-    output_index: Count
     refusal: str
     content_index: Count = 0
 
 
-class SummaryPartEvent(_Numbered):
+class SummaryPartEvent(_OfItem):
     type: Literal["response.reasoning_summary_part.added", "response.reasoning_summary_part.done"]
-    item_id: str
-    output_index: Count
     part: SummaryText
     summary_index: Count = 0
 
 
-class SummaryDeltaEvent(_Numbered):
+class SummaryDeltaEvent(_OfItem):
     type: Literal["response.reasoning_summary_text.delta"]
-    item_id: str
-    output_index: Count
     delta: str
     summary_index: Count = 0
 
 
-class SummaryDoneEvent(_Numbered):
+class SummaryDoneEvent(_OfItem):
     type: Literal["response.reasoning_summary_text.done"]
-    item_id: str
-    output_index: Count
     text: str
     summary_index: Count = 0
 
 
-class CallEvent(_Numbered):
+class CallEvent(_OfItem):
     type: Literal["response.mcp_call.in_progress", "response.mcp_call.completed", "response.mcp_call.failed"]
-    item_id: str
-    output_index: Count
 
 
-class ArgumentsDeltaEvent(_Numbered):
+class ArgumentsDeltaEvent(_OfItem):
     type: Literal["response.mcp_call_arguments.delta", "response.function_call_arguments.delta"]
-    item_id: str
-    output_index: Count
     delta: str
 
 
-class ArgumentsDoneEvent(_Numbered):
+class ArgumentsDoneEvent(_OfItem):
     type: Literal["response.mcp_call_arguments.done"]
-    item_id: str
-    output_index: Count
     arguments: str
 
 
-class FunctionArgumentsDoneEvent(_Numbered):
+class FunctionArgumentsDoneEvent(_OfItem):
     type: Literal["response.function_call_arguments.done"]
-    item_id: str
-    output_index: Count
     name: str
     arguments: str
 

@@ -10,7 +10,6 @@ from adapter.config.agent import AgentSettings
 from adapter.engines.connectors.a2a.dialects import Dialect
 from adapter.engines.connectors.a2a.servers import adk
 from adapter.engines.connectors.a2a.shapes import Content, File
-from adapter.engines.errors import EngineError
 from adapter.engines.toolkit.inline_files import made_file
 from adapter.model.events import Data, MadeFile
 
@@ -20,20 +19,15 @@ class _Held:
     files: dict[str | int, list[File]] = field(default_factory=dict)
     """The pieces of each, by its name or else its place."""
     data: Any = None
-    size: int = 0
 
 
 class Belongings:
-    def __init__(
-        self, settings: AgentSettings, dialect: Dialect, limit: int, given: dict[str, list[str]]
-    ) -> None:
+    def __init__(self, settings: AgentSettings, dialect: Dialect, given: dict[str, list[str]]) -> None:
         """`given` is `marks()` of the turn in which the task paused."""
         self._settings = settings
         self._dialect = dialect
-        self._limit = limit
         self._given = dict(given)
         self._by_source: dict[str, _Held] = {}
-        self._size = 0
 
     def append(self, source: str, content: Content) -> None:
         for part in content.parts or ():
@@ -43,10 +37,12 @@ class Belongings:
             if part.data is not None:
                 held.data = self._dialect.incoming(part.data)
             elif (file := part.any_file) and not file.is_link:
-                self._hold(file, held)
+                if "files" not in self._settings.show:
+                    file = File(name=file.name, mime_type=file.mime_type)
+                held.files.setdefault(file.name or len(held.files), []).append(file)
 
     def replace(self, source: str, content: Content) -> None:
-        self._size -= self._by_source.pop(source, _Held()).size
+        self._by_source.pop(source, None)
         self.append(source, content)
 
     def write(self, source: str, content: Content) -> None:
@@ -74,16 +70,6 @@ class Belongings:
             source: [*map(_mark, held.files.values()), _mark(held.data)]
             for source, held in self._by_source.items()
         }
-
-    def _hold(self, file: File, held: _Held) -> None:
-        if "files" not in self._settings.show:
-            file = File(name=file.name, mime_type=file.mime_type)
-        size = len(msgspec.json.encode(file))
-        held.size += size
-        self._size += size
-        if self._size > self._limit:
-            raise EngineError(f"the task's files are larger than limits.output_bytes ({self._limit})")
-        held.files.setdefault(file.name or len(held.files), []).append(file)
 
     def _joined(self, pieces: list[File]) -> MadeFile:
         made = [

@@ -34,9 +34,9 @@ class A2AReader:
         self._working_text = settings.working_text
         earlier = paused["held"] if paused else {}
         self._artifacts = Artifacts(sent, earlier)
-        self._belongings = Belongings(settings, self._dialect, limit, (paused or {}).get("given", {}))
+        self._belongings = Belongings(settings, self._dialect, (paused or {}).get("given", {}))
         self._working_words = WorkingWords(limit)
-        self._working_files = Belongings(settings, self._dialect, limit, {})
+        self._working_files = Belongings(settings, self._dialect, {})
         self._adk = adk.Marks(self._dialect)
         self._thoughts = {source: [kinds.get("thought", "")] for source, kinds in earlier.items()}
         self._seen: set[int] = set()

@@ -7,10 +7,7 @@ from urllib.parse import quote, urlsplit
 
 from adapter.config.base import Name
 from adapter.engines.base import OwnedSession
-from adapter.engines.connectors.responses.connector import (
-    Responses,
-    ResponsesSettings,
-)
+from adapter.engines.connectors.responses.connector import Responses, ResponsesSettings
 from adapter.engines.connectors.responses.items import instructions_into_input
 from adapter.engines.connectors.responses.reader import ResponsesReader
 from adapter.engines.connectors.responses.shapes import Response

@@ -10,10 +10,7 @@ import msgspec
 from adapter.config.agent import AgentSettings
 from adapter.engines.base import OwnedSession, chosen_session_id
 from adapter.engines.connectors.openai_style.base import failure, usage_of
-from adapter.engines.connectors.responses.connector import (
-    Responses,
-    ResponsesSettings,
-)
+from adapter.engines.connectors.responses.connector import Responses, ResponsesSettings
 from adapter.engines.connectors.responses.items import instructions_into_input
 from adapter.engines.connectors.responses.reader import ResponsesReader
 from adapter.engines.connectors.responses.shapes import Response, Sent, SentItem
