@@ -2,6 +2,7 @@
 
 import pytest
 
+from adapter.store.queries import threads
 from tests.support.engine import DONE, failure, pause, text
 from tests.support.shop import Shop, assistant, user
 
@@ -56,6 +57,20 @@ def test_an_edit_forks_and_either_branch_goes_on(chat, answers):
     assert chat.send("one", a, "edited", answer=c) == (None, ["one", a])
     assert chat.send("one", a, "two", b, "three", answer=d) == ("s1", [])
     assert chat.send("one", a, "edited", c, "three", answer=e) == ("s2", [])
+
+
+def test_the_turns_that_branches_share_are_read_once(chat, monkeypatch):
+    said = []
+    for number in range(10):
+        chat.send(*said, f"question {number}", answer=f"answer {number}")
+        said += (f"question {number}", f"answer {number}")
+    for branch in range(8):
+        chat.send(*said, "again", answer=f"branch {branch}")
+    read, decode = [], threads.decode_messages
+    monkeypatch.setattr(threads, "decode_messages", lambda stored: read.append(stored) or decode(stored))
+
+    assert chat.send(*said, "again", "branch 0", "and on") == ("s1", [])
+    assert len(read) == 10 + 8
 
 
 def test_a_typed_yes_reaches_the_pause_of_a_regenerated_opening(chat, engine):

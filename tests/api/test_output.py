@@ -77,5 +77,5 @@ def test_a_stream_opens_before_the_engine_speaks_and_has_a_heartbeat(serve, engi
 def test_a_client_that_does_not_read_holds_up_nothing(shop, engine):
     engine.script(*[text("x" * 100_000)] * 60, DONE)
     with shop.running() as turn:
-        assert shop.get(f"/responses/{turn.id}", starting_after=1000).text == "data: [DONE]\n\n"
+        assert shop.replay(turn.id, starting_after=1000) == []
         assert shop.read(turn.id).status == "completed"

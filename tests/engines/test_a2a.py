@@ -608,10 +608,11 @@ def test_no_file_is_lost_doubled_or_fetched(events, contents):
 
 
 def test_files_that_are_held_are_bounded():
-    chunks = [artifact(A, append=True)] * 40
-    server = Server(sse(*chunks, COMPLETED), show=["files"], limits=Limits(output_bytes=1000))
+    chunks = [artifact({**A, "raw": "YWFh" * 10_000}, append=True)] * 100
+    limits = Limits(output_bytes=1000, upstream_event_bytes=100_000)
+    server = Server(sse(*chunks, COMPLETED, piece_bytes=1 << 16), show=["files"], limits=limits)
 
-    with pytest.raises(EngineError, match="output_bytes"):
+    with pytest.raises(EngineError, match=r"connector holds .* limits.output_bytes"):
         server.run()
 
 

@@ -44,6 +44,17 @@ def test_sse_as_servers_send_it(line_end, cuts):
     ]
 
 
+@seeded
+@given(
+    st.lists(st.sampled_from([b"data: a\n\n", b"data: data: \n", b"event: e\n", b"\n", b"\r", b":", b"b"]))
+)
+def test_whole_frames_read_as_they_do_a_byte_at_a_time(chunks):
+    body, cuts = b"".join(chunks), list(itertools.accumulate(map(len, chunks)))
+    slowly = frames(ServerSentEvents(10_000), body, range(len(body)))
+
+    assert frames(ServerSentEvents(10_000), body, cuts) == frames(ServerSentEvents(10_000), body) == slowly
+
+
 def test_a_frame_goes_out_without_waiting_for_the_lf_of_a_crlf():
     assert ServerSentEvents(100).feed(b"data: 1\r\n\r") == [("", b"1")]
 

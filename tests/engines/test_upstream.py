@@ -143,7 +143,8 @@ def test_the_connection_is_reused_though_the_reply_ends_after_its_last_event():
         for _ in range(3):
             await run(agent)
             left.put_nowait(True)
-            await asyncio.gather(*agent.upstream._drains)
+            while agent.upstream.transport.client.connector._acquired:
+                await asyncio.sleep(0.005)
 
     against(engine, three_turns)
 

@@ -49,6 +49,18 @@ def test_after_a_kill_ended_turns_are_kept_and_the_running_one_has_failed(proces
     ]
 
 
+def test_a_killed_turn_leaves_its_thread_as_one_that_failed_in_its_process_would(process, engine, tmp_path):
+    http = process.http()
+    first = ask(http, "one").json()
+    engine.sessions.clear()  # so the turn is in the middle of a reseed, which a failure must not count
+    turn = HeldTurn(http, engine, previous_response_id=first["id"])
+    wait_for_flush(tmp_path)
+    process.kill()
+
+    again = ask(process.start().http(), "two", headers={"x-thread-id": turn.thread_id})
+    assert (text_of(again.json()), engine.session, engine.history) == ("re: two", None, ["one", "re: one"])
+
+
 def test_sigterm_drains_and_readyz_says_so(process, engine):
     http, root = process.http(), process.http("", secret=None)
     assert root.get("/readyz").json() == {"status": "ready"}

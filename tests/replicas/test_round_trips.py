@@ -40,7 +40,7 @@ def cable(postgres):
 def quiet(serve, cable, store_url, monkeypatch):
     """An adapter that does nothing by the clock, so that each round trip is the test's."""
 
-    async def no_chores(_):
+    async def no_chores(*_):
         pass
 
     monkeypatch.setattr(Maintenance, "start", no_chores)

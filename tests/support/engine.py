@@ -64,6 +64,7 @@ class ScriptedEngine:
         self.deletes = []
         self.delete_status = 204
         self.names_sessions = True
+        self.cancel_hold = None
         self._scripts = deque()
         self._minted = 0
 
@@ -119,6 +120,8 @@ class ScriptedEngine:
 
     async def _cancel(self, request):
         self.cancels.append(await request.json())
+        if self.cancel_hold:
+            await self.cancel_hold._wait()
         return web.Response()
 
     async def _delete(self, request):

@@ -139,19 +139,19 @@ def test_stalled_readers_of_different_responses_fill_their_key(adapter, shop, en
 
 
 def test_answers_that_find_no_room_wait_for_it_and_arrive_whole(adapter, shop, engine):
-    start, first_end, words = Hold(), Hold(), [text("lamp " * 20_000)] * 15
-    engine.script(text("."), *words, first_end, DONE)
-    engine.script(text("."), start, *words, DONE)
-    with filled(adapter, SECRET), shop.running() as first, ThreadPoolExecutor() as pool:
-        (run,) = adapter.services.runs
+    first_start, second_start, first_end, words = Hold(), Hold(), Hold(), [text("lamp " * 20_000)] * 15
+    engine.script(text("."), first_start, *words, first_end, DONE)
+    engine.script(text("."), second_start, *words, DONE)
+    with filled(adapter, SECRET), shop.running() as first, shop.running() as second:
+        run, waiting = adapter.services.runs
+        first_start.release()
         wait_until(lambda: len(run.journal.entries) > 15, what="the first answer to pass the bound")
-        with shop.running() as second:
-            (waiting,) = set(adapter.services.runs) - {run}
-            start.release()
-            wait_until(lambda: len(waiting.journal.entries) > 5, what="the second answer to grow")
-            assert Shop(adapter.http(secret="other")).say().status == "completed"
-            assert len(waiting.journal.entries) < 14
-            first_end.release()
+        second_start.release()
+        wait_until(lambda: len(waiting.journal.entries) > 1, what="the second answer to grow")
+        assert Shop(adapter.http(secret="other")).say().status == "completed"
+        assert len(waiting.journal.entries) < 14
+        first_end.release()
+        with ThreadPoolExecutor() as pool:
             for response in pool.map(lambda turn: turn.finish(), (first, second)):
                 assert response["output"][0]["content"][0]["text"] == "." + "lamp " * 300_000
 
@@ -174,6 +174,7 @@ def test_a_keys_own_limits_refuse_a_large_body_unread_but_not_a_retry(serve, eng
     shop, hold, keyed = Shop(adapter.http()), engine.hold(), {"idempotency-key": "once"}
     with shop.running("x" * MIB, headers=keyed) as turn:
         assert refusal_unread(adapter, 2 * MIB) == KEY_IS_FULL
+        assert refusal_unread(adapter, 1000, content_encoding="gzip") == KEY_IS_FULL
         with shop.running("x" * MIB, headers=keyed) as retry:
             assert retry.id == turn.id
     hold.release()
