@@ -9,6 +9,8 @@ from aiohttp import web
 from benchmarks.drive import WrongReply
 
 MIB = 1 << 20
+EVENTS, LINES = "text/event-stream", "application/x-ndjson"
+END = b'{"type": "session", "id": "s"}\n{"type": "done"}\n'
 
 
 def body_of(said, **fields):
@@ -18,6 +20,11 @@ def body_of(said, **fields):
 
 def event_of(text):
     return json.dumps({"type": "text", "delta": text}).encode() + b"\n"
+
+
+def frame_of(kind, **fields):
+    """An AG-UI event, for the agent `graph`."""
+    return b"data: %s\n\n" % json.dumps({"type": kind, **fields}).encode()
 
 
 class HeavyCaller:
@@ -30,12 +37,13 @@ class HeavyCaller:
     async def engine(self, request):
         async for chunk in request.content.iter_any():
             self._received += len(chunk)
-        reply = web.StreamResponse(headers={"content-type": "application/x-ndjson"})
+        is_graph = request.path == "/graph"
+        reply = web.StreamResponse(headers={"content-type": EVENTS if is_graph else LINES})
         with contextlib.suppress(ConnectionError):
             await reply.prepare(request)
             for events in self.answer:
                 await reply.write(events)
-            await reply.write(b'{"type": "session", "id": "s"}\n{"type": "done"}\n')
+            await reply.write(frame_of("RUN_FINISHED") if is_graph else END)
         return reply
 
     async def turn(self, body, *, engine_gets=0, caller_gets=0):
@@ -51,6 +59,12 @@ class HeavyCaller:
         if self._received - before < engine_gets:
             raise WrongReply(f"the engine got only {self._received - before} bytes")
         return reply.headers["x-response-id"]
+
+    async def status_of(self, body):
+        """For a turn that a limit may refuse, or end."""
+        async with self.http.post("/v1/responses", data=body) as reply:
+            await reply.read()
+            return reply.status
 
     async def say(self, text, after=None):
         return await self.turn(body_of(text, previous_response_id=after))
@@ -71,7 +85,7 @@ async def drain(reply, least=0):
     """Reads a reply that must be a success, of at least so many bytes."""
     if not reply.ok:
         raise WrongReply(f"{reply.status} {(await reply.text())[:200]}")
-    size, tail, completed = 0, b"", reply.content_type != "text/event-stream"
+    size, tail, completed = 0, b"", reply.content_type != EVENTS
     async for chunk in reply.content.iter_any():
         size += len(chunk)
         completed = completed or b"event: response.completed" in tail + chunk

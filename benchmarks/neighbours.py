@@ -14,18 +14,19 @@ from benchmarks import bystander, drive, report
 from benchmarks.heavy_caller import HeavyCaller
 from benchmarks.remote_cable import RemoteCable
 from benchmarks.report import Row
-from benchmarks.worst_requests import CASES
+from benchmarks.worst_requests import CASES, USUAL_MIB
 from tests.support.adapter import AdapterProcess
 from tests.support.postgres import Postgres
 from tests.support.processes import free_port
 
 STORES = {"sqlite": "SQLite", "postgres": "PostgreSQL at 1 ms"}
 TARGETS = {
-    "longest_wait_ms": ("longest wait of a neighbour's delta, ms", 100),
+    "longest_wait_ms": ("longest wait of a neighbour's delta, ms", 400),
     "slowest_turn_ms": ("a neighbour's slowest turn, ms", 500),
     "failures": ("failed turns", 0),
     "peak_mib": ("peak memory, MiB", 2048),
 }
+USUAL_WAIT_MS = 100
 DETAILS = (
     "| Store | Request | Seconds | Longest wait, ms | Slowest turn, ms | Failures | Peak memory, MiB |\n"
     "|---|---|--:|--:|--:|--:|--:|"
@@ -38,6 +39,7 @@ CONFIG = """
 store.url = "{store_url}"
 keys = [{{ name = "heavy", secret = "{heavy}" }}, {{ name = "bystander", secret = "{bystander}" }}]
 agents.sink = {{ engine = "workflow", url = "http://127.0.0.1:{sink_port}/" }}
+agents.graph = {{ engine = "ag-ui", url = "http://127.0.0.1:{sink_port}/graph" }}
 agents.clock = {{ engine = "workflow", url = "http://127.0.0.1:{clock_port}/" }}
 """
 
@@ -45,6 +47,7 @@ agents.clock = {{ engine = "workflow", url = "http://127.0.0.1:{clock_port}/" }}
 @dataclass
 class Step:
     request: str
+    huge: bool
     seconds: float
     longest_wait_ms: float
     slowest_turn_ms: float
@@ -63,11 +66,18 @@ def rows(folder, engine, options):
                 for case in options.case:
                     trial = _Trial(STORES[store], neighbour, steps)
                     trial.run(CASES[case], folder, new_database(case), shared=store == "postgres")
-            for figure, (measure, most) in TARGETS.items():
-                worst = max(steps, key=lambda step: getattr(step, figure))
-                value = getattr(worst, figure)
-                where = worst.request if value else f"{len(steps)} kinds of request"
-                yield Row(f"Worst requests, {STORES[store]}: {measure}", where, value, most)
+            if usual := [step for step in steps if not step.huge]:
+                title = f"Worst requests of up to {USUAL_MIB} MiB, {STORES[store]}"
+                yield _worst(title, usual, "longest_wait_ms", USUAL_WAIT_MS)
+            for figure, (_, most) in TARGETS.items():
+                yield _worst(f"Worst requests, {STORES[store]}", steps, figure, most)
+
+
+def _worst(title, steps, figure, most):
+    worst = max(steps, key=lambda step: getattr(step, figure))
+    value = getattr(worst, figure)
+    where = worst.request if value else f"{len(steps)} kinds of request"
+    return Row(f"{title}: {TARGETS[figure][0]}", where, value, most)
 
 
 @contextlib.contextmanager
@@ -105,7 +115,7 @@ class _Trial:
                 await case(caller, self._measured)
 
     @contextlib.asynccontextmanager
-    async def _measured(self, request):
+    async def _measured(self, request, huge=False):
         process, problem = Path(f"/proc/{self._adapter.pid}"), None
         await asyncio.to_thread(self._neighbour.begin, self._adapter.url)
         (process / "clear_refs").write_text("5")  # the peak starts again from the present size
@@ -120,8 +130,10 @@ class _Trial:
         harm = await asyncio.to_thread(self._neighbour.end)
         peak = int(re.search(r"VmHWM:\s+(\d+)", (process / "status").read_text())[1]) / 1024
         harm.failures += problem is not None
-        self._steps.append(step := Step(request, seconds, **vars(harm), peak_mib=peak))
-        cells = (_marked(getattr(step, figure), most) for figure, (_, most) in TARGETS.items())
+        self._steps.append(step := Step(request, huge, seconds, **vars(harm), peak_mib=peak))
+        targets = {figure: most for figure, (_, most) in TARGETS.items()}
+        targets |= {} if huge else {"longest_wait_ms": USUAL_WAIT_MS}
+        cells = (_marked(getattr(step, figure), most) for figure, most in targets.items())
         request += f" (**{problem!r}**)" if problem else ""
         print(report.line(self._store_name, request, f"{seconds:.1f}", *cells), file=sys.stderr)
         if problem:
