@@ -5,7 +5,7 @@ import functools
 from collections.abc import Container
 from typing import assert_never
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from adapter.config.agent import AgentSettings
 from adapter.config.limits import Limits
@@ -22,6 +22,9 @@ from adapter.model.outlet import Outlet
 from adapter.model.run_state import RunState
 from adapter.model.turn import Turn
 from adapter.schemas.pool import Checkers
+
+# A longer one is cut, so that no write or read of the journal has to take it in one call.
+LONGEST_DELTA = 256 * 1024
 
 
 class AnswerBuilder:
@@ -57,10 +60,13 @@ class AnswerBuilder:
         self._keeper.hold_all()
 
     def add_delta(self, event: Text | Reasoning, *, is_joined: bool = False) -> None:
-        if self.budget.events >= CROWDED_EVENTS and not is_joined:
+        if len(delta := event.delta) > LONGEST_DELTA:
+            for at in range(0, len(delta), LONGEST_DELTA):
+                self.add_delta(replace(event, delta=delta[at : at + LONGEST_DELTA]), is_joined=is_joined)
+        elif self.budget.events >= CROWDED_EVENTS and not is_joined:
             self._joiner = self._joiner or DeltaJoiner(functools.partial(self.add_delta, is_joined=True))
             self._joiner.add(event)
-        elif delta := event.delta:
+        elif delta:
             self.budget.spend(len(delta) if delta.isascii() else len(delta.encode()))
             if isinstance(event, Text):
                 self._keeper.text(event)

@@ -85,6 +85,7 @@ def read_request(
     chat, thread_id, idempotency_key = _chat(headers, caller), _thread_id(headers), _idempotency_key(headers)
     around = [base.prefix, grammar.field, thread_id, idempotency_key, dict(caller.locked_vars)]
     around.append(meaningful(headers, headers_in_use))
+    setting = [chat, caller.socket if unstored else None, purpose]
     offered = ToolReader(body if client_tools else {}, config.limits)
     wanted = read_format(body, grammar.format_path, config.limits)
     used = {
@@ -124,7 +125,7 @@ def read_request(
         follows_echoes=base.follows_echoes,
         stream=bool(typed(body.get("stream"), bool, "stream") or caller.socket)
         and grammar.purpose == "answer",
-        fingerprint=fingerprint(body, caller, [chat, caller.socket if unstored else None, purpose], around),
+        fingerprint=fingerprint(body, text_bytes, caller, setting, around),
         idempotency_key=idempotency_key,
         retry_count=retry_count(headers),
         headers=headers,

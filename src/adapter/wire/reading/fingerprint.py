@@ -4,12 +4,14 @@ import hashlib
 from collections.abc import Collection, Mapping
 from typing import Any
 
-import msgspec
+from msgspec import Raw
+from msgspec.json import encode
 
 from adapter.model.request import Caller
 from adapter.wire.reading.inline_files import InlineFile
 
 RETRY_COUNT = "x-stainless-retry-count"
+MOST_SORTED = 200_000  # more names stay in their order, since no other stream runs while they are sorted
 # Clients and proxies give each try its own, and none says what is asked.
 _OF_ONE_TRY = frozenset(
     {RETRY_COUNT, "x-stainless-read-timeout", "x-stainless-timeout", "x-request-id", "traceparent"}
@@ -18,12 +20,16 @@ _OF_ONE_TRY = frozenset(
 )
 
 
-def fingerprint(body: dict[str, Any], caller: Caller, setting: list[str | None], around: list[Any]) -> str:
+def fingerprint(
+    body: dict[str, Any], size: int, caller: Caller, setting: list[Any], around: list[Any]
+) -> str:
     """Digests the body with its caller and `setting`, then what is `around` it. It is stored: do not drift.
 
     Formats up to 0003 stored only the first half.
     """
     unusual = [each for each in setting if each not in (None, "answer")]
+    if size > 1 << 20 and (as_sent := encode(body, enc_hook=InlineFile.digest)).count(b'":') > MOST_SORTED:
+        body = {"": Raw(as_sent)}
     return _digest([caller.key, caller.user, sorted(caller.agents), body, *unusual]) + _digest(around)
 
 
@@ -39,5 +45,5 @@ def retry_count(headers: Mapping[str, str]) -> int:
 
 
 def _digest(value: list[Any]) -> str:
-    encoded = msgspec.json.encode(value, enc_hook=InlineFile.digest, order="sorted")
+    encoded = encode(value, enc_hook=InlineFile.digest, order="sorted")
     return hashlib.sha256(encoded).hexdigest()[:32]
