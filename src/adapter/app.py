@@ -77,7 +77,7 @@ async def close_pools(loaded: LoadedConfig) -> None:
 async def open_services(
     config: Config, transport: httpx.AsyncBaseTransport | None = None, worker: int | None = None
 ) -> AsyncIterator[Services]:
-    """`transport` stands in for the network between the adapter and every engine."""
+    """Starts all the parts, and closes them. `transport` stands in for the network to every engine."""
     db, background = Database(config.store.url), Background()
     services = _services(db, background)
     services.transport, services.worker = transport, worker
@@ -139,7 +139,7 @@ def _put_in_force(services: Services, loaded: LoadedConfig) -> None:
 
 
 def _metrics(config: Config, services: Services) -> Stage | None:
-    """They are counted from the moment that somebody could read them."""
+    """The stage of the metrics, which exists from the moment that somebody could read them."""
     if services.metrics is None and (config.metrics or any(key.admin for key in config.keys)):
         from adapter.telemetry.metrics import Metrics
 

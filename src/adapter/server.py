@@ -61,7 +61,7 @@ class Server(uvicorn.Server):
 
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """uvicorn's own handlers would end the process before the store is closed."""
+        """Captures none, since uvicorn's own handlers would end the process before the store is closed."""
         yield
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -77,7 +77,7 @@ class Server(uvicorn.Server):
         return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """It goes on listening while turns end, so that they can be read and cancelled."""
+        """Drains. It goes on listening while turns end, so that they can be read and cancelled."""
         log.info("draining", turns=len(list(self.services.runs)))
         for connection in list(self.server_state.connections):
             if isinstance(connection, SocketConnection):
@@ -88,7 +88,7 @@ class Server(uvicorn.Server):
         deadline.cancel()
 
     def _cut_off_requests(self) -> None:
-        """Nobody knows how they would have ended, so they get no answer. uvicorn would send a 500."""
+        """Drops the open requests with no answer, as nobody knows their end. uvicorn would send a 500."""
         log.warning("requests_cut_off", count=len(self.server_state.tasks))
         for connection in list(self.server_state.connections):
             connection.transport.abort()
@@ -104,7 +104,7 @@ async def serve(
     *,
     worker: int | None = None,
 ) -> None:
-    """`worker` is this process's number from 0, when several share the listener."""
+    """Serves until stopped. `worker` is this process's number from 0, when several share the listener."""
     async with open_services(config, transport, worker) as services:
         await Server(services, on_ready).serve([listener])
 
@@ -129,7 +129,7 @@ def address_of(listener: socket.socket) -> str:
 
 
 def take_over_process(server: Server, config_path: Path | None = None) -> None:
-    """For a server that has its process to itself."""
+    """Sets signals, limits and the collector for a server that has its process to itself."""
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, server.stop)
     if config_path:

@@ -74,6 +74,13 @@ def test_a_stream_opens_before_the_engine_speaks_and_has_a_heartbeat(serve, engi
     assert reply.headers["content-type"].startswith("text/event-stream")
 
 
+def test_a_very_long_delta_comes_as_several(shop, engine):
+    said = "x" * 600_000 + "💡"
+    engine.script(text(said), DONE)
+    deltas = [event["delta"] for event in shop.events() if "delta" in event]
+    assert "".join(deltas) == said and list(map(len, deltas)) == [262_144, 262_144, 75_713]
+
+
 def test_a_client_that_does_not_read_holds_up_nothing(shop, engine):
     engine.script(*[text("x" * 100_000)] * 60, DONE)
     with shop.running() as turn:

@@ -53,6 +53,14 @@ def test_requests_that_race_with_one_key_share_one_turn(shop, engine):
     assert len(engine.requests) == 1
 
 
+def test_a_key_tells_bodies_apart_that_have_too_many_names_to_sort(shop, engine):
+    data, keyed = {f"name {number}": 0 for number in range(250_000)}, {"idempotency-key": "wide"}
+    first, again = (shop.say(extra_fields={"data": data}, headers=keyed) for _ in range(2))
+    assert (again.id, len(engine.requests)) == (first.id, 1)
+    other = shop.post(extra_fields={"data": data | {"name 7": 1}}, headers=keyed)
+    assert refusal(other) == (409, "idempotency_conflict")
+
+
 def test_a_failure_is_repeated_without_the_engine(shop, engine):
     engine.script(failure())
     assert shop.fail(headers=KEY).id == shop.fail(headers=KEY).id

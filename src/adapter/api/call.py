@@ -63,7 +63,7 @@ class Call:
 
     @property
     def left(self) -> asyncio.Future[None]:
-        """Is done once the client has gone. Ask only when the body has been read."""
+        """A future that is done once the client has gone. Ask only when the body has been read."""
         return self.connection.until_lost() if self.connection else asyncio.Future()
 
     @property
@@ -112,7 +112,7 @@ class Call:
         return frozenset([self.path_param("agent")]) if self.base.agent_in_path else self.grant.agents
 
     def caller(self, user: Any = None, agent: str | None = None, safety_identifier: Any = None) -> Caller:
-        """`user` and `safety_identifier` are the body's. `agent` narrows the request to one agent."""
+        """Says who calls. `user` and `safety_identifier` are the body's, and `agent` narrows it to one."""
         grant = self.grant
         agents = frozenset([agent]) if agent else self.agents
         return Caller(
@@ -240,7 +240,7 @@ class Call:
 
 
 def read_headers(scope: Scope) -> dict[str, str]:
-    """A repeated header is joined, as HTTP says, so that no copy of it can hide another."""
+    """Reads the headers, and joins repeated ones as HTTP says, so that no copy can hide another."""
     headers: dict[str, str] = {}
     for raw_name, raw_value in scope["headers"]:
         name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1").strip(" \t")

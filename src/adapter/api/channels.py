@@ -11,11 +11,11 @@ from adapter.wire import frames
 
 class Channel(ABC):
     async def open(self, journal: Journal) -> None:
-        """Is called before the first event."""
+        """Begins the reply, before the first event."""
 
     @abstractmethod
     async def send(self, events: list[Struct], *, is_last: bool) -> None:
-        """With no events, it shows that the stream is alive."""
+        """Sends events, or with none, a sign that the stream is alive."""
 
     def send_now(self, events: list[Struct]) -> bool:
         """Sends a few short events if that needs no wait, and returns whether it did."""

@@ -44,7 +44,7 @@ class _HeadHolder:
 
 
 class Connection(HttpToolsProtocol):
-    """It keeps deadlines and sets no timer: the server calls `check_time` on all connections."""
+    """Serves one client, within deadlines. It sets no timer: the server calls `check_time` on all."""
 
     def __init__(self, limits: Callable[[], Limits], **options: Any) -> None:
         super().__init__(**options)
@@ -58,7 +58,7 @@ class Connection(HttpToolsProtocol):
         self._lost: asyncio.Future[None] = self.loop.create_future()
 
     def until_lost(self) -> asyncio.Future[None]:
-        """Is done when the client has gone. Nobody may cancel it, since all requests share it."""
+        """A future that is done when the client has gone. All requests share it, so none may cancel it."""
         self.flow.resume_reading()  # or a close would go unnoticed
         return self._lost
 
@@ -154,7 +154,7 @@ class Connection(HttpToolsProtocol):
             self._refuse(ApiError(400, "invalid_request", "The request is not valid HTTP/1.1."))
 
     def _should_upgrade(self) -> bool:
-        """Any other request is answered as HTTP. A socket cannot share the line with an earlier reply."""
+        """Whether to open a socket. One cannot share the line with an earlier reply."""
         is_free = not (self._is_answering() or self.flow.write_paused)
         return is_free and self.scope["method"] == "GET" and self.url.isascii() and super()._should_upgrade()
 

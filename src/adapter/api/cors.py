@@ -24,7 +24,7 @@ EXPOSED = ", ".join(
 
 
 def with_cors(app: App, services: Services) -> App:
-    """Litestar's own CORS is fixed at the start, and covers every route."""
+    """Wraps the app in CORS. Litestar's own is fixed at the start, and covers every route."""
 
     def dispatch(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         origins = services.loaded.config.server.cors_origins

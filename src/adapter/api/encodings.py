@@ -27,7 +27,7 @@ class Decoder:
 
     @staticmethod
     def reads(encoding: str, start: bytes) -> bool:
-        """Some clients name an encoding and send the body plain."""
+        """Whether a body begins as its encoding does. Some clients name one and send the body plain."""
         return start[0] in _FIRST_BYTES.get(encoding, b"")
 
     def feed(self, data: bytes) -> Iterator[bytes]:

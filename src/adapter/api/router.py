@@ -83,7 +83,7 @@ _NO_ROUTE = Route("", {})
 
 @functools.cache
 def _document() -> msgspec.Raw:
-    """Built once, since anyone may ask for it."""
+    """Builds the OpenAPI document once, since anyone may ask for it."""
     return msgspec.Raw(msgspec.json.encode(document(GROUPS)))
 
 

@@ -22,7 +22,7 @@ _INSTEAD = {
 
 
 def unserved(path: str) -> ApiError | None:
-    """For a path that has no route of its own."""
+    """The error that says what to use in place of a path, if it is one of OpenAI's."""
     for route, instead in _INSTEAD.items():
         if f"{route}/" in f"{path}/":
             return ApiError(404, "unknown_route", instead)

@@ -26,7 +26,7 @@ def add_person(parser: argparse.ArgumentParser, *, required: bool = True) -> Non
 
 
 def person_named(tx: "Transaction", config: "Config", args: argparse.Namespace) -> "Person":
-    """A key may have left the config since it stored something, so an unknown one is still looked for."""
+    """The user that the flags name. An unknown key is still looked for, as it may have left the config."""
     from adapter.store.queries.person import Person
     from adapter.store.removal import erasure
 
@@ -38,7 +38,7 @@ def person_named(tx: "Transaction", config: "Config", args: argparse.Namespace) 
 
 @contextlib.contextmanager
 def progress_bar(doing: str) -> Iterator[Callable[[int, int], None]]:
-    """On a terminal only. Call what it gives with how much of how much is done."""
+    """Shows a bar, on a terminal only. Call what it gives with how much of how much is done."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 

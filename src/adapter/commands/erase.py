@@ -120,5 +120,5 @@ def _described(left: "Attempt") -> str:
 
 
 def _printable(text: str) -> str:
-    """An engine's words must not steer the terminal."""
+    """Escapes an engine's words, so that they cannot steer the terminal."""
     return text if text.isprintable() else ascii(text)

@@ -64,7 +64,7 @@ class KeySettings(Table, frozen=True, kw_only=True):
 
     @property
     def digests(self) -> frozenset[bytes]:
-        """Of every secret, whether it is given plain or hashed."""
+        """The hash of every secret, whether it is given plain or hashed."""
         return frozenset([*map(digest, self.secrets), *map(bytes.fromhex, _each(self.secret_sha256))])
 
     def __post_init__(self) -> None:

@@ -34,7 +34,7 @@ class Limits(Table, frozen=True, kw_only=True):
 
     @property
     def memory_bounds(self) -> tuple[int, int, int]:
-        """Those of the process and of one key, and the ceiling of one history or one connector.
+        """The bounds of the process and of one key, and the ceiling of one history or one connector.
 
         The ceiling has room for the longest turn, at the four bytes that Python may take for a character.
         """

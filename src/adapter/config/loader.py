@@ -22,7 +22,7 @@ _AGENT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:@-]{0,127}")
 
 
 def load(path: Path, settings_of: SettingsOf) -> Config:
-    """`settings_of` gives the settings class of an engine by its name."""
+    """Reads and checks a config. `settings_of` gives the settings class of an engine by its name."""
     try:
         return parse(read_toml(path), path.absolute().parent, settings_of)
     except ConfigError as error:

@@ -36,7 +36,7 @@ async def _send(call: Call, name: str) -> None:
 
 @functools.cache
 def _files() -> dict[str, tuple[bytes, str, str]]:
-    """A request's path is only ever a key here, never a path on disk."""
+    """Reads all the files once, so that a request's path is only a key here, never a path on disk."""
     bodies = {path: path.read_bytes() for path in STATIC.rglob("*") if path.suffix in TYPES}
     return {
         path.relative_to(STATIC).as_posix(): (

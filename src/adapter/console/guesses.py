@@ -53,7 +53,7 @@ class Guesses:
 
 
 def _network(address: str) -> str:
-    """An IPv6 host can use any address of its /64. What is no address gives an empty string."""
+    """An address, or for IPv6 its /64, of which a host can use any. Empty for what is no address."""
     try:
         parsed = ipaddress.ip_address(address)
     except ValueError:

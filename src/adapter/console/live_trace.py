@@ -17,7 +17,7 @@ _BEGIN_ROWS = ("request", "reply", "frame")
 
 
 class LiveTrace(Trace):
-    """It holds only the steps that have not been read, and those of the last row, which may still grow."""
+    """A trace that holds only the unread steps, and those of the last row, which may still grow."""
 
     def __init__(self, redactor: Redactor) -> None:
         super().__init__()

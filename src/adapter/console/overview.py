@@ -50,7 +50,7 @@ async def show(reader: LongReads, call: Call) -> None:
 def _look(
     tx: Transaction, loaded: LoadedConfig, span: Span, agent: str | None, now: float
 ) -> tuple[dict[str, Any], list[tuple[int, int, bytes]]]:
-    """On a reader's thread, sums and all, so that streams go on meanwhile."""
+    """Works out the overview, sums and all. It runs on a reader's thread, so streams go on meanwhile."""
     since = (int(now // span.step) - span.steps + 1) * span.step
     seconds = min(span.step, HOUR)
     counted = tallies.count(tx, seconds, since, now, PATIENCE_SECONDS)
@@ -83,7 +83,7 @@ def _look(
 def _latest_failures(
     tx: Transaction, periods: dict[int, ByAgent], seconds: int, agent: str | None
 ) -> list[Brief]:
-    """The counts say in which periods to look, so a quiet agent's are found behind a busy one's."""
+    """Finds the latest failures. The counts say where to look, so a quiet agent's are found too."""
     starts = [
         start
         for start, period in periods.items()
@@ -98,7 +98,7 @@ def _latest_failures(
 
 
 def _by_backend(steps: list[Tally], agent: Agent | None) -> list[dict[str, Any]]:
-    """Those in the config, and then any that have left it and had turns. Those have no weight."""
+    """The figures of each backend in the config, and then of any that has left it, with no weight."""
     listed = {it.name: it for it in agent.backends} if agent and agent.backends.listed else {}
     names = dict.fromkeys([*listed, *sorted({name for step in steps for name in step.backends})])
     return [

@@ -58,13 +58,13 @@ class Relay(Channel):
             await self._call.write(text, more=not is_last)
 
     def close(self) -> None:
-        """The turn may go on, with nobody left to read its trace."""
+        """Stops the trace, since the turn may go on with nobody left to read it."""
         self.trace.closed = True
         if self._watcher:
             self._watcher.cancel()
 
     async def _watch(self) -> None:
-        """For rows that give the caller nothing, such as a request that is still unanswered."""
+        """Sends the rows that give the caller nothing, such as a request that is still unanswered."""
         while True:
             await self.trace.news.wait()
             await self.send([], is_last=False)

@@ -94,7 +94,7 @@ async def _describe(call: Call, signed_in: access.Operator) -> None:
 
 
 def _set_cookie(call: Call, token: str, seconds: int) -> None:
-    """A proxy hides the scheme and the port, but the browser says which it used.
+    """Sets the cookie, for the scheme and the port that the browser says it used. A proxy hides them.
 
     A host's ports share their cookies, so the port is in the name.
     """

@@ -40,7 +40,7 @@ async def show(call: Call) -> None:
 
 
 async def delete(call: Call) -> None:
-    """Turns that a fork stands on stay, and so does the thread that holds them, until its last fork goes."""
+    """Deletes a thread. Turns that a fork stands on stay, with their thread, until its last fork goes."""
     services, thread = call.services, await _thread(call)
     await access.audit(call, "delete_thread", thread_id=thread.id)
     may_go = [thread.id, *await services.db.read(_kept_for_forks, thread.parent_id)]

@@ -65,7 +65,7 @@ class PromptFallback:
 
 
 def _only_resumes(turn: Turn) -> bool:
-    """Instructions alone would be a new message to a session that has them, and waits for results."""
+    """Whether the turn only brings results. Instructions would be a new message to a waiting session."""
     return bool(turn.session_id and turn.results and not (turn.prompt or turn.history))
 
 

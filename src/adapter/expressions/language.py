@@ -37,7 +37,7 @@ class ExpressionError(Exception):
 
 
 class Missing(ExpressionError):
-    """It reads a key or an index that is not there."""
+    """An expression reads a key or an index that is not there."""
 
 
 class Language:

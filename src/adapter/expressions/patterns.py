@@ -6,7 +6,7 @@ from typing import Any
 
 @functools.lru_cache(maxsize=256)
 def compiled(pattern: str) -> Any:
-    """For UTF-8 bytes, since for a str the library spends most of its time on counting characters."""
+    """Compiles a pattern for UTF-8 bytes. On a str the library mostly counts characters."""
     import re2
 
     options = re2.Options()

@@ -24,7 +24,7 @@ _LOOSER = re.compile(r"\|\||(?<![.\[])\?")
 
 
 class Undecided(Exception):
-    """Only the library can say."""
+    """A quick form gives up, since only the library can say."""
 
 
 class Absent(Exception):
@@ -32,7 +32,7 @@ class Absent(Exception):
 
 
 def quick_form(source: str, variables: frozenset[str]) -> QuickForm | None:
-    """For CEL that the library has accepted. The form may raise `Undecided` or `Absent`."""
+    """The quick form of CEL that the library has accepted, if any. It may raise `Undecided` or `Absent`."""
     form = _FORM.fullmatch(source)
     if form is None or _LOOSER.search(form["rest"] or ""):
         return None
@@ -69,7 +69,7 @@ def _path(keys: tuple[str | int, ...]) -> QuickForm:
 
 
 def _guard(path: QuickForm, word: str) -> QuickForm:
-    """False for the many events that are not of the kind, whatever follows the `&&`."""
+    """A form that is False for the many events that are not of the kind, whatever follows the `&&`."""
 
     def settle(values: Mapping[str, Any]) -> bool:
         try:

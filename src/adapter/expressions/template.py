@@ -34,7 +34,7 @@ def text_of(value: Any) -> str:
 
 
 def template(value: Any, compiler: Compiler) -> Render:
-    """Any TOML value. A string that is one `{{ }}` and nothing else keeps the type of its result."""
+    """Compiles any TOML value. A string that is one `{{ }}` and nothing else keeps its result's type."""
     if isinstance(value, dict):
         return _table(value, compiler)
     if isinstance(value, list):

@@ -101,7 +101,7 @@ class FunctionCall(_Event, frozen=True):
 
     @property
     def own_name(self) -> str:
-        """As the caller knows the tool. An engine gets it with its namespace before it."""
+        """The tool's name as the caller knows it. An engine gets it with its namespace before it."""
         return self.name.removeprefix(f"{self.namespace}__") if self.namespace else self.name
 
 

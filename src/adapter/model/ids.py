@@ -43,7 +43,7 @@ def parse_uuid(text: str, *prefixes: str) -> str | None:
 
 
 def item_id(prefix: str, response_id: str, slot: str) -> str:
-    """`slot` is an output item's index, or `in` and an input message's index."""
+    """Makes an item's id. `slot` is an output item's index, or `in` and an input message's index."""
     return f"{prefix}_{response_id.replace('-', '')}{slot}"
 
 

@@ -112,7 +112,7 @@ class MemoryBudget:
                 self._add(reservation, more)
 
     def lets_grow(self, reservation: Reservation, size: int) -> bool:
-        """One reservation of each key may pass the bounds, or turns would wait for each other."""
+        """Whether it may grow. One of each key may pass the bounds, or turns would wait for each other."""
         fits = size <= SMALL_BYTES or not self._growth(reservation, size)[1]
         return fits or self._overdrawn.setdefault(reservation.key, reservation) is reservation
 

@@ -39,5 +39,5 @@ class Outlet:
         await self.onward.add_file(file, data)
 
     async def finish(self, done: Done) -> Done:
-        """Is awaited once the engine has ended well. After any other end, what is held back is dropped."""
+        """Passes on what is held back, once the engine has ended well. Any other end drops that."""
         return await self.onward.finish(done)

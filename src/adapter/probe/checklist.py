@@ -38,7 +38,7 @@ class Checklist:
         self._own = self._mapped is not None and not isinstance(self._mapped, Preset)
 
     def findings(self, recorded: Recording | None = None) -> dict[str, Finding]:
-        """By the names that `--skip` takes."""
+        """Each check's finding, by the names that `--skip` takes."""
         checks = {
             "text": self._text,
             "end": self._end,
@@ -223,7 +223,7 @@ class Checklist:
 
 
 def _longest_word(prompt: str) -> str:
-    """A mapping may escape or trim a prompt, but it leaves a plain word as it is."""
+    """The prompt's longest plain word, which a mapping leaves as it is though it may escape or trim."""
     return max(re.findall("[A-Za-z0-9]+", prompt), key=len, default="")
 
 

@@ -89,7 +89,7 @@ async def _quiz(trials: Trials, title: str, agent: Agent) -> _Quiz:
 
 
 def _new_number() -> int:
-    """New each time, since an agent may remember another thread's. It is no year, and no likely example."""
+    """A number that is no year or likely example. It is new each time: an agent may know an earlier one."""
     return random.randrange(3001, 9999)
 
 

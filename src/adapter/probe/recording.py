@@ -71,7 +71,7 @@ def outcome(exchange: ProbedTurn, redactor: Redactor) -> list[str]:
 
 
 def comparable(outcome: list[str]) -> list[str]:
-    """Without the tokens of pauses, which can hold ids that the adapter makes anew for each run."""
+    """An outcome without its pauses' tokens, which can hold ids that are new for each run."""
     return [re.sub(r"^(pause .*) token=.*", r"\1", line, flags=re.DOTALL) for line in outcome]
 
 

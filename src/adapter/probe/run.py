@@ -54,7 +54,7 @@ class _Thread:
     recorded: list[RecordedTurn] = field(default_factory=list)
 
     def to_keep(self) -> list[RecordedTurn]:
-        """Turns that a replay did not get to are kept."""
+        """The recorded turns, and those that a replay did not get to."""
         return self.recorded + self.replayed[len(self.recorded) :]
 
 

@@ -33,7 +33,7 @@ def print_exchange(console: Console, number: int, exchange: ProbedTurn, redactor
 
 
 def print_trial(console: Console, redactor: Redactor, title: str, turns: Sequence[ProbedTurn]) -> None:
-    """Only what was said, since the turns before have shown the engine's events."""
+    """Prints only what was said, since the turns before have shown the engine's events."""
     console.print(_plain(title, "bold"))
     for turn in turns:
         console.print(_plain(f"> {redactor.text(turn.prompt)}", "cyan"))

@@ -62,12 +62,12 @@ class Recorder(httpx.AsyncBaseTransport):
 
 
 def _shown(body: bytearray, response: httpx.Response) -> str:
-    """Without what the connector has said that nobody may see."""
+    """A body's text, without what the connector has said that nobody may see."""
     return str(response.extensions.get(SHOWN_AS, str)(_readable(body, response.headers)))
 
 
 def _readable(body: bytearray, headers: httpx.Headers) -> str:
-    """A recording is text, so a line stands for a binary file."""
+    """A body as text. A line stands for a binary file."""
     try:
         return body.decode()
     except UnicodeDecodeError:

@@ -62,7 +62,7 @@ def as_toml(changes: Changes) -> str:
 
 
 async def hint_for_an_empty_stream(trials: Trials, silent: ProbedTurn) -> str:
-    """Some OpenAI-style servers have their answer only in a reply that is not streamed."""
+    """Tries an unstreamed turn, since some OpenAI-style servers have their answer only in that."""
     settings = trials.agent.settings
     if not isinstance(settings, OpenAiStyleSettings) or isinstance(silent.error, EngineTimeout):
         return ""

@@ -75,7 +75,7 @@ def describe(event: Event | Made, redactor: Redactor) -> str:
 
 
 def _fields(event: Event | Made) -> dict[str, Any]:
-    """A file's bytes are left out, and so is a stored file's id, which is new on every run."""
+    """An event's fields, without a file's bytes or a stored file's id, which is new on every run."""
     if not isinstance(event, MadeFile | Made):
         return dict(msgspec.to_builtins(event, enc_hook=str))
     size = {"bytes": len(event.data)} if isinstance(event, MadeFile) and event.data else {}

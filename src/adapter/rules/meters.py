@@ -30,7 +30,7 @@ class Meters:
         self._requests: TTLCache[Owner, deque[float]] = TTLCache(math.inf, MINUTE, lambda: self.clock())
 
     def requests(self, owner: Owner) -> deque[float]:
-        """For each of the owner's requests in the last minute, when it will stop counting."""
+        """When each of the owner's requests of the last minute will stop counting."""
         ends, now = self._requests.get(owner) or deque(), self.clock()
         while ends and ends[0] <= now:
             ends.popleft()

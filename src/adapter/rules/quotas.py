@@ -58,7 +58,7 @@ def tightest(standings: Iterable[Standing]) -> dict[str, str]:
 
 
 def refusal(standing: Standing, retry_seconds: float, advice: str = "") -> ApiError:
-    """`advice` is for a limit that a short wait will not lift."""
+    """Logs a limit that is reached, and gives its 429. `advice` is for one that no short wait lifts."""
     holder, seconds = standing.holder, max(1, math.ceil(retry_seconds))
     if isinstance(holder, str):
         whose, named = "agent", {"agent": holder}
@@ -75,7 +75,7 @@ def refusal(standing: Standing, retry_seconds: float, advice: str = "") -> ApiEr
 
 
 def _duration(seconds: float) -> str:
-    """As OpenAI writes one: 1s, 6m0s, 2h5m0s."""
+    """Writes a duration as OpenAI does: 1s, 6m0s, 2h5m0s."""
     minutes, rest = divmod(max(0, math.ceil(seconds)), 60)
     hours, minutes = divmod(minutes, 60)
     return f"{hours}h{minutes}m{rest}s" if hours else f"{minutes}m{rest}s" if minutes else f"{rest}s"

@@ -37,7 +37,7 @@ class Rulebook(Stage):
         self.headers_read = frozenset(map("".join, _HEADER.findall("\n".join(strings_in(written)))))
 
     def apply(self, draft: Draft) -> None:
-        """Each rule sees what those before it have changed."""
+        """Runs the rules. Each sees what those before it have changed."""
         scope = None
         for rule in self._rules:
             scope = scope or Scope(facts.of_the_turn(draft, self._read))

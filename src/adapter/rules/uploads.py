@@ -31,7 +31,7 @@ class Allowance:
             self._meters.arriving[self._file_id] = (self._whose, size)
 
     async def finish(self, key: str, user: str, size: int) -> None:
-        """The form may have named its user after the file."""
+        """Counts the whole file for its user, whom the form may have named after the file."""
         if await self._stored.check(Owner(key, user), size, self._file_id):
             self._meters.arriving[self._file_id] = (Owner(key, user), size)
         self._rates.check_requests(key, user)

@@ -27,7 +27,7 @@ class CheckerFailed(Exception):
 
 
 class Checker:
-    """It has one socket to the server, and none of the server's files or secrets."""
+    """One child process. It has one socket to the server, and none of the server's files or secrets."""
 
     def __init__(self) -> None:
         self.is_spent = False
@@ -68,7 +68,7 @@ class Checker:
         threading.Thread(target=self._process.wait, name="checker-reaper", daemon=True).start()
 
     async def _send(self, part: str | bytes) -> int:
-        """In pieces, so that other turns go on meanwhile. Returns the part's size."""
+        """Sends a part in pieces, so that other turns go on meanwhile. Returns its size."""
         loop, size = asyncio.get_running_loop(), 0
         for start in range(0, len(part), PIECE_SIZE):
             if start:
@@ -105,7 +105,7 @@ def _order(size: int, has_answer: bool) -> Order:
 
 
 def _start(line: socket.socket, lifeline: int) -> subprocess.Popen[bytes]:
-    """Not through the event loop, since uvloop would fork, and so copy the page tables of a large server."""
+    """Starts the child. Through uvloop it would fork, and so copy the page tables of a large server."""
     environment = {name: os.environ[name] for name in _INTERPRETERS_OWN if name in os.environ}
     return subprocess.Popen(
         [sys.executable, "-P", "-m", "adapter.schemas.child", str(lifeline)],

@@ -28,7 +28,7 @@ def main(lifeline: int) -> None:
 
 
 def _end_with_the_server(lifeline: int) -> None:
-    """Only the server holds the pipe's other end. Its closing raises SIGIO, even deep in the library."""
+    """Has this process end when the server's end of a pipe closes. SIGIO comes even deep in the library."""
     for number in (signal.SIGIO, signal.SIGPROF):
         signal.signal(number, signal.SIG_DFL)
     # A service manager signals every process at once, and turns that drain still need their checks.

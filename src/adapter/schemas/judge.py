@@ -18,7 +18,7 @@ _DURATION = re.compile(r"-?P(?=.)(?:[0-9]+[YMWD])*(?:T(?:[0-9]+(?:\.[0-9]+)?[HMS
 
 
 def faults(schema: bytes, answer: bytes | None) -> Iterator[Fault]:
-    """Nothing if all is well. A second fault says more than the first, which stands if a limit is met."""
+    """Yields what is wrong. A second fault says more than the first, which stands if a limit is met."""
     try:
         validator = _validator(msgspec.json.decode(schema))
     except jsonschema_rs.ValidationError as error:

@@ -46,7 +46,7 @@ class Checkers:
             return await self._check(schema, None)
 
     async def check_answer(self, key: str, schema: dict[str, Any], answer: str) -> Fault | None:
-        """It waits for as long as it must, since the agent has run. Raises `CheckerFailed`."""
+        """Checks an answer, however long the wait, since the agent has run. Raises `CheckerFailed`."""
         async with self._place(key, None):
             return await self._check(schema, answer)
 

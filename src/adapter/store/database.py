@@ -43,7 +43,7 @@ def charged_to(reservation: Reservation | None) -> Iterator[None]:
 
 
 def uncharged() -> contextlib.AbstractContextManager[None]:
-    """For the reads of a cancel or a delete, which a lack of memory must not refuse."""
+    """Counts no reads, for a cancel or a delete, which a lack of memory must not refuse."""
     return charged_to((own := reading_for.get()) and Reservation(key=own.key))
 
 
@@ -167,7 +167,7 @@ class Database:
         return connection
 
     def _is_leased(self) -> bool:
-        """While the process holds a lease, no newer release can migrate the store."""
+        """Whether the process holds a lease. While it does, no newer release can migrate the store."""
         return time.monotonic() < self.lease.until
 
     def _watch(self) -> None:

@@ -55,7 +55,7 @@ class Lane:
         self._closed = False
 
     async def run(self, work: Callable[[Any], Any], owner: str = "") -> Any:
-        """The work is done even if its caller is cancelled."""
+        """Does the work on a thread, even if its caller is cancelled."""
         if self._closed:
             raise StoreError("the store is closed")
         loop = asyncio.get_running_loop()

@@ -46,11 +46,11 @@ class Context(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def shown_vars(self) -> dict[str, str]:
-        """As a response's `metadata`."""
+        """The vars as a response's `metadata`."""
         return {name: as_text(value) for name, value in self.vars.items()}
 
     def without(self, author: str, before: "Context") -> "Context":
-        """As it would be if a turn had set nothing. `before` is the context that the turn found."""
+        """The context as it would be if a turn had set nothing. `before` is the one that the turn found."""
         others = tuple(text for text in self.system_texts if text.by != author)
         changes: dict[str, Any] = {"system_texts": others}
         if self.system_texts and not others:
@@ -91,7 +91,7 @@ class EngineState(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def has_backend(self) -> bool:
-        """A state of format 0002 has one, though it names neither that nor its engine."""
+        """Whether a server has the thread. One of format 0002 has, though it names no server or engine."""
         return bool(self.backend or self.session_id) or not (self.engine or self.dropped)
 
     @property
@@ -190,7 +190,7 @@ class Thread(msgspec.Struct, frozen=True):
 
     @property
     def is_shown_to_operators(self) -> bool:
-        """A deleted thread is, once it has only the responses that forks stand on."""
+        """Whether the console shows it. A deleted one is shown once it has only what forks stand on."""
         return self.hidden is None or (self.kept_depth or 0) >= self.head_depth
 
     def safety_identifier_at(self, depth: int) -> str | None:
@@ -203,7 +203,7 @@ class Thread(msgspec.Struct, frozen=True):
 
     @property
     def anonymous_id(self) -> str | None:
-        """A caller who names no end user may be anyone, so to the engine each such thread is a user."""
+        """The id of its own end user in the engine, if it names none. Such a caller may be anyone."""
         return None if self.user or self.shares_user else self.id
 
     @property

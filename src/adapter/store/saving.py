@@ -96,7 +96,7 @@ async def _flush_bulk_of_journal(db: Database, outcome: Outcome) -> int:
 
 
 async def _blank_withdrawn(db: Database, outcome: Outcome, entries_start: int) -> None:
-    """A long journal keeps its chunks, which may have been flushed before the engine took their text back."""
+    """Rewrites a long journal's chunks, which may have been flushed before their text was taken back."""
     response_id, entries = outcome.place.id, outcome.entries
     first = min(entry.start for entry in entries if type(entry) is Withdrawn)
     starts = await _insist(lambda: db.read(flushes.chunk_starts, response_id))

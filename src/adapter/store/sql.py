@@ -133,7 +133,7 @@ class Transaction:
             cursor.close()
 
     def close(self) -> None:
-        """SQLite keeps its files open while a cursor has a statement, and a traceback can keep that."""
+        """Closes the cursor too. SQLite keeps its files open while one has a statement, as in a traceback."""
         try:
             self._cursor.close()
         finally:
@@ -152,7 +152,7 @@ class Transaction:
             self.reservation.set("stored", size)
 
     def _new_cursor(self) -> Any:
-        """As text, PostgreSQL would send a blob in hex, and no other thread runs while that is decoded."""
+        """A cursor, binary on PostgreSQL. No other thread would run while a blob in hex was decoded."""
         return self.connection.cursor(**{"binary": True} if self.dialect.name == "postgresql" else {})
 
     def _bound(self, statement: Sql | ClauseElement, values: dict[str, Any]) -> tuple[str, Any]:

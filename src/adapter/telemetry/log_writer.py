@@ -24,7 +24,7 @@ class LogWriter:
         self.start_afresh()
 
     def start_afresh(self) -> None:
-        """Also for a forked process, which has its parent's lines and not its thread."""
+        """Empties it. A forked process needs that too, as it has its parent's lines and not its thread."""
         self.dropped = 0
         self._reported = 0
         self._lines: deque[bytes] = deque()
@@ -69,7 +69,7 @@ class LogWriter:
                 time.sleep(PAUSE_SECONDS)
 
     def _take(self) -> list[bytes]:
-        """As many lines as a pipe takes in one piece, so that several workers' lines stay whole."""
+        """Takes as many lines as a pipe takes in one piece, so that several workers' lines stay whole."""
         lines = [self._lines.popleft()]
         size = len(lines[0])
         while self._lines and (size := size + len(self._lines[0])) <= select.PIPE_BUF:

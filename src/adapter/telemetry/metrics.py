@@ -35,7 +35,7 @@ def _series(metric: Any, *labels: str) -> Any:
 
 
 def _family(kind: Any, name: str, meaning: str, values: Mapping[Any, float], *labels: str) -> Any:
-    """`values` are by their labels, or by their one label."""
+    """Makes a family of series. `values` are by their labels, or by their one label."""
     family = kind(f"adapter_{name}", meaning, labels=labels)
     for names, value in values.items():
         family.add_metric([names] if isinstance(names, str) else names, value)
@@ -150,7 +150,7 @@ class Metrics(Stage, Collector):
             self._backend_first_delta.labels(*labels).observe(state.first_delta_seconds)
 
     def collect(self) -> Iterator[Metric]:
-        """It may run on the metrics port's thread, so it reads only copies."""
+        """Yields the figures of the moment. It may run on the metrics port's thread, so it reads copies."""
         config, runs = self._config(), [run for run in self._runs if run.journal.end is None]
         turns, streams = Counter(dict.fromkeys(config.agents, 0)), Counter(dict.fromkeys(config.agents, 0))
         on_backends = Counter({(agent, backend.name): 0 for agent, backend in self._backends})
@@ -173,7 +173,7 @@ class Metrics(Stage, Collector):
         yield from self._of_removals(config)
 
     def _of_removals(self, config: Config) -> Iterator[Metric]:
-        """The list is the store's, so all replicas give the same figures."""
+        """Yields the figures of the list of removals. That is the store's, so all replicas give the same."""
         now, waiting, labels, jobs, ages = time.time(), self._remover.waiting, ("place", "agent"), {}, {}
         for agent in ("", *config.agents, *(each.agent for each in waiting)):
             place, its = ("engine" if agent else "store", agent), [it for it in waiting if it.agent == agent]

@@ -118,7 +118,7 @@ class Turns:
         )
 
     async def cancel(self, response_id: str) -> tuple[Journal, bool]:
-        """The ended journal, and whether this call is what cancelled it. The thread is then free."""
+        """Stops a turn and frees its thread. Returns the ended journal, and whether this call stopped it."""
         with uncharged():
             journal = await self.read(response_id)
             if journal.end:

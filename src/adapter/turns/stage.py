@@ -71,11 +71,11 @@ class Stage:
         return {}
 
     def start(self, draft: Draft, state: RunState, onward: Outlet) -> Outlet:
-        """Is told that the turn has its thread. To see the output, it returns an outlet of its own."""
+        """Meets a turn that has its thread. To see the output, it returns an outlet of its own."""
         return onward
 
     def end(self, state: RunState) -> None:
-        """Is told that the turn is over. If it was refused after all, the state has no `end`."""
+        """Lets go of a turn that is over. If it was refused after all, the state has no `end`."""
 
 
 class Stages(Stage):

@@ -25,7 +25,7 @@ class Annotation:
 def placed(
     deltas: Sequence[str], parted: Sequence[int], gap: int, marks: Sequence[tuple[int, Cited | Made]]
 ) -> list[Annotation]:
-    """Each mark comes with the number of deltas before it. A span that is not in this text goes at its end.
+    """Places each mark, which comes with the number of deltas before it. One with no span goes at the end.
 
     The deltas in `parted` begin with `gap` characters of our own, which an engine's offsets do not count.
     """

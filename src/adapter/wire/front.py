@@ -27,10 +27,10 @@ class Front(ABC):
 
     @abstractmethod
     def renderer(self, header: Header) -> Renderer:
-        """For a request that streams."""
+        """The renderer for a request that streams."""
 
     def reply(self, output: Output) -> Struct:
-        """For a request that does not stream, once its turn has ended. A failure raises `ApiError`."""
+        """The reply to an unstreamed request, once its turn has ended. A failure raises `ApiError`."""
         if (end := self._habits.end_of(output)).status == "failed":
             raise turn_error(end)
         return self._object(output)

@@ -60,7 +60,7 @@ def habits_of(body: dict[str, Any], headers: Mapping[str, str]) -> Habits:
 
 
 def _is_like_livekit(body: dict[str, Any], headers: Mapping[str, str]) -> bool:
-    """LiveKit does not name itself to Responses, but always streams, lists tools and sets a short time-out.
+    """Whether a request streams, lists tools and has a short time-out, as LiveKit's do. It gives no name.
 
     Another program that does so still gets the SDK's usual error for a failed turn, one event later.
     """

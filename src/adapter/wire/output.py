@@ -77,7 +77,7 @@ class Listener:
     def done(self, item: Item) -> None: ...
 
     def ending(self, end: End) -> None:
-        """The end has come, and the items that are still open will now be closed."""
+        """Hears that the end has come, before the items that are still open are closed."""
 
     def ended(self, end: End) -> None: ...
 

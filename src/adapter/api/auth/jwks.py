@@ -91,7 +91,7 @@ class KeySet:
 
 
 def _signing_key(about: dict[str, Any]) -> Any:
-    """None for a key that is for something else, or of a kind that is not known here."""
+    """The key that checks signatures. None if it is for something else, or of an unknown kind."""
     if about.get("use", "sig") != "sig" or about.get("kty") == "oct" or "d" in about:
         return None
     try:

@@ -74,7 +74,7 @@ class Keyring:
         return grant
 
     def _by_digest(self, hashed: bytes) -> Grant | None:
-        """The start of a hash finds the candidates, however many keys there are. It proves nothing."""
+        """Finds a secret's grant. The hash's start only finds candidates, however many keys there are."""
         for known, grant in self._secrets.get(hashed[:INDEX_BYTES], ()):
             if hmac.compare_digest(known, hashed):
                 return grant
@@ -82,7 +82,7 @@ class Keyring:
 
 
 def _user_in(headers: Mapping[str, str], name: str) -> str:
-    """Falling back on the body's `user` would let a caller choose whose threads it reads."""
+    """Reads the end user from a header. With the body's `user`, a caller could read anyone's threads."""
     try:
         user = headers.get(name, "").encode("latin-1").decode()
     except UnicodeError:

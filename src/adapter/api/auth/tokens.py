@@ -68,7 +68,7 @@ class Issuers:
             raise _refused("its claims are not JSON in UTF-8") from None
 
     def bearer(self, key: str, claims: dict[str, Any]) -> Bearer | None:
-        """None for a key that takes no tokens."""
+        """The user and vars that a token's claims give. None for a key that takes no tokens."""
         if not (settings := self._settings.get(key)):
             return None
         user = _claim(claims, settings.user_claim)

@@ -60,7 +60,7 @@ def _paging(default: int = 20, most: int = 100) -> dict[str, Schema]:
 
 
 def operations(base: Base) -> dict[tuple[str, str], Operation]:
-    """By method, and by path below the base."""
+    """Describes each operation, by its method and its path below the base."""
 
     def turn(name: str, summary: str, body: Schema, reply: str, events: str) -> Operation:
         return Operation(

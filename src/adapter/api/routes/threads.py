@@ -94,7 +94,7 @@ async def _reply(call: Call, thread: Thread) -> None:
 
 
 async def _thread_objects(call: Call, found: list[Thread]) -> list[ThreadObject]:
-    """A row keeps its last turn's status even once that is deleted, so a failure is looked up."""
+    """Makes the threads' objects. A failure is looked up, since a row keeps the status of a deleted turn."""
     failed = [thread.head_id for thread in found if thread.status == "failed"]
     heads = await call.services.db.peek(responses.places, failed) if failed else {}
     return [_thread_object(thread, _status(thread, heads.get(thread.head_id))) for thread in found]

@@ -104,7 +104,7 @@ class Upload:
 
 
 def _filename(segment: multipart.MultipartSegment) -> str:
-    """.NET sends a name beyond ASCII only as `filename*`."""
+    """Reads a part's file name. .NET sends one beyond ASCII only as `filename*`."""
     extended = _UTF8_FILENAME.search(segment.header("content-disposition"))
     filename = unquote(extended[1], errors="strict") if extended else segment.filename
     if not filename:

@@ -107,7 +107,7 @@ class SocketConnection(WebSocketsSansIOProtocol):
             self.conn.data_to_send()
 
     def handle_parser_exception(self) -> None:
-        """uvicorn would close with input unread, and the reset could cost the client the close frame."""
+        """Closes after a broken frame, without the reset that could cost the client the close frame."""
         self._stop_listening()
         self._tell({"type": "websocket.disconnect", "code": 1006})
         self.transport.write(b"".join(self.conn.data_to_send()))

@@ -16,7 +16,7 @@ from adapter.wire.bases import PLAIN, Base
 async def open_socket(
     services: Services, base: Base | None, scope: Scope, receive: Receive, send: Send
 ) -> None:
-    """`base` is None if the path is no base's `/responses`."""
+    """Admits a socket and serves it. `base` is None if the path is no base's `/responses`."""
 
     def deny(message: dict[str, Any]) -> Awaitable[None]:
         return send({**message, "type": f"websocket.{message['type']}"})
@@ -44,7 +44,7 @@ async def _admit(call: Call, base: Base | None) -> None:
 
 
 def _check_origin(call: Call) -> None:
-    """CORS does not cover sockets, and a proxy in front may turn a page's cookie into a key."""
+    """Refuses a page of another origin. CORS covers no socket, and a proxy may turn a cookie into a key."""
     origin = call.headers.get("origin")
     if origin is None or origin in call.services.loaded.config.server.cors_origins:
         return

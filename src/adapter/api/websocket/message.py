@@ -53,7 +53,7 @@ class SocketChannel(Channel):
 
 
 class SocketCall(Call):
-    """Its headers are the handshake's, and its body is one message."""
+    """One message as a request, with the handshake's headers."""
 
     def __init__(
         self, handshake: Call, left: asyncio.Future[None], envelope: Envelope, body: bytearray

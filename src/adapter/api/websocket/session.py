@@ -25,7 +25,7 @@ _NO_SUCH_RESPONSE = ("response_not_found", "invalid_response_id")
 
 @dataclass(frozen=True, slots=True)
 class _Refused:
-    """It waits in line too, since a client takes any `error` for the end of the turn that is running."""
+    """A refusal that waits in line, since a client takes any `error` for the end of the running turn."""
 
     asked: Envelope
     error: ApiError
@@ -38,7 +38,7 @@ class _Closing:
 
 
 class SocketSession:
-    """Only the reading task is ever cancelled: a turn that is starting must not be cut off halfway."""
+    """Serves one socket. Only its reading task is ever cancelled, so no turn is cut off as it starts."""
 
     def __init__(self, handshake: Call, send: Send) -> None:
         self._handshake = handshake
@@ -107,7 +107,7 @@ class SocketSession:
             self._waiting.put_nowait(_counted(call))
 
     async def _refuse_steer(self, call: SocketCall, steer: Steer) -> None:
-        """At once, and with its input, which must be counted for as long as the client takes to read it."""
+        """Refuses a steer at once. Its input is counted for as long as the client takes to read it back."""
         if isinstance(refused := _counted(call), _Refused):
             self._close(_Closing(CloseCode.TRY_AGAIN_LATER, refused.error))
             return

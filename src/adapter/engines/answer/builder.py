@@ -74,7 +74,7 @@ class AnswerBuilder:
                 self._keeper.add(event)
 
     def add(self, event: events.Content, size: int, turn: Turn) -> None:
-        """`size` is the event's in the store."""
+        """Takes any event but a delta or a file. `size` is the event's in the store."""
         keeper, spend = self._keeper, self.budget.spend
         if self._joiner:
             self._joiner.flush()

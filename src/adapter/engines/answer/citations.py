@@ -63,7 +63,7 @@ class Citations(Generic[M]):
         self._given = [held for held in self._given if held.message is not message]
 
     def keep_spans_of(self, message: M | None) -> None:
-        """The answer is now one text. Sources that were counted in another go at its end."""
+        """Keeps one message's spans, as the answer is now that text. Other sources go at its end."""
         for held in (*self.waiting, *self._given):
             if message is None or held.message is not message:
                 held.message, held.has_span = None, False

@@ -15,7 +15,7 @@ _DOUBLES_AFTER = 20_000  # joined deltas, after which the wait is twice as long
 
 
 class DeltaJoiner:
-    """It works ahead of the journal, so a replay has the same entries, and the same event numbers."""
+    """Joins deltas ahead of the journal, so a replay has the same entries, and the same event numbers."""
 
     def __init__(self, take: Callable[[Text | Reasoning], object]) -> None:
         self._take = take

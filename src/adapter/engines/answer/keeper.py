@@ -169,14 +169,14 @@ class AnswerKeeper:
             self._settle_doubt()
 
     def finish(self) -> None:
-        """The turn has ended well: shows all that was held."""
+        """Shows all that was held, once the turn has ended well."""
         self._end_all(lambda _: False)
         self._steps_in_doubt = dict.fromkeys(self._steps_in_doubt, True)  # no retry came after all
         self._settle_doubt()
         self._cite(last_chance=True)
 
     def close(self) -> None:
-        """No more text will come. What is held stays so."""
+        """Ends every message's text. What is held stays so."""
         for passage in self._passages:
             self._close_tags(passage)
 
@@ -195,7 +195,7 @@ class AnswerKeeper:
         self._passages, self._by_name, self._head = [passage], {}, 0
 
     def abandon(self) -> None:
-        """The turn has not ended well: held text is dropped, and withdrawn text goes."""
+        """Drops held text and takes back withdrawn text, as the turn has not ended well."""
         self._add_waiting()
         if self._in_doubt and not self._in_doubt.stands:
             self.add(TakeBack(self._in_doubt.start))

@@ -104,7 +104,7 @@ class Workflow(Engine[WorkflowSettings]):
         await link.delete(self.settings.delete_url, method="POST", json={"session_id": session.id})
 
     async def delete_unnamed(self, response_id: str, link: Link) -> None:
-        """Without a `delete_url`, nothing tells such a turn from one of an engine that keeps no sessions."""
+        """Deletes by the response's id. With no `delete_url`, the engine is taken to keep no sessions."""
         if self.settings.delete_url is None:
             return
         try:
@@ -192,7 +192,7 @@ def _event(sent: _Sent, turn: Turn, settings: AgentSettings) -> Event | None:
 
 
 def _beyond_text(sent: _Sent, settings: AgentSettings) -> Event | None:
-    """An engine may use these type names for ends of its own, so one with other fields is skipped."""
+    """Reads the rarer events. One with other fields is skipped: an engine may have its own of that name."""
     match sent:
         case _Sent(type="function_call", id=str() | int(), name=str(name)) if settings.client_tools:
             return events.FunctionCall(_id(sent), name, arguments_text(sent.arguments))

@@ -60,7 +60,7 @@ class Address:
         return f"{url}{'&' if '?' in url else '?'}{self._query}" if self._query else url
 
     def _from_engine(self, given: Expression, scope: Scope) -> str:
-        """The agent's headers go with every request, so it must stay on the agent's own server."""
+        """A URL that the engine gave. It must be on the agent's server, as the agent's headers go to it."""
         named = text_of(given.evaluate(scope))
         if not named:
             raise Missing(f"{given.source.strip()!r} has no value yet")

@@ -79,7 +79,7 @@ class BeyondText:
             self.ready.append(event)
 
     def _is_new(self, value: Any) -> bool:
-        """Only a digest is kept, since a value can be a whole file."""
+        """Whether a value has not come before. Only a digest is kept, since it can be a whole file."""
         digest = hashlib.sha256(msgspec.json.encode(value)).digest()
         new = digest not in self._seen
         self._seen.add(digest)

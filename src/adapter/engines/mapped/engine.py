@@ -130,7 +130,7 @@ class Mapped(Engine[PresetSettings]):
             raise NoDeleteCall("the turn broke off before the engine named its session")
 
     async def _send(self, delete: Delete, owned: OwnedSession, variable: str, link: Link) -> None:
-        """A public flow takes turns with no key, and deletes only with one."""
+        """Makes a delete call. A public flow takes turns with no key, and deletes only with one."""
         settings = self.settings
         owner = {"key": owned.key, "user": owned.user, "user_id": owned.engine_user}
         values = {variable: owned.id, "name": settings.name, "params": self.mapping.params}

@@ -70,7 +70,7 @@ class MappedEvents(BeyondText):
             self.ready.append(events.Reasoning(delta))
 
     def reasoning_so_far(self, value: Any) -> None:
-        """Reasoning cannot be taken back, so a snapshot that differs is a new paragraph."""
+        """Adds a snapshot's new reasoning. None can be taken back, so one that differs is a new paragraph."""
         snapshot, said = as_text(value), "".join(self._thought)
         if not said.startswith(snapshot):
             self.reasoning(snapshot[len(said) :] if snapshot.startswith(said) else f"\n\n{snapshot}")
@@ -83,7 +83,7 @@ class MappedEvents(BeyondText):
     def tool(
         self, id: Any, name: Any = None, arguments: Any = None, output: Any = None, error: Any = None
     ) -> None:
-        """A call is held back while its arguments may still be filling in."""
+        """Notes a call or its result. A call is held back while its arguments may still be filling in."""
         id = as_text(id)
         has_result = output is not None or bool(error)
         if id not in self._called:

@@ -81,7 +81,7 @@ class MappingReader:
             self._check_lost(data.decode(errors="replace"))
 
     def _for_special(self, name: str, data: bytes) -> list[MappingRule]:
-        """A ping is not for a rule that takes every event. An error that no rule names fails the turn."""
+        """The rules for a ping or an error. A catch-all gets no ping, and an unnamed error fails the turn."""
         rules, scope = self._mapping.rules, Scope(self.values)
         if name in PING_NAMES:
             return [rule for rule in rules if rule.when]

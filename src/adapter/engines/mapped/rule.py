@@ -82,7 +82,7 @@ class MappingRule:
 
 
 def _actions(table: RuleTable, compiler: Compiler) -> list[Action]:
-    """In the order of the table's fields, whatever the order in which they were written."""
+    """A rule's actions, in the order of the table's fields, whatever order they were written in."""
     if sum([table.done, table.error is not None, table.pause is not None]) > 1:
         raise ConfigError("a rule can have only one of `done`, `error` and `pause`")
     if table.tentative and not any(getattr(table, field) for field in _TEXT):

@@ -169,7 +169,7 @@ class MappedRun:
         return next((resume for resume in resumes if resume.applies(values)), None)
 
     def _check_nothing_is_dropped(self) -> None:
-        """The thread would count these as seen, and never send them again. A new session gets them all."""
+        """Refuses to leave out what the thread would count as seen. A new session gets all of it."""
         brought = {
             "files": self._files.values,
             "history": self._turn["history"],
@@ -217,7 +217,7 @@ class MappedRun:
         return self._turn | {"session_id": session_id, "saved": self._reader.values["saved"]}
 
     async def _for_next_turn(self) -> list[Event]:
-        """A minted session is named last: only a turn that ended well has surely left its history there."""
+        """Gives the memo, and last a minted session, which surely has the history only after a good end."""
         output, check, values = self._reader.output, self._mapping.check, self._values()
         saved, previous = values["saved"], values["previous"]
         kept = {key: previous[key] if saved[key] is None else saved[key] for key in self._mapping.kept}

@@ -30,7 +30,7 @@ def session_headers(url: str, session_id: str) -> dict[str, str]:
 
 
 def refuse_fixed_session(settings: AgentSettings) -> None:
-    """For a connector's `Settings.__post_init__`."""
+    """Refuses a header that fixes the session. Call it in a connector's `Settings.__post_init__`."""
     if any(name.lower() == SESSION_HEADER for name in settings.headers):
         raise ValueError(
             "`headers` cannot name an AgentCore session, since all end users would share its machine. "

@@ -45,7 +45,7 @@ def beside(url: str, mark: str, *steps: str, query: str = "") -> str:
 
 
 async def delete_in_agent_os(link: Link, url: str, mark: str, session_id: str) -> None:
-    """For Agno's A2A and AG-UI routes, which do not tell which of the server's databases has the session."""
+    """Deletes a session from every database, since Agno's A2A and AG-UI routes do not tell which has it."""
     databases = as_object(await listed(link, "GET", beside(url, mark, "config"))).get("databases")
     if not isinstance(databases, list):
         raise NoDeleteCall("AgentOS's own API is not open to the adapter")

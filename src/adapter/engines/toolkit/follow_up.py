@@ -17,7 +17,7 @@ Run = Callable[[Turn], AsyncGenerator[Event, None]]
 async def resume_and_follow_up(
     turn: Turn, run: Run, takes_text: Callable[[Answer], bool]
 ) -> AsyncGenerator[Event, None]:
-    """`run` yields no `Done`, and the tokens of its pauses and function calls are objects, if any.
+    """Runs both. `run` yields no `Done`, and the tokens of its pauses and calls are objects, if any.
 
     If the engine stops at one of those again, the words wait in it until it is answered.
     """

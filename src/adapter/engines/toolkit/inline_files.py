@@ -10,7 +10,7 @@ from adapter.model.events import MadeFile
 def made_file(
     settings: AgentSettings, filename: str | None, media_type: str | None, encoded: str
 ) -> MadeFile:
-    """From base64 in either alphabet, bare or in a data URL. A file that is not shown is only named."""
+    """Decodes base64 in either alphabet, bare or in a data URL. A file that is not shown is only named."""
     if encoded.startswith("data:"):
         head, _, encoded = encoded.partition(",")
         media_type = media_type or head.removeprefix("data:").partition(";")[0]

@@ -20,7 +20,7 @@ def objects(value: Any) -> list[Json]:
 
 
 def json_in(text: str) -> Any:
-    """None if the text is no JSON."""
+    """The text's JSON value, or None if it is no JSON."""
     try:
         return msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError):

@@ -41,7 +41,7 @@ def takes_only_text(schema: Any) -> bool:
 
 
 def fill(schema: Json, answer: Answer) -> Filled | None:
-    """None if no value of the schema says what the person said."""
+    """A value of the schema that says what the person said. None if there is none."""
     ways = (_with_words, _with_decision) if answer.approve is None else (_with_decision, _with_words)
     found = (way(each, schema, answer) for way in ways for each in branches(schema))
     if filled := next(filter(None, found), None):
@@ -89,7 +89,7 @@ def names_consent(name: str) -> bool:
 
 
 def _with_words(schema: Json, root: Json, answer: Answer) -> Filled | None:
-    """The reason for a refusal is no answer to the question."""
+    """A value that holds the answer's words. The reason for a refusal is no answer to the question."""
     if not (answer.text and (answer.typed or answer.approve)):
         return None
     if options := _options(schema):
@@ -108,7 +108,7 @@ def _with_words(schema: Json, root: Json, answer: Answer) -> Filled | None:
 
 
 def _with_decision(schema: Json, root: Json, answer: Answer) -> Filled | None:
-    """Text that is no yes refuses."""
+    """A value that holds the answer's decision. Text that is no yes refuses."""
     approve = bool(answer.approve)
     if _options(schema) or _type(schema) == "boolean":
         value = _option_for(approve, _options(schema) or [True, False])
@@ -172,5 +172,5 @@ def _is_text(schema: Json) -> bool:
 
 
 def _type(schema: Json) -> str:
-    """Google's schemas write it in capitals."""
+    """A schema's type in lower case. Google's schemas write it in capitals."""
     return string(schema.get("type")).lower() or ("object" if "properties" in schema else "")

@@ -59,7 +59,7 @@ class RunningText:
         return self.break_() + self.more(text, tentative)
 
     def result(self, text: str, tentative: bool) -> list[Event]:
-        """An agent's result often leaves out its words before a call, so earlier messages can stand."""
+        """Takes a final result. It often leaves out words before a call, so earlier messages can stand."""
         if not text.strip():
             return []
         said = [message for message in self._texts() if message.strip()]

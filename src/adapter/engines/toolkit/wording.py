@@ -20,7 +20,7 @@ _SMALL_TALK = re.compile(r"\b(?:else|help|assist|more|other|next|or)\b", re.IGNO
 
 
 def asks_for_approval(words: str) -> bool:
-    """A closed question counts, such as "Refund $50?", since an approval request takes a message too."""
+    """Whether words ask for a yes or a no. A closed question counts: an approval takes a message too."""
     last = _last_sentence(words)
     is_closed = last.endswith("?") and not _SMALL_TALK.search(last)
     return bool(is_closed or _APPROVAL.search(words[-_CLOSING_CHARACTERS:])) and not asks_for_words(words)

@@ -93,7 +93,7 @@ class ServerSentEvents:
         return frames
 
     def close(self) -> list[tuple[str, bytes]]:
-        """Servers often leave out the last blank line. A frame that was cut short fails as JSON."""
+        """The last frame, whose blank line servers often leave out. One that was cut short fails as JSON."""
         return self._frames([*self._lines.close(), b""])
 
     def _frames(self, lines: list[bytes]) -> list[tuple[str, bytes]]:

@@ -230,7 +230,7 @@ class Reply:
         return "ndjson" if self.media_type.endswith(("ndjson", "jsonl", "jsonlines")) else None
 
     def show_as(self, shown: Callable[[str], str]) -> None:
-        """For a reply with parts that nobody may see: what traces and recordings get of its text."""
+        """Sets what traces and recordings get of the text, for a reply with parts that nobody may see."""
         self._shown = self._response.extensions[SHOWN_AS] = shown
 
     async def frames(

@@ -93,7 +93,7 @@ class Upstream:
         return _origin(url) in self._own_origins
 
     def fetch_no_credentials(self) -> None:
-        """For a dry run or a replay, which must work with no issuer."""
+        """Sends a stand-in credential from now on, for a dry run or a replay, which has no issuer."""
         if self.authorizer:
             self.authorizer = Authorizer(StandIn("authorization"), self.secrets)
 
@@ -183,7 +183,7 @@ def _tls(settings: AgentSettings) -> ssl.SSLContext:
 
 
 def _issuer_tls(settings: AgentSettings) -> ssl.SSLContext:
-    """An engine with a private authority may well have a public issuer, so both are trusted."""
+    """The TLS settings for an issuer, which trust public authorities beside the engine's private one."""
     context = _new_tls(settings)
     if settings.ca_bundle:
         context.load_default_certs()

@@ -61,11 +61,11 @@ class Filter:
 
     @property
     def users(self) -> list[str]:
-        """A pasted name often brings a space, but a user's own name may have one."""
+        """The name as it is and trimmed. A pasted one often brings a space, but a user's own may have one."""
         return [] if self.user is None else sorted({self.user, self.user.strip() or self.user})
 
     def of_owner(self, table: Table, *, by_owner: bool = False) -> list[ColumnElement[bool]]:
-        """Without `by_owner` the planner is kept off the index of owners, where it would read a whole key."""
+        """The conditions on an owner. Without `by_owner` they avoid the index, which reads a whole key."""
         key = table.c.key_name if by_owner else table.c.key_name.concat("")
         asked = ((table.c.agent, self.agent), (key, self.key))
         equal = [column == value for column, value in asked if value is not None]

@@ -32,7 +32,7 @@ class Match(msgspec.Struct):
 
 
 def newest(tx: Transaction, wanted: Filter, before: str, limit: int) -> tuple[list[Brief], str | None]:
-    """Newest first, and where to go on if there may be more, even when none has been found yet."""
+    """Failed turns, newest first, and where to go on if there may be more, even when none is found yet."""
     if wanted.until is not None:
         before = min(before, first_id_at(wanted.until))
     first = first_id_at(wanted.since or 0)

@@ -94,7 +94,7 @@ def running_now(tx: Transaction, agent: str | None, limit: int) -> tuple[int, li
 
 
 def briefs(tx: Transaction, response_ids: list[str]) -> list[Brief]:
-    """Oldest first. A socket's unstored turns are left out, as are those of deleted threads."""
+    """Describes turns, oldest first. A socket's unstored ones and those of deleted threads are left out."""
     if not response_ids:
         return []
     own = (responses.c[name] for name in Brief.__struct_fields__[:-3])

@@ -42,7 +42,7 @@ class Dbms(ABC):
         return True
 
     def is_served(self) -> bool:
-        """False if it is sure that no process runs turns here."""
+        """Whether a process may run turns here. False only if it is sure that none does."""
         return True
 
     def close(self) -> None:

@@ -97,7 +97,7 @@ class PostgreSql(Dbms):
         return True
 
     async def listen(self, heard: Callable[[str], None]) -> None:
-        """Signals only make things quicker: whoever waits for one also looks each second."""
+        """Passes on signals. They only make things quicker: whoever waits for one also looks each second."""
         while True:
             with contextlib.suppress(psycopg.Error):
                 connect = psycopg.AsyncConnection.connect(autocommit=True, **self._options)

@@ -115,7 +115,7 @@ class Sqlite(Dbms):
             os.close(self._take_lock())
 
     def _take_lock(self, tries: int = 5) -> int:
-        """It tries more than once, since `is_served` holds the lock for a moment."""
+        """Takes the server's lock. It tries more than once, since `is_served` holds that for a moment."""
         lock = os.open(f"{self._path}.lock", os.O_CREAT | os.O_RDWR, 0o600)
         for _ in range(tries):
             with contextlib.suppress(BlockingIOError):

@@ -37,7 +37,7 @@ class Gaps:
             )
 
     def zero(self, offsets: Iterable[int]) -> None:
-        """Call it with the write lock held and the whole log copied back, so that no page can change."""
+        """Zeroes the gaps. Hold the write lock, with the whole log copied back, so that no page changes."""
         self._end()
         for offset in offsets:
             if gap := self._used_gap(os.pread(self._file, self._page_size, offset)):

@@ -76,7 +76,7 @@ class Export:
                 yield found[0]
 
     def _write_files(self, archive: zipfile.ZipFile) -> None:
-        """Their list waits in a file of its own, since a zip takes one entry at a time."""
+        """Writes the files. Their list waits in a file of its own, since a zip takes one entry at a time."""
         with tempfile.TemporaryFile() as listing:
             found = reading.files_of(self._tx, self._person, self._held_elsewhere)
             _write_list(listing, (self._write_file(archive, file) for file in found))
@@ -85,7 +85,7 @@ class Export:
                 into.writelines(listing)
 
     def _write_file(self, archive: zipfile.ZipFile, file: File) -> reading.Json:
-        """Its path is made of our id and a known extension, and never of its name."""
+        """Writes a file, at a path that is made of our id and a known extension, and never of its name."""
         path = f"files/{file.id}{_EXTENSIONS.guess_extension(file.media_type) or ''}"
         position = size = 0
         with _entry(archive, path) as into:

@@ -36,7 +36,7 @@ def size(tx: Transaction, person: Person) -> int:
 
 
 def threads_of(tx: Transaction, person: Person) -> Iterator[Thread]:
-    """Oldest first. A deleted one is among them while a fork stands on its responses."""
+    """The user's threads, oldest first. A deleted one is among them while a fork stands on its responses."""
     for thread_id in _ids(tx, select(threads.c.id).where(person.has_thread), threads.c.id):
         if (thread := thread_queries.get(tx, thread_id)) and thread.kept_depth != 0:
             yield thread
@@ -66,13 +66,13 @@ def thread_json(tx: Transaction, thread: Thread) -> Json:
 
 
 def own_responses(tx: Transaction, thread: Thread) -> list[str]:
-    """Oldest first. Those before a fork belong to the thread that it came from."""
+    """A thread's responses, oldest first. Those before a fork belong to the thread that it came from."""
     count = thread.head_depth - thread.fork_depth
     return list(itertools.islice(thread_queries.back_from(tx, thread.head), count))[::-1]
 
 
 def response_json(tx: Transaction, response_id: str) -> tuple[Json, list[str]] | None:
-    """With the ids of the files that it holds. None if it went with its thread."""
+    """A response, with the ids of the files that it holds. None if it went with its thread."""
     place = response_queries.place(tx, response_id)
     record = inspection.record(tx, response_id) if place and place.hidden != DELETED else None
     if record is None:
@@ -103,7 +103,7 @@ def response_json(tx: Transaction, response_id: str) -> tuple[Json, list[str]] |
 
 
 def files_of(tx: Transaction, person: Person, held_elsewhere: set[str]) -> Iterator[File]:
-    """`held_elsewhere` has the ids of the shared bucket's files that the user's messages hold."""
+    """The user's files, and those `held_elsewhere`: the shared bucket's that the user's messages hold."""
     own = _ids(tx, select(files.c.id).where(person.owns(files)), files.c.id)
     return filter(
         None, (file_queries.visible(tx, name) for name in itertools.chain(own, sorted(held_elsewhere)))

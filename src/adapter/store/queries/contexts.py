@@ -17,7 +17,7 @@ _BACK_TO_KEPT = walk(responses.c.id, responses.c.status, past=lambda status: sta
 
 
 def at(tx: Transaction, response_id: str | None) -> Context:
-    """As it stood after the response. A deleted one has that of the last one before it."""
+    """The context as it stood after the response. A deleted one has that of the last one before it."""
     return current(tx, stored_at(tx, response_id))
 
 

@@ -153,7 +153,7 @@ def chunks_of(data: bytes) -> Iterator[bytes]:
 
 
 def stop_using(response_id: str, file_id: str) -> list[Step]:
-    """Steps to run in order. An inline file goes with the last message that holds it."""
+    """Takes a file from a response, in steps to run in order. An inline one goes with its last message."""
     return [
         _HOLD.step(file=file_id),  # or two deletes could each see that the other still uses it
         _STOP_USING.step(response=response_id, file=file_id),

@@ -159,7 +159,7 @@ def _read(tx: Transaction, response_id: str, field: str) -> Iterator[_Part]:
 
 
 def _assembled(parts: Iterable[_Part], join: Join) -> tuple[ThreadMessage, ...] | None:
-    """None if the last part never comes."""
+    """Puts messages together from their parts. None if the last part never comes."""
     messages: list[ThreadMessage] = []
     rests: list[str] = []
     for part in parts:

@@ -25,7 +25,7 @@ def spent_tokens(tx: Transaction, key: str, user: str | None, day: int) -> int:
 
 
 def stored_bytes(tx: Transaction, key: str, user: str | None, without: Collection[str]) -> int:
-    """Of uploaded and inline files. `without` has the ids of files that are not to be counted."""
+    """The size of uploaded and inline files. `without` has the ids of those that are not to be counted."""
     query = select(func.sum(files.c.size)).where(files.c.key_name == key, files.c.purpose != SYSTEM)
     if user is not None:
         query = query.where(files.c.end_user == user)

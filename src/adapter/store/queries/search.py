@@ -71,7 +71,7 @@ async def catch_up(db: Database) -> None:
 
 
 def words(prose: str) -> set[str]:
-    """Case and accents do not count."""
+    """The words of a text. Case and accents do not count."""
     return _words(prose) if len(prose) <= _SCAN else set().union(*_new_words(prose))
 
 
@@ -120,7 +120,7 @@ def _folded(prose: str) -> str:
 
 
 def add(place: ResponseRef, messages: Iterable[ThreadMessage]) -> Script:
-    """An unstored turn is never found."""
+    """The steps that index messages. An unstored turn has none, so it is never found."""
     if place.hidden:
         return []
     tags = _tags(place)
@@ -222,7 +222,7 @@ def _any_of(tx: Transaction, terms: Iterable[str]) -> str:
 
 
 def _all_of(tx: Transaction, terms: Iterable[str]) -> str:
-    """Terms are letters and digits only, so quoting them is enough to keep them from being syntax."""
+    """A query for all the terms. They are letters and digits only, so quotes keep them from being syntax."""
     if tx.dialect.name == "sqlite":
         return " AND ".join(f'"{term}"' for term in terms)
     return " & ".join(f"'{term}'" for term in terms)

@@ -52,6 +52,6 @@ def read(tx: Transaction, context: Context) -> str:
 
 
 def _from_file(tx: Transaction, text: SystemText) -> str:
-    """It is empty if a delete has just taken the file, and the turn then plans again."""
+    """Reads a long system text. It is empty if a delete has just taken it, and the turn then plans again."""
     fetch = tx.large_rows if text.size > files.CHUNK_BYTES else tx.rows
     return b"".join([data for (data,) in fetch(_CHUNKS, file=text.file)]).decode()

@@ -152,7 +152,7 @@ def back_from(tx: Transaction, head: ResponseRef) -> Iterator[str]:
 
 
 def with_digest(tx: Transaction, caller: Caller, digests: Iterable[int], limit: int) -> list[Thread]:
-    """Only threads that are known to be the end user's, since anyone's can have the same words."""
+    """The threads with one of the digests that are known to be the end user's. Anyone's can match."""
     query = _continuable(caller).where(threads.c.digest.in_(list(digests)))
     if not caller.user:
         query = query.where(threads.c.safety_identifier.is_not(None))

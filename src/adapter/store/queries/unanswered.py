@@ -79,7 +79,7 @@ def joiner_leaves(response_id: str, now: float, *, cancels: bool) -> Script:
 
 
 def first_is_cut_off(response_id: str, now: float) -> Script:
-    """For a running turn whose process is gone, and so could not say that its client had left."""
+    """Notes that a turn's client has left, which its process is no longer there to say."""
     return [_FIRST_IS_CUT_OFF.step(response=response_id, now=now)]
 
 

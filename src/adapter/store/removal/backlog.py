@@ -209,7 +209,7 @@ def seize(job: Job) -> Step:
 
 
 def postpone(job: Job, times: float = 1) -> Step:
-    """After a failure. Each pause is half as long again as the one before it."""
+    """Puts off a job that has failed. Each pause is half as long again as the one before it."""
     pause = min(1.5 ** min(job.tries, 20), LONGEST_PAUSE_SECONDS) * times
     return _POSTPONE.step(**job.as_seen, due_at=time.time() + pause, tries=job.tries + 1)
 

@@ -145,7 +145,7 @@ def hide_response(tx: Transaction, response_id: str, preview: str | None) -> lis
 
 
 def _leave_engines(through: list[Thread]) -> Script:
-    """A running turn keeps its session until it ends. Like steps are put together, to share a round trip."""
+    """Lists the threads' sessions, a running turn's for after its end. Like steps share a round trip."""
     each = [
         remote.abandon_all(thread, thread.head_id if thread.status == RUNNING else None) for thread in through
     ]

@@ -42,7 +42,7 @@ _SET_OF_RESPONSE = Sql(update(responses, "context", "header").where(_THIS_RESPON
 
 
 def given_by(tx: Transaction, response_id: str, parent_id: str | None) -> Given | None:
-    """None if the turn set nothing."""
+    """What a turn set of the context. None if it set nothing."""
     own = contexts.stored_at(tx, response_id)
     if own.system or (own.vars and not own.vars_by):
         before = contexts.stored_at(tx, parent_id)

@@ -89,7 +89,7 @@ def plan(tx: Transaction, jobs: list[Job]) -> list[Script]:
 
 
 def _removals(tx: Transaction, untidy: dict[str, tuple[str, Messages]]) -> Iterator[tuple[str, int, Script]]:
-    """(response, bytes, steps). A failed response keeps its journal and files, a deleted one its seeds."""
+    """Yields (response, bytes, steps). A failed one keeps its journal and files, a deleted one its seeds."""
     deleted = [name for name, (status, _) in untidy.items() if status == DELETED]
     seed_ids: set[str | None] = set()
     seed_files: set[tuple[str, str]] = set()

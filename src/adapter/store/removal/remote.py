@@ -80,7 +80,7 @@ def abandon_all(thread: Thread, waits_for: str | None = None) -> Script:
 
 
 def abandon_for_user(agent: str, remote: Remote, owner: Owner) -> Step:
-    """For what belongs to no one thread."""
+    """Has a thing go that belongs to no one thread."""
     return backlog.add(Kind.REMOTE, _subject(agent, remote.what), owner, agent=agent, detail=encode(remote))
 
 
@@ -126,5 +126,5 @@ def _of_thread(thread: Thread, remains: Iterable[Remain]) -> Iterator[tuple[str,
 
 
 def _subject(holder: str, what: Remain) -> str:
-    """An engine's id can be of any length, and two threads or backends may have the same."""
+    """A job's subject, as a hash. An engine's id can be of any length, and two may be the same."""
     return hashlib.sha256(encode([holder, what.backend, what.kind, what.id])).hexdigest()[:32]

@@ -37,7 +37,7 @@ def answers(
 
 
 def decided(pending: dict[str, Pause], given: tuple[Answer, ...]) -> tuple[Decided, ...]:
-    """After a refusal, a call that only has the pause's name is another call."""
+    """The decisions that calls can be linked to. After a refusal, one with only the same name is another."""
     return tuple(
         Decided(item, pause.name, pause.call_id, bool(answer.approve))
         for (item, pause), answer in zip(pending.items(), given, strict=True)

@@ -95,7 +95,7 @@ class Inputs:
         return [message for message in messages if message and (message.text or message.files)]
 
     def _take_note(self, answers_calls: bool) -> None:
-        """For a turn that calls no engine. A last user message is its prompt, so that rules see it as one."""
+        """Reads a turn that calls no engine. A last user message is its prompt, so that rules see it so."""
         if self.approvals or answers_calls:
             raise _invalid("Only an engine can take an approval or a tool's output. Send it in a turn first.")
         last = self.earlier[-1] if self.earlier else None

@@ -47,7 +47,7 @@ def check(calls: dict[str, FunctionCall], request: TurnRequest) -> None:
 
 
 def not_waiting(output: CallOutput) -> ApiError:
-    """It opens with OpenAI's own sentence, which some clients look for."""
+    """The error for an output with no call. It opens with OpenAI's sentence, which some clients look for."""
     return _invalid(
         f"No tool call found for function call output with call_id {output.call_id[:64]}. "
         "It is unknown, already answered, or overtaken by a later turn."

@@ -102,5 +102,5 @@ async def _delete(agent: Agent, backend: Backend, kind: str, owned: OwnedSession
 
 
 def _without_name(detail: str, user: str | None) -> str:
-    """A mapping can send the user's name, and an engine's error can quote it."""
+    """Hides the user's name, which a mapping can send and an engine's error can quote."""
     return detail.replace(user, "[user]") if user and len(user) > 2 else detail

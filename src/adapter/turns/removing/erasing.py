@@ -48,7 +48,7 @@ class Eraser:
         self._out_of_reach: dict[tuple[str, str], str] = {}
 
     async def erase(self, wanted: Erasure) -> None:
-        """It goes round again if the user has stored more meanwhile."""
+        """Erases one user, and goes round again if they have stored more meanwhile."""
         person, report = wanted.person, self.report
         counts = await self._db.read(erasure.holdings, wanted)
         for _ in range(ROUNDS):

@@ -84,7 +84,7 @@ def engine_said(last: Done | Failure, redactor: Redactor) -> Ending:
 
 
 def engine_error(error: EngineError, redactor: Redactor, *, reached: bool) -> Ending:
-    """`reached` says whether a request that can start a run may have been taken."""
+    """The ending of an engine's error. `reached` says whether it may have taken a request to run."""
     detail = _without_secrets(str(error), redactor)
     if isinstance(error, BadAttachment):
         return Ending("failed", "invalid_attachment", detail)

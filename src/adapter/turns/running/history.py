@@ -71,7 +71,7 @@ def _own_step(claim: Claim, results: Sequence[FunctionResult]) -> Ancestor:
 
 
 def _as_history(db: Database, steps: list[Ancestor], kept: Container[str]) -> tuple[Message, ...]:
-    """`kept` has the ids of the files that still exist."""
+    """The steps as a connector's messages. `kept` has the ids of the files that still exist."""
 
     def message(said: ThreadMessage) -> Message:
         attached = attachments(db, (file for file in said.files if file.id in kept))

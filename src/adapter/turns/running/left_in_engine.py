@@ -61,12 +61,12 @@ class LeftInEngine:
         return any(what.kind == SESSION for what in self.notes.noted)
 
     def _may_have_unnamed_session(self) -> bool:
-        """A connector with no delete for such a one has an engine that keeps none."""
+        """Whether one may exist. A connector with no delete for such a one has an engine that keeps none."""
         has_delete = type(self._engine).delete_unnamed is not Engine.delete_unnamed
         return has_delete and not self._has_named_session()
 
     def _is_session_of(self, state: EngineState, what: Remain) -> bool:
-        """Two backends may give the same id."""
+        """Whether it is the state's own session. Two backends may give the same id."""
         if what.kind != SESSION or what.id != state.session_id:
             return False
         if (what.backend, what.by_plain_url) == (state.backend, state.by_plain_url):

@@ -128,7 +128,7 @@ def _annotations(output: Output) -> list[objects.ChatAnnotation]:
 
 
 def _finish_reason(output: Output) -> objects.FinishReason:
-    """`length` stands for a cancel too, as the one reason which says that the text is cut short."""
+    """Why the answer ended. `length` stands for a cancel too, since it alone says that text is cut short."""
     assert output.end
     if output.end.cut_off == "content_filter":
         return "content_filter"

@@ -70,7 +70,7 @@ def read_request(
     text_bytes: int = 0,
     reservation: Reservation | None = None,
 ) -> TurnRequest:
-    """`headers_in_use` names, in lower case, those that the engine gets or a rule reads."""
+    """Reads a body. `headers_in_use` names, in lower case, those that the engine gets or a rule reads."""
     _refuse_unsupported(body)
     _check_dropped(body)
     items = ItemReader(config.limits, grammar, client_tools=client_tools, compactions=base.takes_notes)

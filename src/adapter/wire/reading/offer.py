@@ -99,7 +99,7 @@ def read_format(body: dict[str, Any], path: tuple[str, ...], limits: Limits) -> 
 
 
 def _unnested(given: dict[str, Any], kind: str, param: str) -> tuple[dict[str, Any], str]:
-    """Chat Completions puts a thing's fields in an object that is named after its type."""
+    """A thing's fields. Chat Completions puts them in an object that is named after its type."""
     nested = typed(given.get(kind), dict, f"{param}.{kind}")
     return (given, param) if nested is None else (nested, f"{param}.{kind}")
 

@@ -101,7 +101,7 @@ def error_message(error: ApiError, stream_id: str | None = None) -> bytes:
 
 
 def steer_refusal(steer: Steer, stream_id: str | None) -> bytes:
-    """It is no event of the running response, whose numbers must stay those of its replay."""
+    """The refusal of a steer. It is no event of the running response, whose numbers must not change."""
     error = {
         "type": "invalid_request_error",
         "code": "steering_not_supported",

@@ -29,7 +29,7 @@ _TERMINAL: dict[Status, events.Terminal] = {
 
 
 class _Keepalive(Struct):
-    """It has no number, so that the other events keep those of a replay."""
+    """An event with no number, so that the others keep those of a replay."""
 
     type: str = "keepalive"
 

@@ -116,7 +116,7 @@ class FunctionArgumentsDoneEvent(_OfItem):
 
 
 class ErrorEvent(_Numbered):
-    """Its fields are flat for OpenAI's schema, and nested because SDKs raise only for that."""
+    """A failure. Its fields are flat for OpenAI's schema, and nested because SDKs raise only for that."""
 
     type: Literal["error"]
     code: str

@@ -85,7 +85,7 @@ def _marks(turn: Told) -> Json:
 def _call_outputs(
     turn: Told, outputs: dict[str, str], asker: Told | None
 ) -> Iterator[objects.CallOutputItem]:
-    """The journal knows a call by the engine's id, and the caller by its item's."""
+    """Yields the outputs as items. The journal knows a call by the engine's id, the caller by its item's."""
     ours = {
         it.call.id: call_id(it.id)
         for it in (asker.items if asker else ())
@@ -96,7 +96,7 @@ def _call_outputs(
 
 
 def _linked(turn: Told, asker: Told) -> Told:
-    """A response from before format 0004 does not say which approval requests it answered."""
+    """Links a response from before format 0004 to the approval requests that it answered."""
     assert turn.header
     approved = {approval.request_id for approval in turn.approvals if approval.approve}
     decided = tuple(each for each in _requests(asker) if each.call_id or each.request_id in approved)

@@ -119,7 +119,7 @@ async def _fetch(places: list[str], link: Link, own: Mapping[str, str]) -> Card:
 
 
 def _post_url(configured: str, offered: str) -> str:
-    """A card can lengthen the configured path but never change the host, which gets our credentials."""
+    """Where to post. A card can lengthen our path but never change the host, which gets our credentials."""
     parts, path = urlsplit(configured), urlsplit(urljoin(configured, offered)).path
     below = f"{path}/".startswith(parts.path.rstrip("/") + "/")
     return parts._replace(path=path).geturl() if below else configured

@@ -40,7 +40,7 @@ class Client:
                 yield polled
 
     async def follow(self, first: RpcReply, params: Json) -> AsyncGenerator[RpcReply, None]:
-        """A reply, and then polls of its task until the run is closed at its last event."""
+        """Yields a reply, and then polls of its task until the run is closed at its last event."""
         yield first
         task = first.result and first.result.unwrapped()
         history = {"historyLength": 0} if "historyLength" in params["configuration"] else {}

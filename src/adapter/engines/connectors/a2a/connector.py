@@ -55,7 +55,7 @@ class A2A(Engine[A2ASettings]):
 
     @property
     def can_delete_sessions(self) -> bool:
-        """The protocol has no call for it. Only the card could tell of a server that has its own."""
+        """False, since the protocol has no call for it, and only a card could tell of a server's own."""
         return False
 
     async def delete_session(self, session: OwnedSession, link: Link) -> None:

@@ -177,7 +177,7 @@ class Conversation:
         return bool(result.context_id and not self._turn.session_id and not self._replays(server))
 
     async def _end(self, reader: A2AReader, server: Server) -> list[Event]:
-        """Only a whole task shows of some servers that they forget, so their session is not named before."""
+        """Gives the memo and the session last, since only a whole task shows that some servers forget."""
         memo, task, context = self._memo, reader.task_id, reader.context_id
         memo.broke_off, memo.is_stuck, memo.server = False, False, server.name
         memo.forgets |= bool(server.forgets)

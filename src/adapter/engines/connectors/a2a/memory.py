@@ -34,7 +34,7 @@ class ThreadMemo(msgspec.Struct, omit_defaults=True):
 
     @classmethod
     def of(cls, stored: Any) -> "ThreadMemo":
-        """The first releases stored a task's id alone, and another connector's memo says nothing here."""
+        """Reads a stored memo. The first releases stored a task's id alone, and another's says nothing."""
         try:
             return cls(stored) if isinstance(stored, str) else msgspec.convert(stored or {}, cls)
         except msgspec.ValidationError:
@@ -52,7 +52,7 @@ class TaskCheck:
         self._keeps_tasks: TTLCache[None, bool] = TTLCache(1, TRUST_SECONDS)
 
     async def has(self, client: Client, task_id: str, context_id: str | None) -> bool | None:
-        """None if the agent does not say."""
+        """Whether the agent still has a task. None if it does not say."""
         try:
             error = (await client.look_up(task_id, context_id)).error
         except Unreachable:

@@ -22,7 +22,7 @@ def pieces(content: Content, dialect: Dialect) -> list[Piece]:
 
 
 def joined(more: list[Piece], *, after: Piece | None = None, as_lines: bool = False) -> str:
-    """`as_lines` is for text parts that are whole, and not the chunks of one text."""
+    """Joins text parts. `as_lines` is for those that are whole, and not the chunks of one text."""
     texts = []
     for piece in more:
         if after and (after.is_block or piece.is_block):

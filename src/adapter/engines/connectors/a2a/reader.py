@@ -165,7 +165,7 @@ class A2AReader:
         return Pause(self.task_id or name, name, as_text(arguments), question, token=token)
 
     def _working(self, message: Content, about: Json, *, again: bool) -> Iterator[Event]:
-        """`again` says that the message may have been read already, as each poll brings all of them."""
+        """Reads a `working` status. `again` says that a poll may have brought its message before."""
         words = parts.words(message)
         mark = hash((message.message_id, words))
         if (again and mark in self._seen) or adk.is_error(message):

@@ -32,7 +32,7 @@ def plain_parts(turn: Turn, dialect: Dialect) -> list[Json]:
 
 
 def _text(turn: Turn) -> str:
-    """A decision comes first, without the instructions that its task has had, which could pass for one."""
+    """The message's text. A decision comes first, with no instructions, which could pass for one."""
     if not turn.answers or (answer := turn.answers[0]).approve is None:
         return turn.prompt
     if turn.history_in_prompt and answer.typed:

@@ -91,14 +91,14 @@ class Adk(Engine[AdkSettings]):
         return chosen_session_id(response_id)
 
     async def delete_session(self, session: OwnedSession, link: Link) -> None:
-        """The server keeps a deleted session's artifacts. A caller who names no user has one to itself."""
+        """Deletes a session, and the artifacts that it would leave: a user's too, if it has no name."""
         for name in await self._artifact_names(session, link) or ():
             if session.user is None or not name.startswith(USER_SCOPE):
                 await self._delete_artifact(session, link, name)
         await self._delete_session(session, link)
 
     async def delete_memories(self, user: OwnedSession, link: Link) -> None:
-        """A user's artifacts and state are reached only through a session. State can be blanked, no more."""
+        """Deletes a user's artifacts and blanks their state, through a session, which alone reaches them."""
         session = dataclasses.replace(user, id=self.session_for(user.id))
         if (names := await self._artifact_names(session, link)) is not None:
             for name in names:
@@ -117,7 +117,7 @@ class Adk(Engine[AdkSettings]):
         return resume_and_follow_up(rest, run, pauses.takes_text)
 
     async def _abandon(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
-        """Models refuse a history with an open call, and only a run can close one.
+        """Closes the open calls with a run, which alone can. Models refuse a history that has one.
 
         What the agent says to that answers nobody. If it fails, the calls are closed all the same.
         """
@@ -174,7 +174,7 @@ class Adk(Engine[AdkSettings]):
         await link.delete(self._session_url(session))
 
     async def _artifact_names(self, session: OwnedSession, link: Link) -> list[str] | None:
-        """None if the server does not tell."""
+        """Lists a session's artifacts. None if the server does not tell."""
         names = await listed(link, "GET", f"{self._session_url(session)}/artifacts")
         return names if isinstance(names, list) else None
 
@@ -257,5 +257,5 @@ async def _unanswered(turn: Turn) -> AsyncGenerator[Event, None]:
 
 
 def user_id(session: OwnedSession) -> str:
-    """All sessions of a `userId` share its `user:` state, so callers who name no user get one each."""
+    """The `userId`. Its sessions share their `user:` state, so callers who name no user get one each."""
     return session.id if session.user is None else session.engine_user

@@ -22,7 +22,7 @@ class Place:
 
 
 def citations(grounding: Grounding, places: dict[int, Place]) -> list[Citation]:
-    """`places` has each part that is spoken text, by its index, and is not empty."""
+    """Gives the sources. `places` has each part that is spoken text, by its index, and is not empty."""
     chunks, supports = grounding.grounding_chunks or [], grounding.grounding_supports or []
     spans = _spans([support.segment or Segment() for support in supports], places)
     cited: list[Citation] = []
@@ -40,7 +40,7 @@ def citations(grounding: Grounding, places: dict[int, Place]) -> list[Citation]:
 
 
 def _spans(segments: list[Segment], places: dict[int, Place]) -> list[Span]:
-    """ADK joins streamed parts and passes on an inner agent's grounding, so a segment's own text decides."""
+    """Places each segment by its text, since ADK joins parts and passes on an inner agent's grounding."""
     first, last = min(places), max(places)
     indexes = [index if (index := each.part_index or 0) in places else first for each in segments]
     offsets: dict[int, set[int]] = defaultdict(set)
@@ -62,7 +62,7 @@ def _spans(segments: list[Segment], places: dict[int, Place]) -> list[Span]:
 
 
 def _characters(text: str, offsets: set[int]) -> dict[int, int]:
-    """For each offset in bytes that is within the text and cuts no character, the characters before it."""
+    """Maps each offset in bytes that is within the text and cuts no character to one in characters."""
     data, known = text.encode(), {}
     before = count = 0
     for offset in sorted(offsets):

@@ -25,7 +25,7 @@ _NAMES_AN_ERROR = re.compile("MALFORMED|UNEXPECTED|TOO_MANY|MISSING|ERROR|FAIL|L
 
 
 def cut_off(code: Any) -> CutOff | None:
-    """For a finish reason, which ADK also reports as an error code."""
+    """What cut the answer off, by a finish reason, which ADK also reports as an error code."""
     return _CUT_OFF.get(code.removeprefix("FinishReason.")) if isinstance(code, str) else None
 
 

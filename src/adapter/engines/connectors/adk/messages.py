@@ -14,7 +14,7 @@ from adapter.model.turn import Attachment, Message, Step, Turn
 
 
 def new_parts(turn: Turn) -> list[Json]:
-    """ADK refuses text beside a function's response, but takes files."""
+    """The new message's parts. ADK refuses text beside a function's response, but takes files."""
     answers = filter(pauses.can_answer, turn.answers)
     if responses := [*map(pauses.response_part, answers), *callers_tools.response_parts(turn)]:
         return responses + _parts("", turn.attachments if turn.results else ())
@@ -26,7 +26,7 @@ def new_parts(turn: Turn) -> list[Json]:
 
 
 def seed(history: Sequence[Message], root: str) -> list[Json]:
-    """Under any name but the agent's own, the model reads its answers as a quotation of someone else."""
+    """The history as events of the root agent. Under another name, its answers would read as quotations."""
     return [
         {
             "author": "user" if message.role == "user" else root,

@@ -99,7 +99,7 @@ class AdkReader:
         return Failure(": ".join(as_text(each) for each in (last.error_code, last.error_message) if each))
 
     def end(self) -> list[Event]:
-        """There is no end event, so only what is still missing tells that the stream was cut."""
+        """The last events. ADK has no end event, so only what is missing tells that the stream was cut."""
         if failure := self.failure:
             return [failure]
         if self._open or (self._more_is_due and not self._long_running):
@@ -241,7 +241,7 @@ class AdkReader:
         return "\n\n".join(filter(None, map(meanings.returned_text, results)))
 
     def _with_code_ids(self, events: list[Event]) -> list[Event]:
-        """An executor's result comes in an event of its own, with no id."""
+        """Gives an executor's result the id of its code, since it comes in an event of its own with none."""
         for index, event in enumerate(events):
             if type(event) is ToolCall:
                 self._last_code = event.id
@@ -259,7 +259,7 @@ def _is_error(sent: Sent) -> bool:
 
 
 def _same_node(error: Sent, path: str) -> bool:
-    """An agent's own changes of state do not count: only a workflow's nodes are retried unheard."""
+    """Whether an error is of this node of a workflow. Only such nodes are retried unheard."""
     return "/" in path and error.node_info.path == path and error.finish_reason is None
 
 

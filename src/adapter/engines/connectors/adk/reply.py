@@ -16,7 +16,7 @@ FENCE = "```"
 
 
 class AgentReply:
-    """Its text is cut into messages at each file and each piece of code that was run."""
+    """One agent's reply. Its text is cut into messages at each file and each piece of code that was run."""
 
     def __init__(
         self, name: str, first: Sent, settings: AgentSettings, *, shown: bool, planned: bool
@@ -98,7 +98,7 @@ class AgentReply:
         return f"{self._name}.{index}"
 
     def _citations(self, sent: Sent) -> dict[str, list[Citation]]:
-        """By message."""
+        """The event's citations, by message."""
         if sent.grounding_metadata is None:
             return {}
         places, index, start = {}, 0, 0
@@ -160,7 +160,7 @@ class AgentReply:
 
 
 def _with_output(text: str, sent: Sent) -> str:
-    """The output of an agent with a schema is its text as validated, which may have filled in defaults."""
+    """The text, or for an agent with a schema its validated output, which may have filled in defaults."""
     if sent.output is None or not text or (sent.content and sent.content.role != "model"):
         return text
     return text if says(text, sent.output) else as_text(sent.output)

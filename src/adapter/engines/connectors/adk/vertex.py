@@ -70,10 +70,10 @@ class Vertex(Adk):
         await link.call("POST", self._query_url, json=_call("async_delete_artifact", session, filename=name))
 
     async def _blank_user_state(self, session: OwnedSession, link: Link) -> None:
-        """Only a run could change it."""
+        """Does nothing, since only a run could change the state."""
 
     async def _check(self, session: OwnedSession, link: Link) -> None:
-        """A run in a lost session would begin it anew, and say nothing."""
+        """Checks that the session exists. A run in a lost one would begin it anew, and say nothing."""
         try:
             asked = _call("async_get_session", session)
             async with link.open("POST", self._query_url, json=asked, harmless=True):
@@ -103,7 +103,7 @@ class Vertex(Adk):
         return self._stream_url, asked
 
     async def _frames(self, reply: Reply, reader: AdkReader) -> AsyncIterator[tuple[str, bytes]]:
-        """Whatever the content type says, a line is an event, with or without the `data:` of SSE."""
+        """Yields each line as an event, with or without SSE's `data:`, whatever the content type says."""
         name = ""
         try:
             async for _, line in reply.frames("ndjson"):
@@ -133,7 +133,7 @@ class Vertex(Adk):
 
 
 def _urls(url: str) -> tuple[str, str]:
-    """For a call and for a stream: those of the service, or else those of the agent's own container."""
+    """The URLs for a call and for a stream: the service's, or else those of the agent's own container."""
     parts = urlsplit(url)
     if engine := _ENGINE.fullmatch(parts.path):
         query = "&".join(each for each in parts.query.split("&") if each and not each.startswith("alt="))

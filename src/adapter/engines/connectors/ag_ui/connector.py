@@ -35,7 +35,7 @@ class AgUi(Engine[AgUiSettings]):
 
     @property
     def can_delete_sessions(self) -> bool:
-        """The protocol has no call for it. Only the server could tell that it has its own."""
+        """False, since the protocol has no call for it, and only the server could tell of its own."""
         return False
 
     async def delete_session(self, session: OwnedSession, link: Link) -> None:

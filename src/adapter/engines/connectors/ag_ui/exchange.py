@@ -120,6 +120,6 @@ class Exchange:
 
 
 def _with_waiting_words(turn: Turn, original: Turn) -> Turn:
-    """Words that were held at a pause are in the history already, unless only a session has that."""
+    """Adds the words that were held at a pause. With no session, the history has them already."""
     held = waiting_words(original) if turn.session_id else []
     return dataclasses.replace(turn, prompt=words.joined(*held, turn.prompt)) if held else turn

@@ -57,7 +57,7 @@ class Memory(msgspec.Struct, omit_defaults=True):
             structlog.get_logger().warning("state_patch_skipped", cause=type(error).__name__)
 
     def forget_copy_of(self, transcript: list[Any]) -> None:
-        """LangGraph's state holds a copy of the messages, which would make the memo grow with the thread."""
+        """Drops LangGraph's copy of the messages from the state, or the memo would grow with the thread."""
         match self.state:
             case {"messages": list(entries), **rest} if _ids(entries) & _ids(transcript):
                 self.state = rest
@@ -66,7 +66,7 @@ class Memory(msgspec.Struct, omit_defaults=True):
         return self.seals.setdefault(call_id, Seal())
 
     def memo(self, variables: dict[str, Any], **changes: Any) -> Any:
-        """Without the vars, so that one which the caller has since cleared does not come back."""
+        """The memo, without the vars, so that one which the caller has since cleared does not come back."""
         state = self.state
         if isinstance(state, dict):
             state = {key: value for key, value in state.items() if key not in variables} or None

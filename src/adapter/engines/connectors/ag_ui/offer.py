@@ -9,7 +9,7 @@ _MUST_CALL_ONE = "You must call this or another tool. Do not answer in plain tex
 
 
 def tools(turn: Turn) -> list[dict[str, Any]]:
-    """A demand for a call goes in the descriptions, which reach the model on any server that takes tools."""
+    """The caller's tools. A demand for a call goes in the descriptions, which reach any server's model."""
     choice = turn.tool_choice
     offered = [] if choice == "none" else list(turn.tools)
     if isinstance(choice, dict):

@@ -6,7 +6,7 @@ from adapter.model.events import as_text
 
 
 def progress_text(sent: Sent) -> str:
-    """A patch is told by what it sets. The whole activity each time would grow with the square of the run."""
+    """Words for a step or an activity. A patch is told by what it sets, or they would grow and grow."""
     if sent.type == "STEP_STARTED":
         return as_text(sent.step_name or "")
     kind = as_text(sent.activity_type or "activity")

@@ -114,7 +114,7 @@ class AgUiReader:
                 yield _failure(sent)
 
     def _is_inner(self, sent: Sent, message_id: str | None) -> bool:
-        """Only a message's first event need say that it is not the agent's own."""
+        """Whether a message is not the agent's own. Only its first event need say so."""
         if sent.subagent_run_id or sent.role not in (None, "assistant", "reasoning"):
             self._inner_ids.add(message_id)
         return message_id in self._inner_ids
@@ -267,7 +267,7 @@ class AgUiReader:
         return closing if self._texts else self._texts.say(given)
 
     def _located(self, pauses: list[events.Pause]) -> list[events.Pause]:
-        """An approval comes first. Calls of the caller's tools beside it are closed when it is answered."""
+        """Adds to each pause where it waits. Calls of the caller's tools beside it close with its answer."""
         asked = {pause.call_id for pause in pauses}
         unanswered = (call for call in self._calls.values() if not call.answered and call.id not in asked)
         where: Json = {"thread": self._course.thread_id, "server": self.dialect.name}
@@ -277,7 +277,7 @@ class AgUiReader:
 
 
 def _data(result: Any) -> Iterator[Event]:
-    """A result in words is none, unless the words are JSON."""
+    """Gives the run's result as data. One in words is none, unless the words are JSON."""
     if isinstance(result, str):
         try:
             result = msgspec.json.decode(result, type=dict[str, Any] | list[Any])

@@ -39,7 +39,7 @@ class Run:
         self._reader = self._new_reader(dialect)
 
     async def events(self) -> AsyncGenerator[Event, None]:
-        """They hold no `Done`, since a second run may follow."""
+        """Yields the run's events, with no `Done`, since a second run may follow."""
         turn, url = self._turn, self._settings.url
         headers = self._server.headers(turn) | ({EXPECTED_HEADER: "true"} if turn.session_id else {})
         lost = (THREAD_GONE,) if turn.session_id else ()

@@ -24,7 +24,7 @@ class Server:
         return {"accept": "text/event-stream"} | session_headers(self.settings.url, turn.thread_id)
 
     async def dialect_for(self, turn: Turn, memory: Memory, link: Link) -> type[Dialect]:
-        """The server is asked only if a history is about to go to it, and nothing is known of it yet."""
+        """The server's dialect. It is asked only if that is unknown, and a history is about to go to it."""
         if turn.answers and (own := dialects.of_pause(turn.answers[0].pause)) is not Dialect:
             return own
         if known := dialects.named(memory.server) or self.dialect:

@@ -61,7 +61,7 @@ class Sent(_Shape):
     detail: Any = None
 
     def as_inner(self) -> "Sent":
-        """As a sub-agent's, so that the caller is not shown what it begins."""
+        """The same event as a sub-agent's, so that the caller is not shown what it begins."""
         return msgspec.structs.replace(self, subagent_run_id="inner")
 
 

@@ -25,7 +25,7 @@ class Snapshot:
         }
 
     def last_id(self) -> str | None:
-        """Of its last message, if that is the assistant's."""
+        """The id of its last message, if that is the assistant's."""
         spoken = (
             each for each in reversed(self.messages) if each.get("role") not in ("reasoning", "activity")
         )
@@ -33,7 +33,7 @@ class Snapshot:
         return str(last.get("id")) if last.get("role") == "assistant" else None
 
     def results(self) -> dict[str, Any]:
-        """By the ids of their calls. Some servers send a result in no other way."""
+        """The tools' results, by the ids of their calls. Some servers send them in no other way."""
         tools = (each for each in self.messages if each.get("role") == "tool")
         return {str(each.get("toolCallId")): each.get("content") for each in tools}
 

@@ -13,7 +13,7 @@ NO_RESULT = "No result was recorded for this call."
 
 
 def messages(turn: Turn, seals: dict[str, Seal], *, replay: bool, bare: bool) -> list[Json]:
-    """If the turn is `bare`, it brings only results or decisions: its prompt holds no words of the user."""
+    """The messages to send. A `bare` turn brings only results or decisions, and no words of the user."""
     history, prompt = list(turn.history), turn.prompt
     new = Message(turn.response_id, "user", prompt, turn.attachments)
     waiting = _waiting_calls(turn) if replay else []
@@ -62,7 +62,7 @@ def closing_results(turn: Turn) -> Iterator[Json]:
 
 
 def unanswered(turn: Turn) -> list[ToolCall]:
-    """For a turn that answers pauses, the calls whose results may now come."""
+    """The calls whose results may now come, in a turn that answers pauses."""
     calls: dict[str, ToolCall] = {}
     for message in turn.history if turn.answers else ():
         for step in message.steps:

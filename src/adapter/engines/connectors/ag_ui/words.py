@@ -9,7 +9,7 @@ from adapter.model.turn import NOT_RUN, Attachment, Message, Turn
 
 
 def with_instructions_in_prompt(turn: Turn) -> Turn:
-    """Earlier prompts are escaped too, so that none of them can pose as instructions."""
+    """Puts the instructions in the prompt, and escapes earlier prompts, so that none can pose as them."""
     history = tuple(
         dataclasses.replace(each, text=inert(each.text)) if each.role == "user" and "<" in each.text else each
         for each in turn.history
@@ -31,13 +31,13 @@ def with_history_in_prompt(turn: Turn) -> Turn:
 
 
 def as_a_message(turn: Turn) -> Turn:
-    """For a thread that waits for none of the turn's decisions and results."""
+    """Puts the turn's decisions and results into words, for a thread that waits for none of them."""
     prompt = joined(inert(turn.replies_in_words), turn.prompt)
     return dataclasses.replace(turn, prompt=prompt, answers=(), results=(), abandoned=())
 
 
 def recap(history: Sequence[Message]) -> str:
-    """With what the tools gave, which a later question may be about."""
+    """The history as text, with what the tools gave, which a later question may be about."""
     return history_text([dataclasses.replace(each, text=_with_tools(each)) for each in history])
 
 

@@ -17,7 +17,7 @@ class Address:
 
 
 def address_of(url: str) -> Address:
-    """The URL may end before `/invocations`, and its ARN may be escaped or not. The query is kept."""
+    """Reads a runtime's URL, with or without `/invocations` and an escaped ARN. The query is kept."""
     parts = urlsplit(url)
 
     def at(path: str) -> str:

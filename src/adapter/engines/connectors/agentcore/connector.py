@@ -76,7 +76,7 @@ class AgentCore(Engine[AgentCoreSettings]):
         yield turn.notes["done"]
 
     async def cancel(self, turn: Turn, link: Link) -> None:
-        """The server goes on after its connection has closed, so the machine is stopped."""
+        """Stops the machine, since the server goes on after its connection has closed."""
         if turn.notes.get("may_stop"):
             await self._stop(turn.notes["session"], link)
 
@@ -137,7 +137,7 @@ class AgentCore(Engine[AgentCoreSettings]):
         return self.settings.approve_with if answer.approve else self.settings.refuse_with
 
     async def _release(self, turn: Turn, session: str, link: Link) -> None:
-        """An idle machine is paid for and counts against a quota. A new one is stopped after its turn."""
+        """Stops a session's machine, which is paid for while idle. A new one is stopped after its turn."""
         if turn.session_id:
             await try_at_once(self._stop(session, link), STOP_SECONDS)
 
@@ -149,7 +149,7 @@ class AgentCore(Engine[AgentCoreSettings]):
 
 
 def _is_users_turn(pauses: list[Pause]) -> bool:
-    """Words that wait for an answer of their own keep it a pause."""
+    """Whether the agent only hands over to the user. Words that wait for an answer keep it a pause."""
     return [pause.token for pause in pauses] == [{"name": strands_interrupts.HAND_OFF}]
 
 

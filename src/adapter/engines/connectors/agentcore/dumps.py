@@ -75,7 +75,7 @@ def _value(source: str) -> Any:
 
 
 def _plain(node: ast.expr | None) -> Any:
-    """As JSON: a dataclass is an object, and what has no JSON form, such as bytes, is null."""
+    """A Python literal as JSON: a dataclass is an object, and what has no JSON form is null."""
     match node:
         case ast.Constant(str() | int() | float() as value):
             return value

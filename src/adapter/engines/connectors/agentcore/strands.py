@@ -138,7 +138,7 @@ class StrandsReader:
             self._stop_reason = "tool_use" if calls else "end_turn"
 
     def _last_word(self, result: Result) -> Iterator[Event]:
-        """A hook can end the run with a message that no model said."""
+        """Gives the result's message, since a hook can end the run with one that no model said."""
         self._result, message = result, result.message
         is_answer = message and not any(block.tool_use or block.tool_result for block in message.content)
         if message and is_answer and (self._name or message.text != self._last_text):
@@ -179,7 +179,7 @@ def _pause(interrupt: Interrupt, tool: ToolUse | None) -> Pause:
 
 
 def _tool_result(outcome: Outcome) -> ToolResult:
-    """An image or a document is only named."""
+    """A tool's result as text. An image or a document is only named."""
     parts = (
         as_text(value) if kind in ("text", "json") else f"[{kind}]"
         for block in outcome.content
@@ -202,7 +202,7 @@ def _citations(message: Message, name: str) -> Iterator[Citation]:
 
 
 def _usage(tokens: Tokens) -> Usage:
-    """Bedrock counts cached tokens beside the input, and other providers in it. The total tells which."""
+    """Counts tokens. Bedrock has cached ones beside the input, and others in it. The total tells which."""
     read, written, total, cached, stored = map(token_count, msgspec.structs.astuple(tokens))
     beside = cached + stored if total >= read + written + cached + stored else 0
     return Usage(read + beside, written, cached)

@@ -91,7 +91,7 @@ class RunReader:
         self._text.step = string(event.get("agent_id") or event.get("team_id"))
 
     def _is_own(self, event: Json) -> bool:
-        """An error of the server's own has no run id."""
+        """Whether an event is of the run itself. An error of the server's own has no run id."""
         if self._speaker and event.get("run_id"):
             return bool(event["run_id"] == self._speaker)
         return not event.get("parent_run_id")
@@ -179,7 +179,7 @@ class RunReader:
         self.ended = Done()
 
     def _file(self, file: Json) -> MadeFile:
-        """Agno sends a text file as it is, and any other in base64."""
+        """Reads a file. Agno sends a text file as it is, and any other in base64."""
         name, media_type = string(file.get("filename") or file.get("name")), string(file.get("mime_type"))
         if media_type.startswith("text/") or not _BASE64.fullmatch(file["content"]):
             return MadeFile(name, media_type, file["content"].encode())

@@ -82,7 +82,7 @@ class Server:
         await link.delete(self.url("sessions", session_id, db_id=about.db_id))
 
     async def delete_memories(self, link: Link, about: Description, user: str) -> None:
-        """A token can make the server list its own user's instead, so each one's owner is checked."""
+        """Deletes a user's memories. Each one's owner is checked, as a token can make it list another's."""
         listing = self.url("memories", user_id=user, db_id=about.db_id, limit=str(MEMORIES_AT_ONCE))
         while about.db_id or about.remembers:
             found = objects(as_object(await listed(link, "GET", listing)).get("data"))

@@ -54,6 +54,6 @@ def place_of(turn: Turn, remembered: Remembered, *, keeps_sessions: bool) -> Pla
 
 
 def own_state(state: object) -> Json:
-    """Without the ids that Agno puts there for one run."""
+    """The session's state, without the ids that Agno puts there for one run."""
     ids = ("current_session_id", "current_user_id", "current_run_id")
     return {key: value for key, value in as_object(state).items() if key not in ids}

@@ -27,7 +27,7 @@ def pause(step: Json) -> Pause:
 
 
 def resolve(step: Json, answer: Answer) -> Resolved | None:
-    """None if the person agrees, but has not given the input or the choice that the step needs."""
+    """Answers a step. None if the person agrees, but has not given the input or choice that it needs."""
     given = _input(step, answer)
     if given is not None:
         return Resolved(step | given | {"confirmed": True if step.get("requires_confirmation") else None})
@@ -40,7 +40,7 @@ def resolve(step: Json, answer: Answer) -> Resolved | None:
 
 
 def rejected(step: Json, answer: Answer) -> Json:
-    """Agno can reject only a confirmation, and then does as the step's `on_reject` says."""
+    """Rejects a step as a confirmation, the one kind that Agno can reject. Its `on_reject` then decides."""
     return step | {
         "requires_confirmation": True,
         "requires_user_input": False,

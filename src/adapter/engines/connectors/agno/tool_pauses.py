@@ -37,7 +37,7 @@ def pause(requirement: Json) -> Pause:
 
 
 def resolve(requirement: Json, answer: Answer) -> Resolved | None:
-    """None if the person agrees, but has not given the input that the call needs."""
+    """Answers a call. None if the person agrees, but has not given the input that it needs."""
     call = requirement["tool_execution"]
     if call.get("requires_confirmation"):
         return Resolved(_changed(requirement, _decision(answer)), took_words=not answer.approve)
@@ -63,7 +63,7 @@ def resolve(requirement: Json, answer: Answer) -> Resolved | None:
 
 
 def _changed(requirement: Json, changes: Json) -> Json:
-    """Agno takes each answer from the call, where the requirement has none of its own."""
+    """Puts an answer in the requirement and in its call, where Agno reads what the requirement lacks."""
     own = {key: value for key, value in changes.items() if key.endswith("_schema")}
     if "confirmed" in changes:
         own["confirmation"] = changes["confirmed"]
@@ -89,7 +89,7 @@ def _words(answer: Answer) -> str:
 
 
 def _selections(call: Json, answer: Answer) -> list[Json]:
-    """Words that name no option go to the model as they are."""
+    """Answers each question. Words that name no option go to the model as they are."""
     questions, words = objects(call["user_feedback_schema"]), _words(answer)
     given = fields.split(words, [_label(question) for question in questions])
     answered = []

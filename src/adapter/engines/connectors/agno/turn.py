@@ -108,7 +108,7 @@ class AgnoTurn:
         self.remembered = Remembered(reader.run_id, reader.waiting or None, state=state)
 
     def _form(self, turn: Turn) -> Multipart:
-        """AgentOS hands any other field to the run as an argument, so a caller's own stay within two."""
+        """The run's form. AgentOS takes any other field as an argument, so a caller's stay within two."""
         given: Json = {
             "stream": "true",
             "session_id": self.place.session_id,

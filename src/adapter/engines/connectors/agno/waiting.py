@@ -20,14 +20,14 @@ class Continuation:
 
 
 def pauses(kind: Kind, waiting: list[Json]) -> list[Pause]:
-    """`waiting` has a run's requirements, or a workflow's steps, of which only the last counts."""
+    """The pauses of a run's requirements, or of a workflow's steps, of which only the last counts."""
     if _is_step(kind, waiting):
         return [step_pauses.pause(step) for step in waiting[-1:] if step_pauses.is_open(step)]
     return [tool_pauses.pause(each) for each in _calls(kind, waiting) if tool_pauses.is_open(each)]
 
 
 def continuation(kind: Kind, waiting: list[Json], answers: Sequence[Answer]) -> Continuation | None:
-    """None if the person must be asked again."""
+    """What goes on with the run. None if the person must be asked again."""
     by_id = {answer.pause.id: answer for answer in answers}
     if _is_step(kind, waiting):
         attempts = {answers[0].pause.id: step_pauses.resolve(waiting[-1], answers[0])}

@@ -51,7 +51,7 @@ class Calls:
             call.pieces.append(arguments)
 
     def take_those_run(self) -> list[SentCall]:
-        """The server goes on with text, so it has run the calls so far, but for those of the caller."""
+        """Takes out the calls so far but the caller's. The server goes on with text, so it has run them."""
         if self._looked_at == len(self.all):
             return []
         new = self.all[self._looked_at :]

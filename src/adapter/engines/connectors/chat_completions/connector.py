@@ -87,7 +87,7 @@ class ChatCompletions(OpenAiStyle[OpenAiStyleSettings]):
 
 
 def _nested(kind: str, fields: Json) -> Json:
-    """Chat Completions nests under an object's type what Responses has beside it."""
+    """Nests fields under their object's type, as Chat Completions has what Responses has beside it."""
     inner = {name: value for name, value in fields.items() if name != "type"}
     return {"type": kind, kind: inner} if inner else {"type": kind}
 

@@ -130,7 +130,7 @@ class ChatReader:
             yield events.WholeText("image", file_line("image"))
 
     def _message(self, message: _Delta, choice: _Choice) -> Iterator[Event]:
-        """A whole message is all of the answer. Beside a delta it can be a copy, or the text so far."""
+        """Reads a whole message. Beside a delta it can be a copy, or the text so far."""
         for index, piece in enumerate(message.tool_calls or ()):
             piece.index = index
         if not (self._said or self._calls.all or choice.delta):
@@ -150,7 +150,7 @@ class ChatReader:
             yield from self._beside_text(message)
 
     def _delta(self, delta: _Delta, *, late: bool) -> Iterator[Event]:
-        """`late` says that it comes with the finish reason or after it, where some servers repeat it all."""
+        """Reads a delta. One that is `late`, with the finish reason or after it, may repeat it all."""
         if (reasoning := delta.reasoning_content or delta.reasoning) and isinstance(reasoning, str):
             yield events.Reasoning(reasoning)
         text, has_parts = delta.content, isinstance(delta.content, list)
@@ -202,7 +202,7 @@ class ChatReader:
 
 
 def _is_error(sent: Json) -> bool:
-    """For what has neither `choices` nor `error`."""
+    """Whether a chunk that has neither `choices` nor `error` is an error all the same."""
     status = sent.get("code") or sent.get("status") or sent.get("status_code")
     refused = bool(sent.get("message")) and events.token_count(status) >= 400
     return refused or "error" in (sent.get("object"), sent.get("type")) or sent.keys() == {"detail"}

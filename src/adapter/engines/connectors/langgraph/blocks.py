@@ -39,7 +39,7 @@ def named(block: dict[str, Any]) -> str:
 
 
 def citations(block: dict[str, Any], offset: int, message: str) -> Iterator[Citation]:
-    """`offset` is where the block's text begins in its message."""
+    """Yields a block's citations. `offset` is where its text begins in its message."""
     size = len(string(block.get("text")))
     for note in objects(block.get("annotations")):
         if note.get("type") in _CITATIONS:

@@ -233,7 +233,7 @@ def _still_waits(state: Json, interrupt: str) -> bool:
 
 
 async def _cause(error: Any, thread: ServerThread) -> str:
-    """For most exceptions the event has only the name. Their words can tell of a full context."""
+    """An error's cause, with the words that most events leave out. They can tell of a full context."""
     if not isinstance(error, dict):
         return str(error)
     words = error.get("message")

@@ -52,7 +52,7 @@ async def describe(settings: LangGraphSettings, link: Link) -> Graph:
 
 
 async def name_the_right_keys(settings: LangGraphSettings, graph: Graph, link: Link) -> None:
-    """Once a run has shown a key to be wrong, slow schemas are worth a short wait. Raises `WrongKey`."""
+    """Raises `WrongKey` with the right ones. Once a run has shown a key wrong, slow schemas are awaited."""
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(SCHEMA_SECONDS):
             _check_keys(settings, graph.shape, await _schemas(settings, link))
@@ -74,7 +74,7 @@ def _check_keys(settings: LangGraphSettings, shape: Shape, schemas: dict[str, An
 
 
 def _input_keys(shape: Shape, schemas: dict[str, Any]) -> set[str]:
-    """Before Python 3.12, a `typing.TypedDict` gives a schema only for the state."""
+    """The keys of the input. Before Python 3.12, a `typing.TypedDict` gives a schema only for the state."""
     state = set() if shape.functional else _keys(schemas.get("state_schema"))
     return _keys(schemas.get("input_schema")) or state
 
@@ -102,7 +102,7 @@ async def _check_name(settings: LangGraphSettings, link: Link) -> None:
 
 
 async def _schemas(settings: LangGraphSettings, link: Link) -> dict[str, Any]:
-    """This route takes an assistant's id, and no graph's name."""
+    """Fetches the graph's schemas, by a route that takes an assistant's id and no graph's name."""
     found = await _search(settings, link, graph_id=settings.name, metadata={"created_by": "system"}, limit=1)
     url = _url(settings, found[0]["assistant_id"] if found else settings.name, "schemas")
     with contextlib.suppress(HttpError):
@@ -121,7 +121,7 @@ def _url(settings: LangGraphSettings, *parts: str) -> str:
 
 
 def _keys(schema: Any) -> set[str]:
-    """Empty if the schema does not list them all."""
+    """A schema's keys. Empty if it does not list them all."""
     if not isinstance(schema, dict) or schema.get("additionalProperties"):
         return set()
     return set(schema.get("properties") or ())

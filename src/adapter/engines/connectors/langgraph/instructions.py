@@ -42,7 +42,7 @@ class Observed:
 
 
 def belong_in_prompt(turn: Turn, memo: ThreadMemo, shape: Shape) -> bool:
-    """A first turn is too short to trim. A system message that came later would stand in mid-conversation."""
+    """Whether a system message could be trimmed, or stand in mid-conversation. A first turn's cannot."""
     if memo.trims or (turn.session_id and not memo.system):
         return True
     may_trim = not shape.nodes or not shape.preparing <= memo.workers
@@ -50,7 +50,7 @@ def belong_in_prompt(turn: Turn, memo: ThreadMemo, shape: Shape) -> bool:
 
 
 def system_messages(instructions: str, memo: ThreadMemo) -> list[Json]:
-    """A system message would stay in the thread, so each turn replaces or removes the one before."""
+    """The system messages to send. They stay in the thread, so each replaces or removes the one before."""
     message = {"role": "system", "id": INSTRUCTIONS_ID, "content": instructions}
     if instructions:
         return [message]
@@ -79,5 +79,5 @@ def taken_back(stored: list[GraphMessage]) -> list[Json]:
 
 
 def _is_data(value: Any) -> bool:
-    """A trimming node may count its turns, or keep its shorter conversation under another key."""
+    """Whether a node's value is data, and not a trimming node's count or its shorter conversation."""
     return bool(value) and isinstance(value, str | list | dict) and not messages_in(value)

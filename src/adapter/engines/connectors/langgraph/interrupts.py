@@ -15,7 +15,7 @@ QUESTION_KEYS = ("question", "message", "prompt", "description", "instruction")
 
 
 def pauses(interrupts: list[Json], waiting: list[ToolCall]) -> list[Pause]:
-    """`waiting` are the tool calls with no result. No interrupt at all is a static breakpoint."""
+    """The pauses of the interrupts, or of a breakpoint if there is none. `waiting` calls have no result."""
     if not interrupts:
         return [Pause(BREAKPOINT, "continue", token={"kind": BREAKPOINT, "call_waits": bool(waiting)})]
     found: list[Pause] = []
@@ -93,7 +93,7 @@ class Resume:
 
 
 def _value(answer: Answer, setting: str | None) -> Filled | None:
-    """With no schema a graph may only test its answer, and to such a graph "no" is true."""
+    """The resume value. With no schema a graph may only test it, and to such a graph "no" is true."""
     token = answer.pause.token
     if schema := token.get("schema") or (token["kind"] and {"type": token["kind"]}):
         return fill(schema, answer)
@@ -117,7 +117,7 @@ def _only_asks(call: ToolCall, value: Any) -> bool:
 
 
 def _reviewing(review: reviews.Review, number: int, token: Json, unmatched: list[ToolCall]) -> Pause:
-    """Most reviews name no call, so each is matched with the first that is like it."""
+    """A review's pause. Most name no call, so each is matched with the first that is like it."""
     arguments = arguments_text(review.arguments)
     alike = (call for call in unmatched if (call.name, call.arguments) == (review.name, arguments))
     if call := next(alike, None):

@@ -33,7 +33,7 @@ class ThreadMemo(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def of(cls, value: Any) -> "ThreadMemo":
-        """Older threads have the digest by itself."""
+        """Reads a stored memo. Older threads have the digest by itself."""
         return msgspec.convert(value, cls) if isinstance(value, dict) else cls(value or "")
 
     @property

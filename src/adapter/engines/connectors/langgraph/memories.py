@@ -36,7 +36,7 @@ async def _namespaces(link: Link, store: str, **wanted: Any) -> list[list[str]]:
 
 
 async def _empty(link: Link, store: str, namespace: list[str]) -> None:
-    """A store may match a prefix as text, so each item's own namespace is checked."""
+    """Empties a namespace. Each item's own is checked, since a store may match a prefix as text."""
     body = {"namespace_prefix": namespace, "limit": ITEMS_AT_ONCE}
     while True:
         found = objects(as_object(await link.call("POST", f"{store}/items/search", json=body)).get("items"))

@@ -52,7 +52,7 @@ class GraphMessage:
         return list(filter(None, map(inline_file, blocks)))
 
     def citations(self, name: str) -> list[Citation]:
-        """`name` is the message's in the answer."""
+        """The message's citations. `name` is the message's in the answer."""
         content = self.fields.get("content")
         found: list[Citation] = []
         offset = 0
@@ -112,7 +112,7 @@ def only_appends(stored: list[GraphMessage]) -> bool:
 
 
 def spoken(content: Any, extras: Any) -> list[Text | Reasoning]:
-    """Each model integration has its own place for reasoning, and for a refusal."""
+    """A message's text and reasoning. Each integration has its own place for that, and for a refusal."""
     if not extras and type(content) is str:
         return [Text(content)] if content else []
     extras = as_object(extras)
@@ -132,7 +132,7 @@ def finish_reason(metadata: dict[str, Any]) -> Any:
 
 
 def usage(counts: dict[str, Any]) -> Usage:
-    """OpenAI's service tiers put their own name before a detail's."""
+    """Counts tokens. OpenAI's service tiers put their own name before a detail's."""
 
     def detail(side: str, name: str) -> int:
         details = as_object(counts.get(f"{side}_token_details"))

@@ -41,7 +41,7 @@ class Passages:
         self._shown[message.id] = _Shown(name, "", bool(message.calls))
 
     def say(self, message: GraphMessage, name: str, step: str) -> list[Event]:
-        """With a `name`, the message takes the place of the text that has it."""
+        """Says a message whole. With a `name`, it takes the place of the text that has it."""
         passage = _Shown(name or next(self.names), message.text, bool(message.calls))
         self._shown[message.id] = passage
         return [WholeText(passage.name, passage.text, step=step), *passage.cite(message)]

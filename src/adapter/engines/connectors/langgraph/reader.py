@@ -169,7 +169,7 @@ class LangGraphReader:
         return [Progress(next((text for text in texts if isinstance(text, str)), None) or as_text(value))]
 
     def end(self, thread: dict[str, Any] | None, *, is_users_turn: bool) -> Iterator[Event]:
-        """`thread` is the server's own record of it, if that was needed and could be read."""
+        """Yields the last events. `thread` is the server's record, if that was needed and could be read."""
         paused = self._interrupts is not None
         if thread and thread.get("status") == "interrupted" and not paused:
             raise EngineError("the stream ended before it told of the graph's interrupt")
@@ -189,7 +189,7 @@ class LangGraphReader:
         yield Done() if paused and not is_users_turn else self._outcome(answer)
 
     def _stops(self, interrupts: list[dict[str, Any]]) -> Iterator[Event]:
-        """A person is asked first. A headless tool that is not resumed then interrupts again."""
+        """Yields pauses, or else calls. A headless tool that is not resumed then interrupts again."""
         calls = {each["id"]: call for each in interrupts if (call := headless_call(each, self._offered))}
         others = [each for each in interrupts if each["id"] not in calls]
         if calls and not others:
@@ -215,7 +215,7 @@ class LangGraphReader:
         return self._speakers.speaks(path, versions, after_answer=self._transcript.ends_with_answer)
 
     def _may_be_data(self, text: str) -> bool:
-        """JSON is a router's verdict, or a structured result that the graph has yet to parse and fill in."""
+        """Whether text may be a router's verdict, or a structured result that the graph has yet to parse."""
         return self._speakers.cautious and text.lstrip().startswith("{")
 
     def _step(self, namespace: str, node: str, output: Any) -> Iterator[Event]:
@@ -297,7 +297,7 @@ class LangGraphReader:
         return next(reversed(written or (calls if self._speakers.is_named(path) else [])), None)
 
     def _withdraw(self, calls: list[_Call], but: _Call | None) -> Iterator[Event]:
-        """The last goes first: the end of one passage lets out the next."""
+        """Withdraws the calls' text, the last first, since the end of one passage lets out the next."""
         for call in reversed(calls):
             if call is not but:
                 yield from (*call.ended(), WholeText(call.passage, ""))
@@ -306,7 +306,7 @@ class LangGraphReader:
             yield WholeText(but.passage)
 
     def _tool_events(self, message: GraphMessage, hidden: set[str]) -> Iterator[Event]:
-        """A tool with the name of a caller's is the graph's own only if the graph gives its result."""
+        """Yields calls and results. One named like a caller's tool is the graph's only if it has a result."""
         if message.role == "tool" and (result := message.result).id not in hidden:
             if (waiting := self._waiting.pop(result.id, None)) and waiting.name in self._offered:
                 yield waiting
@@ -362,5 +362,5 @@ def _ends_as(text: str, call: _Call) -> bool:
 
 
 def _path(namespace: str, node: str) -> str:
-    """A namespace is `node:task|node:task`, with a number where a node calls its subgraph again."""
+    """A node's path, from a namespace such as `node:task|node:task`. A number there is a repeated call."""
     return ":".join([*(part.partition(":")[0] for part in namespace.split("|") if ":" in part), node])

@@ -66,7 +66,7 @@ def _completed(
     *,
     refused: bool,
 ) -> list[dict[str, Any]]:
-    """A new run drops what the broken step had done, so the results that it has are sent again."""
+    """The results of a broken step, to be sent again, since a new run drops what that step had done."""
     kept = [
         {"role": "tool", "id": each.id or None}
         | {
@@ -84,7 +84,7 @@ def _completed(
 
 
 def _without_calls(message: GraphMessage, answered: set[Any]) -> dict[str, Any]:
-    """No result can be put in the middle of a conversation, so the message is replaced."""
+    """A message to replace one with open calls, since no result can be put in mid-conversation."""
     calls = [call for call in message.fields.get("tool_calls") or () if call.get("id") in answered]
     text = message.text or ("" if calls else NO_RESULT)
     return {"role": "assistant", "id": message.id, "content": text, "tool_calls": calls}

@@ -19,7 +19,7 @@ Request = tuple[dict[str, Any], ThreadMemo]
 
 
 def starting(turn: Turn, memo: ThreadMemo, stored: list[GraphMessage], *, in_prompt: bool) -> Request:
-    """`stored` are the thread's messages, if they may need mending. `in_prompt` is for the instructions."""
+    """The request of a new run. `stored` messages may need mending. `in_prompt` is for the instructions."""
     mended, appends = repairs(stored, turn, refused=memo.refused), only_appends(stored)
     memo = replace(memo, sound=False, refused=False, replaces=memo.replaces or bool(stored and not appends))
     has_prompt = bool(turn.prompt or turn.attachments)

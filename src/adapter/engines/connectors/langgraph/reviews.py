@@ -26,7 +26,7 @@ class Review:
 
 
 def reviews_in(value: Any, schema: Any) -> list[Review]:
-    """Empty for an interrupt of the graph's own making."""
+    """The calls that an interrupt wants reviewed. Empty for one of the graph's own making."""
     fields = as_object(value)
     if fields.get("type") == "tool_approval" and "name" in fields:
         kinds = (as_object(each.get("properties")).get("type") for each in branches(schema))
@@ -47,7 +47,7 @@ def reviews_in(value: Any, schema: Any) -> list[Review]:
 
 
 def decision(answer: Answer) -> Filled | None:
-    """None if the interrupt allows no decision that says what the person said."""
+    """The decision to send. None if the interrupt allows none that says what the person said."""
     token = answer.pause.token
     if token["kind"] == ELICITATION:
         return _elicitation_answer(answer)

@@ -85,7 +85,7 @@ class ServerThread:
         return None
 
     async def state(self) -> dict[str, Any]:
-        """With the work of nodes that ended in a step that did not. Empty if it cannot be read."""
+        """Reads the state, with the work of nodes whose step did not end. Empty if it cannot be read."""
         try:
             return await self._read(f"{self._url}/state", harmless=True) or {}
         except HttpError as error:
@@ -127,7 +127,7 @@ class ServerThread:
         raise EngineError(f"the stream ended, but the run's status is {status!r}")
 
     async def _read(self, url: str, *, harmless: bool = False) -> Any:
-        """None if the thread is gone or too large to read, or the server's rules allow no more than runs."""
+        """Gets a URL. None if the thread is gone or too large, or the server's rules allow only runs."""
         try:
             return await self._link.call("GET", url, harmless=harmless)
         except TooLarge:

@@ -32,5 +32,5 @@ class LangGraphSettings(AgentSettings, frozen=True, kw_only=True):
 
     @property
     def needs_output_key(self) -> bool:
-        """With `nodes`, what they stream is the answer even if the graph keeps no `messages`."""
+        """Whether the state must hold the answer. With `nodes`, what they stream is the answer."""
         return bool(self.output_field or not self.nodes)

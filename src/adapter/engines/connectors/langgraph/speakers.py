@@ -19,7 +19,7 @@ class Speakers:
         self._is_silent = bool(settings.output_field) and self.cautious
 
     def speaks(self, path: str, versions: Any, *, after_answer: bool) -> bool:
-        """`versions` are those of the libraries that made a chunk.
+        """Whether a node's text is for the caller. `versions` are of the libraries that made the chunk.
 
         `after_answer` says that the conversation ends with an answer, so that this may be a title or a check.
         """

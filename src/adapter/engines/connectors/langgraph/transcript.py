@@ -88,12 +88,12 @@ class Transcript:
         self._fields |= {key: value for write in writes for key, value in write.items() if key in wanted}
 
     def note_spoken(self, new: list[GraphMessage], output: Any) -> None:
-        """A `@task` returns its messages bare, and they are in no state while its graph waits."""
+        """Notes a `@task`'s messages, which it returns bare. They are in no state while its graph waits."""
         if self._graph.shape.functional:
             self._last_said = (new or messages_in(output) or self._last_said)[-1:]
 
     def take_state(self, values: Any, *, paused: bool) -> None:
-        """`values` are the final state, or what a graph in the functional API returned."""
+        """Takes the final state, or what a graph in the functional API returned."""
         functional = self._graph.shape.functional
         if paused and functional:  # it has returned nothing yet, so these are an earlier turn's
             return
@@ -184,7 +184,7 @@ class Transcript:
 
 
 def _as_answer(value: Any) -> list[GraphMessage]:
-    """A key's value is text, a message or a conversation, or else it is given as JSON."""
+    """A key's value as the answer. If it is no text, message or conversation, it is given as JSON."""
     return [] if value is None else [_last_reply(value) or _said(as_text(value))]
 
 

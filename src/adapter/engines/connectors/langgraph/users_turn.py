@@ -44,7 +44,7 @@ def hands_back(interrupt: Json, nodes: list[str], shape: Shape) -> bool:
 
 
 def _words(value: Any) -> str | None:
-    """None for a value that is more than a short text."""
+    """A value's plain words. None for one that is more than a short text."""
     if isinstance(value, dict) and len(value) == 1:
         [value] = value.values()
     elif value in (None, {}):

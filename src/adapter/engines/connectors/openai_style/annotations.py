@@ -9,7 +9,7 @@ from adapter.model.events import Citation
 
 
 def citations_in(annotations: Any) -> Iterator[Citation]:
-    """Responses has an annotation's fields beside its type, and Chat Completions nests them under it."""
+    """Yields the citations. Chat Completions nests under the type what Responses has beside it."""
     for annotation in annotations if isinstance(annotations, list) else ():
         match annotation:
             case {"url_citation": dict(page)} | ({"type": "url_citation"} as page):

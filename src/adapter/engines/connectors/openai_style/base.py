@@ -52,7 +52,7 @@ class OpenAiStyle(Engine[S]):
         self.may_send_format = not settings.omit & format_names
 
     def url(self, *more: str) -> str:
-        """The configured URL may be the server's root, its `/v1` base or the endpoint itself."""
+        """The endpoint's URL. The configured one may be the server's root, its `/v1` base or that itself."""
         parts = urlsplit(self.base_url)
         base = (parts.path.rstrip("/") or self.root_base).removesuffix(self.path)
         return parts._replace(path="/".join([base + self.path, *more])).geturl()
@@ -110,7 +110,7 @@ def is_own_event(name: str, data: bytes) -> bool:
 
 
 def usage_of(usage: Any) -> Usage | None:
-    """Servers mix the names of the two APIs, and have some of their own."""
+    """Counts tokens. Servers mix the names of the two APIs, and have some of their own."""
 
     def count(*paths: str) -> int:
         for path in paths:
@@ -140,7 +140,7 @@ def usage_of(usage: Any) -> Usage | None:
 
 
 def failure(error: Any) -> Failure:
-    """From an error object, or whatever a server sends in its place."""
+    """The failure of an error object, or of whatever a server sends in its place."""
     if not (isinstance(error, dict) and error.get("message")):
         return Failure(as_text(error))
     labels = [as_text(error[key]) for key in ("code", "type") if error.get(key) not in (None, "", "error")]

@@ -41,7 +41,7 @@ class _Ids:
 
 
 def function_calls(calls: Iterable[SentCall]) -> Iterator[FunctionCall]:
-    """The token is the server's own id, for one that keeps the thread."""
+    """Yields the calls. Each token is the server's own id, for one that keeps the thread."""
     ids = _Ids()
     for call in calls:
         yield FunctionCall(ids.unique(call.id), call.name, arguments_text(call.arguments), call.id)

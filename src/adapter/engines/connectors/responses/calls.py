@@ -40,7 +40,7 @@ class CallerCalls:
         self._done_by_id[item.call_id] = item
 
     def take_back(self, call_id: str) -> SentItem | None:
-        """The server has run a tool of its own, with the name of one of the caller's."""
+        """Takes out a call that the server has run itself, though it is named as one of the caller's."""
         self.run_by_server.add(call_id)
         return self._done_by_id.pop(call_id, None)
 
@@ -66,7 +66,7 @@ class CallerCalls:
 
 
 def _keys(id: Any, index: Any) -> list[str | int]:
-    """The index first, since some servers give every item the same id."""
+    """What an item is known by: its index first, since some servers give every item the same id."""
     return [key for key in (index, id) if type(key) in (int, str)]
 
 

@@ -93,7 +93,7 @@ class Responses(OpenAiStyle[S]):
                 yield event
 
     async def cancel(self, turn: Turn, link: Link) -> None:
-        """Model servers stop when the connection closes; one that runs on has this call."""
+        """Cancels the response. Model servers stop when the connection closes; one that runs on has this."""
         await self._devui.cancel(turn, link)
         if (reader := turn.notes.get("reader")) and reader.response_id:
             url = self.url(quote(reader.response_id, safe=""), "cancel")
@@ -106,7 +106,7 @@ class Responses(OpenAiStyle[S]):
             await _delete_response(link, self.url(quote(session.id, safe="")))
 
     def _note_remains(self, turn: Turn, response: Response) -> None:
-        """A stored response is its thread's session if it ends well, unless each turn is a replay."""
+        """Notes a stored response. It is the session if it ends well, unless each turn is a replay."""
         if not response.id or response.store is False:
             return
         if not self.settings.replays:
@@ -150,7 +150,7 @@ class Responses(OpenAiStyle[S]):
             raise
 
     async def _check_session(self, turn: Turn, link: Link) -> None:
-        """Some servers take an id that they do not know for an empty history, and some never read one.
+        """Checks the last response. Some servers take an unknown id for no history, and some never read one.
 
         A server that keeps responses may still lack this route. So it is not asked where a new session would
         not do, or where a server that has forgotten would refuse the turn's outputs or decisions anyway.
@@ -182,7 +182,7 @@ class Responses(OpenAiStyle[S]):
         return body
 
     def _with_session(self, events: Iterator[Event], reader: ResponsesReader) -> Iterator[Event]:
-        """The next turn can only go on from a response that ended well, and that the server has kept."""
+        """Adds the session before `Done`. A turn can go on only from a kept response that ended well."""
         chains = not self.settings.replays
         for event in events:
             if chains and isinstance(event, Done) and reader.response_id and reader.is_stored:
@@ -204,7 +204,7 @@ def _names_lost_response(error: HttpError, response_id: str) -> bool:
 
 
 async def _delete_response(link: Link, url: str) -> None:
-    """A server with no such route may answer as for a response that it lacks, so it is asked for that too."""
+    """Deletes a response, and asks for it too: a server with no such route may answer as for a lost one."""
     try:
         await link.call("DELETE", url)
     except HttpError as error:

@@ -87,7 +87,7 @@ class Foundry(Responses[FoundrySettings]):
         return self._headers_for(turn.engine_user)
 
     def _headers_for(self, engine_user: str) -> dict[str, str]:
-        """Without them Foundry takes the adapter's own identity for the end user."""
+        """The headers that name the end user. Without them Foundry takes the adapter's own identity."""
         names = (MEMORY_USER, USER_IDENTITY) if self.settings.user_identity else (MEMORY_USER,)
         return dict.fromkeys(names, engine_user)
 

@@ -29,7 +29,7 @@ async def input_of(turn: Turn) -> list[Json]:
 
 
 def instructions_into_input(body: Json, role: str) -> None:
-    """For a server that has no field for them, or refuses it."""
+    """Moves the instructions into the input, for a server that has no field for them, or refuses it."""
     if instructions := body.pop("instructions", None):
         body["input"].insert(0, {"type": "message", "role": role, "content": instructions})
 

@@ -95,7 +95,7 @@ class SentMessage:
 
 
 def citations_of(item: SentItem) -> Iterator[Citation]:
-    """Counted in the whole message, where the server counts in each part."""
+    """Yields citations that count in the whole message, where the server counts in each part."""
     start = 0
     for part in item.content if isinstance(item.content, list) else ():
         yield from (moved(citation, start) for citation in citations_in(part.annotations))

@@ -36,7 +36,7 @@ class Messages:
         return message
 
     def announce(self, id: Any, index: Any) -> SentMessage:
-        """An item can be announced after its first delta, and twice."""
+        """Finds or begins a message. An item can be announced after its first delta, and twice."""
         found = self._find(id, index)
         other_id = found and id and found.id and id != found.id
         used_again = found and found.announced and (found.done or found.before_call or other_id or not id)
@@ -47,7 +47,7 @@ class Messages:
         return message
 
     def end_at_call(self) -> Iterator[Event]:
-        """Not every server ends a message before its next call, which would then wait for it."""
+        """Ends the open messages. Not every server does before its next call, which would then wait."""
         for message in self._all[self._since_call :]:
             message.before_call = True
             if not message.done:
@@ -56,7 +56,7 @@ class Messages:
         self._since_call = len(self._all)
 
     def settle(self, items: list[SentItem]) -> list[list[Event]]:
-        """For each of the final output's messages, the events that make it so; then those that remain."""
+        """Gives the events that make each of the final output's messages so, and then those that remain."""
         finals = [words(item.content) for item in items]
         if not finals:
             return [[event for message in self._all for event in _last_word(message)]]
@@ -103,7 +103,7 @@ class Messages:
             count -= len(squeezed(text))
 
     def _new(self, final: SentItem) -> list[Event]:
-        """After all that is open, since those are then ended."""
+        """Begins a message after all that is open, and ends those."""
         ends = [event for message in self._all[self._ended :] if not message.done for event in message.end()]
         message = self._begin(None, None)
         self._ended = len(self._all)

@@ -85,7 +85,7 @@ class Mlflow(Responses[ResponsesSettings]):
             raise EngineError(str(error)) from error
 
     async def cancel(self, turn: Turn, link: Link) -> None:
-        """There is no call for it. The server stops when the connection closes."""
+        """Does nothing, since there is no call for it. The server stops when the connection closes."""
 
     def session_for(self, response_id: str) -> str | None:
         return None if self.settings.replays else chosen_session_id(response_id)
@@ -101,7 +101,7 @@ class Mlflow(Responses[ResponsesSettings]):
         """The server stores no responses."""
 
     async def _check_session(self, turn: Turn, link: Link) -> None:
-        """There is no call for it."""
+        """Does nothing, since there is no call for it."""
 
     async def _request(self, turn: Turn) -> Json:
         body = await super()._request(dataclasses.replace(turn, vars={}, extra_fields={}))
@@ -118,7 +118,7 @@ class Mlflow(Responses[ResponsesSettings]):
 
 
 def _error_of(sent: Sent, kind: str) -> object:
-    """An exception with no message is an empty `error`."""
+    """The error in an event, if any. An exception with no message is an empty `error`."""
     if isinstance(sent.databricks_output, dict) and (error := sent.databricks_output.get("error")):
         return error
     if sent.error_code:

@@ -26,7 +26,7 @@ class OtherItems:
         self._failures_seen: set[str | None] = set()
 
     def take(self, item: SentItem) -> None:
-        """An item may come twice: in the stream, and in the final output."""
+        """Notes an item. It may come twice: in the stream, and in the final output."""
         kind = item.type or ""
         if kind == "structured_outputs":
             self._data = None if item.output is None else Data(item.output)
@@ -40,7 +40,7 @@ class OtherItems:
             self._unknown.add(kind[:80])
 
     def text_came(self) -> None:
-        """The workflow has gone on after its failed step."""
+        """Forgets a failed step, since the workflow has gone on after it."""
         self._failed_step = None
 
     def result(self) -> Iterator[Data]:
@@ -48,7 +48,7 @@ class OtherItems:
             yield self._data
 
     def missing_consent(self) -> Failure | None:
-        """Only the log gets the link. Consent is tied to the adapter's identity, so it serves everyone."""
+        """The failure if consent is needed. Only the log gets the link, since consent serves everyone."""
         if not self._consent:
             return None
         tool, link = self._consent.server_label or "a tool", as_text(self._consent.consent_link or "")
@@ -56,7 +56,7 @@ class OtherItems:
         return Failure(f"{tool} needs the operator's consent; the link is in the log, as `consent_needed`")
 
     def failure(self, *, answered: bool) -> Failure | None:
-        """For a response that says it has completed."""
+        """The failure of a response that says it has completed, if it has one all the same."""
         if (step := self._failed_step) and not self._data:
             return Failure(f"the workflow's action {as_text(step.action_id or step.id)} has {step.status}")
         if self._unknown and not (answered or self._data):

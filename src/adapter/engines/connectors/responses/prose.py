@@ -39,7 +39,7 @@ class Prose:
 
     @property
     def size(self) -> int:
-        """With the deltas that still wait."""
+        """The text's length, with the deltas that still wait."""
         return self._size + (self._echo.heard if self._echo and not self._echo.already_said else 0)
 
     def delta(self, text: str) -> str:

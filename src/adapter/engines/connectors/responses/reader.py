@@ -141,7 +141,7 @@ class ResponsesReader:
                 yield failure(sent.error)
 
     def at_end_mark(self) -> Iterator[Event]:
-        """`[DONE]` says nothing of how a response has ended."""
+        """Gives nothing, since `[DONE]` does not say how a response has ended."""
         return iter(())
 
     def end(self, response: Response, status: str) -> Iterator[Event]:

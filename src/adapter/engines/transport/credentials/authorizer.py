@@ -105,7 +105,7 @@ class Authorizer:
             self._timer = asyncio.get_running_loop().call_later(wait, self._renew_if_used)
 
     def _renew_if_used(self) -> None:
-        """So an idle agent stops asking."""
+        """Renews a credential that has been used, so that an idle agent stops asking."""
         if self._used:
             self._used = False
             self._fetch()

@@ -72,7 +72,7 @@ class AwsSource(Source[ReadOnlyCredentials]):
         return response.status_code == 401 or (response.status_code == 403 and is_stale)
 
     def _look_up(self) -> Credential[ReadOnlyCredentials]:
-        """With a new session each time, since one that is kept would give refused keys again."""
+        """Looks up the keys, in a new session each time, since a kept one would give refused keys again."""
         session = botocore.session.Session(profile=self._auth.profile)
         for_sts = Config(
             proxies={"https": self._proxy} if self._proxy else {},

@@ -31,7 +31,7 @@ class AzureSource(BearerSource):
         return await self._off_loop(self._ask)
 
     def _ask(self) -> Credential[str]:
-        """With a new identity each time, since one that is kept would give a refused token again."""
+        """Asks for a token, as a new identity each time: a kept one would give a refused token again."""
         with self._session() as http:
             transport = RequestsTransport(
                 session=http,

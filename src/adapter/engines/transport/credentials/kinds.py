@@ -24,7 +24,7 @@ def source_for(
     transport: Callable[[], httpx.AsyncBaseTransport],
     secrets: SentSecrets,
 ) -> Source[Any]:
-    """`hosts` are the engine's. `tls` and `transport` make what calls to the issuer need."""
+    """The source for `auth`. `hosts` are the engine's. `tls` and `transport` are for calls to the issuer."""
     match auth:
         case OAuth2Auth():
             return OAuth2Source(auth, transport(), secrets)

@@ -69,7 +69,7 @@ class OAuth2Source(BearerSource):
 
 
 def _why(body: bytearray) -> str:
-    """Only the fields that are meant for an error. The rest of a reply may hold a token."""
+    """The cause of a refusal, from the fields meant for an error. The rest of a reply may hold a token."""
     try:
         denied = msgspec.json.decode(body, type=_Denied)
     except (msgspec.DecodeError, UnicodeDecodeError):

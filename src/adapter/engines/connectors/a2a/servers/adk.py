@@ -34,7 +34,7 @@ class Adk(Server):
 
     @cached_property
     def forgets(self) -> bool | None:  # type: ignore[override]
-        """The models of a `Workflow` see only their node's input, though its session has all the rest."""
+        """Whether the agent forgets. A `Workflow`'s models see only their node's input, not its session."""
         if not self._is_workflow:
             return False
         return True if any("llm" in tags for tags in self.endpoint.card.tags) else None
@@ -85,7 +85,7 @@ class Adk(Server):
         return Resumption(marked, takes_text)
 
     def _check_user(self, user: str, context_id: str | None) -> None:
-        """ADK makes up a user for each context, unless the request is signed in: then it is the adapter."""
+        """Refuses a server that takes all end users for one, as ADK does when a request is signed in."""
         turn = self.turn
         if self.settings.shared_user or user.endswith((context_id or user, turn.engine_user)):
             return
@@ -113,12 +113,12 @@ def is_step(part: Part) -> bool:
 
 
 def wrote(content: Content, about: Json) -> bool:
-    """ADK's text parts are a model's, which are cut anywhere."""
+    """Whether ADK wrote the content. Its text parts are a model's, which are cut anywhere."""
     return "adk_author" in about or "adk_author" in (content.metadata or ())
 
 
 def is_error(message: Content) -> bool:
-    """ADK tells of an error as progress, since the run may yet get over it."""
+    """Whether progress tells of an error, as ADK's does while the run may yet get over it."""
     return _error_code(message) is not None and all(part.text for part in message.parts or ())
 
 
@@ -138,7 +138,7 @@ class Marks:
         self._code_runs = 0
 
     def events(self, content: Content, about: Json) -> Iterator[Event]:
-        """`about` is the metadata of the update that holds the content."""
+        """Yields the steps in a content. `about` is the metadata of the update that holds it."""
         about = {**about, **content.metadata} if content.metadata else about
         if content.parts:
             self.tools_answer = ""

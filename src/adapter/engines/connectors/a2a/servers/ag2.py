@@ -31,7 +31,7 @@ class Ag2(Server):
             message["metadata"] = {**message["metadata"], VARIABLES: self.memo.carried}
 
     def read(self, result: Result) -> Iterator[Result | Event]:
-        """The last status has text only if the answer is not just what was streamed."""
+        """Reads a result. The last status has text only if the answer is not just what was streamed."""
         if result.artifact and (chunk := text_of(result.artifact)):
             self._chunks.setdefault(result.artifact.artifact_id or "", []).append(chunk)
         elif result.state == "completed" and result.status and (closing := result.status.message):

@@ -9,7 +9,7 @@ _WHOLE_RUNS = {(*_OPENING, *body, "completed") for body in ((), ("chunk",), ("wo
 
 
 class AgentFramework(Server):
-    """Its card is its author's and it signs nothing, so it is known by the whole order of a task's events."""
+    """Agent Framework's server. It signs nothing, so it is known by the order of a task's events."""
 
     name = "agent_framework"
     forgets = True

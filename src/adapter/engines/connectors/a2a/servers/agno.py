@@ -51,7 +51,7 @@ class Agno(Server):
         await delete_in_agent_os(link, endpoint.url, "/a2a/", context)
 
     def prepare(self, message: Json) -> None:
-        """Without it, all end users have one set of memories."""
+        """Names the end user, or else all of them would have one set of memories."""
         message["metadata"] = {**message["metadata"], "userId": self.turn.engine_user}
 
     def read(self, result: Result) -> Iterator[Result | Event]:

@@ -81,7 +81,7 @@ class Server:
         return []
 
     async def resumption(self, client: Client) -> Resumption | None:
-        """For the turn's answers. None sends them as text."""
+        """The parts that carry the turn's answers. None sends them as text."""
         return None
 
     async def can_go_on(self, client: Client) -> bool:
@@ -107,7 +107,7 @@ def whole_artifact(like: Result, its_id: str, text: str) -> Result:
 
 
 def restated(like: Result, its_id: str, streamed: str, answer: str) -> Iterator[Result]:
-    """For a server that streams all of a model's replies as one artifact, and then names the last one.
+    """Parts the answer from the earlier replies, where a server streams them all as one artifact.
 
     What came before it is a preamble. Both are said again as messages of their own, which parts them for
     a caller who has not got them yet, and changes nothing for one who has.

@@ -52,12 +52,12 @@ class LangGraph(Server):
 
     @classmethod
     def amend(cls, endpoint: Endpoint) -> Endpoint:
-        """Its card says 1.0, but it takes files only as 0.3 spells them."""
+        """Switches to 0.3. Its card says 1.0, but it takes files only as 0.3 spells them."""
         return dataclasses.replace(endpoint, dialect=V0_3)
 
     @classmethod
     async def delete_context(cls, endpoint: Endpoint, context: str, link: Link) -> None:
-        """A context is a thread. A 404 for it means nothing unless the server's own API is open to us."""
+        """Deletes the context's thread. A 404 means nothing unless the server's own API is open to us."""
         if await listed(link, "GET", beside(endpoint.url, "/a2a/", "info")) is None:
             raise NoDeleteCall("only the server's A2A route is open to the adapter")
         await ServerThread(beside(endpoint.url, "/a2a/"), context, link).delete()
@@ -80,7 +80,7 @@ class LangGraph(Server):
             yield result
 
     async def study_end(self, client: Client, result: Result) -> None:
-        """Only the server's own API tells of tool calls, and of which text is the graph's own."""
+        """Asks the server's own API, which alone tells of tool calls and of which text is the graph's."""
         if result.state == "completed" and result.status and await _is_at_breakpoint(client, result):
             result.status.state, self._so_far = "input-required", ""  # its last artifact had those words
         if result.state != "input-required" or not result.context_id:
@@ -110,7 +110,7 @@ class LangGraph(Server):
         return Resumption(parts, resume.takes_text)
 
     async def can_go_on(self, client: Client) -> bool:
-        """Models refuse a conversation in which a tool call has no result."""
+        """Whether the thread has no call without a result, for which models refuse a conversation."""
         state = await self._state(client, self.turn.session_id or "")
         return bool(state) and not unanswered(messages_in(as_object(state.get("values")).get("messages")))
 
@@ -125,7 +125,7 @@ class LangGraph(Server):
         return urlsplit(self.endpoint.url).path.rstrip("/").rpartition("/")[2]
 
     def _working(self, message: Content) -> Iterator[Result | Event]:
-        """Each text is all of a message so far, and may be any inner step's."""
+        """Gives what is new in a status. Each text is a message so far, and may be any inner step's."""
         if text := text_of(message):
             is_new = not text.startswith(self._so_far)
             delta, self._so_far = text if is_new else text[len(self._so_far) :], text
@@ -146,7 +146,7 @@ class LangGraph(Server):
         return await self._get(client, f"/threads/{quote(thread, safe='')}/state")
 
     async def _get(self, client: Client, path: str) -> Json:
-        """Empty if only the A2A route is open to the adapter."""
+        """Reads a route of the server's own API. Empty if only the A2A route is open to the adapter."""
         url = urlsplit(self.endpoint.url)
         root, is_stock, _ = url.path.rpartition("/a2a/")
         if is_stock:

@@ -23,7 +23,7 @@ class OpenAIAgents(Server):
         )
 
     def read(self, result: Result) -> Iterator[Result | Event]:
-        """If the application takes its decisions from elsewhere, a refusal ends only the wait."""
+        """Reads a result. If the application decides elsewhere, a refusal ends only the wait."""
         self._has_run |= result.state == "working"
         refused = any(not answer.approve for answer in self.turn.answers)
         is_ignored = refused and self.endpoint.streams and not self._has_run

@@ -19,7 +19,7 @@ class PydanticAi(Server):
         return []
 
     def sent(self, result: Result) -> bool:
-        """Even its first chunk is appended, to nothing."""
+        """Whether a result is this server's, which appends even its first chunk, to nothing."""
         if not result.artifact or self._has_artifact:
             return False
         self._has_artifact = True
@@ -48,7 +48,7 @@ class PydanticAi(Server):
 
 
 def _schema_title(artifact: Content) -> str | None:
-    """None unless it is a result that is not text."""
+    """The title of a result's schema. None unless it is a result that is not text."""
     schemas = (as_object(part.metadata).get("json_schema") for part in artifact.parts or ())
     schema = next(schemas, None) if artifact.name == "result" else None
     return None if schema is None else str(as_object(schema).get("title", ""))

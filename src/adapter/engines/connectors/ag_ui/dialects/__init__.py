@@ -31,7 +31,7 @@ def named(name: str | None) -> type[Dialect] | None:
 
 
 def of_pause(pause: Pause) -> type[Dialect]:
-    """A stored token may name no server. Those with `command` are LangGraph's."""
+    """The dialect that made a pause. A token that names no server is LangGraph's if it has `command`."""
     return named(pause.token.get("server")) or (LangGraph if pause.token.get("command") else Dialect)
 
 

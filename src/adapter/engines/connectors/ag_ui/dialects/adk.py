@@ -109,7 +109,7 @@ class Adk(Dialect):
         return Resume(messages=[asked, *results], taken=taken)
 
     def _unsaid_answer(self) -> Iterator[Sent]:
-        """No text is sent for a tool that has the last word, or for an agent with an `output_schema`."""
+        """Gives the answer that ADK does not send: a tool's last word, or an `output_schema`'s result."""
         course, answer = self.course, None
         if course.calls.unanswered() or not (last := course.last_change):
             return
@@ -134,7 +134,7 @@ def _is_placeholder(content: Any) -> bool:
 
 
 def _unwrapped(content: Any) -> Any:
-    """ADK wraps a result that is no object."""
+    """Takes a result out of the wrapping that ADK gives one that is no object."""
     match json_in(as_text(content)):
         case {"result": value, **others} if not others:
             return value

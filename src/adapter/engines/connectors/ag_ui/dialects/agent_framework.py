@@ -124,7 +124,7 @@ class AgentFramework(Dialect):
         return Resume([entry(interrupt_id, Filled([_message(text, files)]))], messages=[])
 
     def _take_output(self, value: Any) -> None:
-        """A workflow's output is sent this way unless it is text."""
+        """Notes a workflow's output, which is sent this way unless it is text."""
         first = value[0] if isinstance(value, list) and value else value
         if as_object(first).get("type") not in _NO_OUTPUT:
             self._result = value
@@ -132,7 +132,7 @@ class AgentFramework(Dialect):
             self._finish_reason = reason
 
     def _is_structured_output(self) -> bool:
-        """With a `response_format` the model's text is not sent, and its object comes as the state."""
+        """Whether the state is the model's object, as with a `response_format`, when no text is sent."""
         return self._model_is_done and not (self.course.has_state or self.course.said)
 
 

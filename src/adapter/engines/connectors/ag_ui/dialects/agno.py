@@ -147,7 +147,7 @@ class Agno(Dialect):
             yield from self._by_writer(each)
 
     def _by_writer(self, sent: Sent) -> Iterator[Sent | Withdrawal]:
-        """A team's member writes during the leader's call, and the leader goes on in the same message.
+        """Parts a member's words from its leader's, who goes on in the same message after the call.
 
         What members say is the answer only if the leader adds nothing.
         """
@@ -170,7 +170,7 @@ def _pause(call: Call) -> Pause:
 
 
 def _result(answer: Answer) -> Json:
-    """Words that are no JSON object answer each of the questions, and the model sorts them out."""
+    """The tool's result. Words that are no JSON object answer each question, for the model to sort."""
     if not (fields := answer.pause.token["fields"]):
         return {"accepted": bool(answer.approve), "note": answer.further_words or None}
     words = answer.text or "yes"

@@ -101,7 +101,7 @@ class LangGraph(Dialect):
         return None if files else _command({interrupt_id: text})
 
     def _own(self, interrupts: list[Interrupt]) -> list[Json]:
-        """As the graph raised them. The server tells them in custom events, in the outcome, or in both."""
+        """The interrupts as the graph raised them, from custom events, from the outcome, or from both."""
         told = {
             each.id: {"id": each.id, "value": told.get("raw"), "response_schema": each.response_schema}
             for each in interrupts
@@ -119,7 +119,7 @@ def _with_schema(interrupt: Json) -> Json:
 
 
 def _described(answer: Answer) -> Iterator[Answer]:
-    """A stored pause may hold nothing but its interrupt's value."""
+    """Gives an answer's pause its kind, as a stored one may hold nothing but its interrupt's value."""
     if "kind" in answer.pause.token:
         yield answer
         return
@@ -128,5 +128,5 @@ def _described(answer: Answer) -> Iterator[Answer]:
 
 
 def _command(values: Json) -> Resume:
-    """The protocol's own `resume` would give the graph a wrapper, which is true whatever it holds."""
+    """Resumes by a command, since the protocol's `resume` gives the graph a wrapper, which is always true."""
     return Resume(props={"command": {"resume": values.get(_NO_ID, values)}}, messages=[])

@@ -133,19 +133,19 @@ class Dialect:
         return None
 
     def call_token(self) -> Any:
-        """For each call that the run leaves to the caller."""
+        """The token of each call that the run leaves to the caller."""
         return None
 
     @classmethod
     def resume(cls, answers: Sequence[Answer]) -> Resume | None:
-        """None if the server cannot be told these answers. It is then refused by not going on."""
+        """What resumes the run. None if the server cannot be told, and is refused by not going on."""
         filled = {answer.pause.id: cls.payload(answer) for answer in answers}
         entries = [entry(pause_id, each) for pause_id, each in filled.items()]
         return Resume(entries, taken=taken(filled))
 
     @classmethod
     def payload(cls, answer: Answer) -> Filled | None:
-        """None cancels the interrupt."""
+        """The value that answers one interrupt. None cancels it."""
         schema = answer.pause.token["schema"]
         if not constrains(schema):
             if not answer.pause.call_id:

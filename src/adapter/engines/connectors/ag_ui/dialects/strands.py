@@ -46,7 +46,7 @@ class Strands(Dialect):
 
     @staticmethod
     async def answers_at(url: str, link: Link, headers: dict[str, str]) -> bool:
-        """It refuses a request with no body in words of its own."""
+        """Whether the server is this one, which refuses a request with no body in words of its own."""
         try:
             async with link.open("POST", url, headers=headers, harmless=True):
                 return False
@@ -83,7 +83,7 @@ class Strands(Dialect):
 
     @classmethod
     def payload(cls, answer: Answer) -> Filled | None:
-        """The agent's own code reads it, and may only test whether it is true."""
+        """The value that answers an interrupt. The agent's code may only test whether it is true."""
         schema = answer.pause.token["schema"]
         if answer.approve is None and schema in (None, YES_OR_NO):
             if isinstance(given := json_in(answer.text), dict | list):

@@ -18,7 +18,7 @@ _AGENT_STEP = re.compile(r'"type":"\w*Agent\w*Executor"')
 
 
 class Entity(msgspec.Struct, frozen=True):
-    """It is stored in a thread's memo."""
+    """An agent or a workflow of DevUI. It is stored in a thread's memo."""
 
     id: str
     is_workflow: bool = False

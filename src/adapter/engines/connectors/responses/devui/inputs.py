@@ -58,7 +58,7 @@ async def _as_text(message: Message) -> str:
 
 
 def _responses(values: Json) -> list[Json]:
-    """DevUI takes each out of its wrapping, so an object with a `response` of its own stays whole."""
+    """Wraps each answer. DevUI unwraps them, so an object with a `response` of its own stays whole."""
     wrapped = {request_id: {"response": value} for request_id, value in values.items()}
     part = {"type": "workflow_hil_response", "responses": wrapped}
     return [{"type": "message", "role": "user", "content": [part]}]

@@ -58,13 +58,13 @@ def takes_text(answer: Answer) -> bool:
 
 
 def tool_decision(answer: Answer) -> Json:
-    """As a part of a message to an agent."""
+    """A decision on a tool, as a part of a message to an agent."""
     its_id = answer.pause.id
     return {"type": "function_approval_response", "request_id": its_id, "approved": answer.approve is True}
 
 
 def response(answer: Answer) -> Any:
-    """For a workflow. It must be of the type that the workflow asked for."""
+    """The answer for a workflow, of the type that it asked for."""
     approved = answer.approve is True
     words = answer.text if answer.typed else "yes" if approved else "no"
     match answer.pause.token:
@@ -87,7 +87,7 @@ def response(answer: Answer) -> Any:
 
 
 def message(role: str, text: str) -> Json:
-    """As the framework stores one."""
+    """A message as the framework stores one."""
     return {"type": "message", "role": role, "contents": [{"type": "text", "text": text}]}
 
 

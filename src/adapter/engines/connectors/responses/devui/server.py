@@ -105,7 +105,7 @@ class DevUi:
             await self._ask(link, "DELETE", f"conversations/{quote(conversation, safe='')}", lost=(404,))
 
     async def _find(self, turn: Turn, link: Link) -> _Thread:
-        """DevUI runs an agent with no memory at all in a conversation that it does not know."""
+        """Finds the thread's conversation. In an unknown one, DevUI runs an agent with no memory."""
         conversation = turn.session_id or ""
         if not (is_conversation(conversation) and turn.memo and turn.memo["name"] == self._name):
             raise SessionLost("the thread has no conversation with this entity of DevUI")
@@ -124,7 +124,7 @@ class DevUi:
         return _Thread(conversation, _Memo(self._name, entity), is_unsure=True)
 
     async def _keep_users_apart(self, turn: Turn, entity: Entity, link: Link) -> None:
-        """A workflow's agents keep every conversation's messages, so it belongs to its first named user.
+        """Ties a workflow to its first named user, since its agents keep every conversation's messages.
 
         The mark is an empty conversation, which lasts just as long as those messages do.
         """
