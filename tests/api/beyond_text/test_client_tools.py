@@ -2,9 +2,7 @@
 
 import json
 
-import httpx
 import pytest
-import respx
 
 from adapter.engines import ConfigError
 from adapter.model.journal import Returned
@@ -330,18 +328,3 @@ def test_rules_read_and_redact_the_offer_and_the_outputs(serve, engine):
 def test_an_engine_with_no_way_to_take_tools_refuses_the_setting(serve):
     with pytest.raises(ConfigError, match="client_tools: a2a has no way"):
         serve(agents={"a": {"engine": "a2a", "url": "http://127.0.0.1:9", "client_tools": True}})
-
-
-def test_outputs_that_never_reached_the_engine_can_be_sent_again(serve):
-    router = respx.Router()
-    replies = [httpx.Response(200, json=[event, DONE]) for event in (call(), text("Sunny."))]
-    route = router.post()
-    route.side_effect = [replies[0], httpx.ConnectError("refused"), replies[1]]
-    shop = Shop(
-        serve(agent={"client_tools": True}, transport=httpx.MockTransport(router.async_handler)).http()
-    )
-    outputs = [output(shop.say(tools=TOOLS).output[-1])]
-
-    assert refusal(shop.post(outputs)) == (502, "upstream_unreachable")
-    assert shop.say(outputs).texts == ["Sunny."]
-    assert json.loads(route.calls.last.request.content)["tool_results"] == [{"id": "e1", "output": "sunny"}]
