@@ -39,6 +39,11 @@ def direct(serve, monkeypatch):
     return start
 
 
+def test_a_delta_with_no_text_is_passed_over(direct):
+    shop, _ = direct(Text(None), Text(""), Text("a"), Done())
+    assert shop.say().texts == ["a"]
+
+
 def test_its_events_are_signs_of_life(direct):
     shop, _ = direct(*[Text("a"), 0.1] * 25, Done(), limits={"silence_seconds": 1.5})
     assert shop.say().texts == ["a" * 25]

@@ -60,7 +60,7 @@ class AnswerBuilder:
         self._keeper.hold_all()
 
     def add_delta(self, event: Text | Reasoning, *, is_joined: bool = False) -> None:
-        if len(delta := event.delta) > LONGEST_DELTA:
+        if len(delta := event.delta or "") > LONGEST_DELTA:
             for at in range(0, len(delta), LONGEST_DELTA):
                 self.add_delta(replace(event, delta=delta[at : at + LONGEST_DELTA]), is_joined=is_joined)
         elif self.budget.events >= CROWDED_EVENTS and not is_joined:
