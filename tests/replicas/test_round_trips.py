@@ -87,7 +87,7 @@ def test_a_lone_turn_takes_at_most_six_round_trips(quiet, cable):
 def test_the_flush_takes_three_round_trips_however_many_turns_run(quiet, cable, engine, direct, count):
     turns = [HeldTurn(quiet.http(), engine) for _ in range(count)]
     for run in quiet.services.runs:
-        run.started -= 1
+        run.state.started -= 1
     assert round_trips(cable, lambda: on_loop(quiet, quiet.services.runs.flush())) == 3
     assert direct.execute("SELECT count(*) FROM journal_chunks").fetchone() == (count,)
     assert {turn.finish()["status"] for turn in turns} == {"completed"}

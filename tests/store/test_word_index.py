@@ -8,6 +8,11 @@ from tests.support.stored import count, places_with
 
 
 @pytest.fixture
+def store_url(tmp_path):
+    return f"sqlite:///{tmp_path}/adapter.db"
+
+
+@pytest.fixture
 def shop(adapter):
     return Shop(adapter.http())
 
