@@ -1,5 +1,6 @@
 """Bounds a turn's output, and counts it among the bytes in flight."""
 
+import asyncio
 import math
 import time
 
@@ -68,6 +69,7 @@ class OutputBudget:
         size, self.uncounted = self.reservation.part("output") + self.uncounted, 0
         self._state.last_heard = math.inf
         await self.reservation.grow("output", size)
+        await asyncio.sleep(0)  # what comes next may take as long as the large event did
         self._state.last_heard = time.monotonic()
 
     def tokens_were_reported(self) -> None:

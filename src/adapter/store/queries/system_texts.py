@@ -1,9 +1,12 @@
 """A thread's system messages. Long ones are stored once, as a file that each turn which sent them holds."""
 
+import codecs
+
 import msgspec
 from sqlalchemy import bindparam, select
 
 from adapter.model.ids import new_id
+from adapter.model.pieces import joined
 from adapter.model.transcript import FileRef
 from adapter.store.queries import files
 from adapter.store.records import Context, ResponseRef, SystemText
@@ -54,4 +57,4 @@ def read(tx: Transaction, context: Context) -> str:
 def _from_file(tx: Transaction, text: SystemText) -> str:
     """Reads a long system text. It is empty if a delete has just taken it, and the turn then plans again."""
     fetch = tx.large_rows if text.size > files.CHUNK_BYTES else tx.rows
-    return b"".join([data for (data,) in fetch(_CHUNKS, file=text.file)]).decode()
+    return joined(list(codecs.iterdecode((data for (data,) in fetch(_CHUNKS, file=text.file)), "utf-8")))
