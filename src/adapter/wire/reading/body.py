@@ -22,7 +22,7 @@ def decode_object(body: bytes | bytearray, limits: Limits) -> tuple[dict[str, An
     most = limits.text_bytes
     parts, files = inline_files.set_aside(body, most) if len(body) > min(most, PIECE_SIZE) else ([body], {})
     if (room := most - sum(map(len, parts))) < 0:
-        raise too_much_text(most)
+        raise _too_much_text(most)
     text = (b"".join(parts) if files else body).removeprefix(b"\xef\xbb\xbf")
     if len(text) > MOST_VALUES and _count_values(text) > MOST_VALUES:
         message = f"The body can hold at most {MOST_VALUES} JSON values and names. Send bulk data as a file."
@@ -32,7 +32,7 @@ def decode_object(body: bytes | bytearray, limits: Limits) -> tuple[dict[str, An
         if not isinstance(value, dict):
             raise ApiError(400, "invalid_json", "The body must be a JSON object.")
         if files and (room := inline_files.put_back(value, files, room)) < 0:
-            raise too_much_text(most)
+            raise _too_much_text(most)
     except RecursionError:
         raise _too_deep(limits.json_depth) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -56,7 +56,7 @@ def _count_values(text: bytes | bytearray) -> int:
     return count
 
 
-def too_much_text(most: int) -> ApiError:
+def _too_much_text(most: int) -> ApiError:
     message = (
         f"A request can have at most {most} bytes beside its inline files (`limits.text_bytes`). "
         "Send `previous_response_id` in place of a history, and a long document as a file."

@@ -9,7 +9,7 @@ from adapter.engines.errors import NoCredentials
 from adapter.engines.transport.credentials.source import TOKEN_BYTES, BearerSource, Credential, bearer
 
 _SCHEME = re.compile(r"\Abearer +", re.IGNORECASE)
-# MemoryBudget for the longest token in UTF-16, with white space around it.
+# Room for the longest token in UTF-16, with white space around it.
 _FILE_BYTES = 4 * TOKEN_BYTES
 
 
