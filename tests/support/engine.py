@@ -64,7 +64,7 @@ class ScriptedEngine:
         self.deletes = []
         self.delete_status = 204
         self.names_sessions = True
-        self.cancel_hold = None
+        self.cancel_hold = self.delete_hold = None
         self._scripts = deque()
         self._minted = 0
 
@@ -128,6 +128,8 @@ class ScriptedEngine:
         body = await request.json()
         if self.delete_status < 300:
             self.deletes.append(body)
+            if self.delete_hold:
+                await self.delete_hold._wait()
             self.sessions.discard(body["session_id"])
         return web.Response(status=self.delete_status)
 

@@ -3,6 +3,8 @@
 import contextlib
 import json
 import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -20,7 +22,7 @@ from tests.api.removing.steps import (
     with_file,
 )
 from tests.support import stored
-from tests.support.engine import DONE, pause, text, tool
+from tests.support.engine import DONE, Hold, pause, text, tool
 from tests.support.processes import wait_until
 from tests.support.shop import Shop
 
@@ -72,6 +74,29 @@ def test_it_waits_for_the_session_of_a_thread_that_was_deleted_earlier(adapter, 
     engine.delete_status = 204
     erase(adapter)
     assert engine.sessions == set()
+
+
+def test_it_waits_for_a_delete_that_a_server_has_begun_and_sends_no_second(adapter, ann, engine, store_url):
+    engine.delete_hold = Hold()
+    delete_thread(ann, ann.say().thread)
+    engine.delete_hold.wait_until_reached()
+    with ThreadPoolExecutor() as pool:
+        command_ended = pool.submit(erase, adapter)
+        wait_until(lambda: stored.count(store_url, "usage") == 0, 60)
+        time.sleep(1)
+        engine.delete_hold.release()
+        command_ended.result()
+    # On a very slow machine the server's call has timed out by now, and has to be made again.
+    assert (len(engine.deletes), engine.sessions) == (1 + engine.delete_hold.abandoned, set())
+
+
+def test_it_deletes_no_session_whose_run_is_still_being_stopped(adapter, ann, engine):
+    engine.cancel_hold = Hold()
+    engine.hold()
+    with ann.running("zebra") as turn:
+        ann.cancel(turn.id)
+    erase(adapter)
+    assert engine.cancel_hold.abandoned and engine.sessions == set()
 
 
 def test_it_names_each_session_that_cannot_be_deleted_until_the_engine_can(adapter, ann, engine, store_url):

@@ -226,6 +226,19 @@ def take(tx: Transaction, query: Select[Any], seconds: float) -> list[Job]:
     return jobs
 
 
+def take_now(tx: Transaction, seen: list[Job], seconds: float) -> list[Job] | None:
+    """Like `take`, for those of an engine's jobs that are still listed, though they be put off or shelved.
+
+    None while one that has never failed is not due: another process has it, or its run is being stopped.
+    """
+    these = (removals.c.kind == Kind.REMOTE.value, removals.c.subject.in_([job.subject for job in seen]))
+    jobs, now = read(tx, where(*these).with_for_update()), time.time()
+    if tx.row(where(*these, removals.c.tries == 0, removals.c.due_at > now)):
+        return None
+    tx.run(removals.update().where(*these, removals.c.due_at.is_not(None)).values(due_at=now + seconds))
+    return jobs
+
+
 def try_a_write(tx: Transaction) -> None:
     """Lists a job and takes it back, since an empty transaction commits even on a full disk or a standby."""
     tx.run_all([add(Kind.FILE, subject := f"probe {tx.shard}", Owner()), drop(Kind.FILE, subject)])

@@ -20,6 +20,8 @@ from adapter.store.sql import Step
 
 log = structlog.get_logger()
 DELETE_SECONDS = 10
+# For so long no other process tries a job that one has taken.
+TAKEN_SECONDS = DELETE_SECONDS + 2
 DELETES_AT_ONCE = 16
 _IF_RETIRED = ". If you have wiped it, run `adapter store forget`"
 

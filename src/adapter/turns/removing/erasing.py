@@ -16,7 +16,7 @@ from adapter.store.removal import backlog, clearing, erasure, remote, scrubbing
 from adapter.store.removal.backlog import Job
 from adapter.store.removal.erasure import Erasure
 from adapter.turns.removing import engine_deletes
-from adapter.turns.removing.engine_deletes import DELETES_AT_ONCE, Attempt, Fate
+from adapter.turns.removing.engine_deletes import DELETES_AT_ONCE, TAKEN_SECONDS, Attempt, Fate
 from adapter.turns.running import orphans
 
 log = structlog.get_logger()
@@ -122,7 +122,9 @@ class Eraser:
         while jobs := await self._db.read(erasure.jobs_in_engines, person, after):
             after = jobs[-1].subject
             for start in range(0, len(jobs), DELETES_AT_ONCE):
-                some = jobs[start : start + DELETES_AT_ONCE]
+                batch = jobs[start : start + DELETES_AT_ONCE]
+                while (some := await self._db.write_bulk(backlog.take_now, batch, TAKEN_SECONDS)) is None:
+                    await asyncio.sleep(PAUSE_SECONDS)
                 attempts = await asyncio.gather(*(self._attempt(job, person) for job in some))
                 # A record has no name, so a server could not take it up.
                 noted = [

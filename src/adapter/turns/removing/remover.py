@@ -12,7 +12,7 @@ from adapter.store.removal import backlog, clearing, remote, scrubbing
 from adapter.store.removal.backlog import Key, Kind, Waiting
 from adapter.turns.background import Background
 from adapter.turns.removing import engine_deletes
-from adapter.turns.removing.engine_deletes import DELETE_SECONDS, DELETES_AT_ONCE
+from adapter.turns.removing.engine_deletes import DELETES_AT_ONCE, TAKEN_SECONDS
 
 IN_STORE = ("", "")
 """The agent and the backend of the store's own jobs."""
@@ -135,7 +135,7 @@ class Remover:
     async def _delete_some(self, name: str, backend: str) -> bool:
         """Returns whether to go on. A server that fails all of a batch gets no more until the next look."""
         query = backlog.due(self._db.runner_id, name, backend).limit(DELETES_AT_ONCE)
-        jobs = await self._db.write_bulk(backlog.take, query, DELETE_SECONDS + 2)
+        jobs = await self._db.write_bulk(backlog.take, query, TAKEN_SECONDS)
         agent = self._agent_named(name)
         attempts = await asyncio.gather(*(engine_deletes.attempt(agent, job, remote.of(job)) for job in jobs))
         if attempts:
