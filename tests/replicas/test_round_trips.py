@@ -11,6 +11,7 @@ import pytest
 from adapter.store import database
 from adapter.store.lease import Lease
 from adapter.turns.maintenance import Maintenance
+from adapter.turns.running import registry
 from tests.support.cable import Cable
 from tests.support.processes import wait_until
 from tests.support.serving import HeldTurn, ask, text_of
@@ -44,6 +45,7 @@ def quiet(serve, cable, store_url, monkeypatch):
         pass
 
     monkeypatch.setattr(Maintenance, "start", no_chores)
+    monkeypatch.setattr(registry, "EARLY_FLUSH_SECONDS", 3600)
     monkeypatch.setattr(Lease, "until", property(lambda _: float("inf"), lambda *_: None), raising=False)
     monkeypatch.setattr(database, "BRIEF_CONNECTIONS", 1)
     return serve(store={"url": cable.reroute(store_url)})
