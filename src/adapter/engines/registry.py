@@ -13,13 +13,13 @@ ENTRY_POINT_GROUP = "adapter.engines"
 
 BUILT_IN = {
     "workflow": "adapter.engines.connectors.workflow:Workflow",
-    "langgraph": "adapter.engines.connectors.langgraph:LangGraph",
-    "a2a": "adapter.engines.connectors.a2a:A2A",
-    "ag-ui": "adapter.engines.connectors.ag_ui:AgUi",
-    "adk": "adapter.engines.connectors.adk:Adk",
-    "chat-completions": "adapter.engines.connectors.chat_completions:ChatCompletions",
-    "responses": "adapter.engines.connectors.responses:Responses",
-    "agentcore": "adapter.engines.connectors.agentcore:AgentCore",
+    "langgraph": "adapter.engines.connectors.langgraph.connector:LangGraph",
+    "a2a": "adapter.engines.connectors.a2a.connector:A2A",
+    "ag-ui": "adapter.engines.connectors.ag_ui.connector:AgUi",
+    "adk": "adapter.engines.connectors.adk.connector:Adk",
+    "chat-completions": "adapter.engines.connectors.chat_completions.connector:ChatCompletions",
+    "responses": "adapter.engines.connectors.responses.connector:Responses",
+    "agentcore": "adapter.engines.connectors.agentcore.connector:AgentCore",
     "vertex": "adapter.engines.connectors.adk.vertex:Vertex",
     "foundry": "adapter.engines.connectors.responses.foundry:Foundry",
     "mlflow": "adapter.engines.connectors.responses.mlflow:Mlflow",
@@ -29,7 +29,7 @@ BUILT_IN = {
     "n8n": "adapter.engines.mapped:Preset",
     "flowise": "adapter.engines.mapped:Preset",
     "langflow": "adapter.engines.mapped:Preset",
-    "agno": "adapter.engines.connectors.agno:Agno",
+    "agno": "adapter.engines.connectors.agno.connector:Agno",
 }
 
 
