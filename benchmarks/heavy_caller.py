@@ -1,5 +1,6 @@
 """A caller of very large requests, with its engine. It holds neither a reply nor what the engine is sent."""
 
+import asyncio
 import contextlib
 import json
 
@@ -32,11 +33,17 @@ class HeavyCaller:
         self.http = http
         self.answer = [event_of("Read.")]
         """The engine's writes."""
+        self.stuck_calls = asyncio.Semaphore(0)
+        """Released for each call of the agent `stuck`, which answers none."""
         self._received = 0
 
     async def engine(self, request):
         async for chunk in request.content.iter_any():
             self._received += len(chunk)
+        if request.path == "/stuck":
+            self.stuck_calls.release()
+            while request.transport:
+                await asyncio.sleep(0.1)
         is_graph = request.path == "/graph"
         reply = web.StreamResponse(headers={"content-type": EVENTS if is_graph else LINES})
         with contextlib.suppress(ConnectionError):

@@ -37,8 +37,14 @@ STEP_SECONDS = 600
 AFTERMATH_SECONDS = 0.5
 CONFIG = """
 store.url = "{store_url}"
-keys = [{{ name = "heavy", secret = "{heavy}" }}, {{ name = "bystander", secret = "{bystander}" }}]
+keys = [
+    {{ name = "heavy", secret = "{heavy}", chat_header = "x-chat" }},
+    {{ name = "bystander", secret = "{bystander}" }},
+]
 agents.sink = {{ engine = "workflow", url = "http://127.0.0.1:{sink_port}/" }}
+agents.stuck.engine = "workflow"
+agents.stuck.url = "http://127.0.0.1:{sink_port}/stuck"
+agents.stuck.cancel_url = "http://127.0.0.1:{sink_port}/stuck"
 agents.graph = {{ engine = "ag-ui", url = "http://127.0.0.1:{sink_port}/graph" }}
 agents.clock = {{ engine = "workflow", url = "http://127.0.0.1:{clock_port}/" }}
 """

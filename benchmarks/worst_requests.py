@@ -8,6 +8,7 @@ import asyncio
 import base64
 import contextlib
 import functools
+import gzip
 import random
 
 import aiohttp
@@ -25,6 +26,7 @@ TEXT_BYTES = LIMITS.text_bytes - 4096
 USUAL_MIB = 34  # the largest file, in base64
 LONG_THREAD, FORKS, READERS, BODIES = 5000, 600, 8, 12
 SMALL_DELTAS = 2_000_000
+CHAT_TURNS, BRANCHES, STOPS = 1000, 32, 32
 
 
 def prose(size, seed=0):
@@ -58,6 +60,16 @@ async def prompt(caller, measured):
         await caller.call("GET", "/v1/search?q=lamp", 200)
     async with measured("Deleting that prompt"):
         await caller.call("DELETE", f"/v1/responses/{response}")
+
+
+async def compressed(caller, measured):
+    fits, too_long = (gzip.compress(body_of("ab " * (size // 3))) for size in (TEXT_BYTES, 127 * MIB))
+    caller.http.headers["content-encoding"] = "gzip"
+    async with measured(f"A prompt of {TEXT_MIB} MiB in {len(fits) >> 10} KiB of gzip"):
+        await caller.turn(fits, engine_gets=TEXT_BYTES - 3)
+    async with measured("Ten prompts of 127 MiB in gzip, which are refused", huge=True):
+        if (statuses := {await caller.status_of(too_long) for _ in range(10)}) != {413}:
+            raise WrongReply(f"they got {statuses}")
 
 
 async def short_messages(caller, measured):
@@ -222,6 +234,35 @@ async def forks(caller, measured):
         await caller.call("DELETE", f"/v1/responses/{first}")
 
 
+async def chat_branches(caller, measured):
+    answered = {"role": "assistant", "content": "Read."}
+    caller.http.headers["x-chat"] = "long"
+    ids, past = [None], []
+    for number in range(CHAT_TURNS):
+        ids.append(await caller.say(said := prose(200, number), ids[-1]))
+        past += [{"role": "user", "content": said}, answered]
+    for number in range(1, BRANCHES):
+        await caller.say(f"Edit {number}", ids[-1 - number])
+    async with measured(f"Ten messages of a chat of {CHAT_TURNS:,} turns and {BRANCHES} branches"):
+        for number in range(10):
+            past.append({"role": "user", "content": f"Question {number}"})
+            await caller.turn(body_of(past[-21:]))
+            past.append(answered)
+
+
+async def stuck_stops(caller, measured):
+    async def stop(reply):
+        with contextlib.closing(reply):
+            await caller.call("POST", f"/v1/responses/{reply.headers['x-response-id']}/cancel")
+
+    body = body_of("Wait.", model="stuck", stream=True)
+    replies = [await caller.http.post("/v1/responses", data=body) for _ in range(STOPS)]
+    for _ in replies:
+        await caller.stuck_calls.acquire()
+    async with measured(f"{STOPS} Stops at once, whose cancel calls hang"):
+        await asyncio.gather(*map(stop, replies))
+
+
 async def long_thread(caller, measured):
     caller.answer = [event_of(prose(1000))]
     earlier = last = None
@@ -240,6 +281,7 @@ CASES = {
     for case in (
         nothing,
         prompt,
+        compressed,
         short_messages,
         long_messages,
         deep_json,
@@ -254,6 +296,8 @@ CASES = {
         usual_answer,
         answer,
         forks,
+        chat_branches,
+        stuck_stops,
         long_thread,
     )
 }
