@@ -63,11 +63,12 @@ async def prompt(caller, measured):
 
 
 async def compressed(caller, measured):
-    fits, too_long = (gzip.compress(body_of("ab " * (size // 3))) for size in (TEXT_BYTES, 127 * MIB))
+    mib = BODY_MIB - 1
+    fits, too_long = (gzip.compress(body_of("ab " * (size // 3))) for size in (TEXT_BYTES, mib * MIB))
     caller.http.headers["content-encoding"] = "gzip"
     async with measured(f"A prompt of {TEXT_MIB} MiB in {len(fits) >> 10} KiB of gzip"):
         await caller.turn(fits, engine_gets=TEXT_BYTES - 3)
-    async with measured("Ten prompts of 127 MiB in gzip, which are refused", huge=True):
+    async with measured(f"Ten prompts of {mib} MiB in gzip, which are refused", huge=True):
         if (statuses := {await caller.status_of(too_long) for _ in range(10)}) != {413}:
             raise WrongReply(f"they got {statuses}")
 
