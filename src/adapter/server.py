@@ -57,7 +57,7 @@ class Server(uvicorn.Server):
         """The first call drains; the second ends the running turns at once."""
         if self.should_exit:
             self.services.runs.stop_all()
-        self.should_exit = self.services.turns.draining = True
+        self.should_exit = self.services.runs.draining = True
 
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:

@@ -21,7 +21,7 @@ async def answer(call: Call, endpoint: Endpoint, *, needs_key: bool = True, need
     except Disconnected:
         pass
     except asyncio.CancelledError:
-        if not call.services.turns.draining:  # else the server has cut it off, and says so itself
+        if not call.services.runs.draining:  # else the server has cut it off, and says so itself
             raise
     except Exception as error:
         refusal = refusal_for(error, call.id)

@@ -4,10 +4,12 @@ from adapter.config.agent import AgentSettings
 from adapter.engines.base import Abilities, Engine, OwnedSession, chosen_session_id
 from adapter.engines.errors import (
     BadAttachment,
+    ConnectionLost,
     EngineError,
     EngineTimeout,
     HttpError,
     NoDeleteCall,
+    RunNotFound,
     SessionLost,
     Unreachable,
 )
@@ -15,6 +17,7 @@ from adapter.engines.transport.body import Base64, Multipart
 from adapter.engines.transport.link import Link, Reply, decode
 from adapter.model.errors import ConfigError
 from adapter.model.events import (
+    Bookmark,
     Break,
     Citation,
     Data,
@@ -38,13 +41,14 @@ from adapter.model.events import (
     as_text,
 )
 from adapter.model.offer import Format, Tool
-from adapter.model.turn import Answer, Attachment, FunctionResult, Message, Turn
+from adapter.model.turn import Answer, Attachment, ForkPoint, FunctionResult, Message, Turn
 
 __all__ = [
-    "Abilities", "AgentSettings", "Answer", "Attachment", "BadAttachment", "Base64", "Break", "Citation",
-    "ConfigError", "Data", "Done", "Engine", "EngineError", "EngineTimeout", "Event", "Failure", "Format",
-    "FunctionCall", "FunctionResult", "HttpError", "Link", "MadeFile", "Memo", "Message", "MessageStart",
-    "Multipart", "NoDeleteCall", "OwnedSession", "Pause", "Progress", "Reasoning", "Reply", "Session",
-    "SessionLost", "Text", "Tool", "ToolCall", "ToolResult", "Turn", "Unreachable", "Usage", "WholeText",
-    "arguments_text", "as_text", "chosen_session_id", "decode",
+    "Abilities", "AgentSettings", "Answer", "Attachment", "BadAttachment", "Base64", "Bookmark", "Break",
+    "Citation", "ConfigError", "ConnectionLost", "Data", "Done", "Engine", "EngineError", "EngineTimeout",
+    "Event", "Failure", "ForkPoint", "Format", "FunctionCall", "FunctionResult", "HttpError", "Link",
+    "MadeFile", "Memo", "Message", "MessageStart", "Multipart", "NoDeleteCall", "OwnedSession", "Pause",
+    "Progress", "Reasoning", "Reply", "RunNotFound", "Session", "SessionLost", "Text", "Tool", "ToolCall",
+    "ToolResult", "Turn", "Unreachable", "Usage", "WholeText", "arguments_text", "as_text",
+    "chosen_session_id", "decode",
 ]  # fmt: skip

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
 from adapter.config.agent import AgentSettings
-from adapter.engines.errors import NoDeleteCall
+from adapter.engines.errors import NoDeleteCall, RunNotFound
 from adapter.engines.transport.link import Link
 from adapter.model.events import Event
 from adapter.model.remains import MEMORIES, SESSION, UNNAMED
@@ -40,6 +40,10 @@ class Abilities:
     """A caller's vars that start so would reach past its own session. They are refused."""
     session_per_turn: bool = False
     """A session id names one turn, as a response id does. A turn that named none comes as history."""
+    forks: bool = False
+    """A new session can begin as another stood after one of its turns. See `Turn.fork`."""
+    rejoin_seconds: float = 25
+    """For how long `rejoin` is tried again while the engine is down. The default outlasts a restart."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +73,18 @@ class Engine(ABC, Generic[S]):
     @abstractmethod
     def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
         """Yields the turn's events. It is closed at the first `Done` or `Failure`, or on a cancel."""
+
+    def rejoin(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
+        """Yields the events of the run that `run` began, from its start, and never starts it again.
+
+        It is called after a broken connection, and by the process that takes the turn over from another.
+        There `turn.notes` is empty, in `cancel` too. The adapter leaves out what the caller has had.
+        """
+        raise RunNotFound("the engine's runs cannot be joined")
+
+    @property
+    def can_rejoin(self) -> bool:
+        return type(self).rejoin is not Engine.rejoin
 
     async def cancel(self, turn: Turn, link: Link) -> None:
         """Stops the run in the engine, after its connection was closed. The default does no more."""

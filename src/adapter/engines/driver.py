@@ -20,7 +20,18 @@ from adapter.engines.errors import BadAttachment, EngineError, EngineTimeout, Se
 from adapter.engines.registry import is_built_in
 from adapter.engines.transport.body import Body
 from adapter.engines.transport.link import Link, Reply
-from adapter.model.events import Done, Event, Failure, MadeFile, Memo, Reasoning, Session, Text, Usage
+from adapter.model.events import (
+    Bookmark,
+    Done,
+    Event,
+    Failure,
+    MadeFile,
+    Memo,
+    Reasoning,
+    Session,
+    Text,
+    Usage,
+)
 from adapter.model.memory import SMALL_BYTES, memory_of
 from adapter.model.remains import Remains
 from adapter.model.trace import Trace
@@ -119,6 +130,9 @@ class Driver:
         elif isinstance(event, Memo):
             self._answer.budget.replace(Memo, size)
             self._link.state.memo = event
+        elif isinstance(event, Bookmark):
+            self._answer.budget.replace(Bookmark, size)
+            turn.bookmark = event.value
         elif not isinstance(event, Session):
             self._answer.add(event, size, turn)
         elif event.id:

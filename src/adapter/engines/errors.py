@@ -21,6 +21,14 @@ class NoCredentials(Unreachable):
     """The agent's `auth` gave nothing to send. That says nothing of the engine's servers."""
 
 
+class ConnectionLost(EngineError):
+    """The connection broke, or could not be made again. The run may go on, so `rejoin` is called."""
+
+
+class RunNotFound(EngineError):
+    """`rejoin` has found no run of this turn in the engine."""
+
+
 class EngineTimeout(EngineError):
     """The engine was silent, or the turn was running, for longer than the limit."""
 

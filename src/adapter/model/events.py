@@ -25,6 +25,14 @@ class Memo(_Event, frozen=True):
     value: Any
 
 
+class Bookmark(_Event, frozen=True):
+    """Says that the run can be joined again. `rejoin` and `cancel` get the last value as `turn.bookmark`."""
+
+    value: Any
+    is_urgent: bool = True
+    """It is stored at once. If `rejoin` can find the run without it, False saves the store a write."""
+
+
 class Text(_Event, frozen=True):
     """More of a message. An unnamed one ends at a `Break`, a `ToolCall` or another message."""
 
@@ -184,7 +192,7 @@ Content = (
     | Progress | Usage
 )  # fmt: skip
 """What an answer is made of, beside its deltas and files."""
-Event = Content | Text | Reasoning | MadeFile | Session | Memo | Failure | Done
+Event = Content | Text | Reasoning | MadeFile | Session | Memo | Bookmark | Failure | Done
 
 
 def token_count(value: Any) -> int:

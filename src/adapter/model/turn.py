@@ -86,6 +86,21 @@ class FunctionResult:
     output: str
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ForkPoint:
+    """The place in another thread's session at which a fork leaves it."""
+
+    session_id: str
+    response_id: str
+    """The last turn whose work the fork keeps."""
+    engine_user: str
+    """The one under which that session is kept."""
+    memo: Any = None
+    """As that turn left it."""
+    unseen: int = 0
+    """How many of the last messages of the history came after that turn."""
+
+
 @dataclass(slots=True, kw_only=True)
 class Turn:
     response_id: str
@@ -107,7 +122,11 @@ class Turn:
     """The messages that the session has not seen: all of them when `session_id` is None."""
     history_in_prompt: bool = False
     """The engine has no field for those messages, so the prompt holds some."""
+    fork: ForkPoint | None = None
+    """Where a new session can get its state, in place of the history. Only with `Abilities.forks`."""
     memo: Any = None
+    bookmark: Any = None
+    """The value of this turn's last `Bookmark`. A crash can lose it."""
     answers: tuple[Answer, ...] = ()
     """One for each pause of the turn before, if it paused."""
     tools: tuple[Tool, ...] = ()

@@ -151,6 +151,8 @@ class Diagnosis(msgspec.Struct, frozen=True, omit_defaults=True):
     offer: Offer | None = None
     unreached: bool = False
     """The turn failed or was cancelled before its engine knew of it, so a retry can run it again."""
+    after: EngineState | None = None
+    """The session as the turn left it, if its engine can fork. It names no pause and no call."""
 
 
 class Thread(msgspec.Struct, frozen=True):

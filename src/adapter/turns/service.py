@@ -37,8 +37,6 @@ class Turns:
     """
 
     def __init__(self, db: Database, runs: RunRegistry, remover: Remover, background: Background) -> None:
-        self.draining = False
-        """Once set, no turn starts."""
         self._db = db
         self._runs = runs
         self._followers = Followers(db, background)
@@ -70,7 +68,7 @@ class Turns:
 
     async def start(self, client: Client, request: TurnRequest, agent: Agent, stages: Stages) -> Subscription:
         """Starts the request's turn, or joins the one that it names and repeats. A refusal is `ApiError`."""
-        if self.draining:
+        if self._runs.is_closed:
             raise shutting_down()
         response_id, ignored, headers = await self._starter.start(request, agent, stages)
         if response_id == request.id:

@@ -16,7 +16,7 @@ async def live(call: Call) -> None:
 
 
 async def ready(call: Call) -> None:
-    if call.services.turns.draining:
+    if call.services.runs.draining:
         raise ApiError(503, "shutting_down", "This server is draining, and takes no new turns.")
     try:
         async with asyncio.timeout(READY_SECONDS):

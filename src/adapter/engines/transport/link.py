@@ -13,6 +13,7 @@ import msgspec
 from adapter.engines import long_errors
 from adapter.engines.errors import (
     CannotConnect,
+    ConnectionLost,
     EngineError,
     ErrorInStream,
     HttpError,
@@ -179,11 +180,11 @@ class Link:
                 raise
             except NETWORK_ERRORS as error:
                 if not never_connected(error):
-                    raise (EngineError if self.state.reached else Unreachable)(described(error)) from error
+                    raise (ConnectionLost if self.state.reached else Unreachable)(described(error)) from error
                 self.state.reached = reached_before
                 if attempt == upstream.connect_retries:
                     kind = Unreachable if is_proxys_fault(error) else CannotConnect
-                    raise (EngineError if reached_before else kind)(described(error)) from error
+                    raise (ConnectionLost if reached_before else kind)(described(error)) from error
                 await asyncio.sleep(RETRY_SECONDS * 2 ** min(attempt, 4))
                 attempt += 1
                 continue
@@ -323,7 +324,7 @@ class Reply:
 
 
 def _broke_off(error: Exception) -> EngineError:
-    return EngineError(f"the reply broke off: {described(error)}")
+    return ConnectionLost(f"the reply broke off: {described(error)}")
 
 
 @overload

@@ -18,7 +18,7 @@ from adapter.store.database import Database
 from adapter.store.queries import threads
 from adapter.store.records import EngineState
 from adapter.turns.planning.claim import Prepared
-from adapter.turns.running import history
+from adapter.turns.running import forks, history
 from adapter.turns.running.endings import SessionOutOfReach
 from adapter.turns.running.left_in_engine import LeftInEngine
 
@@ -43,13 +43,17 @@ class Exchange:
         self._state = prepared.claim.state
         self._before = prepared.claim.thread.engine_state
         self._is_bound = bool(self._before.session_id or prepared.found.pauses)  # one server holds its state
+        self._source: forks.Source | None = None
 
     async def run(self, store_state: Callable[[], Awaitable[None]]) -> Done | Failure:
-        backends, state = self._agent.backends, self._state
+        backends, state, claim = self._agent.backends, self._state, self._prepared.claim
         tried: list[Backend] = []
-        if self._prepared.claim.thread.stopping_until:
+        if claim.thread.stopping_until:
             await self._wait_for_stop()
-        self._left.move_to(backend := self._own_backend() or backends.pick(()))
+        if self._agent.engine.abilities.forks and claim.parent_id and not self._before.session_id:
+            self._source = await forks.source_of(self._db, self._agent, claim)
+        backend = self._own_backend() or self._backend_of_source() or backends.pick(())
+        self._left.move_to(backend)
         self._leave_other_engine()
         while True:
             asked_at = time.monotonic()
@@ -65,7 +69,7 @@ class Exchange:
                 tried.append(backend)
                 self._pass_over(backend, error)
                 # An approval can be answered only where it was asked for, and stays open until then.
-                if len(tried) == len(backends) or self._prepared.claim.messages.approvals:
+                if len(tried) == len(backends) or claim.messages.approvals:
                     raise
                 if self._is_bound and not state.left_because:
                     self._move_from(backend.name, SessionOutOfReach(f"{backend.name}: {error}"))
@@ -92,6 +96,9 @@ class Exchange:
         if backend is None and self._is_bound:
             self._move_from(before.backend, SessionLost(f"the backend {before.backend} has left the config"))
         return backend if backend and (self._is_bound or not backend.passed_over) else None
+
+    def _backend_of_source(self) -> Backend | None:
+        return self._source.backend if self._source and not self._source.backend.passed_over else None
 
     def _pass_over(self, backend: Backend, error: CannotConnect) -> None:
         if backend.failed_at is None:
@@ -148,6 +155,7 @@ class Exchange:
             prompt=_in_words(asked) if left else asked.prompt,
             session_id=session.session_id,
             history=unseen,
+            fork=source.point if (source := self._source) and source.backend.name == state.backend else None,
             memo=session.memo,
             attachments=history.attachments(self._db, prompt.files) if prompt and prompt.files else (),
             answers=() if left else asked.answers,

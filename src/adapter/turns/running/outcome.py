@@ -3,6 +3,7 @@
 import structlog
 from msgspec.structs import replace
 
+from adapter.engines.agent import Agent
 from adapter.model import transcript
 from adapter.model.events import FunctionCall, Pause
 from adapter.model.ids import call_id
@@ -11,6 +12,7 @@ from adapter.model.transcript import FileRef, ThreadMessage
 from adapter.store.queries.lifecycle import Outcome
 from adapter.store.records import HISTORY, Diagnosis, Offer
 from adapter.turns.planning.claim import Prepared
+from adapter.turns.running import forks
 from adapter.turns.running.endings import Ending
 from adapter.turns.running.left_in_engine import LeftInEngine
 from adapter.turns.running.session_state import session_of, state_after
@@ -25,13 +27,14 @@ def outcome_of(
     ending: Ending,
     left_in_engine: LeftInEngine,
     *,
-    expose_errors: bool,
+    agent: Agent,
     stopping_until: float | None,
     made_files: tuple[FileRef, ...],
     estimated_tokens: int,
     flushed: int | None,
 ) -> Outcome:
-    claim, run, end = prepared.claim, prepared.claim.state, ending.entry(expose_errors=expose_errors)
+    claim, run = prepared.claim, prepared.claim.state
+    end = ending.entry(expose_errors=agent.settings.expose_errors)
     output = Output.of(claim.header, [*entries, end])
     if output.is_empty_reply:
         log.warning("empty_reply", response_id=f"resp_{run.id}", agent=run.agent)
@@ -57,13 +60,14 @@ def outcome_of(
     left = left_in_engine.at_end(state, broke_off=ending.engine_may_run)
     offer = Offer.of(prepared.turn.tools, prepared.turn.format)
     unreached = not (ending.is_good or run.reached)
+    after = forks.to_remember(state, run, end.status) if agent.engine.abilities.forks else None
     return Outcome(
         place=claim.place,
         thread=thread,
         messages=messages,
         entries=entries,
         end=end,
-        diagnosis=Diagnosis(session_of(run, before), run.reseed, ending.detail, offer, unreached),
+        diagnosis=Diagnosis(session_of(run, before), run.reseed, ending.detail, offer, unreached, after),
         backend=run.listed_backend or None,
         estimated_tokens=estimated_tokens,
         first_delta_seconds=run.first_delta_seconds,

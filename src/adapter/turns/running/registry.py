@@ -37,6 +37,10 @@ class RunRegistry:
     def __init__(self, db: Database, background: Background, remover: Remover) -> None:
         self.starting: set[str] = set()
         """Requests that were let in, and whose turns are still being planned or claimed."""
+        self.draining = False
+        """The process is about to end. It still starts the turns that come to it."""
+        self.is_closed = False
+        """No turn starts any longer."""
         self.held_steps = HeldSteps(db)
         self._db = db
         self._background = background
@@ -50,6 +54,10 @@ class RunRegistry:
 
     def __iter__(self) -> Iterator[Run]:
         return iter(list(self._runs.values()))
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self._tasks or self.starting)
 
     def get(self, response_id: str) -> Run | None:
         return self._runs.get(response_id)
@@ -125,13 +133,14 @@ class RunRegistry:
     async def drain(self, seconds: float) -> None:
         """Lets running turns end, and fails those that take longer."""
         deadline = time.monotonic() + seconds
-        while (self._tasks or self.starting) and time.monotonic() < deadline:
+        while not self.is_idle and time.monotonic() < deadline:
             await asyncio.sleep(DRAIN_CHECK_SECONDS)
         self.stop_all()
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=STOPPING_SECONDS)
 
     def stop_all(self) -> None:
+        self.draining = self.is_closed = True
         for run in self:
             run.stop(endings.cut_short("the server was shut down"))
 

@@ -187,7 +187,7 @@ class Run:
             self.journal.entries[:],
             ending,
             self._left,
-            expose_errors=self._agent.settings.expose_errors,
+            agent=self._agent,
             stopping_until=self._stopping_until,
             made_files=tuple(self._recorder.files) if ending.is_good else (),
             estimated_tokens=self._answer.budget.unreported_tokens(

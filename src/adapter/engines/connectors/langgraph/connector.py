@@ -12,18 +12,17 @@ from cachetools import TTLCache
 from msgspec.structs import replace
 
 from adapter.engines.base import Abilities, Engine, OwnedSession, chosen_session_id
-from adapter.engines.connectors.langgraph import client_tools, instructions, request, users_turn
+from adapter.engines.connectors.langgraph import client_tools, forking, users_turn
 from adapter.engines.connectors.langgraph.graph import Graph, WrongKey, describe, name_the_right_keys
+from adapter.engines.connectors.langgraph.inputs import input_of
 from adapter.engines.connectors.langgraph.interrupts import Resume
 from adapter.engines.connectors.langgraph.memo import UNSURE, ThreadMemo
 from adapter.engines.connectors.langgraph.memories import delete_memories
-from adapter.engines.connectors.langgraph.messages import GraphMessage, messages_in
 from adapter.engines.connectors.langgraph.reader import LangGraphReader
 from adapter.engines.connectors.langgraph.server_thread import ServerThread
 from adapter.engines.connectors.langgraph.settings import MESSAGES, LangGraphSettings
 from adapter.engines.errors import EngineError, SessionLost
 from adapter.engines.toolkit.follow_up import resume_and_follow_up, waiting_words
-from adapter.engines.toolkit.loose_json import Json, as_object, objects
 from adapter.engines.transport.link import Link, decode
 from adapter.model.events import Done, Event, Failure, Session
 from adapter.model.turn import Turn
@@ -51,6 +50,7 @@ class LangGraph(Engine[LangGraphSettings]):
             vars=True,
             extra_fields=True,
             client_tools=settings.takes_messages,
+            forks=True,
             reserved_fields=frozenset({MESSAGES, settings.input_key, *offer_keys}),
             reserved_var_prefixes=(*CONFIG_KEYS, settings.user_var),
         )
@@ -58,6 +58,8 @@ class LangGraph(Engine[LangGraphSettings]):
         self._new_thread = ThreadMemo()
 
     async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
+        if turn.fork:
+            turn = await forking.forked(self.settings, turn, self.session_for(turn.response_id), link)
         run = partial(self._run, link=link, names=map(str, itertools.count(1)))
         if client_tools.resumes(turn):
             events = resume_and_follow_up(
@@ -102,7 +104,7 @@ class LangGraph(Engine[LangGraphSettings]):
         )
         is_new = turn.session_id is None
         before = self._new_thread if is_new else ThreadMemo.of(turn.memo)
-        fields, memo = await self._input(turn, thread, graph, before, resume)
+        fields, memo = await input_of(self.settings, turn, thread, graph, before, resume)
         is_resume = fields.get("input") is None
         reader = LangGraphReader(self.settings, graph, turn, names, resumed=is_resume)
         if not is_new:  # the run can stop before any node shows that its input was taken
@@ -172,35 +174,6 @@ class LangGraph(Engine[LangGraphSettings]):
                 self._graphs[self.settings.name] = graph
         return graph
 
-    async def _input(
-        self, turn: Turn, thread: ServerThread, graph: Graph, memo: ThreadMemo, resume: Resume
-    ) -> request.Request:
-        waits_at, memo = memo.waits_at, replace(memo, waits_at="")
-        if client_tools.resumes(turn):
-            return request.resuming(turn, memo, resume)
-        was_running = turn.session_id is not None and await thread.stop_others("running")
-        if waits_at and not (turn.attachments or turn.history):  # a resume has no room for those
-            state = await thread.state()
-            if _still_waits(state, waits_at):
-                return request.replying(
-                    turn, memo, [] if graph.shape.functional else _stored(state), waits_at
-                )
-        if not self.settings.takes_messages:
-            given = {**turn.extra_fields, self.settings.input_key: turn.prompt}
-            return {"input": turn.prompt if graph.input_type == "string" else given}, ThreadMemo()
-        if graph.input_type == "array":  # it has no reducer that could replace or remove a message
-            fields, _ = request.starting(turn, ThreadMemo(), [], in_prompt=False)
-            return {"input": fields["input"][MESSAGES]}, ThreadMemo()
-        in_prompt = instructions.belong_in_prompt(turn, memo, graph.shape)
-        in_place = turn.instructions and memo.replaces and not in_prompt
-        takes_back = memo.in_prompt or (memo.system and not in_place)
-        may_need_mending = was_running or takes_back or turn.results or turn.abandoned or not memo.sound
-        stored = _stored(await thread.state()) if turn.session_id and may_need_mending else []
-        fields, memo = request.starting(turn, memo, stored, in_prompt=in_prompt)
-        if self.settings.client_tools:
-            fields["input"] |= client_tools.offer(turn)
-        return fields, memo
-
     def _body(self, turn: Turn, thread: ServerThread) -> dict[str, Any]:
         # Callers who name no user must not share one id, under which a graph would keep memories.
         user = thread.id if turn.user is None else turn.engine_user
@@ -213,6 +186,7 @@ class LangGraph(Engine[LangGraphSettings]):
                 *(["custom"] if "progress" in self.settings.show else []),
             ],
             "stream_subgraphs": True,
+            "metadata": {"response_id": turn.response_id},
         }
 
 
@@ -221,15 +195,6 @@ def _refused(turn: Turn, memo: ThreadMemo) -> Event:
     event = replace(memo, refused=True, sound=False).event
     turn.memo = event.value
     return event
-
-
-def _stored(state: Json) -> list[GraphMessage]:
-    return messages_in(as_object(state.get("values")).get(MESSAGES))
-
-
-def _still_waits(state: Json, interrupt: str) -> bool:
-    tasks = objects(state.get("tasks"))
-    return any(each.get("id") == interrupt for task in tasks for each in objects(task.get("interrupts")))
 
 
 async def _cause(error: Any, thread: ServerThread) -> str:

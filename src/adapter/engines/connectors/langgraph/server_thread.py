@@ -31,7 +31,8 @@ class ServerThread:
     async def run(self, body: dict[str, Any], *, is_new: bool) -> AsyncGenerator[Frame, None]:
         """The events of a new run, each once. They end without an error only if the run has succeeded."""
         self._may_run = True
-        body = body | {"stream_resumable": True, "on_disconnect": "continue", "metadata": _OURS}
+        metadata = body["metadata"] | _OURS
+        body = body | {"stream_resumable": True, "on_disconnect": "continue", "metadata": metadata}
         if is_new:  # on later turns it would hide a lost thread
             body["if_not_exists"] = "create"
         lost = () if is_new else (404,)

@@ -1,0 +1,55 @@
+"""Chooses how a turn enters its thread: as a resume, as the reply that it waits for, or as new input."""
+
+from msgspec.structs import replace
+
+from adapter.engines.connectors.langgraph import client_tools, instructions, request
+from adapter.engines.connectors.langgraph.graph import Graph
+from adapter.engines.connectors.langgraph.interrupts import Resume
+from adapter.engines.connectors.langgraph.memo import ThreadMemo
+from adapter.engines.connectors.langgraph.messages import GraphMessage, messages_in
+from adapter.engines.connectors.langgraph.server_thread import ServerThread
+from adapter.engines.connectors.langgraph.settings import MESSAGES, LangGraphSettings
+from adapter.engines.toolkit.loose_json import Json, as_object, objects
+from adapter.model.turn import Turn
+
+
+async def input_of(
+    settings: LangGraphSettings,
+    turn: Turn,
+    thread: ServerThread,
+    graph: Graph,
+    memo: ThreadMemo,
+    resume: Resume,
+) -> request.Request:
+    waits_at, memo = memo.waits_at, replace(memo, waits_at="")
+    if client_tools.resumes(turn):
+        return request.resuming(turn, memo, resume)
+    was_running = turn.session_id is not None and await thread.stop_others("running")
+    if waits_at and not (turn.attachments or turn.history):  # a resume has no room for those
+        state = await thread.state()
+        if _still_waits(state, waits_at):
+            return request.replying(turn, memo, [] if graph.shape.functional else _stored(state), waits_at)
+    if not settings.takes_messages:
+        given = {**turn.extra_fields, settings.input_key: turn.prompt}
+        return {"input": turn.prompt if graph.input_type == "string" else given}, ThreadMemo()
+    if graph.input_type == "array":  # it has no reducer that could replace or remove a message
+        fields, _ = request.starting(turn, ThreadMemo(), [], in_prompt=False)
+        return {"input": fields["input"][MESSAGES]}, ThreadMemo()
+    in_prompt = instructions.belong_in_prompt(turn, memo, graph.shape)
+    in_place = turn.instructions and memo.replaces and not in_prompt
+    takes_back = memo.in_prompt or (memo.system and not in_place)
+    may_need_mending = was_running or takes_back or turn.results or turn.abandoned or not memo.sound
+    stored = _stored(await thread.state()) if turn.session_id and may_need_mending else []
+    fields, memo = request.starting(turn, memo, stored, in_prompt=in_prompt)
+    if settings.client_tools:
+        fields["input"] |= client_tools.offer(turn)
+    return fields, memo
+
+
+def _stored(state: Json) -> list[GraphMessage]:
+    return messages_in(as_object(state.get("values")).get(MESSAGES))
+
+
+def _still_waits(state: Json, interrupt: str) -> bool:
+    tasks = objects(state.get("tasks"))
+    return any(each.get("id") == interrupt for task in tasks for each in objects(task.get("interrupts")))
