@@ -77,10 +77,11 @@ def compare(stack, case, way):
 
 
 class Caller:
-    """One thread. Each turn gives the stored response, and the code of its error if it failed."""
+    """Each turn follows `last`, and gives the stored response, and the code of its error if it failed."""
 
-    def __init__(self, client, case):
-        self._responses, self._case, self._last = client.responses, case, None
+    def __init__(self, client, case, **more_fields):
+        self._responses, self._case, self._more_fields = client.responses, case, more_fields
+        self.last = None
 
     def ask(self, prompt):
         try:
@@ -113,19 +114,20 @@ class Caller:
             prompt = prompt.words
         elif prompt is APPROVE or prompt is REFUSE:
             approval = {"type": "mcp_approval_response", "approve": prompt is APPROVE}
-            prompt = [approval | {"approval_request_id": each.id} for each in _approval_requests(self._last)]
+            prompt = [approval | {"approval_request_id": each.id} for each in _approval_requests(self.last)]
         return {
             "model": self._case.name,
             "input": prompt,
             "instructions": self._case.instructions or openai.omit,
-            "previous_response_id": self._last.id if self._last else openai.omit,
+            "previous_response_id": self.last.id if self.last else openai.omit,
+            **self._more_fields,
         }
 
     def _stored(self, response_id, sent=None):
-        self._last = self._responses.retrieve(response_id)
+        self.last = self._responses.retrieve(response_id)
         if sent:
-            assert (self._last.status, self._last.output) == (sent.status, sent.output)
-        return self._last
+            assert (self.last.status, self.last.output) == (sent.status, sent.output)
+        return self.last
 
 
 def _check_outcome(response, error, outcome, asides):

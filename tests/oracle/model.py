@@ -54,7 +54,9 @@ class ScriptedModel:
         await asyncio.Future()
 
     async def _reply(self, provider_type, request):
-        script, provider = self._script, provider_type(request, await request.json())
+        script, body = self._script, await request.json()
+        provider = provider_type(request, body)
+        script.requests.append(body | {"model": provider.model})
         try:
             provider.check()
             reply = script.next_reply(provider.model, provider.request_text())

@@ -48,6 +48,8 @@ class Script:
         self._instructions, self._live_answer = instructions, live_answer
         self._lacks = lacks
         self.calls, self.faults = 0, []
+        self.requests = []
+        """Each call's body, with the name of its `model`."""
         self.stalled, self.shown = threading.Event(), threading.Event()
         self.was_live = False
 
