@@ -21,6 +21,7 @@ from adapter.model.errors import ConfigError
 from adapter.model.memory import MemoryBudget
 from adapter.rules import policy
 from adapter.rules.rates import Rates
+from adapter.rules.sealing import Sealing
 from adapter.rules.stored_files import StoredFiles
 from adapter.rules.token_budgets import TokenBudgets
 from adapter.rules.uploads import Allowance
@@ -29,6 +30,7 @@ from adapter.telemetry.turn_log import TurnLog
 from adapter.turns.background import Background, logged
 from adapter.turns.removing.remover import Remover
 from adapter.turns.running.registry import RunRegistry
+from adapter.turns.running.takeover import Takeovers
 from adapter.turns.service import Turns
 from adapter.turns.stage import Stage, Stages
 
@@ -49,6 +51,7 @@ def prepare_config(
     stages = Stages(
         policy.rules(config, agents, services.rule_hits.note),
         policy.schemas(agents),
+        Sealing(config, agents),
         TokenBudgets(config, db, meters),
         stored_files := StoredFiles(config, db, meters),
         rates := Rates(config, meters),
@@ -117,8 +120,11 @@ def build_app(services: Services) -> Router:
 def _services(db: Database, background: Background) -> Services:
     remover = Remover(db, lambda name: services.loaded.agents.get(name), background)
     runs = RunRegistry(db, background, remover)
-    turns = Turns(db, runs, remover, background)
     memory = MemoryBudget(lambda: services.loaded.config.limits.memory_bounds)
+    takeovers = Takeovers(
+        db, runs, background, memory, lambda: (services.loaded.agents, services.loaded.stages)
+    )
+    turns = Turns(db, runs, takeovers, remover, background)
     services: Services = Services(
         db=db,
         background=background,

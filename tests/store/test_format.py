@@ -20,6 +20,7 @@ STORED = (
     records.EngineState,
     records.Messages,
     records.Diagnosis,
+    records.Brief,
     Remote,
     Erasure,
     Given,

@@ -50,6 +50,8 @@ class EventStream:
                 is_last = self._position == len(entries) and journal.end is not None
                 events, beat = self._unsent + self._renderer.render(batch), self._renderer.heartbeat
                 self._unsent = []
+                if self._renderer.is_lost and self._position == len(entries) and not is_last:
+                    events, is_last = events + self._renderer.give_up(), True
                 if events or is_last or self._loop.time() >= self._due:
                     await self._channel.send(
                         events or ([beat] if beat and not is_last else []), is_last=is_last

@@ -38,7 +38,8 @@ class Readers:
 
     async def _subscribe(self, response_id: str, shared: Reservation) -> Subscription:
         async with self._loading.setdefault(response_id, asyncio.Lock()):
-            if (journal := self._journals.get(response_id)) and journal.end and journal.readers:
+            journal = self._journals.get(response_id)
+            if journal and journal.end and journal.readers and not journal.end.is_move:
                 return Subscription(journal)
             with charged_to(shared):
                 subscription = await self._turns.follow(response_id)

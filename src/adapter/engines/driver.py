@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import math
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from typing import Any
 
 import httpx
@@ -16,10 +16,20 @@ from adapter.engines.agent import Agent
 from adapter.engines.answer.budget import STEP_BYTES, OutputBudget
 from adapter.engines.answer.builder import AnswerBuilder
 from adapter.engines.base import Engine
-from adapter.engines.errors import BadAttachment, EngineError, EngineTimeout, SessionLost, Unreachable
+from adapter.engines.errors import (
+    BadAttachment,
+    ConnectionLost,
+    EngineError,
+    EngineTimeout,
+    RunNotFound,
+    SessionLost,
+    Unreachable,
+)
 from adapter.engines.registry import is_built_in
+from adapter.engines.toolkit.rejoining import Patience, may_pass
 from adapter.engines.transport.body import Body
 from adapter.engines.transport.link import Link, Reply
+from adapter.model.errors import without_frames
 from adapter.model.events import (
     Bookmark,
     Done,
@@ -44,31 +54,83 @@ EVENTS_IN_A_ROW = 512
 _NOT_ITS_OWN = (Engine, Link, Reply, Body, Remains, Trace, OutputBudget, httpx.Request, httpx.Response)
 
 
-class StoppedShort(EngineError):
+class StoppedShort(ConnectionLost):
     """The connector's events ended without `Done` or `Failure`."""
 
 
 class Driver:
     """Lets no event by that could not be stored. Each goes to the turn's state or to its answer."""
 
-    def __init__(self, agent: Agent, link: Link, answer: AnswerBuilder) -> None:
+    def __init__(
+        self,
+        agent: Agent,
+        link: Link,
+        answer: AnswerBuilder,
+        answer_again: Callable[[], AnswerBuilder] | None = None,
+    ) -> None:
+        """`answer_again` gives the answer for a run that is read from its start once more."""
         self.turn: Turn | None = None
         """As the connector got it."""
+        self.answer = answer
+        self.has_started_over = False
         self._agent = agent
         self._engine = agent.engine
         self._link = link
-        self._answer = answer
+        self._answer_again = answer_again
 
-    async def run(self, engine: Engine[Any], turn: Turn) -> Done | Failure:
-        """Returns the engine's last word, or raises `EngineError`. A reseed or a move runs it again."""
-        link, state, answer, budget = self._link, self._link.state, self._answer, self._answer.budget
-        turn, trace, count = self._prepare(engine, turn), link.trace, 0
-        events = engine.run(turn, link)
+    async def run(self, engine: Engine[Any], turn: Turn, *, has_begun: bool = False) -> Done | Failure:
+        """Returns the engine's last word, or raises `EngineError`. A reseed or a move runs it again.
+
+        A turn that `has_begun` in another process is joined, as is one whose connection breaks.
+        """
+        link, turn = self._link, self.meet(engine, turn)
+        try:
+            if not engine.can_rejoin:
+                return await self._listen(engine.run(turn, link), turn)
+            return await self._listen_to_the_end(turn, has_begun=has_begun)
+        except (Unreachable, BadAttachment, SessionLost) as error:  # each says that nothing has run
+            if link.state.heard and isinstance(error, Unreachable):
+                raise EngineError(str(error)) from error
+            link.drop_presumption()
+            raise
+        finally:
+            self.answer.abandon()
+
+    async def _listen_to_the_end(self, turn: Turn, *, has_begun: bool) -> Done | Failure:
+        """Joins the run again for as long as that may work. If it is not known to exist, it looks once."""
+        engine, link, state = self._engine, self._link, self._link.state
+        session_id, memo = turn.session_id, turn.memo
+        patience, first_error = Patience(link, engine.abilities.rejoin_seconds), None
+        events = engine.rejoin(turn, link) if has_begun else engine.run(turn, link)
+        while True:
+            try:
+                return await self._listen(events, turn, is_repeat=first_error is not None)
+            except EngineError as error:
+                is_sure = has_begun or state.bookmark
+                if first_error and (isinstance(error, RunNotFound) or (may_pass(error) and not is_sure)):
+                    raise (error if has_begun else first_error) from None
+                if (has_begun or first_error) and isinstance(error, Unreachable | SessionLost):
+                    raise EngineError(str(error)) from error  # or the turn would be sent again
+                if not (state.reached and self._answer_again and await patience.allows_retry(error)):
+                    raise
+                first_error = first_error or without_frames(error)
+            turn.session_id, turn.memo = session_id, memo
+            events = engine.rejoin(turn, link)
+
+    async def _listen(
+        self, events: AsyncGenerator[Event, None], turn: Turn, *, is_repeat: bool = False
+    ) -> Done | Failure:
+        link, state, trace, count = self._link, self._link.state, self._link.trace, 0
+        answer, budget = self.answer, self.answer.budget
         link.count_memory = functools.partial(_count_memory, events, turn, budget)
         try:
             async for event in events:
                 state.last_heard = time.monotonic()
                 try:
+                    if is_repeat:  # only now, so that a turn that cannot be joined keeps all that it had
+                        is_repeat, answer = False, self._start_over()
+                        budget = answer.budget
+                        link.count_memory = functools.partial(_count_memory, events, turn, budget)
                     if trace:
                         trace.note("event", event)
                     if type(event) is Text:
@@ -89,14 +151,16 @@ class Driver:
             await events.aclose()
             state.last_heard = math.inf
             return await answer.finish(last, self._agent.checkers, turn.key) if type(last) is Done else last
-        except (Unreachable, BadAttachment, SessionLost) as error:  # each says that nothing has run
-            if state.heard and isinstance(error, Unreachable):
-                raise EngineError(str(error)) from error
-            link.drop_presumption()
-            raise
         finally:
             link.count_memory = None
-            answer.abandon()
+
+    def _start_over(self) -> AnswerBuilder:
+        assert self._answer_again
+        before, self.has_started_over = self.answer, True
+        before.fall_silent()
+        self.answer = self._answer_again()
+        self.answer.follow(before)
+        return self.answer
 
     async def stop_engine(self) -> None:
         """Tells the engine to stop a run that may still be going. Raises `EngineError` if that fails."""
@@ -107,14 +171,14 @@ class Driver:
             except TimeoutError:
                 raise EngineTimeout(f"no reply within {CANCEL_SECONDS} s") from None
 
-    def _prepare(self, engine: Engine[Any], turn: Turn) -> Turn:
-        """The turn with no more than the connector has fields for."""
+    def meet(self, engine: Engine[Any], turn: Turn) -> Turn:
+        """Makes it the turn to run or stop, with no more than the connector has fields for."""
         if turn.format:
-            self._answer.expect_json(turn.format)
+            self.answer.expect_json(turn.format)
             if not engine.abilities.format:
                 turn = dataclasses.replace(turn, format=None)
         self._engine, self.turn = engine, self._agent.fallback.prepare(turn)
-        self._link.sends_much = self._answer.budget.reservation.total > SMALL_BYTES
+        self._link.sends_much = self.answer.budget.reservation.total > SMALL_BYTES
         if not is_built_in(engine):
             self._link.presume_reached()
         return self.turn
@@ -126,17 +190,19 @@ class Driver:
         if isinstance(event, Done):
             return event
         if isinstance(event, Text | Reasoning):
-            self._answer.add_delta(event)
+            self.answer.add_delta(event)
         elif isinstance(event, Memo):
-            self._answer.budget.replace(Memo, size)
+            self.answer.budget.replace(Memo, size)
             self._link.state.memo = event
         elif isinstance(event, Bookmark):
-            self._answer.budget.replace(Bookmark, size)
-            turn.bookmark = event.value
+            self.answer.budget.replace(Bookmark, size)
+            turn.bookmark, self._link.state.bookmark = event.value, event
+            if event.is_urgent and turn.remains.on_change:
+                turn.remains.on_change()
         elif not isinstance(event, Session):
-            self._answer.add(event, size, turn)
+            self.answer.add(event, size, turn)
         elif event.id:
-            self._answer.budget.replace(Session, len(event.id))
+            self.answer.budget.replace(Session, len(event.id))
             if event.id != turn.session_id:  # in case the thread does not come to use it
                 turn.remains.discard(event.id)
             self._link.state.session_id = turn.session_id = event.id

@@ -64,6 +64,11 @@ class End(msgspec.Struct, frozen=True, tag="end", omit_defaults=True):
     cut_off: CutOff | None = None
     """Why the answer is incomplete."""
 
+    @property
+    def is_move(self) -> bool:
+        """Whether only this process's part is over. Such an end is never stored."""
+        return self.code == MOVED
+
 
 class Withdrawn(msgspec.Struct, frozen=True, tag="withdrawn"):
     """The engine took back the text between this position and here.
@@ -116,9 +121,18 @@ class Noted(msgspec.Struct, frozen=True, tag="noted", omit_defaults=True):
     compaction: bool = False
 
 
+class Seam(msgspec.Struct, frozen=True, tag="seam", omit_defaults=True):
+    """Another process went on from here. The streams of the one before had numbered more events.
+
+    After a handover that is one, the error which ended them. After a crash it is any number.
+    """
+
+    after_crash: bool = False
+
+
 Entry = (
     str | Reasoning | Break | ToolCall | ToolResult | Pause | Usage | Withdrawn | End
-    | FunctionCall | Returned | MessageKind | Cited | Made | Progress | Noted
+    | FunctionCall | Returned | MessageKind | Cited | Made | Progress | Noted | Seam
 )  # fmt: skip
 """A text delta is a bare string: there are many, and they should cost little."""
 
@@ -126,6 +140,7 @@ Entry = (
 PIECE_CHARACTERS = 256 * 1024
 INTERRUPTED = "turn_interrupted"
 REWRITTEN = "answer_rewritten"
+MOVED = "turn_moved"
 
 
 def interrupted(at: float, *, cut: bool = False) -> End:
@@ -133,8 +148,17 @@ def interrupted(at: float, *, cut: bool = False) -> End:
     return End("failed", at, INTERRUPTED, message, cut)
 
 
-def rewritten(at: float) -> End:
-    message = "The agent took back text that this stream had sent. Discard it. Its tools may have run."
+def moved(at: float) -> End:
+    message = (
+        "This server no longer runs the turn, which goes on in another. Do not send the message again. "
+        "GET the response, or resume its stream after the last event before this error."
+    )
+    return End("failed", at, MOVED, message)
+
+
+def rewritten(at: float, *, has_answer: bool = False) -> End:
+    advice = "Discard it, and GET the response." if has_answer else "Discard it. Its tools may have run."
+    message = f"The agent took back text that this stream had sent. {advice}"
     return End("failed", at, REWRITTEN, message)
 
 

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from adapter.model.events import Memo, Usage
+from adapter.model.events import Bookmark, Memo, Usage
 from adapter.model.journal import End
 from adapter.model.remains import Remain
 
@@ -47,6 +47,10 @@ class RunState(msgspec.Struct, kw_only=True, omit_defaults=True):
     session_id: str | None = None
     """The session that the connector named, if it did."""
     memo: Memo | None = None
+    bookmark: Bookmark | None = None
+    """Set once the connector has said that the run can be joined."""
+    crashes: int = 0
+    """How many processes have died while they ran the turn."""
     remains: tuple[Remain, ...] = ()
     """All that the engine may hold of the turn, as of the last flush."""
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import time
 import uuid
 from collections.abc import Sequence
@@ -25,6 +26,7 @@ from adapter.model.turn import Answer, Attachment, Message, Turn
 from adapter.store.records import EngineState
 from adapter.turns.journal import Journal
 from adapter.turns.maintenance import TIME_CHECK_SECONDS
+from adapter.turns.running.catch_up import CatchUp
 from adapter.turns.running.endings import overdue
 from adapter.turns.running.history import steps_of
 from adapter.turns.running.recorder import Recorder
@@ -129,9 +131,8 @@ class Conversation:
         if turn.answers and not approve and isinstance(engine, Mapped) and engine.would_approve(turn, link):
             raise WouldApprove
         recorder = Recorder(Journal(Header("", "", 0, "", ""), probed.entries))
-        driver = Driver(
-            agent, link, AnswerBuilder(agent.settings, agent.limits, run, recorder, streamed=True)
-        )
+        answer = functools.partial(AnswerBuilder, agent.settings, agent.limits, run, streamed=True)
+        driver = Driver(agent, link, answer(recorder), lambda: answer(CatchUp(recorder, streamed=True)))
         try:
             await self._within_limits(driver, turn, run)
         except (_FirstOutput, EngineError) as error:

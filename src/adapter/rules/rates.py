@@ -29,13 +29,18 @@ class Rates(Stage):
         """Awaits nothing, so two requests cannot both take the last place."""
         caller, agent = draft.request.caller, draft.agent.name
         self.screen(caller.key, caller.bucket)
-        holders: list[Owner | str] = [*self._at_once.of(caller.key, caller.bucket)]
         if most := self._of_agents.get(agent):
             self._check_turns(agent, most)
+        self.adopt(draft)
+        return self.count_request(caller.key, caller.bucket)
+
+    def adopt(self, draft: Draft) -> None:
+        caller, agent = draft.request.caller, draft.agent.name
+        holders: list[Owner | str] = [*self._at_once.of(caller.key, caller.bucket)]
+        if agent in self._of_agents:
             holders.append(agent)
         self._admitted[draft.request.id] = holders
         self._meters.running.update(holders)
-        return self.count_request(caller.key, caller.bucket)
 
     def end(self, state: RunState) -> None:
         self._meters.end_turn(self._admitted.pop(state.id, ()))

@@ -52,7 +52,7 @@ class StoredFiles(Stage):
             await self.make_room(request.id, Owner(request.caller.key, request.caller.bucket), new)
         return {}
 
-    def start(self, draft: Draft, state: RunState, onward: Outlet) -> Outlet:
+    def outlet(self, draft: Draft, state: RunState, onward: Outlet) -> Outlet:
         whose = Owner(state.key, draft.request.caller.bucket)
         return _MadeFiles(onward, self, state.id, whose) if self._limit.of(*whose) else onward
 

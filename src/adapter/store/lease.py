@@ -25,6 +25,7 @@ class Lease:
     def __init__(self, runner_id: str, connection: Connection) -> None:
         self.until = 0.0
         """The monotonic time until which it surely holds."""
+        self._held_since = 0.0
         self.silence = 0.0
         """For how long the database has not answered it."""
         self._runner_id = runner_id
@@ -40,6 +41,10 @@ class Lease:
         """Whether the database has been up for long enough that an expired lease means a dead replica."""
         recent = time.monotonic() - self._renewed_at < SETTLE_SECONDS
         return recent and self._renewed_at - self._steady_since > SETTLE_SECONDS
+
+    def has_held_since(self, moment: float) -> bool:
+        """Whether it surely has not run out since that monotonic time. No turn was then taken from it."""
+        return self._held_since <= moment and time.monotonic() < self.until
 
     async def take(self, cancel: Callable[[str], None]) -> None:
         """Returns once it is held. `cancel` is then told of each turn that another replica wants stopped."""
@@ -90,6 +95,8 @@ class Lease:
             now = time.monotonic()
             if now - self._renewed_at > SETTLE_SECONDS:
                 self._steady_since = now
+            if now > self.until:
+                self._held_since = now
             self.until, self._renewed_at, self.silence = asked_at + leases.LEASE_SECONDS, now, 0
             return self._connection.read(lambda tx: leases.asked_to_cancel(tx, self._runner_id))
         finally:

@@ -7,12 +7,13 @@ import msgspec
 
 from adapter.model.events import FunctionCall, Pause, as_text
 from adapter.model.journal import Entry, Header
-from adapter.model.offer import Format, Tool
+from adapter.model.offer import Format, Tool, ToolChoice
 from adapter.model.pieces import PIECE_SIZE
 from adapter.model.remains import Remain
 from adapter.model.request import Approval
 from adapter.model.run_state import RunState
 from adapter.model.transcript import ThreadMessage
+from adapter.model.turn import Answer, FunctionResult
 
 RUNNING = "in_progress"
 DELETED = "deleted"
@@ -155,6 +156,26 @@ class Diagnosis(msgspec.Struct, frozen=True, omit_defaults=True):
     """The session as the turn left it, if its engine can fork. It names no pause and no call."""
 
 
+class Brief(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a turn that can be joined was asked, beyond its messages. It is kept only while the turn runs."""
+
+    continues: bool = False
+    pauses: dict[str, Pause] = {}
+    """Those that its claim took from the thread."""
+    answers: tuple[Answer, ...] = ()
+    results: tuple[FunctionResult, ...] = ()
+    abandoned: tuple[FunctionCall, ...] = ()
+    tools: tuple[Tool, ...] = ()
+    tool_choice: ToolChoice | None = None
+    format: Format | None = None
+    instructions: str = ""
+    extra_fields: dict[str, Any] = {}
+    vars: dict[str, Any] = {}
+    """Only if no key has a secret to seal them with."""
+    sealed: list[str] = []
+    trace_headers: dict[str, str] = {}
+
+
 class Thread(msgspec.Struct, frozen=True):
     id: str
     key_name: str
@@ -255,5 +276,6 @@ decode_engine_state = msgspec.json.Decoder(EngineState).decode
 decode_messages = msgspec.json.Decoder(Messages).decode
 decode_diagnosis = msgspec.json.Decoder(Diagnosis).decode
 decode_run_state = msgspec.json.Decoder(RunState).decode
+decode_brief = msgspec.json.Decoder(Brief).decode
 decode_header = msgspec.json.Decoder(Header).decode
 decode_journal = msgspec.json.Decoder(list[Entry]).decode

@@ -8,10 +8,11 @@ import time
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from typing import TypeVar
 
-from adapter.model.journal import Withdrawn
+from adapter.model.journal import Entry, Withdrawn
+from adapter.model.run_state import RunState
 from adapter.store.database import Database
 from adapter.store.errors import Conflict, StoreError
-from adapter.store.queries import files, flushes, lifecycle, parts
+from adapter.store.queries import files, flushes, lifecycle, parts, takeovers
 from adapter.store.queries.lifecycle import Claim, Ended, Outcome
 from adapter.store.removal import backlog, clearing, leftovers
 from adapter.store.removal.backlog import Key, Kind, Owner
@@ -42,7 +43,8 @@ async def claim(db: Database, claim: Claim) -> None:
         await db.write_script([leftovers.begin_claim(claim.header.id, owner, claim.runner_id)])
         written = await _write_ahead(db, claim.header.id, lifecycle.ahead_of_claim(claim), _once)
     script = lifecycle.begin(claim, written)
-    await (db.write_bulk(Transaction.run_all, script) if claim.is_large else db.write_script(script))
+    is_bulk = claim.is_large or len(claim.brief or b"") > parts.ROW_SIZE
+    await (db.write_bulk(Transaction.run_all, script) if is_bulk else db.write_script(script))
 
 
 async def withdraw(db: Database, response_id: str) -> None:
@@ -53,9 +55,14 @@ async def withdraw(db: Database, response_id: str) -> None:
 
 async def finish(db: Database, outcome: Outcome) -> Ended:
     """Stores a turn's end and frees its thread. Each write is tried for `COMMIT_SECONDS`."""
-    response_id, written = outcome.place.id, None
-    entries_start = await _flush_bulk_of_journal(db, outcome)
-    if entries_start and outcome.flushed is not None and Withdrawn in map(type, outcome.entries):
+    response_id, entries, written = outcome.place.id, outcome.entries, None
+    entries_start: int | None = 0
+    if not parts.all_fit(entries):
+        start = outcome.flushed or 0
+        entries_start = await _flush(db, response_id, outcome.holder, entries, start, spare=parts.ROW_SIZE)
+    if entries_start is None:  # the commit will find that the turn is no longer this process's
+        return await _insist(lambda: db.write(lifecycle.finish, outcome, []))
+    if entries_start and outcome.flushed is not None and Withdrawn in map(type, entries):
         await _blank_withdrawn(db, outcome, entries_start)
     if outcome.has_large_messages:
         owner = Owner.of_thread(outcome.thread)
@@ -77,19 +84,23 @@ async def finish(db: Database, outcome: Outcome) -> Ended:
     return ended
 
 
-async def _flush_bulk_of_journal(db: Database, outcome: Outcome) -> int:
-    """Flushes until the rest of the journal fits in the response's row. Returns where that rest starts."""
-    entries = outcome.entries
-    if parts.all_fit(entries):
-        return 0
-    start = outcome.flushed or 0
-    while parts.fitting(entries, start)[0] < len(entries):
-        chunk = flushes.Unflushed.of(outcome.place.id, entries, start, None)
-        stored = await _insist(functools.partial(db.write_bulk, flushes.flush, [chunk]))
+async def hand_over(db: Database, state: RunState, entries: list[Entry], flushed: int) -> None:
+    """Stores all that a turn has made, and leaves it to whichever process comes next."""
+    if await _flush(db, state.id, db.runner_id, entries, flushed, spare=0) is not None:
+        await _insist(lambda: db.write_script(takeovers.hand_over(state, db.runner_id)))
+
+
+async def _flush(
+    db: Database, response_id: str, holder: str, entries: list[Entry], start: int, *, spare: int
+) -> int | None:
+    """Flushes until the rest of a journal fits in `spare`. Returns where that starts, or None if not held."""
+    while parts.fitting(entries, start, spare)[0] < len(entries):
+        chunk = flushes.Unflushed.of(response_id, entries, start, None)
+        stored = await _insist(functools.partial(db.write_bulk, flushes.flush, holder, [chunk]))
         if not stored:
             await asyncio.sleep(0.05)  # another write holds the turn's row
-        elif (count := stored[outcome.place.id]) is None:
-            return len(entries)  # the commit will find that the turn is over
+        elif (count := stored[response_id]) is None:
+            return None
         else:
             start = min(count, len(entries))
     return start

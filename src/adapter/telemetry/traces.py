@@ -13,7 +13,6 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, set_span_in_context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from adapter.config.telemetry import TraceSettings
-from adapter.model.outlet import Outlet
 from adapter.model.run_state import RunState
 from adapter.turns.stage import Draft, Stage
 
@@ -37,7 +36,7 @@ class Traces(Stage):
         self._propagator = TraceContextTextMapPropagator()
         self._spans: dict[str, Span] = {}
 
-    def start(self, draft: Draft, state: RunState, onward: Outlet) -> Outlet:
+    def start(self, draft: Draft, state: RunState) -> None:
         attributes = {
             "gen_ai.operation.name": "invoke_agent",
             "gen_ai.provider.name": state.engine,
@@ -50,12 +49,14 @@ class Traces(Stage):
         span = self._tracer.start_span(f"invoke_agent {state.agent}", parent, SpanKind.CLIENT, attributes)
         self._spans[state.id] = span
         self._propagator.inject(draft.engine_headers, set_span_in_context(span))
-        return onward
 
     def end(self, state: RunState) -> None:
-        if (end := state.end) is None:
+        if (span := self._spans.pop(state.id, None)) is None:
             return
-        span = self._spans.pop(state.id)
+        if (end := state.end) is None:
+            span.set_attribute("adapter.outcome", "moved")
+            span.end()
+            return
         span.set_attribute("adapter.outcome", end.status)
         if state.usage.input_tokens or state.usage.output_tokens:
             span.set_attribute("gen_ai.usage.input_tokens", state.usage.input_tokens)

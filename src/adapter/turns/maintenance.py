@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 
 import structlog
 
@@ -14,8 +14,9 @@ from adapter.store.sql import Transaction
 from adapter.turns.background import Background
 from adapter.turns.followers import Followers
 from adapter.turns.removing.remover import Remover
-from adapter.turns.running import endings, orphans
+from adapter.turns.running import endings
 from adapter.turns.running.registry import FLUSH_SECONDS, RunRegistry
+from adapter.turns.running.takeover import Takeovers
 
 log = structlog.get_logger()
 TIME_CHECK_SECONDS = 0.25
@@ -24,19 +25,24 @@ SWEEP_PAUSE_SECONDS = 0.05
 STRAY_SECONDS = 5
 CANCELS_SECONDS = 0.5
 HELD_STEPS_SECONDS = 60  # in case a signal was missed
-ORPHANS_AT_ONCE = 16
 
 
 class Maintenance:
     def __init__(
-        self, db: Database, runs: RunRegistry, followers: Followers, remover: Remover, background: Background
+        self,
+        db: Database,
+        runs: RunRegistry,
+        takeovers: Takeovers,
+        followers: Followers,
+        remover: Remover,
+        background: Background,
     ) -> None:
         self._db = db
         self._runs = runs
+        self._takeovers = takeovers
         self._followers = followers
         self._remover = remover
         self._background = background
-        self._strays: set[str] = set()
 
     async def start(self, retention_days: Callable[[], float | None]) -> None:
         """Returns once this process may run turns."""
@@ -48,9 +54,9 @@ class Maintenance:
             self._background.repeat(1, lambda: self._db.dbms.listen(self._heard))
         else:
             await self._db.write_script(unanswered.joiners_are_cut_off(time.time()))
-            await self._fail_orphans()
+            await self._takeovers.settle_orphans()
             self._background.repeat(CANCELS_SECONDS, self._heed_cancels)
-        self._background.repeat(STRAY_SECONDS, self._fail_strays)
+        self._background.repeat(STRAY_SECONDS, self._takeovers.settle_strays)
         self._background.repeat(FLUSH_SECONDS, self._runs.flush)
         self._background.repeat(1, self._followers.refresh_all)
         self._background.repeat(TIME_CHECK_SECONDS, self._runs.check_times)
@@ -64,35 +70,11 @@ class Maintenance:
                 self._cancel(response_id)
 
     async def _judge_others(self) -> None:
-        if self._db.lease.is_steady:
+        if is_steady := self._db.lease.is_steady:
             await self._db.write_script(
                 [*leases.forget_expired(), *unanswered.joiners_are_cut_off(time.time())]
             )
-            await self._fail_orphans()
-
-    async def _fail_orphans(self) -> None:
-        await _for_each(await self._db.peek(leases.orphans), self._fail_cut_off)
-
-    async def _fail_strays(self) -> None:
-        """Fails the claims in this process's name that no task runs, as when a commit arrives too late.
-
-        A turn can end while the claims are read, so only one that is found twice is a stray.
-        """
-        held = await self._db.read(leases.held_by, self._db.runner_id)
-        unattended = {claim for claim in held if self._runs.get(claim) is None} - self._runs.starting
-        before, self._strays = self._strays, unattended
-        await _for_each(list(before & self._strays), self._fail_one)
-
-    async def _fail_cut_off(self, response_id: str) -> None:
-        """Fails a dead process's turn. Its client was told nothing, so a retry gets this failure."""
-        await self._db.write_script(unanswered.first_is_cut_off(response_id, time.time()))
-        await self._fail_one(response_id)
-
-    async def _fail_one(self, response_id: str) -> None:
-        if await orphans.fail(self._db, response_id):
-            log.warning(
-                "turn_interrupted", request_id=f"req_{response_id}", response_id=f"resp_{response_id}"
-            )
+        await self._takeovers.settle_orphans(only_handed_over=not is_steady)
 
     def _heard(self, payload: str) -> None:
         signal, _, response_id = payload.partition(" ")
@@ -121,8 +103,3 @@ class Maintenance:
     async def _in_batches(self, batch: Callable[[Transaction, float], int], moment: float) -> None:
         while await self._db.write_bulk(batch, moment):
             await asyncio.sleep(SWEEP_PAUSE_SECONDS)
-
-
-async def _for_each(turns: list[str], fail: Callable[[str], Awaitable[None]]) -> None:
-    for start in range(0, len(turns), ORPHANS_AT_ONCE):
-        await asyncio.gather(*map(fail, turns[start : start + ORPHANS_AT_ONCE]))

@@ -31,6 +31,7 @@ LOOK_SECONDS = 0.1
 BACKOFF_SECONDS = (0.5, 8)
 # For a retry's way here, beyond that wait.
 TRAVEL_SECONDS = 3.5
+LONGEST_PATIENCE_SECONDS = BACKOFF_SECONDS[1] + TRAVEL_SECONDS
 
 
 class Client:
@@ -45,6 +46,8 @@ class Client:
         """The id of its response, once it has one."""
         self.is_first = False
         self.answered = False
+        self.is_sent_away = False
+        """Its turn has gone to another process. It has left, but not of its own will."""
         # Nothing retries on a socket, and an `Idempotency-Key` finds its turn by itself.
         self.is_stored = request.caller.socket is None and (cancels or not request.idempotency_key)
         least, most = BACKOFF_SECONDS
@@ -112,6 +115,7 @@ class Retries:
     def part(self, client: Client) -> None:
         if client.turn and client.cancels:
             _count_down(self._waiting, client.turn)
+            client.cancels = not client.is_sent_away
             if not (client.answered or client.patience) and self._runs.get(client.turn):
                 self._stop_here(client.turn)
         if client.turn and client.is_stored and not client.answered:

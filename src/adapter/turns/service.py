@@ -23,6 +23,7 @@ from adapter.turns.removing.remover import Remover
 from adapter.turns.retries import Client, Retries
 from adapter.turns.running import endings
 from adapter.turns.running.registry import RunRegistry
+from adapter.turns.running.takeover import Takeovers
 from adapter.turns.stage import Stages
 
 # A replica that has died holds its turns until its lease runs out.
@@ -36,14 +37,16 @@ class Turns:
     `find` is the check of ownership. The methods that take an id trust whoever calls them.
     """
 
-    def __init__(self, db: Database, runs: RunRegistry, remover: Remover, background: Background) -> None:
+    def __init__(
+        self, db: Database, runs: RunRegistry, takeovers: Takeovers, remover: Remover, background: Background
+    ) -> None:
         self._db = db
         self._runs = runs
         self._followers = Followers(db, background)
         self._remover = remover
         self._starter = Starter(db, runs, background, self.cancel)
         self._retries = Retries(db, runs, background)
-        self.maintenance = Maintenance(db, runs, self._followers, remover, background)
+        self.maintenance = Maintenance(db, runs, takeovers, self._followers, remover, background)
 
     def client(self, request: TurnRequest, *, cancel_on_leave: bool) -> Client:
         """The request's wait for its answer, for a `with` block around `rejoin`, `start` and the reply.
@@ -132,7 +135,7 @@ class Turns:
                     end = await journal.ended()
         except TimeoutError:
             raise _not_stopped() from None
-        return journal, end.status == "cancelled"
+        return await self.cancel(response_id) if end.is_move else (journal, end.status == "cancelled")
 
     async def delete(self, place: ResponseRef) -> None:
         """Cancels the response's turn if it runs, and empties the response."""

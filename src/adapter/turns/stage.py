@@ -40,6 +40,8 @@ class Draft:
     added_instructions: list[str] = field(default_factory=list)
     engine_headers: dict[str, str] = field(default_factory=dict)
     """Sent with every call to the engine."""
+    sealed: list[str] = field(default_factory=list)
+    """Encrypted copies of `vars` and `engine_headers`, which are stored in their place for a takeover."""
 
     @property
     def all_instructions(self) -> str:
@@ -70,12 +72,18 @@ class Stage:
         """Lets the turn in, once, and returns headers for its reply. `end` follows, whatever happens."""
         return {}
 
-    def start(self, draft: Draft, state: RunState, onward: Outlet) -> Outlet:
-        """Meets a turn that has its thread. To see the output, it returns an outlet of its own."""
+    def adopt(self, draft: Draft) -> None:
+        """Takes in a turn that another process had admitted, in place of all the above. It cannot refuse."""
+
+    def start(self, draft: Draft, state: RunState) -> None:
+        """Meets a turn that has its thread."""
+
+    def outlet(self, draft: Draft, state: RunState, onward: Outlet) -> Outlet:
+        """Returns an outlet of its own, to see the output. A run that is joined again gets a new one."""
         return onward
 
     def end(self, state: RunState) -> None:
-        """Lets go of a turn that is over. If it was refused after all, the state has no `end`."""
+        """Lets go of a turn. If it was refused after all, or goes on elsewhere, the state has no `end`."""
 
 
 class Stages(Stage):
@@ -86,7 +94,7 @@ class Stages(Stage):
         self.headers_read = frozenset().union(*(stage.headers_read for stage in self._all))
         self._with = {
             name: [stage for stage in self._all if getattr(type(stage), name) is not getattr(Stage, name)]
-            for name in ("screen", "as_stored", "apply", "admit", "start", "end")
+            for name in ("screen", "as_stored", "apply", "admit", "adopt", "start", "outlet", "end")
         }
 
     def __iter__(self) -> Iterator[Stage]:
@@ -112,9 +120,17 @@ class Stages(Stage):
             headers |= await stage.admit(draft)
         return headers
 
-    def start(self, draft: Draft, state: RunState, onward: Outlet) -> Outlet:
-        for stage in reversed(self._with["start"]):
-            onward = stage.start(draft, state, onward)
+    def adopt(self, draft: Draft) -> None:
+        for stage in self._with["adopt"]:
+            stage.adopt(draft)
+
+    def start(self, draft: Draft, state: RunState) -> None:
+        for stage in self._with["start"]:
+            stage.start(draft, state)
+
+    def outlet(self, draft: Draft, state: RunState, onward: Outlet) -> Outlet:
+        for stage in reversed(self._with["outlet"]):
+            onward = stage.outlet(draft, state, onward)
         return onward
 
     def end(self, state: RunState) -> None:

@@ -21,6 +21,9 @@ def turn_error(end: End) -> ApiError:
     """The reply for a failed turn. Clients repeat any 5xx, which is safe only if no tool can have run."""
     if end.code == "upstream_unreachable":
         return ApiError(502, end.code, end.message)
+    if end.is_move:  # a retry joins the turn
+        message = "This server no longer runs the turn, which goes on in another. Retry, or GET the response."
+        return ApiError(503, end.code, message, headers={"retry-after": "1", "x-should-retry": "true"})
     if end.code == "server_busy":
         return ApiError(503, end.code, end.message, headers={"retry-after": "1"})
     if end.code == "upstream_rate_limited":
@@ -40,6 +43,6 @@ def stream_error(end: End) -> ErrorObject:
     """
     error = turn_error(end)
     shown = error_object(error)
-    if error.status == 424:
-        shown.type = "invalid_result_error"
+    if error.status == 424 or end.is_move:
+        shown.type, shown.message = "invalid_result_error", end.message
     return shown

@@ -32,6 +32,11 @@ class Habits:
     fails_without_text: tuple[Status, ...] = ()
     """The same, for a turn with no final text, which it might also take for an empty answer."""
 
+    @property
+    def needs_failure(self) -> bool:
+        """Whether it would send the turn again after an `error` event that no `response.failed` follows."""
+        return self.repeats_server_errors or self.repeats_raised_errors
+
     def end_of(self, output: Output) -> End:
         """The end of a turn, as this client is told it."""
         end = output.end

@@ -15,6 +15,7 @@ from adapter.model.journal import (
     MessageKind,
     Noted,
     Returned,
+    Seam,
     Withdrawn,
     rewritten,
 )
@@ -76,6 +77,9 @@ class Listener:
 
     def done(self, item: Item) -> None: ...
 
+    def renumbered(self, *, only_next: bool) -> None:
+        """Hears that an earlier stream may have had other events from here on, or one other event."""
+
     def ending(self, end: End) -> None:
         """Hears that the end has come, before the items that are still open are closed."""
 
@@ -91,7 +95,6 @@ class Output:
         self.usage = Usage()
         self.end: End | None = None
         self.is_empty_reply = False
-        self.has_withdrawal = False
         self._listener = listener or Listener()
         self._writing: Item | None = None  # the open message or reasoning
         self._flowing: Item | None = None  # the message, if the last entry was its text
@@ -131,7 +134,8 @@ class Output:
             self._position += 1
             if self._spoiled:
                 if isinstance(entry, End):
-                    self._finish(entry if entry.status in ("failed", "cancelled") else rewritten(entry.at))
+                    is_bad = entry.status in ("failed", "cancelled")
+                    self._finish(entry if is_bad else rewritten(entry.at, has_answer=True))
             elif type(entry) is not str or not entry:
                 self._flowing = None
                 self._take(entry)
@@ -178,9 +182,12 @@ class Output:
             case Noted():
                 self._noted = entry
             case Withdrawn():
-                self.has_withdrawal = True
                 self._spoiled = self._last_text_at >= entry.start
-            case Returned() | str():
+            case Seam():
+                self._listener.renumbered(only_next=not entry.after_crash)
+            case str():  # text that was withdrawn
+                self._listener.renumbered(only_next=False)
+            case Returned():
                 pass
             case _:
                 assert_never(entry)

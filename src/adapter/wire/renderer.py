@@ -13,6 +13,8 @@ class Renderer(Listener):
 
     heartbeat: Struct | None = None
     """The event for a stream that has been silent, if its client would not count a comment."""
+    is_lost = False
+    """It cannot tell what its client has had, so it says no more until `give_up` or the journal's end."""
 
     def __init__(self, header: Header) -> None:
         # In a cycle, a long answer would stay in memory until the collector next came by.
@@ -24,3 +26,7 @@ class Renderer(Listener):
         self.output.feed(entries)
         events, self._events = self._events, []
         return events
+
+    def give_up(self) -> list[Struct]:
+        """The last events of a stream that `is_lost`, while its turn goes on."""
+        return []

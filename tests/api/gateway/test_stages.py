@@ -23,11 +23,11 @@ def with_stages(serve, monkeypatch):
 
 
 class Watching(Stage):
-    def __init__(self, outlet):
-        self.outlet = outlet
+    def __init__(self, kind):
+        self.kind = kind
 
-    def start(self, draft, state, onward):
-        return self.outlet(onward)
+    def outlet(self, draft, state, onward):
+        return self.kind(onward)
 
 
 class Spelling(Outlet):

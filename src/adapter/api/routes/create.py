@@ -32,6 +32,8 @@ HUGE_BODY_BYTES = 4 << 20
 # What a body of this size becomes is within what every request is counted for.
 TINY_BODY_BYTES = 512
 IGNORED_NAMES = 32
+# With it, `deploy/nginx.conf` says that it can itself send a request again to the replica that has its turn.
+PROXY_HEADER = "x-adapter-proxy"
 
 
 async def create_response(call: Call) -> None:
@@ -70,11 +72,14 @@ async def _reply(call: Call, client: Client, front: Front, journal: Journal, cha
         client.patience = 0  # whoever closes a stream that has begun has pressed Stop
         await EventStream(call, journal, front.renderer(journal.header), channel).send()
     elif (end := await _end(call, journal)).status == "failed":
-        client.answered = True
+        client.answered, client.is_sent_away = not end.is_move, end.is_move
+        if end.is_move and call.headers.get(PROXY_HEADER) == "nginx":
+            call.reply_headers["x-accel-redirect"] = "@retry"
         raise turn_error(end)
     else:
         await call.json(front.reply(await output_of(journal)))
-    client.answered = call.ended
+    client.is_sent_away = bool(journal.end and journal.end.is_move)
+    client.answered = call.ended and not client.is_sent_away
 
 
 async def _start(

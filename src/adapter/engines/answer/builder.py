@@ -126,13 +126,24 @@ class AnswerBuilder:
         await self._results.show(done, self._wanted, checkers, key, paused=self._paused)
         return await self._outlet.finish(done)
 
+    def follow(self, before: "AnswerBuilder") -> None:
+        """Takes the place of an answer whose run is read again from its start."""
+        self._state.usage = Usage()
+        self.budget.uncounted -= self.budget.reservation.part("output")
+        if before._wanted:
+            self.expect_json(before._wanted)
+
     def abandon(self) -> None:
         """Drops the text that is still held. A turn that has ended well has none."""
+        self.fall_silent()
+        self._keeper.abandon()
+
+    def fall_silent(self) -> None:
+        """Leaves no delta waiting for a timer."""
         if self._joiner:  # the turn has its cause of failure already, if anything still waits
             with contextlib.suppress(EngineError):
                 self._joiner.flush()
             self._joiner = None  # it refers back to this builder
-        self._keeper.abandon()
 
     def _call(self, call: ToolCall, size: int) -> None:
         """Records a call once, though engines repeat it. After its result, another may take its id."""

@@ -81,6 +81,10 @@ class Link:
         self.count_memory: Callable[[], Awaitable[int]] | None = None
         """Is awaited when `uncounted_bytes` have come, and says how many may come before the next time."""
         self.uncounted_bytes = SMALL_BYTES
+        self.answered_at = 0.0
+        """The monotonic time of the last 2xx."""
+        self.before_acting: Callable[[], Awaitable[None]] | None = None
+        """Is awaited before each request that may start or stop a run. It raises if that must not be."""
         self._headers = headers or {}
         self._is_presumed = False
 
@@ -117,6 +121,8 @@ class Link:
             body = await asyncio.to_thread(lambda: json_body(with_long_texts(json)))
         else:
             body = json_body(json)
+        if self.before_acting and not (harmless or method == "GET"):
+            await self.before_acting()
         reached_before = self.state.reached
         response = await self._send(method, url, body, headers or {}, harmless)
         reply = Reply(response, self)
@@ -131,6 +137,7 @@ class Link:
                     raise HttpError(status, text)
                 self.state.reached = False
                 raise Refused(status, text, response.headers.get("retry-after", ""))
+            self.answered_at = time.monotonic()
             yield reply
         except GeneratorExit:  # the connector was closed at its last event
             reply.leave()

@@ -32,8 +32,9 @@ class Unflushed:
 
 
 _THIS_TURN = running.c.response_id == bindparam("response")
-_MARK_FLUSHED = Sql(update(running, "flushed").where(_THIS_TURN, running.c.flushed == bindparam("start")))
-_FLUSHED = Sql(select(running.c.flushed).where(_THIS_TURN))
+_STILL_HELD = (_THIS_TURN, running.c.runner_id == bindparam("holder"))
+_MARK_FLUSHED = Sql(update(running, "flushed").where(*_STILL_HELD, running.c.flushed == bindparam("start")))
+_FLUSHED = Sql(select(running.c.flushed).where(*_STILL_HELD))
 _NEW_CHUNK = Sql(journal_chunks.insert())
 _ITS_CHUNKS = journal_chunks.c.response_id == bindparam("response")
 _STARTS = Sql(select(journal_chunks.c.position).where(_ITS_CHUNKS))
@@ -47,7 +48,7 @@ _FLUSH_ALL = """
 WITH given (id, start, stop, entries, new_state) AS (
     SELECT * FROM unnest(%s::text[], %s::integer[], %s::integer[], %b::bytea[], %b::bytea[])
 ), held AS (
-    SELECT given.*, flushed FROM given JOIN running ON response_id = given.id
+    SELECT given.*, flushed FROM given JOIN running ON response_id = given.id AND runner_id = %s
     FOR UPDATE OF running SKIP LOCKED
 ), due AS (
     SELECT * FROM held WHERE flushed = start
@@ -58,19 +59,20 @@ WITH given (id, start, stop, entries, new_state) AS (
     INSERT INTO journal_chunks SELECT id, start, entries FROM due WHERE stop > start
 )
 SELECT id, CASE WHEN flushed = start THEN stop ELSE flushed END FROM held
-UNION ALL SELECT id, NULL FROM given WHERE NOT EXISTS (SELECT FROM running WHERE response_id = given.id)
+UNION ALL SELECT id, NULL FROM given
+WHERE NOT EXISTS (SELECT FROM running WHERE response_id = given.id AND runner_id = %s)
 """
 _FOLLOWED = Sql(select(running.c.response_id, running.c.flushed).where(running.c.followed == 1))
 _FOLLOW = Sql(update(running, followed=1).where(_THIS_TURN))
 
 
-def flush(tx: Transaction, turns: list[Unflushed]) -> dict[str, int | None]:
-    """How many entries each turn now has stored; None if it has lost its lease.
+def flush(tx: Transaction, holder: str, turns: list[Unflushed]) -> dict[str, int | None]:
+    """How many entries each turn now has stored; None if that process no longer holds it.
 
     A turn is left out if another write held its row, so that nothing was stored.
     """
     if tx.dialect.name == "sqlite":
-        return {turn.response_id: _flush(tx, turn) for turn in turns}
+        return {turn.response_id: _flush(tx, holder, turn) for turn in turns}
     rows = [
         (
             turn.response_id,
@@ -82,13 +84,15 @@ def flush(tx: Transaction, turns: list[Unflushed]) -> dict[str, int | None]:
         for turn in turns
     ]
     # Planned each time: a plan that was made for a few turns is quadratic for thousands.
-    return dict(tx.connection.execute(_FLUSH_ALL, list(map(list, zip(*rows, strict=True))), prepare=False))
+    values = [*map(list, zip(*rows, strict=True)), holder, holder]
+    return dict(tx.connection.execute(_FLUSH_ALL, values, prepare=False))
 
 
-def _flush(tx: Transaction, turn: Unflushed) -> int | None:
+def _flush(tx: Transaction, holder: str, turn: Unflushed) -> int | None:
     name, stored = turn.response_id, turn.start + len(turn.entries)
-    if not tx.run(_MARK_FLUSHED, response=name, start=turn.start, flushed=stored):
-        return tx.value(_FLUSHED, response=name)  # a commit that seemed to fail may have gone through
+    if not tx.run(_MARK_FLUSHED, response=name, holder=holder, start=turn.start, flushed=stored):
+        # A commit that seemed to fail may have gone through.
+        return tx.value(_FLUSHED, response=name, holder=holder)
     if turn.entries:
         entries = encode(turn.entries)
         tx.run(_NEW_CHUNK, response_id=name, position=turn.start, entries=entries)

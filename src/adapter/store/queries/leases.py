@@ -27,7 +27,10 @@ _FORGET_EXPIRED = Sql(
         f"(SELECT id FROM runners WHERE expires_at < {_NOW} FOR UPDATE SKIP LOCKED)"
     )
 )
-_ORPHANS = Sql(select(running.c.response_id).where(running.c.runner_id.not_in(select(runners.c.id))))
+_ORPHANS = Sql(
+    select(running.c.response_id, running.c.runner_id).where(running.c.runner_id.not_in(select(runners.c.id)))
+)
+_HOLDER = Sql(select(running.c.runner_id).where(running.c.response_id == bindparam("response")))
 _HAS_LEASE = Sql(
     text(
         "SELECT 1 FROM running JOIN runners ON id = runner_id "
@@ -60,9 +63,15 @@ def forget_expired() -> Script:
     return [_FORGET_EXPIRED.step()]
 
 
-def orphans(tx: Transaction) -> list[str]:
-    """Running turns whose process holds no lease. SQLite has no leases, so there it is all of them."""
-    return tx.column(_ORPHANS)
+def orphans(tx: Transaction) -> list[tuple[str, str]]:
+    """Each running turn whose process holds no lease, with that process. On SQLite that is all of them."""
+    return tx.rows(_ORPHANS)
+
+
+def holder(tx: Transaction, response_id: str) -> str | None:
+    """The process that a running turn's row names."""
+    found: str | None = tx.value(_HOLDER, response=response_id)
+    return found
 
 
 def has_lease(tx: Transaction, response_id: str) -> bool:

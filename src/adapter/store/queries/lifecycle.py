@@ -1,4 +1,4 @@
-"""The two commits of a turn: its claim and its end. A row in `running` is the right to write."""
+"""The two commits of a turn: its claim and its end. Only the process that `running` names may write."""
 
 import enum
 from collections.abc import Iterator
@@ -39,6 +39,7 @@ class Claim(msgspec.Struct, frozen=True, kw_only=True):
     system: NewSystem | None = None
     is_large: bool = False
     """Its messages do not fit in a row."""
+    brief: bytes | None = None
 
     @property
     def place(self) -> ResponseRef:
@@ -47,6 +48,8 @@ class Claim(msgspec.Struct, frozen=True, kw_only=True):
 
 class Outcome(msgspec.Struct, frozen=True, kw_only=True):
     place: ResponseRef
+    holder: str
+    """The process that must still have the turn."""
     thread: Thread
     """As it should be afterwards, if its epoch still holds."""
     messages: Messages
@@ -82,7 +85,7 @@ class Ended(enum.Enum):
 _OF_TOOLS = frozenset({ToolCall, FunctionCall, Returned})
 _THIS_THREAD = threads.c.id == bindparam("thread")
 _SAME_EPOCH = threads.c.epoch == bindparam("seen_epoch")
-_THIS_TURN = running.c.response_id == bindparam("response")
+_STILL_HELD = (running.c.response_id == bindparam("response"), running.c.runner_id == bindparam("holder"))
 
 _NEW_THREAD = Sql(threads.insert())
 _CLAIMED = (
@@ -96,7 +99,7 @@ _CLAIM_THREAD = Sql(
 )
 _IS_KEPT = or_(threads.c.kept_depth.is_(None), threads.c.kept_depth >= bindparam("depth"))
 _HOLD_SOURCE = Sql(update(threads, epoch=threads.c.epoch).where(_THIS_THREAD, _SAME_EPOCH, _IS_KEPT))
-_ASKED = (*ResponseRef.__struct_fields__, "parent_id", "created_at", "header", "context", "messages")
+_ASKED = (*ResponseRef.__struct_fields__, "parent_id", "created_at", "header", "context", "messages", "brief")
 _NEW_RESPONSE = Sql(insert(responses, *_ASKED, input_tokens=0, output_tokens=0, ran_tools=0))
 _CLAIMANT = ("response_id", "thread_id", "runner_id", "fingerprint", "state")
 _NEW_RUNNING = Sql(insert(running, *_CLAIMANT, flushed=0, cancel_asked=0))
@@ -115,12 +118,15 @@ _RETURN_KEY = Sql(
     )
 )
 
-_STOP_RUNNING = Sql(running.delete().where(_THIS_TURN))
+_STOP_RUNNING = Sql(running.delete().where(*_STILL_HELD))
 # A statement that had to wait for a flush cannot see that flush's chunk, and so could not drop it.
 _AS_FIRST_SEEN = "(SELECT flushed FROM running AS seen WHERE seen.response_id = :response)"
 _STOP_UNLESS_FLUSHING = Sql(
-    running.delete().where(_THIS_TURN),
-    postgresql=text(f"DELETE FROM running WHERE response_id = :response AND flushed = {_AS_FIRST_SEEN}"),
+    running.delete().where(*_STILL_HELD),
+    postgresql=text(
+        "DELETE FROM running "
+        f"WHERE response_id = :response AND runner_id = :holder AND flushed = {_AS_FIRST_SEEN}"
+    ),
 )
 _DROP_CHUNKS = Sql(journal_chunks.delete().where(journal_chunks.c.response_id == bindparam("response")))
 _THIS_RESPONSE = responses.c.id == bindparam("response")
@@ -130,6 +136,7 @@ _END_RESPONSE = Sql(
         responses,
         *("status", "ended_at", "first_delta_seconds", "input_tokens", "output_tokens", "ran_tools"),
         *("diagnosis", "messages", "entries", "entries_start", "backend"),
+        brief=None,
     ).where(_THIS_RESPONSE)
 )
 _STOPPING = func.coalesce(cast(bindparam("until"), Double), threads.c.stopping_until)
@@ -176,6 +183,7 @@ def begin(claim: Claim, slices: int | None) -> Script:
             header=encode(header),
             context=columns["context"],
             messages=encode(claim.messages if slices is None else parts.for_row(claim.messages)),
+            brief=claim.brief,
         ),
         _NEW_RUNNING.step(
             response_id=header.id,
@@ -257,7 +265,8 @@ def finish_plainly(outcome: Outcome, record: Script) -> Script:
 
     Every write that waits for both locks takes the thread's row before the one in `running`.
     """
-    script = [_advance(outcome), _STOP_UNLESS_FLUSHING.guard(response=outcome.place.id), *record]
+    stop = _STOP_UNLESS_FLUSHING.guard(response=outcome.place.id, holder=outcome.holder)
+    script = [_advance(outcome), stop, *record]
     return script + _leave(outcome) if outcome.kept or outcome.discarded else script
 
 
@@ -267,9 +276,11 @@ def finish(tx: Transaction, outcome: Outcome, record: Script) -> Ended:
     stored = thread_queries.thread_of(row) if row else None
     is_unchanged = stored is not None and stored.epoch == thread.epoch
     known = [*outcome.kept, *outcome.discarded, *thread.engine_state.sessions]
-    if not tx.run(_STOP_RUNNING, response=place.id):
-        if tx.row(_ENDED_AT, response=place.id) == (end.at,):
+    if not tx.run(_STOP_RUNNING, response=place.id, holder=outcome.holder):
+        if (ended_at := tx.row(_ENDED_AT, response=place.id)) == (end.at,):
             return Ended.STORED
+        if ended_at == (None,):  # another process has taken it over, with all that it has in the engine
+            return Ended.LEASE_LOST
         # Whoever failed the turn knew less of it, and the thread may have gone on in one of these.
         unused = [what for what in known if not stored or what != stored.engine_state.session]
         tx.run_all(remote.attach(thread, unused) if is_unchanged else remote.abandon(thread, unused))

@@ -213,7 +213,7 @@ def _shown(tx: Transaction, rows: list[Row], join: Join) -> Iterator[Hit]:
     for _, response_id, message_id in rows:
         while response_id in places and response_id not in read and (step := next(steps, None)):
             read[step.id] = {said.id: said for said in step.history if said.id in named}
-        if said := read.get(response_id, {}).get(message_id):
+        if said := read.get(response_id, {}).pop(message_id, None):  # a takeover can index a long one twice
             yield places[response_id], said
 
 

@@ -79,6 +79,7 @@ responses = Table(
     Column("entries_start", Integer),  # null is 0; what comes before it stays in `journal_chunks`
     Column("hidden", Text),  # the id of the one socket that it is for
     Column("backend", Text),  # where the turn ended, if its agent lists `backends`
+    Column("brief", LargeBinary),  # while its turn runs, if another process could take that over
 )
 
 running = Table(
@@ -86,7 +87,7 @@ running = Table(
     metadata,
     Column("response_id", Text, primary_key=True),
     Column("thread_id", Text, nullable=False),
-    Column("runner_id", Text, nullable=False),
+    Column("runner_id", Text, nullable=False),  # empty from a handover until the turn is taken
     Column("fingerprint", Text, nullable=False),
     Column("flushed", Integer, nullable=False),
     Column("cancel_asked", Integer, nullable=False),

@@ -9,7 +9,7 @@ from adapter.model.events import as_text
 from adapter.model.ids import item_id, new_id
 from adapter.model.journal import Header
 from adapter.model.remains import UNNAMED, Remain
-from adapter.model.request import Approval, Purpose
+from adapter.model.request import Approval
 from adapter.model.run_state import RunState
 from adapter.model.transcript import ThreadMessage
 from adapter.model.turn import FunctionResult, Turn
@@ -18,17 +18,10 @@ from adapter.store.queries.lifecycle import Claim
 from adapter.store.queries.system_texts import NewSystem
 from adapter.store.records import RUNNING, Context, EngineState, Label, Messages, Thread
 from adapter.turns.planning import approvals
+from adapter.turns.planning.brief import brief_of
 from adapter.turns.planning.plan import Plan
+from adapter.turns.planning.prepared import Prepared
 from adapter.turns.stage import Draft
-
-
-class Prepared(msgspec.Struct, frozen=True):
-    claim: Claim
-    turn: Turn
-    """Still without its session, history and files."""
-    found: EngineState
-    """The thread's, with the pauses and calls that the claim takes from it."""
-    purpose: Purpose
 
 
 def prepare(draft: Draft, plan: Plan, runner_id: str) -> Prepared:
@@ -90,6 +83,8 @@ def prepare(draft: Draft, plan: Plan, runner_id: str) -> Prepared:
         format=draft.format or request.format,
     )
     found = source.engine_state if source and claim.continues else thread.engine_state
+    if request.purpose == "answer" and draft.agent.engine.can_rejoin:
+        claim = msgspec.structs.replace(claim, brief=brief_of(draft, turn, found, continues=claim.continues))
     return Prepared(claim, turn, found, request.purpose)
 
 

@@ -106,8 +106,9 @@ class Eraser:
             else:
                 await asyncio.sleep(PAUSE_SECONDS)
             for response_id in turns:
-                if await self._is_orphan(response_id):
-                    await orphans.fail(self._db, response_id)
+                holder = await self._db.read(leases.holder, response_id)
+                if holder is not None and await self._is_orphan(response_id):
+                    await orphans.fail(self._db, response_id, holder)
             await clearing.finish(self._db, [job.key for job in jobs])
 
     async def _is_orphan(self, response_id: str) -> bool:

@@ -16,6 +16,7 @@ from adapter.engines.errors import (
     HttpError,
     InvalidOutput,
     Refused,
+    RunNotFound,
     SessionLost,
     Unreachable,
 )
@@ -23,7 +24,7 @@ from adapter.engines.long_errors import HELD_END, KEPT_END, shortened
 from adapter.engines.secrets import Redactor
 from adapter.model.errors import ApiError, without_frames
 from adapter.model.events import CutOff, Done, Failure
-from adapter.model.journal import End, Status, interrupted, rewritten
+from adapter.model.journal import End, Status, interrupted, moved, rewritten
 from adapter.model.memory import NoMemory
 from adapter.model.run_state import RunState
 from adapter.store.errors import StoreError
@@ -69,6 +70,8 @@ class Ending:
 
 COMPLETED = Ending("completed")
 CANCELLED = Ending("cancelled", engine_may_run=True)
+HANDED_OVER = Ending("failed", moved(0).code, moved(0).message, "the server is shutting down")
+TAKEN_OVER = Ending("failed", moved(0).code, moved(0).message, "the turn lost its lease")
 _FAILED = "The agent's engine failed. Its tools may have run; send the message again if that is safe."
 _NOT_STARTED = "The agent's engine did not start the turn. None of its tools ran."
 _TOO_LONG = "The conversation is too long for the agent's model. Send less, or start a new thread."
@@ -94,6 +97,8 @@ def engine_error(error: EngineError, redactor: Redactor, *, reached: bool) -> En
     if isinstance(error, AnswerRewritten):
         end = rewritten(0)
         return Ending("failed", end.code, end.message, detail, engine_may_run=True)
+    if isinstance(error, RunNotFound):
+        return cut_short(f"the process that ran the turn is gone, and it could not be joined: {detail}")
     code, message, may_run, wait = "upstream_error", _FAILED if reached else _NOT_STARTED, True, ""
     if isinstance(error, Unreachable):
         code, message = "upstream_unreachable", "The agent's engine cannot be reached. Try again."

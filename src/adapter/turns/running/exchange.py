@@ -11,19 +11,28 @@ import structlog
 from adapter.engines.agent import Agent
 from adapter.engines.backends import Backend
 from adapter.engines.driver import Driver
-from adapter.engines.errors import CannotConnect, EngineError, SessionGone, SessionLost
+from adapter.engines.errors import (
+    CannotConnect,
+    ConnectionLost,
+    EngineError,
+    RunNotFound,
+    SessionGone,
+    SessionLost,
+)
 from adapter.model.events import Done, Failure
 from adapter.model.turn import Turn
 from adapter.store.database import Database
 from adapter.store.queries import threads
 from adapter.store.records import EngineState
-from adapter.turns.planning.claim import Prepared
+from adapter.turns.planning.prepared import Prepared
 from adapter.turns.running import forks, history
 from adapter.turns.running.endings import SessionOutOfReach
 from adapter.turns.running.left_in_engine import LeftInEngine
 
 log = structlog.get_logger()
 LOOK_SECONDS = 0.05
+# A dead process's request may still be on its way through the engine.
+SEARCH_WAITS = (0, 0.5, 1.5)
 
 
 class Exchange:
@@ -44,6 +53,7 @@ class Exchange:
         self._before = prepared.claim.thread.engine_state
         self._is_bound = bool(self._before.session_id or prepared.found.pauses)  # one server holds its state
         self._source: forks.Source | None = None
+        self._suspects = self._backends_it_may_be_on() if self._state.reached else []
 
     async def run(self, store_state: Callable[[], Awaitable[None]]) -> Done | Failure:
         backends, state, claim = self._agent.backends, self._state, self._prepared.claim
@@ -77,6 +87,43 @@ class Exchange:
             finally:
                 if state.heard and backend.answered(asked_at):
                     log.info("backend_reachable", agent=self._agent.name, backend=backend.name)
+
+    async def take_over(self) -> Done | Failure:
+        """Joins the run that another process began. That may have died before it stored on which backend."""
+        failure: EngineError = RunNotFound("its backend has left the config")
+        down: list[Backend] = []
+        for seconds in SEARCH_WAITS:
+            await asyncio.sleep(seconds)
+            for backend in [each for each in self._suspects if each not in down]:
+                self._left.move_to(backend)
+                try:
+                    return await self._driver.run(backend.engine, await self._turn(), has_begun=True)
+                except RunNotFound as error:
+                    failure = failure if down else error
+                except ConnectionLost as error:
+                    if self._state.bookmark or len(self._suspects) == 1:
+                        raise
+                    failure = error
+                    down.append(backend)
+        raise failure
+
+    async def stop_engine(self) -> None:
+        """Tells the engine to stop a run that may still be going. Raises `EngineError` if that fails."""
+        if not self._suspects or (self._driver.turn and (len(self._suspects) == 1 or self._state.bookmark)):
+            await self._driver.stop_engine()
+            return
+        for backend in self._suspects:
+            self._left.move_to(backend)
+            self._driver.meet(backend.engine, await self._turn())
+            await self._driver.stop_engine()
+
+    def _backends_it_may_be_on(self) -> list[Backend]:
+        backends, state, before = self._agent.backends, self._state, self._before
+        if state.heard or state.bookmark:
+            return list(filter(None, [backends.find(state.backend, by_plain_url=state.by_plain_url)]))
+        if self._is_bound and not state.left_because:
+            return list(filter(None, [backends.find(before.backend, by_plain_url=before.by_plain_url)]))
+        return sorted(backends, key=lambda backend: backend.name != state.backend)
 
     async def _wait_for_stop(self) -> None:
         """Waits for the call that stops the thread's last turn, which could else stop this one."""
@@ -157,6 +204,7 @@ class Exchange:
             history=unseen,
             fork=source.point if (source := self._source) and source.backend.name == state.backend else None,
             memo=session.memo,
+            bookmark=state.bookmark.value if state.bookmark else None,
             attachments=history.attachments(self._db, prompt.files) if prompt and prompt.files else (),
             answers=() if left else asked.answers,
             results=results,

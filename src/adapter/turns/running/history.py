@@ -25,6 +25,7 @@ from adapter.model.journal import (
     MessageKind,
     Noted,
     Returned,
+    Seam,
     Withdrawn,
     returned_outputs,
 )
@@ -155,7 +156,7 @@ def steps_of(entries: list[Entry]) -> tuple[turn.Step, ...]:
                 steps.append(entry)
             case Reasoning() | Progress() | Pause() | Usage() | Withdrawn() | End():
                 pass
-            case FunctionCall() | Returned() | MessageKind() | Cited() | Made() | Noted():
+            case FunctionCall() | Returned() | MessageKind() | Cited() | Made() | Noted() | Seam():
                 pass
             case _:
                 assert_never(entry)

@@ -13,13 +13,19 @@ from adapter.store.records import EngineState
 class LeftInEngine:
     """Joins the connector's notes with what the turn's state says."""
 
-    def __init__(self, agent: Agent, state: RunState, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self, agent: Agent, state: RunState, on_change: Callable[[], None], *, had_none: bool
+    ) -> None:
+        """`had_none` says that the thread had no session, and that the turn may begin one."""
         self.notes = Remains(on_change)
         self._agent = agent
         self._state = state
-        self._had_none = bool(state.remains)  # a claim lists the session that it may begin
+        self._had_none = had_none
         self._unnamed = Remain(f"resp_{state.id}", kind=UNNAMED)
         self._engine = agent.engine
+        for what in state.remains:  # as an earlier process flushed them
+            if what.kind != UNNAMED and what != state.old_session:
+                self.notes.noted[what] = True
 
     def move_to(self, backend: Backend) -> None:
         state, self._engine = self._state, backend.engine

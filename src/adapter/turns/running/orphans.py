@@ -13,8 +13,8 @@ from adapter.store.records import Diagnosis
 from adapter.turns.running.session_state import session_of, state_after
 
 
-async def fail(db: Database, response_id: str, unused_key: str | None = None) -> bool:
-    """Stores the turn as failed. False if it was not running.
+async def fail(db: Database, response_id: str, holder: str, unused_key: str | None = None) -> bool:
+    """Stores the turn as failed. False unless it was running, and in the name of that process.
 
     `unused_key` is its idempotency key, if the turn surely never reached the engine.
     """
@@ -25,6 +25,7 @@ async def fail(db: Database, response_id: str, unused_key: str | None = None) ->
     detail = "the process that ran the turn is gone"
     outcome = Outcome(
         place=thread.head,
+        holder=holder,
         thread=replace(thread, epoch=run.epoch, engine_state=state),
         messages=messages,
         entries=entries,

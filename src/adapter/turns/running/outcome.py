@@ -11,7 +11,7 @@ from adapter.model.journal import Entry
 from adapter.model.transcript import FileRef, ThreadMessage
 from adapter.store.queries.lifecycle import Outcome
 from adapter.store.records import HISTORY, Diagnosis, Offer
-from adapter.turns.planning.claim import Prepared
+from adapter.turns.planning.prepared import Prepared
 from adapter.turns.running import forks
 from adapter.turns.running.endings import Ending
 from adapter.turns.running.left_in_engine import LeftInEngine
@@ -63,6 +63,7 @@ def outcome_of(
     after = forks.to_remember(state, run, end.status) if agent.engine.abilities.forks else None
     return Outcome(
         place=claim.place,
+        holder=claim.runner_id,
         thread=thread,
         messages=messages,
         entries=entries,

@@ -15,6 +15,7 @@ class Recorder(Outlet):
         self, journal: Journal, stage_file: Callable[[str, bytes], Awaitable[None]] | None = None
     ) -> None:
         self.add = journal.add  # type: ignore[method-assign]
+        self.entries = journal.entries
         self.files: list[FileRef] = []
         self._stage_file = stage_file
 

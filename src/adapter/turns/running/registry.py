@@ -8,13 +8,14 @@ from typing import Any
 
 import structlog
 
+from adapter.model.journal import Entry
 from adapter.model.memory import Reservation
 from adapter.store import saving
 from adapter.store.database import Database
 from adapter.store.queries import flushes, lifecycle
 from adapter.store.queries.flushes import Unflushed
 from adapter.turns.background import Background, until_stored
-from adapter.turns.planning.claim import Prepared
+from adapter.turns.planning.prepared import Prepared
 from adapter.turns.removing.remover import Remover
 from adapter.turns.running import endings, orphans
 from adapter.turns.running.held_steps import HeldSteps
@@ -27,7 +28,7 @@ FLUSH_SIZE = 4 << 20  # characters in one write
 # Turns that name their sessions within this time share a flush, and one that ends within it needs none.
 EARLY_FLUSH_SECONDS = 0.02
 DRAIN_CHECK_SECONDS = 0.02
-# A stopped turn still tells its engine, and commits.
+# A stopped turn still tells its engine and commits, or is handed over.
 STOPPING_SECONDS = 10
 
 
@@ -62,16 +63,25 @@ class RunRegistry:
     def get(self, response_id: str) -> Run | None:
         return self._runs.get(response_id)
 
-    def start(self, draft: Draft, prepared: Prepared, stages: Stages) -> None:
+    def start(
+        self, draft: Draft, prepared: Prepared, stages: Stages, flushed: list[Entry] | None = None
+    ) -> Run:
+        """`flushed` is the journal of a turn that is taken over."""
         request = draft.request
         flush_soon = functools.partial(self._flush_soon, request.id)
-        run = self._runs[request.id] = Run(self._db, draft, prepared, stages, self.held_steps, flush_soon)
+        run = Run(self._db, draft, prepared, stages, self.held_steps, flush_soon, flushed)
+        self._runs[request.id] = run
         self._tasks.add(asyncio.create_task(self._see_through(run, stages, request.reservation.keep())))
+        if self.is_closed:
+            run.shut_down()
+        return run
 
     async def check_times(self) -> None:
         now = time.monotonic()
         for run in self._runs.values():
             run.check_time(now)
+            if self.draining and run.state.bookmark and run.can_be_handed_over and not run.journal.readers:
+                run.shut_down()
 
     async def flush(self) -> None:
         """Stores the progress of the turns that have run long enough to be worth it."""
@@ -98,20 +108,20 @@ class RunRegistry:
                 await self._flush(due, self._db.write)
 
     def _flush_soon(self, response_id: str) -> None:
-        """Has a turn flushed ahead of its time, since a crash would leave its new session to nobody."""
+        """Has a turn flushed ahead of its time, since a crash would leave its session or run to nobody."""
         self._due_early.add(response_id)
         if self._early_flush is None:
             self._early_flush = asyncio.get_running_loop().call_later(EARLY_FLUSH_SECONDS, self._flush_early)
 
     def _flush_early(self) -> None:
         due, self._due_early, self._early_flush = self._due_early, set(), None
-        if runs := [run for name in due if (run := self._runs.get(name)) and run.has_unstored_remains]:
+        if runs := [run for name in due if (run := self._runs.get(name)) and run.has_urgent_state]:
             self._background.start(self._flush_together(runs))
 
-    async def _store_remains(self, run: Run) -> None:
-        while run.has_unstored_remains:
+    async def _store_state(self, run: Run) -> None:
+        while run.has_urgent_state:
             await self._flush_together([run])
-            if run.has_unstored_remains:  # another write held its row
+            if run.has_urgent_state:  # another write held its row
                 await asyncio.sleep(EARLY_FLUSH_SECONDS)
 
     async def _catch_up(self, run: Run) -> None:
@@ -124,14 +134,14 @@ class RunRegistry:
 
     async def _flush(self, due: dict[Run, Unflushed], write: Callable[..., Awaitable[Any]]) -> bool:
         """Whether anything is stored."""
-        stored: dict[str, int | None] = await write(flushes.flush, list(due.values()))
+        stored: dict[str, int | None] = await write(flushes.flush, self._db.runner_id, list(due.values()))
         for run, made in due.items():
             if run.state.id in stored:
                 run.flushed(made, stored[run.state.id])
         return any(stored.values())
 
     async def drain(self, seconds: float) -> None:
-        """Lets running turns end, and fails those that take longer."""
+        """Lets running turns end, and hands over or fails those that take longer."""
         deadline = time.monotonic() + seconds
         while not self.is_idle and time.monotonic() < deadline:
             await asyncio.sleep(DRAIN_CHECK_SECONDS)
@@ -142,17 +152,17 @@ class RunRegistry:
     def stop_all(self) -> None:
         self.draining = self.is_closed = True
         for run in self:
-            run.stop(endings.cut_short("the server was shut down"))
+            run.shut_down()
 
     def fail_orphan(self, response_id: str, unused_key: str | None = None) -> None:
         """Fails a turn that no task runs and that may be claimed, as when its claim gave an error."""
-        fail = functools.partial(orphans.fail, self._db, response_id, unused_key)
+        fail = functools.partial(orphans.fail, self._db, response_id, self._db.runner_id, unused_key)
         self._background.start(until_stored(fail))
 
     async def _see_through(self, run: Run, stages: Stages, reservation: Reservation) -> None:
         try:
             try:
-                await run.run(functools.partial(self._store_remains, run))
+                await run.run(functools.partial(self._store_state, run))
             except Exception as error:  # no client may be left waiting, and no thread busy
                 log.exception("turn_fault", response_id=f"resp_{run.state.id}")
                 run.state.end = endings.own_fault(error).entry()

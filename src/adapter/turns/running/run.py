@@ -7,11 +7,11 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
-from adapter.engines.answer.builder import AnswerBuilder
 from adapter.engines.driver import CANCEL_SECONDS, Driver
 from adapter.engines.errors import AnswerRewritten
 from adapter.engines.transport.link import Link
-from adapter.model.journal import Noted, returned
+from adapter.model.journal import Entry, Noted, Seam, returned, total_usage
+from adapter.model.run_state import RunState
 from adapter.store import saving
 from adapter.store.database import Database
 from adapter.store.errors import StoreError
@@ -21,19 +21,23 @@ from adapter.store.queries.lifecycle import Ended, Outcome
 from adapter.store.records import Thread
 from adapter.turns.background import logged
 from adapter.turns.journal import Journal
-from adapter.turns.planning.claim import Prepared
+from adapter.turns.planning.prepared import Prepared
 from adapter.turns.running import endings
-from adapter.turns.running.endings import Ending
+from adapter.turns.running.answers import Answers
+from adapter.turns.running.endings import HANDED_OVER, TAKEN_OVER, Ending
 from adapter.turns.running.exchange import Exchange
 from adapter.turns.running.held_steps import HeldSteps
 from adapter.turns.running.left_in_engine import LeftInEngine
 from adapter.turns.running.outcome import outcome_of
 from adapter.turns.running.recorder import Recorder
+from adapter.turns.running.tenure import Tenure
 from adapter.turns.stage import Draft, Stages
 
 log = structlog.get_logger()
 # An engine that answers the call to stop a turn within this time costs the store no more writes.
 QUICK_STOP_SECONDS = 0.1
+# A turn whose time ran out while it had no process still gets this long, since its answer may be waiting.
+COLLECTING_SECONDS = 10
 
 
 class Run:
@@ -46,13 +50,17 @@ class Run:
         prepared: Prepared,
         stages: Stages,
         held_steps: HeldSteps,
-        on_remains: Callable[[], None],
+        on_urgent_state: Callable[[], None],
+        flushed: list[Entry] | None,
     ) -> None:
-        """`on_remains` is called whenever the engine turns out to hold more of the turn."""
-        request, agent, self.claim = draft.request, draft.agent, prepared.claim
+        """`on_urgent_state` is called when the engine turns out to hold more of the turn.
+
+        `flushed` is the journal that another process has left, if the turn is taken over.
+        """
+        agent, self.claim = draft.agent, prepared.claim
         state = self.state = self.claim.state
         outputs = [entry for each in prepared.turn.results for entry in returned(each.call.id, each.output)]
-        self.journal = Journal(self.claim.header, outputs)
+        self.journal = Journal(self.claim.header, flushed + outputs[len(flushed) :] if flushed else outputs)
         self.unstored: Outcome | None = None
         """The failure that its clients were told, if the store has yet to take it."""
         self.has_listed_removals = False
@@ -60,26 +68,40 @@ class Run:
         self._agent = agent
         self._prepared = prepared
         self._held_steps = held_steps
-        self._stored_state, self._flushed, self._was_flushed = state.as_stored(), 0, False
+        self._is_taken_over = self._was_flushed = flushed is not None
+        self._stored_state, self._flushed = state.as_stored(), len(flushed or ())
         state.started = state.last_heard = time.monotonic()
-        self._left = LeftInEngine(agent, state, on_remains)
+        self._no_timeout_before = 0.0
+        if self._is_taken_over:
+            state.reached = True
+            state.started -= max(time.time() - self.claim.header.created_at, 0)
+            self._no_timeout_before = state.last_heard + COLLECTING_SECONDS
+        had_none = prepared.purpose == "answer" and not self.claim.thread.engine_state.session
+        self._left = LeftInEngine(agent, state, on_urgent_state, had_none=had_none)
         self._recorder = Recorder(self.journal, functools.partial(_stage_file, db, self.claim.thread))
-        self._answer = AnswerBuilder(
-            agent.settings,
-            agent.limits,
-            state,
-            stages.start(draft, state, self._recorder),
-            streamed=request.stream,
-            held_steps=held_steps.of(agent.name),
-            reservation=request.reservation,
-        )
-        self._driver = Driver(
-            agent, Link(agent.upstream, draft.engine_headers, request.trace, state), self._answer
-        )
+        stages.start(draft, state)
+        link = Link(agent.upstream, draft.engine_headers, draft.request.trace, state)
+        answers = Answers(draft, state, stages, self._recorder, held_steps.of(agent.name))
+        if agent.engine.can_rejoin:
+            link.before_acting = Tenure(db, state.id).confirm if db.dbms.shared else None
+            first = answers.again() if self._is_taken_over else answers.first()
+            self._driver = Driver(agent, link, first, answers.again)
+        else:
+            self._driver = Driver(agent, link, answers.first())
+        self._exchange = Exchange(db, agent, prepared, self._driver, self._left)
         self._stop: Ending | None = None
         self._listening: asyncio.Task[None] | None = None
         self._stopping: asyncio.Task[None] | None = None
         self._stopping_until: float | None = None
+
+    @property
+    def can_be_handed_over(self) -> bool:
+        """Whether its run can be joined, and is of use to anyone once this process has ended."""
+        return self._may_be_taken_over and not self.claim.thread.hidden
+
+    @property
+    def _may_be_taken_over(self) -> bool:
+        return self.state.reached and self._agent.engine.can_rejoin
 
     def stop(self, ending: Ending) -> None:
         """Ends the turn early, unless it is ending already."""
@@ -88,16 +110,20 @@ class Run:
             if self._listening:
                 self._listening.cancel()
 
+    def shut_down(self) -> None:
+        self.stop(HANDED_OVER if self.can_be_handed_over else endings.cut_short("the server was shut down"))
+
     def check_time(self, now: float) -> None:
-        if timeout := endings.overdue(self.state, self._agent.limits, now):
+        if now > self._no_timeout_before and (
+            timeout := endings.overdue(self.state, self._agent.limits, now)
+        ):
             self.stop(endings.engine_error(timeout, self._agent.redactor, reached=self.state.reached))
 
     def unflushed(self) -> Unflushed | None:
         """What a crash would lose, if anything."""
         if self._listening is None:
             return None
-        self.state.remains = self._left.so_far()
-        state = self.state.as_stored()
+        state = self._state_to_store()
         changed = None if state == self._stored_state else state
         if len(self.journal.entries) == self._flushed and not changed:
             return None
@@ -106,45 +132,77 @@ class Run:
 
     def flushed(self, made: Unflushed, stored: int | None) -> None:
         if stored is None:
-            self.stop(endings.cut_short("the turn lost its lease"))
+            self.stop(self._without_lease())
             return
         self._flushed = stored
         if made.state and stored == made.start + len(made.entries):
             self._stored_state = made.state
 
     @property
-    def has_unstored_remains(self) -> bool:
-        return self._listening is not None and self._left.so_far() != self._stored_state.remains
+    def has_urgent_state(self) -> bool:
+        """Whether a crash would now leave something in the engine that nobody could find."""
+        if self._listening is None:
+            return False
+        stored, bookmark = self._stored_state, self.state.bookmark
+        is_unmarked = bookmark is not None and bookmark.is_urgent and bookmark != stored.bookmark
+        return is_unmarked or self._left.so_far() != stored.remains
 
-    async def run(self, store_remains: Callable[[], Awaitable[None]]) -> None:
-        """Runs the turn and stores its end. It returns with the journal ended."""
+    async def run(self, store_state: Callable[[], Awaitable[None]]) -> None:
+        """Runs the turn and stores its end, or leaves it to another process. The journal then has an end."""
         if self._stop:
             ending = self._stop
         elif self._prepared.purpose != "answer":
             self.journal.add(Noted(compaction=self._prepared.purpose == "compact"))
             ending = endings.COMPLETED
         else:
-            task = self._listening = asyncio.current_task()
-            exchange = Exchange(self._db, self._agent, self._prepared, self._driver, self._left)
-            try:
-                ending = endings.engine_said(await exchange.run(store_remains), self._agent.redactor)
-            except asyncio.CancelledError:
-                if self._stop is None or task is None:
-                    raise
-                task.uncancel()
-                ending = self._stop
-            except Exception as error:  # the edge of a turn: any fault becomes a failed response
-                ending, self._listening = endings.of_error(error, self.state, self._agent.redactor), None
-                if isinstance(error, AnswerRewritten) and error.steps:
-                    await self._held_steps.add(self._agent.name, error.steps)
-            finally:
-                self._listening = None
-        if ending.engine_may_run and self.state.reached:
-            await self._begin_to_stop_engine()
-        outcome = await self._commit(ending)
-        self.state.end, self.state.detail = outcome.end, outcome.diagnosis.detail
-        self.state.seconds = time.monotonic() - self.state.started
-        self.journal.add(outcome.end)
+            ending = await self._listen(store_state)
+        if ending is HANDED_OVER:
+            await self._hand_over()
+        elif ending is not TAKEN_OVER:
+            if ending.engine_may_run and self.state.reached:
+                await self._begin_to_stop_engine()
+            if outcome := await self._commit(ending):
+                self.state.end, self.state.detail = outcome.end, outcome.diagnosis.detail
+                if self._is_taken_over or self._driver.has_started_over:
+                    self.state.usage = total_usage(outcome.entries)
+                self.state.seconds = time.monotonic() - self.state.started
+        if self.state.end is None:
+            ids = {"request_id": f"req_{self.state.id}", "response_id": f"resp_{self.state.id}"}
+            log.info("turn_moved", **ids, detail=(ending if ending is HANDED_OVER else TAKEN_OVER).detail)
+        self.journal.add(self.state.end or TAKEN_OVER.entry())
+
+    async def _listen(self, store_state: Callable[[], Awaitable[None]]) -> Ending:
+        task = self._listening = asyncio.current_task()
+        try:
+            last = await (
+                self._exchange.take_over() if self._is_taken_over else self._exchange.run(store_state)
+            )
+            return endings.engine_said(last, self._agent.redactor)
+        except asyncio.CancelledError:
+            if self._stop is None or task is None:
+                raise
+            task.uncancel()
+            return self._stop
+        except Exception as error:  # the edge of a turn: any fault becomes a failed response
+            ending, self._listening = endings.of_error(error, self.state, self._agent.redactor), None
+            if isinstance(error, AnswerRewritten) and error.steps:
+                await self._held_steps.add(self._agent.name, error.steps)
+            return ending
+        finally:
+            self._listening = None
+
+    async def _hand_over(self) -> None:
+        """If the store is down, the turn is taken over as after a crash."""
+        if self.journal.readers:
+            self.journal.add(Seam())
+        await logged(saving.hand_over(self._db, self._state_to_store(), self.journal.entries, self._flushed))
+
+    def _state_to_store(self) -> RunState:
+        self.state.remains = self._left.so_far()
+        return self.state.as_stored()
+
+    def _without_lease(self) -> Ending:
+        return TAKEN_OVER if self._may_be_taken_over else endings.cut_short(TAKEN_OVER.detail)
 
     async def see_engine_stop(self) -> None:
         """Waits for a slow call to stop the engine, and then lets the thread's next turn go on."""
@@ -161,12 +219,13 @@ class Run:
 
     async def _stop_engine(self) -> None:
         try:
-            await self._driver.stop_engine()
+            await self._exchange.stop_engine()
         except Exception as error:  # the turn must end whatever a connector does
             detail = self._agent.redactor.for_log(repr(error))
             log.warning("engine_cancel_failed", response_id=f"resp_{self.state.id}", detail=detail)
 
-    async def _commit(self, ending: Ending) -> Outcome:
+    async def _commit(self, ending: Ending) -> Outcome | None:
+        """The end that its clients are told. None if another process has taken the turn over."""
         outcome = await self._conclude(ending)
         try:
             ended = await saving.finish(self._db, outcome)
@@ -177,7 +236,7 @@ class Run:
             ended is not Ended.STORED or outcome.discarded or self._recorder.files
         )
         if ended is Ended.LEASE_LOST:
-            return await self._conclude(endings.cut_short("the turn lost its lease"))
+            return None if (lost := self._without_lease()) is TAKEN_OVER else await self._conclude(lost)
         return outcome
 
     async def _conclude(self, ending: Ending) -> Outcome:
@@ -190,7 +249,7 @@ class Run:
             agent=self._agent,
             stopping_until=self._stopping_until,
             made_files=tuple(self._recorder.files) if ending.is_good else (),
-            estimated_tokens=self._answer.budget.unreported_tokens(
+            estimated_tokens=self._driver.answer.budget.unreported_tokens(
                 self._driver.turn, ended_well=ending.is_good
             ),
             flushed=self._flushed if self._was_flushed else None,

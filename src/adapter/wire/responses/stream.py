@@ -26,6 +26,13 @@ _TERMINAL: dict[Status, events.Terminal] = {
     "incomplete": "response.incomplete",
     "cancelled": "response.incomplete",
 }
+_EVENTS_LOST = End(
+    "failed",
+    0,
+    "events_lost",
+    "This stream cannot be resumed from that event, since text could be repeated or skipped. "
+    "GET the response, or stream it from its start. Do not send the message again.",
+)
 
 
 class _Keepalive(Struct):
@@ -52,7 +59,7 @@ class ResponseStream(Renderer):
         self._creator = creator
         self._starting_after = starting_after
         self._number = 0
-        self._lost_events = False
+        self._is_silent = False
         response = response_object(self.output, creator)
         self._emit(events.StatusEvent("response.created", response))
         self._emit(events.StatusEvent("response.in_progress", response))
@@ -94,12 +101,19 @@ class ResponseStream(Renderer):
             self._emit(events.TextDeltaEvent("response.output_text.delta", item.id, item.index, delta))
 
     def ending(self, end: End) -> None:
-        # After a crash or a withdrawal the client may have seen events that are gone. No `done` could match.
-        self._lost_events = (end.cut or self.output.has_withdrawal) and self._starting_after >= self._number
+        if end.cut:
+            self.renumbered(only_next=False)
+        self._is_silent |= end.is_move and not self._habits.needs_failure
+
+    def renumbered(self, *, only_next: bool) -> None:
+        if self._starting_after == self._number or (self._starting_after > self._number and not only_next):
+            self.is_lost = self._is_silent = True
+
+    def give_up(self) -> list[Struct]:
+        self._stop(_EVENTS_LOST)
+        return self.render([])
 
     def done(self, item: Item) -> None:
-        if self._lost_events:
-            return
         emit, at = self._emit, (item.id, item.index)
         match item.kind:
             case "message":
@@ -131,12 +145,25 @@ class ResponseStream(Renderer):
 
     def ended(self, end: End) -> None:
         end = self.output.end = self._habits.end_of(self.output)
-        if self._lost_events:
-            self._number = self._starting_after + 1
-        if end.status == "failed":
+        if self.is_lost and (end.is_move or end.status != "failed"):
+            self._stop(_EVENTS_LOST)
+        elif end.is_move and not self._habits.needs_failure:
+            self._stop(end)
+        elif end.status == "failed":
+            self._speak_again()
             self._fail(end)
         else:
             self._emit(events.StatusEvent(_TERMINAL[end.status], response_object(self.output, self._creator)))
+
+    def _stop(self, end: End) -> None:
+        """Ends the stream with an error alone, since the response has not failed."""
+        self._speak_again()
+        self._emit(events.ErrorEvent("error", end.code, end.message, stream_error(end)))
+
+    def _speak_again(self) -> None:
+        if self.is_lost:
+            self._number = self._starting_after + 1
+        self._is_silent = False
 
     def _fail(self, end: End) -> None:
         error, response = stream_error(end), response_object(self.output, self._creator)
@@ -151,6 +178,8 @@ class ResponseStream(Renderer):
             self._emit(events.StatusEvent("response.failed", response))
 
     def _emit(self, event: events.StreamEvent | events.QuietErrorEvent) -> None:
+        if self._is_silent:
+            return
         if self._number > self._starting_after:
             event.sequence_number = self._number
             self._events.append(event)

@@ -1,4 +1,4 @@
-"""Turns that wait for a retry, a thread's `safety_identifier`, held steps, removals, a turn's state."""
+"""Retries, a thread's `safety_identifier`, held steps, removals, a turn's state and brief."""
 
 import time
 
@@ -53,6 +53,7 @@ def upgrade() -> None:
     _add_removals()
     op.add_column("threads", sa.Column("stopping_until", sa.Double))
     op.add_column("running", sa.Column("state", sa.LargeBinary))
+    op.add_column("responses", sa.Column("brief", sa.LargeBinary))
     if op.get_bind().dialect.name == "sqlite":
         op.execute("CREATE TABLE unindexed (words, response_id, message_id)")
         op.execute(_INDEX_TOGETHER)
