@@ -1,7 +1,5 @@
 """Reads a config file. It starts nothing."""
 
-import datetime
-import os
 import re
 import tomllib
 from collections.abc import Callable, Container
@@ -11,13 +9,13 @@ from typing import Any, TypeVar
 import msgspec
 
 from adapter.config.agent import BACKEND_URLS, AgentSettings, BackendSettings, BackendTable
+from adapter.config.environment import expand, typed
 from adapter.config.settings import SQLITE_PREFIX, Config
 from adapter.model.errors import ConfigError
 
 T = TypeVar("T")
 SettingsOf = Callable[[str], type[AgentSettings]]
 
-_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _AGENT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:@-]{0,127}")
 
 
@@ -41,7 +39,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def parse(tables: dict[str, Any], folder: Path, settings_of: SettingsOf) -> Config:
-    config = convert(_expand(tables, ""), Config, folder)
+    config = convert(expand(tables), Config, folder)
     agents = {name: _agent(name, table, folder, settings_of) for name, table in config.agents.items()}
     store = msgspec.structs.replace(config.store, url=_store_url(config.store.url, folder))
     config = msgspec.structs.replace(config, agents=agents, store=store)
@@ -57,6 +55,7 @@ def convert(table: Any, kind: type[T], folder: Path, where: str = "") -> T:
             return folder / value
         raise TypeError("Expected a path as a string")
 
+    table, sources = typed(table, kind, where)
     try:
         return msgspec.convert(table, kind, dec_hook=decode_path)
     except msgspec.ValidationError as error:
@@ -64,28 +63,9 @@ def convert(table: Any, kind: type[T], folder: Path, where: str = "") -> T:
         place = (where + place.removesuffix("`")).lstrip(".")
         cause = cause.replace("Object contains unknown field", "unknown setting")
         cause = cause.replace("Object missing required field", "missing setting")
+        if place in sources:
+            cause += f" (from {sources[place]})"
         raise ConfigError(f"{place}: {cause}" if place else cause) from None
-
-
-def _expand(value: Any, where: str) -> Any:
-    """Replaces `${NAME}` in strings, after parsing, so that a secret cannot break the TOML."""
-
-    def lookup(match: re.Match[str]) -> str:
-        if match[1]:
-            return match[0][1:]
-        if match[2] not in os.environ:
-            raise ConfigError(f"{where}: the environment variable {match[2]} is not set")
-        return os.environ[match[2]]
-
-    if isinstance(value, str):
-        return _VARIABLE.sub(lookup, value)
-    if isinstance(value, dict):
-        return {name: _expand(inner, f"{where}.{name}".lstrip(".")) for name, inner in value.items()}
-    if isinstance(value, list):
-        return [_expand(inner, f"{where}[{index}]") for index, inner in enumerate(value)]
-    if isinstance(value, datetime.date | datetime.time):
-        return value.isoformat()  # vars travel as JSON, which has no dates
-    return value
 
 
 def _agent(name: str, table: Any, folder: Path, settings_of: SettingsOf) -> AgentSettings:
@@ -95,7 +75,7 @@ def _agent(name: str, table: Any, folder: Path, settings_of: SettingsOf) -> Agen
     if not isinstance(table, dict) or not isinstance(table.get("engine"), str):
         raise ConfigError(f'{where}: needs an `engine`, such as engine = "workflow"')
     try:
-        kind = settings_of(table["engine"])
+        kind = settings_of(str(table["engine"]))
     except ConfigError as error:
         raise ConfigError(f"{where}.engine: {error}") from None
     table = {"name": name, **table}

@@ -1,11 +1,9 @@
 """The config file as a whole."""
 
-from typing import Any
-
 from msgspec.structs import force_setattr
 
 from adapter.config.agent import AgentSettings
-from adapter.config.base import Name, Seconds, Table
+from adapter.config.base import Name, Seconds, Table, Undecoded
 from adapter.config.keys import KeySettings
 from adapter.config.limits import Limits
 from adapter.config.origins import origin
@@ -39,7 +37,7 @@ class Config(Table, frozen=True, kw_only=True):
     traces: TraceSettings | None = None
     keys: tuple[KeySettings, ...] = ()
     rules: tuple[RuleSettings, ...] = ()
-    agents: dict[str, Any] = {}
+    agents: dict[str, Undecoded] = {}
     """Each value is an `AgentSettings` of its engine's own class, once loaded."""
 
     def agent(self, name: str) -> AgentSettings:

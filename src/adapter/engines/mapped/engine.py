@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from adapter.config.agent import AgentSettings
-from adapter.config.base import FilePath
+from adapter.config.base import FilePath, Undecoded
 from adapter.config.loader import read_toml
 from adapter.engines.base import Engine, OwnedSession, chosen_session_id
 from adapter.engines.errors import EngineError, HttpError, NoDeleteCall
@@ -32,7 +32,7 @@ class PresetSettings(AgentSettings, frozen=True, kw_only=True):
 
 
 class MappedSettings(PresetSettings, frozen=True, kw_only=True):
-    mapping: Any = None
+    mapping: Undecoded = None
     mapping_file: FilePath | None = None
     omit: frozenset[Literal["format"]] = frozenset()
 
