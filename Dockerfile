@@ -6,7 +6,8 @@ RUN python -m venv /opt/adapter \
     && /opt/adapter/bin/pip install --no-cache-dir -c constraints.txt '.[postgres,otel,aws,google,azure]'
 
 FROM python:3.12-slim
-RUN useradd --uid 10001 --no-create-home adapter && install -d -o adapter /data
+# OpenShift runs an image as any user, in group 0.
+RUN useradd --uid 10001 --no-create-home adapter && install -d -o adapter -g 0 -m 0770 /data
 COPY --from=build /opt/adapter /opt/adapter
 ENV PATH=/opt/adapter/bin:$PATH
 USER 10001

@@ -17,8 +17,17 @@ x-replica: &replica
       condition: service_healthy
 
 services:
-  adapter-1: *replica
-  adapter-2: *replica
+  # nginx looks a name up only once, so each replica keeps its address when it is recreated.
+  adapter-1:
+    <<: *replica
+    networks:
+      default:
+        ipv4_address: ${ADAPTER_NETWORK:-10.213.80}.11
+  adapter-2:
+    <<: *replica
+    networks:
+      default:
+        ipv4_address: ${ADAPTER_NETWORK:-10.213.80}.12
 
   postgres:
     image: postgres:15
@@ -45,6 +54,14 @@ services:
         condition: service_healthy
       adapter-2:
         condition: service_healthy
+
+networks:
+  default:
+    ipam:
+      config:
+        - subnet: ${ADAPTER_NETWORK:-10.213.80}.0/24
+          # The other containers get addresses from here, and so never that of a replica that is down.
+          ip_range: ${ADAPTER_NETWORK:-10.213.80}.128/25
 
 volumes:
   store:
