@@ -1,9 +1,10 @@
-"""The HTTP server around the app: its socket, its signals and its drain."""
+"""The HTTP server around the app: its signals and its drain."""
 
 import asyncio
 import contextlib
 import functools
 import gc
+import itertools
 import resource
 import signal
 import socket
@@ -11,6 +12,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import cast
 
 import httpx
 import structlog
@@ -22,12 +24,15 @@ from adapter.api.services import Services
 from adapter.api.websocket.connection import SocketConnection
 from adapter.app import build_app, open_services
 from adapter.config.settings import Config
-from adapter.model.errors import ConfigError
+from adapter.listener import BACKLOG, address_of, run_dry
 from adapter.reload import Reloader
+from adapter.store.dbms.base import dbms_for
+from adapter.store.dbms.sqlite import Sqlite
 
 log = structlog.get_logger()
-BACKLOG = 8192
-VANISHED_CLIENT_SECONDS = 300
+DRAIN_TICK_SECONDS = 0.05
+QUIET_SECONDS = 0.5
+IDLE_CONNECTIONS_SECONDS = 5
 LAST_REQUESTS_SECONDS = 4
 TICKS_PER_CHECK = 5  # uvicorn ticks ten times a second
 SWITCH_SECONDS = 0.001
@@ -51,6 +56,8 @@ class Server(uvicorn.Server):
         )
         super().__init__(config)
         self.services = services
+        self.is_port_closing = True
+        """False if other processes go on serving from the listener when this one has stopped."""
         self._on_ready = on_ready
 
     def stop(self) -> None:
@@ -71,21 +78,62 @@ class Server(uvicorn.Server):
     async def on_tick(self, counter: int) -> bool:
         if counter % TICKS_PER_CHECK == 0:
             now = time.monotonic()
-            for connection in list(self.server_state.connections):
-                if isinstance(connection, Connection | SocketConnection):
-                    connection.check_time(now)
+            for connection in self._connections():
+                connection.check_time(now)
         return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """Drains. It goes on listening while turns end, so that they can be read and cancelled."""
-        log.info("draining", turns=len(list(self.services.runs)))
-        for connection in list(self.server_state.connections):
-            if isinstance(connection, SocketConnection):
-                connection.shutdown()
-        await self.services.runs.drain(self.services.loaded.config.server.drain_seconds)
-        deadline = asyncio.get_running_loop().call_later(LAST_REQUESTS_SECONDS, self._cut_off_requests)
+        """Drains: frees the ports for the next process, and serves the connections that it already has."""
+        runs = self.services.runs
+        deadline = time.monotonic() + self.services.loaded.config.server.drain_seconds
+        self.server_state.lame_duck = True  # a connection that is still to be accepted gets one reply
+        for connection in self._connections():
+            connection.retire()
+        await self._make_way(sockets or [])
+        log.info("draining", turns=len(list(runs)))
+        await self._serve_the_rest(deadline)
+        await runs.drain(0)
+        cut_off = asyncio.get_running_loop().call_later(LAST_REQUESTS_SECONDS, self._cut_off_requests)
         await super().shutdown(sockets)
-        deadline.cancel()
+        cut_off.cancel()
+
+    def _connections(self) -> list[Connection | SocketConnection]:
+        return cast(list[Connection | SocketConnection], list(self.server_state.connections))
+
+    async def _make_way(self, listeners: list[socket.socket]) -> None:
+        if isinstance(dbms := self.services.db.dbms, Sqlite):
+            dbms.lock.announce_leaving()
+        if self.is_port_closing and not self.services.runs.is_closed:
+            for listener in listeners:
+                await run_dry(listener)
+        for server in self.servers:
+            server.close()
+        for listener in listeners:
+            listener.close()
+        if self.services.metrics:
+            await self.services.metrics.free_port()
+
+    async def _serve_the_rest(self, deadline: float) -> None:
+        """Returns when no turn and no connection is left, or at the deadline.
+
+        To close an idle connection could cross with a request on it. So a busy proxy is left to use them up,
+        one last request each, and they are closed only once it has stopped doing so.
+        """
+        runs, idle = self.services.runs, 0
+        began = last_used = time.monotonic()
+        for counter in itertools.count():
+            await asyncio.sleep(DRAIN_TICK_SECONDS)
+            now, connections = time.monotonic(), self._connections()
+            if runs.is_closed or now > deadline or (runs.is_idle and not connections):
+                return
+            before, idle = idle, sum(connection.is_idle(now) for connection in connections)
+            if idle < before:
+                last_used = now
+            if now > min(last_used + QUIET_SECONDS, began + IDLE_CONNECTIONS_SECONDS):
+                for connection in connections:
+                    if connection.is_idle(now):
+                        connection.shutdown()
+            await self.on_tick(counter)
 
     def _cut_off_requests(self) -> None:
         """Drops the open requests with no answer, as nobody knows their end. uvicorn would send a 500."""
@@ -109,23 +157,13 @@ async def serve(
         await Server(services, on_ready).serve([listener])
 
 
-def bind(host: str, port: int) -> socket.socket:
-    """Takes the port. Connections are refused until the server is ready and listens."""
-    try:
-        family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        listener = socket.socket(family, kind, protocol)
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        if hasattr(socket, "TCP_USER_TIMEOUT"):  # drops a client that takes no more of what was sent
-            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, VANISHED_CLIENT_SECONDS * 1000)
-        listener.bind(address)
-    except OSError as error:
-        raise ConfigError(f"cannot listen on {host} port {port}: {error.strerror}") from None
-    return listener
-
-
-def address_of(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+def wait_for_store(config: Config, listener: socket.socket) -> None:
+    """Waits for a process that drains to let go of the SQLite file. Connections queue meanwhile."""
+    dbms = dbms_for(config.store.url)
+    if isinstance(dbms, Sqlite) and dbms.lock.is_holder_leaving():
+        listener.listen(BACKLOG)
+        log.info("waiting_for_store", url=address_of(listener))
+        dbms.lock.wait_for_holder()
 
 
 def take_over_process(server: Server, config_path: Path | None = None) -> None:

@@ -15,6 +15,7 @@ import uvloop
 from adapter import server
 from adapter.app import prepare_config
 from adapter.config.settings import Config
+from adapter.listener import address_of
 from adapter.model.errors import ConfigError
 from adapter.reload import reread
 from adapter.store.dbms.base import dbms_for
@@ -23,6 +24,7 @@ from adapter.telemetry import logs
 
 log = structlog.get_logger()
 RESTART_SECONDS = 1
+PARENTS_WORD_SECONDS = 1
 _CANNOT_START = 3
 _SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGCHLD, signal.SIGALRM}
 # A terminal and systemd signal every process at once, so a worker cannot take a second SIGTERM for "now".
@@ -41,7 +43,7 @@ class Workers:
         self._replaced: set[int] = set()
         self._stopping = False
         self._status = 0
-        # Nothing is ever written to this pipe: its end tells the workers that the parent is gone.
+        # Nothing is written to this pipe: its end tells the workers that the parent is stopping, or gone.
         self._lifeline, self._parents_end = os.pipe()
 
     def run(self) -> int:
@@ -62,6 +64,9 @@ class Workers:
         return self._status
 
     def _stop(self) -> None:
+        if not self._stopping:
+            self._listener.close()
+            os.close(self._parents_end)
         self._pass_on(_STOP_NOW if self._stopping else signal.SIGTERM)
         self._stopping = True
 
@@ -120,7 +125,7 @@ class Workers:
         def ready(running: server.Server) -> None:
             server.take_over_process(running, self._config_path)
             self._take_orders(running)
-            url = server.address_of(self._listener)
+            url = address_of(self._listener)
             log.info("listening", url=url, agents=list(self._config.agents), worker=index, pid=os.getpid())
 
         try:
@@ -134,17 +139,22 @@ class Workers:
     def _take_orders(self, running: server.Server) -> None:
         loop = asyncio.get_running_loop()
 
-        def drain() -> None:
+        def drain(*, is_alone: bool = False) -> None:
             loop.remove_reader(self._lifeline)
             if not running.should_exit:
+                running.is_port_closing = not is_alone
                 running.stop()
+
+        def drain_unless_all_do() -> None:
+            """Only the parent knows whether a signal is for all, or for this worker, which it replaces."""
+            loop.call_later(PARENTS_WORD_SECONDS, lambda: drain(is_alone=True))
 
         def stop_now() -> None:
             drain()
             running.stop()
 
         loop.add_reader(self._lifeline, drain)
-        loop.add_signal_handler(signal.SIGTERM, drain)
-        loop.add_signal_handler(signal.SIGINT, drain)
+        loop.add_signal_handler(signal.SIGTERM, drain_unless_all_do)
+        loop.add_signal_handler(signal.SIGINT, drain_unless_all_do)
         loop.add_signal_handler(_STOP_NOW, stop_now)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGHUP})

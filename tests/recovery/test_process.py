@@ -1,16 +1,22 @@
 """A whole process on SQLite that is killed, drained, doubled, or runs out of disk."""
 
 import contextlib
+import os
 import resource
+import signal
 import socket
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from adapter.server import LAST_REQUESTS_SECONDS
 from tests.support.adapter import AdapterProcess
-from tests.support.processes import wait_until
+from tests.support.processes import listening, wait_until
 from tests.support.serving import HeldTurn, ask, code_of, config_text, events_of, text_of
+
+BODY = b'{"model": "a", "input": "hi"}'
 
 
 @pytest.fixture
@@ -61,42 +67,119 @@ def test_a_killed_turn_leaves_its_thread_as_one_that_failed_in_its_process_would
     assert (text_of(again.json()), engine.session, engine.history) == ("re: two", None, ["one", "re: one"])
 
 
-def test_sigterm_drains_and_readyz_says_so(process, engine):
-    http, root = process.http(), process.http("", secret=None)
-    assert root.get("/readyz").json() == {"status": "ready"}
-    finishing, cancelled = HeldTurn(http, engine), HeldTurn(http, engine)
+def begin_drain(process):
     process.popen.terminate()
-    wait_until(lambda: root.get("/readyz").status_code == 503)
+    wait_until(lambda: process.log_lines("draining"))
 
-    assert code_of(root.get("/readyz")) == code_of(ask(http)) == (503, "shutting_down")
-    assert root.get("/healthz").status_code == 200
-    assert http.post(f"{cancelled.path}/cancel").json()["status"] == "cancelled"
+
+def post_head(process, length, more=""):
+    key = process.http().headers["authorization"]
+    head = f"POST /v1/responses HTTP/1.1\r\nhost: a\r\nauthorization: {key}\r\ncontent-length: {length}"
+    return f"{head}\r\n{more}\r\n".encode()
+
+
+def connect(process):
+    return socket.create_connection(("127.0.0.1", process.port), timeout=30)
+
+
+def read_to_close(caller):
+    with caller, caller.makefile("rb") as replies:
+        return replies.read()
+
+
+def test_sigterm_closes_the_port_and_each_open_connection_gets_one_more_reply(process, engine):
+    finishing, cancelled = HeldTurn(process.http(), engine), HeldTurn(process.http(), engine)
+    first_lines = {"ready": b"GET /readyz", "live": b"GET /healthz", "turn": b"POST /v1/responses"}
+    first_lines["cancel"] = f"POST /v1{cancelled.path}/cancel".encode()
+    callers = {name: connect(process) for name in first_lines}
+    for name, caller in callers.items():
+        caller.sendall(first_lines[name])
+    begin_drain(process)
+    assert not listening(process.port)
+
+    replies = {}
+    for name, caller in callers.items():
+        caller.sendall(post_head(process, len(BODY)).removeprefix(b"POST /v1/responses") + BODY)
+        replies[name] = read_to_close(caller)
+    assert all(b"connection: close" in reply for reply in replies.values())
+    assert [reply[9:12] for reply in replies.values()] == [b"503", b"200", b"200", b"200"]
+    assert b"shutting_down" in replies["ready"] and b"re: hi" in replies["turn"]
+    assert cancelled.rest()[-1]["type"] == "response.incomplete"
     assert text_of(finishing.finish()) == "so far and the rest"
     assert process.popen.wait(30) == 0
 
 
+def test_connections_that_wait_to_be_accepted_at_sigterm_are_served(process):
+    os.kill(process.pid, signal.SIGSTOP)
+    try:
+        callers = [connect(process) for _ in range(100)]
+        for caller in callers:
+            caller.sendall(post_head(process, len(BODY)) + BODY)
+        process.popen.terminate()
+    finally:
+        os.kill(process.pid, signal.SIGCONT)
+    assert all(b"re: hi" in read_to_close(caller) for caller in callers)
+    assert process.popen.wait(30) == 0
+
+
+def test_an_idle_process_does_not_wait_for_idle_connections(engine, tmp_path):
+    config = config_text("sqlite:///adapter.db", engine, "[server]\ndrain_seconds = 3600")
+    with AdapterProcess(config, tmp_path) as process, process.http() as used, connect(process):
+        assert ask(used).status_code == 200
+        process.popen.terminate()
+        assert process.popen.wait(30) == 0
+
+
 def test_a_drain_waits_for_a_turn_whose_claim_is_not_yet_stored(process, engine, tmp_path):
-    root = process.http("")
     with ThreadPoolExecutor() as pool, contextlib.closing(sqlite3.connect(tmp_path / "adapter.db")) as other:
         other.execute("BEGIN IMMEDIATE")
         claiming = pool.submit(HeldTurn, process.http(), engine)
-        assert code_of(root.get("/readyz")) == (503, "store_unavailable")
-        process.popen.terminate()
-        wait_until(lambda: process.log_lines("draining"))
-    turn = claiming.result()
-    assert code_of(root.get("/readyz")) == (503, "shutting_down")
-    assert turn.finish()["status"] == "completed"
+        assert code_of(process.http("").get("/readyz")) == (503, "store_unavailable")
+        begin_drain(process)
+    assert claiming.result().finish()["status"] == "completed"
 
 
-def test_a_request_that_outlasts_the_drain_is_cut_off_with_one_warning(process):
-    key = process.http().headers["authorization"]
-    head = f"POST /v1/responses HTTP/1.1\r\nhost: a\r\nauthorization: {key}\r\ncontent-length: 9"
-    with socket.create_connection(("127.0.0.1", process.port)) as caller:
-        caller.sendall(f"{head}\r\nexpect: 100-continue\r\n\r\n".encode())
+def test_a_drain_waits_for_a_body_that_is_still_arriving(process):
+    caller = connect(process)
+    caller.sendall(post_head(process, len(BODY)) + BODY[:5])
+    begin_drain(process)
+    time.sleep(LAST_REQUESTS_SECONDS + 1)
+    caller.sendall(BODY[5:])
+    assert b"re: hi" in read_to_close(caller) and process.popen.wait(30) == 0
+
+
+def test_a_request_that_outlasts_the_drain_is_cut_off_with_one_warning(engine, tmp_path):
+    config = config_text("sqlite:///adapter.db", engine, "[server]\ndrain_seconds = 0.1")
+    with AdapterProcess(config, tmp_path) as process, connect(process) as caller:
+        caller.sendall(post_head(process, 9, "expect: 100-continue\r\n"))
         assert caller.recv(100).startswith(b"HTTP/1.1 100")
         process.popen.terminate()
         assert process.popen.wait(30) == 0 and caller.recv(100) == b""
     assert '"requests_cut_off"' in process.output() and '"error"' not in process.output()
+
+
+def test_the_next_process_takes_the_port_of_one_that_drains_and_its_callers_wait(process, engine):
+    turn, old = HeldTurn(process.http(), engine), process.popen
+    begin_drain(process)
+    try:
+        caller = connect(process.start())
+        caller.sendall(post_head(process, len(BODY), "connection: close\r\n") + BODY)
+        wait_until(lambda: process.log_lines("waiting_for_store"))
+        assert len(engine.requests) == 1 and old.poll() is None
+        assert turn.finish()["status"] == "completed" and old.wait(30) == 0
+    finally:
+        old.kill()
+    assert b"re: hi" in read_to_close(caller)
+    assert process.http().get(turn.path).json()["status"] == "completed"
+
+
+def test_a_process_that_was_killed_as_it_drained_leaves_no_one_waiting(process, engine, tmp_path):
+    turn = HeldTurn(process.http(), engine)
+    begin_drain(process)
+    process.kill()
+    assert process.start().http().get(turn.path).json()["status"] == "failed"
+    with pytest.raises(AssertionError, match="another adapter is serving from"):
+        AdapterProcess(config_text("sqlite:///adapter.db", engine), tmp_path).start()
 
 
 def test_a_second_process_on_the_file_is_refused_and_harms_no_turn(process, engine, tmp_path):

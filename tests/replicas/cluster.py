@@ -1,7 +1,6 @@
 """Two replicas behind a real nginx, with the settings that the project ships."""
 
 import contextlib
-import re
 import shutil
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +15,7 @@ AROUND = """
 daemon off;
 master_process off;
 pid nginx.pid;
-events {{}}
+events {{ worker_connections 4096; }}
 http {{
     access_log off;
     client_body_temp_path body;
@@ -30,19 +29,41 @@ http {{
 """
 
 
+def nginx(folder, ports, *, tls=False, changes=None):
+    """nginx with the shipped file, before replicas on `ports`. `changes` replaces text of that file."""
+    port, shipped = free_port(), (ROOT / "deploy/nginx.conf").read_text()
+    addresses = {f"adapter-{n}:8080": f"127.0.0.1:{each}" for n, each in enumerate(ports, 1)}
+    listen = f"listen 127.0.0.1:{port}"
+    if tls:
+        self_signed(folder, "site")
+        listen += " ssl; ssl_certificate site.crt; ssl_certificate_key site.key"
+    for theirs, ours in {**(changes or {}), **addresses, "listen 8080": listen}.items():
+        assert theirs in shipped
+        shipped = shipped.replace(theirs, ours)
+    (folder / "nginx.conf").write_text(AROUND.format(shipped=shipped))
+    return Process([NGINX, "-p", folder, "-c", "nginx.conf", "-e", "stderr"], port, folder / "nginx.log")
+
+
 class Cluster(Clients):
-    def __init__(self, config_text, *, tls=False, read_timeout=None):
+    """`arguments` are for `adapter serve`. Each replica finds a port of its own in METRICS_PORT."""
+
+    def __init__(self, config_text, *arguments, tls=False, read_timeout=None, changes=None):
         self._config_text = config_text
+        self._arguments = arguments
         self._tls = tls
-        self._read_timeout = read_timeout
+        self._changes = changes or {}
+        if read_timeout:
+            self._changes |= {"timeout 65m": f"timeout {read_timeout}", "fail_timeout=3s": "max_fails=0"}
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="adapter-cluster-")))
-            self.replicas = [AdapterProcess(self._config_text, folder) for _ in range(2)]
+            self.replicas = [self._replica(folder) for _ in range(2)]
             with ThreadPoolExecutor() as pool:
                 list(pool.map(stack.enter_context, self.replicas))
-            self.port = stack.enter_context(self._nginx(folder)).port
+            ports = [one.port for one in self.replicas]
+            self.nginx = stack.enter_context(nginx(folder, ports, tls=self._tls, changes=self._changes))
+            self.port = self.nginx.port
             self.url = f"{'https' if self._tls else 'http'}://127.0.0.1:{self.port}"
             self._stack = stack.pop_all()
         return self
@@ -66,18 +87,6 @@ class Cluster(Clients):
         with self.http("") as http:
             wait_until(lambda: self.answered(http.get("/healthz")) is not replica, seconds)
 
-    def _nginx(self, folder):
-        port, shipped = free_port(), (ROOT / "deploy/nginx.conf").read_text()
-        addresses = {f"adapter-{n}:8080": f"127.0.0.1:{one.port}" for n, one in enumerate(self.replicas, 1)}
-        listen = f"listen 127.0.0.1:{port}"
-        if self._tls:
-            self_signed(folder, "site")
-            listen += " ssl; ssl_certificate site.crt; ssl_certificate_key site.key"
-        for theirs, ours in {**addresses, "listen 8080": listen}.items():
-            assert theirs in shipped
-            shipped = shipped.replace(theirs, ours)
-        if self._read_timeout:
-            shipped = re.sub(r"(?<=proxy_read_timeout )\w+;", f"{self._read_timeout};", shipped)
-            shipped = re.sub(r"(server 127[\d.:]+);", r"\1 max_fails=0;", shipped)
-        (folder / "nginx.conf").write_text(AROUND.format(shipped=shipped))
-        return Process([NGINX, "-p", folder, "-c", "nginx.conf", "-e", "stderr"], port, folder / "nginx.log")
+    def _replica(self, folder):
+        environment = {"METRICS_PORT": str(free_port())}
+        return AdapterProcess(self._config_text, folder, *self._arguments, env=environment)

@@ -10,7 +10,7 @@ import pytest
 from adapter.store.queries.leases import LEASE_SECONDS
 from tests.replicas.cluster import Cluster
 from tests.support.processes import wait_until
-from tests.support.serving import HeldTurn, ask, code_of, config_text, events_of, text_of, wait_for_text
+from tests.support.serving import HeldTurn, ask, config_text, events_of, text_of, wait_for_text
 
 pytestmark = pytest.mark.postgres
 
@@ -76,13 +76,12 @@ def test_the_sdk_notices_nothing_of_a_rolling_restart(cluster, engine):
         turn = HeldTurn(replica.http(), engine)
         replica.popen.terminate()
         wait_until(lambda replica=replica: replica.log_lines("draining"))
-        assert code_of(ask(replica.http())) == (503, "shutting_down")
         for _ in range(2):
             previous = client.responses.create(model="a", input="more", previous_response_id=previous.id)
         assert turn.finish()["status"] == "completed" and replica.popen.wait(30) == 0
         previous = client.responses.create(model="a", input="more", previous_response_id=previous.id)
         replica.start()
-        cluster.next_goes_to(cluster.other(replica), seconds=30)  # nginx shuns a refusing server for 10 s
+        cluster.next_goes_to(cluster.other(replica), seconds=30)  # nginx leaves out a server that refused
     assert len(client.responses.input_items.list(previous.id).data) == 13
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.adapter import SECRET, AdapterProcess
 from tests.support.processes import listening, wait_until
-from tests.support.serving import HeldTurn, ask, code_of, config_text
+from tests.support.serving import HeldTurn, ask, config_text
 
 pytestmark = pytest.mark.postgres
 
@@ -66,9 +66,9 @@ def test_a_signal_drains_every_worker(parent, engine, send, number):
     turn = HeldTurn(parent.http(), engine)
     send(parent.pid, number)
     wait_until(lambda: len(parent.log_lines("draining")) == 2)
-    assert code_of(parent.http("").get("/readyz")) == (503, "shutting_down")
+    assert not listening(parent.port)
     assert turn.finish()["status"] == "completed"
-    assert parent.popen.wait(30) == 0 and not listening(parent.port) and not parent.log_lines("worker_died")
+    assert parent.popen.wait(30) == 0 and not parent.log_lines("worker_died")
 
 
 def test_a_second_signal_ends_running_turns(parent, engine):
@@ -83,8 +83,14 @@ def test_workers_drain_and_free_the_port_when_their_parent_is_killed(parent, eng
     turn = HeldTurn(parent.http(), engine)
     parent.popen.kill()
     wait_until(lambda: len(parent.log_lines("draining")) == 2)
-    assert turn.finish()["status"] == "completed"
-    wait_until(lambda: not listening(parent.port), 30)
+    assert not listening(parent.port) and turn.finish()["status"] == "completed"
+
+
+def test_a_worker_that_is_stopped_alone_leaves_the_port_to_the_others(parent):
+    stopped = workers(parent)[0]
+    os.kill(stopped, signal.SIGTERM)
+    wait_until(lambda: workers(parent)[0] != stopped, 60, "a new worker")
+    assert ask(parent.http()).status_code == 200 and len(parent.log_lines("draining")) == 1
 
 
 def test_a_worker_that_cannot_start_is_tried_again(parent, postgres):

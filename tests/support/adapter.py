@@ -16,6 +16,7 @@ from adapter.api.connection import CONNECTION
 from adapter.app import prepare_config, switch_config
 from adapter.config.loader import parse
 from adapter.engines.registry import settings_of
+from adapter.listener import address_of, bind
 from tests.support import strict
 from tests.support.processes import Process, free_port, wait_until
 
@@ -57,8 +58,8 @@ class Adapter(Clients):
 
     def start(self):
         config = parse(self.tables, self.folder, settings_of)
-        listener = server.bind("127.0.0.1", self._port)
-        self._port, self.url = listener.getsockname()[1], server.address_of(listener)
+        listener = bind("127.0.0.1", self._port)
+        self._port, self.url = listener.getsockname()[1], address_of(listener)
         self._server = self._error = None
         self._thread = threading.Thread(target=self._run, args=(config, listener), daemon=True)
         self._thread.start()

@@ -1,7 +1,9 @@
 """One client's connection: uvicorn's HTTP/1.1, with bounds on what a client without a key can hold."""
 
 import asyncio
+import contextlib
 import math
+import socket
 import time
 import weakref
 from collections.abc import Callable
@@ -23,6 +25,8 @@ BYTES_PER_HEADER = 32
 MOST_PIPELINED = 64
 # A socket that is closed with input unread is reset, and its client may lose the refusal.
 LINGER_SECONDS = 1
+FIRST_REQUEST_SECONDS = 2
+"""How long a draining server waits for a new connection's first request."""
 
 
 class _StopParsing(Exception):
@@ -43,16 +47,25 @@ class _HeadHolder:
         self._head = data
 
 
+class _LastReply:
+    """Stands in for the transport of a connection's last reply, to close it in another way."""
+
+    def __init__(self, transport: asyncio.Transport, close: Callable[[], None]) -> None:
+        self.write, self.is_closing, self.close = transport.write, transport.is_closing, close
+
+
 class Connection(HttpToolsProtocol):
     """Serves one client, within deadlines. It sets no timer: the server calls `check_time` on all."""
 
     def __init__(self, limits: Callable[[], Limits], **options: Any) -> None:
         super().__init__(**options)
         self._limits = limits
-        self._read_due = time.monotonic() + limits().idle_seconds
+        self._opened_at = time.monotonic()
+        self._read_due = self._opened_at + limits().idle_seconds
         self._write_due = math.inf
         self._in_headers = False
         self._deaf = False
+        self._closes_after_body = False
         self._served: RequestResponseCycle | None = None
         self._unparsed = 0  # the bytes since the parser last passed anything on
         self._lost: asyncio.Future[None] = self.loop.create_future()
@@ -77,6 +90,27 @@ class Connection(HttpToolsProtocol):
             self.transport.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
         return is_free
 
+    def retire(self, within: float = 0) -> None:
+        """Makes the reply that is under way, or else the next one, this connection's last."""
+        super().retire(within)
+        if not self._is_answering():
+            return
+        if self.cycle.keep_alive and hasattr(socket, "TCP_CORK"):
+            # Its head has promised more. So its end must come in one packet with the close, or a proxy
+            # could send a request in between. Until then the kernel sends what it has five times a second.
+            with contextlib.suppress(OSError):
+                self.transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+        self.cycle.keep_alive = False
+        self._outlast_body(self.cycle)
+
+    def is_idle(self, now: float) -> bool:
+        """Whether no request is under way, and none is to be expected."""
+        if self._in_headers:
+            return False
+        if self.cycle is None:
+            return now > self._opened_at + FIRST_REQUEST_SECONDS
+        return self.cycle.response_complete and not self.cycle.more_body
+
     def connection_lost(self, exc: Exception | None) -> None:
         # uvicorn tells only the last request, which may be waiting behind the one that is being answered.
         if self._served and not self._served.response_complete:
@@ -84,6 +118,7 @@ class Connection(HttpToolsProtocol):
             self._served.message_event.set()
         self._lost.set_result(None)
         super().connection_lost(exc)
+        self.cycle = self._served = None  # type: ignore[assignment]  # they refer back to this
 
     def check_time(self, now: float) -> None:
         if now > self._write_due:
@@ -110,6 +145,8 @@ class Connection(HttpToolsProtocol):
                 self._refuse(self._too_large())
 
     def on_message_begin(self) -> None:
+        if self._closes_after_body:
+            raise _StopParsing
         super().on_message_begin()
         self._in_headers = True
         if not self._is_answering():
@@ -133,6 +170,11 @@ class Connection(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         self._unparsed = 0
         super().on_message_complete()
+        if self._closes_after_body:
+            self._deaf = True
+            self.transport.close()
+        if self.cycle:
+            self.cycle.more_body = False  # uvicorn leaves it set if the reply came first
 
     def on_response_complete(self) -> None:
         """The idle time runs from here, also while the rest of a refused body is read and dropped."""
@@ -161,7 +203,21 @@ class Connection(HttpToolsProtocol):
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._served = cycle
         cycle.scope[CONNECTION] = self  # type: ignore[literal-required]
+        if not cycle.keep_alive:
+            self._outlast_body(cycle)
         super()._start_asgi_task(cycle, app)
+
+    def _outlast_body(self, cycle: RequestResponseCycle) -> None:
+        """Has a last reply that comes before the request's end wait for that, so that no reset wipes it."""
+        if cycle.more_body and not cycle.response_started:
+            cycle.transport = _LastReply(self.transport, self._close_after_body)  # type: ignore[assignment]
+
+    def _close_after_body(self) -> None:
+        if not self.transport.is_closing() and self.cycle.response_complete and self.cycle.more_body:
+            self._closes_after_body = True
+            self.transport.write_eof()
+        else:
+            self.transport.close()
 
     def _is_answering(self) -> bool:
         return self.cycle is not None and not self.cycle.response_complete

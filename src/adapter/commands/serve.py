@@ -26,18 +26,20 @@ def run(args: argparse.Namespace) -> int:
     import uvloop
 
     from adapter import server
+    from adapter.listener import address_of, bind
     from adapter.telemetry import logs
     from adapter.workers import Workers
 
     config = load_config(args.config)
     logs.configure()
-    with server.bind(args.host, args.port) as listener:
+    with bind(args.host, args.port) as listener:
         if args.workers > 1:
             return Workers(args.workers, config, args.config, listener).run()
 
         def ready(running: server.Server) -> None:
             server.take_over_process(running, args.config)
-            server.log.info("listening", url=server.address_of(listener), agents=list(config.agents))
+            server.log.info("listening", url=address_of(listener), agents=list(config.agents))
 
+        server.wait_for_store(config, listener)
         uvloop.run(server.serve(config, listener, ready))
     return 0

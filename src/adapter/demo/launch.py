@@ -10,6 +10,7 @@ from adapter.config.loader import parse
 from adapter.config.settings import Config
 from adapter.demo import engine
 from adapter.engines.registry import settings_of
+from adapter.listener import address_of, bind
 
 WELCOME = """
 responses-adapter is running at {url}, in front of a scripted order-support agent.
@@ -33,11 +34,11 @@ In a browser: {url}/console, with the key demo-admin
 
 
 async def launch(port: int) -> None:
-    with server.bind("127.0.0.1", port) as listener, tempfile.TemporaryDirectory() as folder:
+    with bind("127.0.0.1", port) as listener, tempfile.TemporaryDirectory() as folder:
 
         def ready(running: server.Server) -> None:
             server.take_over_process(running)
-            print(WELCOME.format(url=server.address_of(listener)), flush=True)
+            print(WELCOME.format(url=address_of(listener)), flush=True)
 
         runner = web.AppRunner(engine.build(), handler_cancellation=True, access_log=None)
         await runner.setup()

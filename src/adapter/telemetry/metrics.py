@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import functools
+import socket
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from typing import Any
+from wsgiref.simple_server import WSGIServer
 
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -59,6 +61,7 @@ class Metrics(Stage, Collector):
         self._runs, self._rule_hits, self._config = runs, rule_hits, config
         self._memory, self._remover = memory, remover
         self._backends: list[tuple[str, Backend]] = []
+        self._port_server: WSGIServer | None = None
         registry = self._registry = prometheus.CollectorRegistry()
 
         def counter(name: str, meaning: str, *labels: str) -> prometheus.Counter:
@@ -191,8 +194,17 @@ class Metrics(Stage, Collector):
             server, _ = prometheus.start_http_server(port, host, self._registry)
         except (OSError, OverflowError) as error:
             raise ConfigError(f"metrics: cannot listen on {host} port {port}: {error}") from None
+        self._port_server = server
         try:
             yield
         finally:
+            await self.free_port()
+
+    async def free_port(self) -> None:
+        """Stops serving on the metrics' own port, which the next process needs."""
+        server, self._port_server = self._port_server, None
+        if server:
+            with contextlib.suppress(OSError):  # on Linux this frees it at once, and wakes its thread
+                server.socket.shutdown(socket.SHUT_RDWR)
             await asyncio.to_thread(server.shutdown)
             server.server_close()

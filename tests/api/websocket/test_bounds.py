@@ -4,6 +4,7 @@ import contextlib
 import datetime
 import os
 import signal
+from socket import create_connection
 from unittest.mock import Mock
 
 import pytest
@@ -23,7 +24,7 @@ from tests.support.engine import DONE, text
 from tests.support.processes import wait_until
 from tests.support.raw_client import RawClient
 from tests.support.serving import ask, config_text, text_of
-from tests.support.websocket import Socket, refused_handshake
+from tests.support.websocket import Socket
 
 MIB = 1 << 20
 DELTA = "response.output_text.delta"
@@ -156,18 +157,27 @@ def test_a_drain_lets_the_turn_end_and_leaves_no_unstored_thread(engine, store_u
         hold = engine.hold()
         busy.send(store=False)
         busy.until(DELTA)
-        busy.send("waits")
+        busy.send("waits", store=False)
         busy.line.send(STEER)
         busy.next()
         os.kill(process.pid, signal.SIGTERM)
         assert idle.close_code() == 1012
-        assert refused_handshake(process) == (503, "shutting_down")
         hold.release()
         assert text_of(busy.rest()[-1]["response"]) == "so far and the rest"
-        assert (busy.error(), busy.close_code()) == ((503, "shutting_down"), 1012)
+        assert (text_of(busy.rest()[-1]["response"]), busy.close_code()) == ("re: waits", 1012)
         assert process.popen.wait(60) == 0
         assert '"level":"error"' not in process.output() and "WebSocket" not in process.output()
     assert serve().read(lambda tx: tx.rows(select(threads.c.id))) == []
+
+
+def test_a_socket_that_opens_as_a_drain_begins_gets_one_turn(engine, store_url, tmp_path):
+    with AdapterProcess(config_text(store_url, engine), tmp_path) as process:
+        line = create_connection(("127.0.0.1", process.port))
+        process.popen.terminate()
+        wait_until(lambda: process.log_lines("draining"))
+        with Socket(process, sock=line) as late:
+            assert (late.ask()["status"], late.close_code()) == ("completed", 1012)
+        assert process.popen.wait(60) == 0
 
 
 def test_a_token_that_has_expired_gets_no_more_turns(serve, engine, monkeypatch):

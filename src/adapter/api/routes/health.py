@@ -17,7 +17,7 @@ async def live(call: Call) -> None:
 
 async def ready(call: Call) -> None:
     if call.services.runs.draining:
-        raise ApiError(503, "shutting_down", "This server is draining, and takes no new turns.")
+        raise ApiError(503, "shutting_down", "This server is draining, and takes no new connections.")
     try:
         async with asyncio.timeout(READY_SECONDS):
             await call.services.db.write(backlog.try_a_write)

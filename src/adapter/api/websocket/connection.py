@@ -15,6 +15,7 @@ from websockets.http11 import Request
 from websockets.protocol import State
 
 from adapter.api.call import PACE_BYTES, Disconnected, too_slow
+from adapter.api.connection import FIRST_REQUEST_SECONDS
 from adapter.config.limits import LONGEST_SOCKET_SECONDS
 from adapter.config.settings import Config
 from adapter.model.errors import ApiError
@@ -38,6 +39,7 @@ class SocketConnection(WebSocketsSansIOProtocol):
     def __init__(self, settings: Callable[[], Config], **options: Any) -> None:
         super().__init__(**options)
         self._settings = settings
+        self._server_state = options["server_state"]
         # A pong can be stuck behind a long frame, so any sign of life counts, in `check_time`.
         self.ping_interval, self.ping_timeout = settings().server.heartbeat_seconds, None
         self.close_timeout = CLOSE_SECONDS
@@ -48,6 +50,7 @@ class SocketConnection(WebSocketsSansIOProtocol):
         self._untaken = 0  # the bytes of whole messages that the app has yet to receive
         self._paced = 0
         self._deaf = False
+        self._is_unused = True
 
     def check_time(self, now: float) -> None:
         settings = self._settings()
@@ -60,7 +63,17 @@ class SocketConnection(WebSocketsSansIOProtocol):
         elif now > self._read_due:
             self._refuse(too_slow(limits.body_seconds))
 
+    def retire(self, within: float = 0) -> None:
+        """Has the socket close after what has come. One that has only just opened gets one request."""
+        if not self._is_unused or self.is_idle(time.monotonic()):
+            self.shutdown()
+
+    def is_idle(self, now: float) -> bool:
+        """Whether it has waited long enough for a first request. One that has had any closes by itself."""
+        return self._is_unused and not self._arriving() and now > self._opened_at + FIRST_REQUEST_SECONDS
+
     def shutdown(self) -> None:
+        self._is_unused = False
         self._tell({"type": DRAINING})
 
     def handle_connect(self, event: Request) -> None:
@@ -95,6 +108,9 @@ class SocketConnection(WebSocketsSansIOProtocol):
         if not self.close_sent:
             self._untaken += len(message)
             self._tell({"type": "websocket.receive", "bytes": message})
+            self._is_unused = False
+            if self._server_state.lame_duck:
+                self.shutdown()
             self._pause_reading()
 
     handle_bytes = handle_cont = handle_text

@@ -38,7 +38,7 @@ async def _admit(call: Call, base: Base | None) -> None:
         raise ApiError(404, "unknown_route", "A WebSocket opens only at /responses, under a base URL.")
     _check_origin(call)
     await call.authenticate()
-    if call.services.runs.draining:
+    if call.services.runs.is_closed:
         raise shutting_down()
     call.reserve()
 

@@ -1,12 +1,10 @@
 """SQLite: one file, served by one process."""
 
 import contextlib
-import fcntl
 import itertools
 import os
 import sqlite3
 import threading
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,6 +13,7 @@ from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 
 from adapter.store.dbms.base import Dbms
 from adapter.store.dbms.sqlite_gaps import Gaps
+from adapter.store.dbms.sqlite_lock import ServerLock
 from adapter.store.errors import StoreError
 from adapter.store.schema.migrate import migrate
 
@@ -35,7 +34,7 @@ class Sqlite(Dbms):
 
     def __init__(self, path: str) -> None:
         self._path = Path(path).resolve()
-        self._lock: int | None = None
+        self.lock = ServerLock(self._path)
         self._file: int | None = None
         self._file_lock = threading.Lock()
 
@@ -45,7 +44,7 @@ class Sqlite(Dbms):
             if not self._path.exists():
                 self._path.touch(0o600)  # it holds conversations; SQLite gives its log the same mode
             if serving:
-                self._lock = self._take_lock()
+                self.lock.take()
         except OSError as error:
             raise StoreError(f"{self._path} cannot be opened: {error.strerror}") from None
         migrate("sqlite://", lambda: self._connect(PATIENT_SECONDS), self.begin, self._be_alone)
@@ -96,37 +95,20 @@ class Sqlite(Dbms):
         return True
 
     def is_served(self) -> bool:
-        try:
-            os.close(self._take_lock(tries=1))
-        except StoreError:
-            return True
-        return False
+        return self.lock.is_held()
 
     def close(self) -> None:
         with self._file_lock:
-            for descriptor in (self._file, self._lock):
-                if descriptor is not None:
-                    os.close(descriptor)
-            self._file = self._lock = None
+            if self._file is not None:
+                os.close(self._file)
+            self._file = None
+            self.lock.release()
 
     def _be_alone(self, _: object) -> None:
         """Keeps a command such as `erase` from migrating the store under an older release's server."""
-        if self._lock is None:
-            os.close(self._take_lock())
-
-    def _take_lock(self, tries: int = 5) -> int:
-        """Takes the server's lock. It tries more than once, since `is_served` holds that for a moment."""
-        lock = os.open(f"{self._path}.lock", os.O_CREAT | os.O_RDWR, 0o600)
-        for _ in range(tries):
-            with contextlib.suppress(BlockingIOError):
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                return lock
-            time.sleep(0.02)
-        os.close(lock)
-        raise StoreError(
-            f"another adapter is serving from {self._path}. Stop it, or give this one its own file; "
-            "several processes can share a store only on PostgreSQL (see `adapter store copy`)"
-        )
+        if not self.lock.is_ours:
+            self.lock.take()
+            self.lock.release()
 
 
 def _copy_log(connection: sqlite3.Connection) -> bool:

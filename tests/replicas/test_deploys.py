@@ -1,0 +1,90 @@
+"""Replicas are replaced behind nginx, under load from clients that never retry."""
+
+import contextlib
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.replicas.cluster import Cluster
+from tests.support.processes import listening, wait_until
+from tests.support.serving import HeldTurn, ask, code_of, config_text, events_of, text_of
+
+pytestmark = pytest.mark.postgres
+METRICS = '[metrics]\nport = "${METRICS_PORT}"'
+# Many proxies keep their connections to the replicas.
+KEPT_ALIVE = {"default close;": 'default "";', "    # No `keepalive`": "    keepalive 64;\n    #"}
+FILE = bytes(range(256)) * 1000
+
+
+def unstreamed(http):
+    response = ask(http).raise_for_status().json()
+    assert text_of(response) == "re: hi"
+    assert http.get(f"/responses/{response['id']}").raise_for_status().json() == response
+
+
+def streamed(http):
+    *_, last = events_of(ask(http, stream=True).raise_for_status())
+    assert (last["type"], text_of(last["response"])) == ("response.completed", "re: hi")
+
+
+def upload(http):
+    reply = http.post("/files", files={"file": ("a.bin", FILE)}, data={"purpose": "user_data"})
+    assert http.get(f"/files/{reply.raise_for_status().json()['id']}/content").content == FILE
+
+
+@contextlib.contextmanager
+def load(cluster):
+    """Gives the count of each kind of call so far. Any call that fails, fails the test."""
+    done, stop = Counter(), threading.Event()
+
+    def repeat(call):
+        with cluster.http() as http:
+            while not stop.wait(0.02):
+                call(http)
+                done[call] += 1
+
+    with ThreadPoolExecutor(5) as pool:
+        clients = [pool.submit(repeat, call) for call in (unstreamed, unstreamed, streamed, streamed, upload)]
+        try:
+            yield done
+        finally:
+            stop.set()
+            for client in clients:
+                client.result()
+    assert len(done) == 3
+
+
+@pytest.mark.parametrize(
+    ("more", "arguments", "changes"),
+    [(METRICS, [], None), ("", ["--workers", "2"], None), (METRICS, [], KEPT_ALIVE)],
+    ids=["as shipped", "with workers", "with connections kept alive"],
+)
+def test_replacing_each_replica_fails_no_call(postgres, engine, more, arguments, changes):
+    config = config_text(postgres.new_database(), engine, more)
+    with Cluster(config, *arguments, changes=changes) as cluster, contextlib.ExitStack() as ends:
+        old = [replica.popen for replica in cluster.replicas]
+        turns = [HeldTurn(replica.http(), engine) for replica in cluster.replicas]
+        for popen, turn in zip(old, turns, strict=True):
+            ends.callback(popen.kill)
+            ends.callback(turn.release)
+        with load(cluster) as done:
+            for replica in cluster.replicas:
+                before = done.total()
+                wait_until(lambda before=before: done.total() > before + 20, 30)
+                replica.popen.terminate()
+                wait_until(lambda port=replica.port: not listening(port))
+                replica.start()
+            assert [popen.poll() for popen in old] == [None, None]
+            assert [turn.finish()["status"] for turn in turns] == ["completed"] * 2
+            assert [popen.wait(30) for popen in old] == [0, 0]
+        ran = [request["response_id"] for request in engine.requests]
+        assert len(ran) == len(set(ran)) == done[unstreamed] + done[streamed] + len(turns)
+
+
+def test_a_refusal_gets_through_while_nginx_is_still_sending_the_body(postgres, engine):
+    with Cluster(config_text(postgres.new_database(), engine)) as cluster:
+        for _ in range(10):
+            reply = cluster.http(secret="wrong").post("/responses", content=FILE * 40)
+            assert code_of(reply) == (401, "invalid_api_key")
