@@ -123,7 +123,7 @@ def test_a_call_that_was_cut_off_waits_for_nobody():
             {"history_via": "prompt"},
             {"history": ANSWERED},
             [
-                user(f"{BRIEF}<history>\n<user>Where?</user>\n<assistant></assistant>\n</history>"),
+                user(f"{BRIEF}<history>\n<user>Where?</user>\n</history>"),
                 calling(CALL),
                 RESULT,
             ],

@@ -28,7 +28,7 @@ from adapter.turns.journal import Journal
 from adapter.turns.maintenance import TIME_CHECK_SECONDS
 from adapter.turns.running.catch_up import CatchUp
 from adapter.turns.running.endings import overdue
-from adapter.turns.running.history import steps_of
+from adapter.turns.running.past_answers import steps_of
 from adapter.turns.running.recorder import Recorder
 from adapter.turns.running.session_state import state_after
 

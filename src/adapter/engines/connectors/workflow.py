@@ -10,6 +10,7 @@ from adapter.config.agent import AgentSettings
 from adapter.config.checks import check_url
 from adapter.engines.base import Abilities, Engine, OwnedSession
 from adapter.engines.errors import EngineError, HttpError, NoDeleteCall
+from adapter.engines.toolkit import history_entries
 from adapter.engines.toolkit.finish_reasons import finished
 from adapter.engines.toolkit.inline_files import made_file
 from adapter.engines.transport.body import Base64
@@ -147,7 +148,7 @@ def _request(turn: Turn) -> dict[str, Any]:
 
 
 def _entry(message: Message) -> dict[str, Any]:
-    entry: dict[str, Any] = {"role": message.role, "text": message.text}
+    entry = history_entries.entry(message)
     if message.attachments:
         entry["attachments"] = _files(message.attachments)
     return entry

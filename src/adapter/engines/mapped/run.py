@@ -18,6 +18,7 @@ from adapter.engines.mapped.mapping import Mapping
 from adapter.engines.mapped.output import MappedEvents
 from adapter.engines.mapped.reader import MappingReader
 from adapter.engines.mapped.resume import Resume
+from adapter.engines.toolkit import history_entries
 from adapter.engines.transport.link import Link, Reply, decode
 from adapter.expressions.language import ExpressionError, Scope
 from adapter.model.events import Done, Event, Failure, MadeFile, Memo, Session, as_text
@@ -57,7 +58,7 @@ class MappedRun:
         self._turn: dict[str, Any] = {
             "prompt": turn.prompt,
             "instructions": turn.instructions,
-            "history": [{"role": message.role, "text": message.text} for message in turn.history],
+            "history": [history_entries.entry(message) for message in turn.history],
             "files": self._files.values,
             **answers.values(turn.answers),
             **offer.values(turn),

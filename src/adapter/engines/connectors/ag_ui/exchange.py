@@ -13,6 +13,7 @@ from adapter.engines.connectors.ag_ui.said import Said
 from adapter.engines.connectors.ag_ui.server import Server
 from adapter.engines.errors import SessionLost
 from adapter.engines.toolkit.follow_up import resume_and_follow_up, waiting_words
+from adapter.engines.toolkit.rounds import rounds
 from adapter.engines.transport.link import Link
 from adapter.model.events import Done, Event, Memo
 from adapter.model.turn import Turn
@@ -64,7 +65,7 @@ class Exchange:
         elif is_stuck or len(turn.history) > memory.seen or (turn.abandoned and self._dialect is Dialect):
             memory.thread = memory.users_turn = None
         has_prompt = bool(turn.prompt or turn.attachments)
-        memory.seen = len(turn.history) + (2 if has_prompt else 0 if turn.results else 1)
+        memory.seen = len(turn.history) + (2 if has_prompt else 0 if _goes_on_with_answer(turn) else 1)
 
     def _first_try(self) -> AsyncGenerator[Event, None]:
         turn = self._turn
@@ -117,6 +118,12 @@ class Exchange:
             async for event in events:
                 yield event
         self._ending = run.ending
+
+
+def _goes_on_with_answer(turn: Turn) -> bool:
+    """Whether the history will have this turn's answer as the rest of its last message."""
+    last = rounds(turn.history[-1].steps if turn.answers and turn.history else ())
+    return bool(turn.results) or any(use.recorded is None for each in last for use in each.uses)
 
 
 def _with_waiting_words(turn: Turn, original: Turn) -> Turn:

@@ -16,10 +16,10 @@ from adapter.engines.connectors.ag_ui.shapes import Outcome, Sent
 from adapter.engines.connectors.ag_ui.snapshot import Snapshot
 from adapter.engines.connectors.ag_ui.texts import Texts
 from adapter.engines.connectors.ag_ui.tool_output import tool_output
-from adapter.engines.connectors.ag_ui.transcript import NO_RESULT
 from adapter.engines.errors import EngineError
 from adapter.engines.toolkit.finish_reasons import finished
 from adapter.engines.toolkit.loose_json import Json
+from adapter.engines.toolkit.rounds import NO_RESULT
 from adapter.model import events
 from adapter.model.events import Event, as_text, token_count
 

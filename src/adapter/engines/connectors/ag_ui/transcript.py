@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from adapter.engines.connectors.ag_ui.memory import Seal
 from adapter.engines.toolkit.loose_json import Json
+from adapter.engines.toolkit.rounds import NO_RESULT
 from adapter.engines.transport.body import Base64
 from adapter.model.events import Text, ToolCall, ToolResult
 from adapter.model.turn import NOT_RUN, Attachment, Message, Step, Turn
-
-NO_RESULT = "No result was recorded for this call."
 
 
 def messages(turn: Turn, seals: dict[str, Seal], *, replay: bool, bare: bool) -> list[Json]:

@@ -4,8 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from adapter.engines.prompt_fallback import history_text, inert, instructions_text
-from adapter.model.events import Text, ToolCall, ToolResult
-from adapter.model.turn import NOT_RUN, Attachment, Message, Turn
+from adapter.model.turn import Attachment, Message, Turn
 
 
 def with_instructions_in_prompt(turn: Turn) -> Turn:
@@ -38,7 +37,7 @@ def as_a_message(turn: Turn) -> Turn:
 
 def recap(history: Sequence[Message]) -> str:
     """The history as text, with what the tools gave, which a later question may be about."""
-    return history_text([dataclasses.replace(each, text=_with_tools(each)) for each in history])
+    return history_text(history, agents_tools=True)
 
 
 def files_of(history: Sequence[Message]) -> tuple[Attachment, ...]:
@@ -47,16 +46,3 @@ def files_of(history: Sequence[Message]) -> tuple[Attachment, ...]:
 
 def joined(*paragraphs: str) -> str:
     return "\n\n".join(filter(None, paragraphs))
-
-
-def _with_tools(message: Message) -> str:
-    calls, lines = {}, []
-    for step in message.steps:
-        match step:
-            case Text():
-                lines.append(step.delta)
-            case ToolCall():
-                calls[step.id] = step
-            case ToolResult() if (call := calls.get(step.id)) and step.error != NOT_RUN:
-                lines.append(f"[{call.name} with {call.arguments} gave: {step.error or step.output}]")
-    return "\n".join(lines) if message.steps else message.text

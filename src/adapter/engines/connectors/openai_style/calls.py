@@ -1,11 +1,17 @@
-"""Calls of the caller's tools, as an OpenAI-style server makes them and as it gets them again."""
+"""Tool calls, as an OpenAI-style server makes them and as it gets them again."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from adapter.model.events import FunctionCall, Text, ToolCall, ToolResult, arguments_text
+from adapter.engines.toolkit.rounds import Use, rounds
+from adapter.model.events import FunctionCall, ToolCall, arguments_text
 from adapter.model.turn import NOT_RUN, Message, Turn
+
+# OpenAI's limits for a function call in a request. A tool that the server ran need not have kept to them.
+LONGEST_NAME = LONGEST_ID = 64
+_NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
 
 
 @dataclass(slots=True)
@@ -21,7 +27,7 @@ class SentCall:
 
 @dataclass(slots=True)
 class Round:
-    """What the model said at one go, and each of its calls with the caller's output."""
+    """What the model said at one go, and each of its calls with the output."""
 
     text: str = ""
     calls: list[tuple[ToolCall, str]] = field(default_factory=list)
@@ -56,32 +62,40 @@ def outputs_outside_history(turn: Turn) -> list[tuple[FunctionCall, str]]:
 
 
 def replayed(turn: Turn) -> Iterator[Message | Round]:
-    """What the server has not seen before this turn's prompt. Tools that it ran itself are left out."""
+    """What the server has not seen before this turn's prompt."""
     ids = _Ids()
     if turn.session_id is None and (outputs := outputs_outside_history(turn)):
         yield Round("", [(ToolCall(call.id, call.name, call.arguments), text) for call, text in outputs])
     for message in turn.history:
-        if message.client_calls:
-            yield from _rounds(message, ids)
-        else:
-            yield message
+        yield from _rounds(message, ids) if message.steps else [message]
 
 
 def _rounds(message: Message, ids: _Ids) -> Iterator[Message | Round]:
+    """A call of the server's own goes only with its output: without one it would fail, or run again."""
+    told = [
+        (each.text, [use for use in each.uses if use.has_ended and _is_telling(use, message)])
+        for each in rounds(message.steps)
+    ]
+    if not any(uses for _, uses in told):
+        yield from [message] if message.text else []
+        return
     said: list[str] = []
-    waiting: dict[str, ToolCall] = {}
-    answered: list[tuple[ToolCall, str]] = []
-    for step in message.steps:
-        if isinstance(step, Text):
-            said.append(step.delta)
-        elif isinstance(step, ToolResult):
-            if call := waiting.pop(step.id, None):
-                own = ToolCall(ids.unique(call.id), call.name, call.arguments)
-                answered.append((own, step.error or step.output))
-            if answered and not waiting:
-                yield Round("\n\n".join(said), answered)
-                said, answered = [], []
-        elif step.id in message.client_calls:
-            waiting[step.id] = step
+    for text, uses in told:
+        said += [text] if text else []
+        if uses:
+            yield Round("\n\n".join(said), [(_sendable(use.call, message, ids), use.output) for use in uses])
+            said = []
     if said:
         yield Message(message.id, "assistant", "\n\n".join(said))
+
+
+def _is_telling(use: Use, message: Message) -> bool:
+    """Servers keep some outputs to themselves, such as a web search's. An empty one would read as no hits."""
+    return bool(use.output) or use.call.id in message.client_calls
+
+
+def _sendable(call: ToolCall, message: Message, ids: _Ids) -> ToolCall:
+    if call.id in message.client_calls:
+        return ToolCall(ids.unique(call.id), call.name, call.arguments)
+    its_id = ids.unique(call.id if len(call.id) <= LONGEST_ID else "")
+    return ToolCall(its_id, _NOT_IN_A_NAME.sub("_", call.name[:LONGEST_NAME]), call.arguments)
