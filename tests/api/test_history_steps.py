@@ -2,7 +2,7 @@
 
 import pytest
 
-from adapter.engines.toolkit.rounds import NO_RESULT, NOT_APPROVED
+from adapter.model.rounds import NO_RESULT, NOT_APPROVED
 from tests.api.test_approvals import answer
 from tests.support.engine import DONE, Hold, failure, pause, text
 from tests.support.processes import wait_until

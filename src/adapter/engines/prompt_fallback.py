@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 from adapter.config.agent import AgentSettings
 from adapter.engines.base import Abilities
-from adapter.engines.toolkit.rounds import Use, rounds
 from adapter.model.errors import ConfigError
+from adapter.model.rounds import Use, rounds
 from adapter.model.turn import NOT_RUN, Message, Role, Turn
 
 # Possessive, or two runs of spaces side by side would take quadratic time.

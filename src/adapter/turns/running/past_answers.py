@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import assert_never
 
-from adapter.engines.toolkit.rounds import NO_RESULT, NOT_APPROVED, rounds
 from adapter.model.events import (
     Break,
     FunctionCall,
@@ -29,6 +28,7 @@ from adapter.model.journal import (
     Withdrawn,
     returned_outputs,
 )
+from adapter.model.rounds import NO_RESULT, NOT_APPROVED, rounds
 from adapter.model.turn import NOT_RUN, Message, Step
 from adapter.store.records import HISTORY, RUNNING, Ancestor
 from adapter.wire.output import BLANK_LINE

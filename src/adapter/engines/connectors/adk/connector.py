@@ -8,6 +8,8 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any
 from urllib.parse import quote
 
+import msgspec
+import structlog
 from cachetools import TTLCache
 
 from adapter.config.agent import AgentSettings
@@ -15,6 +17,8 @@ from adapter.config.base import Name
 from adapter.engines.base import Abilities, Engine, OwnedSession, chosen_session_id
 from adapter.engines.connectors.adk import callers_tools, messages, pauses
 from adapter.engines.connectors.adk.artifacts import leads_out, saved_files
+from adapter.engines.connectors.adk.fork import SCOPED, USER_SCOPE, Inheritance, copy_artifacts, inheritance
+from adapter.engines.connectors.adk.mark import Mark
 from adapter.engines.connectors.adk.reader import AdkReader
 from adapter.engines.connectors.adk.shapes import PART, Part
 from adapter.engines.errors import (
@@ -31,13 +35,11 @@ from adapter.engines.toolkit.follow_up import resume_and_follow_up, waiting_word
 from adapter.engines.toolkit.loose_json import Json, as_object
 from adapter.engines.transport.link import Link, Reply, decode
 from adapter.model.events import Done, Event, Memo, Session, ToolCall, ToolResult, Usage, as_text
-from adapter.model.turn import Turn
+from adapter.model.turn import ForkPoint, Turn
 
+log = structlog.get_logger()
 ROOT_NAME_SECONDS = 300
 NO_SUCH_APP = re.compile("Agent not found|No root_agent found")
-# These keys are not the session's own, so they are not blanked when a thread stops sending them.
-SCOPED = ("app:", "user:", "temp:")
-USER_SCOPE = "user:"
 
 
 class AdkSettings(AgentSettings, frozen=True, kw_only=True):
@@ -50,6 +52,13 @@ class AdkSettings(AgentSettings, frozen=True, kw_only=True):
             raise ValueError("`authors` must name at least one agent")
 
 
+@dataclasses.dataclass(frozen=True, slots=True, kw_only=True)
+class _Source(OwnedSession):
+    """The session that a fork leaves. It may be kept under another user than the fork's."""
+
+    user_id: str
+
+
 class Adk(Engine[AdkSettings]):
     Settings = AdkSettings
     abilities = Abilities(
@@ -58,6 +67,7 @@ class Adk(Engine[AdkSettings]):
         vars=True,
         extra_fields=True,
         client_tools=True,
+        forks=True,
         reserved_var_prefixes=("app:",),
     )
 
@@ -136,29 +146,35 @@ class Adk(Engine[AdkSettings]):
         offer = callers_tools.offer(turn)
         root = await self._root_name(link)
         session = OwnedSession(turn.session_id or self.session_for(turn.response_id), turn.key, turn.user)
+        memo: dict[str, Any] = (turn.session_id and turn.memo) or {"vars": [], "speaker": root}
+        state: Json = {}
+        news = turn.history if turn.session_id else ()
         if turn.session_id is None:
             turn.remains.discard(session.id)  # it holds the history, even if no run starts in it
-            try:
-                await self._create_session(session, messages.seed(turn.history, root), link)
-            except (CannotConnect, NoCredentials, Refused):
-                turn.remains.forget(session.id)
-                raise
-        memo: dict[str, Any] = (turn.session_id and turn.memo) or {"vars": [], "speaker": root}
-        state = dict.fromkeys(memo["vars"]) | turn.vars | offer  # state outlasts its turn
-        message = {"role": "user", "parts": messages.new_parts(turn)}
+            if turn.fork and (taken := await self._fork(turn, turn.fork, session, link)):
+                memo = turn.fork.memo | {"artifacts": taken.artifacts}
+                state, news = taken.state, taken.news  # only in an event can a fork of this one find that
+            else:
+                await self._seed(turn, session, root, link)
+        state = state | dict.fromkeys(memo["vars"]) | turn.vars | offer  # state outlasts its turn
+        message = {"role": "user", "parts": messages.new_parts(turn, news)}
         url, body = self._run_request(session, message, state, turn.extra_fields)
         offered = frozenset(tool.name for tool in turn.tools)
         reader = AdkReader(root, memo["speaker"], self.settings.authors, self.settings, offered)
         async with link.open("POST", url, json=body) as reply:
-            turn.memo = memo = memo | {"vars": [name for name in turn.vars if not name.startswith(SCOPED)]}
+            own_vars = [name for name in turn.vars if not name.startswith(SCOPED)]
+            turn.memo = memo = memo | {"vars": own_vars, "mark": {}, "named": turn.user is not None}
             yield Session(session.id)
             yield Memo(memo)
+            mark = reader.mark
             async for _, data in self._frames(reply, reader):
-                for event in reader.read(data):
-                    yield event
-                if reader.speaker != memo["speaker"]:
-                    turn.memo = memo = memo | {"speaker": reader.speaker}
+                events = reader.read(data)
+                if reader.mark is not mark or reader.speaker != memo["speaker"]:
+                    mark = reader.mark
+                    turn.memo = memo = memo | {"speaker": reader.speaker, "mark": msgspec.to_builtins(mark)}
                     yield Memo(memo)
+                for event in events:
+                    yield event
         if not answers:
             return
         for event in reader.end():
@@ -168,7 +184,51 @@ class Adk(Engine[AdkSettings]):
             yield event
         turn.notes.update(cut_off=reader.cut_off, data=reader.data)
 
+    async def _seed(self, turn: Turn, session: OwnedSession, root: str, link: Link) -> None:
+        try:
+            await self._create_session(session, messages.seed(turn.history, root), link)
+        except (CannotConnect, NoCredentials, Refused) as error:
+            if not (isinstance(error, Refused) and error.status >= 500):  # else it may be half made
+                turn.remains.forget(session.id)
+            raise
+
+    async def _fork(
+        self, turn: Turn, fork: ForkPoint, session: OwnedSession, link: Link
+    ) -> Inheritance | None:
+        """Makes the session as another stood at the fork. None if that cannot be had."""
+        if not Mark.of(fork.memo).invocation:
+            return None
+        source = _Source(fork.session_id, turn.key, None, user_id=_user_of(fork))
+        # A history that went into the prompt or a var is whole, so the session must not hold it too.
+        with_events = self.abilities.history and self.settings.history_via in (None, "engine")
+        try:
+            taken = inheritance(await self._read_session(source, link), fork, turn, with_events=with_events)
+        except (CannotConnect, NoCredentials):
+            turn.remains.forget(session.id)
+            raise
+        except EngineError as error:
+            log.info("fork_not_copied", cause=type(error).__name__)
+            return None
+        try:
+            await self._create_session(session, taken.events, link, taken.state)
+        except HttpError as error:
+            log.info("fork_not_copied", cause=f"HTTP {error.status}")
+            await self._delete_session(session, link)
+            return None
+        copy = functools.partial(self._copy_artifact, source, session, link)
+        return dataclasses.replace(taken, artifacts=await copy_artifacts(taken.artifacts, copy))
+
     # What follows is how the server is called, in which Agent Engine differs.
+
+    async def _read_session(self, session: OwnedSession, link: Link) -> Json:
+        return as_object(await link.call("GET", self._session_url(session), harmless=True))
+
+    async def _copy_artifact(
+        self, source: OwnedSession, session: OwnedSession, link: Link, name: str, version: int
+    ) -> None:
+        async with link.open("GET", self._artifact_url(source, name, version), harmless=True) as reply:
+            saved = {"filename": name, "artifact": decode(await reply.read_file(in_json=True))}
+        await link.call("POST", f"{self._session_url(session)}/artifacts", json=saved, harmless=True)
 
     async def _delete_session(self, session: OwnedSession, link: Link) -> None:
         await link.delete(self._session_url(session))
@@ -192,8 +252,10 @@ class Adk(Engine[AdkSettings]):
             await link.call("PATCH", url, json={"stateDelta": dict.fromkeys(held)})
         await self._delete_session(session, link)
 
-    async def _create_session(self, session: OwnedSession, events: list[Json], link: Link) -> None:
-        seed = {"sessionId": session.id, "events": events}
+    async def _create_session(
+        self, session: OwnedSession, events: list[Json], link: Link, state: Json | None = None
+    ) -> None:
+        seed = {"sessionId": session.id, "events": events} | ({"state": state} if state else {})
         async with link.open("POST", self._sessions_url(session), json=seed, harmless=True):
             pass
 
@@ -216,8 +278,7 @@ class Adk(Engine[AdkSettings]):
         return reply.frames(only_json=True)
 
     async def _artifact(self, session: OwnedSession, link: Link, name: str, version: int) -> Part:
-        url = f"{self._session_url(session)}/artifacts/{quote(name, safe='')}/versions/{version}"
-        async with link.open("GET", url) as reply:
+        async with link.open("GET", self._artifact_url(session, name, version)) as reply:
             return decode(await reply.read_file(in_json=True), PART)
 
     async def _root_name(self, link: Link) -> str:
@@ -242,6 +303,9 @@ class Adk(Engine[AdkSettings]):
             message += f"; it has {as_text(apps)}"
         return EngineError(message)
 
+    def _artifact_url(self, session: OwnedSession, name: str, version: int) -> str:
+        return f"{self._session_url(session)}/artifacts/{quote(name, safe='')}/versions/{version}"
+
     def _session_url(self, session: OwnedSession) -> str:
         return f"{self._sessions_url(session)}/{quote(session.id, safe='')}"
 
@@ -258,4 +322,10 @@ async def _unanswered(turn: Turn) -> AsyncGenerator[Event, None]:
 
 def user_id(session: OwnedSession) -> str:
     """The `userId`. Its sessions share their `user:` state, so callers who name no user get one each."""
+    if isinstance(session, _Source):
+        return session.user_id
     return session.id if session.user is None else session.engine_user
+
+
+def _user_of(fork: ForkPoint) -> str:
+    return fork.engine_user if fork.memo["named"] else fork.session_id

@@ -7,6 +7,8 @@ from adapter.model.events import CutOff, ToolCall, ToolResult, Usage, arguments_
 
 STRUCTURED_REPLY = "set_model_response"
 """ADK makes this tool up for an agent that has a schema and tools. The agent's text then repeats it."""
+CODE = "code_execution"
+"""The name under which an executor's work is a tool call."""
 _FILTERS = (
     "SAFETY",
     "RECITATION",
@@ -77,7 +79,7 @@ def returned_text(result: dict[str, Any]) -> str:
 
 
 def code_call(its_id: str, code: dict[str, Any]) -> ToolCall:
-    return ToolCall(its_id, "code_execution", arguments_text(code))
+    return ToolCall(its_id, CODE, arguments_text(code))
 
 
 def code_result(its_id: str, result: dict[str, Any]) -> ToolResult:

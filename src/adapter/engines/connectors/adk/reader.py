@@ -12,6 +12,7 @@ import msgspec
 
 from adapter.config.agent import AgentSettings
 from adapter.engines.connectors.adk import meanings, pauses
+from adapter.engines.connectors.adk.mark import Mark
 from adapter.engines.connectors.adk.reply import AgentReply, says
 from adapter.engines.connectors.adk.shapes import SENT, Sent
 from adapter.engines.connectors.adk.steps import Steps, encloses
@@ -50,6 +51,8 @@ class AdkReader:
         """The run's output, unless that is text."""
         self.saved: dict[str, int] = {}
         """The last version of each artifact."""
+        self.mark = Mark()
+        """How far the run has come in its session."""
         self._settings = settings
         self._offered = offered
         self._allowed = allowed
@@ -73,6 +76,8 @@ class AdkReader:
             return [Failure(as_text(sent.error))]
         if not (sent.author or sent.parts or sent.error_code or sent.error_message):
             return [Failure(data.decode())] if sent.detail or sent.type in ("error", "ERROR") else []
+        if sent.invocation_id and not (sent.partial and self.mark.invocation):
+            self.mark = Mark(sent.invocation_id, "" if sent.partial else sent.id)
         if sent.partial:
             if not sent.parts:
                 return []

@@ -91,6 +91,7 @@ class Node(_Shape, frozen=True):
 
 class Sent(_Shape, frozen=True):
     id: str = ""
+    invocation_id: str | None = None
     author: str = ""
     branch: str | None = None
     partial: bool | None = None

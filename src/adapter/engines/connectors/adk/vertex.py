@@ -27,14 +27,14 @@ _BREAK = re.compile("_([a-z])")
 # The keys under these are the agent's own words, and no names of ADK's.
 _AGENTS_OWN = frozenset(
     {"args", "response", "output", "artifactDelta", "stateDelta", "requestedToolConfirmations"}
-    | {"customMetadata", "agentState", "error", "detail"}
+    | {"customMetadata", "state", "agentState", "error", "detail"}
 )
 
 
 class Vertex(Adk):
     def __init__(self, settings: AdkSettings) -> None:
         super().__init__(settings)
-        # A session that lasts cannot be given events.
+        # The one method that gives a lasting session events streams no text, and picks the session's id.
         self.abilities = dataclasses.replace(self.abilities, history=False)
         self._query_url, self._stream_url = _urls(settings.url)
 
@@ -92,8 +92,27 @@ class Vertex(Adk):
                     return all(each["id"] != session.id for each in known)
         return False
 
-    async def _create_session(self, session: OwnedSession, events: list[Json], link: Link) -> None:
-        await link.call("POST", self._query_url, json=_call("async_create_session", session), harmless=True)
+    async def _create_session(
+        self, session: OwnedSession, events: list[Json], link: Link, state: Json | None = None
+    ) -> None:
+        asked = _call("async_create_session", session, **({"state": state} if state else {}))
+        await link.call("POST", self._query_url, json=asked, harmless=True)
+
+    async def _read_session(self, session: OwnedSession, link: Link) -> Json:
+        asked = _call("async_get_session", session)
+        reply = await link.call("POST", self._query_url, json=asked, harmless=True)
+        return as_object(_camel_case(as_object(reply).get("output")))
+
+    async def _copy_artifact(
+        self, source: OwnedSession, session: OwnedSession, link: Link, name: str, version: int
+    ) -> None:
+        asked = _call("async_load_artifact", source, filename=name, version=version)
+        async with link.open("POST", self._query_url, json=asked, harmless=True) as reply:
+            part = as_object(decode(await reply.read_file(in_json=True))).get("output")
+        if not part:
+            raise HttpError(404, "the artifact is not in the session")
+        asked = _call("async_save_artifact", session, filename=name, artifact=part)
+        await link.call("POST", self._query_url, json=asked, harmless=True)
 
     def _run_request(
         self, session: OwnedSession, message: Json, state: Json, extra: Json

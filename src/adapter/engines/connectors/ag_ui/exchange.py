@@ -13,9 +13,9 @@ from adapter.engines.connectors.ag_ui.said import Said
 from adapter.engines.connectors.ag_ui.server import Server
 from adapter.engines.errors import SessionLost
 from adapter.engines.toolkit.follow_up import resume_and_follow_up, waiting_words
-from adapter.engines.toolkit.rounds import rounds
 from adapter.engines.transport.link import Link
 from adapter.model.events import Done, Event, Memo
+from adapter.model.rounds import rounds
 from adapter.model.turn import Turn
 
 

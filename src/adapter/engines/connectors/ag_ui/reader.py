@@ -19,9 +19,9 @@ from adapter.engines.connectors.ag_ui.tool_output import tool_output
 from adapter.engines.errors import EngineError
 from adapter.engines.toolkit.finish_reasons import finished
 from adapter.engines.toolkit.loose_json import Json
-from adapter.engines.toolkit.rounds import NO_RESULT
 from adapter.model import events
 from adapter.model.events import Event, as_text, token_count
+from adapter.model.rounds import NO_RESULT
 
 _COUNTS = ("inputTokens", "outputTokens", "cachedInputTokens", "reasoningTokens")
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from adapter.engines.connectors.ag_ui.memory import Seal
 from adapter.engines.toolkit.loose_json import Json
-from adapter.engines.toolkit.rounds import NO_RESULT
 from adapter.engines.transport.body import Base64
 from adapter.model.events import Text, ToolCall, ToolResult
+from adapter.model.rounds import NO_RESULT
 from adapter.model.turn import NOT_RUN, Attachment, Message, Step, Turn
 
 

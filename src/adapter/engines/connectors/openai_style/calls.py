@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from adapter.engines.toolkit.rounds import Use, rounds
 from adapter.model.events import FunctionCall, ToolCall, arguments_text
+from adapter.model.rounds import Use, rounds
 from adapter.model.turn import NOT_RUN, Message, Turn
 
 # OpenAI's limits for a function call in a request. A tool that the server ran need not have kept to them.
