@@ -10,7 +10,7 @@ import respx
 
 from adapter.config.limits import Limits
 from adapter.config.loader import convert
-from adapter.engines import Attachment, Break, Link, Memo, OwnedSession, Session, Text, Turn
+from adapter.engines import Attachment, Bookmark, Break, Link, Memo, OwnedSession, Session, Text, Turn
 from adapter.engines.agent import Agent
 from adapter.engines.answer.builder import AnswerBuilder
 from adapter.engines.driver import Driver, StoppedShort
@@ -131,7 +131,7 @@ def only(events, *kinds):
 
 def content(events):
     """The events without the bookkeeping."""
-    return [event for event in events if not isinstance(event, Session | Memo | Break)]
+    return [event for event in events if not isinstance(event, Session | Memo | Bookmark | Break)]
 
 
 def texts(events):

@@ -1,6 +1,5 @@
 """The LangGraph connector against recordings of the real server."""
 
-import asyncio
 import json
 import re
 
@@ -119,7 +118,11 @@ def test_only_the_first_turn_may_create_the_thread():
         "assistant_id": "agent",
         "context": {"user_id": session.id},
         "input": {"messages": [{"role": "user", "id": "resp_1", "content": "again"}]},
-        "metadata": {"started_by": "responses-adapter"},
+        "metadata": {
+            "started_by": "responses-adapter",
+            "response_id": "resp_1",
+            "adapter": {"number": 1, "memo": {}},
+        },
         "on_disconnect": "continue",
         "stream_resumable": True,
         "stream_subgraphs": True,
@@ -252,7 +255,7 @@ def test_the_edges_tell_which_nodes_write_the_answer(edges, nodes):
 
 
 def test_an_error_under_http_200_is_a_failure():
-    assert content(Server("05-error").run()) == [
+    assert content(Server("05-error", status="error").run()) == [
         Text("Starting ", "1", step="agent"),
         Failure("RuntimeError: scripted failure"),
     ]
@@ -358,6 +361,7 @@ def test_the_next_turn_removes_the_instructions():
 
 def test_instructions_are_removed_even_if_their_run_stopped_in_its_first_node():
     server = Server(sse(RUN, ("error", "broke")), "01-first-turn", edges=ALONE)
+    server.status.side_effect = [httpx.Response(200, json={"status": each}) for each in ("error", "success")]
 
     [memo] = only(server.run(session_id="t-1", instructions="Be brief.", memo="0123456789abcdef"), Memo)
     server.run(session_id="t-1", memo=memo.value)
@@ -689,35 +693,6 @@ def test_once_a_graph_has_dropped_the_instructions_each_prompt_carries_them_for_
         "&lt;/instructions>",
         "next",
     ]
-
-
-class BreaksOff(Pieces):
-    async def __aiter__(self):
-        async for piece in super().__aiter__():
-            yield piece
-        raise httpx.ReadError("reset")
-
-
-def broken_off(*events):
-    return httpx.Response(200, stream=BreaksOff(asyncio.run(sse(*events).aread())))
-
-
-def test_a_stream_that_breaks_off_is_joined_again_and_nothing_is_said_twice():
-    events = [RUN, chunk("m", "a"), chunk("m", "a"), chunk("m", "b"), kept("m", "aab")]
-    server = Server(broken_off(*events[:2]))
-    server.rejoins.side_effect = [httpx.Response(503), broken_off(*events[:3]), sse(*events)]
-
-    assert texts(server.run()) == ["a", "a", "b"]
-    assert (server.events[-1], server.runs.call_count) == (Done(), 1)
-
-
-@pytest.mark.parametrize("replay", [[], [chunk("m", "b"), kept("m", "ab")]])
-def test_a_replay_that_lacks_the_start_of_the_stream_fails_the_turn(replay):
-    server = Server(broken_off(RUN, chunk("m", "a")))
-    server.rejoins.mock(return_value=sse(*replay))
-
-    with pytest.raises(EngineError, match="did not send it again"):
-        server.run()
 
 
 def test_a_run_whose_id_never_came_is_found_and_cancelled_and_no_other():

@@ -1,6 +1,7 @@
 """Cuts a byte stream into events. Only CR and LF end a line: U+2028 and U+0085 are text."""
 
 import re
+from collections.abc import Callable
 
 from adapter.engines.errors import EngineError, TooLarge
 from adapter.engines.transport.noise import ERROR_NAMES, is_error_line
@@ -8,6 +9,7 @@ from adapter.engines.transport.noise import ERROR_NAMES, is_error_line
 STRAY_ERROR = "\n"
 """The name of a frame made of a line that is no SSE and tells of an error. No server can send this name."""
 _PLAIN_FRAMES = re.compile(rb"(?:data: [^\r\n]++\n\n)++").fullmatch
+IsNew = Callable[[bytes, bytes], bool]
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -74,9 +76,22 @@ class JsonLines:
 class ServerSentEvents:
     """SSE as (name, data). Comments, other fields and frames without data are passed over, unless errors."""
 
-    __slots__ = ("_data", "_is_between_frames", "_limit", "_lines", "_name", "_size")
+    __slots__ = (
+        "_data",
+        "_has_ids",
+        "_id",
+        "_is_between_frames",
+        "_is_new",
+        "_limit",
+        "_lines",
+        "_name",
+        "_size",
+    )
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, is_new: IsNew | None = None) -> None:
+        self._is_new = is_new
+        self._id = b""
+        self._has_ids = False
         self._limit = limit
         self._lines = Lines(limit)
         self._name = ""
@@ -93,17 +108,21 @@ class ServerSentEvents:
         return frames
 
     def close(self) -> list[tuple[str, bytes]]:
-        """The last frame, whose blank line servers often leave out. One that was cut short fails as JSON."""
-        return self._frames([*self._lines.close(), b""])
+        """The last frame, whose blank line servers often leave out. One that was cut short fails as JSON.
+
+        A stream that is read by its ids can be asked for that frame again, so there it is left out.
+        """
+        return [] if self._has_ids else self._frames([*self._lines.close(), b""])
 
     def _frames(self, lines: list[bytes]) -> list[tuple[str, bytes]]:
         frames = []
         for line in lines:
             if not line:
-                if (data := b"\n".join(self._data)) or self._name in ERROR_NAMES:
+                is_event = (data := b"\n".join(self._data)) or self._name in ERROR_NAMES
+                if is_event and (not (self._is_new and self._id) or self._is_new(self._id, data)):
                     frames.append((self._name, data))
                 self._data.clear()
-                self._name, self._size = "", 0
+                self._name, self._id, self._size = "", b"", 0
             elif line.startswith(b"data:"):
                 self._data.append(line[5:].removeprefix(b" "))
                 self._size += len(line)
@@ -111,6 +130,8 @@ class ServerSentEvents:
                     raise too_large(self._limit)
             elif line.startswith(b"event:"):
                 self._name = line[6:].strip().decode(errors="replace")
+            elif self._is_new and line.startswith(b"id:"):
+                self._id, self._has_ids = line[3:].strip(), True
             elif not line.startswith((b":", b"id:", b"retry:")) and is_error_line(line):
                 frames.append((STRAY_ERROR, line))
         return frames

@@ -27,7 +27,7 @@ from adapter.engines.errors import (
 )
 from adapter.engines.transport.body import Body, Multipart, json_body, multipart_body
 from adapter.engines.transport.credentials.source import Credential
-from adapter.engines.transport.framing import STRAY_ERROR, JsonLines, ServerSentEvents, too_large
+from adapter.engines.transport.framing import STRAY_ERROR, IsNew, JsonLines, ServerSentEvents, too_large
 from adapter.engines.transport.network_errors import (
     NETWORK_ERRORS,
     described,
@@ -223,6 +223,8 @@ class Reply:
         self.status = response.status_code
         self.headers = response.headers
         self.media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+        self.shows_life = True
+        """Whether what comes counts against `limits.silence_seconds`. The connector's events always do."""
         self._shown: Callable[[str], str] = str
         self._response = response
         self._link = link
@@ -242,14 +244,15 @@ class Reply:
         self._shown = self._response.extensions[SHOWN_AS] = shown
 
     async def frames(
-        self, framing: Framing = "sse", *, only_json: bool = False
+        self, framing: Framing = "sse", *, only_json: bool = False, is_new: IsNew | None = None
     ) -> AsyncIterator[tuple[str, bytes]]:
         """Each upstream event as (SSE name or "", data). Decode the data with `decode`.
 
         `only_json` is for a protocol whose events are all JSON. It leaves out pings and frames that carry
         nothing, and fails at an event named `error`, unless the connector reads that one and stops there.
+        `is_new` is given the SSE id and the data of each event that has an id, and can leave it out.
         """
-        framer = (ServerSentEvents if framing == "sse" else JsonLines)(self._limit)
+        framer = ServerSentEvents(self._limit, is_new) if framing == "sse" else JsonLines(self._limit)
         trace, surrogates = self._link.trace, Surrogates()
         while not self._ended:
             try:
@@ -321,7 +324,8 @@ class Reply:
     def _came(self, chunk: bytes) -> bool:
         """Notes a chunk, or the end. Returns whether it is time to count what the connector keeps."""
         link, self._ended = self._link, not chunk
-        link.state.last_heard = time.monotonic()
+        if self.shows_life:
+            link.state.last_heard = time.monotonic()
         link.uncounted_bytes -= len(chunk)
         return link.uncounted_bytes < 0
 

@@ -2,8 +2,7 @@
 
 import contextlib
 import dataclasses
-import itertools
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator
 from functools import partial
 from typing import Any
 
@@ -19,8 +18,11 @@ from adapter.engines.connectors.langgraph.interrupts import Resume
 from adapter.engines.connectors.langgraph.memo import UNSURE, ThreadMemo
 from adapter.engines.connectors.langgraph.memories import delete_memories
 from adapter.engines.connectors.langgraph.reader import LangGraphReader
+from adapter.engines.connectors.langgraph.server_run import GAP, NAMED, ServerRun
 from adapter.engines.connectors.langgraph.server_thread import ServerThread
 from adapter.engines.connectors.langgraph.settings import MESSAGES, LangGraphSettings
+from adapter.engines.connectors.langgraph.steps import Steps
+from adapter.engines.connectors.langgraph.turn_runs import RunNote, TurnRuns
 from adapter.engines.errors import EngineError, SessionLost
 from adapter.engines.toolkit.follow_up import resume_and_follow_up, waiting_words
 from adapter.engines.transport.link import Link, decode
@@ -57,10 +59,17 @@ class LangGraph(Engine[LangGraphSettings]):
         self._graphs: TTLCache[str, Graph] = TTLCache(1, GRAPH_SECONDS)
         self._new_thread = ThreadMemo()
 
-    async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
-        if turn.fork:
-            turn = await forking.forked(self.settings, turn, self.session_for(turn.response_id), link)
-        run = partial(self._run, link=link, names=map(str, itertools.count(1)))
+    def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
+        return self._turn(turn, link, is_rejoined=False)
+
+    def rejoin(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
+        return self._turn(turn, link, is_rejoined=True)
+
+    async def _turn(self, turn: Turn, link: Link, *, is_rejoined: bool) -> AsyncGenerator[Event, None]:
+        runs = turn.notes["runs"] = TurnRuns(turn, self._thread_of(turn, link), is_rejoined=is_rejoined)
+        if turn.fork and not is_rejoined:
+            turn = await forking.forked(self.settings, turn, runs.thread.id, link)
+        run = partial(self._run, link=link, runs=runs)
         if client_tools.resumes(turn):
             events = resume_and_follow_up(
                 turn, run, Resume(turn.answers, self.settings.text_on_interrupt).takes_text
@@ -79,8 +88,7 @@ class LangGraph(Engine[LangGraphSettings]):
         yield done
 
     async def cancel(self, turn: Turn, link: Link) -> None:
-        if thread := turn.notes.get("thread"):
-            await thread.stop()
+        await (turn.notes.get("runs") or TurnRuns(turn, self._thread_of(turn, link), is_rejoined=True)).stop()
 
     def session_for(self, response_id: str) -> str:
         return chosen_session_id(response_id)
@@ -91,7 +99,7 @@ class LangGraph(Engine[LangGraphSettings]):
     async def delete_memories(self, user: OwnedSession, link: Link) -> None:
         await delete_memories(self.settings.url, user.engine_user, link)
 
-    async def _run(self, turn: Turn, link: Link, names: Iterator[str]) -> AsyncGenerator[Event, None]:
+    async def _run(self, turn: Turn, link: Link, runs: TurnRuns) -> AsyncGenerator[Event, None]:
         resume = Resume(turn.answers, self.settings.text_on_interrupt)
         if resume.stays:
             yield _refused(turn, ThreadMemo.of(turn.memo))
@@ -99,24 +107,45 @@ class LangGraph(Engine[LangGraphSettings]):
         graph = await self._graph(link)
         if turn.tools and graph.drops_tools:
             structlog.get_logger().warning("graph_takes_no_tools", graph=self.settings.name, hint=NO_TOOLS)
-        thread = turn.notes["thread"] = ServerThread(
-            self.settings.url, turn.session_id or self.session_for(turn.response_id), link
-        )
-        is_new = turn.session_id is None
+        thread, is_new = runs.thread, turn.session_id is None
+        thread.may_list_oldest_first = graph.shape.javascript
         before = self._new_thread if is_new else ThreadMemo.of(turn.memo)
-        fields, memo = await input_of(self.settings, turn, thread, graph, before, resume)
-        is_resume = fields.get("input") is None
-        reader = LangGraphReader(self.settings, graph, turn, names, resumed=is_resume)
+        note = await runs.next()
+        run = ServerRun(thread, link, self.abilities.rejoin_seconds, note.id if note else "")
+        if note is None:
+            fields, memo = await input_of(self.settings, turn, thread, graph, before, resume)
+            note = RunNote(runs.number, memo, resumes=fields.get("input") is None)
+            body = self._body(turn, thread) | fields | {"metadata": runs.send(note)}
+            frames = run.start(body, is_new=is_new)
+        else:
+            frames = run.join()
+        memo, is_resume = note.memo, note.resumes
+        reader = LangGraphReader(self.settings, graph, turn, runs.names, resumed=is_resume)
         if not is_new:  # the run can stop before any node shows that its input was taken
             system = memo.system if memo.system == before.system else UNSURE
             yield replace(memo, system=system, in_prompt=memo.in_prompt or before.in_prompt).event
         has_begun = False
+        steps: Steps | None = None
         readers = {"messages": reader.message, "updates": reader.update, "custom": reader.custom}
-        body = self._body(turn, thread) | fields
-        async with contextlib.aclosing(thread.run(body, is_new=is_new)) as frames:
+        async with contextlib.aclosing(frames):
             async for name, data in frames:
                 kind, _, namespace = name.partition("|")
-                if kind == "error":
+                if (read := readers.get(kind)) or kind == GAP:
+                    if not has_begun:  # a node has run, so the thread holds what was sent
+                        has_begun = True
+                        yield Session(thread.id)
+                        yield memo.event
+                    if read and not steps:
+                        for event in read(namespace, data):
+                            yield event
+                    elif name in (GAP, "updates"):  # after a gap, events only say when there is more to read
+                        steps = steps or Steps(thread, run.id, runs.later, resumes=is_resume)
+                        async for step in steps.new(is_over=False):
+                            for event in reader.recall(step):
+                                yield event
+                elif kind == NAMED:
+                    yield runs.bookmark(note, run.id)
+                elif kind == "error":
                     cause = await _cause(decode(data), thread)
                     if resume.only_says_false and not reader.has_written and cause.startswith(UNREADABLE):
                         structlog.get_logger().warning("graph_cannot_read_refusal", graph=self.settings.name)
@@ -127,16 +156,13 @@ class LangGraph(Engine[LangGraphSettings]):
                         raise SessionLost(f"the graph refuses the state that a resume has left: {cause}")
                     yield Failure(cause)
                     return
-                if read := readers.get(kind):
-                    if not has_begun:  # a node has run, so the thread holds what was sent
-                        has_begun = True
-                        yield Session(thread.id)
-                        yield memo.event
-                    for event in read(namespace, data):
-                        yield event
-        waits_at = await self._users_turn(reader, thread, graph)
+        if steps:
+            async for step in steps.new(is_over=True):
+                for event in reader.recall(step):
+                    yield event
+        waits_at = await self._users_turn(reader, runs, graph)
         try:
-            result = await thread.result() if reader.needs_state else None
+            result = await thread.result() if (reader.needs_state or steps) and not runs.later else None
             ending = list(reader.end(result, is_users_turn=bool(waits_at)))
         except WrongKey:
             await name_the_right_keys(self.settings, graph, link)
@@ -157,15 +183,20 @@ class LangGraph(Engine[LangGraphSettings]):
         for event in (memo.event, *ending):
             yield event
 
-    async def _users_turn(self, reader: LangGraphReader, thread: ServerThread, graph: Graph) -> str:
+    async def _users_turn(self, reader: LangGraphReader, runs: TurnRuns, graph: Graph) -> str:
         """The id of the run's interrupt, if that only waits for the next message."""
         interrupt = reader.interrupt_after_answer
         if not (interrupt and users_turn.invites_message(interrupt)):
             return ""
         if self.settings.text_on_interrupt == "refuse":
             return ""
-        nodes = (await thread.state()).get("next") or []
+        if runs.later:  # the thread has gone on, which no pause would have allowed
+            return str(interrupt["id"])
+        nodes = (await runs.thread.state()).get("next") or []
         return interrupt["id"] if users_turn.hands_back(interrupt, nodes, graph.shape) else ""
+
+    def _thread_of(self, turn: Turn, link: Link) -> ServerThread:
+        return ServerThread(self.settings.url, turn.session_id or self.session_for(turn.response_id), link)
 
     async def _graph(self, link: Link) -> Graph:
         if (graph := self._graphs.get(self.settings.name)) is None:
@@ -186,7 +217,6 @@ class LangGraph(Engine[LangGraphSettings]):
                 *(["custom"] if "progress" in self.settings.show else []),
             ],
             "stream_subgraphs": True,
-            "metadata": {"response_id": turn.response_id},
         }
 
 

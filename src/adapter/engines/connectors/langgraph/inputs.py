@@ -24,7 +24,7 @@ async def input_of(
     waits_at, memo = memo.waits_at, replace(memo, waits_at="")
     if client_tools.resumes(turn):
         return request.resuming(turn, memo, resume)
-    was_running = turn.session_id is not None and await thread.stop_others("running")
+    was_running = turn.session_id is not None and await thread.stop_runs()
     if waits_at and not (turn.attachments or turn.history):  # a resume has no room for those
         state = await thread.state()
         if _still_waits(state, waits_at):

@@ -26,6 +26,7 @@ from adapter.engines.connectors.langgraph.messages import (
 from adapter.engines.connectors.langgraph.passages import Passages, thoughts
 from adapter.engines.connectors.langgraph.settings import MESSAGES, LangGraphSettings
 from adapter.engines.connectors.langgraph.shape import is_harmless_hook
+from adapter.engines.connectors.langgraph.steps import Step
 from adapter.engines.connectors.langgraph.transcript import STRUCTURED_KEYS, Origin, Transcript
 from adapter.engines.errors import EngineError
 from adapter.engines.toolkit.finish_reasons import finished
@@ -156,7 +157,18 @@ class LangGraphReader:
         return events
 
     def update(self, namespace: str, data: bytes) -> list[Event]:
-        outputs = decode(data, _UPDATES)
+        return self._update(namespace, decode(data, _UPDATES))
+
+    def recall(self, step: Step) -> list[Event]:
+        """Reads a step from the thread's checkpoints, in place of its `messages` and `updates` events."""
+        origins, events = self._transcript.origins, []
+        for message in step.made:
+            if message.id not in origins and (counts := message.fields.get("usage_metadata")):
+                events.append(usage(counts))
+            origins.setdefault(message.id, Origin((step.namespace, step.number)))
+        return [*events, *self._update(step.namespace, step.updates)]
+
+    def _update(self, namespace: str, outputs: dict[str, Any]) -> list[Event]:
         if (outputs.pop("__metadata__", None) or {}).get("cached") and self._resumed:
             return []  # the work of a node that ended before the pause
         if (interrupts := outputs.pop("__interrupt__", None)) is not None:
