@@ -23,7 +23,8 @@ class StreamRelay(Tap):
 
     async def _copy(self, real, reply):
         if real.content_type != "text/event-stream":
-            return await super()._copy(real, reply)
+            await super()._copy(real, reply)
+            return
         is_join = real.method == "GET"
         if is_join:
             self.joins.append(real.request_info.headers["last-event-id"])
@@ -35,7 +36,7 @@ class StreamRelay(Tap):
                 await reply.write(frame if self.has_ids else _ID_LINE.sub(b"", frame))
                 if left and frame not in self._seen and not (left := left - 1):
                     self._seen.add(frame)
-                    return None
+                    return
                 self._seen.add(frame)
 
 

@@ -88,6 +88,9 @@ def check_stream(events, *, is_warm_up=False):
     assert [event["sequence_number"] for event in events] == list(range(len(events)))
     assert [event["type"] for event in events[:2]] == ["response.created", "response.in_progress"]
     *middle, last = events[2:]
+    if last["type"] == "error":  # the response has not ended, only this stream
+        assert last["code"] == "turn_moved"
+        return None
     response = last["response"]
     assert response["status"] in TERMINAL[last["type"]]
     if response["status"] == "failed":
