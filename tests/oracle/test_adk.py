@@ -27,6 +27,7 @@ from tests.oracle.conversations import (
     two_refunds,
 )
 from tests.oracle.families.adk import ADK
+from tests.oracle.regenerate import each_case, regenerate
 from tests.oracle.script import call, say, together
 
 pytestmark = pytest.mark.oracle
@@ -323,6 +324,12 @@ CASES = AGENTS + CALLBACKS + WORKFLOWS + PAUSING
 @each_way([case for case in CASES if case.turns])
 def test_the_adapter_gives_the_engines_answer(stack, case, way):
     compare(stack, case, way)
+
+
+# The first has no turn that ends well. For the second, see `test_adk_forks.py`.
+@each_case(case for case in CASES if case.name not in ("workflow_fails", "model_asks"))
+def test_a_regenerate_gives_the_models_what_the_original_turn_had(stack, case):
+    regenerate(stack, case)
 
 
 def test_a_form_takes_json_asks_again_after_a_yes_and_is_left_at_other_words(stack):

@@ -163,7 +163,8 @@ class Adk(Engine[AdkSettings]):
         reader = AdkReader(root, memo["speaker"], self.settings.authors, self.settings, offered)
         async with link.open("POST", url, json=body) as reply:
             own_vars = [name for name in turn.vars if not name.startswith(SCOPED)]
-            turn.memo = memo = memo | {"vars": own_vars, "mark": {}, "named": turn.user is not None}
+            begun = msgspec.to_builtins(Mark.of(turn.session_id and memo).with_message(message))
+            turn.memo = memo = memo | {"vars": own_vars, "mark": begun, "named": turn.user is not None}
             yield Session(session.id)
             yield Memo(memo)
             mark = reader.mark

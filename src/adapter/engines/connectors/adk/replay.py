@@ -8,8 +8,8 @@ import bisect
 from collections.abc import Iterator
 
 from adapter.engines.connectors.adk import meanings, pauses
-from adapter.engines.connectors.adk.mark import USER, actions_of
-from adapter.engines.toolkit.loose_json import Json, as_object, objects, string
+from adapter.engines.connectors.adk.mark import USER, actions_of, parts_of
+from adapter.engines.toolkit.loose_json import Json, as_object, string
 from adapter.model.events import as_text
 from adapter.model.rounds import NO_RESULT
 from adapter.model.turn import NOT_RUN
@@ -20,7 +20,7 @@ _REFUSED_FIELDS = ("actions", "longRunningToolIds")
 
 def replayable(events: list[Json], speaker: str, callers_calls: frozenset[str]) -> list[Json]:
     """`speaker` has the conversation. `callers_calls` are the ids of calls that were the caller's to run."""
-    live = _summarised(_closed(_not_rewound(events), callers_calls), speaker)
+    live = _summarised(_closed(_without_stand_ins(_not_rewound(events)), callers_calls), speaker)
     return [_plain(event) for event in live if not (_is_for_resuming(event) or _is_unseen(event))]
 
 
@@ -43,6 +43,21 @@ def _not_rewound(events: list[Json]) -> list[Json]:
         else:
             kept.append(events[at])
         at -= 1
+    return kept[::-1]
+
+
+def _without_stand_ins(events: list[Json]) -> list[Json]:
+    """Drops what a tool gave while it waited for its confirmation, if its true result has come.
+
+    Without its actions it would pass for a report of progress, and ADK hides the text after those.
+    """
+    kept: list[Json] = []
+    answered: set[str] = set()
+    for event in reversed(events):
+        ids = {string(response.get("id")) for response in _held(event, "functionResponse")}
+        if not (ids and ids <= answered and actions_of(event).get("requestedToolConfirmations")):
+            kept.append(event)
+        answered |= ids
     return kept[::-1]
 
 
@@ -127,7 +142,7 @@ def _is_for_resuming(event: Json) -> bool:
     """Whether it only notes an agent's progress. Without its actions it would pass for that agent's reply."""
     actions = actions_of(event)
     is_note = actions.get("agentState") is not None or actions.get("endOfAgent")
-    return bool(is_note) and not _parts(event) and event.get("output") is None
+    return bool(is_note) and not parts_of(event) and event.get("output") is None
 
 
 def _is_unseen(event: Json) -> bool:
@@ -137,7 +152,7 @@ def _is_unseen(event: Json) -> bool:
 def _plain(event: Json) -> Json:
     plain = {name: value for name, value in event.items() if name not in _REFUSED_FIELDS}
     if any(each.get("name") == pauses.INPUT for each in _calls_and_responses(event)):
-        plain["content"] = event["content"] | {"parts": [*map(_in_words, _parts(event))]}
+        plain["content"] = event["content"] | {"parts": [*map(_in_words, parts_of(event))]}
     return plain
 
 
@@ -152,12 +167,8 @@ def _in_words(part: Json) -> Json:
     return part
 
 
-def _parts(event: Json) -> list[Json]:
-    return objects(as_object(event.get("content")).get("parts"))
-
-
 def _held(event: Json, kind: str) -> Iterator[Json]:
-    return (part[kind] for part in _parts(event) if isinstance(part.get(kind), dict))
+    return (part[kind] for part in parts_of(event) if isinstance(part.get(kind), dict))
 
 
 def _calls_and_responses(event: Json) -> list[Json]:
