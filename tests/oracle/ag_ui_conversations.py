@@ -3,8 +3,8 @@
 import httpx
 
 from tests.oracle.case import APPROVE, REFUSE, Paused, Turn, Typed
-from tests.oracle.conversations import CHECKING, REFUNDED, RETURNS
-from tests.oracle.script import call, say
+from tests.oracle.conversations import ARRIVES, CHECKING, LEFT, REFUNDED, RETURNS, WHERE
+from tests.oracle.script import call, say, together
 
 KEPT = "Your order stands as it is."
 LATER = "no, wait until Friday"
@@ -98,3 +98,27 @@ def refuses_after_a_restart(caller):
 
     reply = say(KEPT, "Refund order 7.", "no")
     assert caller.ask("no", reply, after=paused, lacks=["refunded order"]).output_text == KEPT
+
+
+def keeps_what_tools_gave(caller):
+    both = together(call("get_order", order="7"), call("get_order", order="8"))
+    gave = "order 7 left on Monday", "order 8 left on Monday"
+    first = caller.ask(WHERE, both, say(LEFT))
+    caller.ask("When?", say(ARRIVES), after=first)
+
+    fork = caller.ask("Sure?", say("Yes.", WHERE, "get_order", *gave), after=first, lacks=["When?"])
+    caller.restart_server()
+
+    assert caller.ask("Why?", say("So.", "Sure?", "get_order", *gave), after=fork).output_text == "So."
+
+
+def keeps_what_was_decided(caller):
+    """No server may run an old call again, which would show as a call of this turn."""
+    paused = caller.ask("Refund order 7.", call("refund", order="7"))
+    done = caller.ask(approval(paused), say(REFUNDED), after=paused)
+    caller.ask("When?", say(ARRIVES), after=done)
+
+    fork = caller.ask("Sure?", say("Yes.", "refunded order 7", REFUNDED), after=done, lacks=["When?"])
+    undecided = caller.ask("yes", say(KEPT, "Refund order 7."), after=paused, lacks=["refunded order"])
+
+    assert [item.type for item in (*fork.output, *undecided.output)] == ["message", "message"]

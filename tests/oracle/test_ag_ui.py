@@ -3,7 +3,7 @@ import json
 import pytest
 from pydantic import BaseModel
 
-from tests.oracle.ag_ui_conversations import decisions
+from tests.oracle.ag_ui_conversations import Caller, decisions, keeps_what_was_decided
 from tests.oracle.callers_tools import CONVERSATIONS, LOCATE, SETTINGS, ToolCaller, calls, outputs
 from tests.oracle.case import Cancelled, Case, Failed, Turn
 from tests.oracle.compare import compare, each_way
@@ -133,6 +133,10 @@ def test_the_adapter_gives_the_engines_answer(stack, case, way):
 @pytest.mark.parametrize("conversation", CONVERSATIONS)
 def test_the_agent_uses_the_callers_tool(stack, agent, conversation):
     conversation(ToolCaller(stack, agent))
+
+
+def test_a_fork_has_an_approved_call_and_does_not_run_it_again(stack):
+    keeps_what_was_decided(Caller(stack, "approvals", show=["tools"]))
 
 
 def test_an_approval_comes_before_a_call_of_the_callers_tool(stack):

@@ -6,6 +6,8 @@ from tests.oracle.ag_ui_conversations import (
     Caller,
     decisions,
     handoff,
+    keeps_what_tools_gave,
+    keeps_what_was_decided,
     refuses_after_a_restart,
     seeds_forks_and_restarts,
 )
@@ -54,3 +56,8 @@ def test_nothing_is_forgotten(stack, agent):
 
 def test_a_pause_that_the_server_has_lost_does_not_stop_the_thread(stack):
     refuses_after_a_restart(Caller(stack, "approvals"))
+
+
+def test_a_fork_and_a_lost_thread_have_the_earlier_calls(stack):
+    keeps_what_tools_gave(Caller(stack, "tools"))
+    keeps_what_was_decided(Caller(stack, "approvals", show=["tools"]))

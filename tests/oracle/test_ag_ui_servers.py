@@ -10,6 +10,8 @@ from tests.oracle.ag_ui_conversations import (
     asks,
     decisions,
     handoff,
+    keeps_what_tools_gave,
+    keeps_what_was_decided,
     refuses_after_a_restart,
     seeds_forks_and_restarts,
 )
@@ -166,6 +168,18 @@ def test_a_graphs_steps_are_progress(stack):
 def test_nothing_is_forgotten(stack, agent):
     """This adapter has not heard from the server before the seeded history."""
     seeds_forks_and_restarts(Caller(stack, agent, expose_errors=True))
+
+
+@pytest.mark.parametrize("agent", ["graph_tools", "agno", "adk_tools", "strands_tools", "ag2_tools"])
+def test_a_fork_and_a_lost_thread_have_what_the_tools_gave(stack, agent):
+    keeps_what_tools_gave(Caller(stack, agent))
+
+
+@pytest.mark.parametrize(
+    "agent", ["graph_approvals", "agno_approvals", "adk_approvals", "strands_approvals", "ag2_approvals"]
+)
+def test_a_fork_has_an_approved_call_and_does_not_run_it_again(stack, agent):
+    keeps_what_was_decided(Caller(stack, agent, show=["tools"]))
 
 
 def test_a_fork_reaches_an_agent_with_a_session_manager(stack):

@@ -43,6 +43,7 @@ function report(messages, context) {
   return {
     prompt: cut(textOf(last)),
     history: said.map((each) => (each.role === "user" ? cut(textOf(each)) : textOf(each).slice(0, 12))),
+    results: messages.flatMap((each) => parts(each, "tool-result")).map((part) => [part.toolName, part.output]),
     instructions: messages.filter((each) => each.role === "system").map((each) => each.content),
     vars: context.get("vars")?.tenant,
     extra: context.get("extraFields")?.topic,

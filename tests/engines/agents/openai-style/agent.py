@@ -22,11 +22,17 @@ def text_of(message):
 def report(body, messages):
     prompt, *files = text_of(messages[-1]).split("\n\nFile ")
     earlier = [message for message in messages[:-1] if message.get("role") in ("user", "assistant")]
+    names = {one["call_id"]: one["name"] for one in messages if one.get("type") == "function_call"}
     seen = {
         "prompt": prompt,
         "history": [text_of(one) if one["role"] == "user" else text_of(one)[:12] for one in earlier],
         "instructions": body.get("instructions")
         or [text_of(m) for m in messages if m.get("role") == "system"],
+        "results": [
+            (names[one["call_id"]], one["output"])
+            for one in messages
+            if one.get("type") == "function_call_output"
+        ],
         "vars": body.get("metadata"),
         "extra": body.get("topic"),
         "files": files,

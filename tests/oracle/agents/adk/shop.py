@@ -5,7 +5,9 @@ import os
 import httpx
 from google.adk import Event, Workflow
 from google.adk.agents import BaseAgent, LlmAgent, LoopAgent, ParallelAgent, SequentialAgent
-from google.adk.apps import App
+from google.adk.apps import App, ResumabilityConfig
+from google.adk.apps.app import EventsCompactionConfig
+from google.adk.apps.llm_event_summarizer import LlmEventSummarizer
 from google.adk.code_executors import UnsafeLocalCodeExecutor
 from google.adk.events import EventActions, RequestInput
 from google.adk.models import Gemini, LlmResponse
@@ -294,4 +296,50 @@ tool_node = Workflow(
     edges=[
         ("START", node(lambda: {"order": "7"}, name="pick"), FunctionTool(refund, require_confirmation=True))
     ],
+)
+
+
+def add_to_cart(item: str, tool_context: ToolContext) -> dict:
+    """Put an item in the cart, and count it for the customer and for the shop."""
+    state = tool_context.state
+    state["cart"] = [*state.get("cart", []), item]
+    state["user:last"], state["app:last"] = item, item
+    return {"cart": state["cart"]}
+
+
+async def write_note(words: str, tool_context: ToolContext) -> int:
+    """Save the next version of the note."""
+    return await tool_context.save_artifact(
+        "notes/a #1.txt", types.Part.from_bytes(data=b"\xfb\xff" + words.encode(), mime_type="text/plain")
+    )
+
+
+async def read_notes(tool_context: ToolContext) -> str:
+    """Read the note's first version and its last."""
+    parts = [await tool_context.load_artifact("notes/a #1.txt", version) for version in (0, None)]
+    return " to ".join(part.inline_data.data[2:].decode() for part in parts)
+
+
+def sign(callback_context, llm_response):
+    for part in llm_response.content.parts:
+        if part.function_call:
+            part.thought_signature = b"\xfb\xff\xfe signed"
+
+
+cart = agent(
+    instruction="Cart: {cart?}. Plan: {plan?}. Customer: {user:last?}. Shop: {app:last?}.",
+    tools=[add_to_cart, write_note, read_notes, get_order, FunctionTool(refund, require_confirmation=True)],
+    after_model_callback=sign,
+)
+summarising = App(
+    name="summarising",
+    root_agent=agent(),
+    events_compaction_config=EventsCompactionConfig(
+        compaction_interval=2, overlap_size=1, summarizer=LlmEventSummarizer(agent("summary").model)
+    ),
+)
+resumable = App(
+    name="resumable",
+    root_agent=agent(sub_agents=[agent("billing", description="Invoices")]),
+    resumability_config=ResumabilityConfig(is_resumable=True),
 )

@@ -67,6 +67,7 @@ def instruction(context):
         "instructions": context.state.get("instructions"),
         "vars": context.state.get("tenant"),
         "plan": context.state.get("user:plan"),
+        "city": context.state.get("city"),
         "extra": (context.run_config.custom_metadata or {}).get("topic"),
         "user": context.user_id,
         "session": context.session.id,
@@ -142,6 +143,7 @@ class Script(BaseLlm):
 
 def weather(city: str, tool_context: ToolContext) -> str:
     """Report the weather."""
+    tool_context.state["city"] = city
     return f"sunny in {city} (tenant={tool_context.state.get('tenant')})"
 
 

@@ -27,11 +27,11 @@ async def users_turn(turn: Turn, instructions: str, request_id: str) -> list[Jso
     return _responses({request_id: said})
 
 
-async def new_run(turn: Turn, instructions: str, entity: Entity) -> Any:
+async def new_run(turn: Turn, instructions: str, entity: Entity, *, shows_tools: bool) -> Any:
     messages = _messages(turn)
     if entity.takes != "messages" and (instructions or turn.history):
         preamble = [instructions_text(instructions)] if instructions else []
-        preamble += [history_text(turn.history)] if turn.history else []
+        preamble += [history_text(turn.history, agents_tools=shows_tools)] if turn.history else []
         text = "\n\n".join([*preamble, inert(turn.prompt)])
         files = tuple(file for message in messages for file in message.attachments)
         messages, instructions = [Message("", "user", text, files)], ""

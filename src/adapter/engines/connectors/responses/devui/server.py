@@ -151,7 +151,8 @@ class DevUi:
 
     async def _run_once(self, turn: Turn, thread: _Thread, link: Link) -> AsyncGenerator[Event, None]:
         """Yields no `Done`."""
-        body = self._body(turn, thread) | {"input": await _input(turn, thread.memo)}
+        given = await _input(turn, thread.memo, shows_tools="tools" in self._settings.show)
+        body = self._body(turn, thread) | {"input": given}
         reader = DevUiReader(self._settings)
         async with link.open("POST", self._responses_url, json=body) as reply:
             async for _, data in reply.frames(only_json=True):
@@ -189,7 +190,7 @@ class DevUi:
         return await link.call(method, url, harmless=True, **options)
 
 
-async def _input(turn: Turn, memo: _Memo) -> Any:
+async def _input(turn: Turn, memo: _Memo, *, shows_tools: bool) -> Any:
     if turn.answers:
         return inputs.decisions(turn, memo.entity)
     # Agents keep the message that holds the instructions, so it is sent only when they change.
@@ -198,4 +199,4 @@ async def _input(turn: Turn, memo: _Memo) -> Any:
     instructions, memo.instructions = "" if is_known else turn.instructions, digest
     if memo.users_turn:
         return await inputs.users_turn(turn, instructions, memo.users_turn)
-    return await inputs.new_run(turn, instructions, memo.entity)
+    return await inputs.new_run(turn, instructions, memo.entity, shows_tools=shows_tools)
