@@ -8,7 +8,11 @@ import structlog.testing
 from adapter.store.dbms.base import dbms_for
 
 pytest.register_assert_rewrite(
-    "tests.support", "tests.oracle.callers_tools", "tests.oracle.compare", "tests.oracle.family"
+    "tests.support",
+    "tests.oracle.callers_tools",
+    "tests.oracle.compare",
+    "tests.oracle.family",
+    "tests.oracle.regenerate",
 )
 
 from tests.support.adapter import SECRET, Adapter  # noqa: E402

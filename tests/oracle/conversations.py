@@ -50,6 +50,15 @@ def broken_after_approval():
     return [asked, Turn(APPROVE, Cancelled()), answered("Returns?", RETURNS, "Returns?")]
 
 
+def filling_a_cart():
+    """The cart is in the agent's state. The turn in the middle adds nothing to a subgraph's."""
+    return [
+        answered("Add lamp", "The lamp is in your cart.", "Cart: lamp."),
+        answered("Show desk", "Here is our finest desk."),
+        answered("Add rug", "The rug is in your cart.", "Cart: lamp, ", "rug."),
+    ]
+
+
 def cut_short(ending="length"):
     text, reason = "Step one: do not touch the", {"length": "max_output_tokens"}.get(ending, ending)
     return Turn("How do I rewire it?", Cut(text, reason), main=[say(text, ending=ending)])

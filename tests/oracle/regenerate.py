@@ -32,9 +32,16 @@ def requests_of(script):
 
 
 def regenerate(stack, case, **request):
+    """`request` is more fields for each request."""
+    for original, again in regenerated(stack, case, **request):
+        assert again.requests == original.requests
+        assert _outcome(again.response) == _outcome(original.response)
+
+
+def regenerated(stack, case, **request):
     """Holds the conversation, repeats its opening, and regenerates the first and last turn that can be.
 
-    The repeat gives even a case of one turn a parent. `request` is more fields for each request.
+    The repeat gives even a case of one turn a parent. Yields each such turn as it was, and as it is now.
     """
     caller = Caller(stack.client(case.keys), case, **request)
     played = [_play(stack, caller, turn) for turn in (*case.turns, _opening(case))]
@@ -43,10 +50,7 @@ def regenerate(stack, case, **request):
 
     for original in forks[:1] + forks[1:][-1:]:
         caller.last = original.parent
-        again = _play(stack, caller, original.turn)
-
-        assert again.requests == original.requests
-        assert _outcome(again.response) == _outcome(original.response)
+        yield original, _play(stack, caller, original.turn)
 
 
 def _opening(case):

@@ -26,11 +26,13 @@ from tests.oracle.conversations import (
     answered,
     broken_turn,
     cut_short,
+    filling_a_cart,
     long_chat,
     order_lookup,
     two_refunds,
 )
 from tests.oracle.families.langgraph import PYTHON
+from tests.oracle.regenerate import each_case, regenerate, regenerated
 from tests.oracle.script import call, say, together
 
 pytestmark = pytest.mark.oracle
@@ -520,10 +522,30 @@ PAUSING = [
         )
     ),
 ]
-CASES = PREBUILT + HANDMADE + WITHOUT_MESSAGES + PAUSING
+
+CARTS = ("cart", "modelled_cart", "cart_in_subgraph", "cart_in_nested_subgraph")
+STATEFUL = [
+    *(Case(name, filling_a_cart(), live=False) for name in CARTS),
+    Case(
+        "joined_cart",
+        [Turn("Add lamp", LEFT, main=[say(LEFT, "Cart: lamp")], judge=[say("Yes.")])],
+        live=False,
+    ),
+    Case(
+        "past_reception",
+        [
+            Turn("Hello.", BRASS, asides=[CHECKING], helper=[say(CHECKING)], main=[say(BRASS)]),
+            answered("Returns?", RETURNS, BRASS),
+        ],
+        live=False,
+    ),
+    Case("saving", long_chat()[:2], live=False),
+    Case("deep_summarised", long_chat(summariser=say("Private summary of the chat.")), live=False),
+]
+CASES = PREBUILT + HANDMADE + WITHOUT_MESSAGES + PAUSING + STATEFUL
 
 
-@each_way([case for case in CASES if case.turns])
+@each_way([case for case in CASES if case.turns and case not in STATEFUL])
 def test_the_adapter_gives_the_engines_answer(stack, case, way):
     compare(stack, case, way)
 
@@ -637,3 +659,15 @@ def test_a_graph_without_messages_is_not_run_until_its_keys_are_set(stack):
 @pytest.mark.parametrize("conversation", CONVERSATIONS)
 def test_copilotkits_middleware_takes_the_callers_tool(stack, conversation):
     conversation(ToolCaller(stack, "copilot"))
+
+
+@each_case(case for case in CASES if not case.name.startswith("functional"))
+def test_a_regenerate_gives_the_models_what_the_turn_had(stack, case):
+    regenerate(stack, case)
+
+
+@each_case(case for case in CASES if case.name.startswith("functional"))
+def test_an_entrypoint_is_reseeded_since_the_server_hides_what_it_has_saved(stack, case):
+    for original, again in regenerated(stack, case):
+        assert original.parent.output_text in json.dumps(again.requests)
+        assert again.response.output_text == original.response.output_text

@@ -1,3 +1,5 @@
+import json
+
 import openai
 import pytest
 
@@ -17,11 +19,13 @@ from tests.oracle.conversations import (
     WHERE,
     answered,
     broken_turn,
+    filling_a_cart,
     long_chat,
     order_lookup,
     two_refunds,
 )
 from tests.oracle.families.langgraph import JAVASCRIPT
+from tests.oracle.regenerate import each_case, regenerate, regenerated, requests_of
 from tests.oracle.script import call, say
 
 pytestmark = pytest.mark.oracle
@@ -62,9 +66,14 @@ CASES = [
     Case("structured", [Turn("My bill is wrong.", TICKET, main=[call("Ticket", **TICKET)])], live=False),
     Case("guard_replaces", [Turn("Any discount?", "I cannot share that.", main=[say(SECRET)])], live=False),
 ]
+STATEFUL = [
+    *(Case(name, filling_a_cart(), live=False) for name in ("cart", "cart_in_subgraph")),
+    Case("saving", long_chat()[:2], live=False),
+]
+CASES += STATEFUL
 
 
-@each_way(CASES)
+@each_way([case for case in CASES if case not in STATEFUL])
 def test_the_adapter_gives_the_engines_answer(stack, case, way):
     compare(stack, case, way)
 
@@ -89,3 +98,30 @@ def test_a_wrong_graph_or_key_is_an_error_that_lists_the_right_ones(stack):
 @pytest.mark.parametrize("conversation", CONVERSATIONS)
 def test_a_headless_tool_is_run_by_the_caller(stack, conversation):
     conversation(ToolCaller(stack, "headless"))
+
+
+@each_case(case for case in CASES if not case.name.startswith("functional"))
+def test_a_regenerate_gives_the_models_what_the_turn_had(stack, case):
+    regenerate(stack, case)
+
+
+@each_case(case for case in CASES if case.name.startswith("functional"))
+def test_an_entrypoint_is_reseeded_since_the_server_hides_what_it_has_saved(stack, case):
+    for original, again in regenerated(stack, case):
+        assert original.parent.output_text in json.dumps(again.requests)
+        assert again.response.output_text == original.response.output_text
+
+
+def test_a_reseed_gives_the_model_the_earlier_calls_and_results(stack):
+    def turn(prompt, after, *replies):
+        script = stack.model.play({"main": list(replies)})
+        response = responses.create(model="tools", input=prompt, previous_response_id=after and after.id)
+        script.check()
+        return response, [message | {"name": None} for message in requests_of(script)[0]["messages"]]
+
+    responses = stack.client({}).responses
+    first, _ = turn(WHERE, None, call("get_order", "Let me look.", order="7"), say(LEFT))
+    second, original = turn("And when?", first, say(BRASS))
+    responses.delete(second.id)
+
+    assert turn("And when?", first, say(BRASS))[1] == original

@@ -43,9 +43,8 @@ def python_server(port, folder, env, names):
     shutil.copytree(AGENTS / "langgraph", folder, dirs_exist_ok=True)
     graphs = {name: f"graphs:{name}" for name in names}
     (folder / "langgraph.json").write_text(json.dumps({"dependencies": ["."], "graphs": graphs}))
-    return Process(
-        [programs / "langgraph", *OPTIONS, port], port, folder / "log", cwd=folder, env=env | QUIET
-    )
+    command = [programs / "langgraph", *OPTIONS, port, "--n-jobs-per-worker", 2]
+    return Process(command, port, folder / "log", cwd=folder, env=env | QUIET)
 
 
 class _JavaScriptServer(Process):

@@ -6,6 +6,7 @@ from handmade import *  # noqa: F403
 from langgraph_runtime_inmem.ops import Runs
 from pausing import *  # noqa: F403
 from prebuilt import *  # noqa: F403
+from stateful import *  # noqa: F403
 
 _next_runs = Runs.next
 

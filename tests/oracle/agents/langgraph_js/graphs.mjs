@@ -1,6 +1,15 @@
 // Every graph, under the name of its case.
 import { AIMessage, RemoveMessage } from "@langchain/core/messages";
-import { Annotation, END, entrypoint, interrupt, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
+import {
+  Annotation,
+  END,
+  entrypoint,
+  getPreviousState,
+  interrupt,
+  MessagesAnnotation,
+  START,
+  StateGraph,
+} from "@langchain/langgraph";
 import { ToolNode, toolsCondition } from "@langchain/langgraph/prebuilt";
 import { ChatOpenAI } from "@langchain/openai";
 import {
@@ -157,3 +166,45 @@ export const no_model = new StateGraph(Annotation.Root({ question: Annotation(),
   .addNode("count", ({ question }) => ({ answer: `${question?.split(" ").length} words` }))
   .addEdge(START, "count")
   .compile();
+
+// These remember more than their messages, and tell their model what.
+const list = () => Annotation({ reducer: (old, more) => old.concat(more), default: () => [] });
+const itemIn = (messages) => messages.at(-1).text.split(" ").at(-1);
+const knowing = async (facts, messages) => ({
+  messages: [await llm("main").invoke([{ role: "system", content: facts }, ...messages])],
+});
+
+const Cart = Annotation.Root({
+  ...MessagesAnnotation.spec,
+  cart: list(),
+  trail: Annotation({ reducer: (trail, item) => `${trail}>${item}`, default: () => "" }),
+});
+export const cart = new StateGraph({ stateSchema: Cart, input: MessagesAnnotation, output: MessagesAnnotation })
+  .addNode("add", ({ messages }) => ({ cart: [itemIn(messages)], trail: itemIn(messages) }))
+  .addNode("tell", ({ cart, trail, messages }) => knowing(`Cart: ${cart.join(", ")}. ${trail}`, messages))
+  .addEdge(START, "add")
+  .addEdge("add", "tell")
+  .compile();
+
+const notebook = new StateGraph(Annotation.Root({ item: Annotation(), items: list(), summary: Annotation() }))
+  .addNode("note", ({ item, items }) => ({ items: [item], summary: [...items, item].join(", ") }))
+  .addEdge(START, "note")
+  .compile({ checkpointer: true });
+const Asked = Annotation.Root({ ...MessagesAnnotation.spec, item: Annotation(), summary: Annotation() });
+export const cart_in_subgraph = new StateGraph(Asked)
+  .addNode("read", ({ messages }) => ({ item: itemIn(messages) }))
+  .addNode("notebook", notebook)
+  .addNode("tell", ({ summary, messages }) => knowing(`Cart: ${summary}.`, messages))
+  .addEdge(START, "read")
+  .addConditionalEdges("read", ({ messages }) => (messages.at(-1).text.startsWith("Add") ? "notebook" : "tell"), [
+    "notebook",
+    "tell",
+  ])
+  .addEdge("notebook", "tell")
+  .compile();
+
+export const saving = entrypoint("saving", async ({ messages }) => {
+  const all = [...(getPreviousState() ?? []), ...messages];
+  const answer = await llm("main").invoke(all);
+  return entrypoint.final({ value: { messages: [answer] }, save: [...all, answer] });
+});

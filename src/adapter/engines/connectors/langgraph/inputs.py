@@ -3,12 +3,14 @@
 from msgspec.structs import replace
 
 from adapter.engines.connectors.langgraph import client_tools, instructions, request
+from adapter.engines.connectors.langgraph.checkpoints import misread
 from adapter.engines.connectors.langgraph.graph import Graph
 from adapter.engines.connectors.langgraph.interrupts import Resume
 from adapter.engines.connectors.langgraph.memo import ThreadMemo
 from adapter.engines.connectors.langgraph.messages import GraphMessage, messages_in
 from adapter.engines.connectors.langgraph.server_thread import ServerThread
 from adapter.engines.connectors.langgraph.settings import MESSAGES, LangGraphSettings
+from adapter.engines.errors import SessionLost
 from adapter.engines.toolkit.loose_json import Json, as_object, objects
 from adapter.model.turn import Turn
 
@@ -21,17 +23,25 @@ async def input_of(
     memo: ThreadMemo,
     resume: Resume,
 ) -> request.Request:
-    waits_at, memo = memo.waits_at, replace(memo, waits_at="")
+    waits_at, waits_in, memo = memo.waits_at, memo.waits_in, replace(memo, waits_at="", waits_in="")
     if client_tools.resumes(turn):
         return request.resuming(turn, memo, resume)
     was_running = turn.session_id is not None and await thread.stop_runs()
-    if waits_at and not (turn.attachments or turn.history):  # a resume has no room for those
-        state = await thread.state()
+    state = await thread.state() if memo.copied and not memo.sound else None
+    if state and settings.on_lost_session == "reseed" and (error := misread(state)):
+        turn.remains.discard(thread.id)
+        raise SessionLost(f"the graph cannot read the state that it was forked with: {error}")
+    if (waits_at or waits_in) and not (turn.attachments or turn.history):  # a resume has no room for those
+        state = state or await thread.state()
+        if waits_in:
+            return request.replying(turn, memo, _stored(state), node=waits_in)
         if _still_waits(state, waits_at):
-            return request.replying(turn, memo, [] if graph.shape.functional else _stored(state), waits_at)
+            stored = [] if graph.shape.functional else _stored(state)
+            return request.replying(turn, memo, stored, interrupt=waits_at)
     if not settings.takes_messages:
         given = {**turn.extra_fields, settings.input_key: turn.prompt}
-        return {"input": turn.prompt if graph.input_type == "string" else given}, ThreadMemo()
+        after = ThreadMemo(copied=memo.copied)
+        return {"input": turn.prompt if graph.input_type == "string" else given}, after
     if graph.input_type == "array":  # it has no reducer that could replace or remove a message
         fields, _ = request.starting(turn, ThreadMemo(), [], in_prompt=False)
         return {"input": fields["input"][MESSAGES]}, ThreadMemo()
@@ -39,7 +49,7 @@ async def input_of(
     in_place = turn.instructions and memo.replaces and not in_prompt
     takes_back = memo.in_prompt or (memo.system and not in_place)
     may_need_mending = was_running or takes_back or turn.results or turn.abandoned or not memo.sound
-    stored = _stored(await thread.state()) if turn.session_id and may_need_mending else []
+    stored = _stored(state or await thread.state()) if turn.session_id and may_need_mending else []
     fields, memo = request.starting(turn, memo, stored, in_prompt=in_prompt)
     if settings.client_tools:
         fields["input"] |= client_tools.offer(turn)

@@ -30,6 +30,10 @@ class ThreadMemo(msgspec.Struct, frozen=True, omit_defaults=True):
     """No new run has succeeded since a resume, whose value may have spoilt the state."""
     waits_at: str = ""
     """The interrupt that waits for the user's next message."""
+    waits_in: str = ""
+    """In a fork, which has no such interrupt: the node that waited so in the thread that it came from."""
+    copied: bool = False
+    """The thread's state came from another's as JSON, in which an instance of a class is a plain dict."""
 
     @classmethod
     def of(cls, value: Any) -> "ThreadMemo":

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from adapter.engines.connectors.langgraph.messages import GraphMessage, only_appends
-from adapter.model.events import FunctionCall
+from adapter.model.events import FunctionCall, ToolCall
 from adapter.model.turn import NOT_RUN, FunctionResult, Turn
 
 NO_RESULT = "The run stopped before this call returned. It may or may not have taken effect."
@@ -18,8 +18,8 @@ def repairs(messages: list[GraphMessage], turn: Turn, *, refused: bool) -> list[
 
     A call of the caller's own tool gets its output. Any other was refused, or left by a run that broke off.
     """
-    outputs = {call.id: _result(call, NOT_RUN) | {"status": "error"} for call in turn.abandoned}
-    outputs |= {each.call.id: _result(each.call, each.output) for each in turn.results}
+    outputs = {call.id: result_of(call, NOT_RUN) | {"status": "error"} for call in turn.abandoned}
+    outputs |= {each.call.id: result_of(each.call, each.output) for each in turn.results}
     if not messages:  # the state could not be read
         return list(outputs.values())
     found: list[dict[str, Any]] = []
@@ -40,18 +40,22 @@ def repairs(messages: list[GraphMessage], turn: Turn, *, refused: bool) -> list[
     return found + _called_again([each for each in turn.results if each.call.id not in closed])
 
 
-def _result(call: FunctionCall, output: str) -> dict[str, Any]:
+def asking(calls: Sequence[FunctionCall | ToolCall]) -> dict[str, Any]:
+    listed = [
+        {"id": call.id, "name": call.name, "args": msgspec.json.decode(call.arguments)} for call in calls
+    ]
+    return {"role": "assistant", "content": "", "tool_calls": listed}
+
+
+def result_of(call: FunctionCall | ToolCall, output: str) -> dict[str, Any]:
     return {"role": "tool", "content": output, "tool_call_id": call.id, "name": call.name}
 
 
 def _called_again(results: Sequence[FunctionResult]) -> list[dict[str, Any]]:
     """Calls that the graph has gone on past move to the end, where their results can follow them."""
-    calls = [
-        {"id": each.call.id, "name": each.call.name, "args": msgspec.json.decode(each.call.arguments)}
-        for each in results
-    ]
-    asking = [{"role": "assistant", "content": "", "tool_calls": calls}] if calls else []
-    return asking + [_result(each.call, each.output) for each in results]
+    if not results:
+        return []
+    return [asking([each.call for each in results]), *(result_of(each.call, each.output) for each in results)]
 
 
 def _calls(message: GraphMessage) -> list[dict[str, Any]]:

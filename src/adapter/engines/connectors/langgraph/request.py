@@ -1,6 +1,6 @@
 """What a run is given. Each function also returns the memo that holds once the graph has taken that."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,10 +10,11 @@ from adapter.engines.connectors.langgraph.client_tools import headless_results
 from adapter.engines.connectors.langgraph.interrupts import Resume
 from adapter.engines.connectors.langgraph.memo import ThreadMemo, digest
 from adapter.engines.connectors.langgraph.messages import GraphMessage, only_appends
-from adapter.engines.connectors.langgraph.repair import repairs
+from adapter.engines.connectors.langgraph.repair import asking, repairs, result_of
 from adapter.engines.prompt_fallback import inert, instructions_text
 from adapter.engines.transport.body import Base64
-from adapter.model.turn import Attachment, Turn
+from adapter.model.rounds import rounds
+from adapter.model.turn import Attachment, Message, Turn
 
 Request = tuple[dict[str, Any], ThreadMemo]
 
@@ -33,11 +34,7 @@ def starting(turn: Turn, memo: ThreadMemo, stored: list[GraphMessage], *, in_pro
     else:
         head = instructions.system_messages(system, memo)
     # With ids, history that is sent again after a failure replaces itself.
-    earlier = [
-        {"role": message.role, "id": message.id, "content": _content(message.text, message.attachments)}
-        for message in turn.history
-        if message.text or message.attachments
-    ]
+    earlier = [each for message in turn.history for each in _earlier(message)]
     messages = [*mended, *instructions.taken_back(stored), *head, *earlier]
     if has_prompt:
         text = f"{instructions_text(turn.instructions)}\n\n{inert(turn.prompt)}" if in_prompt else turn.prompt
@@ -59,15 +56,38 @@ def resuming(turn: Turn, memo: ThreadMemo, resume: Resume) -> Request:
     )
 
 
-def replying(turn: Turn, memo: ThreadMemo, stored: list[GraphMessage], interrupt: str) -> Request:
-    """The prompt resumes the interrupt that waits for it, and the graph makes the message."""
+def replying(
+    turn: Turn, memo: ThreadMemo, stored: list[GraphMessage], *, interrupt: str = "", node: str = ""
+) -> Request:
+    """The prompt resumes the interrupt that waits for it, or the one that `node` will come to.
+
+    The graph makes the message.
+    """
     update = dict(turn.extra_fields)
     if stored and not only_appends(stored):
         head = instructions.system_messages(turn.instructions, memo)
         if messages := [*instructions.taken_back(stored), *head]:
             update["messages"] = messages
         memo = replace(memo, system=digest(turn.instructions), in_prompt=False)
-    return _command({interrupt: turn.prompt}, update), replace(memo, sound=False)
+    fields = _command({interrupt: turn.prompt}, update)
+    if node:
+        fields["command"] |= {"goto": node, "resume": turn.prompt}
+    return fields, replace(memo, sound=False)
+
+
+def _earlier(message: Message) -> Iterator[dict[str, Any]]:
+    """One message of the history. An answer that ran tools is one for each round, and one for each result."""
+    if not message.steps and (message.text or message.attachments):
+        yield {"role": message.role, "id": message.id, "content": _content(message.text, message.attachments)}
+    for number, each in enumerate(rounds(message.steps)):
+        its_id = f"{message.id}-{number}"
+        if each.uses:
+            yield asking([use.call for use in each.uses]) | {"id": its_id, "content": each.text}
+        elif each.text:
+            yield {"role": "assistant", "id": its_id, "content": each.text}
+        for place, use in enumerate(each.uses):
+            status = "success" if use.result.error is None else "error"
+            yield result_of(use.call, use.output) | {"id": f"{its_id}-{place}", "status": status}
 
 
 def _command(values: dict[str, Any], update: dict[str, Any]) -> dict[str, Any]:
