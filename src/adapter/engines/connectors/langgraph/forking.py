@@ -43,7 +43,7 @@ async def forked(settings: LangGraphSettings, turn: Turn, thread_id: str, link: 
         if isinstance(error, HttpError) and error.status in _BUSY:
             raise
         reason = f"HTTP {error.status}" if isinstance(error, HttpError) else str(error)
-        structlog.get_logger().warning("state_not_forked", graph=settings.name, reason=reason)
+        structlog.get_logger().warning("fork_not_copied", graph=settings.name, reason=reason)
         await copy.undo()
         return turn
     link.state.reseed, link.state.sent_history = "", bool(following.history)
