@@ -1,7 +1,9 @@
 import openai
 import pytest
 
+from tests.engines import calls
 from tests.oracle.a2a_conversations import asked, decisions, delegation, own_memory, transfer
+from tests.oracle.a2a_cuts import each_cutting
 from tests.oracle.case import APPROVE, REFUSE, Cancelled, Case, Failed, Paused, Turn, Typed
 from tests.oracle.compare import compare, each_way
 from tests.oracle.conversations import (
@@ -10,6 +12,7 @@ from tests.oracle.conversations import (
     HELLO,
     LEFT,
     NOTES,
+    REFUNDED,
     RETURNS,
     SECRET,
     TICKET,
@@ -135,6 +138,62 @@ CASES += [Case(name, [], live=False) for name in ("pydantic_deferred", "openai_d
 @each_way(COMPARED)
 def test_the_adapter_gives_the_engines_answer(stack, case, way):
     compare(stack, case, way)
+
+
+CUT = {
+    "streaming": ["live"],
+    "guard_replaces": ["plain"],
+    "asking": ["at once"],
+    "status_only": ["at once"],
+    "tokens_in_statuses": ["amid"],
+    "growing": ["live"],
+    "adk_approvals": ["unheard"],
+    "adk_tool_answers": ["unheard"],
+    "adk_tool_raises": ["at once"],
+    "adk_loop": ["unheard"],
+    "adk_workflow_state": ["unheard"],
+    "pydantic_tools": ["amid", "plain"],
+    "pydantic_structured": ["amid"],
+    "ag2_tools": ["live", "unheard"],
+    "ag2_variables": ["unheard"],
+    "framework_tools": ["amid", "unheard"],
+    "openai_approvals": ["unheard"],
+}
+
+
+@each_cutting(CASES, CUT)
+def test_a_task_that_is_joined_gives_the_same_answer(cut_stack, case, cutting):
+    cut_stack.compare(case, cutting)
+
+
+def test_a_joined_adk_task_shows_its_steps_as_its_stream_does(cut_stack):
+    def kinds(passes):
+        cut_stack.proxy.reset()
+        cut_stack.proxy.passes, cut_stack.proxy.hears_out = passes, True
+        cut_stack.model.play({"main": [*asked("7").models["main"], say(REFUNDED)]})
+        paused = calls.say(cut_stack.client({}), "Refund it.", model="adk_approvals")
+        done = calls.say(cut_stack.client({}), calls.answer(paused, True), paused, model="adk_approvals")
+        return [
+            ([(item.type, getattr(item, "output", None)) for item in each.output], each.usage.total_tokens)
+            for each in (paused, done)
+        ]
+
+    assert kinds(0) == kinds(None)
+
+
+@pytest.mark.parametrize("passes", [[0], [None, 0]], ids=["not yet sent", "sent"])
+def test_the_words_after_a_refusal_reach_the_agent_once_despite_a_kill(cut_stack, passes):
+    cut_stack.refuse_with_words("adk_approvals", passes)
+
+
+def test_a_thread_keeps_its_history_if_a_kill_hid_that_its_server_has_no_memory(cut_stack):
+    script = cut_stack.model.play({"main": [say(HELLO.outcome), say(LEFT, HELLO.prompt, HELLO.outcome)]})
+
+    first = cut_stack.killed("framework_tools", HELLO.prompt, passes=0)
+    second = calls.say(cut_stack.client({}), WHERE, first, model="framework_tools")
+
+    assert (first.output_text, second.output_text) == (HELLO.outcome, LEFT)
+    script.check()
 
 
 def test_a_preamble_stands_apart_for_a_caller_who_does_not_stream(stack):

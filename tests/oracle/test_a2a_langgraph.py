@@ -1,9 +1,11 @@
 import base64
 
 import httpx
+import openai
 import pytest
 
 from tests.oracle.a2a_conversations import decisions, own_memory, transfer
+from tests.oracle.a2a_cuts import each_cutting
 from tests.oracle.case import APPROVE, REFUSE, Cancelled, Case, Failed, Paused, Turn, Typed
 from tests.oracle.compare import compare, each_way
 from tests.oracle.conversations import (
@@ -58,6 +60,45 @@ CASES = [
 @each_way(COMPARED)
 def test_the_adapter_gives_the_engines_answer(stack, case, way):
     compare(stack, case, way)
+
+
+CUT = {
+    "tools": ["unheard"],
+    "working_text": ["amid"],
+    "inner_step": ["at once"],
+    "approvals": ["at once"],
+    "question": ["unheard"],
+    "tool_raises": ["unheard"],
+}
+
+
+@each_cutting(CASES, CUT)
+def test_a_task_that_is_joined_gives_the_same_answer(cut_stack, case, cutting):
+    cut_stack.compare(case, cutting)
+
+
+def test_a_breakpoint_that_was_reached_unheard_waits_for_a_yes(cut_stack):
+    paused = cut_stack.killed("static_breakpoint", "Refund it.", passes=0)
+    assert PAID not in paused.output_text
+
+    assert cut_stack.killed("static_breakpoint", "yes", paused, passes=0).output_text == PAID
+
+
+def test_a_pause_that_never_got_its_answer_is_not_reported_again(cut_stack):
+    cut_stack.proxy.reset()
+    create = cut_stack.client({}).responses.create
+    paused = create(model="plain_interrupt", input="Refund it.")
+    cut_stack.proxy.loses_messages = True
+
+    with pytest.raises(openai.APIStatusError) as failed:
+        create(model="plain_interrupt", input="yes", previous_response_id=paused.id)
+
+    assert (failed.value.status_code, len(cut_stack.proxy.messages)) == (424, 1)
+
+
+@pytest.mark.parametrize("passes", [[0], [None, 0]], ids=["not yet sent", "sent"])
+def test_the_words_after_a_refusal_reach_the_graph_once_despite_a_kill(cut_stack, passes):
+    cut_stack.refuse_with_words("tool_asks", passes)
 
 
 def test_a_run_that_ends_with_a_tool_has_its_result_as_the_answer(stack):

@@ -1,7 +1,8 @@
 import openai
 import pytest
 
-from tests.oracle.a2a_conversations import BILL, DUE, asked, decisions, delegation, own_memory
+from tests.oracle.a2a_conversations import BILL, DUE, KEPT, asked, decisions, delegation, own_memory
+from tests.oracle.a2a_cuts import each_cutting
 from tests.oracle.case import Case, Paused, Turn
 from tests.oracle.compare import compare, each_way
 from tests.oracle.conversations import (
@@ -78,6 +79,40 @@ CASES = [*COMPARED, Case("agno_confirms", [], live=False)]
 @each_way(COMPARED)
 def test_the_adapter_gives_the_engines_answer(stack, case, way):
     compare(stack, case, way)
+
+
+CUT = {
+    "strands_tools": ["amid"],
+    "strands_in_chunks": ["live"],
+    "strands_approvals": ["at once"],
+    "strands_users_turn": ["at once"],
+}
+
+
+@each_cutting(CASES, CUT)
+def test_a_task_that_is_joined_gives_the_same_answer(cut_stack, case, cutting):
+    cut_stack.compare(case, cutting)
+
+
+def test_words_that_may_have_been_sent_before_a_kill_are_not_sent_again(cut_stack):
+    script = cut_stack.model.play({"main": [*asked("7").models["main"], say(KEPT), say(LEFT, WHERE)]})
+    paused = cut_stack.client({}).responses.create(model="strands_approvals", input="Refund it.")
+
+    last = cut_stack.killed("strands_approvals", WHERE, paused, passes=[None, 0])
+
+    assert (last.status, len(cut_stack.proxy.messages)) == ("failed", 2)
+    script.check()
+
+
+def test_agno_is_not_joined(cut_stack):
+    cut_stack.model.play({"main": [say(LEFT)]})
+    cut_stack.proxy.reset()
+    cut_stack.proxy.passes = 2
+
+    with pytest.raises(openai.APIStatusError) as failed:
+        cut_stack.client({}).responses.create(model="agno_tools", input=WHERE)
+
+    assert (failed.value.status_code, len(cut_stack.proxy.messages)) == (424, 1)
 
 
 def test_the_stock_approval_of_strands_names_the_tool(stack):

@@ -80,6 +80,8 @@ class Target:
     """What the engine does with a session that it has forgotten; "none" if it is sent everything."""
     delivery: Literal["stream", "poll", "whole"] = "stream"
     """How its text arrives: in a stream, by asking again and again, or in one reply at the end."""
+    outlasts_cuts: bool = False
+    """A turn goes on however often its stream is cut. Tests of that engine show it."""
     prompts: Mapping[str, str] = field(default_factory=dict)
     """Where a script's prompt is not its name."""
     approved: str = ""

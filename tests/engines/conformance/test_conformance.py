@@ -252,7 +252,11 @@ def test_an_error_under_http_200_fails_the_turn_and_the_thread_goes_on(target, c
     assert_knows(say(client, after, failed), before, after)
 
 
-@every(delivery="stream")
+@pytest.mark.parametrize(
+    "target",
+    [each for each in TARGETS if each.delivery == "stream" and not each.outlasts_cuts],
+    ids=lambda target: target.name,
+)
 def test_a_stream_that_ends_early_but_cleanly_is_a_failure(target, client, stack):
     stack.tap.cut_after, waiting, stopped = b"tick ", stack.waiting_runs(), stack.stopped_runs()
     stack.tap.before_cut = lambda: wait_until(lambda: stack.waiting_runs() > waiting, 30, "the run to wait")

@@ -3,7 +3,7 @@
 Speaks protocol 1.0 under a2a-sdk 1.x and protocol 0.3 under a2a-sdk 0.3.x.
 The first word of the user message picks the script: tool, think, fail, crash,
 pause, slow [seconds], unicode, direct, status, cumulative, inner, order,
-report, steps. Anything else reports what the agent saw.
+report, steps, gate FILE, guarded FILE, lines FILE, count N. Anything else reports what the agent saw.
 """
 
 import asyncio
@@ -73,6 +73,17 @@ def report(context, earlier):
     return json.dumps({k: v for k, v in seen.items() if v})
 
 
+async def gate(file):
+    """Waits until a test makes the file."""
+    print(f"waiting for {file}", flush=True)
+    try:
+        while not os.path.exists(file):
+            await asyncio.sleep(0.02)
+    except asyncio.CancelledError:
+        print(f"cancelled at {file}", flush=True)
+        raise
+
+
 class Scripted(AgentExecutor):
     def __init__(self):
         self.history = defaultdict(list)  # the SDK keeps no memory across tasks
@@ -95,6 +106,8 @@ class Scripted(AgentExecutor):
 
         if context.current_task and context.current_task.status.state == WAITING:
             await task.start_work()
+            if history[-2].startswith("guarded "):
+                await gate(history[-2].partition(" ")[2])
             await say(f"resumed with {json.dumps(prompt)}")
             return await task.complete()
         if script == "direct":
@@ -129,7 +142,7 @@ class Scripted(AgentExecutor):
             await task.add_artifact([part(text="Starting ")], "answer")
             await asyncio.sleep(0.1)
             raise RuntimeError("scripted failure")
-        elif script == "pause":
+        elif script in ("pause", "guarded"):
             final = {"final": True} if OLD else {}
             return await task.requires_input(message(text="Approve?"), **final)
         elif script == "slow":
@@ -141,6 +154,15 @@ class Scripted(AgentExecutor):
                 print("slow: cancelled", flush=True)
                 raise
             await task.add_artifact([part(text="tock")], "answer", append=True, last_chunk=True)
+        elif script in ("gate", "lines"):
+            first = ["tick "] if script == "gate" else ["Total: 5", "3 items "]
+            await task.add_artifact([part(text=each) for each in first], "answer")
+            await gate(rest)
+            await task.add_artifact([part(text="tock")], "answer", append=True, last_chunk=True)
+        elif script == "count":
+            for n in range(int(rest)):
+                await task.add_artifact([part(text=f"{n} ")], "answer", append=n > 0)
+                await asyncio.sleep(0 if n % 10 else 0.03)
         elif script == "unicode":
             await say("a\u2028b\u0085c")
         elif script == "status":

@@ -24,6 +24,7 @@ def target(
         settings=lambda url: {"engine": "a2a", "url": url},
         can=CAN - {"cancel"} if delivery == "whole" else CAN,
         delivery=delivery,
+        outlasts_cuts=True,
         sessions="reports loss",
         approved='resumed with "yes"',
         refused='resumed with "no',

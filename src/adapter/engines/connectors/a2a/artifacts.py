@@ -37,6 +37,9 @@ class Artifacts:
         }
         self._newest: str | None = None
 
+    def __contains__(self, its_id: str) -> bool:
+        return its_id in self._by_id
+
     def append(self, its_id: str, more: list[Piece]) -> list[Event]:
         if not more:
             return []

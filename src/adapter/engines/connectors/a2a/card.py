@@ -25,6 +25,8 @@ class Endpoint:
     tenant: str | None
     """Picks the agent, where several share a URL."""
     card: "Card"
+    lists: bool = False
+    """Whether its version of the protocol has a list of tasks."""
     routes: Mapping[str, str] = field(default_factory=dict)
     """The URLs of methods that have their own. Those take a task's context too, and 404 says it is gone."""
     users: LRUCache[str, str] = field(default_factory=lambda: LRUCache(1024))
@@ -86,7 +88,7 @@ async def discover(url: str, card_url: str | None, link: Link, headers: Mapping[
         for offer in offers:
             if offer.binding == "JSONRPC" and offer.version.partition(".")[0] == major:
                 post_url = url if card_url else _post_url(url, offer.url)
-                return Endpoint(post_url, dialect, streams, offer.tenant, card)
+                return Endpoint(post_url, dialect, streams, offer.tenant, card, lists=dialect is V1)
     offered = ", ".join(f"{offer.binding} {offer.version}" for offer in offers) or "nothing"
     raise EngineError(f"the agent card offers {offered}; the adapter speaks JSONRPC 1.0 and 0.3")
 

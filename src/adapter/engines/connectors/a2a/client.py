@@ -2,14 +2,14 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Iterator, Mapping
 from dataclasses import dataclass
 
 from adapter.engines.connectors.a2a.card import Endpoint
-from adapter.engines.connectors.a2a.shapes import REPLY, RpcReply
-from adapter.engines.errors import EngineError, ErrorInStream
+from adapter.engines.connectors.a2a.shapes import INTERNAL_ERROR, PAGE_REPLY, REPLY, Page, Result, RpcReply
+from adapter.engines.errors import ConnectionLost, EngineError, ErrorInStream, HttpError
 from adapter.engines.toolkit.loose_json import Json
-from adapter.engines.transport.link import Link, decode
+from adapter.engines.transport.link import Link, Reply, decode
 
 FIRST_POLL_SECONDS, LAST_POLL_SECONDS = 0.02, 1
 
@@ -24,15 +24,11 @@ class Client:
     async def send(self, params: Json) -> AsyncGenerator[RpcReply, None]:
         """All replies to a message: its stream, or else polls of its task."""
         dialect = self.endpoint.dialect
-        body = self._envelope(dialect.stream if self.endpoint.streams else dialect.send, params)
-        headers = {**dialect.headers, **self.headers}
-        async with self.link.open("POST", self.endpoint.url, json=body, headers=headers) as reply:
+        async with self._open(dialect.stream if self.endpoint.streams else dialect.send, params) as reply:
             if reply.framing:
                 async for _, data in reply.frames(reply.framing, only_json=True):
-                    if (frame := decode(data, REPLY)).result or frame.error:
+                    if frame := _frame(data):
                         yield frame
-                    elif frame.detail or frame.type in ("error", "ERROR"):
-                        raise ErrorInStream(data)
                 return
             whole = await reply.read()
         async with contextlib.aclosing(self.follow(decode(whole, REPLY), params)) as polls:
@@ -44,18 +40,39 @@ class Client:
         yield first
         task = first.result and first.result.unwrapped()
         history = {"historyLength": 0} if "historyLength" in params["configuration"] else {}
-        wait = FIRST_POLL_SECONDS
-        while task and (task_id := task.task_id or task.id):
-            await asyncio.sleep(wait)
-            wait = min(wait * 1.5, LAST_POLL_SECONDS)
-            polled = await self._call(self.endpoint.dialect.get, {"id": task_id, **history})
-            if polled.error:
-                raise EngineError(f"the task cannot be followed: {polled.error}")
-            yield polled
+        if task and (task_id := task.task_id or task.id):
+            for seconds in poll_waits():
+                await asyncio.sleep(seconds)
+                polled = await self._call(self.endpoint.dialect.get, {"id": task_id, **history})
+                yield RpcReply(task_in(polled))
 
-    async def look_up(self, task_id: str, context_id: str | None) -> RpcReply:
-        params = {**self._naming(task_id, context_id), "historyLength": 0}
+    async def subscribe(self, task_id: str) -> AsyncGenerator[RpcReply, None]:
+        """A task as it stands, and then its updates. A refusal gives none."""
+        async with self._open("SubscribeToTask", {"id": task_id}, harmless=True) as reply:
+            if reply.framing:
+                async for _, data in reply.frames(reply.framing, only_json=True):
+                    if frame := _frame(data):
+                        yield frame
+
+    async def look_up(self, task_id: str, context_id: str | None, *, history: int | None = 0) -> RpcReply:
+        """`history` is how many of its last messages to get. None gets all."""
+        params = self._naming(task_id, context_id) | ({} if history is None else {"historyLength": history})
         return await self._call(self.endpoint.dialect.get, params, harmless=True)
+
+    async def list_tasks(self, params: Json) -> Page | None:
+        """None if the agent gives no list. No trace and no error shows it, since it has others' tasks."""
+        try:
+            async with self._open("ListTasks", params, harmless=True) as reply:
+                reply.show_as(lambda text: f"(a list of tasks, in {len(text)} characters)")
+                body = await reply.read()
+        except HttpError as error:
+            if error.status == 429 or error.status > 501:
+                raise
+            return None
+        try:
+            return decode(body, PAGE_REPLY).result
+        except EngineError:
+            return None
 
     async def cancel(self, task_id: str, context_id: str | None) -> RpcReply:
         return await self._call(self.endpoint.dialect.cancel, self._naming(task_id, context_id))
@@ -64,11 +81,44 @@ class Client:
         return {"id": task_id, "contextId": context_id} if self.endpoint.routes else {"id": task_id}
 
     async def _call(self, method: str, params: Json, *, harmless: bool = False) -> RpcReply:
-        url, body = self.endpoint.routes.get(method, self.endpoint.url), self._envelope(method, params)
-        headers = {**self.endpoint.dialect.headers, **self.headers}
-        async with self.link.open("POST", url, json=body, headers=headers, harmless=harmless) as reply:
+        async with self._open(method, params, harmless=harmless) as reply:
             return decode(await reply.read(), REPLY)
 
-    def _envelope(self, method: str, params: Json) -> Json:
-        tenant = {"tenant": self.endpoint.tenant} if self.endpoint.tenant else {}
-        return {"jsonrpc": "2.0", "id": 1, "method": method, "params": {**tenant, **params}}
+    def _open(
+        self, method: str, params: Json, *, harmless: bool = False
+    ) -> contextlib.AbstractAsyncContextManager[Reply]:
+        endpoint = self.endpoint
+        tenant = {"tenant": endpoint.tenant} if endpoint.tenant else {}
+        body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": {**tenant, **params}}
+        url, headers = endpoint.routes.get(method, endpoint.url), {**endpoint.dialect.headers, **self.headers}
+        return self.link.open("POST", url, json=body, headers=headers, harmless=harmless)
+
+
+def poll_waits() -> Iterator[float]:
+    seconds = FIRST_POLL_SECONDS
+    while True:
+        yield seconds
+        seconds = min(seconds * 1.5, LAST_POLL_SECONDS)
+
+
+def task_in(polled: RpcReply) -> Result:
+    """The task that a poll gave. An internal error of the server's, such as its database's, may pass."""
+    if polled.result:
+        return polled.result.unwrapped()
+    if polled.error and polled.error.code == INTERNAL_ERROR:
+        raise HttpError(500, str(polled.error))
+    raise EngineError(f"the task cannot be followed: {polled.error}")
+
+
+def _frame(data: bytes) -> RpcReply | None:
+    try:
+        frame = decode(data, REPLY)
+    except EngineError as error:
+        if "Input data was truncated" in str(error):  # a proxy has ended the stream within an event
+            raise ConnectionLost(str(error)) from None
+        raise
+    if frame.result or frame.error:
+        return frame
+    if frame.detail or frame.type in ("error", "ERROR"):
+        raise ErrorInStream(data)
+    return None

@@ -20,6 +20,8 @@ class ThreadMemo(msgspec.Struct, omit_defaults=True):
     """A task that the agent has for as long as it has the context."""
     ended_at: float = 0
     """When that task ended or paused."""
+    newest: str | None = None
+    """The context's newest task. None once a turn has broken off in it, whose task may be unknown."""
     server: str = ""
     forgets: bool = False
     """The server has shown that it keeps no memory."""

@@ -1,6 +1,6 @@
 """Turns what an agent sends about one task into plain events."""
 
-import itertools
+from collections import Counter
 from collections.abc import Iterator
 
 import msgspec
@@ -12,7 +12,7 @@ from adapter.engines.connectors.a2a.card import Endpoint
 from adapter.engines.connectors.a2a.servers import adk
 from adapter.engines.connectors.a2a.servers.base import USERS_TURN, Server
 from adapter.engines.connectors.a2a.settings import A2ASettings
-from adapter.engines.connectors.a2a.shapes import Content, Part, Result, Status
+from adapter.engines.connectors.a2a.shapes import Content, Part, Result, Status, last_said
 from adapter.engines.connectors.a2a.working import WorkingWords
 from adapter.engines.toolkit import wording
 from adapter.engines.toolkit.loose_json import Json
@@ -21,7 +21,13 @@ from adapter.model.events import CutOff, Done, Event, Failure, Pause, Progress, 
 
 class A2AReader:
     def __init__(
-        self, endpoint: Endpoint, settings: A2ASettings, sent: str, paused: Json | None, limit: int
+        self,
+        endpoint: Endpoint,
+        settings: A2ASettings,
+        sent: str,
+        paused: Json | None,
+        limit: int,
+        lines: dict[str, int],
     ) -> None:
         """`sent` is the id of this turn's message, and `paused` the token of the pause that it resumes."""
         self.task_id: str | None = paused["task"] if paused else None
@@ -39,7 +45,10 @@ class A2AReader:
         self._working_files = Belongings(settings, self._dialect, {})
         self._adk = adk.Marks(self._dialect)
         self._thoughts = {source: [kinds.get("thought", "")] for source, kinds in earlier.items()}
-        self._seen: set[int] = set()
+        self._seen: Counter[int] = Counter()
+        self._seen_in_task: Counter[int] = Counter()
+        self.lines = lines
+        """As in `Place`. A whole task does not show which parts came at once."""
 
     def read(self, result: Result, server: Server) -> Iterator[Event]:
         self.task_id = result.task_id or result.id or self.task_id
@@ -70,22 +79,33 @@ class A2AReader:
             yield from self._artifacts.append(its_id, pieces)
         else:
             self._belongings.write(its_id, artifact)
-            yield from self._artifacts.write(its_id, pieces, as_lines=not adk.wrote(artifact, about))
+            as_lines = not adk.wrote(artifact, about)
+            if as_lines and len(pieces) > 1:
+                self.lines = {**self.lines, its_id: len(pieces)}
+            elif its_id in self.lines:
+                self.lines = {**self.lines, its_id: 0}
+            yield from self._artifacts.write(its_id, pieces, as_lines=as_lines)
         if update.last_chunk:
             yield from self._artifacts.end(its_id)
         yield from self._adk.events(artifact, about)
 
     def _task(self, status: Status, task: Result, server: Server) -> Iterator[Event]:
         """All of the task so far, much of which may have come before."""
+        self._seen_in_task.clear()
         for message in self._said_in_this_turn(task.history or []):
             yield from self._working(message, {}, again=True)
         for artifact in task.artifacts or ():
             its_id = artifact.artifact_id or ""
             yield from self._think(its_id, artifact, append=False)
             self._belongings.replace(its_id, artifact)
-            yield from self._artifacts.replace(its_id, parts.pieces(artifact, self._dialect))
+            pieces = parts.pieces(artifact, self._dialect)
+            if its_id not in self._artifacts and (count := self.lines.get(its_id)):
+                yield from self._artifacts.write(its_id, pieces[:count], as_lines=True)
+            yield from self._artifacts.replace(its_id, pieces)
             yield from self._adk.events(artifact, {})
         if status.stamp != self._old_stamp:
+            if status.message and status.message in (task.history or [])[-1:]:  # some servers keep it in both
+                self._seen_in_task.clear()
             yield from self._status(status, {}, server, again=True)
 
     def _status(self, status: Status, about: Json, server: Server, *, again: bool) -> Iterator[Event]:
@@ -168,9 +188,11 @@ class A2AReader:
         """Reads a `working` status. `again` says that a poll may have brought its message before."""
         words = parts.words(message)
         mark = hash((message.message_id, words))
-        if (again and mark in self._seen) or adk.is_error(message):
+        if again:  # the pieces of a text can share an id, and two of them their words
+            self._seen_in_task[mark] += 1
+        if (again and self._seen_in_task[mark] <= self._seen[mark]) or adk.is_error(message):
             return
-        self._seen.add(mark)
+        self._seen[mark] += 1
         yield from self._think(WORKING, message, append=True)
         pieces = parts.pieces(message, self._dialect)
         source = f"{WORKING} {message.message_id}"
@@ -204,4 +226,4 @@ class A2AReader:
         """An agent need not put the message that began a task into its history."""
         if self._resumed and all(message.message_id != self._sent for message in history):
             return []
-        return list(itertools.takewhile(lambda message: not message.from_user, reversed(history)))[::-1]
+        return last_said(history)

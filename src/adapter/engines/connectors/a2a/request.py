@@ -2,21 +2,31 @@
 
 from adapter.engines.connectors.a2a.card import Endpoint
 from adapter.engines.connectors.a2a.dialects import Dialect
-from adapter.engines.connectors.a2a.servers.base import USER_KEY
+from adapter.engines.connectors.a2a.servers.base import USER_KEY, Server
+from adapter.engines.connectors.a2a.trail import Sending, own_context
 from adapter.engines.toolkit.loose_json import Json
 from adapter.model.turn import Turn
 
 
-def params_of(
-    turn: Turn, endpoint: Endpoint, message_id: str, paused: Json | None, parts: list[Json]
-) -> Json:
-    dialect = endpoint.dialect
+def new_sending(
+    message_id: str, session_id: str | None, server: Server, after: str | None, *, follows_up: bool = False
+) -> Sending:
+    """A message that begins a task. A new context gets an id of ours where that is known to be taken."""
+    if context := session_id or server.carried_context:
+        return Sending(message_id, None, context, after if session_id or follows_up else None, follows_up)
+    if server.takes_any_context or follows_up:  # each server whose pauses need a second message does
+        return Sending(message_id, None, own_context(message_id), "", follows_up)
+    return Sending(message_id)
+
+
+def params_of(turn: Turn, endpoint: Endpoint, sending: Sending, parts: list[Json]) -> Json:
+    dialect, paused = endpoint.dialect, sending.paused
     # The protocol has two maps, and each agent reads the one it likes.
     metadata = dialect.outgoing({**turn.vars, USER_KEY: turn.engine_user})
-    message = {"messageId": message_id, **dialect.from_user, "parts": parts, "metadata": metadata}
+    message = {"messageId": sending.id, **dialect.from_user, "parts": parts, "metadata": metadata}
     if paused:
         message["taskId"] = paused["task"]
-    if context_id := paused["context"] if paused else turn.session_id:
+    if context_id := paused["context"] if paused else sending.context:
         message["contextId"] = context_id
     configuration = {} if endpoint.streams else dict(dialect.waiting if paused else dialect.hasty)
     if turn.attachments:

@@ -1,5 +1,8 @@
 """What an agent sends. One set of shapes reads both versions of the protocol."""
 
+import contextlib
+import itertools
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -9,6 +12,10 @@ TASK_NOT_CANCELABLE = -32002
 TASK_HAS_ENDED = (-32004, -32602)
 """What protocols 1.0 and 0.3 answer to a message for such a task."""
 OTHER_VERSION = (-32601, -32009)
+INTERNAL_ERROR = -32603
+_USER = ("ROLE_USER", "user")
+_WAITING = ("input-required", "auth-required")
+_ENDED = ("completed", "failed", "rejected", "canceled")
 
 
 class _Shape(msgspec.Struct, rename="camel", gc=False):
@@ -57,7 +64,7 @@ class Content(_Shape):
 
     @property
     def from_user(self) -> bool:
-        return self.role in ("ROLE_USER", "user")
+        return self.role in _USER
 
 
 class Status(_Shape):
@@ -73,6 +80,10 @@ class Status(_Shape):
     @property
     def stamp(self) -> str:
         return f"{self.state} {self.timestamp} {self.message and self.message.message_id}"
+
+    @property
+    def time(self) -> float | None:
+        return seconds_of(self.timestamp)
 
 
 class Result(Content):
@@ -97,6 +108,14 @@ class Result(Content):
     def state(self) -> str:
         return self.status.plain_state if self.status else ""
 
+    @property
+    def waits(self) -> bool:
+        return self.state in _WAITING
+
+    @property
+    def has_stopped(self) -> bool:
+        return self.state in (*_WAITING, *_ENDED)
+
     def unwrapped(self) -> "Result":
         return self.artifact_update or self.status_update or self.task or self.message or self
 
@@ -117,4 +136,44 @@ class RpcReply(_Shape):
     detail: Any = None
 
 
+class ListedMessage(_Shape):
+    message_id: str | None = None
+    role: str | None = None
+
+    @property
+    def from_user(self) -> bool:
+        return self.role in _USER
+
+
+class Listed(_Shape):
+    """A task in a list. It may be another caller's, so nothing that was said in it is read."""
+
+    id: str
+    context_id: str | None = None
+    history: list[ListedMessage] | None = None
+
+
+class Page(_Shape):
+    tasks: list[Listed] = []
+    next_page_token: str | None = None
+
+
+class PageReply(_Shape):
+    result: Page | None = None
+
+
 REPLY = msgspec.json.Decoder(RpcReply)
+PAGE_REPLY = msgspec.json.Decoder(PageReply)
+
+
+def last_said(history: list[Content] | None) -> list[Content]:
+    """The agent's messages since the user's last."""
+    return list(itertools.takewhile(lambda message: not message.from_user, reversed(history or ())))[::-1]
+
+
+def seconds_of(timestamp: Any) -> float | None:
+    """None for what is no time, or names no zone."""
+    with contextlib.suppress(ValueError, TypeError):
+        if (moment := datetime.fromisoformat(timestamp)).tzinfo:
+            return moment.timestamp()
+    return None

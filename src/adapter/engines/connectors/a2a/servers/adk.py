@@ -12,7 +12,7 @@ from adapter.engines.connectors.a2a.card import Card
 from adapter.engines.connectors.a2a.client import Client
 from adapter.engines.connectors.a2a.dialects import Dialect
 from adapter.engines.connectors.a2a.servers.base import USER_KEY, Resumption, Server, with_token
-from adapter.engines.connectors.a2a.shapes import Content, Part, Result
+from adapter.engines.connectors.a2a.shapes import Content, Part, Result, last_said
 from adapter.engines.connectors.adk import meanings
 from adapter.engines.connectors.adk.pauses import can_answer, response_part, takes_text
 from adapter.engines.connectors.adk.pauses import pause as pause_of
@@ -20,6 +20,7 @@ from adapter.engines.errors import EngineError
 from adapter.engines.toolkit.loose_json import Json, as_object, string
 from adapter.model.events import CutOff, Event, Pause, ToolResult, Usage, as_text
 
+_LAST_USAGE = "the last usage of a task that was joined"
 _WORKFLOW = "graph_workflow"
 _ROOT_KINDS = ("llm", "sequential_workflow", "parallel_workflow", "loop_workflow", "custom_agent", _WORKFLOW)
 
@@ -27,6 +28,8 @@ _ROOT_KINDS = ("llm", "sequential_workflow", "parallel_workflow", "loop_workflow
 class Adk(Server):
     name = "adk"
     task_seconds = 3600
+    tells_of_crashes = True
+    takes_any_context = True
 
     @property
     def _is_workflow(self) -> bool:
@@ -53,10 +56,10 @@ class Adk(Server):
         said = (result.status and result.status.message and result.status.message.parts) or ()
         return "adk_app_name" in (result.metadata or ()) or any(map(_waits, said))
 
-    def prepare(self, message: Json) -> None:
+    @property
+    def carried_context(self) -> str | None:
         """A workflow that has written to its session's state gets that session again."""
-        if self._is_workflow and self.memo.carried:
-            message.setdefault("contextId", self.memo.carried)
+        return self.memo.carried if self._is_workflow else None
 
     def read(self, result: Result) -> Iterator[Result | Event]:
         about = as_object(result.metadata)
@@ -67,7 +70,19 @@ class Adk(Server):
                 self.forgets = True
             if as_object(about.get("adk_actions")).get("stateDelta"):
                 self.memo.carried = result.context_id
+        if result.id and "adk_author" in about:
+            _mark_again(result)
         yield result
+
+    async def retell(self, client: Client, task: Result) -> list[Result]:
+        """A task keeps only the last value of each mark, so only its last model call's tokens."""
+        if self._is_workflow and self.settings.replay is None:  # any step may have written to the state
+            self.memo.carried = task.context_id
+        so_far, end = await super().retell(client, task)
+        said = (part for message in last_said(task.history) for part in message.parts or ())
+        if any(part.text or _kind(part) == "function_call" for part in said):
+            end.metadata = {_LAST_USAGE: as_object(task.metadata).get("adk_usage_metadata")}
+        return [so_far, end]
 
     def pauses(self, message: Content, question: str, token: Json) -> list[Pause]:
         """One for each call that waits for its result."""
@@ -149,9 +164,12 @@ class Marks:
             before, self._counted[event] = self._counted.get(event, Usage()), usage
             if usage != before:  # the pieces of one reply each count all of it so far
                 yield Usage(*map(operator.sub, astuple(usage), astuple(before)))
+        for usage in meanings.usage(about.get(_LAST_USAGE)):
+            if usage not in self._counted.values():
+                yield usage
 
     def _step(self, part: Part, actions: Json, *, is_result: bool) -> Iterator[Event]:
-        step, kind = as_object(self._dialect.incoming(part.data)), as_object(part.metadata).get("adk_type")
+        step, kind = as_object(self._dialect.incoming(part.data)), _kind(part)
         call_id = meanings.call_id(step)
         if kind == "executable_code":
             self._code_runs += 1
@@ -174,6 +192,25 @@ class Marks:
                     filter(None, [self.tools_answer, meanings.returned_text(step)])
                 )
             yield ToolResult(call_id, as_text(step.get("response", "")))
+
+
+def _mark_again(task: Result) -> None:
+    """A whole task has lost the marks of its updates. This restores those that change what is shown."""
+    said = last_said(task.history) + ([task.status.message] if task.status and task.status.message else [])
+    requests = (as_object(part.data) for message in said for part in message.parts or () if _waits(part))
+    calls = (as_object(as_object(each.get("args")).get("originalFunctionCall")) for each in requests)
+    actions = {"requestedToolConfirmations": dict.fromkeys(map(meanings.call_id, filter(None, calls)))}
+    for message in said:
+        message.metadata = {"adk_author": "", "adk_actions": actions, **(message.metadata or {})}
+    for artifact in (task.artifacts or [])[-1:]:  # it repeats the last event
+        artifact.metadata = {
+            "adk_actions": as_object(task.metadata).get("adk_actions"),
+            **(artifact.metadata or {}),
+        }
+
+
+def _kind(part: Part) -> Any:
+    return as_object(part.metadata).get("adk_type")
 
 
 def _error_code(message: Content) -> Any:

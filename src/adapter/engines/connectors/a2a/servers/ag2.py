@@ -17,6 +17,7 @@ VARIABLES = "ag2.context_update"
 class Ag2(Server):
     name = "ag2"
     forgets = True
+    takes_any_context = True
 
     @cached_property
     def _chunks(self) -> dict[str, list[str]]:
@@ -32,11 +33,14 @@ class Ag2(Server):
 
     def read(self, result: Result) -> Iterator[Result | Event]:
         """Reads a result. The last status has text only if the answer is not just what was streamed."""
-        if result.artifact and (chunk := text_of(result.artifact)):
+        if result.artifacts and not result.has_stopped:  # a task that is joined
+            texts = {each.artifact_id or "": text_of(each) for each in result.artifacts}
+            self._chunks.update({its_id: [text] for its_id, text in texts.items() if text})
+        elif result.artifact and (chunk := text_of(result.artifact)):
             self._chunks.setdefault(result.artifact.artifact_id or "", []).append(chunk)
         elif result.state == "completed" and result.status and (closing := result.status.message):
             self.memo.carried = self.dialect.incoming(as_object(closing.metadata).get(VARIABLES))
-            if self._chunks and (answer := text_of(closing)):
+            if self._chunks and not result.id and (answer := text_of(closing)):
                 its_id, chunks = self._chunks.popitem()
                 yield from restated(result, its_id, "".join(chunks), answer)
                 result.status = msgspec.structs.replace(result.status, message=None)

@@ -31,6 +31,7 @@ _COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "reasoning_toke
 class Agno(Server):
     name = "agno"
     forgets = False
+    outlives_stream = False
 
     @cached_property
     def _chunks(self) -> list[str]:

@@ -10,7 +10,7 @@ from adapter.engines.connectors.a2a.card import Card, Endpoint
 from adapter.engines.connectors.a2a.client import Client
 from adapter.engines.connectors.a2a.memory import ThreadMemo
 from adapter.engines.connectors.a2a.settings import A2ASettings
-from adapter.engines.connectors.a2a.shapes import Content, Part, Result, RpcError
+from adapter.engines.connectors.a2a.shapes import Content, Part, Result, RpcError, Status
 from adapter.engines.errors import NoDeleteCall
 from adapter.engines.toolkit.loose_json import Json
 from adapter.engines.transport.link import Link
@@ -40,6 +40,16 @@ class Server:
     """How long it keeps a task that has ended, where the context lives longer."""
     forgets: bool | None = None
     """Whether it has no memory from one task to the next. None if that is not known."""
+    outlives_stream: ClassVar[bool] = True
+    """Whether a task goes on when its stream closes."""
+    lists: ClassVar[bool] = True
+    """Whether it has the list of tasks that protocol 1.0 asks for."""
+    keeps_only_the_end: ClassVar[bool] = False
+    """A task that is at work shows nothing of what its stream has said."""
+    takes_any_context: ClassVar[bool] = False
+    """It takes a new context's id from its client, which the protocol leaves open."""
+    tells_of_crashes: ClassVar[bool] = False
+    """A task whose agent raises is marked as failed, even on the 0.3 SDK."""
 
     def __init__(self, settings: A2ASettings, endpoint: Endpoint, turn: Turn, memo: ThreadMemo) -> None:
         self.settings, self.endpoint, self.turn, self.memo = settings, endpoint, turn, memo
@@ -66,12 +76,38 @@ class Server:
         """Whether the replies so far are this server's. It is given each, until some server says so."""
         return False
 
+    def kept(self, task: Result) -> bool:
+        """Like `sent`, for a task that is joined and so comes whole."""
+        return self.sent(task)
+
+    @property
+    def carried_context(self) -> str | None:
+        """The context in which a thread with no session goes on."""
+        return None
+
     def prepare(self, message: Json) -> None:
         """Adds what the server wants in a message."""
 
     def read(self, result: Result) -> Iterator[Result | Event]:
         """The reply as the protocol would have it, and as events what the protocol has no shape for."""
         yield result
+
+    async def retell(self, client: Client, task: Result) -> list[Result]:
+        """A task that has ended or paused while nobody listened, as replies that its stream could give."""
+        return [msgspec.structs.replace(task, status=Status("working")), update_of(task, task.status)]
+
+    async def is_as_left(self, client: Client, task: Result, paused: Json) -> bool:
+        """Whether a task shows the pause that has this token. Taking an answer moves only its message."""
+        if not (task.waits and (status := task.status)):
+            return False
+        when = f"{status.state} {status.timestamp} "
+        return bool(
+            paused["stamp"] == status.stamp or (not status.message and paused["stamp"].startswith(when))
+        )
+
+    async def was_resumed_twice(self, client: Client, paused: Json) -> bool:
+        """Whether the task has had two messages since that pause, where its history would not show them."""
+        return False
 
     async def study_end(self, client: Client, result: Result) -> None:
         """Fetches what else it needs to know of a task that has ended or waits, before that reply is read."""
@@ -99,6 +135,10 @@ def data_of(content: Content | None) -> list[Any]:
 
 def text_of(content: Content | None) -> str:
     return "".join(part.text or "" for part in (content and content.parts) or ())
+
+
+def update_of(task: Result, status: Status | None) -> Result:
+    return Result(task_id=task.id, context_id=task.context_id, status=status)
 
 
 def whole_artifact(like: Result, its_id: str, text: str) -> Result:

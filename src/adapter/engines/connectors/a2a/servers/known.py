@@ -48,6 +48,17 @@ class Recogniser:
                 break
         return self.server
 
+    def see(self, task: Result) -> Server:
+        """Like `hear`, for a task that is joined."""
+        if found := next((other for other in self._others if other.kept(task)), None):
+            self.server, self._others = found, []
+        return self.server
+
+    @property
+    def may_forget(self) -> bool:
+        """Whether it may yet turn out to be the server that only the order of a stream's events shows."""
+        return any(isinstance(other, AgentFramework) and other.may_be for other in self._others)
+
 
 def by_name(name: str) -> type[Server]:
     return next((kind for kind in SERVERS if kind.name == name), Server)

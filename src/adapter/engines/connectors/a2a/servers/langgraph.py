@@ -2,13 +2,15 @@
 
 import contextlib
 import dataclasses
+import itertools
 from collections.abc import Iterator
+from typing import Any
 from urllib.parse import quote, urlsplit
 
 import msgspec
 
 from adapter.engines.connectors.a2a.card import Card, Endpoint
-from adapter.engines.connectors.a2a.client import Client
+from adapter.engines.connectors.a2a.client import Client, task_in
 from adapter.engines.connectors.a2a.dialects import V0_3
 from adapter.engines.connectors.a2a.servers.base import (
     USERS_TURN,
@@ -16,10 +18,11 @@ from adapter.engines.connectors.a2a.servers.base import (
     Server,
     data_of,
     text_of,
+    update_of,
     whole_artifact,
     with_token,
 )
-from adapter.engines.connectors.a2a.shapes import Content, Part, Result, Status
+from adapter.engines.connectors.a2a.shapes import Content, Part, Result, Status, last_said, seconds_of
 from adapter.engines.connectors.langgraph import interrupts, users_turn
 from adapter.engines.connectors.langgraph.client_tools import unanswered
 from adapter.engines.connectors.langgraph.messages import GraphMessage, messages_in
@@ -28,7 +31,8 @@ from adapter.engines.connectors.langgraph.shape import Shape
 from adapter.engines.errors import EngineError, HttpError, NoDeleteCall, TooLarge
 from adapter.engines.toolkit import wording
 from adapter.engines.toolkit.deleting import beside, listed
-from adapter.engines.toolkit.loose_json import Json, as_object, json_in, string
+from adapter.engines.toolkit.loose_json import Json, as_object, json_in, objects, string
+from adapter.engines.toolkit.rejoining import may_pass
 from adapter.engines.transport.link import Link
 from adapter.model.events import Break, Event, Pause, Reasoning, ToolCall, ToolResult, as_text
 from adapter.model.turn import Answer
@@ -36,14 +40,18 @@ from adapter.model.turn import Answer
 # A breakpoint goes on at any resume. One for an interrupt that does not exist answers no later question.
 _PAST_BREAKPOINT = {"0" * 32: True}
 _OWN_FIELDS = ("messages", "resume")
+_OUT_OF_SIGHT = "the task has paused, and only the server's own API, which is not open, could tell for what"
 
 
 class LangGraph(Server):
     name = "langgraph"
     forgets = False
+    keeps_only_the_end = True
+    takes_any_context = True
+    tells_of_crashes = True
     _interrupts: list[Json] | None = None
     _messages: list[GraphMessage] | None = None
-    _is_users_turn = False
+    _is_users_turn = _is_joined = False
     _so_far = _tools_answer = ""
 
     @classmethod
@@ -79,6 +87,46 @@ class LangGraph(Server):
                 yield whole_artifact(result, "last words", self._last_words)
             yield result
 
+    async def retell(self, client: Client, task: Result) -> list[Result]:
+        """A task has no artifacts. Its history is the thread's messages, as they stood after its run."""
+        self._is_joined, status = True, task.status or Status()
+        if task.state not in ("completed", "input-required"):
+            return [update_of(task, status)]
+        if task.history is None:  # it was too large
+            task = task_in(await client.look_up(task.id or "", task.context_id, history=1))
+        if not task.history:
+            raise HttpError(500, "the server could not read the thread's messages")
+        said = last_said(task.history)
+        known = self.turn.answers[0].pause.token.get("messages") if self.turn.answers else []
+        new = said[-1:] if known is None else [each for each in said if each.message_id not in known]
+        replies = [update_of(task, Status("working", message)) for message in [None, *new]]
+        if task.state == "completed":
+            answers = (each.parts for each in reversed(said) if not _tool_results(each))
+            answer = Content(artifact_id="answer", parts=next(answers, [Part("")]))
+            replies.append(Result(artifact=answer, last_chunk=True))
+        return [*replies, update_of(task, Status(status.state, None, status.timestamp))]
+
+    async def is_as_left(self, client: Client, task: Result, paused: Json) -> bool:
+        self._is_joined = True
+        if not task.waits:
+            return False
+        if (runs := await self._runs_since(client, paused)) is None:
+            raise EngineError(_OUT_OF_SIGHT)
+        return not runs
+
+    async def was_resumed_twice(self, client: Client, paused: Json) -> bool:
+        return (await self._runs_since(client, paused) or 0) > 1
+
+    async def _runs_since(self, client: Client, paused: Json) -> int | None:
+        """Each answer to a pause is a run of its task. One pause looks like the next, but for those."""
+        path = f"/threads/{quote(paused['context'], safe='')}/runs?limit=3&select=created_at&select=metadata"
+        runs, paused_at = await self._read(client, path), seconds_of(paused["stamp"].split(" ")[1])
+        if runs is None or paused_at is None:
+            return None
+        newer = (run for run in objects(runs) if (seconds_of(run.get("created_at")) or 0) > paused_at)
+        tasks = [as_object(as_object(run.get("metadata")).get("a2a")).get("task_id") for run in newer]
+        return tasks.count(paused["task"])
+
     async def study_end(self, client: Client, result: Result) -> None:
         """Asks the server's own API, which alone tells of tool calls and of which text is the graph's."""
         if result.state == "completed" and result.status and await _is_at_breakpoint(client, result):
@@ -87,6 +135,13 @@ class LangGraph(Server):
             return
         state = await self._state(client, result.context_id)
         self._messages = messages_in(as_object(state.get("values")).get("messages")) if state else None
+        if self._is_joined:
+            if not state:
+                raise EngineError(_OUT_OF_SIGHT)
+            waiting = (
+                each for task in objects(state.get("tasks")) for each in objects(task.get("interrupts"))
+            )
+            self._interrupts = objects(state.get("interrupts", list(waiting)))
         asked, nodes = self._interrupts or [], state.get("next") or []
         may_hand_back = self._last_words and self.settings.text_on_interrupt != "refuse"
         if may_hand_back and len(asked) == 1 and users_turn.invites_message(asked[0]):
@@ -98,7 +153,11 @@ class LangGraph(Server):
         found = interrupts.pauses(self._interrupts or [], waiting)
         if self._is_users_turn:
             found = [msgspec.structs.replace(found[0], name=USERS_TURN, question="")]
-        return [with_token(each, {**token, "saw_thread": self._messages is not None}) for each in found]
+        token = {**token, "saw_thread": self._messages is not None}
+        if self._messages is not None:  # those that a joined task's history must not bring again
+            said = itertools.takewhile(lambda each: each.role != "user", reversed(self._messages))
+            token["messages"] = [each.id for each in said]
+        return [with_token(each, token) for each in found]
 
     async def resumption(self, client: Client) -> Resumption:
         answers = [each for answer in self.turn.answers for each in _by_interrupt(answer)]
@@ -134,26 +193,36 @@ class LangGraph(Server):
             elif self.settings.working_text == "answer" and delta:
                 yield from [Break()] * is_new
                 yield Result(status=Status("working", Content(parts=[Part(delta)])))
-        for data in data_of(message):
-            for ran in map(as_object, as_object(data).get("tool_results") or ()):
-                its_id, output = as_text(ran.get("toolCallId")), as_text(ran.get("content", ""))
-                self._so_far, self._tools_answer = "", output
-                yield ToolCall(its_id, string(ran.get("name")) or "tool")
-                failed = ran.get("status") == "error"
-                yield ToolResult(its_id, error=output) if failed else ToolResult(its_id, output)
+        for ran in _tool_results(message):
+            its_id, output = as_text(ran.get("toolCallId")), as_text(ran.get("content", ""))
+            self._so_far, self._tools_answer = "", output
+            yield ToolCall(its_id, string(ran.get("name")) or "tool")
+            failed = ran.get("status") == "error"
+            yield ToolResult(its_id, error=output) if failed else ToolResult(its_id, output)
 
     async def _state(self, client: Client, thread: str) -> Json:
         return await self._get(client, f"/threads/{quote(thread, safe='')}/state")
 
     async def _get(self, client: Client, path: str) -> Json:
-        """Reads a route of the server's own API. Empty if only the A2A route is open to the adapter."""
+        return as_object(await self._read(client, path))
+
+    async def _read(self, client: Client, path: str) -> Any:
+        """Reads a route of the server's own API. None if only the A2A route is open to the adapter."""
         url = urlsplit(self.endpoint.url)
         root, is_stock, _ = url.path.rpartition("/a2a/")
         if is_stock:
-            with contextlib.suppress(HttpError, TooLarge):
-                place = url._replace(path=root + path).geturl()
-                return as_object(await client.link.call("GET", place, headers=client.headers, harmless=True))
-        return {}
+            path, _, query = path.partition("?")
+            place = url._replace(path=root + path, query="&".join(filter(None, [url.query, query]))).geturl()
+            try:
+                return await client.link.call("GET", place, headers=client.headers, harmless=True)
+            except (HttpError, TooLarge) as error:
+                if self._is_joined and may_pass(error):  # a task that is joined has no other source
+                    raise
+        return None
+
+
+def _tool_results(message: Content) -> list[Json]:
+    return [ran for data in data_of(message) for ran in objects(as_object(data).get("tool_results"))]
 
 
 async def _is_at_breakpoint(client: Client, ended: Result) -> bool:

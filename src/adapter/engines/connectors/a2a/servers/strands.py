@@ -19,6 +19,7 @@ _OUT_OF_STEP = ("awaiting an interrupt response", "no interrupt is pending", "No
 class Strands(Server):
     name = "strands"
     forgets = False
+    tells_of_crashes = True
 
     @classmethod
     def made(cls, pause: Pause) -> bool:
@@ -28,6 +29,9 @@ class Strands(Server):
         if result.artifact:
             return result.artifact.name == "agent_response"
         return bool(result.status and _interrupts(data_of(result.status.message)))
+
+    def kept(self, task: Result) -> bool:
+        return self.sent(task) or any(self.sent(Result(artifact=each)) for each in task.artifacts or ())
 
     def pauses(self, message: Content, question: str, token: Json) -> list[Pause]:
         return [_pause(each, token) for each in _interrupts(self.dialect.incoming(data_of(message)))]
