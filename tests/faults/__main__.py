@@ -1,4 +1,4 @@
-"""`make faults ARGS="--store postgres --kills 100 --seed 7"`"""
+"""`make faults ARGS="--store postgres --kills 100 --seed 7"`, or `ARGS="--takeovers --deploys 20"`"""
 
 import argparse
 import asyncio
@@ -17,6 +17,9 @@ from rich.progress import Progress
 from tests.faults.checker import check
 from tests.faults.run import FAULTS_OF_ANY_STORE, FaultRun
 from tests.faults.stores import PostgresStore, SqliteStore
+from tests.faults.takeovers import checker as takeover_checker
+from tests.faults.takeovers.engines import ENGINES
+from tests.faults.takeovers.run import TakeoverRun
 from tests.support.cable import Cable
 from tests.support.postgres import Postgres
 
@@ -33,7 +36,15 @@ def main():
     parser.add_argument(
         "--without", nargs="+", choices=FAULTS, default=(), metavar="FAULT", help=", ".join(FAULTS)
     )
+    takeovers = parser.add_argument_group("the takeover run: real engines, and PostgreSQL behind nginx")
+    takeovers.add_argument("--takeovers", action="store_true", help="make this run instead")
+    takeovers.add_argument("--deploys", type=int, default=2, help="each replaces both replicas; default 2")
+    takeovers.add_argument(
+        "--engines", nargs="+", choices=ENGINES, default=list(ENGINES), help="default: all"
+    )
     args = parser.parse_args()
+    if args.takeovers:
+        return run_takeovers(args.kills, args.deploys, args.seed, args.engines)
     stores = [args.store] if args.store else STORES
     return max([run(name, args.kills, args.seed, args.without) for name in stores])
 
@@ -51,9 +62,25 @@ def run(name, kills, seed, without):
         task = progress.add_task("kills", total=kills)
         fault_run = FaultRun(store, folder, seed, lambda: progress.advance(task), without)
         record = asyncio.run(fault_run.run(kills))
-    for label, figure in figures(record, time.monotonic() - started).items():
+    return report(figures(record, time.monotonic() - started), check(record), folder)
+
+
+def run_takeovers(kills, deploys, seed, engines):
+    print(f"takeovers, seed {seed}", flush=True)
+    folder, started = Path(tempfile.mkdtemp(prefix="adapter-faults-")), time.monotonic()
+    with Progress(console=Console(stderr=True), transient=True) as progress:
+        task = progress.add_task("deploys and kills", total=deploys + kills)
+        takeover_run = TakeoverRun(folder, seed, lambda: progress.advance(task), engines)
+        record = asyncio.run(takeover_run.run(kills, deploys))
+    return report(
+        takeover_figures(record, time.monotonic() - started), takeover_checker.check(record), folder
+    )
+
+
+def report(shown, broken, folder):
+    """Returns the exit status."""
+    for label, figure in shown.items():
         print(f"  {label:<24}{figure}")
-    broken = check(record)
     print(f"  {'broken promises':<24}{_listed(Counter(promise for promise, _ in broken))}", flush=True)
     for promise, detail in broken[:SHOWN]:
         print(f"    {promise}: {detail}")
@@ -79,6 +106,27 @@ def figures(record, seconds):
         "removals": _listed(record.removals),
         "read back": _listed(Counter(stored.status for stored in record.stored.values())),
         "allocated blocks": ", ".join(f"{one.blocks} to {two.blocks}" for one, two in record.censuses),
+    }
+
+
+def takeover_figures(record, seconds):
+    turns = record.turns.values()
+
+    def calls(*, among_kills):
+        made = (call for turn in turns if turn.among_kills == among_kills for call in turn.calls)
+        return _listed(Counter(f"{call.what} {call.outcome}" for call in made))
+
+    return {
+        "seconds": round(seconds),
+        "faults": _listed(record.faults),
+        "turns sent": len(turns),
+        "reached an engine": _listed(
+            Counter(turn.engine for turn in turns if turn.script.name in record.ledger)
+        ),
+        "taken over": _listed(record.takeovers),
+        "calls in deploys": calls(among_kills=False),
+        "calls among kills": calls(among_kills=True),
+        "read back": _listed(Counter(each.error or each.status for turn in turns for each in turn.stored)),
     }
 
 

@@ -23,6 +23,8 @@ PRELOADED = (
     "adapter.server",
     "adapter.store.dbms.postgresql",
     "adapter.store.dbms.sqlite",
+    "adapter.engines.connectors.a2a.connector",
+    "adapter.engines.connectors.langgraph.connector",
     "adapter.engines.connectors.workflow",
 )
 _FORKS = multiprocessing.get_context("forkserver")
@@ -32,7 +34,7 @@ TURN_TYPES = {"Run", "Journal", "Call", "EventStream", "Exchange", "Link", "Turn
 
 
 class Replica:
-    def __init__(self, config, engine_port):
+    def __init__(self, config, engine_port=None):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = config.with_name(f"adapter-{self.port}.log")
@@ -63,6 +65,15 @@ class Replica:
         await asyncio.to_thread(self._process.join, 60)
         return self._process.exitcode
 
+    async def replace(self):
+        """Starts a new process while the old one drains. Returns a task that gives the old one's status."""
+        ending = asyncio.create_task(_exit_status(self._process, self._pipe))
+        self._process.terminate()
+        while await asyncio.to_thread(listening, self.port):
+            await asyncio.sleep(0.05)
+        await self.start()
+        return ending
+
     @contextlib.contextmanager
     def disk_full(self):
         """Each write to a file fails, to the log too."""
@@ -77,11 +88,23 @@ class Replica:
         self._pipe.send(None)
         return await asyncio.to_thread(self._pipe.recv)
 
+    def log_lines(self, event):
+        lines = self.log.read_text(errors="replace").splitlines()
+        return [json.loads(line) for line in lines if f'"event":"{event}"' in line]
+
     def own_faults(self):
         """The lines of its log that show a bug: an error, or anything that is not a log line."""
         for line in self.log.read_text(errors="replace").splitlines():
             if not line.startswith("{") or json.loads(line)["level"] not in ("info", "warning"):
                 yield line
+
+
+async def _exit_status(process, pipe):
+    with pipe:  # to close it ends the process
+        deadline = time.monotonic() + 60
+        while process.is_alive() and time.monotonic() < deadline:
+            await asyncio.sleep(0.05)
+        return process.exitcode
 
 
 async def run_command(arguments, log, kill_after=None):
