@@ -11,13 +11,17 @@ def cells(target):
     def can(capability, otherwise="no"):
         return "yes" if capability in target.can else otherwise
 
-    takes_schema = Connector(**target.settings(URL)).agent.engine.abilities.format
+    engine = Connector(**target.settings(URL)).agent.engine
+    takes_schema, has_history = engine.abilities.format, "history" in target.can
     return {
         "Engine": target.row,
         "Lost session": LOST_SESSION[target.sessions],
+        "Fork": ("copied" if has_history else "state copied") if engine.abilities.forks else "history",
+        "Joined again": "yes" if engine.can_rejoin else "no",
         "Deletes sessions": target.deletes if target.remembers else "no",
         "Instructions": can("instructions", "prompt"),
         "History": can("history", "prompt"),
+        "Earlier calls": can("tools", "the caller's") if has_history else "prompt",
         "Vars": can("vars", "ignored"),
         "Extra fields": can("extra_fields", "ignored"),
         "Files": can("files", "refused"),

@@ -5,9 +5,10 @@ import json
 import httpx
 import pytest
 
-from adapter.engines import Done, Failure, ToolCall, ToolResult
+from adapter.engines import Done, Failure, Message, Text, ToolCall, ToolResult
 from adapter.model.events import FunctionCall
 from adapter.model.offer import Format, Tool
+from adapter.model.rounds import NO_RESULT
 from adapter.model.turn import NOT_RUN
 from tests.engines.calls import items
 from tests.engines.replay import only, sent, sse
@@ -329,3 +330,24 @@ def test_the_schema_is_sent_unless_it_is_omitted_or_its_field_is_taken(
 
     assert sent(server.calls).get("response_format" if kind == CHAT else "text") == field
     assert json.loads(server.answer) == {"n": 1}
+
+
+def test_a_call_that_the_server_ran_is_sent_again_only_with_its_output_and_in_a_form_that_it_takes():
+    steps = (
+        *(
+            ToolCall("i" * 65, "shop.find it", ONE),
+            ToolCall("search", "web_search"),
+            ToolCall("lost", "find"),
+        ),
+        *(ToolResult("i" * 65, "here"), ToolResult("search", ""), ToolResult("lost", error=NO_RESULT)),
+        *(Text("Found."), ToolCall("waits", "refund")),
+    )
+    server = Server(RESPONSES, sse(completed(message("Yes."))))
+
+    server.run("Sure?", history=(Message("m", "assistant", "Found.", steps=steps),))
+
+    made, gave, *rest = sent(server.calls)["input"]
+    assert (made["type"], made["name"], made["arguments"]) == ("function_call", "shop_find_it", ONE)
+    assert gave == {"type": "function_call_output", "call_id": made["call_id"], "output": "here"}
+    assert len(made["call_id"]) <= 64
+    assert [each["content"] for each in rest] == ["Found.", "Sure?"]
