@@ -170,6 +170,22 @@ def test_a_stateless_agent_gets_a_new_session_and_the_whole_history_each_turn(co
     assert sent(route)["q"] == "<history>\n<user>one</user>\n<assistant>ok</assistant>\n</history>\n\ntwo"
 
 
+def test_the_history_has_the_steps_of_an_answer_that_used_a_tool(connect, route):
+    body = '[request]\nbody = { q = "{{ prompt }}", log = "{{ history }}" }\n'
+    tool = "[[rules]]\ntool = { id = \"'c'\", name = \"'find'\", output = \"'here'\" }\n"
+    client = connect(body + tool + RULES)
+
+    say(client, "two", say(client, "one"))
+
+    asked, answered = sent(route)["log"]
+    assert asked == {"role": "user", "text": "one"}
+    assert answered["steps"] == [
+        {"type": "tool_call", "id": "c", "name": "find", "arguments": "{}"},
+        {"type": "tool_result", "id": "c", "output": "here"},
+        {"type": "text", "delta": "ok"},
+    ]
+
+
 def test_a_saved_value_reaches_the_next_turn_of_its_session_alone(connect, route):
     client = connect(MINTED + 'parent = "{{ previous.n }}"\n[[rules]]\nsave.n = "event.n"' + RULES)
     first = say(client, "one")
