@@ -97,6 +97,18 @@ def test_a_call_that_waited_for_a_decision_is_there_once_in_one_answer(
     ]
 
 
+def test_calls_wait_through_a_response_that_only_asks_again(shop, engine, reseeded):
+    engine.script(REFUND, call("p2", "refund"), pause(), DONE)
+    engine.script(pause("p2"), DONE)
+    engine.script(result("p2", "two"), REFUND, result("p1", "one"), text("Both."), DONE)
+    first = shop.say("refund")
+    second = shop.say([answer(first)], first.id)
+
+    _, steps = reseeded(shop.say([answer(second)], second.id).id)
+
+    assert steps == [REFUND, call("p2", "refund"), result("p1", "one"), result("p2", "two"), text("Both.")]
+
+
 def test_a_typed_decision_follows_the_call_and_its_result(shop, engine, paused, reseeded):
     engine.script(result("p1", "refunded"), text("Refunded."), DONE)
 

@@ -35,7 +35,8 @@ class Forking(Server):
         self.deletes = self.routes.delete(path__regex="/sessions/[^/]+$").respond(json=None)
 
     def fork(self, history=HISTORY, unseen=0, **memo):
-        memo = {"vars": [], "speaker": "scripted", "named": False, "mark": mark("first", "2")} | memo
+        usual = {"vars": [], "speaker": "scripted", "named": False, "response": "resp_1"}
+        memo = usual | {"mark": mark("first", "2")} | memo
         point = ForkPoint(session_id="old", response_id="resp_1", engine_user="x", memo=memo, unseen=unseen)
         assert self.run(history=history, fork=point)[-1] == Done()
         return [each["content"]["parts"][0]["text"] for each in sent(self.sessions)["events"]]
@@ -71,6 +72,10 @@ def test_an_invocation_that_a_later_turn_went_on_with_is_no_place_to_cut():
     events = [each | {"invocationId": "first"} for each in EVENTS]
 
     assert Forking(events).fork(mark=mark("first")) == RESEEDED
+
+
+def test_a_mark_that_an_earlier_turn_left_is_no_place_to_cut():
+    assert Forking().fork(response="resp_0") == RESEEDED
 
 
 def test_turns_after_the_point_follow_the_copied_events():

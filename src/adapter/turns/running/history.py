@@ -2,13 +2,16 @@
 
 from collections.abc import AsyncIterator, Container, Iterable, Sequence
 
+from msgspec.structs import replace
+
+from adapter.model.events import Pause
 from adapter.model.journal import Entry, Returned
 from adapter.model.request import Caller
 from adapter.model.transcript import FileRef, ThreadMessage
 from adapter.model.turn import Attachment, FunctionResult, Message
 from adapter.store.database import Database
 from adapter.store.errors import StoreError
-from adapter.store.queries import files, threads
+from adapter.store.queries import files, responses, threads
 from adapter.store.queries.lifecycle import Claim
 from adapter.store.records import HISTORY, RUNNING, Ancestor
 from adapter.store.sql import Transaction
@@ -34,10 +37,22 @@ def _read_unseen(
     steps: list[Ancestor] = []
     if claim.parent_id and seen_depth < thread.head_depth - 1:
         steps = threads.path(tx, claim.parent_id, below=seen_depth, with_tools=True)
+        _add_journals_after_pauses(tx, steps)
     steps.append(_own_step(claim, results))
     named = files.refs(message for step in steps for message in step.history)
     owner = Caller(thread.key_name, thread.end_user, frozenset())
     return _as_history(db, steps, files.readable(tx, named, owner))
+
+
+def _add_journals_after_pauses(tx: Transaction, steps: list[Ancestor]) -> None:
+    """A path has no journal of a turn that ran no tool. After a pause it shows whether calls still wait."""
+    waits = False
+    for at, step in enumerate(steps):
+        if step.status not in HISTORY:
+            continue
+        if waits and step.journal is None and (found := responses.journal(tx, step.id)):
+            steps[at] = step = replace(step, journal=found[1])
+        waits = Pause in map(type, step.journal or ())
 
 
 def _own_step(claim: Claim, results: Sequence[FunctionResult]) -> Ancestor:

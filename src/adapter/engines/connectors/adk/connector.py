@@ -164,7 +164,8 @@ class Adk(Engine[AdkSettings]):
         async with link.open("POST", url, json=body) as reply:
             own_vars = [name for name in turn.vars if not name.startswith(SCOPED)]
             begun = msgspec.to_builtins(Mark.of(turn.session_id and memo).with_message(message))
-            turn.memo = memo = memo | {"vars": own_vars, "mark": begun, "named": turn.user is not None}
+            for_forks = {"mark": begun, "response": turn.response_id, "named": turn.user is not None}
+            turn.memo = memo = memo | {"vars": own_vars} | for_forks
             yield Session(session.id)
             yield Memo(memo)
             mark = reader.mark
@@ -197,7 +198,8 @@ class Adk(Engine[AdkSettings]):
         self, turn: Turn, fork: ForkPoint, session: OwnedSession, link: Link
     ) -> Inheritance | None:
         """Makes the session as another stood at the fork. None if that cannot be had."""
-        if not Mark.of(fork.memo).invocation:
+        # A turn that was stopped before the server replied has left the memo of the turn before.
+        if not (Mark.of(fork.memo).invocation and fork.memo["response"] == fork.response_id):
             return None
         source = _Source(fork.session_id, turn.key, None, user_id=_user_of(fork))
         # A history that went into the prompt or a var is whole, so the session must not hold it too.
@@ -208,12 +210,12 @@ class Adk(Engine[AdkSettings]):
             turn.remains.forget(session.id)
             raise
         except EngineError as error:
-            log.info("fork_not_copied", cause=type(error).__name__)
+            log.warning("fork_not_copied", app=self.settings.name, reason=type(error).__name__)
             return None
         try:
             await self._create_session(session, taken.events, link, taken.state)
         except HttpError as error:
-            log.info("fork_not_copied", cause=f"HTTP {error.status}")
+            log.warning("fork_not_copied", app=self.settings.name, reason=f"HTTP {error.status}")
             await self._delete_session(session, link)
             return None
         copy = functools.partial(self._copy_artifact, source, session, link)
@@ -316,6 +318,8 @@ class Adk(Engine[AdkSettings]):
 
 async def _unanswered(turn: Turn) -> AsyncGenerator[Event, None]:
     """A pause that cannot be told "no" is refused by not going on. After a yes, a form asks again."""
+    if turn.memo:  # the session stands where it did
+        yield Memo(turn.memo | {"response": turn.response_id})
     if all(answer.approve for answer in turn.answers):
         for answer in turn.answers:
             yield answer.pause
