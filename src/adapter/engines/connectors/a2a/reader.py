@@ -18,6 +18,9 @@ from adapter.engines.toolkit import wording
 from adapter.engines.toolkit.loose_json import Json
 from adapter.model.events import CutOff, Done, Event, Failure, Pause, Progress, Reasoning, as_text
 
+MOST_IN_LINES = 32
+"""A bookmark must stay small."""
+
 
 class A2AReader:
     def __init__(
@@ -80,10 +83,9 @@ class A2AReader:
         else:
             self._belongings.write(its_id, artifact)
             as_lines = not adk.wrote(artifact, about)
-            if as_lines and len(pieces) > 1:
-                self.lines = {**self.lines, its_id: len(pieces)}
-            elif its_id in self.lines:
-                self.lines = {**self.lines, its_id: 0}
+            count = len(pieces) if as_lines and len(pieces) > 1 else 0
+            if its_id in self.lines or (count and len(self.lines) < MOST_IN_LINES):
+                self.lines = {**self.lines, its_id: count}
             yield from self._artifacts.write(its_id, pieces, as_lines=as_lines)
         if update.last_chunk:
             yield from self._artifacts.end(its_id)
