@@ -1,5 +1,6 @@
 """Fits a run that is read again from its start onto the journal that its first reading left."""
 
+import itertools
 from collections import Counter
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -53,6 +54,8 @@ class CatchUp(Outlet):
         self._repeated: list[Entry] = []  # the text, and what goes with it, that was left out
         self._places: dict[int, _Place] = {}
         self._place = _Place(self._text.position, 0, 0)
+        after_text = itertools.takewhile(lambda entry: not (type(entry) is str and entry), reversed(entries))
+        self._last_breaks = sum(type(entry) is Break for entry in after_text)
         self._too_late: set[str] = set()
         self._old_files = list({entry.id: entry for entry in entries if type(entry) is Made}.values())
         self._file_ids: dict[str, str] = {}
@@ -72,6 +75,8 @@ class CatchUp(Outlet):
                 self.onward.add(Reasoning(rest))
         elif isinstance(entry, Made):
             self._add_once(replace(entry, id=self._file_ids.get(entry.id, entry.id)))
+        elif self._text.is_over and isinstance(entry, Break) and self._last_breaks:
+            self._last_breaks -= 1
         elif self._text.is_over:
             self._add_once(entry)
         else:
@@ -92,15 +97,14 @@ class CatchUp(Outlet):
         return await self.onward.finish(done)
 
     def _add_text(self, delta: str) -> None:
-        if self._text.is_over:
-            self.onward.add(delta)
-        elif (rest := self._text.beyond(delta)) is None:
-            self._withdraw(self._place._replace(stop=len(self._repeated)))
-            self.onward.add(delta)
-        else:
+        rest: str | None = delta
+        if not self._text.is_over:
+            if (rest := self._text.beyond(delta)) is None:
+                self._withdraw(self._place._replace(stop=len(self._repeated)))
             self._repeated.append(delta)
-            if rest:
-                self.onward.add(rest)
+        if rest != "":
+            self._last_breaks = 0
+            self.onward.add(rest or delta)
 
     def _add_amid_earlier_text(self, entry: Entry) -> None:
         """What the journal lacks can no longer go in its place. A call would cut a later message in two."""

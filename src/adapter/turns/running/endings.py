@@ -2,7 +2,7 @@
 
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import structlog
 
@@ -128,7 +128,9 @@ def engine_error(error: EngineError, redactor: Redactor, *, reached: bool) -> En
 def of_error(error: Exception, state: RunState, redactor: Redactor) -> Ending:
     """The ending of a turn that this exception stopped. One that nothing expects is logged."""
     if isinstance(error, EngineError):
-        return engine_error(without_frames(error), redactor, reached=state.reached)
+        ending = engine_error(without_frames(error), redactor, reached=state.reached)
+        is_later_request = state.bookmark is not None and isinstance(error, HttpError)
+        return replace(ending, engine_may_run=True) if is_later_request else ending
     if isinstance(error, StoreError):
         return store_error(error)
     if isinstance(error, NoMemory):
