@@ -48,4 +48,4 @@ def test_the_answer_is_the_engines_own(relayed, case, how):
 
     compare(stack, replace(case, settings=case.settings | {"url": relay.url}, counted=counted), WAYS["plain"])
 
-    assert relay.joins
+    assert relay.joins or how != "from-checkpoints"  # a short run can end before its stream is cut

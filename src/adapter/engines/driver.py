@@ -99,10 +99,11 @@ class Driver:
     async def _listen_to_the_end(self, turn: Turn, *, has_begun: bool) -> Done | Failure:
         """Joins the run again for as long as that may work. If it is not known to exist, it looks once."""
         engine, link, state = self._engine, self._link, self._link.state
-        session_id, memo = turn.session_id, turn.memo
+        session_id, memo, furthest = turn.session_id, turn.memo, 0
         patience, first_error = Patience(link, engine.abilities.rejoin_seconds), None
         events = engine.rejoin(turn, link) if has_begun else engine.run(turn, link)
         while True:
+            furthest = max(furthest, self.answer.budget.events)
             try:
                 return await self._listen(events, turn, is_repeat=first_error is not None)
             except EngineError as error:
@@ -111,7 +112,9 @@ class Driver:
                     raise (error if has_begun else first_error) from None
                 if (has_begun or first_error) and isinstance(error, Unreachable | SessionLost):
                     raise EngineError(str(error)) from error  # or the turn would be sent again
-                if not (state.reached and self._answer_again and await patience.allows_retry(error)):
+                if not (state.reached and self._answer_again):
+                    raise
+                if not await patience.allows_retry(error, got_further=self.answer.budget.events > furthest):
                     raise
                 first_error = first_error or without_frames(error)
             turn.session_id, turn.memo = session_id, memo

@@ -31,12 +31,12 @@ class Patience:
         self._give_up_at = math.inf
         self._wait = 0.0
 
-    async def allows_retry(self, error: EngineError) -> bool:
+    async def allows_retry(self, error: EngineError, *, got_further: bool = False) -> bool:
         """Waits for the next try, if there is to be one. The first comes at once."""
         if not may_pass(error):
             return False
         now, was_answered = time.monotonic(), self._link.answered_at >= self._tried_at
-        if was_answered and now - self._tried_at > WORKED_SECONDS:
+        if got_further or (was_answered and now - self._tried_at > WORKED_SECONDS):
             self._give_up_at, self._wait = math.inf, 0
         elif was_answered and not (isinstance(error, HttpError) and error.status == 500):
             self._give_up_at = math.inf  # a 500 after an answer would likely come at that place each time

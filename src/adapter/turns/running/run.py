@@ -113,6 +113,9 @@ class Run:
     def shut_down(self) -> None:
         self.stop(HANDED_OVER if self.can_be_handed_over else endings.cut_short("the server was shut down"))
 
+    def lose_lease(self) -> None:
+        self.stop(self._without_lease())
+
     def check_time(self, now: float) -> None:
         if now > self._no_timeout_before and (
             timeout := endings.overdue(self.state, self._agent.limits, now)
@@ -132,7 +135,7 @@ class Run:
 
     def flushed(self, made: Unflushed, stored: int | None) -> None:
         if stored is None:
-            self.stop(self._without_lease())
+            self.lose_lease()
             return
         self._flushed = stored
         if made.state and stored == made.start + len(made.entries):

@@ -46,9 +46,13 @@ class Takeovers:
         """Settles the claims in this process's name that no task runs, as when a commit arrives too late.
 
         A turn can end while the claims are read, so only one that is found twice is a stray.
+        A turn that runs here and has no such claim was taken away, which a quiet one would not notice.
         """
-        own = self._db.runner_id
-        held = await self._db.read(leases.held_by, own)
+        own, running = self._db.runner_id, list(self._runs)
+        held = set(await self._db.read(leases.held_by, own))
+        for run in running:
+            if run.state.id not in held:
+                run.lose_lease()
         unattended = {claim for claim in held if self._runs.get(claim) is None} - self._runs.starting
         before, self._strays = self._strays, unattended
         await self._settle_all([(response_id, own) for response_id in before & unattended])

@@ -23,7 +23,7 @@ from adapter.engines.connectors.langgraph.server_thread import ServerThread
 from adapter.engines.connectors.langgraph.settings import MESSAGES, LangGraphSettings
 from adapter.engines.connectors.langgraph.steps import Steps
 from adapter.engines.connectors.langgraph.turn_runs import RunNote, TurnRuns
-from adapter.engines.errors import EngineError, SessionLost
+from adapter.engines.errors import ConnectionLost, EngineError, SessionLost
 from adapter.engines.toolkit.follow_up import resume_and_follow_up, waiting_words
 from adapter.engines.transport.link import Link, decode
 from adapter.model.events import Done, Event, Failure, Session
@@ -163,6 +163,8 @@ class LangGraph(Engine[LangGraphSettings]):
         waits_at = await self._users_turn(reader, runs, graph)
         try:
             result = await thread.result() if (reader.needs_state or steps) and not runs.later else None
+            if result and not runs.is_rejoined and self.settings.takes_messages and reader.has_missed(result):
+                raise ConnectionLost("the stream ended between two steps of the graph")
             ending = list(reader.end(result, is_users_turn=bool(waits_at)))
         except WrongKey:
             await name_the_right_keys(self.settings, graph, link)

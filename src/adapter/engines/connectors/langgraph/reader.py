@@ -128,6 +128,12 @@ class LangGraphReader:
             return True
         return not (self._speaker_was_last and (self._transcript.ends_with_answer or self._interrupts))
 
+    def has_missed(self, thread: dict[str, Any]) -> bool:
+        """Whether the thread ends with a model's reply that no event told of, as if the stream was cut."""
+        last = messages_in(as_object(thread.get("values")).get(MESSAGES))[-1:]
+        is_reply = any(each.fields.get("usage_metadata") for each in last) and not self._resumed
+        return is_reply and self._interrupts is None and last[0].id not in self._transcript.origins
+
     def message(self, namespace: str, data: bytes) -> list[Event]:
         chunk, source = decode(data, _PAIR)
         is_chunk = chunk.type == "AIMessageChunk" or bool(chunk.tool_call_chunks)

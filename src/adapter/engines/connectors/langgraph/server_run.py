@@ -101,7 +101,7 @@ class ServerRun:
                     self.id and may_pass(error) and (position.is_known or not self._count or self._has_gap)
                 ):
                     raise
-                if not await patience.allows_retry(error):
+                if not await patience.allows_retry(error, got_further=self._count > before):
                     raise EngineError(
                         self._what_broke(f"the run could not be joined again: {error}")
                     ) from None
@@ -146,8 +146,10 @@ class ServerRun:
                 if self._error
                 else EngineError(f"the stream ended, but the run's status is {status!r}")
             )
-        if self._needs_start or self._has_gap or (self._between_steps and not self._error):
+        if self._needs_start or self._has_gap:
             return True
+        if self._between_steps and not self._error:  # a stream that has broken once may have done so again
+            return is_fruitless or not (self._position.is_joined and self._position.is_known)
         if is_fruitless:
             raise _EventsAreGone
         return False

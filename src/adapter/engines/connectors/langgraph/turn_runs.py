@@ -35,14 +35,14 @@ class TurnRuns:
         """For the answer's messages."""
         self.number = 0
         self._turn = turn
-        self._is_rejoined = is_rejoined
+        self.is_rejoined = is_rejoined
         self._may_have_two = bool(turn.answers or turn.results)
         self._known = msgspec.convert(turn.bookmark or [], list[RunNote])
 
     async def next(self) -> RunNote | None:
         """Moves on to the turn's next run. Returns it if it has begun, and None if it is to be started."""
         self.number += 1
-        if not self._is_rejoined:
+        if not self.is_rejoined:
             return None
         if self.number > 1 and not self._current:
             await asyncio.sleep(SETTLE_SECONDS)
@@ -59,7 +59,7 @@ class TurnRuns:
         known = self._current or (self._known[-1] if self._known and not self.number else None)
         if known and self.thread.may_run and not self.later:
             await self.thread.stop(known.id)
-        if (self.thread.may_run and not self._current) or (self._is_rejoined and self._may_have_two):
+        if (self.thread.may_run and not self._current) or (self.is_rejoined and self._may_have_two):
             await self.thread.stop_runs(self._turn.response_id)
 
     @property
