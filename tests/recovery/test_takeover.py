@@ -1,5 +1,6 @@
 """`kill -9` in the middle of a real LangGraph run, and a restart on SQLite."""
 
+import contextlib
 import sqlite3
 
 import httpx
@@ -30,9 +31,15 @@ def process(relay, tmp_path):
     assert '"level":"error"' not in running.output().replace(" ", "")
 
 
+def flushed(tmp_path, entries):
+    """How many running turns have stored so many entries."""
+    with contextlib.closing(sqlite3.connect(tmp_path / "a.db")) as store:
+        return store.execute("SELECT count(*) FROM running WHERE flushed >= ?", [entries]).fetchone()[0]
+
+
 def forget_flushes(tmp_path):
     """Leaves the store as if the kill had come before the turn's first flush."""
-    with sqlite3.connect(tmp_path / "a.db") as store:
+    with contextlib.closing(sqlite3.connect(tmp_path / "a.db")) as store, store:
         store.execute("DELETE FROM journal_chunks")
         unflushed = (
             "json_remove(CAST(state AS text), '$.bookmark', '$.heard', '$.reached', '$.backend', '$.memo')"
@@ -48,7 +55,7 @@ def test_runs_that_are_under_way_or_over_end_whole_whatever_events_are_left(
     turns = [each.start(process) for each in (in_tool, in_answer, over)]
     wait_until(lambda: words(in_tool.read(process))[1:] and words(over.read(process))[2:], 60)
     in_answer.reach("at answer")
-    wait_until(lambda: len(sqlite3.connect(tmp_path / "a.db").execute(FLUSHED).fetchall()) == 3)
+    wait_until(lambda: flushed(tmp_path, 3) == 3)
 
     process.kill()
     over.open("answer")
@@ -65,9 +72,6 @@ def test_runs_that_are_under_way_or_over_end_whole_whatever_events_are_left(
         assert words(strict.check_stream(turn.resumed(process, -1))) == WHOLE
     assert words(over.start(process, "Thanks").ended(process)) == ["You said: Thanks"]
     assert not any(line.get("reseed") for line in process.log_lines("turn"))
-
-
-FLUSHED = "SELECT 1 FROM running WHERE flushed > 1"
 
 
 def test_a_run_of_which_nothing_was_stored_is_found_on_its_backend(relay, tmp_path):
@@ -89,12 +93,7 @@ def test_a_run_of_which_nothing_was_stored_is_found_on_its_backend(relay, tmp_pa
 
 def test_a_stream_is_resumed_from_what_was_stored_and_refused_from_beyond_it(process, tmp_path):
     turn = Errand(tmp_path).start(process)
-    wait_until(
-        lambda: (
-            sqlite3.connect(tmp_path / "a.db").execute("SELECT 1 FROM running WHERE flushed > 2").fetchall()
-        ),
-        60,
-    )
+    wait_until(lambda: flushed(tmp_path, 3), 60)
     process.kill()
     seen = turn.events()
     last = seen[-1]["sequence_number"]

@@ -20,7 +20,7 @@ class Session(_Event, frozen=True):
 
 
 class Memo(_Event, frozen=True):
-    """One small JSON value that the thread's next turn gets back. A fork or a delete forgets it."""
+    """One small JSON value that the thread's next turn gets back. A reseed forgets it."""
 
     value: Any
 

@@ -39,12 +39,19 @@ class Message:
     text: str
     attachments: tuple[Attachment, ...] = ()
     steps: tuple[Step, ...] = ()
-    """Text, tool calls and results in their order, if the response ran tools; else empty.
+    """If the response ran tools, round by round: text, calls, then results. Else empty.
 
-    The caller's own tools are among them, and responses that only their outputs part are one message.
+    Each call has a result, unless it still waits at a pause. The caller's own tools are among them.
+    Responses that only their outputs or an approval part are one message, whose `text` can be empty.
     """
     client_calls: frozenset[str] = frozenset()
     """The ids of the calls in `steps` that were for the caller to run."""
+
+    @property
+    def characters(self) -> int:
+        calls = [step.arguments for step in self.steps if type(step) is ToolCall]
+        results = [step.output for step in self.steps if type(step) is ToolResult]
+        return len(self.text) + sum(map(len, calls + results))
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,7 +157,7 @@ class Turn:
     @property
     def characters(self) -> int:
         """Those of its prompt, its instructions and its history."""
-        return len(self.prompt) + len(self.instructions) + sum([len(said.text) for said in self.history])
+        return len(self.prompt) + len(self.instructions) + sum([said.characters for said in self.history])
 
     @property
     def replies_in_words(self) -> str:

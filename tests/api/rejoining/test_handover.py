@@ -1,5 +1,6 @@
 """A process that stops hands its turns over, and the next one ends them."""
 
+import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -20,7 +21,11 @@ from adapter.engines import (
     Usage,
 )
 from adapter.model.outlet import Outlet
+from adapter.store.database import Database
+from adapter.store.queries.person import Person
+from adapter.store.removal.erasure import Erasure
 from adapter.store.schema.tables import responses, running
+from adapter.turns.removing.erasing import Eraser
 from adapter.turns.stage import Stage, Stages
 from tests.api.rejoining.lasting import FOUND, HANGS, deltas, shown
 from tests.support import strict
@@ -282,3 +287,21 @@ def test_a_long_answer_passes_whole(lasting):
         lasting.adapter.restart()
 
     assert shown(lasting.ended(response_id)) == [("message", "".join(each.delta for each in pieces))]
+
+
+def test_an_erasure_with_no_server_stops_the_run_of_a_turn_that_was_handed_over(lasting, store_url):
+    lasting.start(HALF)
+    response_id, _ = lasting.stream(user="ann")
+    agents = lasting.adapter.services.loaded.agents
+    lasting.adapter.stop()
+
+    async def erase():
+        await (db := Database(store_url)).open(serving=False)
+        eraser = Eraser(db, agents, print)
+        await eraser.erase(Erasure(Person("shop", "ann")))
+        await db.close()
+        return eraser.report
+
+    assert (asyncio.run(erase()).threads, lasting.calls) == (1, ["run", "cancel run-1"])
+    lasting.adapter.start()
+    assert lasting.shop.get(f"/responses/{response_id}", user="ann").status_code == 404

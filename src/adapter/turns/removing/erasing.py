@@ -108,7 +108,7 @@ class Eraser:
             for response_id in turns:
                 holder = await self._db.read(leases.holder, response_id)
                 if holder is not None and await self._is_orphan(response_id):
-                    await orphans.fail(self._db, response_id, holder)
+                    await orphans.cancel(self._db, self._agents, response_id, holder)
             await clearing.finish(self._db, [job.key for job in jobs])
 
     async def _is_orphan(self, response_id: str) -> bool:

@@ -1,16 +1,48 @@
 """Ends a turn that no process runs any longer, from what it had flushed."""
 
+import asyncio
 import time
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from adapter.engines.agent import Agent
 from adapter.model.journal import interrupted
+from adapter.model.memory import Reservation
+from adapter.model.run_state import RunState
 from adapter.store import saving
 from adapter.store.database import Database
-from adapter.store.queries import leases
+from adapter.store.queries import leases, takeovers
 from adapter.store.queries.lifecycle import Ended, Outcome
 from adapter.store.records import Diagnosis
+from adapter.turns.planning.brief import draft_again, prepared_again
+from adapter.turns.running import endings
+from adapter.turns.running.held_steps import HeldSteps
+from adapter.turns.running.run import Run
 from adapter.turns.running.session_state import session_of, state_after
+from adapter.turns.stage import Stages
+
+
+def able_agent(state: RunState, agents: Mapping[str, Agent]) -> Agent | None:
+    """The turn's agent, if the config still gives it the connector that can join the run."""
+    agent = agents.get(state.agent)
+    return agent if agent and agent.settings.engine == state.engine and agent.engine.can_rejoin else None
+
+
+async def cancel(db: Database, agents: Mapping[str, Agent], response_id: str, holder: str) -> None:
+    """Ends the turn from a process that serves none. If its run may be going on, that is stopped too."""
+    state = await db.read(takeovers.state_if_joinable, response_id)
+    agent = able_agent(state, agents) if state else None
+    if not (agent and (taken := await db.read(takeovers.taken, response_id, holder))):
+        await fail(db, response_id, holder)
+        return
+    draft = draft_again(taken, agent, Reservation())
+    run = Run(
+        db, draft, prepared_again(taken, draft, holder), Stages(), HeldSteps(db), lambda: None, taken.entries
+    )
+    run.stop(endings.CANCELLED)
+    await run.run(lambda: asyncio.sleep(0))
+    await run.see_engine_stop()
 
 
 async def fail(db: Database, response_id: str, holder: str, unused_key: str | None = None) -> bool:

@@ -83,7 +83,9 @@ class Run:
         link = Link(agent.upstream, draft.engine_headers, draft.request.trace, state)
         answers = Answers(draft, state, stages, self._recorder, held_steps.of(agent.name))
         if agent.engine.can_rejoin:
-            link.before_acting = Tenure(db, state.id).confirm if db.dbms.shared else None
+            link.before_acting = (
+                Tenure(db, state.id, self.claim.runner_id).confirm if db.dbms.shared else None
+            )
             first = answers.again() if self._is_taken_over else answers.first()
             self._driver = Driver(agent, link, first, answers.again)
         else:

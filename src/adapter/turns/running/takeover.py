@@ -66,11 +66,7 @@ class Takeovers:
         if holder not in (NOBODY, db.runner_id):  # its client was told nothing, so a retry gets this turn
             await db.write_script(unanswered.first_is_cut_off(response_id, time.time()))
         state, (agents, stages) = await db.peek(takeovers.state_if_joinable, response_id), self._in_force()
-        agent = state and agents.get(state.agent)
-        if (
-            not (state and agent and agent.settings.engine == state.engine and agent.engine.can_rejoin)
-            or state.crashes > MOST_CRASHES
-        ):
+        if not (state and (agent := orphans.able_agent(state, agents))) or state.crashes > MOST_CRASHES:
             await self._fail(response_id, holder)
         elif not (runs.draining or runs.get(response_id) or response_id in runs.starting):
             runs.starting.add(response_id)

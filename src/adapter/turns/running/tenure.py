@@ -10,9 +10,10 @@ from adapter.store.queries import leases
 
 
 class Tenure:
-    def __init__(self, db: Database, response_id: str) -> None:
+    def __init__(self, db: Database, response_id: str, holder: str) -> None:
         self._db = db
         self._response_id = response_id
+        self._holder = holder
         self._sure_at = time.monotonic()
 
     async def confirm(self) -> None:
@@ -21,6 +22,6 @@ class Tenure:
             return
         asked_at = time.monotonic()
         with contextlib.suppress(StoreError):  # a store that is down must not keep a Stop from the engine
-            if await self._db.peek(leases.holder, self._response_id) != self._db.runner_id:
+            if await self._db.peek(leases.holder, self._response_id) != self._holder:
                 raise EngineError("the turn lost its lease")
             self._sure_at = asked_at
