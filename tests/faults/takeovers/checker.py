@@ -13,33 +13,39 @@ def check(record):
 
 
 def completed(record):
-    """A turn that reached its engine has one response, which is completed, and no client heard otherwise."""
+    """A turn that reached its engine is completed, and no client heard otherwise.
+
+    A first try that never got there is stored as failed, beside the retry that did.
+    """
     for name, turn in record.turns.items():
-        ends = [each.error or each.status for each in turn.stored if name in record.ledger]
+        ends = [each.status for each in turn.stored]
         if name not in record.ledger:
-            if any(each.status == "completed" for each in turn.stored):
+            if "completed" in ends:
                 yield f"{turn} is completed, and never ran"
-        elif ends.count("completed") != 1 or set(ends) - {"completed", "turn_interrupted"}:
+        elif ends[-1:] != ["completed"] or set(ends[:-1]) - {"failed"}:
             yield f"{turn} reached its engine, and is stored as {ends}"
         elif turn.seen and turn.seen.status != "completed":
-            yield f"{turn} is completed, and its client was told {turn.seen.error or turn.seen.status}"
+            yield f"{turn} is completed, and its client was told {turn.seen.status}"
 
 
 def right_answer(record):
     for turn in record.turns.values():
-        script = turn.script
-        results = [f"result of {script.name}"] * (script.kind == "tool")
-        for answer in filter(None, (turn.seen, *turn.stored)):
-            if answer.status != "completed":
-                continue
-            if _unbroken(answer.text) != _text_of(script):
-                yield f"{turn} has the text {answer.text!r}"
-            elif len(answer.approvals) != (script.kind == "ask"):
-                yield f"{turn} has {len(answer.approvals)} approval requests"
-            elif len(answer.tool_results) != len(results) or not all(
-                wanted in given for wanted, given in zip(results, answer.tool_results, strict=True)
-            ):
-                yield f"{turn} has the tool results {answer.tool_results}"
+        answers = (each for each in (turn.seen, *turn.stored) if each and each.status == "completed")
+        for flaw in {_flaw_in(answer, turn) for answer in answers} - {None}:
+            yield f"{turn} has {flaw}"
+
+
+def _flaw_in(answer, turn):
+    """An A2A task does not say where in its text a call came, so one that was missed may be left out."""
+    script = turn.script
+    if _unbroken(answer.text) != _text_of(script):
+        return f"the text {answer.text!r}"
+    if len(answer.approvals) != (script.kind == "ask"):
+        return f"{len(answer.approvals)} approval requests"
+    are_right = [f"result of {script.name}" in result for result in answer.tool_results]
+    if are_right != [True] * (script.kind == "tool") and (are_right or turn.engine != "a2a"):
+        return f"the tool results {answer.tool_results}"
+    return None
 
 
 def ran_once(record):

@@ -145,5 +145,4 @@ def answer_in(response):
         "".join(part["text"] for item in items("message") for part in item["content"]),
         [item["output"] or "" for item in items("mcp_call") if item["name"] == "look_up"],
         [item["id"] for item in items("mcp_approval_request")],
-        (response["error"] or {}).get("code"),
     )

@@ -28,7 +28,6 @@ class Answer:
     text: str
     tool_results: list[str] = field(default_factory=list)
     approvals: list[str] = field(default_factory=list)
-    error: str | None = None
 
 
 @dataclass

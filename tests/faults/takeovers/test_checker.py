@@ -29,7 +29,7 @@ def sound():
 
 
 def interrupted():
-    return Answer("failed", "", error="turn_interrupted")
+    return Answer("failed", "")
 
 
 def change(name, **fields):
@@ -61,6 +61,7 @@ def test_a_sound_record_passes():
         ("right_answer", change_stored("c1t0", text="c1t0w0 c1t0w0 c1t0w1 ")),
         ("right_answer", change_stored("c1t0", tool_results=[])),
         ("right_answer", change_stored("c1t0", tool_results=[""])),
+        ("right_answer", change_stored("c1t0", tool_results=["result of c1t0"] * 2)),
         ("right_answer", change_stored("c2t0", approvals=[])),
         ("right_answer", change("c1t0", seen=Answer("completed", "", ["result of c1t0"]))),
         ("ran_once", enter("c2t0", "began", "stopped", "began", "finished")),
