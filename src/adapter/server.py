@@ -32,7 +32,7 @@ from adapter.store.dbms.sqlite import Sqlite
 log = structlog.get_logger()
 DRAIN_TICK_SECONDS = 0.05
 QUIET_SECONDS = 0.5
-IDLE_CONNECTIONS_SECONDS = 5
+NEW_REQUESTS_SECONDS = 5
 LAST_REQUESTS_SECONDS = 4
 TICKS_PER_CHECK = 5  # uvicorn ticks ten times a second
 SWITCH_SECONDS = 0.001
@@ -121,19 +121,20 @@ class Server(uvicorn.Server):
         """
         runs, idle = self.services.runs, 0
         began = last_used = time.monotonic()
-        for counter in itertools.count():
+        ticks = itertools.count()
+        while not runs.is_closed:
             await asyncio.sleep(DRAIN_TICK_SECONDS)
             now, connections = time.monotonic(), self._connections()
-            if runs.is_closed or now > deadline or (runs.is_idle and not connections):
+            if now > deadline or (runs.is_idle and not connections):
                 return
             before, idle = idle, sum(connection.is_idle(now) for connection in connections)
             if idle < before:
                 last_used = now
-            if now > min(last_used + QUIET_SECONDS, began + IDLE_CONNECTIONS_SECONDS):
-                for connection in connections:
-                    if connection.is_idle(now):
-                        connection.shutdown()
-            await self.on_tick(counter)
+            is_late, is_quiet = now > began + NEW_REQUESTS_SECONDS, now > last_used + QUIET_SECONDS
+            for connection in connections:
+                if is_late or (is_quiet and connection.is_idle(now)):
+                    connection.shutdown()  # it first answers a request whose head is whole
+            await self.on_tick(next(ticks))
 
     def _cut_off_requests(self) -> None:
         """Drops the open requests with no answer, as nobody knows their end. uvicorn would send a 500."""

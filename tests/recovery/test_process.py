@@ -122,9 +122,13 @@ def test_connections_that_wait_to_be_accepted_at_sigterm_are_served(process):
     assert process.popen.wait(30) == 0
 
 
-def test_an_idle_process_does_not_wait_for_idle_connections(engine, tmp_path):
+@pytest.mark.parametrize(
+    "sent", [b"", b"GET /hea", b"POST /v1/responses HTTP/1.1\r\nhost: a\r\ncontent-length: 9\r\n\r\n"]
+)
+def test_a_drain_does_not_wait_for_connections_that_are_idle_or_have_no_key(engine, tmp_path, sent):
     config = config_text("sqlite:///adapter.db", engine, "[server]\ndrain_seconds = 3600")
-    with AdapterProcess(config, tmp_path) as process, process.http() as used, connect(process):
+    with AdapterProcess(config, tmp_path) as process, process.http() as used, connect(process) as stalled:
+        stalled.sendall(sent)
         assert ask(used).status_code == 200
         process.popen.terminate()
         assert process.popen.wait(30) == 0
