@@ -125,7 +125,7 @@ def test_a_fork_cannot_use_an_approval_again(client):
 
     forked = say(client, "yes", paused)
 
-    assert seen(forked)["history"] == ["pause", "Approve?"]
+    assert seen(forked)["history"] == ["pause"]  # the question was never among the graph's own messages
     with pytest.raises(openai.BadRequestError):
         say(client, answer(paused, True), forked)
 
