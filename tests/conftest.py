@@ -13,6 +13,7 @@ pytest.register_assert_rewrite(
     "tests.oracle.compare",
     "tests.oracle.family",
     "tests.oracle.regenerate",
+    "tests.oracle.rejoin",
 )
 
 from tests.support.adapter import SECRET, Adapter  # noqa: E402

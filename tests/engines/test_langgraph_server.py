@@ -223,7 +223,7 @@ def test_a_stream_that_is_cut_is_joined_again(client, stack):
     assert deltas(client, "slow 1") == ["tick ", "tock"]
 
 
-def test_a_run_that_outlives_the_adapter_is_stopped_by_the_threads_next_turn(client, stack):
+def test_a_run_that_outlives_the_adapter_keeps_its_thread_until_it_is_cancelled(client, stack):
     first, waiting, stopped = say(client, "hello"), stack.waiting_runs(), stack.stopped_runs()
     with streamed(client, "slow 600", first) as stream:
         running = read_until(stream, "tick ")
@@ -231,6 +231,9 @@ def test_a_run_that_outlives_the_adapter_is_stopped_by_the_threads_next_turn(cli
         stack.adapter.kill()
     stack.adapter.start()
 
+    with pytest.raises(openai.ConflictError):
+        say(client, "again", running)
+    assert client.responses.cancel(running.id).status == "cancelled"
     assert seen(say(client, "again", running))["session"] == seen(first)["session"]
     assert stack.stopped_runs() > stopped
 

@@ -33,6 +33,7 @@ from tests.oracle.conversations import (
 )
 from tests.oracle.families.langgraph import PYTHON
 from tests.oracle.regenerate import each_case, regenerate, regenerated
+from tests.oracle.rejoin import compare_rejoined, each_break
 from tests.oracle.script import call, say, together
 
 pytestmark = pytest.mark.oracle
@@ -671,3 +672,8 @@ def test_an_entrypoint_is_reseeded_since_the_server_hides_what_it_has_saved(stac
     for original, again in regenerated(stack, case):
         assert original.parent.output_text in json.dumps(again.requests)
         assert again.response.output_text == original.response.output_text
+
+
+@each_break(CASES)
+def test_a_run_that_is_joined_again_gives_the_engines_own_answer(stack, stream_relay, case, how):
+    compare_rejoined(stack, stream_relay, case, how)

@@ -26,6 +26,7 @@ from tests.oracle.conversations import (
 )
 from tests.oracle.families.langgraph import JAVASCRIPT
 from tests.oracle.regenerate import each_case, regenerate, regenerated, requests_of
+from tests.oracle.rejoin import compare_rejoined, each_break
 from tests.oracle.script import call, say
 
 pytestmark = pytest.mark.oracle
@@ -125,3 +126,8 @@ def test_a_reseed_gives_the_model_the_earlier_calls_and_results(stack):
     responses.delete(second.id)
 
     assert turn("And when?", first, say(BRASS))[1] == original
+
+
+@each_break(CASES)
+def test_a_run_that_is_joined_again_gives_the_engines_own_answer(stack, stream_relay, case, how):
+    compare_rejoined(stack, stream_relay, case, how)

@@ -106,6 +106,8 @@ class ForkPoint:
     """As that turn left it."""
     unseen: int = 0
     """How many of the last messages of the history came after that turn."""
+    note_copied: Callable[[], None] = field(default=lambda: None, compare=False)
+    """To be called once the new session has that state, so that the turn does not count as a reseed."""
 
 
 @dataclass(slots=True, kw_only=True)

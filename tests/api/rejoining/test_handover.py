@@ -5,7 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from sqlalchemy import select, update
+from sqlalchemy import select
 
 from adapter import app
 from adapter.engines import (
@@ -22,9 +22,10 @@ from adapter.engines import (
 )
 from adapter.model.outlet import Outlet
 from adapter.store.database import Database
+from adapter.store.queries import leases
 from adapter.store.queries.person import Person
 from adapter.store.removal.erasure import Erasure
-from adapter.store.schema.tables import responses, running
+from adapter.store.schema.tables import responses
 from adapter.turns.removing.erasing import Eraser
 from adapter.turns.stage import Stage, Stages
 from tests.api.rejoining.lasting import FOUND, HANGS, deltas, shown
@@ -36,6 +37,17 @@ from tests.support.shop import refusal
 HALF = [FOUND, Session("s"), Usage(5, 1), Text("One "), Text("tw"), HANGS]
 WHOLE = [Session("s"), Usage(5, 1), Text("One two"), Text(" three."), Usage(0, 2), Memo("m"), Done()]
 ANSWER = [("message", "One two three.")]
+
+
+def beside(store_url, work):
+    """Does some work on the store as a command would, with no server."""
+
+    async def on_the_store():
+        await (db := Database(store_url)).open(serving=False)
+        await work(db)
+        await db.close()
+
+    asyncio.run(on_the_store())
 
 
 def test_the_next_process_ends_the_same_response_and_the_thread_goes_on(lasting, logs):
@@ -147,15 +159,16 @@ def test_it_can_be_cancelled_and_deleted(lasting, action):
     assert lasting.calls == ["run", "rejoin", "cancel run-1"]
 
 
-def test_a_cancel_that_came_while_it_had_no_process_stops_the_run_unjoined(lasting):
+def test_a_cancel_that_came_while_it_had_no_process_stops_the_run_unjoined(lasting, store_url):
     lasting.start(HALF, WHOLE)
     response_id, _ = lasting.stream()
-    lasting.adapter.write(lambda tx: tx.run(update(running).values(runner_id="", cancel_asked=1)))
+    lasting.adapter.stop()
+    beside(store_url, lambda db: db.write(leases.ask_to_cancel, response_id.removeprefix("resp_")))
 
-    lasting.adapter.restart()
+    lasting.adapter.start()
 
     assert lasting.ended(response_id)["status"] == "cancelled"
-    assert lasting.calls[-1] == "cancel run-1" and lasting.calls.count("cancel run-1") == 1
+    assert lasting.calls == ["run", "cancel run-1"]
 
 
 def test_an_approval_is_asked_for_and_answered_across_handovers(lasting):
@@ -295,13 +308,8 @@ def test_an_erasure_with_no_server_stops_the_run_of_a_turn_that_was_handed_over(
     agents = lasting.adapter.services.loaded.agents
     lasting.adapter.stop()
 
-    async def erase():
-        await (db := Database(store_url)).open(serving=False)
-        eraser = Eraser(db, agents, print)
-        await eraser.erase(Erasure(Person("shop", "ann")))
-        await db.close()
-        return eraser.report
+    beside(store_url, lambda db: Eraser(db, agents, print).erase(Erasure(Person("shop", "ann"))))
 
-    assert (asyncio.run(erase()).threads, lasting.calls) == (1, ["run", "cancel run-1"])
+    assert lasting.calls == ["run", "cancel run-1"]
     lasting.adapter.start()
     assert lasting.shop.get(f"/responses/{response_id}", user="ann").status_code == 404

@@ -20,7 +20,7 @@ from adapter.engines.errors import (
     SessionLost,
 )
 from adapter.model.events import Done, Failure
-from adapter.model.turn import Turn
+from adapter.model.turn import ForkPoint, Turn
 from adapter.store.database import Database
 from adapter.store.queries import threads
 from adapter.store.records import EngineState
@@ -147,6 +147,16 @@ class Exchange:
     def _backend_of_source(self) -> Backend | None:
         return self._source.backend if self._source and not self._source.backend.passed_over else None
 
+    def _fork_point(self) -> ForkPoint | None:
+        state, source = self._state, self._source
+        if not (source and source.backend.name == state.backend):
+            return None
+
+        def note_copied() -> None:
+            state.reseed, state.sent_history = "", bool(source.point.unseen)
+
+        return dataclasses.replace(source.point, note_copied=note_copied)
+
     def _pass_over(self, backend: Backend, error: CannotConnect) -> None:
         if backend.failed_at is None:
             detail = self._agent.redactor.for_log(str(error))
@@ -192,9 +202,10 @@ class Exchange:
         seen_depth = session.seen_depth if session.session_id else 0
         unseen = await history.unseen(self._db, claim, seen_depth, results)
         state.sent_history = bool(unseen)
+        is_stored = self._suspects and state.bookmark  # by the process that began the turn
         if left:
             state.reseed = state.left_because
-        elif session.session_id is None and len(unseen) > len(claim.messages.seeds):
+        elif session.session_id is None and len(unseen) > len(claim.messages.seeds) and not is_stored:
             state.reseed = "delete" if session.dropped else "no_session" if claim.continues else "fork"
         prompt = claim.messages.prompt
         return dataclasses.replace(
@@ -202,7 +213,7 @@ class Exchange:
             prompt=_in_words(asked) if left else asked.prompt,
             session_id=session.session_id,
             history=unseen,
-            fork=source.point if (source := self._source) and source.backend.name == state.backend else None,
+            fork=self._fork_point(),
             memo=session.memo,
             bookmark=state.bookmark.value if state.bookmark else None,
             attachments=history.attachments(self._db, prompt.files) if prompt and prompt.files else (),

@@ -37,6 +37,7 @@ LANGGRAPH = Target(
     approved="resumed with true",
     refused="resumed with false",
     remembers=remembers,
+    outlasts_cuts=True,
     agent_for={"client_tools": "copilot", "format": "typed"},
     variants={
         **{graph: {"name": graph} for graph in GRAPHS},

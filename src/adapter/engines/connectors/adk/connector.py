@@ -218,6 +218,8 @@ class Adk(Engine[AdkSettings]):
             log.warning("fork_not_copied", app=self.settings.name, reason=f"HTTP {error.status}")
             await self._delete_session(session, link)
             return None
+        if with_events:
+            fork.note_copied()
         copy = functools.partial(self._copy_artifact, source, session, link)
         return dataclasses.replace(taken, artifacts=await copy_artifacts(taken.artifacts, copy))
 

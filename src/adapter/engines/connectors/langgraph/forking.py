@@ -46,7 +46,7 @@ async def forked(settings: LangGraphSettings, turn: Turn, thread_id: str, link: 
         structlog.get_logger().warning("fork_not_copied", graph=settings.name, reason=reason)
         await copy.undo()
         return turn
-    link.state.reseed, link.state.sent_history = "", bool(following.history)
+    turn.fork.note_copied()
     return dataclasses.replace(following, session_id=thread_id, memo=copy.memo.event.value)
 
 
