@@ -14,6 +14,8 @@ from adapter.model.remains import MEMORIES, SESSION, UNNAMED
 from adapter.model.turn import Turn, engine_user
 
 S = TypeVar("S", bound=AgentSettings)
+# LangGraph's own SDK tries for 17 s or more, to outlast a deploy of the server.
+REJOIN_SECONDS = 25
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -42,8 +44,8 @@ class Abilities:
     """A session id names one turn, as a response id does. A turn that named none comes as history."""
     forks: bool = False
     """A new session can begin as another stood after one of its turns. See `Turn.fork`."""
-    rejoin_seconds: float = 25
-    """For how long `rejoin` is tried again while the engine is down. The default outlasts a restart."""
+    rejoin_seconds: float = REJOIN_SECONDS
+    """For how long `rejoin` is tried again while the engine is down."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -96,6 +96,11 @@ class EngineState(msgspec.Struct, frozen=True, omit_defaults=True):
         return bool(self.backend or self.session_id) or not (self.engine or self.dropped)
 
     @property
+    def claimed(self) -> "EngineState":
+        """The state once a turn has taken its pauses and calls."""
+        return msgspec.structs.replace(self, pauses={}, calls_taken=bool(self.calls))
+
+    @property
     def session(self) -> Remain | None:
         if not self.session_id:
             return None
@@ -160,8 +165,8 @@ class Brief(msgspec.Struct, frozen=True, omit_defaults=True):
     """What a turn that can be joined was asked, beyond its messages. It is kept only while the turn runs."""
 
     continues: bool = False
-    pauses: dict[str, Pause] = {}
-    """Those that its claim took from the thread."""
+    found: EngineState = EngineState()
+    """The thread's, as the turn found it. A delete can change the thread's own meanwhile."""
     answers: tuple[Answer, ...] = ()
     results: tuple[FunctionResult, ...] = ()
     abandoned: tuple[FunctionCall, ...] = ()

@@ -17,7 +17,7 @@ class Lasting:
 
     def __init__(self, serve, monkeypatch):
         self.scripts, self.calls, self.turns, self.headers = [], [], [], []
-        self.replies, self.is_waiting = [], False
+        self.found, self.replies, self.is_waiting = [], [], False
         self._serve, self._monkeypatch = serve, monkeypatch
 
     def start(self, *scripts, seconds=25, **tables):
@@ -65,6 +65,7 @@ class Lasting:
     async def _play(self, method, turn, link):
         self.calls.append(method)
         self.turns.append(turn)
+        self.found.append((turn.session_id, turn.memo, turn.bookmark))
         self.headers.append(dict(link._request("GET", "http://engine.test", None, {}).headers))
         for step in self.scripts.pop(0) if len(self.scripts) > 1 else self.scripts[0]:
             if isinstance(step, Exception):

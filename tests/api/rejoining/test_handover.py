@@ -15,6 +15,7 @@ from adapter.engines import (
     Pause,
     RunNotFound,
     Session,
+    SessionLost,
     Text,
     ToolCall,
     ToolResult,
@@ -313,3 +314,25 @@ def test_an_erasure_with_no_server_stops_the_run_of_a_turn_that_was_handed_over(
     assert lasting.calls == ["run", "cancel run-1"]
     lasting.adapter.start()
     assert lasting.shop.get(f"/responses/{response_id}", user="ann").status_code == 404
+
+
+def test_a_delete_of_an_earlier_response_does_not_hide_the_runs_session(lasting):
+    shop = lasting.start(WHOLE, HALF, WHOLE)
+    earlier = shop.say().id
+    response_id, _ = lasting.stream(previous_response_id=earlier)
+    shop.delete(earlier).raise_for_status()
+
+    lasting.adapter.restart()
+
+    assert shown(lasting.ended(response_id)) == ANSWER
+    assert lasting.found[-1] == ("s", "m", FOUND.value)
+    lasting.shop.say(after=response_id)
+    assert lasting.found[-1] == (None, None, None)  # that session knows the deleted turn
+
+
+def test_the_bookmark_of_a_session_that_was_lost_is_forgotten(lasting):
+    shop = lasting.start(WHOLE, [FOUND, SessionLost("gone")], WHOLE)
+
+    shop.say(after=shop.say().id)
+
+    assert lasting.found[-1] == (None, None, None)

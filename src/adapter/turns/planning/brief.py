@@ -22,7 +22,7 @@ def brief_of(draft: Draft, turn: Turn, found: EngineState, *, continues: bool) -
     return encode(
         Brief(
             continues=continues,
-            pauses=found.pauses,
+            found=found,
             answers=turn.answers,
             results=turn.results,
             abandoned=turn.abandoned,
@@ -67,7 +67,8 @@ def draft_again(taken: TakenTurn, agent: Agent, reservation: Reservation) -> Dra
 
 
 def prepared_again(taken: TakenTurn, draft: Draft, runner_id: str) -> Prepared:
-    brief, thread = taken.brief, msgspec.structs.replace(taken.thread, epoch=taken.state.epoch)
+    brief = taken.brief
+    thread = msgspec.structs.replace(taken.thread, epoch=taken.state.epoch, engine_state=brief.found.claimed)
     claim = Claim(
         header=taken.header,
         thread=thread,
@@ -99,5 +100,4 @@ def prepared_again(taken: TakenTurn, draft: Draft, runner_id: str) -> Prepared:
         abandoned=brief.abandoned,
         format=brief.format,
     )
-    found = msgspec.structs.replace(thread.engine_state, pauses=brief.pauses)
-    return Prepared(claim, turn, found, "answer")
+    return Prepared(claim, turn, brief.found, "answer")

@@ -148,9 +148,7 @@ def _claimed_thread(draft: Draft, plan: Plan, messages: Messages, context: Conte
     request, source, now = draft.request, plan.source, time.time()
     identifier = request.caller.safety_identifier
     if source and not plan.fork:
-        state = source.engine_state
-        if request.purpose == "answer":
-            state = msgspec.structs.replace(state, pauses={}, calls_taken=bool(state.calls))
+        state = source.engine_state.claimed if request.purpose == "answer" else source.engine_state
         return msgspec.structs.replace(
             source,
             head_id=request.id,

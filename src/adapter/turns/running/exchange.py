@@ -193,7 +193,8 @@ class Exchange:
         """Goes on in a new session, unless that is forbidden or would know nothing of an approved call."""
         if self._agent.settings.on_lost_session == "fail" or self._prepared.claim.messages.approvals:
             raise refusal
-        self._state.left_because, self._state.session_id, self._state.memo = because, None, None
+        state = self._state
+        state.left_because, state.session_id, state.memo, state.bookmark = because, None, None, None
 
     async def _turn(self) -> Turn:
         claim, asked, state = self._prepared.claim, self._prepared.turn, self._state

@@ -11,8 +11,8 @@ from adapter.model.journal import Seam
 from adapter.model.memory import REQUEST_BYTES, MemoryBudget, memory_of
 from adapter.store.database import Database
 from adapter.store.queries import leases, takeovers, unanswered
-from adapter.store.queries.takeovers import NOBODY, TakenTurn
-from adapter.turns.background import Background
+from adapter.store.queries.takeovers import NOBODY
+from adapter.turns.background import Background, logged
 from adapter.turns.planning.brief import draft_again, prepared_again
 from adapter.turns.retries import LONGEST_PATIENCE_SECONDS
 from adapter.turns.running import endings, orphans
@@ -72,8 +72,8 @@ class Takeovers:
             runs.starting.add(response_id)
             try:
                 await db.write(takeovers.take, response_id, holder, db.runner_id)
-                if taken := await db.read(takeovers.taken, response_id, db.runner_id):
-                    self._run(taken, agent, stages, was_handed_over=holder == NOBODY)
+                # If this fails the turn is a stray, and is tried again.
+                await logged(self._run(response_id, agent, stages, was_handed_over=holder == NOBODY))
             finally:
                 runs.starting.discard(response_id)
 
@@ -81,7 +81,9 @@ class Takeovers:
         if await orphans.fail(self._db, response_id, holder):
             log.warning("turn_interrupted", **_ids(response_id))
 
-    def _run(self, taken: TakenTurn, agent: Agent, stages: Stages, *, was_handed_over: bool) -> None:
+    async def _run(self, response_id: str, agent: Agent, stages: Stages, *, was_handed_over: bool) -> None:
+        if (taken := await self._db.read(takeovers.taken, response_id, self._db.runner_id)) is None:
+            return
         state = taken.state
         log.info("turn_taken_over", **_ids(state.id), after="handover" if was_handed_over else "crash")
         with self._memory.reservation(state.key, state.id) as reservation:

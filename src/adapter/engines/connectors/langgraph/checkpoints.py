@@ -1,7 +1,7 @@
 """Reads a thread's earlier states, and writes a state so that it is known to have arrived as it was."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -25,7 +25,7 @@ class Checkpoints:
     def __init__(self, base_url: str, thread_id: str, link: Link, subgraph: str = "") -> None:
         self._url = f"{base_url.rstrip('/')}/threads/{quote(thread_id, safe='')}"
         self._link = link
-        self._place = {"checkpoint": {"checkpoint_ns": subgraph.replace(":", "|")}} if subgraph else {}
+        self._place = {"checkpoint": {"checkpoint_ns": subgraph}} if subgraph else {}
 
     async def last(self, **conditions: Any) -> Json | None:
         return next(iter(objects(await self._post("history", {"limit": 1, **conditions}))), None)
@@ -55,6 +55,13 @@ class Checkpoints:
         if found and id_of(found) >= checkpoint_id:
             raise NoCopy("the server gives a later checkpoint than the one asked for")
         return found
+
+    async def newest_first(self) -> AsyncIterator[Json]:
+        """One at a time, since each holds the whole state."""
+        found = await self.last()
+        while found:
+            yield found
+            found = await self.last_before(id_of(found)) if found.get("parent_checkpoint") else None
 
     async def restore(self, values: Json, nodes: Sequence[str]) -> None:
         """Gives a new thread these values, in the name of the nodes. Raises `NoCopy` if any differs then.

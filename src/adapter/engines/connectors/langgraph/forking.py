@@ -146,7 +146,7 @@ class _Copy:
             return None
 
     def _checkpoints(self, thread_id: str, subgraph: str = "") -> Checkpoints:
-        return Checkpoints(self._settings.url, thread_id, self._link, subgraph)
+        return Checkpoints(self._settings.url, thread_id, self._link, subgraph.replace(":", "|"))
 
     def _url(self, *parts: str) -> str:
         return "/".join([self._settings.url.rstrip("/"), *(quote(part, safe="") for part in parts)])

@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager, aclosing
 from typing import Any
 from urllib.parse import quote
 
+from adapter.engines.base import REJOIN_SECONDS
 from adapter.engines.connectors.langgraph.position import Position
 from adapter.engines.connectors.langgraph.server_thread import STATUS_WAITS, UNDER_WAY, ServerThread
 from adapter.engines.errors import ConnectionLost, EngineError, HttpError, RunNotFound
@@ -23,11 +24,10 @@ GAP = "gap"
 class ServerRun:
     """Its frames end without an `error` or an exception only if the run has succeeded."""
 
-    def __init__(self, thread: ServerThread, link: Link, patience_seconds: float, run_id: str = "") -> None:
+    def __init__(self, thread: ServerThread, link: Link, run_id: str = "") -> None:
         self.id = run_id
         self._thread = thread
         self._link = link
-        self._patience_seconds = patience_seconds
         self._position = Position()
         self._is_queued = True
         self._needs_start = self._has_gap = self._between_steps = False
@@ -37,6 +37,11 @@ class ServerRun:
     @property
     def _url(self) -> str:
         return f"{self._thread.url}/runs/{quote(self.id, safe='')}"
+
+    @property
+    def _can_go_on(self) -> bool:
+        """Whether a new connection can begin where the last ended. Else the run is read from its start."""
+        return bool(self.id) and (self._position.is_known or self._has_gap or not self._count)
 
     def start(self, body: Json, *, is_new: bool) -> AsyncGenerator[Frame, None]:
         body = body | {"stream_resumable": True, "on_disconnect": "continue"}
@@ -56,15 +61,13 @@ class ServerRun:
             yield GAP, b""
 
     async def _frames(self, opening: AbstractAsyncContextManager[Reply]) -> AsyncGenerator[Frame, None]:
-        patience, position = Patience(self._link, self._patience_seconds), self._position
+        patience, position = Patience(self._link, REJOIN_SECONDS), self._position
         while True:
             before = self._count
             try:
                 async with opening as reply:
-                    if not self.id and (
-                        named := reply.headers.get("content-location", "").partition("/runs/")[2]
-                    ):
-                        self.id = named
+                    if not self.id and (place := reply.headers.get("content-location")):
+                        self.id = place.rpartition("/")[2]
                         yield NAMED, b""
                     reply.shows_life = not self._is_queued  # heartbeats come even if no worker ever does
                     async for frame in reply.frames(only_json=True, is_new=position.advance):
@@ -90,21 +93,16 @@ class ServerRun:
                 yield "error", self._error or b""
                 return
             except _EventsAreGone:
-                raise ConnectionLost(
-                    self._what_broke("the stream ended before a step of the graph did")
-                ) from None
+                raise ConnectionLost(self._what_broke("the stream ended before a step did")) from None
             except EngineError as error:
                 if self._error and not may_pass(error):
                     yield "error", self._error
                     return
-                if not (
-                    self.id and may_pass(error) and (position.is_known or not self._count or self._has_gap)
-                ):
+                if not (may_pass(error) and self._can_go_on):
                     raise
                 if not await patience.allows_retry(error, got_further=self._count > before):
-                    raise EngineError(
-                        self._what_broke(f"the run could not be joined again: {error}")
-                    ) from None
+                    why = self._what_broke(f"the run could not be joined again: {error}")
+                    raise EngineError(why) from None
             opening = self._opening_again()
 
     def _opening_again(self) -> AbstractAsyncContextManager[Reply]:

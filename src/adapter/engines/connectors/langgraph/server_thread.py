@@ -1,8 +1,6 @@
 """The calls to one thread of the server."""
 
 import asyncio
-import functools
-from collections.abc import AsyncIterator
 from typing import Any
 from urllib.parse import quote
 
@@ -80,16 +78,6 @@ class ServerThread:
         # A reducer refuses some of that work. A new run drops it, and the thread's record never had it.
         return await self._read(self.url, harmless=True) or {}
 
-    async def history(self, subgraph: str) -> AsyncIterator[Json]:
-        """The checkpoints of the graph or of a subgraph, newest first. Each holds the whole state."""
-        body: Json = {"limit": 1} | ({"checkpoint": {"checkpoint_ns": subgraph}} if subgraph else {})
-        while page := await self._page(body):
-            for state in page:
-                yield state
-            if not page[-1].get("parent_checkpoint"):
-                return
-            body["before"] = {"configurable": {"checkpoint_id": page[-1]["checkpoint"]["checkpoint_id"]}}
-
     async def errors(self) -> list[str]:
         """What the nodes of the last step raised."""
         state = await self._read(f"{self.url}/state") or {}
@@ -100,16 +88,6 @@ class ServerThread:
         self.may_list_oldest_first = True
         await self.stop_runs()
         await self._link.delete(self.url)
-
-    async def _page(self, body: Json) -> list[Json]:
-        post = functools.partial(self._link.call, "POST", f"{self.url}/history", harmless=True)
-        try:
-            return objects(await post(json=body))
-        except HttpError as error:
-            if error.status not in (400, 422) or "before" not in body:
-                raise
-        # JavaScript's server wants the id bare.
-        return objects(await post(json=body | {"before": body["before"]["configurable"]["checkpoint_id"]}))
 
     async def _runs(self, query: str) -> list[Json]:
         return objects(await self._read(f"{self.url}/runs?{query}&{_BRIEFLY}", harmless=True))

@@ -1,15 +1,18 @@
 """A run's steps as its checkpoints have them, for when the server no longer has its events."""
 
+import functools
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
 
+from adapter.engines.connectors.langgraph.checkpoints import Checkpoints, id_of, metadata_of
 from adapter.engines.connectors.langgraph.messages import GraphMessage, messages_in
-from adapter.engines.connectors.langgraph.server_thread import ServerThread
 from adapter.engines.connectors.langgraph.settings import MESSAGES
+from adapter.engines.connectors.langgraph.turn_runs import TurnRuns
 from adapter.engines.errors import EngineError
 from adapter.engines.toolkit.loose_json import Json, as_object, objects, string
 from adapter.engines.toolkit.rejoining import may_pass
+from adapter.engines.transport.link import Link
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,11 +46,12 @@ class _Checkpoint:
 
 
 class Steps:
-    def __init__(self, thread: ServerThread, run_id: str, later_runs: list[str], *, resumes: bool) -> None:
+    def __init__(self, base_url: str, link: Link, runs: TurnRuns, run_id: str, *, resumes: bool) -> None:
         """A run that `resumes` begins with the tasks of the checkpoint before its own."""
-        self._thread = thread
+        self._thread = runs.thread
+        self._checkpoints = functools.partial(Checkpoints, base_url, runs.thread.id, link)
         self._run_id = run_id
-        self._later_runs = later_runs
+        self._later_runs = runs.later
         self._resumes = resumes
         self._read: set[str] = set()
         self._is_unreadable = False
@@ -83,8 +87,8 @@ class Steps:
         """The run's checkpoints of one graph, oldest first. None if the server does not give them."""
         found: list[_Checkpoint] = []
         try:
-            async for state in self._thread.history(subgraph):
-                run_id = as_object(state.get("metadata")).get("run_id")
+            async for state in self._checkpoints(subgraph).newest_first():
+                run_id = metadata_of(state).get("run_id")
                 if run_id in self._later_runs:
                     continue
                 checkpoint, is_own = _reduced(state, namespace), run_id == self._run_id
@@ -116,7 +120,7 @@ class Steps:
 
 def _reduced(state: Json, namespace: str) -> _Checkpoint:
     known = {message.id for message in messages_in(as_object(state.get("values")).get(MESSAGES))}
-    number, tasks = as_object(state.get("metadata")).get("step") or 0, []
+    number, tasks = metadata_of(state).get("step") or 0, []
     for task in objects(state.get("tasks")):
         name, result, step = string(task.get("name")), task.get("result"), None
         if result is not None and name != "__start__":
@@ -126,8 +130,7 @@ def _reduced(state: Json, namespace: str) -> _Checkpoint:
             step = Step(namespace, {name: writes if isinstance(result, dict) else result}, number, made)
         inner = "|".join(filter(None, [namespace, f"{name}:{task.get('id')}"]))
         tasks.append(_Task(step, inner, string(as_object(task.get("checkpoint")).get("checkpoint_ns"))))
-    its_id = string(as_object(state.get("checkpoint")).get("checkpoint_id"))
-    return _Checkpoint(its_id, tasks, _interrupts(state), frozenset(as_object(state.get("values"))))
+    return _Checkpoint(id_of(state), tasks, _interrupts(state), frozenset(as_object(state.get("values"))))
 
 
 def _writes(result: Any) -> list[Json]:
