@@ -124,12 +124,6 @@ def takeover_figures(record, seconds):
             Counter(turn.engine for turn in turns if turn.script.name in record.ledger)
         ),
         "taken over": _listed(record.takeovers),
-        "tool calls not shown": sum(
-            each.status == "completed" and not each.tool_results
-            for turn in turns
-            for each in turn.stored
-            if turn.script.kind == "tool"
-        ),
         "calls in deploys": calls(among_kills=False),
         "calls among kills": calls(among_kills=True),
         "read back": _listed(Counter(each.status for turn in turns for each in turn.stored)),

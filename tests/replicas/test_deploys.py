@@ -83,6 +83,26 @@ def test_replacing_each_replica_fails_no_call(postgres, engine, more, arguments,
         assert len(ran) == len(set(ran)) == done[unstreamed] + done[streamed] + len(turns)
 
 
+def test_calls_that_wait_on_a_stopping_replica_for_anothers_turn_are_sent_on(postgres, engine):
+    config = config_text(postgres.new_database(), engine, "[server]\ndrain_seconds = 0.1")
+    prompt, key = "so long that nginx keeps it in a file " * 5000, {"idempotency-key": "k"}
+    with Cluster(config) as cluster, ThreadPoolExecutor() as pool, contextlib.ExitStack() as ends:
+        (stays, stops), hold = cluster.replicas, engine.hold()
+        ends.callback(hold.release)
+        first = pool.submit(ask, stays.http(), prompt, headers=key)
+        hold.wait_until_reached()
+        cluster.next_goes_to(stops)
+        waiting = pool.submit(ask, cluster.http(), prompt, headers=key)
+        wait_until(lambda: stops.log_lines("turn_revisited"))
+        with stops.http().stream("GET", f"/responses/{engine.last['response_id']}?stream=true") as stream:
+            assert stops.stop() == 0
+            *_, last, moved = events_of(stream)
+        assert (moved["code"], moved["sequence_number"]) == ("turn_moved", last["sequence_number"])
+        wait_until(lambda: stays.log_lines("turn_revisited"))
+        hold.release()
+        assert waiting.result().json() == first.result().json() and len(engine.requests) == 1
+
+
 def test_a_refusal_gets_through_while_nginx_is_still_sending_the_body(postgres, engine):
     with Cluster(config_text(postgres.new_database(), engine)) as cluster:
         for _ in range(10):

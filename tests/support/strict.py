@@ -85,12 +85,13 @@ def check_socket_event(event):
 
 def check_stream(events, *, is_warm_up=False):
     """The rules of a Responses stream that was read from its first event to its last."""
-    assert [event["sequence_number"] for event in events] == list(range(len(events)))
+    numbers = [event["sequence_number"] for event in events]
+    if events[-1].get("code") == "turn_moved":  # the response has not ended, only this stream
+        assert numbers[:-1] == list(range(len(events) - 1)) and numbers[-1] - numbers[-2] in (0, 1)
+        return None
+    assert numbers == list(range(len(events)))
     assert [event["type"] for event in events[:2]] == ["response.created", "response.in_progress"]
     *middle, last = events[2:]
-    if last["type"] == "error":  # the response has not ended, only this stream
-        assert last["code"] == "turn_moved"
-        return None
     response = last["response"]
     assert response["status"] in TERMINAL[last["type"]]
     if response["status"] == "failed":

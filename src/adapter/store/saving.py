@@ -12,7 +12,7 @@ from adapter.model.journal import Entry, Withdrawn
 from adapter.model.run_state import RunState
 from adapter.store.database import Database
 from adapter.store.errors import Conflict, StoreError
-from adapter.store.queries import files, flushes, lifecycle, parts, takeovers
+from adapter.store.queries import files, flushes, lifecycle, parts, takeovers, unanswered
 from adapter.store.queries.lifecycle import Claim, Ended, Outcome
 from adapter.store.removal import backlog, clearing, leftovers
 from adapter.store.removal.backlog import Key, Kind, Owner
@@ -84,10 +84,15 @@ async def finish(db: Database, outcome: Outcome) -> Ended:
     return ended
 
 
-async def hand_over(db: Database, state: RunState, entries: list[Entry], flushed: int) -> None:
+async def hand_over(
+    db: Database, state: RunState, entries: list[Entry], flushed: int, *, is_awaited: bool
+) -> None:
     """Stores all that a turn has made, and leaves it to whichever process comes next."""
     if await _flush(db, state.id, db.runner_id, entries, flushed, spare=0) is not None:
-        await _insist(lambda: db.write_script(takeovers.hand_over(state, db.runner_id)))
+        script = takeovers.hand_over(state, db.runner_id)
+        if is_awaited:  # its client's retry must find it, whatever else this process fails to store
+            script += unanswered.first_is_cut_off(state.id, time.time())
+        await _insist(lambda: db.write_script(script))
 
 
 async def _flush(

@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from adapter.model.journal import End
+from adapter.model.journal import End, moved
 from adapter.store.database import Database
 from adapter.store.queries import flushes, responses
 from adapter.turns.background import Background
@@ -31,6 +31,13 @@ class Followers:
             for entry in journal.entries[len(shared.entries) :]:
                 shared.add(entry)
         return shared
+
+    def send_away(self) -> None:
+        """Tells all readers to come back on another replica, since this one is about to end."""
+        while self._journals:
+            _, journal = self._journals.popitem()
+            if not journal.end:
+                journal.add(moved(time.time()))
 
     async def refresh_all(self) -> None:
         """Catches up on the signals that were lost. One read tells which journals are behind."""

@@ -51,6 +51,7 @@ class Maintenance:
             self._background.repeat(HELD_STEPS_SECONDS, self._runs.held_steps.refresh)
             await self._db.lease.take(self._cancel)
             self._background.repeat(1, self._judge_others)
+            self._background.repeat(TIME_CHECK_SECONDS, self._send_followers_away)
             self._background.repeat(1, lambda: self._db.dbms.listen(self._heard))
         else:
             await self._db.write_script(unanswered.joiners_are_cut_off(time.time()))
@@ -68,6 +69,11 @@ class Maintenance:
         if any(self._runs):
             for response_id in await self._db.peek(leases.asked_to_cancel, self._db.runner_id):
                 self._cancel(response_id)
+
+    async def _send_followers_away(self) -> None:
+        """At the end of a drain they would be cut off, and no proxy sends such a request again."""
+        if self._runs.is_closed:
+            self._followers.send_away()
 
     async def _judge_others(self) -> None:
         if is_steady := self._db.lease.is_steady:

@@ -94,6 +94,17 @@ def test_an_engine_that_has_kept_only_the_text_loses_no_call_and_no_tokens(lasti
     assert response["usage"]["total_tokens"] == 10
 
 
+@pytest.mark.parametrize("seen", ["Look", "Looking.", "Looking.\n"])
+def test_a_call_that_the_engine_lists_ahead_of_all_its_text_comes_in_its_place(lasting, seen):
+    calls = [ToolCall("c", "look"), ToolResult("c", "found")]
+    again = [*calls, WholeText("1", "Looking."), WholeText("2", "It is brass."), Done()]
+    shop = lasting.start([FOUND, Text(seen), BROKE], again, agent=EVERYTHING)
+
+    items = [(kind, words.strip()) for kind, words in shown(shop.post().json())]
+
+    assert items == [("message", "Looking."), ("mcp_call", "look: found"), ("message", "It is brass.")]
+
+
 @pytest.mark.parametrize("answer", ["It is steel.", "It is"])
 def test_text_that_differs_is_withdrawn_from_the_start_of_its_message(lasting, answer):
     start = [Text("Looking."), ToolCall("c", "look"), ToolResult("c", "found")]

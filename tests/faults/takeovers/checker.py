@@ -43,7 +43,7 @@ def _flaw_in(answer, turn):
     if len(answer.approvals) != (script.kind == "ask"):
         return f"{len(answer.approvals)} approval requests"
     are_right = [f"result of {script.name}" in result for result in answer.tool_results]
-    if are_right != [True] * (script.kind == "tool") and (are_right or turn.engine != "a2a"):
+    if are_right != [True] * (script.kind == "tool"):
         return f"the tool results {answer.tool_results}"
     return None
 

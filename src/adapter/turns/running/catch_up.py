@@ -56,7 +56,7 @@ class CatchUp(Outlet):
         self._place = _Place(self._text.position, 0, 0)
         after_text = itertools.takewhile(lambda entry: not (type(entry) is str and entry), reversed(entries))
         self._last_breaks = sum(type(entry) is Break for entry in after_text)
-        self._too_late: set[str] = set()
+        self._out_of_place: dict[str, list[Entry]] = {}  # new calls with their results, by id
         self._old_files = list({entry.id: entry for entry in entries if type(entry) is Made}.values())
         self._file_ids: dict[str, str] = {}
         recorder.files.clear()  # they come again, and a staged file that no turn keeps is removed
@@ -75,10 +75,10 @@ class CatchUp(Outlet):
                 self.onward.add(Reasoning(rest))
         elif isinstance(entry, Made):
             self._add_once(replace(entry, id=self._file_ids.get(entry.id, entry.id)))
-        elif self._text.is_over and isinstance(entry, Break) and self._last_breaks:
-            self._last_breaks -= 1
+        elif isinstance(entry, ToolResult) and entry.id in self._out_of_place:
+            self._out_of_place[entry.id].append(entry)
         elif self._text.is_over:
-            self._add_once(entry)
+            self._add_after_earlier_text(entry)
         else:
             self._add_amid_earlier_text(entry)
 
@@ -106,15 +106,27 @@ class CatchUp(Outlet):
             self._last_breaks = 0
             self.onward.add(rest or delta)
 
+    def _add_after_earlier_text(self, entry: Entry) -> None:
+        if isinstance(entry, Break | ToolCall):
+            for late in itertools.chain(*self._out_of_place.values()):
+                self.onward.add(late)
+            self._out_of_place.clear()
+        if isinstance(entry, Break) and self._last_breaks:
+            self._last_breaks -= 1
+        else:
+            self._add_once(entry)
+
     def _add_amid_earlier_text(self, entry: Entry) -> None:
-        """What the journal lacks can no longer go in its place. A call would cut a later message in two."""
-        if isinstance(entry, Break | MessageKind):
+        """A call that the journal lacks was made after all its text, so it waits for that message's end."""
+        if isinstance(entry, Break) and not self._text.has_words_left:
+            self._add_after_earlier_text(entry)
+        elif isinstance(entry, Break | MessageKind):
             self._repeated.append(entry)
         elif isinstance(entry, Cited):
             self._repeated.append(entry)
             self._add_once(replace(entry, back=None))
         elif isinstance(entry, ToolCall) and not self._had[_identity(entry)]:
-            self._too_late.add(entry.id)
+            self._out_of_place[entry.id] = [entry]
             self._repeated.append(Break())
         else:
             self._add_once(entry)
@@ -122,7 +134,7 @@ class CatchUp(Outlet):
     def _add_once(self, entry: Entry) -> None:
         if (identity := _identity(entry)) and self._had[identity]:
             self._had[identity] -= 1
-        elif not (isinstance(entry, ToolResult) and entry.id in self._too_late):
+        else:
             self.onward.add(entry)
 
     def _mark(self, mark: Mark) -> None:

@@ -198,9 +198,10 @@ class Run:
 
     async def _hand_over(self) -> None:
         """If the store is down, the turn is taken over as after a crash."""
-        if self.journal.readers:
+        if is_awaited := bool(self.journal.readers):
             self.journal.add(Seam())
-        await logged(saving.hand_over(self._db, self._state_to_store(), self.journal.entries, self._flushed))
+        state, entries = self._state_to_store(), self.journal.entries
+        await logged(saving.hand_over(self._db, state, entries, self._flushed, is_awaited=is_awaited))
 
     def _state_to_store(self) -> RunState:
         self.state.remains = self._left.so_far()

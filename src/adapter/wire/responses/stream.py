@@ -60,6 +60,7 @@ class ResponseStream(Renderer):
         self._starting_after = starting_after
         self._number = 0
         self._is_silent = False
+        self._set_aside = -1  # the number of the error that ends a stream at a handover
         response = response_object(self.output, creator)
         self._emit(events.StatusEvent("response.created", response))
         self._emit(events.StatusEvent("response.in_progress", response))
@@ -106,6 +107,8 @@ class ResponseStream(Renderer):
         self._is_silent |= end.is_move and not self._habits.needs_failure
 
     def renumbered(self, *, only_next: bool) -> None:
+        if only_next:
+            self._set_aside = self._number
         if self._starting_after == self._number or (self._starting_after > self._number and not only_next):
             self.is_lost = self._is_silent = True
 
@@ -150,20 +153,19 @@ class ResponseStream(Renderer):
         elif end.is_move and not self._habits.needs_failure:
             self._stop(end)
         elif end.status == "failed":
-            self._speak_again()
+            if self.is_lost:
+                self._number, self._is_silent = self._starting_after + 1, False
             self._fail(end)
         else:
             self._emit(events.StatusEvent(_TERMINAL[end.status], response_object(self.output, self._creator)))
 
     def _stop(self, end: End) -> None:
         """Ends the stream with an error alone, since the response has not failed."""
-        self._speak_again()
-        self._emit(events.ErrorEvent("error", end.code, end.message, stream_error(end)))
-
-    def _speak_again(self) -> None:
-        if self.is_lost:
-            self._number = self._starting_after + 1
-        self._is_silent = False
+        error = events.ErrorEvent("error", end.code, end.message, stream_error(end))
+        last = self._starting_after if self.is_lost else max(self._number - 1, self._starting_after)
+        # The next number will be another event's. Unless the journal says so, a resume would skip that one.
+        error.sequence_number = last + (self.is_lost or self._set_aside == self._number)
+        self._events.append(error)
 
     def _fail(self, end: End) -> None:
         error, response = stream_error(end), response_object(self.output, self._creator)
