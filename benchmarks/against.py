@@ -1,4 +1,4 @@
-"""This build beside that of another commit, on the four workloads."""
+"""This build beside that of another commit, on the four workloads, with two connectors."""
 
 import asyncio
 import io
@@ -15,14 +15,22 @@ from tests.support.processes import CACHE, ROOT, UV
 # Short runs and many rounds, since a machine's speed drifts within seconds.
 TURNS = {"single": 400, "burst": 400, "paced": 50, "crowd": 500}
 ROUNDS = 9
+# The second stores a brief and a bookmark, so that its turns can be taken over.
+CONNECTORS = ("workflow", "langgraph")
 
 
 def rows(folder, engine, options):
     """Each result is the median of the ratios of two runs that followed each other."""
     commit = _git("rev-parse", "--short", "--verify", f"{options.against}^{{commit}}").decode().strip()
+    for connector in CONNECTORS:
+        yield from _rows_of(connector, commit, folder, engine, options)
+
+
+def _rows_of(connector, commit, folder, engine, options):
+    setting = f'engine = "{connector}"'
     builds = [
-        servers.adapter(folder, engine, "this"),
-        servers.adapter(folder, engine, "other", program=_installed(commit)),
+        servers.adapter(folder, engine, f"this-{connector}", setting),
+        servers.adapter(folder, engine, f"other-{connector}", setting, _installed(commit)),
     ]
     with builds[0], builds[1]:
         for workload, turns in TURNS.items():
@@ -36,7 +44,8 @@ def rows(folder, engine, options):
                 print(workload, *pairs[-1], file=sys.stderr)
             ours, theirs = map(statistics.median, zip(*pairs, strict=True))
             ratio = statistics.median(this / other for this, other in pairs)
-            yield Row(f"CPU per turn in `{workload}`, over {commit}'s", f"{ours:g} / {theirs:g} ms", ratio)
+            label = f"CPU per turn of `{connector}` in `{workload}`, over {commit}'s"
+            yield Row(label, f"{ours:g} / {theirs:g} ms", ratio)
 
 
 def _installed(commit):

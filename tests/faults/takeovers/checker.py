@@ -36,7 +36,6 @@ def right_answer(record):
 
 
 def _flaw_in(answer, turn):
-    """An A2A task does not say where in its text a call came, so one that was missed may be left out."""
     script = turn.script
     if _unbroken(answer.text) != _text_of(script):
         return f"the text {answer.text!r}"

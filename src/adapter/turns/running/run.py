@@ -216,6 +216,8 @@ class Run:
             await self._stopping
             stopped = threads.has_stopped(self.state.thread_id, self._stopping_until)
             await logged(self._db.write_script([stopped]))
+        if turn := self._driver.turn:
+            turn.notes.clear()  # they may refer back to it, and would keep its history in memory
 
     async def _begin_to_stop_engine(self) -> None:
         until = time.time() + CANCEL_SECONDS + QUICK_STOP_SECONDS
