@@ -25,6 +25,10 @@ class Step:
     made: tuple[GraphMessage, ...] = ()
     """The messages that the state did not have before."""
 
+    @property
+    def ends_with_answer(self) -> bool:
+        return any(last.role == "assistant" and not last.calls for last in self.made[-1:])
+
 
 @dataclass(frozen=True, slots=True)
 class _Task:
@@ -55,6 +59,7 @@ class Steps:
         self._resumes = resumes
         self._read: set[str] = set()
         self._is_unreadable = False
+        self._from_last_answer: list[Step] = []  # they wait, since the final state may add to that one
 
     async def new(self, *, is_over: bool) -> AsyncIterator[Step]:
         """Yields those that have ended since the last call. Once the run is over, also its interrupts."""
@@ -66,13 +71,30 @@ class Steps:
         for checkpoint in (checkpoints or [])[: None if is_over else -1]:
             self._read.add(checkpoint.id)
             async for step in self._steps_of(checkpoint):
+                if step.made:
+                    while self._from_last_answer:
+                        yield self._from_last_answer.pop(0)
+                if self._from_last_answer or step.ends_with_answer:
+                    self._from_last_answer.append(step)
+                else:
+                    yield step
+        if is_over and checkpoints:
+            for step in await self._last_steps(checkpoints[-1]):
                 yield step
-        if is_over and checkpoints and (last := checkpoints[-1]).interrupts is not None:
-            yield Step("", {"__interrupt__": last.interrupts})
-        elif is_over and checkpoints and not self._later_runs:
-            values = as_object((await self._thread.result() or {}).get("values"))
-            if untracked := {key: value for key, value in values.items() if key not in last.keys}:
-                yield Step("", {"": untracked})  # such as a structured result in JavaScript
+
+    async def _last_steps(self, last: _Checkpoint) -> list[Step]:
+        """Some keys are in no checkpoint, such as JavaScript's structured result. They go with the answer."""
+        steps = self._from_last_answer
+        if last.interrupts is not None:
+            return [*steps, Step("", {"__interrupt__": last.interrupts})]
+        values = {} if self._later_runs else as_object((await self._thread.result() or {}).get("values"))
+        if not (untracked := {key: value for key, value in values.items() if key not in last.keys}):
+            return steps
+        for step in steps[:1]:
+            for writes in step.updates.values():
+                if isinstance(writes, list):
+                    writes.append(untracked)
+        return [*steps, Step("", {"": untracked})]
 
     async def _steps_of(self, checkpoint: _Checkpoint) -> AsyncIterator[Step]:
         for task in checkpoint.tasks:
