@@ -135,7 +135,7 @@ def test_a_turn_that_nobody_waits_for_does_not_hold_up_the_drain(lasting):
 
 
 def test_a_turn_that_cannot_be_joined_fails_with_its_text_and_is_cancelled(lasting, monkeypatch):
-    monkeypatch.setattr("adapter.turns.running.exchange.SEARCH_WAITS", (0,))
+    monkeypatch.setattr("adapter.turns.running.exchange.SEARCH_SECONDS", 0)
     lasting.start(HALF, [RunNotFound("none")])
     response_id, _ = lasting.stream()
 

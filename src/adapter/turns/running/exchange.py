@@ -32,7 +32,8 @@ from adapter.turns.running.left_in_engine import LeftInEngine
 log = structlog.get_logger()
 LOOK_SECONDS = 0.05
 # A dead process's request may still be on its way through the engine.
-SEARCH_WAITS = (0, 0.5, 1.5)
+SEARCH_SECONDS = 2
+SEARCH_PAUSE_SECONDS = 0.7
 
 
 class Exchange:
@@ -92,8 +93,8 @@ class Exchange:
         """Joins the run that another process began. That may have died before it stored on which backend."""
         failure: EngineError = RunNotFound("its backend has left the config")
         down: list[Backend] = []
-        for seconds in SEARCH_WAITS:
-            await asyncio.sleep(seconds)
+        deadline = time.monotonic() + SEARCH_SECONDS
+        while True:
             for backend in [each for each in self._suspects if each not in down]:
                 self._left.move_to(backend)
                 try:
@@ -105,7 +106,9 @@ class Exchange:
                         raise
                     failure = error
                     down.append(backend)
-        raise failure
+            if time.monotonic() > deadline:
+                raise failure
+            await asyncio.sleep(SEARCH_PAUSE_SECONDS)
 
     async def stop_engine(self) -> None:
         """Tells the engine to stop a run that may still be going. Raises `EngineError` if that fails."""
