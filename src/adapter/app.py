@@ -101,7 +101,7 @@ async def open_services(
             background.start(console.end_revoked_sign_ins(db, config))
             yield services
         finally:
-            await runs.drain(0)
+            await runs.close()
             remover.stop()
             await background.close()
             await logged(remover.close())

@@ -92,7 +92,7 @@ class Server(uvicorn.Server):
         await self._make_way(sockets or [])
         log.info("draining", turns=len(list(runs)))
         await self._serve_the_rest(deadline)
-        await runs.drain(0)
+        await runs.close()
         cut_off = asyncio.get_running_loop().call_later(LAST_REQUESTS_SECONDS, self._cut_off_requests)
         await super().shutdown(sockets)
         cut_off.cancel()

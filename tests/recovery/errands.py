@@ -75,6 +75,9 @@ class Errand:
             seen.extend(events_of(self._reply))
         return seen
 
+    def leave(self):
+        self._reply.close()
+
     def read(self, adapter):
         with adapter.http() as http:
             return http.get(f"/responses/{self.id}").json()

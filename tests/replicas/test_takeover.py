@@ -1,14 +1,18 @@
 """A real LangGraph run passes from one replica to another."""
 
+import contextlib
 import os
 import signal
+import time
 
 import pytest
 
+from adapter.store.queries.leases import LEASE_SECONDS
 from tests.recovery import errands
 from tests.recovery.errands import WHOLE, Errand, words
 from tests.support import strict
 from tests.support.adapter import AdapterProcess
+from tests.support.cable import Cable
 from tests.support.processes import wait_until
 
 pytestmark = pytest.mark.postgres
@@ -63,20 +67,32 @@ def test_after_a_kill_a_cancel_and_a_delete_wait_for_the_takeover_and_a_third_tu
     assert (words(left.ended(second)), left.ledger) == (WHOLE, ONCE)
 
 
+@contextlib.contextmanager
+def frozen(replica):
+    os.kill(replica.pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(replica.pid, signal.SIGCONT)
+
+
+def approved_with_words(replica, folder):
+    """A turn in the first of its two runs: the resume, which the approval's reason is to follow."""
+    turn = Errand(folder, "ask", "tool").start(replica)
+    request = turn.ended(replica)["output"][-1]
+    yes = {"type": "mcp_approval_response", "approval_request_id": request["id"], "approve": True}
+    turn.start(replica, [yes | {"reason": "Be quick"}]).reach("at answer")
+    return turn
+
+
 def test_a_replica_that_wakes_from_a_freeze_leaves_its_runs_alone(replicas, tmp_path):
     first, second = replicas
-    running, approved = Errand(tmp_path).start(first), Errand(tmp_path, "ask", "tool").start(first)
-    request = approved.ended(first)["output"][-1]
-    yes = {"type": "mcp_approval_response", "approval_request_id": request["id"], "approve": True}
-    approved.start(first, [yes | {"reason": "Be quick"}]).reach("at answer")
+    running, approved = Errand(tmp_path).start(first), approved_with_words(first, tmp_path)
 
-    os.kill(first.pid, signal.SIGSTOP)
-    try:
+    with frozen(first):
         wait_until(lambda: len(second.log_lines("turn_taken_over")) == 2, 60)
         approved.open("answer")
         approved.reach("at later")
-    finally:
-        os.kill(first.pid, signal.SIGCONT)
 
     assert [turn.events()[-1]["code"] for turn in (running, approved)] == ["turn_moved"] * 2
     for turn in (running, approved):
@@ -84,3 +100,68 @@ def test_a_replica_that_wakes_from_a_freeze_leaves_its_runs_alone(replicas, tmp_
     assert (words(running.ended(first)), running.ledger) == (WHOLE, ONCE)
     assert (approved.ended(first)["status"], approved.ledger) == ("completed", [*ONCE, "at later"])
     assert first.http().get("/usage").json()["total_tokens"] == 36 + 18 + 36
+
+
+@pytest.fixture
+def cable(postgres):
+    with Cable(postgres.port) as relay:
+        yield relay
+
+
+@pytest.fixture
+def replica(postgres, graph_url, tmp_path):
+    """Starts a replica, which may reach their one database through a cable."""
+    url = postgres.new_database()
+    with contextlib.ExitStack() as stack:
+
+        def start(cable=None, **tables):
+            config = errands.config_text(cable.reroute(url) if cable else url, graph_url, **tables)
+            return stack.enter_context(AdapterProcess(config, tmp_path))
+
+        yield start
+
+
+def test_a_replica_that_wakes_with_no_store_neither_stops_nor_repeats_a_second_run(replica, cable, tmp_path):
+    first, second = replica(cable), replica()
+    turn = approved_with_words(first, tmp_path)
+
+    with cable.silent():
+        with frozen(first):
+            wait_until(lambda: second.log_lines("turn_taken_over"), 60)
+            turn.open("answer")
+            turn.reach("at later")
+        assert turn.events()[-1]["code"] == "turn_moved"
+
+    turn.open("later")
+    assert (turn.ended(second)["status"], turn.ledger) == ("completed", [*ONCE, "at later"])
+
+
+def test_a_replica_that_is_cut_off_does_not_stop_a_run_for_a_fault_of_its_own(replica, cable, tmp_path):
+    first, second = replica(cable, limits={"turn_seconds": LEASE_SECONDS + 6}), replica()
+    turn = Errand(tmp_path).start(first)
+    turn.reach("at tool")
+
+    with cable.silent():
+        assert turn.events()[-1]["code"] == "turn_moved"
+        wait_until(lambda: second.log_lines("turn_taken_over"), 60)
+
+    turn.open("tool", "answer")
+    assert (words(turn.ended(second)), turn.ledger) == (WHOLE, ONCE)
+
+
+def test_in_a_long_outage_a_cancel_stops_its_run_and_a_second_run_waits_for_the_store(
+    replica, cable, graph_url, tmp_path
+):
+    agent = {"engine": "langgraph", "url": graph_url, "show": ["tools"], "cancel_on_disconnect": True}
+    only = replica(cable, agents={"a": agent})
+    cancelled, approved = Errand(tmp_path).start(only), approved_with_words(only, tmp_path)
+
+    with cable.silent():
+        time.sleep(LEASE_SECONDS)
+        approved.open("answer", "later")
+        cancelled.leave()
+        cancelled.reach("stopped")
+        assert (approved.events()[-1]["code"], approved.ledger) == ("turn_moved", ONCE)
+
+    assert words(approved.ended(only)) == ["fetch: fetched", "One two three.\n\nYou said: Be quick"]
+    assert approved.ledger == [*ONCE, "at later"]

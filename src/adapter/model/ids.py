@@ -68,3 +68,8 @@ def parse_item_id(text: str | None) -> tuple[str, str] | None:
     match = _ITEM.fullmatch(text or "")
     response_id = match and parse_uuid(match[1])
     return (response_id, match[2]) if match and response_id else None
+
+
+def log_ids(turn_id: str) -> dict[str, str]:
+    """The fields by which a log line names a turn."""
+    return {"request_id": f"req_{turn_id}", "response_id": f"resp_{turn_id}"}

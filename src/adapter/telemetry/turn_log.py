@@ -2,6 +2,7 @@
 
 import structlog
 
+from adapter.model.ids import log_ids
 from adapter.model.run_state import RunState
 from adapter.turns.stage import Stage
 
@@ -24,8 +25,7 @@ class TurnLog(Stage):
         }
         (log.warning if end.status == "failed" else log.info)(
             "turn",
-            request_id=f"req_{state.id}",
-            response_id=f"resp_{state.id}",
+            **log_ids(state.id),
             thread_id=state.thread_id,
             key=state.key,
             agent=state.agent,

@@ -108,11 +108,13 @@ class Link:
         headers: Mapping[str, str] | None = None,
         lost: Container[int] = (),
         harmless: bool = False,
+        stops: bool = False,
     ) -> AsyncIterator["Reply"]:
         """Sends a request and gives its 2xx reply, unread. Any other status raises `HttpError`.
 
         A status in `lost` raises `SessionLost`. A `harmless` request starts no run (it fetches a card,
-        say), so the turn still counts as never having reached the engine.
+        say), so the turn still counts as never having reached the engine. Nor does one that `stops` an
+        earlier run, but like a start it is sent only while the turn is this process's.
         """
         self.drop_presumption()
         if form or json is None:
@@ -123,7 +125,7 @@ class Link:
             body = json_body(json)
         if self.before_acting and not (harmless or method == "GET"):
             await self.before_acting()
-        reached_before = self.state.reached
+        reached_before, harmless = self.state.reached, harmless or stops
         response = await self._send(method, url, body, headers or {}, harmless)
         reply = Reply(response, self)
         try:

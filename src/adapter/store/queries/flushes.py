@@ -7,6 +7,7 @@ from sqlalchemy import bindparam, select
 from adapter.model.journal import Entry
 from adapter.model.run_state import RunState
 from adapter.store.queries import parts
+from adapter.store.queries.holding import STILL_HELD
 from adapter.store.records import encode
 from adapter.store.schema.tables import journal_chunks, running
 from adapter.store.sql import Sql, Transaction, update
@@ -32,9 +33,8 @@ class Unflushed:
 
 
 _THIS_TURN = running.c.response_id == bindparam("response")
-_STILL_HELD = (_THIS_TURN, running.c.runner_id == bindparam("holder"))
-_MARK_FLUSHED = Sql(update(running, "flushed").where(*_STILL_HELD, running.c.flushed == bindparam("start")))
-_FLUSHED = Sql(select(running.c.flushed).where(*_STILL_HELD))
+_MARK_FLUSHED = Sql(update(running, "flushed").where(*STILL_HELD, running.c.flushed == bindparam("start")))
+_FLUSHED = Sql(select(running.c.flushed).where(*STILL_HELD))
 _NEW_CHUNK = Sql(journal_chunks.insert())
 _ITS_CHUNKS = journal_chunks.c.response_id == bindparam("response")
 _STARTS = Sql(select(journal_chunks.c.position).where(_ITS_CHUNKS))

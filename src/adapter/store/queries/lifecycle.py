@@ -13,6 +13,7 @@ from adapter.model.run_state import RunState
 from adapter.model.transcript import FileRef
 from adapter.store.queries import files, parts, search, usage
 from adapter.store.queries import threads as thread_queries
+from adapter.store.queries.holding import STILL_HELD
 from adapter.store.queries.responses import IDEMPOTENCY_SECONDS
 from adapter.store.queries.system_texts import NewSystem
 from adapter.store.records import HISTORY, RUNNING, Diagnosis, Messages, ResponseRef, Thread, encode
@@ -85,7 +86,6 @@ class Ended(enum.Enum):
 _OF_TOOLS = frozenset({ToolCall, FunctionCall, Returned})
 _THIS_THREAD = threads.c.id == bindparam("thread")
 _SAME_EPOCH = threads.c.epoch == bindparam("seen_epoch")
-_STILL_HELD = (running.c.response_id == bindparam("response"), running.c.runner_id == bindparam("holder"))
 
 _NEW_THREAD = Sql(threads.insert())
 _CLAIMED = (
@@ -118,11 +118,11 @@ _RETURN_KEY = Sql(
     )
 )
 
-_STOP_RUNNING = Sql(running.delete().where(*_STILL_HELD))
+_STOP_RUNNING = Sql(running.delete().where(*STILL_HELD))
 # A statement that had to wait for a flush cannot see that flush's chunk, and so could not drop it.
 _AS_FIRST_SEEN = "(SELECT flushed FROM running AS seen WHERE seen.response_id = :response)"
 _STOP_UNLESS_FLUSHING = Sql(
-    running.delete().where(*_STILL_HELD),
+    running.delete().where(*STILL_HELD),
     postgresql=text(
         "DELETE FROM running "
         f"WHERE response_id = :response AND runner_id = :holder AND flushed = {_AS_FIRST_SEEN}"

@@ -7,6 +7,7 @@ from sqlalchemy import bindparam, select
 from adapter.model.journal import Entry, Header
 from adapter.model.run_state import RunState
 from adapter.store.queries import leases, parts, unanswered
+from adapter.store.queries.holding import STILL_HELD
 from adapter.store.records import (
     Brief,
     Messages,
@@ -22,15 +23,14 @@ from adapter.store.sql import Script, Sql, Transaction, update
 NOBODY = ""
 """The runner of a turn that its process has handed over, with all of its journal."""
 
-_HELD_BY_IT = (running.c.response_id == bindparam("response"), running.c.runner_id == bindparam("holder"))
-_HAND_OVER = Sql(update(running, "state", runner_id=NOBODY).where(*_HELD_BY_IT))
+_HAND_OVER = Sql(update(running, "state", runner_id=NOBODY).where(*STILL_HELD))
 _OTHERS = select(runners.c.id).where(runners.c.id != bindparam("taker"))
 _TAKE = Sql(
     update(running, runner_id=bindparam("taker"))
-    .where(*_HELD_BY_IT, running.c.runner_id.not_in(_OTHERS))
+    .where(*STILL_HELD, running.c.runner_id.not_in(_OTHERS))
     .returning(running.c.state)
 )
-_KEEP_STATE = Sql(update(running, "state").where(*_HELD_BY_IT))
+_KEEP_STATE = Sql(update(running, "state").where(*STILL_HELD))
 _JOINABLE = Sql(
     select(running.c.state)
     .join_from(running, responses, responses.c.id == running.c.response_id)
@@ -39,7 +39,7 @@ _JOINABLE = Sql(
 _ASKED = Sql(
     select(responses.c.header, responses.c.parent_id, running.c.cancel_asked, responses.c.brief)
     .join_from(running, responses, responses.c.id == running.c.response_id)
-    .where(*_HELD_BY_IT)
+    .where(*STILL_HELD)
 )
 
 

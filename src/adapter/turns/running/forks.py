@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from adapter.engines.agent import Agent
 from adapter.engines.backends import Backend
-from adapter.model.journal import Status
 from adapter.model.run_state import RunState
 from adapter.model.turn import ForkPoint, engine_user
 from adapter.store.database import Database
@@ -22,7 +21,7 @@ class Source(NamedTuple):
     """The server that has the session."""
 
 
-def to_remember(after: EngineState, run: RunState, status: Status) -> EngineState | None:
+def to_remember(after: EngineState, run: RunState) -> EngineState | None:
     """What a response keeps of its session, for the forks that may start from it.
 
     That is the memo, since its row names the session already. A turn that the session missed keeps nothing.

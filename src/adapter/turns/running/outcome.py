@@ -60,7 +60,7 @@ def outcome_of(
     left = left_in_engine.at_end(state, broke_off=ending.engine_may_run)
     offer = Offer.of(prepared.turn.tools, prepared.turn.format)
     unreached = not (ending.is_good or run.reached)
-    after = forks.to_remember(state, run, end.status) if agent.engine.abilities.forks else None
+    after = forks.to_remember(state, run) if agent.engine.abilities.forks else None
     return Outcome(
         place=claim.place,
         holder=claim.runner_id,

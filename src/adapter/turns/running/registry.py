@@ -27,13 +27,12 @@ FLUSH_SECONDS = 1
 FLUSH_SIZE = 4 << 20  # characters in one write
 # Turns that name their sessions within this time share a flush, and one that ends within it needs none.
 EARLY_FLUSH_SECONDS = 0.02
-DRAIN_CHECK_SECONDS = 0.02
 # A stopped turn still tells its engine and commits, or is handed over.
 STOPPING_SECONDS = 10
 
 
 class RunRegistry:
-    """Gives each claimed turn a task, and flushes, times and drains them all."""
+    """Gives each claimed turn a task, and flushes, times and stops them all."""
 
     def __init__(self, db: Database, background: Background, remover: Remover) -> None:
         self.starting: set[str] = set()
@@ -140,11 +139,8 @@ class RunRegistry:
                 run.flushed(made, stored[run.state.id])
         return any(stored.values())
 
-    async def drain(self, seconds: float) -> None:
-        """Lets running turns end, and hands over or fails those that take longer."""
-        deadline = time.monotonic() + seconds
-        while not self.is_idle and time.monotonic() < deadline:
-            await asyncio.sleep(DRAIN_CHECK_SECONDS)
+    async def close(self) -> None:
+        """Hands over or fails the turns that still run, and waits for that."""
         self.stop_all()
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=STOPPING_SECONDS)

@@ -10,6 +10,7 @@ import structlog
 from adapter.engines.driver import CANCEL_SECONDS, Driver
 from adapter.engines.errors import AnswerRewritten
 from adapter.engines.transport.link import Link
+from adapter.model.ids import log_ids
 from adapter.model.journal import Entry, Noted, Seam, returned, total_usage
 from adapter.model.run_state import RunState
 from adapter.store import saving
@@ -71,21 +72,20 @@ class Run:
         self._is_taken_over = self._was_flushed = flushed is not None
         self._stored_state, self._flushed = state.as_stored(), len(flushed or ())
         state.started = state.last_heard = time.monotonic()
+        began = state.started - max(time.time() - self.claim.header.created_at, 0)
         self._no_timeout_before = 0.0
         if self._is_taken_over:
-            state.reached = True
-            state.started -= max(time.time() - self.claim.header.created_at, 0)
+            state.reached, state.started = True, began
             self._no_timeout_before = state.last_heard + COLLECTING_SECONDS
         had_none = prepared.purpose == "answer" and not self.claim.thread.engine_state.session
         self._left = LeftInEngine(agent, state, on_urgent_state, had_none=had_none)
         self._recorder = Recorder(self.journal, functools.partial(_stage_file, db, self.claim.thread))
         stages.start(draft, state)
-        link = Link(agent.upstream, draft.engine_headers, draft.request.trace, state)
+        link = self._link = Link(agent.upstream, draft.engine_headers, draft.request.trace, state)
+        self._tenure = Tenure(db, state.id, self.claim.runner_id, began) if db.dbms.shared else None
+        link.before_acting = self._tenure.confirm if self._tenure else None
         answers = Answers(draft, state, stages, self._recorder, held_steps.of(agent.name))
         if agent.engine.can_rejoin:
-            link.before_acting = (
-                Tenure(db, state.id, self.claim.runner_id).confirm if db.dbms.shared else None
-            )
             first = answers.again() if self._is_taken_over else answers.first()
             self._driver = Driver(agent, link, first, answers.again)
         else:
@@ -161,6 +161,8 @@ class Run:
             ending = endings.COMPLETED
         else:
             ending = await self._listen(store_state)
+        if ending.engine_may_run and not await self._may_stop_engine(ending):
+            ending = TAKEN_OVER
         if ending is HANDED_OVER:
             await self._hand_over()
         elif ending is not TAKEN_OVER:
@@ -172,8 +174,8 @@ class Run:
                     self.state.usage = total_usage(outcome.entries)
                 self.state.seconds = time.monotonic() - self.state.started
         if self.state.end is None:
-            ids = {"request_id": f"req_{self.state.id}", "response_id": f"resp_{self.state.id}"}
-            log.info("turn_moved", **ids, detail=(ending if ending is HANDED_OVER else TAKEN_OVER).detail)
+            why = ending if ending is HANDED_OVER else TAKEN_OVER
+            log.info("turn_moved", **log_ids(self.state.id), detail=why.detail)
         self.journal.add(self.state.end or TAKEN_OVER.entry())
 
     async def _listen(self, store_state: Callable[[], Awaitable[None]]) -> Ending:
@@ -219,7 +221,14 @@ class Run:
         if turn := self._driver.turn:
             turn.notes.clear()  # they may refer back to it, and would keep its history in memory
 
+    async def _may_stop_engine(self, ending: Ending) -> bool:
+        """Not if another process may have joined the run. But a store that is down holds up no cancel."""
+        if not (self._tenure and self._may_be_taken_over):
+            return True
+        return await self._tenure.holds(in_doubt=ending is endings.CANCELLED)
+
     async def _begin_to_stop_engine(self) -> None:
+        self._link.before_acting = None
         until = time.time() + CANCEL_SECONDS + QUICK_STOP_SECONDS
         self._stopping = asyncio.create_task(self._stop_engine())
         if not (await asyncio.wait([self._stopping], timeout=QUICK_STOP_SECONDS))[0]:

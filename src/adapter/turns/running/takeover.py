@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 import structlog
 
 from adapter.engines.agent import Agent
+from adapter.model.ids import log_ids
 from adapter.model.journal import Seam
 from adapter.model.memory import REQUEST_BYTES, MemoryBudget, memory_of
 from adapter.store.database import Database
@@ -79,13 +80,13 @@ class Takeovers:
 
     async def _fail(self, response_id: str, holder: str) -> None:
         if await orphans.fail(self._db, response_id, holder):
-            log.warning("turn_interrupted", **_ids(response_id))
+            log.warning("turn_interrupted", **log_ids(response_id))
 
     async def _run(self, response_id: str, agent: Agent, stages: Stages, *, was_handed_over: bool) -> None:
         if (taken := await self._db.read(takeovers.taken, response_id, self._db.runner_id)) is None:
             return
         state = taken.state
-        log.info("turn_taken_over", **_ids(state.id), after="handover" if was_handed_over else "crash")
+        log.info("turn_taken_over", **log_ids(state.id), after="handover" if was_handed_over else "crash")
         with self._memory.reservation(state.key, state.id) as reservation:
             reservation.set("request", REQUEST_BYTES + memory_of((taken.messages, taken.brief)), always=True)
             draft = draft_again(taken, agent, reservation)
@@ -108,7 +109,3 @@ class Takeovers:
     async def _cancel_if_left(self, response_id: str) -> None:
         if await self._db.peek(unanswered.only_awaits_a_retry, response_id):
             await self._db.write(leases.ask_to_cancel, response_id)
-
-
-def _ids(response_id: str) -> dict[str, str]:
-    return {"request_id": f"req_{response_id}", "response_id": f"resp_{response_id}"}

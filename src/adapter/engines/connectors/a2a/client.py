@@ -43,7 +43,9 @@ class Client:
         if task and (task_id := task.task_id or task.id):
             for seconds in poll_waits():
                 await asyncio.sleep(seconds)
-                polled = await self._call(self.endpoint.dialect.get, {"id": task_id, **history})
+                polled = await self._call(
+                    self.endpoint.dialect.get, {"id": task_id, **history}, harmless=True
+                )
                 yield RpcReply(task_in(polled))
 
     async def subscribe(self, task_id: str) -> AsyncGenerator[RpcReply, None]:

@@ -27,11 +27,11 @@ class ServerThread:
         """As JavaScript's development server does, which also ignores `select`."""
         self._link = link
 
-    async def stop(self, run_id: str, *, harmless: bool = False) -> None:
+    async def stop(self, run_id: str) -> None:
         """Stops a run, which goes on without its stream."""
         url = f"{self.url}/runs/{quote(run_id, safe='')}/cancel?wait=true&action=interrupt"
         try:
-            await self._link.call("POST", url, harmless=harmless)
+            await self._link.call("POST", url, stops=True)
         except HttpError as error:
             if error.status != 404:
                 raise
@@ -47,7 +47,7 @@ class ServerThread:
             run["run_id"]: run["status"] for run in runs if run["status"] in UNDER_WAY and _has(run, ours)
         }
         for run_id in sorted(found, key=lambda run_id: found[run_id] != "pending"):  # or one would begin
-            await self.stop(run_id, harmless=not response_id)
+            await self.stop(run_id)
         return bool(found)
 
     async def runs_of(self, response_id: str) -> list[Json]:
