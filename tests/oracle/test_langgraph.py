@@ -541,7 +541,12 @@ STATEFUL = [
         live=False,
     ),
     Case("saving", long_chat()[:2], live=False),
-    Case("deep_summarised", long_chat(summariser=say("Private summary of the chat.")), live=False),
+    Case(
+        "deep_summarised",
+        long_chat(summariser=say("Private summary of the chat.")),
+        live=False,
+        instructions=POLICY,
+    ),
 ]
 CASES = PREBUILT + HANDMADE + WITHOUT_MESSAGES + PAUSING + STATEFUL
 
@@ -636,6 +641,24 @@ def test_an_entrypoint_that_waits_for_the_user_gives_its_tasks_answer(stack):
     replies = [turn(HELLO.prompt, say(HELLO.outcome)), turn("no", say(LEFT, '"no"', HELLO.outcome))]
 
     assert [[item.content[0].text for item in each.output] for each in replies] == [[HELLO.outcome], [LEFT]]
+
+
+@pytest.mark.parametrize("later", [POLICY, openai.omit], ids=["instructed", "not instructed"])
+def test_a_deep_agent_that_summarises_in_its_first_turn_loses_no_later_message(stack, later):
+    responses, summary = stack.client({}).responses, say("Private summary of the chat.")
+    stack.model.play(
+        {"main": [call("ls", path="/"), call("glob", pattern="*.lamp"), say(LEFT)], "summariser": summary}
+    )
+    first = responses.create(model="deep_summarised", input=WHERE, instructions=POLICY)
+    script = stack.model.play({"main": [say(ARRIVES)], "summariser": summary})
+
+    responses.create(
+        model="deep_summarised", input="When?", previous_response_id=first.id, instructions=later
+    )
+
+    seen = json.dumps(script.requests)
+    assert seen.count(POLICY) == (later == POLICY)
+    assert "*.lamp" in seen
 
 
 def test_a_full_context_has_its_own_code(stack):

@@ -10,6 +10,7 @@ from adapter.engines.connectors.langgraph.memo import ThreadMemo
 from adapter.engines.connectors.langgraph.messages import GraphMessage, messages_in
 from adapter.engines.connectors.langgraph.server_thread import ServerThread
 from adapter.engines.connectors.langgraph.settings import MESSAGES, LangGraphSettings
+from adapter.engines.connectors.langgraph.summary import is_summarised
 from adapter.engines.errors import SessionLost
 from adapter.engines.toolkit.loose_json import Json, as_object, objects
 from adapter.model.turn import Turn
@@ -49,8 +50,10 @@ async def input_of(
     in_place = turn.instructions and memo.replaces and not in_prompt
     takes_back = memo.in_prompt or (memo.system and not in_place)
     may_need_mending = was_running or takes_back or turn.results or turn.abandoned or not memo.sound
-    stored = _stored(state or await thread.state()) if turn.session_id and may_need_mending else []
-    fields, memo = request.starting(turn, memo, stored, in_prompt=in_prompt)
+    state = (state or await thread.state()) if turn.session_id and may_need_mending else {}
+    if is_summarised(as_object(state.get("values")), instructions.INSTRUCTIONS_ID):
+        memo, in_prompt = replace(memo, system="", trims=True), True
+    fields, memo = request.starting(turn, memo, _stored(state), in_prompt=in_prompt)
     if settings.client_tools:
         fields["input"] |= client_tools.offer(turn)
     return fields, memo

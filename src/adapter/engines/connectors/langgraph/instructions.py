@@ -10,6 +10,7 @@ from adapter.engines.connectors.langgraph.memo import ThreadMemo
 from adapter.engines.connectors.langgraph.messages import REMOVE_ALL, GraphMessage, messages_in, only_appends
 from adapter.engines.connectors.langgraph.settings import MESSAGES
 from adapter.engines.connectors.langgraph.shape import Shape
+from adapter.engines.connectors.langgraph.summary import has_summary
 from adapter.engines.toolkit.loose_json import Json
 from adapter.model.turn import Turn
 
@@ -24,7 +25,7 @@ class Observed:
 
     def __init__(self) -> None:
         self.dropped = False
-        """A node removed the system message."""
+        """A node removed the system message, or put a summary in its place."""
         self.returned = False
         """A node returned it, so the graph's reducer does not just append."""
         self.workers: set[str] = set()
@@ -36,6 +37,7 @@ class Observed:
                 self.dropped |= message.id in (INSTRUCTIONS_ID, REMOVE_ALL)
             else:
                 self.returned |= message.id == INSTRUCTIONS_ID
+        self.dropped |= any(map(has_summary, writes))
         wrote_messages = any(MESSAGES in write for write in writes)
         if has_spoken or (not wrote_messages and any(_is_data(v) for each in writes for v in each.values())):
             self.workers.add(path)
@@ -45,7 +47,7 @@ def belong_in_prompt(turn: Turn, memo: ThreadMemo, shape: Shape) -> bool:
     """Whether a system message could be trimmed, or stand in mid-conversation. A first turn's cannot."""
     if memo.trims or (turn.session_id and not memo.system):
         return True
-    may_trim = not shape.nodes or not shape.preparing <= memo.workers
+    may_trim = not shape.nodes or shape.has_deep_agent or not shape.preparing <= memo.workers
     return may_trim and bool(turn.session_id or turn.history)
 
 

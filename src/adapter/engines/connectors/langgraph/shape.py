@@ -27,6 +27,7 @@ _HARMLESS = (
 )
 # More of theirs, which removes no message.
 _KEEPS_MESSAGES = ("PIIMiddleware[", "PatchToolCallsMiddleware.", "SkillsMiddleware.", "MemoryMiddleware.")
+_DEEP_AGENTS = "patchtoolcallsmiddleware."
 
 
 class Shape:
@@ -47,6 +48,8 @@ class Shape:
         self._reached = {target for targets in self._after.values() for target in targets}
         self.preparing = frozenset(filter(self._prepares, self.nodes))
         """The nodes that could trim the conversation before another node's model sees it."""
+        self.has_deep_agent = any(name_of(node).lower().startswith(_DEEP_AGENTS) for node in self.nodes)
+        """One summarises the conversation within its model's node."""
 
     def answering(self, within: str = "", *, past_pii: bool = False) -> frozenset[str]:
         """The nodes whose text no later step of the graph, or of one subgraph, is likely to change."""

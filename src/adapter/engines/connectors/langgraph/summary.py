@@ -1,7 +1,4 @@
-"""A deep agent keeps its summary beside its messages, as an object that it cannot take back as JSON.
-
-So a fork gets the summary in place of the messages that it stands for. The model sees the same.
-"""
+"""A deep agent keeps all its messages, and a summary that its model sees in place of the older ones."""
 
 from adapter.engines.connectors.langgraph.settings import MESSAGES
 from adapter.engines.toolkit.loose_json import Json, as_object, objects
@@ -11,7 +8,19 @@ _REASONING = ("thinking", "redacted_thinking", "reasoning_content", "reasoning")
 _CLAUDES_HOSTS = ("anthropic", "bedrock", "bedrock_converse")
 
 
+def has_summary(values: Json) -> bool:
+    return bool(values.get(_EVENT))
+
+
+def is_summarised(values: Json, message_id: str) -> bool:
+    """Whether the summary stands for the message. It counts those, so to remove one would hide another."""
+    cutoff = as_object(values.get(_EVENT)).get("cutoff_index")
+    hidden = objects(values.get(MESSAGES))[:cutoff] if isinstance(cutoff, int) else []
+    return any(message.get("id") == message_id for message in hidden)
+
+
 def with_summary_in_messages(values: Json) -> Json:
+    """The state for a fork, whose model sees the same. The agent cannot take its summary back as JSON."""
     event, messages = as_object(values.get(_EVENT)), objects(values.get(MESSAGES))
     summary, cutoff = as_object(event.get("summary_message")), event.get("cutoff_index")
     if not (summary and isinstance(cutoff, int)):
