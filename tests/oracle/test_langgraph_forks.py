@@ -7,16 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import openai
 import pytest
-from aiohttp import web
 
 from tests.engines.calls import answer
-from tests.engines.conformance.tap import Tap
 from tests.oracle.callers_tools import LOCATE, outputs
 from tests.oracle.case import Case
 from tests.oracle.conversations import CHECKING, LEFT, NOTES, WHERE
 from tests.oracle.families.langgraph import PYTHON, address
 from tests.oracle.regenerate import requests_of
 from tests.oracle.script import call, say, together
+from tests.support.gate import Gate
 from tests.support.processes import wait_until
 
 pytestmark = pytest.mark.oracle
@@ -63,23 +62,6 @@ class Chat:
     @property
     def messages(self):
         return self.requests[-1]["messages"]
-
-
-class Gate(Tap):
-    """Answers some requests itself, as a server's own rules or a proxy in front of it would."""
-
-    def __init__(self, url):
-        super().__init__(url)
-        self.refusals, self.before = {}, {}
-
-    async def _forward(self, request):
-        route = f"{request.method} {request.path}"
-        for pattern in [pattern for pattern in self.before if re.fullmatch(pattern, route)]:
-            await self._loop.run_in_executor(None, self.before.pop(pattern))
-        for pattern, status in self.refusals.items():
-            if re.fullmatch(pattern, route):
-                return web.Response(status=status)
-        return await super()._forward(request)
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import contextlib
 import sqlite3
+import threading
 
 import httpx
 import pytest
@@ -10,6 +11,7 @@ from tests.recovery import errands
 from tests.recovery.errands import WHOLE, Errand, words
 from tests.support import strict
 from tests.support.adapter import AdapterProcess
+from tests.support.gate import Gate
 from tests.support.processes import wait_until
 from tests.support.stream_relay import StreamRelay
 
@@ -136,6 +138,63 @@ def test_an_approval_with_a_reason_takes_two_runs_and_each_happens_once(
 
     assert words(turn.ended(process)) == ["fetch: fetched", "One two three.\n\nYou said: Be quick"]
     assert turn.ledger == [*ONCE, "at later"]
+
+
+def regenerable(process, tmp_path):
+    """A conversation of two turns, and the id of the first."""
+    turn = Errand(tmp_path, "tool", "answer", "later").start(process)
+    first = turn.ended(process)["id"]
+    turn.start(process, "More").ended(process)
+    return turn, first
+
+
+def said_in_fork(relay):
+    """The kind and the text of each message of the server's newest thread, from the tool's result on."""
+    query = {"sort_by": "created_at", "sort_order": "desc", "limit": 1}
+    [thread] = httpx.post(f"{relay.url}/threads/search", json=query, trust_env=False).json()
+    assert "forked_from" in thread["metadata"]
+    return [(each["type"], each["content"]) for each in thread["values"]["messages"][2:]]
+
+
+FORKED = [("tool", "fetched"), ("ai", "One two three."), ("human", "Other"), ("ai", "You said: Other")]
+
+
+@pytest.mark.parametrize("is_flushed", [True, False])
+def test_a_fork_that_is_taken_over_in_its_run_keeps_the_copied_state(process, relay, tmp_path, is_flushed):
+    turn, turn.id = regenerable(process, tmp_path)
+    (turn.folder / "later").unlink()
+    turn.start(process, "Other")
+    wait_until(lambda: turn.ledger.count("at later") == 2, 60)
+
+    process.kill()
+    if not is_flushed:
+        forget_flushes(tmp_path)
+    process.start()
+    turn.open("later")
+
+    assert words(turn.ended(process)) == ["You said: Other"]
+    turn.start(process, "Last").ended(process)
+    assert said_in_fork(relay) == [*FORKED, ("human", "Last"), ("ai", "You said: Last")]
+    assert turn.ledger == [*ONCE, *["at later"] * 3]
+
+
+def test_a_fork_that_is_killed_as_it_copies_runs_nothing_and_its_next_turn_has_the_state(relay, tmp_path):
+    relay.reset()
+    with Gate(relay.url) as gate:
+        config = errands.config_text(f"sqlite:///{tmp_path}/a.db", gate.url)
+        with AdapterProcess(config, tmp_path) as process:
+            turn, turn.id = regenerable(process, tmp_path)
+            opened, killed = threading.Event(), threading.Event()
+            gate.before["POST .*/state"] = lambda: (opened.wait(60), process.kill(), killed.set())
+            turn.start(process, "Other")
+            opened.set()
+            assert killed.wait(60)
+            process.start()
+
+            assert (turn.ended(process)["status"], turn.ledger) == ("failed", [*ONCE, "at later"])
+            turn.start(process, "Other").ended(process)
+
+    assert said_in_fork(relay) == FORKED
 
 
 def test_a_turn_that_never_reached_the_engine_fails_and_is_not_run(process, relay, tmp_path):

@@ -57,10 +57,12 @@ class PromptFallback:
                 entries = [{"role": role, "text": text} for role, text in _texts(history, agents_tools, str)]
                 turn.vars = {**turn.vars, self._settings.history_var: entries}
             elif history:
+                if turn.fork:
+                    turn.fork = dataclasses.replace(turn.fork, bare_prompt=_after(preamble, turn.prompt))
                 preamble.append(history_text(history, agents_tools=agents_tools))
                 turn.history_in_prompt = True
         if "prompt" in (self._instructions, self._history):
-            turn.prompt = "\n\n".join(filter(None, [*preamble, inert(turn.prompt)]))
+            turn.prompt = _after(preamble, turn.prompt)
         return turn
 
     def _way(self, what: str, chosen: str | None, native: bool) -> str:
@@ -70,6 +72,10 @@ class PromptFallback:
         if chosen == "var" and not self._abilities.vars:
             raise ConfigError(f'{what}_via: {engine} takes no vars; choose "prompt"')
         return chosen or ("engine" if native else "prompt")
+
+
+def _after(preamble: list[str], prompt: str) -> str:
+    return "\n\n".join(filter(None, [*preamble, inert(prompt)]))
 
 
 def _only_resumes(turn: Turn) -> bool:

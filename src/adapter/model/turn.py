@@ -108,6 +108,8 @@ class ForkPoint:
     """How many of the last messages of the history came after that turn."""
     note_copied: Callable[[], None] = field(default=lambda: None, compare=False)
     """To be called once the new session has that state, so that the turn does not count as a reseed."""
+    bare_prompt: str = ""
+    """The turn's prompt without the history, if it has `history_in_prompt`."""
 
 
 @dataclass(slots=True, kw_only=True)

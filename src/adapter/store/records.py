@@ -158,7 +158,7 @@ class Diagnosis(msgspec.Struct, frozen=True, omit_defaults=True):
     unreached: bool = False
     """The turn failed or was cancelled before its engine knew of it, so a retry can run it again."""
     after: EngineState | None = None
-    """The session as the turn left it, if its engine can fork. It names no pause and no call."""
+    """The memo as the turn left it, if its engine can fork and its session saw the turn."""
 
 
 class Brief(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -267,12 +267,7 @@ class Output:
         """Ends with a pause's question or `empty_reply` if need be, since frameworks post again otherwise."""
         if self._pauses:
             last = self._last_shown()
-            final = last.text.strip() if last else ""
-            questions = dict.fromkeys(
-                pause.question.strip() or final or f"Approve {pause.name} with {pause.arguments}?"
-                for pause in self._pauses
-            )
-            missing = [question for question in questions if question not in final]
+            missing = unasked_questions(self._pauses, last.text.strip() if last else "")
         else:
             self.is_empty_reply = not (self.has_final_text or self._function_calls or self._files())
             missing = [self.header.empty_reply] if self.is_empty_reply else []
@@ -321,3 +316,12 @@ class Output:
     def _close(self, item: Item, status: ItemStatus) -> None:
         item.status = status
         self._listener.done(item)
+
+
+def unasked_questions(pauses: list[Pause], final_text: str) -> list[str]:
+    """What a person must be asked for the pauses, beyond the text that the answer ends with."""
+    questions = dict.fromkeys(
+        pause.question.strip() or final_text or f"Approve {pause.name} with {pause.arguments}?"
+        for pause in pauses
+    )
+    return [question for question in questions if question not in final_text]

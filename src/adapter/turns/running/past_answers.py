@@ -31,7 +31,7 @@ from adapter.model.journal import (
 from adapter.model.rounds import NO_RESULT, NOT_APPROVED, rounds
 from adapter.model.turn import NOT_RUN, Message, Step
 from adapter.store.records import HISTORY, RUNNING, Ancestor
-from adapter.wire.output import BLANK_LINE
+from adapter.wire.output import BLANK_LINE, unasked_questions
 
 
 @dataclass(slots=True)
@@ -170,10 +170,7 @@ def _in_rounds(steps: Iterable[Step]) -> tuple[Step, ...]:
 def _questions(pauses: list[Pause], steps: list[Step]) -> list[Step]:
     """What the person was asked, which is not among a journal's text."""
     final = steps[-1].delta if steps and isinstance(steps[-1], Text) else ""
-    questions = dict.fromkeys(
-        pause.question.strip() or final or f"Approve {pause.name} with {pause.arguments}?" for pause in pauses
-    )
-    return [Text(question) for question in questions if question not in final]
+    return [Text(question) for question in unasked_questions(pauses, final)]
 
 
 def _in_order(entries: list[Entry]) -> list[Step]:

@@ -32,7 +32,7 @@ _BUSY = (429, 503)
 
 async def forked(settings: LangGraphSettings, turn: Turn, thread_id: str, link: Link) -> Turn:
     """The turn as the next one of that new thread. It comes back unchanged if the state cannot be had."""
-    if not (turn.fork and (following := as_next_turn(turn, turn.fork.unseen, settings))):
+    if not (turn.fork and (following := as_next_turn(turn, turn.fork, settings))):
         return turn
     copy = _Copy(settings, turn.fork, thread_id, link)
     try:

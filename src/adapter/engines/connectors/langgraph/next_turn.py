@@ -1,28 +1,25 @@
 """A fork's turn without the history that its thread has got in the state."""
 
 import dataclasses
-import re
 
 from adapter.engines.connectors.langgraph.settings import LangGraphSettings
 from adapter.model.events import FunctionCall, ToolCall, ToolResult
-from adapter.model.turn import NOT_RUN, Message, Turn
-
-_HISTORY = re.compile(r"<history>\n.*\n</history>(?:\n\n)?", re.DOTALL)
-"""Only ours can match, since the tags are escaped in all else that a prompt holds."""
+from adapter.model.turn import NOT_RUN, ForkPoint, Message, Turn
 
 
-def as_next_turn(turn: Turn, unseen: int, settings: LangGraphSettings) -> Turn | None:
-    """The turn with only its last `unseen` messages. None if those cannot be told from the rest."""
+def as_next_turn(turn: Turn, fork: ForkPoint, settings: LangGraphSettings) -> Turn | None:
+    """The turn with only the messages that came after the fork's point. None if those cannot be had alone."""
     way = settings.history_via or ("engine" if settings.takes_messages else "prompt")
     if way == "engine":
-        seen = len(turn.history) - unseen
+        seen = len(turn.history) - fork.unseen
         abandoned = _abandoned(turn.history[seen - 1]) if seen else ()
         return dataclasses.replace(turn, history=turn.history[seen:], abandoned=abandoned)
-    if unseen or turn.attachments:
+    if fork.unseen or turn.attachments:
         return None
     if way == "var":
         return dataclasses.replace(turn, vars=turn.vars | {settings.history_var: []})
-    return dataclasses.replace(turn, prompt=_HISTORY.sub("", turn.prompt, count=1), history_in_prompt=False)
+    prompt = fork.bare_prompt if turn.history_in_prompt else turn.prompt
+    return dataclasses.replace(turn, prompt=prompt, history_in_prompt=False)
 
 
 def _abandoned(answer: Message) -> tuple[FunctionCall, ...]:
