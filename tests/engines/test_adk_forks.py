@@ -7,7 +7,7 @@ from adapter.config.limits import Limits
 from adapter.engines import Done, Memo, Message
 from adapter.engines.connectors.adk.fork import MOST_ARTIFACT_COPIES
 from adapter.engines.connectors.adk.mark import Mark
-from adapter.engines.errors import Refused
+from adapter.engines.errors import EngineError, Refused
 from adapter.model.turn import ForkPoint
 from tests.engines.replay import only, sent, sse
 from tests.engines.test_adk import Server, event
@@ -92,7 +92,6 @@ def test_turns_after_the_point_follow_the_copied_events():
         httpx.Response(500),
         httpx.Response(200, text="<html>"),
         httpx.Response(200, json={"events": EVENTS, "state": {"long": "x" * 5000}}),
-        httpx.ReadError("reset"),
     ],
 )
 def test_a_session_that_cannot_be_read_is_reseeded(reply):
@@ -100,6 +99,22 @@ def test_a_session_that_cannot_be_read_is_reseeded(reply):
     server.source.mock(side_effect=[reply])
 
     assert server.fork() == RESEEDED
+
+
+@pytest.mark.parametrize("fault", [httpx.Response(429), httpx.Response(503), httpx.ReadError("reset")])
+@pytest.mark.parametrize("step", ["reading", "creating", "artifact"])
+def test_a_momentary_fault_fails_the_fork_so_that_a_retry_has_the_state(fault, step):
+    server = Forking([EVENTS[0], stored("As kept.", "2", artifactDelta={"plan": 0})])
+    artifact = server.routes.get(f"{SOURCE}/artifacts/plan/versions/0")
+    {"reading": server.source, "creating": server.sessions, "artifact": artifact}[step].mock(
+        side_effect=[fault]
+    )
+
+    with pytest.raises(EngineError):
+        server.fork()
+
+    assert (server.link.state.reached, server.runs.call_count) == (False, 0)
+    assert len(server.turn.remains.noted) == (step != "reading")
 
 
 @pytest.mark.parametrize("status", [400, 413, 500])

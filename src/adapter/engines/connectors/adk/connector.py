@@ -30,6 +30,7 @@ from adapter.engines.errors import (
     Refused,
     SessionLost,
 )
+from adapter.engines.toolkit.copying import is_momentary
 from adapter.engines.toolkit.deleting import listed
 from adapter.engines.toolkit.follow_up import resume_and_follow_up, waiting_words
 from adapter.engines.toolkit.loose_json import Json, as_object
@@ -206,15 +207,17 @@ class Adk(Engine[AdkSettings]):
         with_events = self.abilities.history and self.settings.history_via in (None, "engine")
         try:
             taken = inheritance(await self._read_session(source, link), fork, turn, with_events=with_events)
-        except (CannotConnect, NoCredentials):
-            turn.remains.forget(session.id)
-            raise
         except EngineError as error:
+            if is_momentary(error):
+                turn.remains.forget(session.id)
+                raise
             log.warning("fork_not_copied", app=self.settings.name, reason=type(error).__name__)
             return None
         try:
             await self._create_session(session, taken.events, link, taken.state)
         except HttpError as error:
+            if is_momentary(error):
+                raise
             log.warning("fork_not_copied", app=self.settings.name, reason=f"HTTP {error.status}")
             await self._delete_session(session, link)
             return None

@@ -9,6 +9,7 @@ from adapter.engines.connectors.adk import messages, replay
 from adapter.engines.connectors.adk.artifacts import leads_out
 from adapter.engines.connectors.adk.mark import Mark, actions_of
 from adapter.engines.errors import EngineError, HttpError, TooLarge
+from adapter.engines.toolkit.copying import is_momentary
 from adapter.engines.toolkit.loose_json import Json, as_object, objects
 from adapter.model.ids import item_id
 from adapter.model.turn import ForkPoint, Message, Turn
@@ -74,7 +75,9 @@ async def copy_artifacts(
         for version in range(0 if is_whole else versions[name], versions[name] + 1):
             try:
                 await copy(name, version)
-            except (HttpError, TooLarge):
+            except (HttpError, TooLarge) as error:
+                if is_momentary(error):
+                    raise
                 continue
             copied[name] = copied.get(name, -1) + 1
     if lost := len(versions) - len(copied):

@@ -21,13 +21,12 @@ from adapter.engines.connectors.langgraph.shape import START, Shape
 from adapter.engines.connectors.langgraph.summary import with_summary_in_messages
 from adapter.engines.connectors.langgraph.writers import Writers
 from adapter.engines.errors import EngineError, HttpError, TooLarge
+from adapter.engines.toolkit.copying import is_momentary
 from adapter.engines.toolkit.loose_json import Json, as_object, objects, string
 from adapter.engines.transport.link import Link
 from adapter.model.turn import ForkPoint, Turn
 
 MOST_COPIES = 5
-_BUSY = (429, 503)
-"""These fail the turn, since a retry can get the state that a reseed would lose for good."""
 
 
 async def forked(settings: LangGraphSettings, turn: Turn, thread_id: str, link: Link) -> Turn:
@@ -40,7 +39,7 @@ async def forked(settings: LangGraphSettings, turn: Turn, thread_id: str, link: 
         turn.remains.keep(thread_id)  # if the graph fails on it, the next fork finds that out from it
         await copy.write()
     except (HttpError, TooLarge, NoCopy) as error:
-        if isinstance(error, HttpError) and error.status in _BUSY:
+        if is_momentary(error):
             raise
         reason = f"HTTP {error.status}" if isinstance(error, HttpError) else str(error)
         structlog.get_logger().warning("fork_not_copied", graph=settings.name, reason=reason)
@@ -141,7 +140,7 @@ class _Copy:
         try:
             return await self._link.call(method, url, harmless=True, **options)
         except HttpError as error:
-            if error.status in _BUSY:
+            if is_momentary(error):
                 raise
             return None
 
