@@ -46,7 +46,7 @@ def test_deleting_a_running_turn_cancels_it(shop, engine):
     with shop.running() as turn:
         assert shop.delete(turn.id).json()["deleted"]
         assert turn.finish()["status"] == "cancelled"
-    assert len(engine.cancels) == 1
+    assert len(engine.await_cancels()) == 1
     shop.say(thread=turn.thread)
     assert (engine.session, engine.history) == (None, [])
 

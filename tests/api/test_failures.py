@@ -37,7 +37,7 @@ def test_a_fault_fails_the_turn_streamed_or_not(serve, engine, fault):
     assert (refusal(reply), reply.headers["x-should-retry"]) == ((424, "upstream_error"), "false")
     stored = shop.read(reply.headers["x-response-id"])
     assert (stored.status, stored.texts, stored.body["error"]["code"]) == ("failed", texts, "server_error")
-    assert len(engine.cancels) == may_run
+    assert len(engine.await_cancels(may_run)) == may_run
 
     engine.script(*script)
     error, failed = shop.events()[-2:]
@@ -57,7 +57,7 @@ def test_a_reset_in_mid_reply_fails_the_turn(shop, engine):
 def test_a_turn_past_a_time_limit_is_stopped(serve, engine, logs, limit):
     engine.hold()
     assert refusal(Shop(serve(limits={limit: 0.5}).http()).post()) == (424, "upstream_timeout")
-    assert len(engine.cancels) == 1
+    assert len(engine.await_cancels()) == 1
     assert any(limit in line.get("detail", "") for line in logs)
 
 

@@ -70,4 +70,4 @@ def test_an_agent_can_cancel_when_its_last_client_leaves(serve, engine):
         wait_until(lambda: [run.journal.readers for run in adapter.services.runs] == [1])
         assert shop.read(turn.id).status == "in_progress"
     wait_until(lambda: shop.read(turn.id).status == "cancelled")
-    assert len(engine.cancels) == 1
+    assert len(engine.await_cancels()) == 1

@@ -4,7 +4,6 @@ import pytest
 
 from tests.api.backends.fleet import DELETING
 from tests.support.engine import DONE, pause
-from tests.support.processes import wait_until
 from tests.support.shop import Shop, assistant, refusal, user
 from tests.support.websocket import Socket
 
@@ -145,7 +144,7 @@ def test_a_session_is_deleted_under_the_id_that_it_ran_under(serve, engine, dele
             hold.release()
     else:
         shop.http.delete(f"/responses/{said.id}" if deleted == "response" else f"/threads/{said.thread}")
-    assert [each["by"] for each in wait_until(lambda: engine.cancels)] == [engine.last["by"]]
+    assert [each["by"] for each in engine.await_cancels()] == [engine.last["by"]]
     assert engine.last["by"] != engine.requests[0]["by"]
 
 

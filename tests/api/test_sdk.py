@@ -61,7 +61,7 @@ def test_cancel_keeps_the_text_and_stops_the_engine(adapter, engine, base):
     assert (running.status, running.output_text) == ("in_progress", "so far")
     assert (cancelled.status, cancelled.output_text) == ("cancelled", "so far")
     assert [*stream][-1].type == "response.incomplete"
-    assert engine.cancels == [{"session_id": "s1", "response_id": response_id}]
+    assert engine.await_cancels() == [{"session_id": "s1", "response_id": response_id}]
     wait_until(lambda: hold.abandoned)
     later = "completed" if base == STATEFUL else "cancelled"
     assert responses.retrieve(response_id).status == responses.cancel(response_id).status == later

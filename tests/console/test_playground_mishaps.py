@@ -170,7 +170,7 @@ class TestALostConnection:
         expect(page.locator(".row.resumed .made")).to_contain_text('" two"')
         click(page, "Stop")
         expect(page.locator(".turn .badge")).to_have_text("cancelled")
-        assert len(engine.requests) == len(engine.cancels) == 1
+        assert len(engine.requests) == len(engine.await_cancels()) == 1
 
     def test_a_turn_that_is_deleted_meanwhile_is_given_up(self, page, adapter, engine):
         engine.hold()

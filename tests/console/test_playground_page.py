@@ -55,7 +55,7 @@ def test_text_shows_as_it_comes_and_stop_keeps_it(page, engine):
     click(page, "Stop")
     expect(page.locator(".turn .badge")).to_have_text("cancelled")
     expect(page.locator(".assistant")).to_have_text("so far")
-    assert len(engine.cancels) == 1
+    assert len(engine.await_cancels()) == 1
 
 
 def test_regenerate_replaces_the_last_answer_with_a_fork(page, say, engine):

@@ -111,7 +111,7 @@ def test_a_cancel_on_the_other_replica_stops_the_engine_and_frees_the_thread(clu
     reply = http.post(f"{held.path}/cancel")
     assert cluster.answered(reply) is held.bystander
     assert (reply.json()["status"], text_of(reply.json())) == ("cancelled", "so far")
-    assert engine.cancels[-1]["response_id"] == held.id
+    assert engine.await_cancels()[-1]["response_id"] == held.id
     assert ask(http, headers={"x-thread-id": held.thread_id}).status_code == 200
     assert held.rest()[-1]["type"] == "response.incomplete"
 

@@ -72,6 +72,11 @@ class ScriptedEngine:
         """The next reply: events, raw bytes, a `Hold`, `RESET`, or only an HTTP status and its headers."""
         self._scripts.append(steps)
 
+    def await_cancels(self, count=1):
+        """The calls to stop a run, once so many have come. A turn's end waits only 0.1 s for its own."""
+        wait_until(lambda: len(self.cancels) >= count, what="the call to stop the run")
+        return self.cancels
+
     def hold(self, first="so far", rest=" and the rest"):
         """Scripts a reply that waits after its first words."""
         hold = Hold()

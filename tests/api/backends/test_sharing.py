@@ -46,7 +46,10 @@ def test_a_thread_stays_whichever_replica_runs_its_turn(serve, postgres, old, ne
     old.hold()
     with there.running("two", first.id) as turn:
         assert here.cancel(turn.id).json()["status"] == "cancelled"
-    assert (old.prompts, old.cancels) == (["one", "two"], [{"session_id": "s1", "response_id": turn.id}])
+    assert (old.prompts, old.await_cancels()) == (
+        ["one", "two"],
+        [{"session_id": "s1", "response_id": turn.id}],
+    )
     assert new.requests == new.cancels == []
 
 
@@ -70,7 +73,7 @@ def test_a_cancel_goes_to_the_threads_backend(fleet, old, new):
     new.hold()
     with shop.running(after=first.id) as turn:
         fleet.use({old: 1}).cancel(turn.id)
-    assert (old.cancels, new.cancels) == ([], [{"session_id": "s1", "response_id": turn.id}])
+    assert (new.await_cancels(), old.cancels) == ([{"session_id": "s1", "response_id": turn.id}], [])
 
 
 def test_an_approval_and_a_tools_output_go_to_the_backend_that_waits(fleet, old, new):

@@ -97,7 +97,7 @@ def test_cancel_stops_the_engine_and_is_logged(operator, engine, say, logs):
     assert operator.post(f"turns/{turn}/cancel").json() == {"cancelled": True}
     assert operator.post(f"turns/{turn}/cancel").json() == {"cancelled": False}
     assert operator.read(f"threads/{thread}")["status"] == "cancelled"
-    assert len(engine.cancels) == 1
+    assert len(engine.await_cancels()) == 1
     logged = next(line for line in logs if line["event"] == "console_cancel")
     assert (logged["admin"], logged["response_id"]) == ("ops", f"resp_{turn}")
 
@@ -123,7 +123,7 @@ def test_deleting_a_thread_cancels_its_turn_and_leaves_nothing(adapter, operator
     say("slow", first)
     hold.wait_until_reached()
     assert operator.delete(f"threads/{thread}").json() == {"gone": [thread]}
-    assert len(engine.cancels) == 1
+    assert len(engine.await_cancels()) == 1
     assert operator.get(f"threads/{thread}").status_code == 404
     assert operator.read("threads")["threads"] == operator.read("threads", q="seeded")["threads"] == []
     assert adapter.http().get(f"/responses/{first}?user=ana").status_code == 404

@@ -144,4 +144,4 @@ def test_a_stage_can_fail_a_turn_and_its_engine_is_stopped(with_stages, engine):
     failed = with_stages(Watching(Refusing)).fail()
 
     assert (failed.texts, failed.body["error"]["message"]) == (["Well, "], "The agent said what it may not.")
-    wait_until(lambda: engine.cancels)
+    engine.await_cancels()

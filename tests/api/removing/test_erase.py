@@ -48,7 +48,7 @@ def test_nothing_is_left_in_any_table_in_the_files_or_in_the_engine(adapter, ann
         assert (stored.places_with(store_url, "zebra"), engine.sessions) == ([], {"s3", "s4"})
         assert turn.finish()["status"] == "cancelled"
     assert done.stdout == "Erased 3 threads and 2 files.\n" and "zebra" not in done.stderr
-    assert len(engine.cancels) == 1 and bob.read(kept.id).texts == ["re: giraffe"]
+    assert len(engine.await_cancels()) == 1 and bob.read(kept.id).texts == ["re: giraffe"]
     assert erase(adapter).stdout == "Erased 0 threads and 0 files.\n"
 
 

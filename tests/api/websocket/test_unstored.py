@@ -111,7 +111,7 @@ def test_the_console_counts_unstored_turns_and_shows_none(serve, engine):
             for pasted in (turn, thread):
                 assert operator.read("threads", q=pasted) == {"threads": [], "next": None, "unknown_id": True}
     wait_until(lambda: kept(adapter) == (0, 0))  # the running one is cancelled
-    assert engine.cancels
+    assert engine.await_cancels()
 
 
 def test_an_unstored_turn_can_be_erased(adapter, socket, engine, store_url, tmp_path):
