@@ -52,7 +52,7 @@ def test_so_does_one_on_another_replica(serve, postgres, engine, slow_cancel):
 def test_a_call_that_is_never_answered_is_given_up(shop, engine, slow_cancel, logs):
     turn = stopped(shop, engine, slow_cancel)
     assert shop.say("next", turn.id).thread == turn.thread
-    assert "engine_cancel_failed" in [line["event"] for line in logs]
+    assert wait_until(lambda: "engine_cancel_failed" in [line["event"] for line in logs])
 
 
 def test_a_turn_that_waits_can_be_stopped_and_the_one_after_it_still_waits(shop, engine, slow_cancel):

@@ -30,6 +30,7 @@ from adapter.engines import (
 )
 from tests.engines.conformance.targets.hosted import ARN
 from tests.engines.replay import URL, Connector, only, sent, sse
+from tests.support.processes import wait_until
 
 SESSION = "x-amzn-bedrock-agentcore-runtime-session-id"
 ESCAPED = "arn%3Aaws%3Abedrock-agentcore%3Aeu-west-1%3A123456789012%3Aruntime%2Fshop-a1B2c3D4e5"
@@ -288,6 +289,7 @@ def test_on_the_wire_both_calls_are_botocores_own_and_signed(serve, monkeypatch)
         auth = {"kind": "aws", "region": "eu-west-1", "access_key_id": keys[0], "secret_access_key": keys[1]}
         agent = {"engine": "agentcore", "url": f"{url}/runtimes/{ARN}?qualifier=prod", "auth": auth}
         serve(agents={"a": agent}).openai().responses.create(model="a", input="hello")
+        wait_until(lambda: len(arrived) == 2, what="the call to stop the session")
         theirs = botocore.session.Session().create_client(
             "bedrock-agentcore",
             "eu-west-1",

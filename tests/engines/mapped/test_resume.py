@@ -109,7 +109,7 @@ def test_a_resumed_run_can_pause_again_and_is_followed_and_cancelled_by_its_earl
     failure(client, answer(again, True), again)
 
     assert [sent(routes["resume"], call)["all"][0]["id"] for call in (0, 1)] == ["a", "b"]
-    assert stop.called
+    assert wait_until(lambda: stop.called)
 
 
 @pytest.mark.parametrize(
