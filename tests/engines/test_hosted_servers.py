@@ -14,6 +14,7 @@ from tests.engines.conformance.targets.hosted import AGENTCORE, FOUNDRY, MLFLOW,
 from tests.engines.conformance.test_beyond_text import LOCATE
 from tests.engines.mapped.recorded import write_config
 from tests.engines.replay import Connector
+from tests.support.processes import wait_until
 
 pytestmark = pytest.mark.engines
 SYSTEM_PROMPT = "SWORDFISH"
@@ -172,8 +173,8 @@ def test_the_thread_goes_on_after_a_pause_and_no_machine_is_left_running(client,
     last = seen(say(client, "hello", say(client, answer(paused, True), paused)))
 
     assert last["prompt"].count("<user>remember-me") == 1 and last["history"] == []
-    for session in (seen(first)["session"], last["session"]):
-        assert httpx.get(f"{stack.engine.url}/sessions/{session}", trust_env=False).status_code == 404
+    machines = [f"{stack.engine.url}/sessions/{each['session']}" for each in (seen(first), last)]
+    assert wait_until(lambda: all(httpx.get(url, trust_env=False).status_code == 404 for url in machines))
 
 
 @on(AGENTCORE)

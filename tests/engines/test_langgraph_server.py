@@ -60,8 +60,8 @@ def test_a_streamed_conversation_across_a_restart_with_a_tool_a_cancel_and_a_fai
     with streamed(client, "slow 60", with_tool) as stream:
         running = read_until(stream, "tick ")
         assert client.responses.cancel(running.id).status == "cancelled"
-    runs = langgraph.get(f"/threads/{seen(first)['session']}/runs").json()
-    assert sorted(run["status"] for run in runs) == ["interrupted", *["success"] * 4]
+    runs, statuses = f"/threads/{seen(first)['session']}/runs", ["interrupted", *["success"] * 4]
+    assert wait_until(lambda: sorted(run["status"] for run in langgraph.get(runs).json()) == statuses)
 
     with pytest.raises(openai.APIError, match="scripted failure"):
         turn("fail", running.id)

@@ -235,6 +235,14 @@ def test_a_run_that_no_worker_takes_is_given_up_and_never_starts(tmp_path):
             queued = Errand(tmp_path).start(second)
 
             assert queued.events()[-2]["code"] == "upstream_timeout"
+            wait_until(
+                lambda: (
+                    httpx.get(f"{server.url}/metrics?format=json", trust_env=False).json()["queue"][
+                        "n_pending"
+                    ]
+                    == 0
+                )
+            )
             holder.open("tool", "answer", "later")
             holder.ended(first)
             assert words(holder.start(first, "More").ended(first)) == ["You said: More"]
