@@ -1,10 +1,13 @@
 """One adapter on a PostgreSQL that restarts, fails over, blocks, or loses the answer to a commit."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 
+from adapter.engines import Done, registry
+from adapter.store.queries.leases import LEASE_SECONDS
 from tests.support.adapter import AdapterProcess
 from tests.support.cable import Cable
 from tests.support.engine import DONE, text
@@ -156,6 +159,25 @@ def test_a_running_turn_outlasts_connections_that_go_dead_without_closing(cabled
     cable.forget_connections()
     wait_until(lambda: ask(cabled).status_code == 200, 30)
     assert turn.finish()["status"] == cabled.get(turn.path).json()["status"] == "completed"
+
+
+def test_a_turn_that_others_may_have_failed_starts_no_second_run(
+    serve, cable, engine, store_url, monkeypatch
+):
+    class Twice(registry.connector("workflow")):
+        async def run(self, turn, link):
+            for _ in range(2):
+                async for event in super().run(turn, link):
+                    if type(event) is not Done:
+                        yield event
+            yield Done()
+
+    monkeypatch.setattr("adapter.engines.agent.connector", lambda _: Twice)
+    turn = HeldTurn(serve(store={"url": cable.reroute(store_url)}).http(), engine)
+
+    with cable.silent():
+        time.sleep(LEASE_SECONDS)
+        assert (turn.finish()["status"], len(engine.requests)) == ("failed", 1)
 
 
 def test_the_locks_of_a_connection_that_died_within_a_statement_are_freed(cabled, cable):
