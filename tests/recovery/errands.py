@@ -68,6 +68,12 @@ class Errand:
         self.id = self._reply.headers["x-response-id"]
         return self
 
+    def approve(self, adapter, reason):
+        """Starts the turn that approves what the last one asks, once that has ended."""
+        request = self.ended(adapter)["output"][-1]
+        yes = {"type": "mcp_approval_response", "approval_request_id": request["id"], "approve": True}
+        return self.start(adapter, [yes | {"reason": reason}])
+
     def events(self):
         """All that its stream gives, until that ends or breaks."""
         seen = []

@@ -1,9 +1,7 @@
 """A whole process on SQLite that is killed, drained, doubled, or runs out of disk."""
 
 import contextlib
-import os
 import resource
-import signal
 import socket
 import sqlite3
 import time
@@ -13,7 +11,7 @@ import pytest
 
 from adapter.server import LAST_REQUESTS_SECONDS
 from tests.support.adapter import AdapterProcess
-from tests.support.processes import listening, wait_until
+from tests.support.processes import frozen, listening, wait_until
 from tests.support.serving import HeldTurn, ask, code_of, config_text, events_of, text_of
 
 BODY = b'{"model": "a", "input": "hi"}'
@@ -110,14 +108,11 @@ def test_sigterm_closes_the_port_and_each_open_connection_gets_one_more_reply(pr
 
 
 def test_connections_that_wait_to_be_accepted_at_sigterm_are_served(process):
-    os.kill(process.pid, signal.SIGSTOP)
-    try:
+    with frozen(process.pid):
         callers = [connect(process) for _ in range(100)]
         for caller in callers:
             caller.sendall(post_head(process, len(BODY)) + BODY)
         process.popen.terminate()
-    finally:
-        os.kill(process.pid, signal.SIGCONT)
     assert all(b"re: hi" in read_to_close(caller) for caller in callers)
     assert process.popen.wait(30) == 0
 

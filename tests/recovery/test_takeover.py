@@ -127,9 +127,7 @@ def test_an_approval_with_a_reason_takes_two_runs_and_each_happens_once(
     process, relay, tmp_path, killed_at, forgotten
 ):
     turn = Errand(tmp_path, "ask", "tool", *["answer"][: killed_at == "at later"]).start(process)
-    request = turn.ended(process)["output"][-1]
-    yes = {"type": "mcp_approval_response", "approval_request_id": request["id"], "approve": True}
-    turn.start(process, [yes | {"reason": "Be quick"}]).reach(killed_at)
+    turn.approve(process, "Be quick").reach(killed_at)
 
     process.kill()
     relay.forgotten = forgotten
@@ -235,14 +233,8 @@ def test_a_run_that_no_worker_takes_is_given_up_and_never_starts(tmp_path):
             queued = Errand(tmp_path).start(second)
 
             assert queued.events()[-2]["code"] == "upstream_timeout"
-            wait_until(
-                lambda: (
-                    httpx.get(f"{server.url}/metrics?format=json", trust_env=False).json()["queue"][
-                        "n_pending"
-                    ]
-                    == 0
-                )
-            )
+            metrics = f"{server.url}/metrics?format=json"
+            wait_until(lambda: httpx.get(metrics, trust_env=False).json()["queue"]["n_pending"] == 0)
             holder.open("tool", "answer", "later")
             holder.ended(first)
             assert words(holder.start(first, "More").ended(first)) == ["You said: More"]

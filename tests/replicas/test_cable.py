@@ -6,15 +6,7 @@ import time
 import psycopg
 import pytest
 
-from tests.support.cable import Cable
-
 pytestmark = pytest.mark.postgres
-
-
-@pytest.fixture
-def cable(postgres):
-    with Cable(postgres.port) as relay:
-        yield relay
 
 
 @pytest.fixture

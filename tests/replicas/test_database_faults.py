@@ -9,7 +9,6 @@ import pytest
 from adapter.engines import Done, registry
 from adapter.store.queries.leases import LEASE_SECONDS
 from tests.support.adapter import AdapterProcess
-from tests.support.cable import Cable
 from tests.support.engine import DONE, text
 from tests.support.processes import wait_until
 from tests.support.serving import HeldTurn, ask, code_of, config_text, text_of
@@ -20,12 +19,6 @@ pytestmark = pytest.mark.postgres
 @pytest.fixture
 def store_url(postgres):
     return postgres.new_database()
-
-
-@pytest.fixture
-def cable(postgres):
-    with Cable(postgres.port) as relay:
-        yield relay
 
 
 @pytest.fixture

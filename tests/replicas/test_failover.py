@@ -1,7 +1,5 @@
 """What the others do when one replica dies, freezes or drains."""
 
-import os
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
@@ -9,7 +7,7 @@ import pytest
 
 from adapter.store.queries.leases import LEASE_SECONDS
 from tests.replicas.cluster import Cluster
-from tests.support.processes import wait_until
+from tests.support.processes import frozen, wait_until
 from tests.support.serving import HeldTurn, ask, config_text, events_of, text_of, wait_for_text
 
 pytestmark = pytest.mark.postgres
@@ -52,20 +50,17 @@ def test_the_turn_of_a_killed_replica_fails_and_its_thread_goes_on(cluster, engi
 
 
 def test_a_frozen_replica_cannot_complete_the_turn_that_it_lost(cluster, engine):
-    frozen, other = cluster.replicas
-    turn, http = HeldTurn(frozen.http(), engine), other.http()
+    victim, other = cluster.replicas
+    turn, http = HeldTurn(victim.http(), engine), other.http()
     wait_for_text(http, turn.id)
-    os.kill(frozen.pid, signal.SIGSTOP)
-    try:
+    with frozen(victim.pid):
         turn.release()
         assert http.post(f"{turn.path}/cancel").json()["status"] == "failed"
         later = ask(http, headers={"x-thread-id": turn.thread_id}).json()
-    finally:
-        os.kill(frozen.pid, signal.SIGCONT)
     error, failed = turn.rest()[-2:]
     assert (error["code"], failed["type"]) == ("turn_interrupted", "response.failed")
     assert http.get(turn.path).json()["status"] == "failed"
-    again = ask(frozen.http(), previous_response_id=later["id"])
+    again = ask(victim.http(), previous_response_id=later["id"])
     assert (again.status_code, again.headers["x-thread-id"]) == (200, turn.thread_id)
 
 

@@ -12,7 +12,6 @@ from adapter.store import database
 from adapter.store.lease import Lease
 from adapter.turns.maintenance import Maintenance
 from adapter.turns.running import registry
-from tests.support.cable import Cable
 from tests.support.processes import wait_until
 from tests.support.serving import HeldTurn, ask, text_of
 
@@ -29,12 +28,6 @@ def store_url(postgres):
 def direct(store_url):
     with psycopg.connect(store_url, autocommit=True) as connection:
         yield connection
-
-
-@pytest.fixture
-def cable(postgres):
-    with Cable(postgres.port) as relay:
-        yield relay
 
 
 @pytest.fixture

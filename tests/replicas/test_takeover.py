@@ -1,8 +1,6 @@
 """A real LangGraph run passes from one replica to another."""
 
 import contextlib
-import os
-import signal
 import time
 
 import pytest
@@ -12,8 +10,7 @@ from tests.recovery import errands
 from tests.recovery.errands import WHOLE, Errand, words
 from tests.support import strict
 from tests.support.adapter import AdapterProcess
-from tests.support.cable import Cable
-from tests.support.processes import wait_until
+from tests.support.processes import frozen, wait_until
 
 pytestmark = pytest.mark.postgres
 ONCE = ["at tool", "at answer"]
@@ -67,21 +64,10 @@ def test_after_a_kill_a_cancel_and_a_delete_wait_for_the_takeover_and_a_third_tu
     assert (words(left.ended(second)), left.ledger) == (WHOLE, ONCE)
 
 
-@contextlib.contextmanager
-def frozen(replica):
-    os.kill(replica.pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(replica.pid, signal.SIGCONT)
-
-
 def approved_with_words(replica, folder):
     """A turn in the first of its two runs: the resume, which the approval's reason is to follow."""
     turn = Errand(folder, "ask", "tool").start(replica)
-    request = turn.ended(replica)["output"][-1]
-    yes = {"type": "mcp_approval_response", "approval_request_id": request["id"], "approve": True}
-    turn.start(replica, [yes | {"reason": "Be quick"}]).reach("at answer")
+    turn.approve(replica, "Be quick").reach("at answer")
     return turn
 
 
@@ -89,7 +75,7 @@ def test_a_replica_that_wakes_from_a_freeze_leaves_its_runs_alone(replicas, tmp_
     first, second = replicas
     running, approved = Errand(tmp_path).start(first), approved_with_words(first, tmp_path)
 
-    with frozen(first):
+    with frozen(first.pid):
         wait_until(lambda: len(second.log_lines("turn_taken_over")) == 2, 60)
         approved.open("answer")
         approved.reach("at later")
@@ -100,12 +86,6 @@ def test_a_replica_that_wakes_from_a_freeze_leaves_its_runs_alone(replicas, tmp_
     assert (words(running.ended(first)), running.ledger) == (WHOLE, ONCE)
     assert (approved.ended(first)["status"], approved.ledger) == ("completed", [*ONCE, "at later"])
     assert first.http().get("/usage").json()["total_tokens"] == 36 + 18 + 36
-
-
-@pytest.fixture
-def cable(postgres):
-    with Cable(postgres.port) as relay:
-        yield relay
 
 
 @pytest.fixture
@@ -126,7 +106,7 @@ def test_a_replica_that_wakes_with_no_store_neither_stops_nor_repeats_a_second_r
     turn = approved_with_words(first, tmp_path)
 
     with cable.silent():
-        with frozen(first):
+        with frozen(first.pid):
             wait_until(lambda: second.log_lines("turn_taken_over"), 60)
             turn.open("answer")
             turn.reach("at later")

@@ -8,7 +8,7 @@ import socket
 import pytest
 
 from tests.support.adapter import SECRET, AdapterProcess
-from tests.support.processes import listening, wait_until
+from tests.support.processes import frozen, listening, wait_until
 from tests.support.serving import HeldTurn, ask, config_text
 
 pytestmark = pytest.mark.postgres
@@ -29,13 +29,8 @@ def workers(parent):
 @contextlib.contextmanager
 def only(parent, index, **client):
     """A client for one worker: the other is frozen, and so accepts no connection."""
-    other = workers(parent)[1 - index]
-    os.kill(other, signal.SIGSTOP)
-    try:
-        with parent.http(**client) as http:
-            yield http
-    finally:
-        os.kill(other, signal.SIGCONT)
+    with frozen(workers(parent)[1 - index]), parent.http(**client) as http:
+        yield http
 
 
 def replace(parent, index):

@@ -60,6 +60,15 @@ def virtualenv(name, requirements, *options):
     return folder / "bin"
 
 
+@contextlib.contextmanager
+def frozen(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
 class Process:
     """A server process with its output in `log`. It can be stopped and started again on the same port."""
 
