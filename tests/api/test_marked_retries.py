@@ -253,7 +253,7 @@ def test_a_new_message_does_not_wait_for_a_turn_that_only_awaits_a_retry(adapter
     hold = left(adapter, engine, 0, CHAT, headers={"x-thread-id": thread})
     noted_as_left(adapter, engine)
     assert shop.say("Never mind", thread=thread).thread == thread
-    assert len(engine.await_cancels()) == 1 and wait_until(lambda: hold.abandoned)
+    assert len(engine.cancels) == 1 and wait_until(lambda: hold.abandoned)
 
 
 @pytest.mark.parametrize("size", [10, 3 << 20])

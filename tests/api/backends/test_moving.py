@@ -185,7 +185,7 @@ def test_a_turn_that_has_moved_is_cancelled_where_it_runs(fleet, old, new):
         old.start()
         shop.cancel(turn.id)
     shop.say("three", turn.id)
-    assert (new.await_cancels(), old.cancels) == ([{"session_id": "s1", "response_id": turn.id}], [])
+    assert (old.cancels, new.cancels) == ([], [{"session_id": "s1", "response_id": turn.id}])
     assert (new.prompts, new.history) == (["two", "three"], [])
 
 

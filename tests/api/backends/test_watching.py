@@ -133,7 +133,7 @@ def test_check_lists_them(command, old, new):
 def test_the_probe_checks_each_and_fails_if_one_does(command, old, new):
     status, shown = command("probe", "a", "--skip=memory")
     assert status == 0 and shown.endswith(f"Backend {old.name}: ok\nBackend {new.name}: ok\n")
-    assert [(len(server.requests), len(server.await_cancels())) for server in (old, new)] == [(3, 1), (3, 1)]
+    assert [(len(server.requests), len(server.cancels)) for server in (old, new)] == [(3, 1), (3, 1)]
 
     old.stop()
     status, shown = command("probe", "a")
