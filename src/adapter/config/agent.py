@@ -4,9 +4,10 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from adapter.config.auth import Auth, check_auth_header
+from adapter.config.auth import check_auth_header
 from adapter.config.base import Count, FilePath, Name, Table
-from adapter.config.checks import check_header_name, check_headers, check_proxy, check_url
+from adapter.config.checks import check_header_name, check_url
+from adapter.config.connection import ConnectionSettings
 
 # A caller's key is never passed on, and the adapter frames its own requests.
 NEVER_FORWARDED = frozenset(
@@ -43,14 +44,11 @@ class BackendSettings(BackendTable, frozen=True, kw_only=True):
     """The agent's settings as they would be if this were its only server."""
 
 
-class AgentSettings(Table, frozen=True, kw_only=True):
+class AgentSettings(ConnectionSettings, frozen=True, kw_only=True):
     engine: str
-    url: str
-    """If the agent lists `backends`, each has a connector of its own, which finds its server here."""
     backends: tuple[BackendSettings, ...] = ()
     name: str = ""
     """What the engine calls this agent. The loader fills in the agent's own name."""
-    headers: dict[str, str] = {}
     instructions: str = ""
     vars: dict[str, Any] = {}
 
@@ -76,27 +74,16 @@ class AgentSettings(Table, frozen=True, kw_only=True):
     history_var: Name = "history"
 
     forward_headers: tuple[str, ...] = ()
-    auth: Auth | None = None
-    proxy: str | None = None
-    ca_bundle: FilePath | None = None
-    client_cert: FilePath | None = None
-    client_key: FilePath | None = None
-    connect_retries: Annotated[int, msgspec.Meta(ge=0, le=10)] = 0
 
     vars_schema: FilePath | None = None
     extra_fields_schema: FilePath | None = None
     turns_at_once: Count | None = None
 
     def __post_init__(self) -> None:
-        check_url("url", self.url)
-        check_headers(self.headers)
+        super().__post_init__()
         for name in self.forward_headers:
             check_header_name(name)
             if name.lower() in NEVER_FORWARDED:
                 raise ValueError(f"`forward_headers` cannot include {name!r}")
         if self.auth:
-            check_auth_header(self.auth, (*self.headers, *self.forward_headers))
-        if self.proxy is not None:
-            check_proxy(self.proxy)
-        if self.client_key and not self.client_cert:
-            raise ValueError("`client_key` needs `client_cert`")
+            check_auth_header(self.auth, self.forward_headers)

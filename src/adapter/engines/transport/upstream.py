@@ -1,4 +1,4 @@
-"""One agent's connection pool: a bare transport, since a client would share cookies among callers."""
+"""The pool of one agent or guard: a bare transport, since a client would share cookies among callers."""
 
 import asyncio
 import contextlib
@@ -15,6 +15,7 @@ from httpx_aiohttp import AiohttpTransport
 from httpx_aiohttp.transport import AiohttpResponseStream
 
 from adapter.config.agent import AgentSettings
+from adapter.config.connection import ConnectionSettings
 from adapter.config.limits import Limits
 from adapter.engines.secrets import SentSecrets, proxy_secrets
 from adapter.engines.transport.credentials.authorizer import Authorizer
@@ -65,7 +66,7 @@ class _Pool(AiohttpTransport):
 
 class Upstream:
     def __init__(
-        self, settings: AgentSettings, limits: Limits, transport: httpx.AsyncBaseTransport | None = None
+        self, settings: ConnectionSettings, limits: Limits, transport: httpx.AsyncBaseTransport | None = None
     ) -> None:
         self.limits = limits
         self.connect_retries = settings.connect_retries
@@ -116,9 +117,9 @@ class Upstream:
         await self.transport.aclose()
 
 
-def _own_urls(settings: AgentSettings) -> Iterator[httpx.URL]:
+def _own_urls(settings: ConnectionSettings) -> Iterator[httpx.URL]:
     """`url` and each setting such as `cancel_url`, of the agent and of its backends."""
-    for table in (settings, *settings.backends):
+    for table in (settings, *(settings.backends if isinstance(settings, AgentSettings) else ())):
         for name, value in msgspec.structs.asdict(table).items():
             if name.rpartition("_")[2] == "url" and isinstance(value, str) and "://" in value:
                 yield _parsed(name, value)
@@ -176,13 +177,13 @@ def _default_tls() -> ssl.SSLContext:
     return ssl.create_default_context()
 
 
-def _tls(settings: AgentSettings) -> ssl.SSLContext:
+def _tls(settings: ConnectionSettings) -> ssl.SSLContext:
     if not (settings.ca_bundle or settings.client_cert):
         return _default_tls()
     return _new_tls(settings)
 
 
-def _issuer_tls(settings: AgentSettings) -> ssl.SSLContext:
+def _issuer_tls(settings: ConnectionSettings) -> ssl.SSLContext:
     """The TLS settings for an issuer, which trust public authorities beside the engine's private one."""
     context = _new_tls(settings)
     if settings.ca_bundle:
@@ -190,7 +191,7 @@ def _issuer_tls(settings: AgentSettings) -> ssl.SSLContext:
     return context
 
 
-def _new_tls(settings: AgentSettings) -> ssl.SSLContext:
+def _new_tls(settings: ConnectionSettings) -> ssl.SSLContext:
     try:
         context = ssl.create_default_context(cafile=settings.ca_bundle)
     except OSError as error:
