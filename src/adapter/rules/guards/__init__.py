@@ -1,0 +1,1 @@
+"""Guard services: other servers that judge or rewrite a turn's text."""
