@@ -20,8 +20,9 @@ from adapter.engines.agent import Agent
 from adapter.model.errors import ConfigError
 from adapter.model.memory import MemoryBudget
 from adapter.rules import policy
+from adapter.rules.output.originals import Originals
 from adapter.rules.rates import Rates
-from adapter.rules.sealing import Sealing
+from adapter.rules.sealing import Sealing, Seals
 from adapter.rules.stored_files import StoredFiles
 from adapter.rules.token_budgets import TokenBudgets
 from adapter.rules.uploads import Allowance
@@ -46,12 +47,14 @@ def prepare_config(
     }
     if config.traces and not _has_otel():
         raise ConfigError("traces: needs the extra `otel`: pip install 'responses-adapter[otel]'")
-    db, meters = services.db, services.meters
+    db, meters, seals = services.db, services.meters, Seals(config)
+    rules = policy.rules(config, agents, services.rule_hits, db, services.background, seals)
     # A turn meets them in this order. One that the config has no use for is false, and is left out.
     stages = Stages(
-        policy.rules(config, agents, services.rule_hits.note),
+        *rules.stages,
         policy.schemas(agents),
-        Sealing(config, agents),
+        Sealing(seals, agents),
+        Originals(seals),
         TokenBudgets(config, db, meters),
         stored_files := StoredFiles(config, db, meters),
         rates := Rates(config, meters),
@@ -60,20 +63,20 @@ def prepare_config(
         services.traces,
     )
     allowance = functools.partial(Allowance, rates, stored_files, meters)
-    return LoadedConfig(config, agents, Keyring(config, previous), stages, allowance)
+    return LoadedConfig(config, agents, Keyring(config, previous), stages, allowance, rules.guards)
 
 
 def switch_config(services: Services, loaded: LoadedConfig) -> None:
-    for agent in services.loaded.agents.values():
-        services.retired.add(agent)
+    for owner in services.loaded.pool_owners:
+        services.retired.add(owner)
     _put_in_force(services, loaded)
     services.background.start(console.end_revoked_sign_ins(services.db, loaded.config))
     services.background.start(services.remover.hurry())
 
 
 async def close_pools(loaded: LoadedConfig) -> None:
-    for agent in loaded.agents.values():
-        await agent.upstream.close()
+    for owner in loaded.pool_owners:
+        await owner.upstream.close()
 
 
 @contextlib.asynccontextmanager
@@ -141,7 +144,7 @@ def _services(db: Database, background: Background) -> Services:
 def _put_in_force(services: Services, loaded: LoadedConfig) -> None:
     services.loaded = loaded
     if services.metrics:
-        services.metrics.expect(loaded.agents)
+        services.metrics.expect(loaded.agents, loaded.config.rules)
 
 
 def _metrics(config: Config, services: Services) -> Stage | None:
@@ -157,6 +160,7 @@ def _metrics(config: Config, services: Services) -> Stage | None:
             lambda: services.loaded.config,
         )
         services.db.on_commit = services.metrics.on_commit
+        services.rule_hits.on_check = services.metrics.on_guard_check
     return services.metrics
 
 

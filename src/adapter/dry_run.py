@@ -1,11 +1,11 @@
-"""`adapter check --request`: one request through the real server, on an empty store and with no engine."""
+"""`adapter check`'s trial: one turn through the real server, on an empty store and with no engine."""
 
 import asyncio
 import dataclasses
 import json
 import tempfile
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,22 +17,34 @@ from adapter.api.auth.keyring import Grant
 from adapter.api.call import AS_GRANT, read_headers
 from adapter.api.services import LoadedConfig, Services
 from adapter.app import build_app, open_services, prepare_config
-from adapter.config.rules import RuleSettings
+from adapter.config.rules import RuleSettings, Side
 from adapter.config.settings import Config, StoreSettings
-from adapter.engines.errors import Unreachable
+from adapter.engines.errors import EngineError, Unreachable
 from adapter.model.errors import ApiError, ConfigError
+from adapter.model.events import Done
+from adapter.model.journal import Header
+from adapter.model.run_state import RunState
 from adapter.model.transcript import FileRef
+from adapter.rules.hits import LEAVE_OUT, RuleHits
+from adapter.turns.journal import Journal
+from adapter.turns.rule_figures import GuardOutcome
+from adapter.turns.running import endings
+from adapter.turns.running.recorder import Recorder
 from adapter.turns.stage import Draft, Stage, Stages
 from adapter.wire.bases import Base
 from adapter.wire.errors import turn_error
+from adapter.wire.output import BLANK_LINE, Output
 from adapter.wire.reading.body import decode_object
+
+STAND_IN_PROMPT = "Hello."
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Trial:
     """The command's flags."""
 
-    path: Path
+    request: Path | None
+    answer: Path | None
     base: Base
     key: str | None
     agent: str | None
@@ -42,26 +54,48 @@ class Trial:
 
 @dataclass
 class _Watch(Stage, httpx.AsyncBaseTransport):
-    """Notes what the other stages do, and stands where the engine would."""
+    """Notes what the other stages leave of the request, and stands where the engine would."""
 
-    fired: list[str] = field(default_factory=list)
     engine_called: bool = False
     draft: Draft | None = None
 
     def apply(self, draft: Draft) -> None:
         self.draft = draft
 
-    def rule(self, draft: Draft, rule: RuleSettings, error: str) -> None:
-        outcome = f"cannot be evaluated: {error}" if error else rule.action
-        self.fired.append(f"  {rule.name}: {outcome}{' (audit only)' if rule.mode == 'audit' else ''}")
-
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         self.engine_called = True
         raise Unreachable("a dry run calls no engine")
 
 
+class _Notes(RuleHits):
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: dict[Side, list[str]] = {"input": [], "output": []}
+
+    def hit(self, draft: Draft, rule: RuleSettings, side: Side, action: str) -> None:
+        self._note(rule, side, "leaves out an earlier message" if action == LEAVE_OUT else action)
+
+    def failed(self, draft: Draft, rule: RuleSettings, side: Side, cause: str) -> None:
+        self._note(rule, side, f"cannot be evaluated: {cause}")
+
+    def asked(
+        self,
+        draft: Draft,
+        rule: RuleSettings,
+        side: Side,
+        outcome: GuardOutcome,
+        seconds: float,
+        cause: str = "",
+    ) -> None:
+        if cause:
+            self._note(rule, side, f"its guard gave no verdict: {cause}")
+
+    def _note(self, rule: RuleSettings, side: Side, outcome: str) -> None:
+        self.lines[side].append(f"  {rule.name}: {outcome}{' (audit only)' if rule.mode == 'audit' else ''}")
+
+
 def dry_run(config: Config, trial: Trial) -> str:
-    """Says which rules fire, and what the engine would get or why the request is refused."""
+    """Says which rules fire, what the engine would get or why not, and what the caller would get."""
     with tempfile.TemporaryDirectory() as folder, structlog.testing.capture_logs():
         store = StoreSettings(url=f"sqlite:///{folder}/empty.db")
         return asyncio.run(
@@ -70,32 +104,68 @@ def dry_run(config: Config, trial: Trial) -> str:
 
 
 async def _run(config: Config, trial: Trial) -> str:
-    watch = _Watch()
+    watch, notes = _Watch(), _Notes()
+    answer = None if trial.answer is None else _read_answer(trial.answer)
+    of_answer = ""
     async with open_services(config, watch) as services:
-        for agent in services.loaded.agents.values():
+        services.rule_hits = notes
+        loaded = prepare_config(config, services)
+        services.loaded = dataclasses.replace(loaded, stages=Stages(*loaded.stages, watch))
+        for agent in loaded.agents.values():
             agent.upstream.fetch_no_credentials()
-        services.rule_hits.note = watch.rule  # type: ignore[method-assign]
-        stages = Stages(*prepare_config(config, services).stages, watch)
-        services.loaded = dataclasses.replace(services.loaded, stages=stages)
         try:
             reply = await _send(services, trial)
             if not (watch.engine_called and watch.draft):
                 raise await _refusal(services, reply)
             sent = json.dumps(_for_the_engine(watch.draft), indent=2, ensure_ascii=False)
-            outcome = f"The engine would get:\n{sent}"
+            of_request = f"The engine would get:\n{sent}" if trial.request else ""
+            of_answer = "" if answer is None else await _answered(loaded.stages, watch.draft, answer)
         except ApiError as error:
-            outcome = f"Refused with {error.status} {error.code}: {error.message}"
-    return "\n".join(["Rules that fire:" if watch.fired else "No rule fires.", *watch.fired, outcome])
+            of_request = f"Refused with {error.status} {error.code}: {error.message}"
+    lines, (on_input, on_output) = [], notes.lines.values()
+    if of_request:
+        fired = on_input if of_answer else on_input + on_output
+        lines += ["Rules that fire:" if fired else "No rule fires.", *fired, of_request]
+    if of_answer:
+        lines += ["Rules that fire on the answer:" if on_output else "No rule fires on the answer."]
+        lines += [*on_output, of_answer]
+    return "\n".join(lines)
+
+
+async def _answered(stages: Stages, draft: Draft, answer: str) -> str:
+    """Passes a text through the outlets that the turn would have."""
+    journal = Journal(Header(draft.request.id, "", 0, "", draft.agent.settings.empty_reply), [])
+    outlet = stages.outlet(draft, RunState(), Recorder(journal))
+    try:
+        if answer:
+            outlet.add(answer)
+        done = await outlet.finish(Done())
+    except (ApiError, EngineError) as error:
+        ending = endings.of_error(error, RunState(), str)
+        return f"The turn would fail with {ending.code}: {ending.message}"
+    output = Output.of(journal.header, [*journal.entries, endings.engine_said(done, str).entry()])
+    how = f", as `incomplete` with `{done.reason}`" if done.reason else ""
+    return f"The caller would get{how}:\n{BLANK_LINE.join(item.text for item in output.items)}"
+
+
+def _read_answer(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig").rstrip("\n")
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path}: is not UTF-8; save it as UTF-8") from None
 
 
 async def _send(services: Services, trial: Trial) -> httpx.Response:
     loaded, headers = services.loaded, _headers(trial.header_lines)
-    raw, body = _read(trial.path, loaded.config)
+    raw, body = _read(trial.request, loaded.config) if trial.request else (b"", {})
     key = _choose("--key", trial.key, loaded.keyring.by_name)
     agents, model = loaded.keyring.by_name[key].agents, body.get("model")
     agent = trial.agent or next((name for name in agents if name == model), None)
-    if trial.base.agent_in_path:
+    if trial.base.agent_in_path or not trial.request:
         agent = _choose("--agent", agent, agents)
+        raw = raw or msgspec.json.encode({"model": agent, "input": STAND_IN_PROMPT})
     elif trial.agent:
         raise ConfigError("--agent: under this base the body's `model` names the agent")
     grant, app = _grant(loaded, key, read_headers({"headers": headers}), trial.claims), build_app(services)

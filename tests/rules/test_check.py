@@ -169,7 +169,13 @@ asyncio.run(start())
         [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True
     )
     stages, *modules = done.stdout.split()
-    assert stages == "TurnLog"
-    assert not {"cel_expr_python", "re2", "jwt", "jsonschema", "opentelemetry.trace", "prometheus_client"} & {
-        *modules
-    }
+    assert stages == "Originals,TurnLog"
+    assert not {
+        "cel_expr_python",
+        "re2",
+        "phonenumbers",
+        "jwt",
+        "jsonschema",
+        "opentelemetry.trace",
+        "prometheus_client",
+    } & {*modules}

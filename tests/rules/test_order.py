@@ -10,7 +10,9 @@ from adapter.config.loader import parse
 from adapter.engines.registry import settings_of
 from adapter.model.errors import ApiError
 from adapter.model.request import Caller, TurnRequest
-from adapter.rules.rulebook import Rulebook
+from adapter.rules.hits import Witness
+from adapter.rules.input.rulebook import Rulebook
+from adapter.rules.rule import compiled_rules
 from adapter.turns.stage import Draft
 
 KEY = 'the "shop" \\ é'
@@ -53,8 +55,16 @@ def one_after_the_other(rules):
     return known, told
 
 
+class Told(Witness, list):
+    def hit(self, draft, rule, side, action):
+        self.append((rule.name, False))
+
+    def failed(self, draft, rule, side, cause):
+        self.append((rule.name, True))
+
+
 def as_run(rules):
-    loaded, told = prepare_config(parse(TABLES | {"rules": rules}, Path(), settings_of)), []
+    loaded, told = prepare_config(parse(TABLES | {"rules": rules}, Path(), settings_of)), Told()
     request = TurnRequest(id="1", caller=Caller(KEY, None, frozenset("a")), model="a", items=[])
     empty = {
         "reasons": [],
@@ -66,8 +76,7 @@ def as_run(rules):
     }
     draft = Draft(request=request, agent=loaded.agents["a"], prompt="hi", **empty)
     try:
-        witness = lambda _, rule, error: told.append((rule.name, bool(error)))  # noqa: E731
-        Rulebook(loaded.config, loaded.agents, witness).apply(draft)
+        Rulebook(compiled_rules(loaded.config, loaded.agents, told)).apply(draft)
     except ApiError:
         return None, told
     return draft.vars, told

@@ -124,6 +124,7 @@ class Call:
             grant.chat_header,
             self.socket,
             _checked_name(typed(safety_identifier, str, "safety_identifier") or None, "safety_identifier"),
+            grant.user is not None,
         )
 
     def _end_user(self, in_body: Any) -> str | None:

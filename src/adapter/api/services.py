@@ -1,7 +1,7 @@
 """The parts that routes use. `adapter.app` builds them."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -9,12 +9,12 @@ import httpx
 
 from adapter.api.auth.keyring import Keyring
 from adapter.api.readers import Readers
-from adapter.api.retired import RetiredPools
+from adapter.api.retired import PoolOwner, RetiredPools
 from adapter.config.settings import Config
 from adapter.engines.agent import Agent
 from adapter.model.memory import MemoryBudget
+from adapter.rules.hits import RuleHits
 from adapter.rules.meters import Meters
-from adapter.rules.policy import RuleHits
 from adapter.rules.uploads import Allowance
 from adapter.schemas.pool import Checkers
 from adapter.store.database import Database
@@ -38,6 +38,11 @@ class LoadedConfig:
     stages: Stages
     allowance: Callable[[str], Allowance]
     """Gives the limits on an upload, by its file's id."""
+    guards: Sequence[PoolOwner]
+
+    @property
+    def pool_owners(self) -> list[PoolOwner]:
+        return [*self.agents.values(), *self.guards]
 
 
 @dataclass(slots=True, kw_only=True)

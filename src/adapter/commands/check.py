@@ -13,8 +13,9 @@ BASES = {"/api/agents": STATEFUL, "/agent": AGENT, "/v1": PLAIN}
 def register(commands: Commands) -> None:
     parser = commands.add_parser("check", help="check a config without starting anything")
     add_config(parser)
-    trial = parser.add_argument_group("to try a request against the rules")
+    trial = parser.add_argument_group("to try a request or an answer against the rules")
     trial.add_argument("--request", type=Path, metavar="FILE", help="a Responses or Chat Completions body")
+    trial.add_argument("--answer", type=Path, metavar="FILE", help="a text, as the agent's answer to it")
     trial.add_argument("--base", choices=BASES, help="the base URL that it is sent to; default /api/agents")
     trial.add_argument("--key", metavar="NAME", help="the key's name, if there are several")
     trial.add_argument("--agent", metavar="NAME", help="default: the body's `model`, or the key's only agent")
@@ -28,19 +29,23 @@ def register(commands: Commands) -> None:
 def run(args: argparse.Namespace) -> int:
     from adapter.app import prepare_config
 
-    if not args.request and (args.base or args.key or args.agent or args.header or args.claims):
-        raise ConfigError("--base, --key, --agent, --header and --claims go with --request FILE")
+    is_trial = args.request or args.answer
+    if not is_trial and (args.base or args.key or args.agent or args.header or args.claims):
+        raise ConfigError(
+            "--base, --key, --agent, --header and --claims go with --request FILE or --answer FILE"
+        )
     config = load_config(args.config)
     try:
         loaded = prepare_config(config)
     except ConfigError as error:
         raise ConfigError(f"{args.config}: {error}") from None
     print(f"{args.config} is fine.")
-    if args.request:
+    if is_trial:
         from adapter.dry_run import Trial, dry_run
 
         trial = Trial(
-            path=args.request,
+            request=args.request,
+            answer=args.answer,
             base=BASES.get(args.base, STATEFUL),
             key=args.key,
             agent=args.agent,
@@ -55,5 +60,6 @@ def run(args: argparse.Namespace) -> int:
         for backend in agent.backends if agent.backends.listed else ():
             print(f"    backend {backend.name}: weight {backend.weight:g}")
     for rule in config.rules:
-        print(f"  rule {rule.name}: {rule.action}{' (audit only)' if rule.mode == 'audit' else ''}")
+        sides = f" on {' and '.join(sorted(rule.on))}" if "output" in rule.on else ""
+        print(f"  rule {rule.name}: {rule.action}{sides}{' (audit only)' if rule.mode == 'audit' else ''}")
     return 0

@@ -13,6 +13,7 @@ from adapter.turns.journal import Journal
 from adapter.wire.responses.stream import ResponseStream
 
 MOST_ROWS = 2000
+WITHHELD = "(not shown, since rules hold for this turn's output)"
 _BEGIN_ROWS = ("request", "reply", "frame")
 
 
@@ -48,6 +49,7 @@ class LiveTrace(Trace):
             self.news.clear()
             for row, mark in zip(view.rows(self, self._redactor), self._marks, strict=True):
                 index = self._rows_before + len(found)
+                row = _without_words(row) if self.withholds_output else row
                 shown = _shown(row) if index < MOST_ROWS else {"kind": "cut"}
                 found.append({**shown, "index": index, "first_event": self._events_before(mark)})
             last = max((at for at, (kind, _) in enumerate(self.steps) if kind in _BEGIN_ROWS), default=0)
@@ -67,6 +69,13 @@ class LiveTrace(Trace):
             self._entries_replayed += len(entries)
             self._events_replayed += len(self._replay.render(entries))
         return self._events_replayed
+
+
+def _without_words(row: view.Row) -> view.Row:
+    """A match can be cut across frames, and a request can quote an earlier answer, so none is shown."""
+    kinds = [event.partition(" ")[0] for event in row.events]
+    text = row.text and WITHHELD if row.kind == "frame" else row.text
+    return msgspec.structs.replace(row, text=text, body=row.body and WITHHELD, events=kinds)
 
 
 def _shown(row: view.Row) -> dict[str, Any]:

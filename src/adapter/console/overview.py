@@ -1,4 +1,4 @@
-"""The overview: each agent's figures over time, running turns, the latest failures and rule hits."""
+"""The overview: each agent's figures over time, running turns, the latest failures, rules and guards."""
 
 import time
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from adapter.store.console.browse import Filter
 from adapter.store.console.inspection import Brief
 from adapter.store.console.tallies import HOUR, MINUTE, ByAgent, Tally
 from adapter.store.sql import Transaction
+from adapter.turns.rule_figures import RuleFigures
 
 # After this long a reply says how far it has counted, and the page asks again.
 PATIENCE_SECONDS = 0.25
@@ -43,8 +44,23 @@ async def show(reader: LongReads, call: Call) -> None:
     shown, settled = await reader.read(_look, services.loaded, span, filter_text(call.query, "agent"), now)
     if settled:
         await services.db.write(tallies.keep, settled, now)
-    hits = [{"rule": rule, "hits": count} for rule, count in services.rule_hits.most_common()]
-    await call.json({**shown, "rule_hits": hits})
+    await call.json({**shown, **_of_rules(services.rule_hits)})
+
+
+def _of_rules(figures: RuleFigures) -> dict[str, Any]:
+    hits = [{"rule": rule, "on": side, "hits": count} for (rule, side), count in figures.hits.most_common()]
+    guards = [
+        {
+            "rule": rule,
+            "on": side,
+            "checks": guard.outcomes.total(),
+            "unavailable": guard.outcomes["unavailable"],
+            "mean_seconds": guard.seconds / guard.outcomes.total(),
+            "longest_seconds": guard.longest_seconds,
+        }
+        for (rule, side), guard in sorted(figures.guards.items())
+    ]
+    return {"rule_hits": hits, "guards": guards}
 
 
 def _look(

@@ -37,5 +37,5 @@ class Remarks:
     async def _thread_waits(self) -> bool:
         with contextlib.suppress(StoreError):  # the failure itself must still be told
             if thread := await self._db.peek(threads.get, self._journal.header.thread_id):
-                return bool(thread.engine_state.pauses or outputs.waiting(thread))
+                return bool(thread.engine_state.awaits_approval or outputs.waiting(thread))
         return False

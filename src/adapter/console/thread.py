@@ -124,7 +124,7 @@ def _thread_view(tx: Transaction, loaded: LoadedConfig, thread: Thread, window: 
         "fork_depth": thread.fork_depth,
         "session_id": state.session_id,
         "backend": None if state.by_plain_url else state.backend,
-        "awaits_approval": bool(state.pauses),
+        "awaits_approval": state.awaits_approval,
         "awaits_outputs": bool(state.calls) and not state.calls_taken,
         "vars": redactor.text(as_text(thread.context.vars)),
         "system": cut(system_texts.read(tx, thread.context)),

@@ -36,6 +36,8 @@ class Abilities:
     """If False, an agent with `client_tools = true` is refused at the start."""
     format: bool = False
     """If False, the engine never sees a caller's schema, and its own result is used if that is JSON."""
+    plain_user: bool = False
+    """The engine is told `Turn.user` as the caller gave it. A third party's connector counts as doing so."""
     reserved_fields: frozenset[str] = frozenset()
     """Keys of `extra_fields` that the connector fills itself. They are refused."""
     reserved_var_prefixes: tuple[str, ...] = ()

@@ -31,6 +31,11 @@ class Outlet:
     def __init__(self, onward: "Outlet") -> None:
         self.onward = onward
 
+    @property
+    def holds_all(self) -> bool:
+        """Whether no text reaches a reader before the end, so that the engine is free to rewrite it."""
+        return self.onward.holds_all
+
     def add(self, entry: Settled) -> None:
         self.onward.add(entry)
 
@@ -41,3 +46,39 @@ class Outlet:
     async def finish(self, done: Done) -> Done:
         """Passes on what is held back, once the engine has ended well. Any other end drops that."""
         return await self.onward.finish(done)
+
+    def fall_silent(self) -> None:
+        """Stops whatever it does in the background, since this reading of the engine's run is over."""
+        self.onward.fall_silent()
+
+    def break_off(self) -> None:
+        """Passes on what must be known of a turn that was cancelled or has failed: the calls that it made."""
+        self.onward.break_off()
+
+    def without_matches(self, text: str) -> str:
+        """An engine's error as it may be logged, stored and shown."""
+        return self.onward.without_matches(text)
+
+
+class LastOutlet(Outlet):
+    """Has no way onward, and by itself keeps nothing."""
+
+    def __init__(self) -> None: ...
+
+    @property
+    def holds_all(self) -> bool:
+        return False
+
+    def add(self, entry: Settled) -> None: ...
+
+    async def add_file(self, file: FileRef, data: bytes) -> None: ...
+
+    async def finish(self, done: Done) -> Done:
+        return done
+
+    def fall_silent(self) -> None: ...
+
+    def break_off(self) -> None: ...
+
+    def without_matches(self, text: str) -> str:
+        return text

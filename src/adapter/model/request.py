@@ -9,7 +9,7 @@ import msgspec
 from adapter.model.memory import Reservation
 from adapter.model.offer import Format, Tool, ToolChoice
 from adapter.model.trace import Trace
-from adapter.model.transcript import FileRef, ThreadMessage
+from adapter.model.transcript import FileRef, Gist, ThreadMessage
 
 Purpose = Literal["answer", "warm_up", "compact"]
 
@@ -27,6 +27,8 @@ class Caller(msgspec.Struct, frozen=True):
     """The id of the WebSocket that the request came on."""
     safety_identifier: str | None = None
     """OpenAI's newer name for an end user. It bounds which threads a turn can go on from, and no read."""
+    is_identified: bool = False
+    """Its credentials fix its `user`."""
 
     def owns(self, it: Any) -> bool:
         """Whether a thread or a response is its own. A `hidden` one is only for the socket that it names."""
@@ -81,6 +83,8 @@ class TurnRequest(msgspec.Struct, frozen=True, kw_only=True):
     caller: Caller
     model: str
     items: list[InputItem]
+    left_out: frozenset[Gist] = frozenset()
+    """Earlier messages among the `items` that a rule refuses. They count as never sent."""
     inline_files: Mapping[str, Iterable[bytes]] = {}
     """The bytes of each inline `FileRef` in `items`, in chunks."""
     instructions: str | None = None

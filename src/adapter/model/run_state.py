@@ -63,6 +63,8 @@ class RunState(msgspec.Struct, kw_only=True, omit_defaults=True):
     detail: str = ""
     """Why it failed, in the engine's own words."""
     seconds: float = 0
+    sealed: list[str] = []
+    """Encrypted originals of the calls that the turn leaves waiting, if a rule has changed them."""
 
     @property
     def listed_backend(self) -> str:
@@ -71,4 +73,4 @@ class RunState(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     def as_stored(self) -> "RunState":
         """A copy for the store, which is equal to the last unless the turn has something new to keep."""
-        return msgspec.structs.replace(self, started=0, last_heard=0, usage=Usage())
+        return msgspec.structs.replace(self, started=0, last_heard=0, usage=Usage(), sealed=[])

@@ -16,6 +16,8 @@ class Trace:
     """
 
     steps: list[tuple[StepKind, Any]] = field(default_factory=list)
+    withholds_output: bool = False
+    """Rules hold for the turn's output. The engine's own words have not met them, so they are not shown."""
 
     def note(self, kind: StepKind, detail: Any) -> None:
         self.steps.append((kind, detail))

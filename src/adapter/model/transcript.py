@@ -8,6 +8,7 @@ import msgspec
 from adapter.model.pieces import pieces_of
 from adapter.model.turn import Role
 
+Gist = tuple[Role, str, tuple[str, ...]]
 PREVIEW_CHARACTERS = 120
 # Pydantic AI sends reasoning back as assistant text in these tags.
 _THINK, _THOUGHT = "<think>", "</think>"
@@ -21,6 +22,13 @@ class FileRef(msgspec.Struct, frozen=True, omit_defaults=True):
     media_type: str = ""
     size: int = 0
     inline: bool = False
+    copy_of: int | str | None = None
+    """The `likeness` of the file that was sent, if a rule has changed its text."""
+
+    @property
+    def likeness(self) -> int | str:
+        """What it shares with the same file in a resent history."""
+        return self.copy_of or (self.size if self.inline else self.id)
 
 
 class ThreadMessage(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -33,6 +41,11 @@ class ThreadMessage(msgspec.Struct, frozen=True, omit_defaults=True):
     """In a request, the caller's id, if any. Once stored, ours."""
     alias: str | None = None
     """The id that the caller gave a seeded message, so that it is known when it is sent again."""
+
+    @property
+    def gist(self) -> Gist:
+        """What tells it from a request's other messages, before and after its files are looked up."""
+        return self.role, self.text, tuple(file.id for file in self.files)
 
 
 def comparable(message: ThreadMessage) -> str:

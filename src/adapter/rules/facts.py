@@ -5,17 +5,24 @@ from typing import Any
 
 from adapter.model.offer import strings_in
 from adapter.model.request import Caller
+from adapter.model.transcript import FileRef, ThreadMessage
 from adapter.turns.stage import Draft, paragraphs
 
 OF_THE_CALLER = frozenset({"key", "user", "claims", "agent"})
+OF_A_MESSAGE = frozenset({"prompt", "history", "attachments"})
+ANSWER = "answer"
 
 
 def of_the_caller(caller: Caller, agent: str) -> dict[str, Any]:
     return {"key": caller.key, "user": caller.user, "claims": dict(caller.claims), "agent": agent}
 
 
-def _attachments(draft: Draft) -> list[dict[str, Any]]:
-    files = [*(file for message in draft.history for file in message.files), *draft.attachments]
+def of_a_message(message: ThreadMessage) -> dict[str, Any]:
+    """Those that differ in a turn that has this message alone."""
+    return {"prompt": message.text, "history": [], "attachments": _files(message.files)}
+
+
+def _files(files: Iterable[FileRef]) -> list[dict[str, Any]]:
     return [{"name": file.filename, "media_type": file.media_type, "size": file.size} for file in files]
 
 
@@ -37,7 +44,8 @@ _OF_THE_TURN: dict[str, Callable[[Draft], Any]] = {
     "instructions": lambda draft: paragraphs(draft.instructions, offered(draft)),
     "vars": lambda draft: draft.vars,
     "extra_fields": lambda draft: draft.extra_fields,
-    "attachments": _attachments,
+    "attachments": lambda draft: _files(draft.files),
+    ANSWER: lambda draft: "",
 }
 VARIABLES = OF_THE_CALLER | _OF_THE_TURN.keys()
 

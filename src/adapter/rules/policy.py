@@ -1,41 +1,53 @@
 """Builds the stages of rules and of schemas. Their libraries are imported only if the config has any."""
 
-from collections import Counter
-from collections.abc import Callable
+import itertools
+from typing import TYPE_CHECKING, NamedTuple
 
-import structlog
-
-from adapter.config.rules import RuleSettings
 from adapter.config.settings import Config
 from adapter.engines.agent import Agent
-from adapter.turns.stage import Draft, Stage
+from adapter.rules.hits import Witness
+from adapter.rules.sealing import Seals
+from adapter.store.database import Database
+from adapter.turns.background import Background
+from adapter.turns.stage import Stage
 
-log = structlog.get_logger()
-Witness = Callable[[Draft, RuleSettings, str], None]
-"""Told of each rule that fires. The text says why, if instead the rule could not be evaluated."""
-
-
-class RuleHits(Counter[str]):
-    """Counts and logs the rules that fire, by name, whichever config is in force."""
-
-    def note(self, draft: Draft, rule: RuleSettings, error: str) -> None:
-        request = draft.request
-        about = {"rule": rule.name, "mode": rule.mode, "key": request.caller.key, "agent": draft.agent.name}
-        if error:
-            log.warning("rule_failed", request_id=f"req_{request.id}", **about, detail=error)
-            return
-        self[rule.name] += 1
-        # The others can fire on every turn, and are counted only.
-        if rule.reject or rule.redact or rule.mode == "audit":
-            log.info("rule_hit", request_id=f"req_{request.id}", **about, action=rule.action)
+if TYPE_CHECKING:
+    from adapter.rules.guards.guard import Guard
 
 
-def rules(config: Config, agents: dict[str, Agent], witness: Witness) -> Stage | None:
+class Rules(NamedTuple):
+    stages: list[Stage]
+    guards: "list[Guard]"
+
+
+def rules(
+    config: Config,
+    agents: dict[str, Agent],
+    witness: Witness,
+    db: Database,
+    background: Background,
+    seals: Seals,
+) -> Rules:
+    """The rules on input in their order, then those on output."""
     if not config.rules:
-        return None
-    from adapter.rules.rulebook import Rulebook
+        return Rules([], [])
+    from adapter.rules.input.guarded import Guarded
+    from adapter.rules.input.rulebook import Rulebook
+    from adapter.rules.input.text_files import ReadTextFiles, WriteTextFiles
+    from adapter.rules.output.stage import OutputRules
+    from adapter.rules.rule import compiled_rules
 
-    return Rulebook(config, agents, witness)
+    compiled = compiled_rules(config, agents, witness)
+    on_input, on_output = ([it for it in compiled if side in it.settings.on] for side in ("input", "output"))
+    stages: list[Stage] = []
+    for has_guard, group in itertools.groupby(on_input, lambda rule: bool(rule.guard)):
+        run = list(group)
+        stages += [Guarded(rule, background) for rule in run] if has_guard else [Rulebook(run)]
+    if of_files := [rule for rule in on_input if rule.redaction or rule.guard]:
+        stages = [ReadTextFiles(of_files, db), *stages, WriteTextFiles()]
+    if on_output:
+        stages.append(OutputRules(on_output, background, seals))
+    return Rules(stages, [rule.guard for rule in compiled if rule.guard])
 
 
 def schemas(agents: dict[str, Agent]) -> Stage | None:

@@ -1,4 +1,4 @@
-"""The stage that encrypts a turn's vars and forwarded headers for whichever process may take it over."""
+"""Encrypts what the store must keep for a while and may not hold in the clear."""
 
 import contextlib
 import functools
@@ -14,34 +14,58 @@ from adapter.config.settings import Config
 from adapter.engines.agent import Agent
 from adapter.turns.stage import Draft, Stage
 
-_decode = msgspec.json.Decoder(tuple[dict[str, Any], dict[str, str]]).decode
+_decode = msgspec.json.Decoder(tuple[dict[str, Any], dict[str, str], dict[str, Any]]).decode
+_UNSEALED = "plain:"
+
+
+class Seals:
+    """The keys' secrets are what all replicas have, and the store has not. False if no key has one."""
+
+    def __init__(self, config: Config) -> None:
+        self._digests = {key.name: sorted(key.digests) for key in config.keys if key.digests}
+
+    def __bool__(self) -> bool:
+        return bool(self._digests)
+
+    def seal(self, key: str, data: bytes) -> list[str]:
+        """A copy under each of the key's secrets, since the next deploy may drop either."""
+        if not self._digests:
+            return [_UNSEALED + data.decode()]
+        # A key that takes JWTs has no secret of its own.
+        digests = self._digests.get(key) or next(iter(self._digests.values()))
+        return [_cipher(digest).encrypt(data).decode() for digest in digests]
+
+    def open(self, copies: list[str]) -> bytes | None:
+        """None if their secrets have left the config."""
+        ciphers = [_cipher(digest) for each in self._digests.values() for digest in each]
+        for copy in copies:
+            if copy.startswith(_UNSEALED):
+                return copy.removeprefix(_UNSEALED).encode()
+            if ciphers:
+                with contextlib.suppress(InvalidToken):
+                    return MultiFernet(ciphers).decrypt(copy)
+        return None
 
 
 class Sealing(Stage):
-    """Either may hold a credential. The keys' secrets are what all replicas have, and the store has not."""
+    """Seals a turn's vars, forwarded headers and facts for whichever process may take it over."""
 
-    def __init__(self, config: Config, agents: Mapping[str, Agent]) -> None:
-        self._digests = {key.name: sorted(key.digests) for key in config.keys if key.digests}
+    def __init__(self, seals: Seals, agents: Mapping[str, Agent]) -> None:
+        self._seals = seals
         self._is_needed = any(agent.engine.can_rejoin for agent in agents.values())
 
     def __bool__(self) -> bool:
-        return bool(self._is_needed and self._digests)
+        return bool(self._is_needed and self._seals)
 
     def apply(self, draft: Draft) -> None:
-        """Seals a copy under each of the key's secrets, since the next deploy may drop either."""
-        if (draft.vars or draft.engine_headers) and draft.agent.engine.can_rejoin:
-            # A key that takes JWTs has no secret of its own.
-            digests = self._digests.get(draft.request.caller.key) or next(iter(self._digests.values()))
-            plain = msgspec.json.encode((draft.vars, draft.engine_headers))
-            draft.sealed = [_cipher(digest).encrypt(plain).decode() for digest in digests]
+        if (draft.vars or draft.engine_headers or draft.facts) and draft.agent.engine.can_rejoin:
+            plain = msgspec.json.encode((draft.vars, draft.engine_headers, draft.facts))
+            draft.sealed = self._seals.seal(draft.request.caller.key, plain)
 
     def adopt(self, draft: Draft) -> None:
-        ciphers = MultiFernet([_cipher(digest) for each in self._digests.values() for digest in each])
-        for sealed in draft.sealed:
-            with contextlib.suppress(InvalidToken):
-                draft.vars, draft.engine_headers = _decode(ciphers.decrypt(sealed))
-                draft.sealed = []
-                return
+        if plain := self._seals.open(draft.sealed):
+            draft.vars, draft.engine_headers, draft.facts = _decode(plain)
+            draft.sealed = []
 
 
 @functools.lru_cache(maxsize=1024)

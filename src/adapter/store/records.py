@@ -75,6 +75,10 @@ class EngineState(msgspec.Struct, frozen=True, omit_defaults=True):
     memo: Any = None
     pauses: dict[str, Pause] = {}
     """The approvals that can be answered, by item id. Any next turn takes them all."""
+    unasked: bool = False
+    """A rule has withheld the answer that had the pauses, so the next turn refuses them."""
+    sealed: list[str] = []
+    """Encrypted originals of the pauses and their calls, if a rule has changed them."""
     calls: dict[str, FunctionCall] = {}
     """The caller's tools that the session waits for, by our call id."""
     calls_taken: bool = False
@@ -98,7 +102,13 @@ class EngineState(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def claimed(self) -> "EngineState":
         """The state once a turn has taken its pauses and calls."""
-        return msgspec.structs.replace(self, pauses={}, calls_taken=bool(self.calls))
+        return msgspec.structs.replace(
+            self, pauses={}, unasked=False, sealed=[], calls_taken=bool(self.calls)
+        )
+
+    @property
+    def awaits_approval(self) -> bool:
+        return bool(self.pauses) and not self.unasked
 
     @property
     def session(self) -> Remain | None:
@@ -176,7 +186,8 @@ class Brief(msgspec.Struct, frozen=True, omit_defaults=True):
     instructions: str = ""
     extra_fields: dict[str, Any] = {}
     vars: dict[str, Any] = {}
-    """Only if no key has a secret to seal them with."""
+    facts: dict[str, Any] = {}
+    """These two only if no key has a secret to seal them with."""
     sealed: list[str] = []
     trace_headers: dict[str, str] = {}
 

@@ -3,17 +3,19 @@
 import asyncio
 import contextlib
 import functools
+import itertools
 import socket
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from typing import Any, get_args
 from wsgiref.simple_server import WSGIServer
 
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from adapter.config.rules import RuleSettings, Side
 from adapter.config.settings import Config
 from adapter.engines.agent import Agent
 from adapter.engines.backends import Backend
@@ -23,12 +25,14 @@ from adapter.model.memory import MemoryBudget
 from adapter.model.run_state import RunState
 from adapter.telemetry import logs
 from adapter.turns.removing.remover import Remover
+from adapter.turns.rule_figures import GuardOutcome, RuleFigures
 from adapter.turns.running.registry import RunRegistry
 from adapter.turns.stage import Stage
 
 TURN_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600)
 COMMIT_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 OUTCOMES = ("completed", "incomplete", "cancelled", "failed")
+_OF_A_GUARD = ("rule", "on")
 
 
 @functools.lru_cache(1024)
@@ -55,7 +59,7 @@ class Metrics(Stage, Collector):
         runs: RunRegistry,
         remover: Remover,
         memory: MemoryBudget,
-        rule_hits: Mapping[str, int],
+        rule_hits: RuleFigures,
         config: Callable[[], Config],
     ) -> None:
         self._runs, self._rule_hits, self._config = runs, rule_hits, config
@@ -91,6 +95,13 @@ class Metrics(Stage, Collector):
         self._backend_duration = seconds(
             "backend_turn_duration", "A backend's time to a turn's commit.", "agent", "backend"
         )
+        self._guard_checks = prometheus.Counter(
+            "adapter_guard_checks",
+            "Verdicts that guards were asked for.",
+            [*_OF_A_GUARD, "outcome"],
+            registry=registry,
+        )
+        self._guard_delay = seconds("guard_delay", "The wait for a guard's verdict.", *_OF_A_GUARD)
         self.on_commit = seconds(
             "store_commit", "One group of writes, committed.", buckets=COMMIT_BUCKETS
         ).observe
@@ -102,8 +113,11 @@ class Metrics(Stage, Collector):
         registry.register(self)
         prometheus.ProcessCollector(registry=registry)
 
-    def expect(self, agents: Mapping[str, Agent]) -> None:
+    def expect(self, agents: Mapping[str, Agent], rules: Iterable[RuleSettings]) -> None:
         """A series that starts at 1 shows no increase, so the first failure would raise no alert."""
+        for rule in (rule for rule in rules if rule.guard):
+            for side, verdict in itertools.product(rule.on, get_args(GuardOutcome)):
+                self._guard_checks.labels(rule.name, side, verdict)
         for agent in agents:
             for outcome in OUTCOMES:
                 self._turns.labels(agent, outcome)
@@ -117,6 +131,10 @@ class Metrics(Stage, Collector):
             self._connect_failures.labels(agent, backend.name)
             for outcome in OUTCOMES:
                 self._backend_turns.labels(agent, backend.name, outcome)
+
+    def on_guard_check(self, rule: str, side: Side, outcome: GuardOutcome, seconds: float) -> None:
+        self._guard_checks.labels(rule, side, outcome).inc()
+        self._guard_delay.labels(rule, side).observe(seconds)
 
     def reloaded(self, *, applied: bool) -> None:
         self._reloads.labels("applied" if applied else "failed").inc()
@@ -163,14 +181,19 @@ class Metrics(Stage, Collector):
             if name := run.state.listed_backend:
                 on_backends[run.state.agent, name] += 1
         up = {(agent, backend.name): backend.failed_at is None for agent, backend in self._backends}
-        hits = {rule.name: self._rule_hits.get(rule.name, 0) for rule in config.rules}
+        counted = self._rule_hits.hits
+        hits = {
+            rule.name: counted[rule.name, "input"] + counted[rule.name, "output"] for rule in config.rules
+        }
+        on_output = {rule.name: counted[rule.name, "output"] for rule in config.rules if "output" in rule.on}
         refusals = {name: self._memory.refusals[name] for name in ("in_flight_bytes", "key_in_flight_bytes")}
         yield _gauge("running_turns", "Turns that run now.", turns, "agent")
         yield _gauge("open_streams", "Clients that read a running turn.", streams, "agent")
         yield _gauge("backend_running_turns", "Turns that run on it now.", on_backends, "agent", "backend")
         yield _gauge("backend_up", "0 from a failed connection to its next answer.", up, "agent", "backend")
         yield _gauge("in_flight_bytes", "What requests hold in memory.", {(): self._memory.used})
-        yield _total("rule_hits", "Requests on which a rule fired.", hits, "rule")
+        yield _total("rule_hits", "Requests and answers on which a rule fired.", hits, "rule")
+        yield _total("rule_output_hits", "Answers on which a rule fired.", on_output, "rule")
         yield _total("in_flight_refusals", "Requests and turns that did not fit.", refusals, "limit")
         yield _total("log_lines_dropped", "Lines that the log did not take.", {(): logs.writer.dropped})
         yield from self._of_removals(config)

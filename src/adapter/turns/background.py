@@ -3,12 +3,13 @@
 import asyncio
 import contextvars
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any
+from typing import Any, TypeVar
 
 import structlog
 
 from adapter.store.errors import StoreError
 
+T = TypeVar("T")
 log = structlog.get_logger()
 RETRY_SECONDS = 1
 
@@ -43,6 +44,11 @@ class Background:
             task.cancel()
         if tasks:  # a driver that is cancelled may first wait for a database that hangs
             await asyncio.wait(tasks, timeout=seconds)
+
+
+async def aside_if(is_long: bool, work: Callable[..., T], *arguments: Any) -> T:
+    """Does long work on a thread, and other work at once."""
+    return await asyncio.to_thread(work, *arguments) if is_long else work(*arguments)
 
 
 async def until_stored(write: Callable[[], Awaitable[object]]) -> None:

@@ -1,6 +1,7 @@
 """Where a gateway feature meets a turn. `adapter.app` lists the stages, and no other code names one."""
 
-from collections.abc import Iterator, Mapping
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +10,13 @@ from adapter.model.offer import Format, Tool
 from adapter.model.outlet import Outlet
 from adapter.model.request import Caller, TurnRequest
 from adapter.model.run_state import RunState
-from adapter.model.transcript import FileRef, ThreadMessage
+from adapter.model.transcript import FileRef, Gist, ThreadMessage
+from adapter.model.turn import Turn
+from adapter.turns.background import aside_if
+
+# Stages and digests take time in step with the request, so a larger one meets them on a thread.
+LARGE_DRAFT_BYTES = 128 * 1024
+LARGE_DRAFT_MESSAGES = 256
 
 
 @dataclass(slots=True, kw_only=True)
@@ -41,12 +48,34 @@ class Draft:
     engine_headers: dict[str, str] = field(default_factory=dict)
     """Sent with every call to the engine."""
     sealed: list[str] = field(default_factory=list)
-    """Encrypted copies of `vars` and `engine_headers`, which are stored in their place for a takeover."""
+    """Encrypted copies of `vars`, `engine_headers` and `facts`, stored in their place for a takeover."""
+    facts: dict[str, Any] = field(default_factory=dict)
+    """What rules on output read of the request, and a process that takes the turn over would lack."""
+    file_texts: dict[str, str] = field(default_factory=dict)
+    """The text of each text file by its id, while rules on input run."""
+    operators: frozenset[tuple[str, str | int]] = frozenset()
+    """The vars, extra fields and added instructions with none of the caller's text, by field and name."""
+    sent_history: Sequence[ThreadMessage] = ()
+    """`history` as it came."""
+    is_large: bool = False
+    known: dict[Any, Any] = field(default_factory=dict)
+    """What stages have found out. All of one request's drafts share it."""
+
+    @property
+    def files(self) -> list[FileRef]:
+        return [*(file for message in self.history for file in message.files), *self.attachments]
 
     @property
     def all_instructions(self) -> str:
         """What the engine gets: the agent's own, the caller's, then those that rules added."""
         return paragraphs(self.agent.settings.instructions, self.instructions, *self.added_instructions)
+
+
+class PlanAgain(Exception):
+    """A stage has learnt something of the resent history, which may therefore be another thread's."""
+
+    def __init__(self, left_out: Iterable[Gist]) -> None:
+        self.left_out = frozenset(left_out)
 
 
 class Stage:
@@ -68,6 +97,9 @@ class Stage:
     def apply(self, draft: Draft) -> None:
         """Changes the draft. A large one comes on a thread, and one that lost a race comes again."""
 
+    async def consult(self, draft: Draft) -> None:
+        """Stands for `apply` in a stage that has to wait, as for a service or the store."""
+
     async def admit(self, draft: Draft) -> Mapping[str, str]:
         """Lets the turn in, once, and returns headers for its reply. `end` follows, whatever happens."""
         return {}
@@ -82,6 +114,10 @@ class Stage:
         """Returns an outlet of its own, to see the output. A run that is joined again gets a new one."""
         return onward
 
+    def restore(self, turn: Turn, sealed: list[str]) -> Turn:
+        """Gives the engine back what an outlet of the turn before has left in `RunState.sealed`."""
+        return turn
+
     def end(self, state: RunState) -> None:
         """Lets go of a turn. If it was refused after all, or goes on elsewhere, the state has no `end`."""
 
@@ -93,9 +129,24 @@ class Stages(Stage):
         self._all = list(filter(None, stages))
         self.headers_read = frozenset().union(*(stage.headers_read for stage in self._all))
         self._with = {
-            name: [stage for stage in self._all if getattr(type(stage), name) is not getattr(Stage, name)]
-            for name in ("screen", "as_stored", "apply", "admit", "adopt", "start", "outlet", "end")
+            name: [stage for stage in self._all if _defines(stage, name)]
+            for name in (
+                "screen",
+                "as_stored",
+                "consult",
+                "admit",
+                "adopt",
+                "start",
+                "outlet",
+                "restore",
+                "end",
+            )
         }
+        changing = (stage for stage in self._all if _defines(stage, "apply") or _defines(stage, "consult"))
+        self._changing = [
+            (waits, list(run))
+            for waits, run in itertools.groupby(changing, lambda it: _defines(it, "consult"))
+        ]
 
     def __iter__(self) -> Iterator[Stage]:
         return iter(self._all)
@@ -109,9 +160,16 @@ class Stages(Stage):
             text = stage.as_stored(text, caller, agent)
         return text
 
-    def apply(self, draft: Draft) -> None:
-        for stage in self._with["apply"]:
-            stage.apply(draft)
+    async def change(self, draft: Draft, *, is_admitted: bool) -> None:
+        """Has each stage `apply` or `consult`. Nobody is consulted for a caller who is past its limits."""
+        if self._with["consult"] and not is_admitted:
+            self.screen(draft.request.caller.key, draft.request.caller.bucket)
+        for waits, stages in self._changing:
+            if waits:
+                for stage in stages:
+                    await stage.consult(draft)
+            else:
+                await aside_if(draft.is_large, _apply, stages, draft)
 
     async def admit(self, draft: Draft) -> Mapping[str, str]:
         self.screen(draft.request.caller.key, draft.request.caller.bucket)
@@ -133,9 +191,23 @@ class Stages(Stage):
             onward = stage.outlet(draft, state, onward)
         return onward
 
+    def restore(self, turn: Turn, sealed: list[str]) -> Turn:
+        for stage in self._with["restore"]:
+            turn = stage.restore(turn, sealed)
+        return turn
+
     def end(self, state: RunState) -> None:
         for stage in self._with["end"]:
             stage.end(state)
+
+
+def _defines(stage: Stage, method: str) -> bool:
+    return getattr(type(stage), method) is not getattr(Stage, method)
+
+
+def _apply(stages: list[Stage], draft: Draft) -> None:
+    for stage in stages:
+        stage.apply(draft)
 
 
 def paragraphs(*texts: str | None) -> str:

@@ -92,12 +92,15 @@ def test_it_lists_running_turns_failures_and_rule_hits(adapter, operator, engine
         "POST", "/responses", json={"model": "a", "input": "slow", "user": "ana", "stream": True}
     ):
         hold.wait_until_reached()
-    adapter.services.rule_hits.update({"rare": 1, "common": 5})
+    adapter.services.rule_hits.hits.update({("rare", "input"): 1, ("common", "output"): 5})
     shown = operator.read("overview")
     assert (shown["all"]["total"]["turns"], shown["running_count"]) == (3, 1)
     assert [(it["agent"], it["end_user"], it["preview"]) for it in shown["running"]] == [("a", "ana", "slow")]
     assert [it["detail"] for it in shown["failures"]] == ["second", "first"]
-    assert shown["rule_hits"] == [{"rule": "common", "hits": 5}, {"rule": "rare", "hits": 1}]
+    assert shown["rule_hits"] == [
+        {"rule": "common", "on": "output", "hits": 5},
+        {"rule": "rare", "on": "input", "hits": 1},
+    ]
 
 
 def test_a_turn_touches_nothing_of_the_consoles(adapter, operator, monkeypatch):

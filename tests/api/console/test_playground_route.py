@@ -72,7 +72,7 @@ def test_the_keys_rules_and_limits_apply(serve, engine):
     operator = Operator(serve(keys=keys, rules=rules).url).sign_in()
     replies = [operator.play("darn"), operator.play("darn", key="other"), operator.play(), operator.play()]
     assert [reply.status_code for reply in replies] == [403, 200, 200, 429]
-    assert operator.read("overview")["rule_hits"] == [{"rule": "polite", "hits": 1}]
+    assert operator.read("overview")["rule_hits"] == [{"rule": "polite", "on": "input", "hits": 1}]
     assert len(engine.requests) == 2
 
 

@@ -31,6 +31,10 @@ def refused(create, code="forbidden_here", **body):
     return raised.value
 
 
+def hits(adapter):
+    return {rule: count for (rule, _), count in adapter.services.rule_hits.hits.items()}
+
+
 def events(logs, name):
     return [line for line in logs if line["event"] == name]
 
@@ -49,7 +53,7 @@ def test_a_rejection_has_the_rules_words_and_leaves_nothing(serve, engine, base)
     }
     assert engine.requests == adapter.http(base).get("/threads").json()["data"] == []
     assert client.responses.create(model="a", input="hi", metadata={"plan": "pro"}).output_text == "re: hi"
-    assert adapter.services.rule_hits == {"no-admin": 1}
+    assert hits(adapter) == {"no-admin": 1}
 
 
 @every_base
@@ -118,10 +122,10 @@ def test_no_spelling_of_a_file_gets_past(serve, engine, base):
     for file in (inline, {"file_id": file_id}):
         message = said("user", [{"type": "input_file", **file}])
         refused(client.responses.create, input=[message])
-        refused(client.responses.create, input=[message, said("user", "and now?")])
+        client.responses.create(model="a", input=[message, said("user", "and now?")])
         refused(client.chat.completions.create, messages=[said("user", [{"type": "file", "file": file}])])
     refused(client.responses.create, input="hi", extra_body={"attachments": [file_id]})
-    assert engine.requests == []
+    assert [(sent["history"], sent["attachments"]) for sent in engine.requests] == [([], [])] * 2
 
 
 @every_base
@@ -210,7 +214,7 @@ def test_audit_only_logs_and_counts(serve, engine, logs, base):
     adapter.openai(base).responses.create(model="a", input=CARD, metadata={"plan": "admin"})
 
     assert (engine.last["input"]["user_prompt"], engine.last["vars"]) == (CARD, {"plan": "admin"})
-    assert adapter.services.rule_hits == {"no-admin": 1, "cards": 1, "set": 1}
+    assert hits(adapter) == {"no-admin": 1, "cards": 1, "set": 1}
     assert [line["rule"] for line in events(logs, "rule_hit")] == ["no-admin", "cards", "set"]
     assert [line["rule"] for line in events(logs, "rule_failed")] == ["r"]
 
@@ -227,7 +231,7 @@ def test_redacted_text_is_never_stored_or_sent(serve, engine, logs, tmp_path, ba
     assert first.output_text == "re: é\0 [card]!"
     assert {item.content[0].text for item in responses.input_items.list(first.id)} == {"é\0 [card]!"}
     responses.create(model="a", input="no number", previous_response_id=first.id)
-    assert adapter.services.rule_hits == {"cards": 1}
+    assert hits(adapter) == {"cards": 1}
     assert "4111 " not in str([engine.requests, logs])
     assert not any(b"4111 " in file.read_bytes() for file in tmp_path.glob("adapter.db*"))
 

@@ -25,7 +25,9 @@ class Lasting:
 
         class Connector(Engine):
             Settings = registry.settings_of("workflow")
-            abilities = Abilities(vars=True, instructions=True, client_tools=True, rejoin_seconds=seconds)
+            abilities = Abilities(
+                vars=True, instructions=True, history=True, client_tools=True, rejoin_seconds=seconds
+            )
 
             def run(self, turn, link):
                 return lasting._play("run", turn, link)

@@ -103,7 +103,7 @@ async def _thread_objects(call: Call, found: list[Thread]) -> list[ThreadObject]
 def _status(thread: Thread, head: ResponseRef | None) -> ThreadStatus:
     if thread.status == RUNNING:
         return "running"
-    if thread.engine_state.pauses or outputs.waiting(thread):
+    if thread.engine_state.awaits_approval or outputs.waiting(thread):
         return "waiting"
     return "failed" if head and head.status == "failed" else "idle"
 

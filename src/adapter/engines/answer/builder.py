@@ -15,6 +15,7 @@ from adapter.engines.answer.keeper import AnswerKeeper
 from adapter.engines.answer.results import Results
 from adapter.engines.errors import EngineError
 from adapter.model import events
+from adapter.model.errors import ApiError
 from adapter.model.events import MOST_TOKENS, Reasoning, Text, ToolCall, ToolResult, Usage, token_count
 from adapter.model.memory import Reservation
 from adapter.model.offer import Format
@@ -43,9 +44,10 @@ class AnswerBuilder:
     ) -> None:
         """`streamed` says that a caller gets each entry as it comes, so that none can be taken back."""
         self.budget = OutputBudget(limits, state, reservation or Reservation())
+        streamed = streamed and not outlet.holds_all
         self._keeper = AnswerKeeper(settings, state, outlet, streamed, self.budget.most_events, held_steps)
         self._results = Results(settings, limits, self._keeper, outlet)
-        self._outlet = outlet
+        self.outlet = outlet
         self._state = state
         self._show = settings.show
         self._joiner: DeltaJoiner | None = None
@@ -124,7 +126,7 @@ class AnswerBuilder:
             self._joiner.flush()
         done = events.Done() if self._paused else done
         await self._results.show(done, self._wanted, checkers, key, paused=self._paused)
-        return await self._outlet.finish(done)
+        return await self.outlet.finish(done)
 
     def follow(self, before: "AnswerBuilder") -> None:
         """Takes the place of an answer whose run is read again from its start."""
@@ -137,13 +139,15 @@ class AnswerBuilder:
         """Drops the text that is still held. A turn that has ended well has none."""
         self.fall_silent()
         self._keeper.abandon()
+        self.outlet.fall_silent()
 
     def fall_silent(self) -> None:
-        """Leaves no delta waiting for a timer."""
+        """Leaves no delta waiting for a timer, and no stage at work."""
         if self._joiner:  # the turn has its cause of failure already, if anything still waits
-            with contextlib.suppress(EngineError):
+            with contextlib.suppress(EngineError, ApiError):
                 self._joiner.flush()
             self._joiner = None  # it refers back to this builder
+        self.outlet.fall_silent()
 
     def _call(self, call: ToolCall, size: int) -> None:
         """Records a call once, though engines repeat it. After its result, another may take its id."""

@@ -67,7 +67,13 @@ _ALL = msgspec.json.Decoder(list[_Sent | None])
 class Workflow(Engine[WorkflowSettings]):
     Settings = WorkflowSettings
     abilities = Abilities(
-        instructions=True, history=True, files=True, vars=True, extra_fields=True, client_tools=True
+        instructions=True,
+        history=True,
+        files=True,
+        vars=True,
+        extra_fields=True,
+        client_tools=True,
+        plain_user=True,
     )
 
     def __init__(self, settings: WorkflowSettings) -> None:

@@ -96,6 +96,7 @@ class Mapping:
             extra_fields="extra_fields" in sent,
             client_tools=any(rule.function_call for rule in every_rule),
             format="format" in sent,
+            plain_user="user" in read_later,
             reserved_fields=self._reserved_fields(table),
         )
         self._check(table, every_rule, sent)

@@ -36,6 +36,11 @@ def answers(
     return tuple(Answer(pause, given[item].approve, given[item].reason) for item, pause in pending.items())
 
 
+def refused(given: tuple[Answer, ...]) -> tuple[Answer, ...]:
+    """For pauses that nobody was shown. Whatever the message says, it is not about them."""
+    return tuple(Answer(each.pause, False, each.text, from_words=each.typed) for each in given)
+
+
 def decided(pending: dict[str, Pause], given: tuple[Answer, ...]) -> tuple[Decided, ...]:
     """The decisions that calls can be linked to. After a refusal, one with only the same name is another."""
     return tuple(

@@ -32,6 +32,7 @@ def brief_of(draft: Draft, turn: Turn, found: EngineState, *, continues: bool) -
             instructions=turn.instructions if may_run_again else "",
             extra_fields=turn.extra_fields if may_run_again else {},
             vars={} if draft.sealed else turn.vars,
+            facts={} if draft.sealed else draft.facts,
             sealed=draft.sealed,
             trace_headers={name: headers[name] for name in TRACE_HEADERS if name in headers},
         )
@@ -63,6 +64,7 @@ def draft_again(taken: TakenTurn, agent: Agent, reservation: Reservation) -> Dra
         tools=brief.tools,
         format=brief.format,
         sealed=brief.sealed,
+        facts=brief.facts,
     )
 
 

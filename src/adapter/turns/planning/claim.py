@@ -29,6 +29,8 @@ def prepare(draft: Draft, plan: Plan, runner_id: str) -> Prepared:
     messages = _messages(draft, plan)
     context, system = _context(draft, plan)
     answers = approvals.answers(plan.pending, messages.approvals, draft.prompt, draft.agent.yes_or_no)
+    if answers and plan.source and plan.source.engine_state.unasked:
+        answers = approvals.refused(answers)
     thread = _claimed_thread(draft, plan, messages, context)
     shown = context.vars if request.metadata is None else request.metadata
     header = Header(
@@ -126,12 +128,14 @@ def _context(draft: Draft, plan: Plan) -> tuple[Context, NewSystem | None]:
 
 
 def _messages(draft: Draft, plan: Plan) -> Messages:
-    def numbered(message: ThreadMessage, text: str, index: int) -> ThreadMessage:
+    def numbered(message: ThreadMessage, index: int) -> ThreadMessage:
         own_id = item_id("msg", draft.request.id, f"in{index}")
-        return ThreadMessage(message.role, text, message.files, own_id, alias=message.id)
+        return ThreadMessage(message.role, message.text, message.files, own_id, alias=message.id)
 
-    seeds = tuple(numbered(seed, seed.text, index) for index, seed in enumerate(draft.history))
-    prompt = plan.prompt and numbered(plan.prompt, draft.prompt, len(draft.history))
+    seeds = tuple(numbered(seed, index) for index, seed in enumerate(draft.history))
+    prompt = None
+    if plan.prompt:
+        prompt = numbered(ThreadMessage("user", draft.prompt, draft.attachments, plan.prompt.id), len(seeds))
     if prompt and draft.request.purpose != "answer":  # the next turn takes it to the engine, as history
         return Messages(seeds=(*seeds, prompt))
     return Messages(

@@ -1,10 +1,12 @@
 """From a request and its plan to the draft that the stages see."""
 
+from typing import Any
+
 from adapter.engines.agent import Agent
 from adapter.model.errors import ApiError
 from adapter.model.request import TurnRequest
 from adapter.turns.planning.plan import Plan
-from adapter.turns.stage import Draft, paragraphs
+from adapter.turns.stage import LARGE_DRAFT_BYTES, LARGE_DRAFT_MESSAGES, Draft, paragraphs
 
 RESERVED_FIELDS = frozenset({"user_prompt", "session_id", "model"})
 
@@ -29,7 +31,7 @@ def check_abilities(request: TurnRequest, agent: Agent) -> list[str]:
     return ignored
 
 
-def draft_of(request: TurnRequest, agent: Agent, plan: Plan) -> Draft:
+def draft_of(request: TurnRequest, agent: Agent, plan: Plan, known: dict[Any, Any]) -> Draft:
     attachments = plan.prompt.files if plan.prompt else ()
     if not agent.engine.abilities.files and (attachments or any(seed.files for seed in plan.seeds)):
         message = "This agent's engine takes no files. Send the content as text."
@@ -48,6 +50,8 @@ def draft_of(request: TurnRequest, agent: Agent, plan: Plan) -> Draft:
                 f"most {most} bytes. Send long text in a user message."
             )
             raise ApiError(413, "request_too_large", message, "input")
+    operators = [*(agent.settings.vars.keys() - thread_vars.keys()), *request.caller.locked_vars]
+    size = request.text_bytes + plan.referenced_bytes + len(plan.system)
     return Draft(
         request=request,
         agent=agent,
@@ -63,4 +67,8 @@ def draft_of(request: TurnRequest, agent: Agent, plan: Plan) -> Draft:
         tools=request.tools,
         format=request.format if agent.engine.abilities.format else None,
         engine_headers={name: request.headers[name] for name in agent.forwarded if name in request.headers},
+        operators=frozenset([("vars", name) for name in operators]),
+        sent_history=plan.seeds,
+        is_large=size > LARGE_DRAFT_BYTES or len(plan.seeds) > LARGE_DRAFT_MESSAGES,
+        known=known,
     )

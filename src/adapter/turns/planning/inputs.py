@@ -14,6 +14,7 @@ from adapter.store.records import HISTORY, Messages, ResponseRef
 from adapter.store.sql import Transaction
 
 TRAILING_MESSAGES = "assistant_messages_after_prompt"
+LEFT_OUT = "refused_messages"
 
 
 class Inputs:
@@ -26,6 +27,7 @@ class Inputs:
         items = request.items[request.after_calls :] if answers_calls else request.items
         self._tx = tx
         self._caller = request.caller
+        self._left_out = request.left_out
         self._stored: dict[str, Messages] = {}
         self._by_id: dict[str | None, ThreadMessage] = {}
         self._seed_ids: set[str | None] = set()
@@ -92,7 +94,8 @@ class Inputs:
         """
         once = {item if type(item) is ItemRef else index: item for index, item in enumerate(self.earlier)}
         messages = map(self._message, once.values())
-        return [message for message in messages if message and (message.text or message.files)]
+        said = [message for message in messages if message and (message.text or message.files)]
+        return [message for message in said if message.gist not in self._left_out] if self._left_out else said
 
     def _take_note(self, answers_calls: bool) -> None:
         """Reads a turn that calls no engine. A last user message is its prompt, so that rules see it so."""

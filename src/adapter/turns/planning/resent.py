@@ -94,7 +94,6 @@ def _policed(message: ThreadMessage, as_stored: AsStored) -> ThreadMessage:
 def _same_files(resent: Sequence[ThreadMessage], stored: Sequence[ThreadMessage]) -> bool:
     """Whether the files match, as threads can differ in those alone. Resending none counts as a match."""
     sent, kept = (
-        [file.size if file.inline else file.id for message in messages for file in message.files]
-        for messages in (resent, stored)
+        [file.likeness for message in messages for file in message.files] for messages in (resent, stored)
     )
     return not sent or sent == kept

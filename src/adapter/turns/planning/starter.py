@@ -1,9 +1,10 @@
 """Starts a turn: plan, pass the stages, claim, run. A refused request leaves nothing behind."""
 
-import asyncio
 import functools
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from adapter.engines.agent import Agent
 from adapter.engines.answer.structured import refuse_unusable
@@ -15,17 +16,14 @@ from adapter.store.database import Database
 from adapter.store.errors import Conflict, StoreError
 from adapter.store.queries import files
 from adapter.store.queries.lifecycle import Claim
-from adapter.turns.background import Background, until_stored
+from adapter.turns.background import Background, aside_if, until_stored
 from adapter.turns.planning.claim import prepare
 from adapter.turns.planning.draft import check_abilities, draft_of
 from adapter.turns.planning.plan import InTheWay, Plan, Repeat, plan, thread_busy
 from adapter.turns.running.registry import RunRegistry
-from adapter.turns.stage import Stages
+from adapter.turns.stage import Draft, PlanAgain, Stages
 
-T = TypeVar("T")
 ATTEMPTS = 5
-# Stages and digests take time in step with the request, so a larger one meets them on a thread.
-LARGE_DRAFT_BYTES = 128 * 1024
 
 
 class Started(NamedTuple):
@@ -63,11 +61,12 @@ class Starter:
         if request.format:
             await refuse_unusable(request.format, agent.checkers, request.caller.key)
         staged: set[str] = set()
+        known: dict[Any, Any] = {}
         headers: Mapping[str, str] | None = None  # of the stages, once they were asked to admit the turn
         self._runs.starting.add(request.id)
         try:
             for _ in range(ATTEMPTS):
-                planned = await self._plan(request, agent, stages)
+                planned, changed = await self._draft(request, agent, stages, known, headers is not None)
                 if isinstance(planned, InTheWay):
                     await self._cancel(planned.response_id)
                     continue
@@ -75,18 +74,15 @@ class Starter:
                     if planned.response_id != request.id:
                         return Started(planned.response_id, ignored)
                     break  # the claim went through, though the store reported otherwise
+                assert changed
+                draft = changed
                 ignored += planned.ignored
-                draft = draft_of(request, agent, planned)
-                is_large = (
-                    request.text_bytes + planned.referenced_bytes + len(planned.system) > LARGE_DRAFT_BYTES
-                )
-                await _call(is_large, stages.apply, draft)
                 if headers is None:
                     headers = {}
                     headers = await stages.admit(draft)
-                prepared = await _call(is_large, prepare, draft, planned, self._db.runner_id)
-                if request.inline_files or prepared.claim.system:
-                    await self._stage_files(request, prepared.claim, staged)
+                prepared = await aside_if(draft.is_large, prepare, draft, planned, self._db.runner_id)
+                if draft.request.inline_files or prepared.claim.system:
+                    await self._stage_files(draft.request, prepared.claim, staged)
                 if await self._claim(prepared.claim):
                     break
             else:
@@ -94,7 +90,7 @@ class Starter:
             self._runs.start(draft, prepared, stages)
             started, headers = Started(request.id, ignored, headers or {}), None
             if staged:
-                staged -= _files_of(request, prepared.claim).keys()
+                staged -= _files_of(draft.request, prepared.claim).keys()
             return started
         except ApiError as refusal:
             refusal.headers = {**(headers or {}), **refusal.headers}  # the request has counted all the same
@@ -107,6 +103,20 @@ class Starter:
                 self._background.start(
                     until_stored(functools.partial(saving.discard_files, self._db, staged))
                 )
+
+    async def _draft(
+        self, request: TurnRequest, agent: Agent, stages: Stages, known: dict[Any, Any], is_admitted: bool
+    ) -> tuple[Plan | Repeat | InTheWay, Draft | None]:
+        """Plans the turn and passes it through the stages, and again if they change its history."""
+        while isinstance(planned := await self._plan(request, agent, stages), Plan):
+            draft = draft_of(request, agent, planned, known)
+            try:
+                await stages.change(draft, is_admitted=is_admitted)
+            except PlanAgain as again:
+                request = replace(request, left_out=request.left_out | again.left_out)
+            else:
+                return planned, draft
+        return planned, None
 
     async def _plan(self, request: TurnRequest, agent: Agent, stages: Stages) -> Plan | Repeat | InTheWay:
         read = self._db.peek if _is_small(request) else self._db.read
@@ -145,10 +155,6 @@ def _files_of(request: TurnRequest, claim: Claim) -> dict[str, Iterable[bytes]]:
     if claim.system and claim.system.needs_staging:
         found[claim.system.text.file] = files.chunks_of(claim.system.data)
     return found
-
-
-async def _call(on_a_thread: bool, work: Callable[..., T], *arguments: Any) -> T:
-    return await asyncio.to_thread(work, *arguments) if on_a_thread else work(*arguments)
 
 
 def ignored_in(request: TurnRequest, agent: Agent) -> tuple[str, ...]:

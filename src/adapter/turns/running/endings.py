@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import structlog
@@ -21,7 +22,6 @@ from adapter.engines.errors import (
     Unreachable,
 )
 from adapter.engines.long_errors import HELD_END, KEPT_END, shortened
-from adapter.engines.secrets import Redactor
 from adapter.model.errors import ApiError, without_frames
 from adapter.model.events import CutOff, Done, Failure
 from adapter.model.journal import End, Status, interrupted, moved, rewritten
@@ -30,6 +30,8 @@ from adapter.model.run_state import RunState
 from adapter.store.errors import StoreError
 
 log = structlog.get_logger()
+Hide = Callable[[str], str]
+"""Takes out of an engine's words the agent's secrets, and what rules redact."""
 # Engines pass on their model's words, and have no code in common.
 _FULL_CONTEXT = re.compile(
     "context_length_exceeded|maximum context length|exceeds? the (?:available )?context (?:window|size)"
@@ -77,18 +79,18 @@ _NOT_STARTED = "The agent's engine did not start the turn. None of its tools ran
 _TOO_LONG = "The conversation is too long for the agent's model. Send less, or start a new thread."
 
 
-def engine_said(last: Done | Failure, redactor: Redactor) -> Ending:
+def engine_said(last: Done | Failure, hide: Hide) -> Ending:
     if isinstance(last, Done):
         return Ending("incomplete", cut_off=last.reason) if last.reason else COMPLETED
-    detail = _without_secrets(str(last.message), redactor)
+    detail = _without_secrets(str(last.message), hide)
     if _FULL_CONTEXT.search(detail):
         return Ending("failed", "context_length_exceeded", _TOO_LONG, detail, from_engine=True)
     return Ending("failed", "upstream_error", _FAILED, detail, from_engine=True)
 
 
-def engine_error(error: EngineError, redactor: Redactor, *, reached: bool) -> Ending:
+def engine_error(error: EngineError, hide: Hide, *, reached: bool) -> Ending:
     """The ending of an engine's error. `reached` says whether it may have taken a request to run."""
-    detail = _without_secrets(str(error), redactor)
+    detail = _without_secrets(str(error), hide)
     if isinstance(error, BadAttachment):
         return Ending("failed", "invalid_attachment", detail)
     if isinstance(error, InvalidOutput):
@@ -125,10 +127,10 @@ def engine_error(error: EngineError, redactor: Redactor, *, reached: bool) -> En
     return Ending("failed", code, message, detail, True, may_run, wait)
 
 
-def of_error(error: Exception, state: RunState, redactor: Redactor) -> Ending:
+def of_error(error: Exception, state: RunState, hide: Hide) -> Ending:
     """The ending of a turn that this exception stopped. One that nothing expects is logged."""
     if isinstance(error, EngineError):
-        ending = engine_error(without_frames(error), redactor, reached=state.reached)
+        ending = engine_error(without_frames(error), hide, reached=state.reached)
         is_later_request = state.bookmark is not None and isinstance(error, HttpError)
         return replace(ending, engine_may_run=True) if is_later_request else ending
     if isinstance(error, StoreError):
@@ -166,8 +168,8 @@ def own_fault(error: Exception) -> Ending:
     return Ending("failed", "internal_error", message, _storable(repr(error)), engine_may_run=True)
 
 
-def _without_secrets(detail: str, redactor: Redactor) -> str:
-    return _storable(redactor.for_log(shortened(detail, HELD_END)))
+def _without_secrets(detail: str, hide: Hide) -> str:
+    return _storable(hide(shortened(detail, HELD_END)))
 
 
 def _storable(detail: str) -> str:

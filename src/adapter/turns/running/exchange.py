@@ -28,6 +28,7 @@ from adapter.turns.planning.prepared import Prepared
 from adapter.turns.running import forks, history
 from adapter.turns.running.endings import SessionOutOfReach
 from adapter.turns.running.left_in_engine import LeftInEngine
+from adapter.turns.stage import Stages
 
 log = structlog.get_logger()
 LOOK_SECONDS = 0.05
@@ -43,13 +44,20 @@ class Exchange:
     """
 
     def __init__(
-        self, db: Database, agent: Agent, prepared: Prepared, driver: Driver, left: LeftInEngine
+        self,
+        db: Database,
+        agent: Agent,
+        prepared: Prepared,
+        driver: Driver,
+        left: LeftInEngine,
+        stages: Stages,
     ) -> None:
         self._db = db
         self._agent = agent
         self._prepared = prepared
         self._driver = driver
         self._left = left
+        self._stages = stages
         self._state = prepared.claim.state
         self._before = prepared.claim.thread.engine_state
         self._is_bound = bool(self._before.session_id or prepared.found.pauses)  # one server holds its state
@@ -212,7 +220,7 @@ class Exchange:
         elif session.session_id is None and len(unseen) > len(claim.messages.seeds) and not is_stored:
             state.reseed = "delete" if session.dropped else "no_session" if claim.continues else "fork"
         prompt = claim.messages.prompt
-        return dataclasses.replace(
+        turn = dataclasses.replace(
             asked,
             prompt=_in_words(asked) if left else asked.prompt,
             session_id=session.session_id,
@@ -227,6 +235,8 @@ class Exchange:
             notes={},
             remains=self._left.notes,
         )
+        sealed = self._prepared.found.sealed
+        return self._stages.restore(turn, sealed) if sealed and turn.answers else turn
 
 
 def _in_words(turn: Turn) -> str:

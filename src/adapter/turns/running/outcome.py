@@ -46,6 +46,9 @@ def outcome_of(
             pauses[item.id] = item.call
         elif isinstance(item.call, FunctionCall):
             calls[call_id(item.id)] = item.call
+    if end.cut_off:  # a rule has withheld these, but the engine waits all the same
+        pauses = {f"withheld-{it.id}": it for it in entries if isinstance(it, Pause)}
+        calls = {f"withheld-{it.id}": it for it in entries if isinstance(it, FunctionCall)}
     messages, before = replace(claim.messages, answer=tuple(answer)), claim.thread.engine_state
     never_began = end.status == "failed" and not run.reached
     if prepared.purpose != "answer":

@@ -2,13 +2,12 @@
 
 from collections.abc import Awaitable, Callable
 
-from adapter.model.events import Done
-from adapter.model.outlet import Outlet
+from adapter.model.outlet import LastOutlet
 from adapter.model.transcript import FileRef
 from adapter.turns.journal import Journal
 
 
-class Recorder(Outlet):
+class Recorder(LastOutlet):
     """Adds entries to the journal, and has files staged until the turn's end is committed."""
 
     def __init__(
@@ -23,6 +22,3 @@ class Recorder(Outlet):
         self.files.append(file)
         if self._stage_file:
             await self._stage_file(file.id, data)
-
-    async def finish(self, done: Done) -> Done:
-        return done

@@ -90,7 +90,7 @@ class Run:
             self._driver = Driver(agent, link, first, answers.again)
         else:
             self._driver = Driver(agent, link, answers.first())
-        self._exchange = Exchange(db, agent, prepared, self._driver, self._left)
+        self._exchange = Exchange(db, agent, prepared, self._driver, self._left, stages)
         self._stop: Ending | None = None
         self._listening: asyncio.Task[None] | None = None
         self._stopping: asyncio.Task[None] | None = None
@@ -122,7 +122,7 @@ class Run:
         if now > self._no_timeout_before and (
             timeout := endings.overdue(self.state, self._agent.limits, now)
         ):
-            self.stop(endings.engine_error(timeout, self._agent.redactor, reached=self.state.reached))
+            self.stop(endings.engine_error(timeout, self._hide, reached=self.state.reached))
 
     def unflushed(self) -> Unflushed | None:
         """What a crash would lose, if anything."""
@@ -166,6 +166,8 @@ class Run:
         if ending is HANDED_OVER:
             await self._hand_over()
         elif ending is not TAKEN_OVER:
+            if not ending.is_good:
+                self._driver.answer.outlet.break_off()
             if ending.engine_may_run and self.state.reached:
                 await self._begin_to_stop_engine()
             if outcome := await self._commit(ending):
@@ -184,19 +186,22 @@ class Run:
             last = await (
                 self._exchange.take_over() if self._is_taken_over else self._exchange.run(store_state)
             )
-            return endings.engine_said(last, self._agent.redactor)
+            return endings.engine_said(last, self._hide)
         except asyncio.CancelledError:
             if self._stop is None or task is None:
                 raise
             task.uncancel()
             return self._stop
         except Exception as error:  # the edge of a turn: any fault becomes a failed response
-            ending, self._listening = endings.of_error(error, self.state, self._agent.redactor), None
+            ending, self._listening = endings.of_error(error, self.state, self._hide), None
             if isinstance(error, AnswerRewritten) and error.steps:
                 await self._held_steps.add(self._agent.name, error.steps)
             return ending
         finally:
             self._listening = None
+
+    def _hide(self, detail: str) -> str:
+        return self._driver.answer.outlet.without_matches(self._agent.redactor.for_log(detail))
 
     async def _hand_over(self) -> None:
         """If the store is down, the turn is taken over as after a crash."""
@@ -238,7 +243,7 @@ class Run:
         try:
             await self._exchange.stop_engine()
         except Exception as error:  # the turn must end whatever a connector does
-            detail = self._agent.redactor.for_log(repr(error))
+            detail = self._hide(repr(error))
             log.warning("engine_cancel_failed", response_id=f"resp_{self.state.id}", detail=detail)
 
     async def _commit(self, ending: Ending) -> Outcome | None:

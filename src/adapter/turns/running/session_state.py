@@ -25,7 +25,11 @@ def state_after(
     if not _session_counts(run, before, status):
         return before
     memo = run.memo.value if run.memo else None if run.left_because else before.memo
-    session_id, seen_depth, calls_taken = session_of(run, before), run.depth, False
+    session_id, seen_depth, calls_taken = (
+        session_of(run, before),
+        run.depth,
+        bool(calls) and status == "incomplete",
+    )
     if session_id is None:
         seen_depth = 0
     elif run.session_per_turn and not run.session_id:  # the session stands where it did
@@ -37,8 +41,10 @@ def state_after(
         seen_depth,
         memo,
         pauses or {},
-        calls or {},
-        calls_taken,
+        unasked=bool(pauses) and status == "incomplete",
+        sealed=run.sealed if pauses else [],
+        calls=calls or {},
+        calls_taken=calls_taken,
         engine=run.engine,
         backend=run.backend,
         by_plain_url=run.by_plain_url,

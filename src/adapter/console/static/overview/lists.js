@@ -1,7 +1,7 @@
 // The overview's tables and lists.
 
 import { h } from "../shared/dom.js";
-import { count, duration, percent } from "../shared/format.js";
+import { count, duration, percent, plural } from "../shared/format.js";
 import { failuresLink, threadLink, threadsLink } from "../shared/links.js";
 import { badge, table, userName, when } from "../shared/widgets.js";
 import { columns } from "./chart.js";
@@ -84,10 +84,26 @@ function turnLine(turn, title, time) {
   );
 }
 
-export function ruleList({ rule_hits: hits }) {
-  if (!hits.length) return quiet("No rule has matched a request.");
+export function ruleList({ rule_hits: hits, guards }) {
+  if (!hits.length && !guards.length) return quiet("No rule has matched a request or an answer.");
   return h(
     "ul",
-    hits.map(({ rule, hits: times }) => h("li.row", h("code.title", rule), h("span", count(times)))),
+    hits.map(({ rule, on, hits: times }) =>
+      h("li.row", h("code.title", rule), h("span.muted", `on ${on}`), h("span", count(times))),
+    ),
+    guards.map(guardLine),
+  );
+}
+
+function guardLine({ rule, on, checks, unavailable, mean_seconds: mean, longest_seconds: longest }) {
+  return h(
+    "li",
+    h("div.row", h("code.title", rule), h("span.muted", `guard on ${on}`), h("span", plural(checks, "check"))),
+    h(
+      "div.facts",
+      h("span", `${duration(mean)} on average`),
+      h("span", `${duration(longest)} at most`),
+      unavailable > 0 && h("span.bad", `${count(unavailable)} with no verdict`),
+    ),
   );
 }

@@ -1,0 +1,156 @@
+"""The outlets of `redact`. They hold back only what could still become a match."""
+
+import asyncio
+
+from msgspec.structs import replace
+
+from adapter.model.events import Done, Pause, Progress, Reasoning, ToolCall
+from adapter.model.offer import with_strings
+from adapter.model.outlet import Outlet, Settled, TakeBack
+from adapter.model.transcript import FileRef
+from adapter.rules.output.held_text import HeldText, ends_message
+from adapter.rules.output.review import Review
+from adapter.rules.output.words import is_shown, with_words
+from adapter.rules.rule import Rule
+from adapter.rules.text.edits import Edit
+from adapter.rules.text.files import changed_file
+from adapter.rules.text.redaction import Redaction
+from adapter.rules.text.scanner import Scanner
+
+# Reasoning counts as over once so much text has followed it. Until then its last word may yet grow.
+REASONING_ENDS_AFTER = 32
+
+
+class Redacting(Outlet):
+    """Redacts the answer's text as it grows, and every other entry and file as it comes."""
+
+    def __init__(self, onward: Outlet, rule: Rule, redaction: Redaction, review: Review) -> None:
+        super().__init__(onward)
+        self._rule, self._redaction, self._review = rule, redaction, review
+        self._is_json = bool(review.draft.request.format or review.draft.format)
+        self._held = HeldText(onward.add)
+        self._scanner = Scanner(redaction, is_json=self._is_json)
+        self._thoughts = HeldText(self._add_thought)
+        self._thought_scanner: Scanner | None = None
+        self._after_thought: list[Settled] = []  # they would overtake its last word
+        self._text_after_thought = 0
+
+    @property
+    def held_characters(self) -> int:
+        return self._held.length - self._held.released + self._thoughts.length - self._thoughts.released
+
+    def add(self, entry: Settled) -> None:
+        if type(entry) is str and not self._thought_scanner:
+            self._add(entry)
+        elif isinstance(entry, Reasoning):
+            self._think(entry.delta)
+        elif isinstance(entry, Progress):  # its place in the text does not matter
+            self.onward.add(self._redacted(entry))
+        else:
+            self._add_after_thought(self._redacted(entry))
+
+    async def add_file(self, file: FileRef, data: bytes) -> None:
+        new, new_data = await asyncio.to_thread(changed_file, file, data, self._redaction.text)
+        if new is not file:
+            self._fired()
+        await self.onward.add_file(new, new_data)
+
+    def end_text(self) -> None:
+        """Passes on all that is held, since no more will come."""
+        self._end_thought()
+        self._release(self._scanner.end())
+
+    async def finish(self, done: Done) -> Done:
+        self.end_text()
+        return await self.onward.finish(done)
+
+    def break_off(self) -> None:
+        for entry in self._after_thought:
+            self._held.add(entry)
+        self._held.release_all_but_text()
+        self.onward.break_off()
+
+    def without_matches(self, text: str) -> str:
+        return self.onward.without_matches(self._redaction.text(text))
+
+    def _redacted(self, entry: Settled) -> Settled:
+        new = with_words(entry, self._redaction.text)
+        # A token is stored, and the engine gets back the original.
+        if isinstance(new, Pause) and (token := with_strings(new.token, self._redaction.text)) != new.token:
+            new = replace(new, token=token)
+        # Models refuse a history in which a tool has an odd name, so a hidden call keeps its own.
+        is_named = isinstance(new, ToolCall | Pause) and is_shown(new, self._review.show)
+        if is_named and (name := self._redaction.text(new.name)) != new.name:
+            new = replace(new, name=name)
+        if new is not entry:
+            self._fired()
+            self._review.note_change(entry, new)
+        redacted: Settled = new
+        return redacted
+
+    def _fired(self) -> None:
+        self._rule.fired(self._review.draft, "output")
+
+    def _add(self, entry: Settled) -> None:
+        if type(entry) is str:
+            self._release(self._scanner.add(self._held.add(entry)))
+        elif isinstance(entry, TakeBack):
+            self._take_back(entry)
+        else:
+            gap = self._held.add(entry)
+            self._release(self._scanner.end_message(gap) if gap else [])
+
+    def _release(self, edits: list[Edit]) -> None:
+        if edits:
+            self._fired()
+        self._held.release(self._scanner.settled, edits)
+
+    def _take_back(self, taken: TakeBack) -> None:
+        others, has_left = self._held.take_back(taken)
+        if has_left:
+            self._scanner = Scanner(self._redaction, self._held.length, is_json=self._is_json)
+        else:
+            self._scanner.forget_from(self._held.length)
+        for entry in others:
+            self._add(entry)
+        if has_left:
+            self._held.add(taken)
+            self._release([])
+
+    def _think(self, delta: str) -> None:
+        scanner = self._thought_scanner = self._thought_scanner or Scanner(
+            self._redaction, self._thoughts.length
+        )
+        self._text_after_thought = 0
+        self._release_thought(scanner, scanner.add(self._thoughts.add(delta)))
+
+    def _add_after_thought(self, entry: Settled) -> None:
+        if ends_message(entry) or isinstance(entry, TakeBack):
+            self._end_thought()
+        if not (self._thought_scanner and "reasoning" in self._review.show):
+            self._add(entry)
+            return
+        self._after_thought.append(entry)
+        self._text_after_thought += len(entry) if type(entry) is str else 0
+        if (
+            self._text_after_thought >= REASONING_ENDS_AFTER
+            or self._thoughts.released == self._thoughts.length
+        ):
+            self._end_thought()
+
+    def _end_thought(self) -> None:
+        if scanner := self._thought_scanner:
+            self._thought_scanner = None
+            self._release_thought(scanner, scanner.end())
+            waited, self._after_thought = self._after_thought, []
+            for entry in waited:
+                self._add(entry)
+
+    def _release_thought(self, scanner: Scanner, edits: list[Edit]) -> None:
+        if edits:
+            self._fired()
+        self._thoughts.release(scanner.settled, edits)
+
+    def _add_thought(self, delta: Settled) -> None:
+        assert type(delta) is str
+        self._add(Reasoning(delta))

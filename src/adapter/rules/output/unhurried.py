@@ -1,0 +1,84 @@
+"""Moves the redaction of long output to a thread, where it holds up no other stream."""
+
+import asyncio
+from collections.abc import Callable
+
+from adapter.model.events import Done, Usage
+from adapter.model.outlet import Outlet, Settled
+from adapter.rules.output.errand import Errand
+from adapter.rules.output.redacting import Redacting
+from adapter.rules.output.words import calls_alone, words_of
+
+# No more is redacted on the event loop in a row. Text that is all phone numbers takes some 10 µs a character.
+IN_A_ROW = 4096
+ENTRY_CHARACTERS = 8
+
+
+class _Valve(Outlet):
+    """Catches what is passed on from a thread."""
+
+    caught: list[Settled] | None = None
+
+    def add(self, entry: Settled) -> None:
+        if self.caught is None:
+            self.onward.add(entry)
+        else:
+            self.caught.append(entry)
+
+
+class Unhurried(Outlet):
+    def __init__(self, onward: Outlet, redacting: Callable[[Outlet], Redacting]) -> None:
+        self._valve = _Valve(onward)
+        self._inner = redacting(self._valve)
+        super().__init__(self._inner)
+        self._done_in_a_row = 0
+        self._waiting: list[Settled] = []
+        self._errand = Errand(self._work_off)
+
+    def add(self, entry: Settled) -> None:
+        if type(entry) is Usage:  # it counts however the turn ends
+            self._valve.onward.add(entry)
+            return
+        size = len(entry) if type(entry) is str else sum(map(len, words_of(entry)))
+        self._done_in_a_row += size + ENTRY_CHARACTERS
+        if self._errand.is_busy or self._done_in_a_row + self._inner.held_characters > IN_A_ROW:
+            self._errand.check()
+            self._waiting.append(entry)
+            self._errand.start()
+        else:
+            self._inner.add(entry)
+
+    async def finish(self, done: Done) -> Done:
+        await self._errand.wait()
+        if self._inner.held_characters > IN_A_ROW:
+            self._errand.is_busy = True
+            await self._on_a_thread(self._inner.end_text)
+            self._errand.is_busy = False
+        return await super().finish(done)
+
+    def fall_silent(self) -> None:
+        self._errand.stop()
+        self._valve.fall_silent()
+
+    def break_off(self) -> None:
+        if not self._errand.is_busy:
+            super().break_off()
+            return
+        self._errand.stop()
+        for entry in calls_alone(self._waiting, with_words=False):
+            self._valve.onward.add(entry)
+        self._valve.break_off()
+
+    async def _work_off(self) -> None:
+        while batch := self._waiting[:]:
+            await self._on_a_thread(lambda: list(map(self._inner.add, batch)))
+            del self._waiting[: len(batch)]
+        self._done_in_a_row = 0
+
+    async def _on_a_thread(self, work: Callable[[], object]) -> None:
+        """If this is cancelled the valve stays shut, since the thread goes on."""
+        caught = self._valve.caught = []
+        await asyncio.to_thread(work)
+        self._valve.caught = None
+        for entry in caught:
+            self._valve.add(entry)

@@ -1,0 +1,1 @@
+"""Finds and replaces matches in a text, whole or as it grows. Nothing here knows of turns."""
