@@ -17,7 +17,7 @@ _ISSUED = re.compile(
     | (?:2(?:2[2-9]|[3-6]\d|7[0-2]))\d{13}             # Mastercard's 2-series
     | [56]\d{15,18}                                    # Mastercard, Maestro, Discover, UnionPay, Elo, Verve
     | 3[47]\d{13}                                      # American Express
-    | 3[0689]\d{12}(?:\d{2,5})? | 3[1357]\d{14,17}     # Diners Club, JCB
+    | 3[0689]\d{12}(?:\d{2,5})? | 3[135]\d{14,17}      # Diners Club, JCB
     | (?:2131|1800)\d{11}                              # JCB's old ranges
     | (?:220[0-5]|8[12]\d\d)\d{12,15}                  # Mir, UnionPay, RuPay
     | (?:8600|9704|9792|9860)\d{12}                    # Uzcard, Napas, Troy, Humo
@@ -55,16 +55,21 @@ def _find(stretch: str, before: str) -> Iterator[Span]:
 
 
 def _cards(text: str, offset: int) -> Iterator[Span]:
-    odd = _ODDLY_GROUPED.match(text, offset)
-    if odd and not _AMAZON_ORDER.match(odd[0]):
-        digits = digits_of(odd[0])
-        if 13 <= len(digits) <= 19 and luhn.is_valid(digits) and _LABELLED_AS_CARD.precedes(text, offset):
-            yield odd.span()
+    if (odd := _ODDLY_GROUPED.match(text, offset)) and _is_oddly_grouped_card(text, odd):
+        yield odd.span()
     for start, end, digits in _laid_out_as_cards(text, offset):
         # Only the first number of a stretch can have a label.
         known = _ISSUED.fullmatch(digits) or (start == offset and _LABELLED_AS_CARD.precedes(text, start))
         if known and luhn.is_valid(digits) and not _is_something_else(text, start, end, digits):
             yield start, end
+
+
+def _is_oddly_grouped_card(text: str, number: re.Match[str]) -> bool:
+    digits = digits_of(number[0])
+    if not 13 <= len(digits) <= 19 or _AMAZON_ORDER.match(number[0]) or not luhn.is_valid(digits):
+        return False
+    spelt_out = len(number[0]) == 2 * len(digits) - 1  # digit by digit, as a transcript of speech has it
+    return bool(spelt_out and _ISSUED.fullmatch(digits)) or _LABELLED_AS_CARD.precedes(text, number.start())
 
 
 def _laid_out_as_cards(text: str, offset: int) -> Iterator[tuple[int, int, str]]:
@@ -83,16 +88,22 @@ def _laid_out_as_cards(text: str, offset: int) -> Iterator[tuple[int, int, str]]
 
 def _is_something_else(text: str, start: int, end: int, digits: str) -> bool:
     if end - start > len(digits):  # grouped as a card is, so no label spares it
-        takes_in_a_month = (
-            len(digits) in (17, 18) and text.startswith("/", end) and luhn.is_valid(digits[:16])
-        )
-        return takes_in_a_month or text.count("\n", start, end) > 1  # a column of numbers
+        in_a_column = text.count("\n", start, end) > 1
+        return in_a_column or _runs_past_a_card(text, end, digits)
     if start >= 2 and text[start - 1] == "." and text[start - 2].isdigit():  # decimal places
         return True
     if _is_part_of_a_code(text, start, end):
         return True
-    ambiguous = (len(digits) < 15 and ean.is_valid(digits)) or REFERENCE.precedes(text, start)
+    ambiguous = (len(digits) == 13 and ean.is_valid(digits)) or REFERENCE.precedes(text, start)
     return ambiguous and not _TALK_OF_PAYING.precedes(text, start)
+
+
+def _runs_past_a_card(text: str, end: int, digits: str) -> bool:
+    """Whether 16 digits are the card, and the rest is the month of "12/27" or numbers the next line."""
+    extra = len(digits) - 16
+    if extra not in (1, 2) or not luhn.is_valid(digits[:16]):
+        return False
+    return text.startswith("/", end) or text[end - extra - 1] == "\n"
 
 
 def _is_part_of_a_code(text: str, start: int, end: int) -> bool:

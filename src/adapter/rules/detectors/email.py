@@ -22,7 +22,7 @@ _AT = re.compile("@|%40")
 _DOMAIN = re.compile(rf"(?:[{_LETTERS}0-9_-]+\\?\.)+(?:[Xx][Nn]--[A-Za-z0-9-]+|[{_LETTERS}]{{2,}})")
 # Up to an escape or an ellipsis, then opening marks. Markdown's \_ and JSON's \u00e9 are in the address.
 _BEFORE_MAILBOX = re.compile(r"(?:.*(?: |\.\.\.|\\(?![_.+-]|u[0-9a-fA-F]{4}|$)))?[.&'’-]*")
-_VERSION = re.compile(r"v?\d+\.(?:\d+|x)(?![A-Za-z0-9])")
+_VERSION = re.compile(r"v?\d+\.\d+(?:\.\d+[.-]|-)")
 _FILE = re.compile(r"\.(?:png|jpe?g|gif|svg|webp|avif|js|css|json|service|socket|timer)\Z", re.IGNORECASE)
 
 

@@ -6,22 +6,26 @@ from collections.abc import Iterator
 import phonenumbers
 
 from adapter.rules.detectors.base import Detector, Span, merged
-from adapter.rules.detectors.characters import DASH, DIGIT, SPACE, digits_of, plain
+from adapter.rules.detectors.characters import DASH, DIGIT, SPACE, plain
 from adapter.rules.detectors.cues import REFERENCE
 from adapter.rules.detectors.phone_cues import says_phone
-from adapter.rules.detectors.phone_shapes import national_end, without_other_numbers
+from adapter.rules.detectors.phone_shapes import national_shape_end, without_other_numbers
 
 _OPENING = f"(?:[(（]?(?:[+＋]|%2[Bb]){SPACE}?)?[(（]?"
 _GAP = f"(?:{SPACE}|{DASH}|[./()+．（）＋]|%20)"
 _EXTENSION = rf",?{SPACE}?(?:[Ee]xt\.?|extension|x){SPACE}?{DIGIT}+"
 _STRETCH = f"{_OPENING}{DIGIT}(?:{_GAP}{{0,3}}{DIGIT}){{6,}}(?:{_EXTENSION}|[A-Za-z]{{1,2}}|[:%])?"
 
-# A number begins the stretch, follows a space or a slash, or opens with a mark of its own.
+# A number does not begin in the middle of digits that are joined by dots or dashes.
 _START = re.compile(
-    r"(?:(?<![\d+(])(?<!\d[.)-])(?<!\+ )|(?<=\D)(?=\(?\+))(?=(?:[ ./()+-]{0,3}\d){7})"
-    r"(?:\((?=\+?\d{1,6}\)|\+\d{1,3} \d{1,4}\))|\(?(?P<inner>)(?=[+\d]))"
+    r"""(?=[\d(+])
+    (?:(?<![\d+])(?<!\d[.)-])(?<!\+\ ) | (?<!\d)(?=\(?\+))
+    (?=(?:[ ./()+-]{0,3}\d){7})
+    (?:\((?=\+?\d[\d ]{0,6}\))\+?\d  # a bracket around an area code, not around the whole number
+      |\+?\d|\+)""",
+    re.VERBOSE,
 )
-_PREFIX = re.compile(r"\(?(?:(?P<plus>\+) ?\(?|(?:00|011[ -])[ -]?)(?=[1-9])")
+_PREFIX = re.compile(r"\(?(?:(?P<plus>\+) {0,2}\(?|(?:00|011[ -])[ -]?)(?=[1-9])")
 _GROUP = re.compile(r"[ ./()-]{0,3}(\d+)")
 _EXTENSION_AFTER = re.compile(r",? ?(?:[Ee]xt\.?|extension|x) ?\d{1,6}(?!\d)")
 _DECIMAL = re.compile(r"\d+\.\d+")
@@ -32,23 +36,18 @@ _MOST_DIGITS = 17  # E.164 allows 15, but some plans go beyond it, and people ad
 
 
 def _find(stretch: str, before: str) -> Iterator[Span]:
-    text = plain(before + stretch).replace("%2B", "  +").replace("%2b", "  +")
+    text = plain(before + stretch).replace("%2B", "+  ").replace("%2b", "+  ")
     offset = len(before)
     return merged(_numbers(text[:offset] + without_other_numbers(text[offset:]), offset), offset)
 
 
 def _numbers(text: str, offset: int) -> Iterator[Span]:
-    reached = -1  # the end of the last number found
+    reached = 0  # the end of the last number found
     for index, opening in enumerate(_START.finditer(text, offset)):
-        start = opening.start() if opening["inner"] is None else opening.end()
-        end = _international_end(text, start)
-        if not end and not _CODE_BEFORE.search(text, max(0, start - 2), start):
-            end = national_end(text, start, follows_a_number=start <= reached + 3)
-            if end and (_CODE_AFTER.match(text, end) and not _EXTENSION_AFTER.match(text, end)):
-                end = None
-            if end and REFERENCE.precedes(text, start):
-                end = None
-        if not end and (index == 0 or reached < start <= reached + 3):
+        start = opening.start()
+        next_in_a_list = reached > 0 and start <= reached + 3
+        end = _international_end(text, start) or _national_end(text, start, next_in_a_list)
+        if not end and (index == 0 or (next_in_a_list and start > reached)):
             end = _labelled_end(text, start)
         if end:
             extension = _EXTENSION_AFTER.match(text, end)
@@ -69,7 +68,7 @@ def _endings(text: str, position: int) -> list[tuple[int, str]]:
 def _international_end(text: str, start: int) -> int | None:
     if not (prefix := _PREFIX.match(text, start)):
         return None
-    if not prefix["plus"] and _CODE_BEFORE.search(text, max(0, start - 2), start):
+    if not prefix["plus"] and _continues_a_code(text, start):
         return None
     for end, digits in _endings(text, prefix.end()):
         try:
@@ -84,19 +83,33 @@ def _international_end(text: str, start: int) -> int | None:
             return end  # even in a range that is newer than the library's data
         if not phonenumbers.is_valid_number(number) or (decimal and len(digits) < 11):
             continue
-        if prefix["plus"] or not (_CODE_AFTER.match(text, end) or REFERENCE.precedes(text, start)):
+        if _can_end(text, end) and (prefix["plus"] or not REFERENCE.precedes(text, start)):
             return end
     return None
+
+
+def _national_end(text: str, start: int, next_in_a_list: bool) -> int | None:
+    end = national_shape_end(text, start, next_in_a_list=next_in_a_list)
+    if not end or _continues_a_code(text, start) or not _can_end(text, end):
+        return None
+    return end if text[start] == "(" or not REFERENCE.precedes(text, start) else None
 
 
 def _labelled_end(text: str, start: int) -> int | None:
     if _AMOUNT_BEFORE.search(text, max(0, start - 2), start) or not says_phone(text, start):
         return None
-    for end, _ in _endings(text, start + text.startswith("+", start)):
-        whole = not _CODE_AFTER.match(text, end) or _EXTENSION_AFTER.match(text, end)
-        if whole and not _DECIMAL.fullmatch(text, start, end) and len(digits_of(text[start:end])) <= 15:
+    for end, digits in _endings(text, start + text.startswith("+", start)):
+        if len(digits) <= 15 and _can_end(text, end) and not _DECIMAL.fullmatch(text, start, end):
             return end
     return None
+
+
+def _continues_a_code(text: str, start: int) -> bool:
+    return text[start] != "(" and _CODE_BEFORE.search(text, max(0, start - 2), start) is not None
+
+
+def _can_end(text: str, end: int) -> bool:
+    return not _CODE_AFTER.match(text, end) or _EXTENSION_AFTER.match(text, end) is not None
 
 
 DETECTOR = Detector(_STRETCH, _find)

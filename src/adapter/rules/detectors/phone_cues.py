@@ -13,9 +13,10 @@ _LISTED = r"""(?:[0-9 ()+.-]{7,20}(?:[,;/"' ]|or|and)+)*"""  # the numbers befor
 
 _PHONE = Cue(
     "(?:"
-    rf"{WORD_START}(?:{_NOUNS})(?:number|nummer|no|nr)?(?:[^a-z0-9]+[a-z'’]+){{0,4}}[0-9]?[^a-z0-9]{{0,8}}"
+    rf"{WORD_START}(?:{_NOUNS})(?:number|nummer|no|nr)?(?:[^a-z0-9]+[a-z'’]+){{0,5}}[0-9]?[^a-z0-9]{{0,8}}"
     rf"|(?:{_UNSPACED})[^0-9\n]{{0,10}}"
-    rf"|{WORD_START}(?:{_VERBS})(?: (?:me|us|him|her|them|back))*(?:(?: [^ ]+){{0,4}} (?:at|on|au|al))?{MARKS}"
+    rf"|{WORD_START}(?:{_VERBS})(?: (?:me|us|him|her|them|back))*"
+    rf"(?:(?: [^ ]+){{0,4}} (?:at|on|au|al))?{MARKS}"
     rf"|{WORD_START}(?:my|his|her|our|their|your|contact|new|home|work|office)[ _]?number{IS}"
     f"){_LISTED}"
 )

@@ -30,7 +30,7 @@ _DISTINCTIVE = re.compile(
                     |\d{3}(?:[./-]|\ -\ )\d{3}(?:[.-]|\ -\ )\d{4}
                     |[2-9]\d\d[ -]\d{3}[ -]\d{4})
     | (?:8\ ?)?\(\d{3,4}\)\ ?\d{2,3}[ -]\d\d[ -]\d\d                # Russia and its neighbours
-    | 8[ -]\d{3}[ -]\d{3}[ -]\d\d[ -]\d\d
+    | 8[ -]\d{3,4}[ -]\d{2,3}[ -]\d\d[ -]\d\d
     | \([1-9]\d\)\ ?(?:9\ ?)?\d{3,4}[ -]?\d{4}                      # Brazil, Mexico
     | 1[3-9]\d(?P<gap>[ -])\d{4}(?P=gap)\d{4}                       # a mobile in China
     | (?<!\d\ )[6-9]\d{4}[ -]\d{5}(?!\ \d{5}\b(?!\ \d{5}))          # a mobile in India
@@ -42,6 +42,7 @@ _DISTINCTIVE = re.compile(
 _AREA = re.compile(r"\(0\d{1,5}\)[ -]?|0[1-9]\d{0,4}(?:\ ?[/-]\ ?|[ .]|\ ?\((?=\d{1,4}\)))")
 _GROUP = re.compile(r"(\d{2,8})(?!\d)(?:\) ?|[ .-])?")
 _NOT_A_PHONE = re.compile(r"\d{5}-\d{4}|\d+\.\d+|\d{3}-\d\d-\d{4}|\d+[/-](?:19|20)\d\d[/-]\d{5,}")
+_SECOND_NUMBER = re.compile(r"0\d(?: \d\d){4}(?! [1-9]\d\b)")
 
 
 def without_other_numbers(text: str) -> str:
@@ -49,7 +50,7 @@ def without_other_numbers(text: str) -> str:
     return _OTHER_NUMBER.sub(lambda other: "~" * len(other[0]), text)
 
 
-def national_end(text: str, start: int, *, follows_a_number: bool) -> int | None:
+def national_shape_end(text: str, start: int, *, next_in_a_list: bool) -> int | None:
     """Gives the end of the national number that begins at `start`, if one does."""
     if distinctive := _DISTINCTIVE.match(text, start):
         return distinctive.end()
@@ -62,13 +63,13 @@ def national_end(text: str, start: int, *, follows_a_number: bool) -> int | None
             end = group.end(1)
     if not end or _NOT_A_PHONE.fullmatch(text, start, end):
         return None
-    return end if follows_a_number or not _is_part_of_a_row(text, start, end) else None
+    return end if next_in_a_list or not _is_part_of_a_row(text, start, end) else None
 
 
 def _is_part_of_a_row(text: str, start: int, end: int) -> bool:
     """Tells a piece of "1 050 000 000" or of "03 11 24 35 41 49" from "06 12 34 56 78"."""
     groups = text[start:end].split(" ")
-    if len({len(group) for group in groups}) > 1 or len(groups) < 3:
+    if len(groups) < 3 or len(groups[0]) != len(groups[1]):
         return False
     after_digits = text[max(0, start - 2) : start].rstrip(" ")[-1:].isdigit()
-    return after_digits or (len(groups) == 6 and not groups[-1].startswith("0"))
+    return after_digits or (len(groups) == 6 and not _SECOND_NUMBER.match(text, end - 2))
