@@ -7,7 +7,18 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import against, compare, neighbours, network, report, rules, scale, servers, worst_requests
+from benchmarks import (
+    against,
+    compare,
+    detectors,
+    neighbours,
+    network,
+    report,
+    rules,
+    scale,
+    servers,
+    worst_requests,
+)
 from tests.support.processes import CACHE
 
 SECTIONS = {
@@ -16,6 +27,7 @@ SECTIONS = {
     "growth": scale.memory_growth,
     "flat": scale.flat_cost,
     "rules": rules.rows,
+    "detectors": detectors.rows,
     "postgres": network.throughput,
     "postgres-streams": network.slow_streams,
     "neighbours": neighbours.rows,

@@ -9,12 +9,15 @@ import tomllib
 import pytest
 
 from adapter.cli import main
+from tests.api.guarding.service import NO, GuardService
+from tests.support import toml
 from tests.support.processes import ROOT
 
 AGENT = '[agents.a]\nengine = "workflow"\nurl = "http://127.0.0.1:9/run"\n'
 NAMED = '[[keys]]\nname = "shop"\n'
 KEY = NAMED + 'secret = "s"\n'
 RULE = KEY + '[[rules]]\nname = "r"\n'
+GUARD = RULE + '[rules.guard]\nkind = "generic"\nurl = "http://guard.invalid"\n'
 JWT = '[keys.jwt]\nissuer = "i"\naudience = "a"\n'
 JWKS = JWT + 'jwks_url = "https://login.invalid/jwks"\n'
 EXAMPLE = ["--config", ROOT / "config/gateway.toml"]
@@ -51,6 +54,20 @@ def check(tmp_path, capsys, monkeypatch):
         (RULE + "redact = { pattern = '(?<=a)b' }", "redact: `pattern` is not valid RE2"),
         (RULE + "redact = { pattern = '\\d*' }", "matches an empty text"),
         (RULE + 'redact = { pattern = "\\bcard\\b" }', "single quotes"),
+        (RULE + "redact = {}", "needs a `pattern`, or a list of detectors"),
+        (RULE + 'redact = { detect = ["ssn"] }', "rules[0].redact.detect[0]"),
+        (RULE + 'on = ["answer"]\nreject = {}', "rules[0].on[0]"),
+        (RULE + "on = []\nreject = {}", "rules[0].on"),
+        (RULE + 'on = ["output"]\nremove_vars = ["x"]', "remove_vars works on input only"),
+        (
+            RULE + "reject = {}\nwhen = 'answer == \"\"'",
+            'only a rule with "output" in `on` can read `answer`',
+        ),
+        (RULE + 'guard = { url = "http://guard.invalid" }', "rules[0].guard: missing setting `kind`"),
+        (RULE + 'guard = { kind = "generic", url = "guard" }', "`url` must be an http"),
+        (GUARD + 'categories = ["hate"]', "rules[0].guard: unknown setting `categories`"),
+        (GUARD + 'check = "growing"', 'add "output" to `on`'),
+        (GUARD + 'ca_bundle = "gone.pem"', "rules[0] (r): guard: ca_bundle: "),
         (RULE + 'set_vars = { x = "{{ nothing }}" }', "set_vars: 'nothing' is not valid CEL"),
         (RULE + "set_extra_fields = { session_id = 1 }", "the adapter fills `session_id`"),
         (NAMED, "needs a `secret`"),
@@ -113,6 +130,31 @@ def test_a_trial_shows_the_refusal(check):
     ]
 
 
+def test_an_answer_is_tried_as_windows_saves_it(check, tmp_path):
+    (tmp_path / "answer").write_bytes("Zoë,\r\nit is 4111 1111 1111 1111.\r\n".encode("utf-8-sig"))
+    assert check(*EXAMPLE, *AS_ANN, "--answer", tmp_path / "answer")[1].splitlines()[1:] == [
+        "Rules that fire on the answer:",
+        "  card-numbers: redact",
+        "The caller would get:",
+        "Zoë,",
+        "it is [card].",
+    ]
+
+
+def test_a_trial_asks_the_guard_about_the_request_and_the_answer(check, tmp_path):
+    (tmp_path / "answer").write_text("It is Lumen.")
+    with GuardService() as guard:
+        config = f"rules = {toml.inline([guard.rule()])}\n{KEY}{AGENT}"
+        said = check("--answer", tmp_path / "answer", config=config, request={"input": "I am Ann Lee"})[1]
+        assert '"prompt": "I am <PERSON>"' in said
+        assert said.endswith(
+            f"guard: guard\nThe caller would get, as `incomplete` with `content_filter`:\n{NO}\n"
+        )
+        guard.reply = 500, b""
+        said = check(config=config, request={"input": "hi"})[1]
+        assert "its guard gave no verdict: HTTP 500" in said and "Refused with 503 guard_unavailable" in said
+
+
 def test_a_trial_shows_audits_headers_and_why_a_rule_failed(check):
     config = AGENT + RULE + "mode = 'audit'\nwhen = 'headers[\"x-team\"] == \"red\"'\nreject = {}"
     assert (
@@ -133,6 +175,7 @@ def test_a_trial_shows_audits_headers_and_why_a_rule_failed(check):
         ([*AS_ANN, "--header", "x"], {"input": "hi"}, "'NAME: VALUE'"),
         (AS_ANN, ["hi"], "must be a JSON object"),
         (AS_ANN, {"input": "hi", "previous_response_id": "0" * 32}, "leave out `previous_response_id`"),
+        ([*AS_ANN, "--answer", "gone.txt"], None, "gone.txt: cannot be read"),
         (AS_ANN, None, "go with --request"),
     ],
 )

@@ -66,6 +66,10 @@ class Call:
         """A future that is done once the client has gone. Ask only when the body has been read."""
         return self.connection.until_lost() if self.connection else asyncio.Future()
 
+    def check_client(self) -> None:
+        if self.left.done():
+            raise Disconnected
+
     @property
     def reservation(self) -> Reservation:
         """Counts what this request keeps in memory, until `close`. The console's have no key."""

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from adapter.engines.agent import Agent
@@ -69,11 +70,18 @@ class Turns:
             return None
         return Subscription(await self._live_journal(client.turn), ignored)
 
-    async def start(self, client: Client, request: TurnRequest, agent: Agent, stages: Stages) -> Subscription:
+    async def start(
+        self,
+        client: Client,
+        request: TurnRequest,
+        agent: Agent,
+        stages: Stages,
+        check_client: Callable[[], None],
+    ) -> Subscription:
         """Starts the request's turn, or joins the one that it names and repeats. A refusal is `ApiError`."""
         if self._runs.is_closed:
             raise shutting_down()
-        response_id, ignored, headers = await self._starter.start(request, agent, stages)
+        response_id, ignored, headers = await self._starter.start(request, agent, stages, check_client)
         if response_id == request.id:
             self._retries.seat(client, request.id, is_first=True)
         else:

@@ -58,6 +58,8 @@ class Draft:
     sent_history: Sequence[ThreadMessage] = ()
     """`history` as it came."""
     is_large: bool = False
+    has_waited: bool = False
+    """A stage has waited for a service, so the client may have given up and sent the request again."""
     known: dict[Any, Any] = field(default_factory=dict)
     """What stages have found out. All of one request's drafts share it."""
 

@@ -16,6 +16,7 @@ from tests.support.engine import DONE, Hold, text, tool
 from tests.support.processes import wait_until
 from tests.support.shop import Shop, assistant, refusal, user
 from tests.support.stored import count, places_with
+from tests.support.tries import Try
 
 both_kinds = pytest.mark.parametrize("kind", ["moderation", "generic"])
 INPUT, OUTPUT = ["input"], ["output"]
@@ -184,6 +185,23 @@ def test_a_rewritten_history_is_known_as_its_threads_after_a_restart(serve, engi
 def test_a_caller_who_is_past_its_limit_costs_the_guard_nothing(serve, guard):
     shop = Shop(serve(rules=[guard.rule(on=INPUT)], key={"limits": {"requests_per_minute": 1}}).http())
     assert [shop.post().status_code for _ in range(3)] == [200, 429, 429] and len(guard.calls) == 1
+
+
+def test_a_client_that_gives_up_on_a_slow_guard_and_tries_again_runs_the_agent_once(
+    serve, engine, guard, monkeypatch
+):
+    monkeypatch.setattr("adapter.turns.retries.NOTICE_SECONDS", 0)
+    adapter = serve(rules=[guard.rule(on=INPUT)])
+    guard.open.clear()
+    first = Try(adapter)
+    wait_until(lambda: guard.calls)
+    first.leave()
+    second = Try(adapter, 1)
+    wait_until(lambda: len(guard.calls) == 2)
+    guard.open.set()
+    assert second.answer() == "re: Refund it"
+    wait_until(lambda: adapter.services.runs.is_idle)
+    assert len(engine.requests) == 1
 
 
 def test_an_audit_waits_for_no_guard(serve, guard, logs):

@@ -67,8 +67,8 @@ async def create_turn(call: Call, kind: type[Front], channel: Channel) -> End | 
 
 async def _reply(call: Call, client: Client, front: Front, journal: Journal, channel: Channel) -> None:
     if front.streams:
-        if client.cancels and call.left.done():
-            raise Disconnected
+        if client.cancels:
+            call.check_client()
         client.patience = 0  # whoever closes a stream that has begun has pressed Stop
         await EventStream(call, journal, front.renderer(journal.header), channel).send()
     elif (end := await _end(call, journal)).status == "failed":
@@ -93,12 +93,12 @@ async def _start(
     client = until_replied.enter_context(services.turns.client(request, cancel_on_leave=cancels))
     subscription = await services.turns.rejoin(client, request, agent, stages) if rejoins else None
     if subscription is None:
-        if request.retry_count and call.left.done():  # its next try may be here already
-            raise Disconnected
+        if request.retry_count:  # its next try may be here already
+            call.check_client()
         if call.credit:
             call.credit = 0
             call.reserve()
-        subscription = await services.turns.start(client, request, agent, stages)
+        subscription = await services.turns.start(client, request, agent, stages, call.check_client)
     if request.inline_files:
         call.reserve(size)
     call.reservation.turn_body_bytes = sent_bytes if client.is_first else 0

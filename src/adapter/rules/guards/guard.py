@@ -23,7 +23,7 @@ from adapter.turns.stage import Draft
 UNAVAILABLE = "guard_unavailable"
 CALLS_AT_ONCE = 8
 # So much of a long text is in both of two pieces, so that a cut hides no phrase.
-OVERLAP_CHARACTERS = 500
+OVERLAP_CHARACTERS = 200
 # Up to so many earlier messages get a call each, where one block would stand for them all.
 ASKED_APART = 16
 Judged = dict[Said, Verdict]

@@ -46,7 +46,7 @@ class Guarded(Stage):
         if not rule.enforced:
             self._background.start(self._audit(draft, texts))
             return
-        is_first_plan = self not in draft.known
+        is_first_plan, draft.has_waited = self not in draft.known, True
         verdicts = await self._verdicts(draft, texts)
         if any(verdicts[said].blocked for said in texts.own):
             rule.fired(draft, "input")

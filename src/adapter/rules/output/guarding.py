@@ -5,7 +5,7 @@ import re
 
 from adapter.model.errors import ApiError
 from adapter.model.events import Done, Reasoning
-from adapter.model.outlet import Outlet, Settled, TakeBack
+from adapter.model.outlet import Mark, Outlet, Settled, TakeBack
 from adapter.rules.guards.guard import UNAVAILABLE, Guard, Unavailable
 from adapter.rules.output.errand import Errand
 from adapter.rules.output.held_text import GAP, HeldText, ends_message
@@ -45,11 +45,9 @@ class Guarding(Holding):
 
     async def check(self, count: int, *, is_last: bool = False) -> None:
         """Asks about the first entries, and passes them on unless they are blocked. Raises `ApiError`."""
-        taken = self.entries[:count]
-        batch = with_joined_reasoning(taken)
-        begun = "" if any(type(entry) is TakeBack for entry in batch) else self.begun
+        batch = with_joined_reasoning(self.entries[:count])
         first, *later = messages_in(batch)
-        messages = [first and begun + first, *later]
+        messages = [first and self.begun + first, *later]
         others = [*self.other_words(batch), *(await self.file_texts() if is_last else ())]
         try:
             verdicts = await self._guard.on_answer(self.review.draft, [*messages, *others])
@@ -68,9 +66,8 @@ class Guarding(Holding):
             self.rule.fired(self.review.draft, "output")
         if is_last:
             await self._pass_files(edits)
-        if self.entries[:count] == taken:  # else the engine has withdrawn some of it meanwhile
-            del self.entries[:count]
-            self._pass(batch, begun, messages, edits)
+        del self.entries[:count]
+        self._pass(batch, messages, edits)
 
     async def _pass_files(self, edits: dict[str, list[Edit]]) -> None:
         files, self.files = self.files, []
@@ -81,10 +78,8 @@ class Guarding(Holding):
                 )
             await self.onward.add_file(file, data)
 
-    def _pass(
-        self, batch: list[Settled], begun: str, messages: list[str], edits: dict[str, list[Edit]]
-    ) -> None:
-        leaving, gone = self._leaving, len(begun)
+    def _pass(self, batch: list[Settled], messages: list[str], edits: dict[str, list[Edit]]) -> None:
+        leaving, gone = self._leaving, len(self.begun)
         unsaid = (edit._replace(start=max(edit.start, gone)) for edit in edits.get(messages[0], ()))
         due = shifted([edit for edit in unsaid if edit.end > gone], leaving.length - gone)
         later = iter(messages[1:])
@@ -98,7 +93,7 @@ class Guarding(Holding):
         leaving.release(leaving.length, due)
         now = [applied(text, edits.get(text, ())) for text in messages]
         self._passed[-1:] = [now[0] or "".join(self._passed[-1:]), *now[1:]]
-        self.begun = messages[-1] or (begun if len(messages) == 1 else "")
+        self.begun = messages[-1] or (self.begun if len(messages) == 1 else "")
 
 
 class GuardingAsItGrows(Guarding):
@@ -114,7 +109,7 @@ class GuardingAsItGrows(Guarding):
 
     @property
     def holds_all(self) -> bool:
-        return self.onward.holds_all
+        return False
 
     def add(self, entry: Settled) -> None:
         self._errand.check()
@@ -123,11 +118,14 @@ class GuardingAsItGrows(Guarding):
             self._add_prose(str, entry)
         elif type(entry) is Reasoning and "reasoning" in self.review.show:
             self._add_prose(Reasoning, entry.delta)
+        elif type(entry) is TakeBack:  # which fails a stream
+            self.is_blocked = True
+            self._errand.stop()
+            if Mark(entry.mark) not in (each for each in self.entries if type(each) is Mark):
+                self.onward.add(entry)
         else:
             super().add(entry)
-            if type(entry) is TakeBack:
-                self._due, self._open = 0, {str: ""}
-            elif ends_message(entry):
+            if ends_message(entry):
                 self._open.clear()
             self._may_check()
 
@@ -168,7 +166,7 @@ class GuardingAsItGrows(Guarding):
     async def _check_what_is_due(self) -> None:
         while (count := self._due) and not (self.is_blocked or self._is_ending):
             await self.check(count)
-            self._due = max(self._due - count, 0)
+            self._due -= count
 
 
 def _edits(rewritten: dict[str, str]) -> dict[str, list[Edit]]:

@@ -73,11 +73,9 @@ class Holding(Outlet):
 
     def _take_back(self, taken: TakeBack) -> None:
         entries, at = self.entries, len(self.entries)
-        while at and not (type(last := entries[at - 1]) is Mark and last.name == taken.mark):
+        while not (type(last := entries[at - 1]) is Mark and last.name == taken.mark):
             at -= 1
         entries[at:] = [entry for entry in entries[at:] if type(entry) not in (str, Cited)]
-        if not at:  # the mark has left
-            entries.append(taken)
 
 
 class Rejecting(Holding):

@@ -94,8 +94,9 @@ def _outlet(rule: Rule, review: Review, known: dict[str, Any] | None, onward: Ou
     if redaction := rule.redaction:
         action = Unhurried(onward, lambda last: Redacting(last, rule, redaction, review))
     elif guard := rule.guard:
-        grows = guard.settings.check == "growing" and review.draft.request.stream and rule.enforced
-        action = (GuardingAsItGrows if grows and known is None else Guarding)(onward, rule, guard, review)
+        has_reader = review.draft.request.stream and rule.enforced and known is None and not onward.holds_all
+        grows = has_reader and guard.settings.check == "growing"
+        action = (GuardingAsItGrows if grows else Guarding)(onward, rule, guard, review)
     else:
         action = Rejecting(onward, rule, review)
     if known is None:

@@ -56,7 +56,10 @@ class Starter:
             return None
         return planned.response_id if isinstance(planned, Repeat) else None
 
-    async def start(self, request: TurnRequest, agent: Agent, stages: Stages) -> Started:
+    async def start(
+        self, request: TurnRequest, agent: Agent, stages: Stages, check_client: Callable[[], None]
+    ) -> Started:
+        """`check_client` raises if the client has left."""
         ignored = ignored_in(request, agent)
         if request.format:
             await refuse_unusable(request.format, agent.checkers, request.caller.key)
@@ -66,17 +69,18 @@ class Starter:
         self._runs.starting.add(request.id)
         try:
             for _ in range(ATTEMPTS):
-                planned, changed = await self._draft(request, agent, stages, known, headers is not None)
-                if isinstance(planned, InTheWay):
-                    await self._cancel(planned.response_id)
+                found = await self._draft(request, agent, stages, known, is_admitted=headers is not None)
+                if isinstance(found, InTheWay):
+                    await self._cancel(found.response_id)
                     continue
-                if isinstance(planned, Repeat):
-                    if planned.response_id != request.id:
-                        return Started(planned.response_id, ignored)
+                if isinstance(found, Repeat):
+                    if found.response_id != request.id:
+                        return Started(found.response_id, ignored)
                     break  # the claim went through, though the store reported otherwise
-                assert changed
-                draft = changed
+                planned, draft = found
                 ignored += planned.ignored
+                if draft.has_waited:
+                    check_client()
                 if headers is None:
                     headers = {}
                     headers = await stages.admit(draft)
@@ -105,8 +109,8 @@ class Starter:
                 )
 
     async def _draft(
-        self, request: TurnRequest, agent: Agent, stages: Stages, known: dict[Any, Any], is_admitted: bool
-    ) -> tuple[Plan | Repeat | InTheWay, Draft | None]:
+        self, request: TurnRequest, agent: Agent, stages: Stages, known: dict[Any, Any], *, is_admitted: bool
+    ) -> tuple[Plan, Draft] | Repeat | InTheWay:
         """Plans the turn and passes it through the stages, and again if they change its history."""
         while isinstance(planned := await self._plan(request, agent, stages), Plan):
             draft = draft_of(request, agent, planned, known)
@@ -116,7 +120,7 @@ class Starter:
                 request = replace(request, left_out=request.left_out | again.left_out)
             else:
                 return planned, draft
-        return planned, None
+        return planned
 
     async def _plan(self, request: TurnRequest, agent: Agent, stages: Stages) -> Plan | Repeat | InTheWay:
         read = self._db.peek if _is_small(request) else self._db.read

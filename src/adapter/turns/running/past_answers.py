@@ -84,7 +84,9 @@ class History:
         self._said += asked
         if not counts:
             return
-        ends_waiting = response.status == "completed"
+        ends_waiting = (
+            response.status != "cancelled"
+        )  # an incomplete one has these only if a rule withheld it
         pauses = [entry for entry in entries if type(entry) is Pause and ends_waiting]
         calls = [entry for entry in entries if type(entry) is FunctionCall and ends_waiting]
         if response.messages.answer or steps or calls:
@@ -116,7 +118,8 @@ class History:
             self._own[use.call.id] = _Waiting(use.call, answer)
         for waiting in self._own.values():
             waiting.is_paused |= waiting.call.id in named
-        answer.steps += _questions([pause for pause in pauses if not self._is_about_a_call(pause)], steps)
+        if response.status == "completed":
+            answer.steps += _questions([pause for pause in pauses if not self._is_about_a_call(pause)], steps)
         for call in calls:
             self._callers.append(_Waiting(ToolCall(call.id, call.name, call.arguments), answer))
             answer.steps.append(self._callers[-1].call)

@@ -1,13 +1,14 @@
 """Scripted LangGraph agent: no model, no keys.
 
 The first word of the last user message picks the script: tool, think, fail,
-pause, slow [seconds], inner, static, unicode, cite, report, steps.
+pause, slow [seconds], inner, static, unicode, cite, report, steps, echo WORDS.
 Anything else reports what the graph saw.
 """
 
 import asyncio
 import base64
 import json
+import re
 import uuid
 from typing import Annotated
 
@@ -157,6 +158,8 @@ async def agent(state: State, runtime: Runtime[Context]):
     elif script == "steps":
         runtime.stream_writer({"status": "Searching"})
         reply = await say("Found it")
+    elif script == "echo":
+        reply = await say(*re.findall(".{1,3}", last.text.partition(" ")[2]))
     elif script == "unicode":
         reply = await say("a\u2028b\u0085c")
     else:
