@@ -3,13 +3,12 @@
 import asyncio
 import contextvars
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeVar
+from typing import Any
 
 import structlog
 
 from adapter.store.errors import StoreError
 
-T = TypeVar("T")
 log = structlog.get_logger()
 RETRY_SECONDS = 1
 
@@ -44,11 +43,6 @@ class Background:
             task.cancel()
         if tasks:  # a driver that is cancelled may first wait for a database that hangs
             await asyncio.wait(tasks, timeout=seconds)
-
-
-async def aside_if(is_long: bool, work: Callable[..., T], *arguments: Any) -> T:
-    """Does long work on a thread, and other work at once."""
-    return await asyncio.to_thread(work, *arguments) if is_long else work(*arguments)
 
 
 async def until_stored(write: Callable[[], Awaitable[object]]) -> None:

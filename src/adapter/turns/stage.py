@@ -12,7 +12,7 @@ from adapter.model.request import Caller, TurnRequest
 from adapter.model.run_state import RunState
 from adapter.model.transcript import FileRef, Gist, ThreadMessage
 from adapter.model.turn import Turn
-from adapter.turns.background import aside_if
+from adapter.turns.aside import CallersThreads
 
 # Stages and digests take time in step with the request, so a larger one meets them on a thread.
 LARGE_DRAFT_BYTES = 128 * 1024
@@ -57,7 +57,10 @@ class Draft:
     """The vars, extra fields and added instructions with none of the caller's text, by field and name."""
     sent_history: Sequence[ThreadMessage] = ()
     """`history` as it came."""
+    text_bytes: int = 0
+    """Of the request, with the messages that it takes from the store."""
     is_large: bool = False
+    """Stages meet it on a thread."""
     has_waited: bool = False
     """A stage has waited for a service, so the client may have given up and sent the request again."""
     known: dict[Any, Any] = field(default_factory=dict)
@@ -129,6 +132,7 @@ class Stages(Stage):
 
     def __init__(self, *stages: Stage | None) -> None:
         self._all = list(filter(None, stages))
+        self._threads = CallersThreads()
         self.headers_read = frozenset().union(*(stage.headers_read for stage in self._all))
         self._with = {
             name: [stage for stage in self._all if _defines(stage, name)]
@@ -170,8 +174,10 @@ class Stages(Stage):
             if waits:
                 for stage in stages:
                     await stage.consult(draft)
+            elif draft.is_large:
+                await self._threads.run(draft.request.caller, _apply, stages, draft)
             else:
-                await aside_if(draft.is_large, _apply, stages, draft)
+                _apply(stages, draft)
 
     async def admit(self, draft: Draft) -> Mapping[str, str]:
         self.screen(draft.request.caller.key, draft.request.caller.bucket)

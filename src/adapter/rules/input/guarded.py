@@ -13,7 +13,8 @@ from adapter.rules.guards.protocol import Said, Verdict
 from adapter.rules.input import words
 from adapter.rules.input.earlier import as_prompts, leave_out
 from adapter.rules.rule import Rule
-from adapter.turns.background import Background, aside_if
+from adapter.turns.aside import aside_if
+from adapter.turns.background import Background
 from adapter.turns.stage import Draft, PlanAgain, Stage
 
 

@@ -10,10 +10,11 @@ from adapter.model.ids import new_id
 from adapter.model.transcript import FileRef
 from adapter.rules.rule import Rule
 from adapter.rules.text.files import FileText, may_be_text, text_of
+from adapter.rules.text.redaction import BRIEF_CHARACTERS
 from adapter.store.database import Database
 from adapter.store.queries.files import chunks_of
 from adapter.turns.running.history import attachment
-from adapter.turns.stage import LARGE_DRAFT_BYTES, Draft, Stage
+from adapter.turns.stage import Draft, Stage
 
 # Its bytes, its text, and that text's next form.
 COPIES = 3
@@ -25,11 +26,15 @@ class _Read(NamedTuple):
 
 
 class ReadTextFiles(Stage):
+    """Also says whether the draft is too much for the event loop, with its files and under these rules."""
+
     def __init__(self, rules: list[Rule], db: Database) -> None:
         self._rules = rules
         self._db = db
+        self._detects = any(rule.settings.redact and rule.settings.redact.detect for rule in rules)
 
     async def consult(self, draft: Draft) -> None:
+        draft.is_large |= self._detects and draft.text_bytes > BRIEF_CHARACTERS
         files = {file.id: file for file in draft.files if may_be_text(file)}
         if not (files and any(rule.covers_turn(draft) for rule in self._rules)):
             return
@@ -44,7 +49,7 @@ class ReadTextFiles(Stage):
                 kept += COPIES * getsizeof(text.text)
         reservation.set("request", before + kept)
         draft.file_texts = {file_id: each.text for file_id, each in read.texts.items()}
-        draft.is_large |= kept > LARGE_DRAFT_BYTES
+        draft.is_large |= bool(kept)
 
     async def _data(self, draft: Draft, file: FileRef) -> bytes:
         if (chunks := draft.request.inline_files.get(file.id)) is None:

@@ -1,6 +1,5 @@
 """The outlet of a guard. Nothing leaves it that the guard has not passed."""
 
-import asyncio
 import re
 
 from adapter.model.errors import ApiError
@@ -61,7 +60,7 @@ class Guarding(Holding):
             self.is_blocked = True
             return
         rewritten = {old: verdict.text for old, verdict in verdicts.items() if verdict.text is not None}
-        edits = await asyncio.to_thread(_edits, rewritten) if rewritten else {}
+        edits = await self.review.aside(_edits, rewritten) if rewritten else {}
         if edits:
             self.rule.fired(self.review.draft, "output")
         if is_last:
@@ -73,7 +72,7 @@ class Guarding(Holding):
         files, self.files = self.files, []
         for file, data in files:
             if edits:
-                file, data = await asyncio.to_thread(
+                file, data = await self.review.aside(
                     changed_file, file, data, lambda text: applied(text, edits.get(text, ()))
                 )
             await self.onward.add_file(file, data)

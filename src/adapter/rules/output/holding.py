@@ -12,7 +12,7 @@ from adapter.rules.output.review import Review
 from adapter.rules.output.words import calls_alone, is_shown, words_of
 from adapter.rules.rule import Rule
 from adapter.rules.text.files import text_of
-from adapter.turns.background import aside_if
+from adapter.turns.aside import aside_if
 from adapter.turns.stage import LARGE_DRAFT_BYTES, paragraphs
 
 

@@ -1,7 +1,5 @@
 """The outlets of `redact`. They hold back only what could still become a match."""
 
-import asyncio
-
 from msgspec.structs import replace
 
 from adapter.model.events import Done, Pause, Progress, Reasoning, ToolCall
@@ -50,7 +48,7 @@ class Redacting(Outlet):
             self._add_after_thought(self._redacted(entry))
 
     async def add_file(self, file: FileRef, data: bytes) -> None:
-        new, new_data = await asyncio.to_thread(changed_file, file, data, self._redaction.text)
+        new, new_data = await self._review.aside(changed_file, file, data, self._redaction.text)
         if new is not file:
             self._fired()
         await self.onward.add_file(new, new_data)

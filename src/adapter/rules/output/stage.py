@@ -14,12 +14,12 @@ from adapter.rules.output.audit import Audit
 from adapter.rules.output.guarding import Guarding, GuardingAsItGrows
 from adapter.rules.output.holding import Conditional, Rejecting
 from adapter.rules.output.originals import KeepingOriginals, Waiting
-from adapter.rules.output.redacting import Redacting
 from adapter.rules.output.review import Review
 from adapter.rules.output.strict import StillStrict
 from adapter.rules.output.unhurried import Unhurried
 from adapter.rules.rule import Rule
 from adapter.rules.sealing import Seals
+from adapter.turns.aside import CallersThreads
 from adapter.turns.background import Background
 from adapter.turns.stage import Draft, Stage
 
@@ -32,6 +32,7 @@ class OutputRules(Stage):
         self._rules = rules
         self._background = background
         self._seals = seals
+        self._threads = CallersThreads()
         self.headers_read = frozenset().union(*(rule.headers_read for rule in rules))
 
     def apply(self, draft: Draft) -> None:
@@ -50,7 +51,7 @@ class OutputRules(Stage):
         if self not in draft.known:
             draft.known[self] = self._after_takeover(draft)
         known, rules = draft.known[self]
-        review, is_enforced = Review(draft), any(rule.enforced for rule, _ in rules)
+        review, is_enforced = Review(draft, self._threads), any(rule.enforced for rule, _ in rules)
         wanted = draft.format or draft.request.format
         if is_enforced and wanted and wanted.strict:
             onward = StillStrict(onward, wanted, draft)
@@ -60,7 +61,9 @@ class OutputRules(Stage):
                 onward = _outlet(rule, review, its_facts, onward)
             else:
                 onward = Audit(
-                    onward, functools.partial(_outlet, rule, Review(draft), its_facts), self._background
+                    onward,
+                    functools.partial(_outlet, rule, Review(draft, self._threads), its_facts),
+                    self._background,
                 )
         if not is_enforced:
             return onward
@@ -92,7 +95,7 @@ def _outlet(rule: Rule, review: Review, known: dict[str, Any] | None, onward: Ou
     """`known` are the turn's facts, if `when` has yet to be decided."""
     action: Outlet
     if redaction := rule.redaction:
-        action = Unhurried(onward, lambda last: Redacting(last, rule, redaction, review))
+        action = Unhurried(onward, rule, redaction, review)
     elif guard := rule.guard:
         has_reader = review.draft.request.stream and rule.enforced and known is None and not onward.holds_all
         grows = has_reader and guard.settings.check == "growing"

@@ -1,17 +1,21 @@
 """Moves the redaction of long output to a thread, where it holds up no other stream."""
 
-import asyncio
+import functools
+import time
 from collections.abc import Callable
 
 from adapter.model.events import Done, Usage
 from adapter.model.outlet import Outlet, Settled
 from adapter.rules.output.errand import Errand
 from adapter.rules.output.redacting import Redacting
+from adapter.rules.output.review import Review
 from adapter.rules.output.words import calls_alone, words_of
+from adapter.rules.rule import Rule
+from adapter.rules.text.redaction import BRIEF_CHARACTERS, Redaction
 
-# No more is redacted on the event loop in a row. Text that is all phone numbers takes some 10 µs a character.
-IN_A_ROW = 4096
-ENTRY_CHARACTERS = 8
+ENTRY_CHARACTERS = 4
+# After such a gap between two entries, the event loop has seen to other work.
+PAUSE_SECONDS = 0.001
 
 
 class _Valve(Outlet):
@@ -27,11 +31,12 @@ class _Valve(Outlet):
 
 
 class Unhurried(Outlet):
-    def __init__(self, onward: Outlet, redacting: Callable[[Outlet], Redacting]) -> None:
+    def __init__(self, onward: Outlet, rule: Rule, redaction: Redaction, review: Review) -> None:
         self._valve = _Valve(onward)
-        self._inner = redacting(self._valve)
+        self._inner = Redacting(self._valve, rule, redaction, review)
         super().__init__(self._inner)
-        self._done_in_a_row = 0
+        self._review = review
+        self._done_in_a_row, self._last_done_at = 0, 0.0
         self._waiting: list[Settled] = []
         self._errand = Errand(self._work_off)
 
@@ -40,17 +45,20 @@ class Unhurried(Outlet):
             self._valve.onward.add(entry)
             return
         size = len(entry) if type(entry) is str else sum(map(len, words_of(entry)))
+        if time.monotonic() - self._last_done_at > PAUSE_SECONDS:
+            self._done_in_a_row = 0
         self._done_in_a_row += size + ENTRY_CHARACTERS
-        if self._errand.is_busy or self._done_in_a_row + self._inner.held_characters > IN_A_ROW:
+        if self._errand.is_busy or self._done_in_a_row + self._inner.held_characters > BRIEF_CHARACTERS:
             self._errand.check()
             self._waiting.append(entry)
             self._errand.start()
         else:
             self._inner.add(entry)
+            self._last_done_at = time.monotonic()
 
     async def finish(self, done: Done) -> Done:
         await self._errand.wait()
-        if self._inner.held_characters > IN_A_ROW:
+        if self._inner.held_characters > BRIEF_CHARACTERS:
             self._errand.is_busy = True
             await self._on_a_thread(self._inner.end_text)
             self._errand.is_busy = False
@@ -71,14 +79,17 @@ class Unhurried(Outlet):
 
     async def _work_off(self) -> None:
         while batch := self._waiting[:]:
-            await self._on_a_thread(lambda: list(map(self._inner.add, batch)))
+            await self._on_a_thread(functools.partial(self._add_all, batch))
             del self._waiting[: len(batch)]
-        self._done_in_a_row = 0
+
+    def _add_all(self, entries: list[Settled]) -> None:
+        for entry in entries:
+            self._inner.add(entry)
 
     async def _on_a_thread(self, work: Callable[[], object]) -> None:
         """If this is cancelled the valve stays shut, since the thread goes on."""
         caught = self._valve.caught = []
-        await asyncio.to_thread(work)
+        await self._review.aside(work)
         self._valve.caught = None
         for entry in caught:
             self._valve.add(entry)

@@ -14,6 +14,8 @@ from adapter.rules.text.edits import Edit, applied
 from adapter.rules.text.json_text import is_json, json_edits
 
 CONTEXT_BYTES = 4 * CONTEXT
+# No more is redacted on the event loop at once. The worst text takes the detectors 6 µs a character.
+BRIEF_CHARACTERS = 4096
 # How deep JSON inside the strings of JSON is decoded.
 NESTED_JSON = 4
 Data = bytes | bytearray

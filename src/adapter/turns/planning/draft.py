@@ -69,6 +69,7 @@ def draft_of(request: TurnRequest, agent: Agent, plan: Plan, known: dict[Any, An
         engine_headers={name: request.headers[name] for name in agent.forwarded if name in request.headers},
         operators=frozenset([("vars", name) for name in operators]),
         sent_history=plan.seeds,
+        text_bytes=size,
         is_large=size > LARGE_DRAFT_BYTES or len(plan.seeds) > LARGE_DRAFT_MESSAGES,
         known=known,
     )

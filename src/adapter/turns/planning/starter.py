@@ -16,7 +16,8 @@ from adapter.store.database import Database
 from adapter.store.errors import Conflict, StoreError
 from adapter.store.queries import files
 from adapter.store.queries.lifecycle import Claim
-from adapter.turns.background import Background, aside_if, until_stored
+from adapter.turns.aside import aside_if
+from adapter.turns.background import Background, until_stored
 from adapter.turns.planning.claim import prepare
 from adapter.turns.planning.draft import check_abilities, draft_of
 from adapter.turns.planning.plan import InTheWay, Plan, Repeat, plan, thread_busy
