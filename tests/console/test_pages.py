@@ -6,9 +6,11 @@ import time
 import pytest
 from playwright.sync_api import expect
 
+from tests.api.guarding.service import CARD, GuardService, redacting
 from tests.support.adapter import SECRET
 from tests.support.console import ADMIN_SECRET, old_turn, store_old_turns
 from tests.support.engine import DONE, failure, pause, text, tool
+from tests.support.shop import Shop
 
 pytestmark = pytest.mark.browser
 MARKUP = '<img src=x onerror="report(1)"><b>&amp;</b>'
@@ -121,6 +123,19 @@ def test_a_long_thread_is_read_from_either_end(page, adapter):
     page.get_by_role("button", name="Show later turns (33)").click()
     expect(page.locator(".turn:focus .user")).to_have_text("31")
     expect(prompts).to_have_text(numbers[:60])
+
+
+def test_the_overview_has_each_rules_hits_and_each_guards_delay(page, adapter):
+    with GuardService() as guard:
+        adapter.reload(rules=[redacting(), guard.rule(on=["input"])])
+        shop = Shop(adapter.http())
+        assert shop.say(CARD).texts == ["re: [card]"]
+        guard.reply = 500, b""
+        assert shop.post().status_code == 503
+    go(page, "Overview")
+    expect(page.get_by_role("listitem").filter(has_text="cards")).to_have_text("cards on output1")
+    figures = r"guard guard on input2 checks\d+ ms on average\d+ ms at most1 with no verdict"
+    expect(page.get_by_role("listitem").filter(has_text="guard")).to_have_text(re.compile(figures))
 
 
 def test_the_overview_charts_each_agent_and_reads_out_by_keyboard(page, store_url):

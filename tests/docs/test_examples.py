@@ -58,8 +58,9 @@ def test_the_clients_environment(demo, tmp_path):
 
 
 def test_the_trial_of_a_policy(tmp_path):
-    printed = paste(snippet("docs/gateway.md", "sh", "An example policy"), as_checkout(tmp_path))
-    assert printed == snippet("docs/gateway.md", "text", "An example policy")
+    folder = as_checkout(tmp_path)
+    printed = [paste(each, folder) for each in snippets("docs/gateway.md", "sh", "An example policy")]
+    assert printed == snippets("docs/gateway.md", "text", "An example policy")
 
 
 def test_a_new_key(serve, tmp_path):

@@ -5,7 +5,7 @@ import re
 import msgspec
 import pytest
 
-from adapter.config import auth, keys, rules, settings
+from adapter.config import auth, guards, keys, rules, settings
 from adapter.engines.registry import BUILT_IN, settings_of
 from tests.support.manual import PAGES, prose
 from tests.support.processes import ROOT
@@ -73,7 +73,7 @@ def test_every_log_event_is_documented():
 def test_every_setting_is_documented():
     tables = [*map(settings_of, BUILT_IN)] + [
         kind
-        for module in (auth, keys, rules, settings)
+        for module in (auth, guards, keys, rules, settings)
         for kind in vars(module).values()
         if isinstance(kind, type) and issubclass(kind, msgspec.Struct) and kind is not settings.Config
     ]

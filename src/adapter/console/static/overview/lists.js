@@ -89,16 +89,18 @@ export function ruleList({ rule_hits: hits, guards }) {
   return h(
     "ul",
     hits.map(({ rule, on, hits: times }) =>
-      h("li.row", h("code.title", rule), h("span.muted", `on ${on}`), h("span", count(times))),
+      h("li.row", ruleName(rule, `on ${on}`), h("span", count(times))),
     ),
     guards.map(guardLine),
   );
 }
 
+const ruleName = (rule, side) => h("span.title", h("code", rule), h("span.muted", ` ${side}`));
+
 function guardLine({ rule, on, checks, unavailable, mean_seconds: mean, longest_seconds: longest }) {
   return h(
     "li",
-    h("div.row", h("code.title", rule), h("span.muted", `guard on ${on}`), h("span", plural(checks, "check"))),
+    h("div.row", ruleName(rule, `guard on ${on}`), h("span", plural(checks, "check"))),
     h(
       "div.facts",
       h("span", `${duration(mean)} on average`),
