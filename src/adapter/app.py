@@ -37,7 +37,7 @@ from adapter.turns.stage import Stage, Stages
 
 
 def prepare_config(
-    config: Config, services: Services | None = None, previous: Keyring | None = None
+    config: Config, services: Services | None = None, previous: LoadedConfig | None = None
 ) -> LoadedConfig:
     """Builds the agents, keys and stages, and starts nothing. It raises `ConfigError` for a bad setting."""
     services = services or _services(Database("sqlite:///never-opened"), Background())
@@ -48,7 +48,15 @@ def prepare_config(
     if config.traces and not _has_otel():
         raise ConfigError("traces: needs the extra `otel`: pip install 'responses-adapter[otel]'")
     db, meters, seals = services.db, services.meters, Seals(config)
-    rules = policy.rules(config, agents, services.rule_hits, db, services.background, seals)
+    rules = policy.rules(
+        config,
+        agents,
+        services.rule_hits,
+        db,
+        services.background,
+        seals,
+        previous.guards if previous else (),
+    )
     # A turn meets them in this order. One that the config has no use for is false, and is left out.
     stages = Stages(
         *rules.stages,
@@ -63,7 +71,14 @@ def prepare_config(
         services.traces,
     )
     allowance = functools.partial(Allowance, rates, stored_files, meters)
-    return LoadedConfig(config, agents, Keyring(config, previous), stages, allowance, rules.guards)
+    return LoadedConfig(
+        config,
+        agents,
+        Keyring(config, previous.keyring if previous else None),
+        stages,
+        allowance,
+        rules.guards,
+    )
 
 
 def switch_config(services: Services, loaded: LoadedConfig) -> None:

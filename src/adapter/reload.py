@@ -56,4 +56,4 @@ class Reloader:
     def _build(self) -> LoadedConfig:
         services = self._services
         config = reread(self._path, services.loaded.config)
-        return prepare_config(config, services, services.loaded.keyring)
+        return prepare_config(config, services, services.loaded)

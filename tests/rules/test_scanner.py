@@ -96,6 +96,8 @@ def test_under_the_detectors_a_few_words_of_prose_wait(prose):
         ("(?i)project lumen", "The Project L", "Project L"),
         ("(?i)project lumen", "The Project X", ""),
         ("(?s)BEGIN.*END", "a BEGIN b END c", "BEGIN b END c"),
+        ("x", '[1, 2] show "it"', ""),
+        ("x", '{"so far": [1, tru', '{"so far": [1, tru'),
         ('"[^"]*"', 'a "b" and more', ""),
         pytest.param("a{1000}" * 300, "all of this", "all of this", id="too large to follow"),
     ],
@@ -121,6 +123,7 @@ def test_a_long_wait_is_not_read_again_for_each_piece():
     [
         (None, '{"card": 4111111111111111, "n": 1.5}', {"card": "<>", "n": 1.5}),
         (None, "[1,4111111111111111,2]", [1, "<>", 2]),
+        (None, " [1e21, null, 4111111111111111]\n", [1e21, None, "<>"]),
         (None, r'{"to": "Hi,\nann@example.com"}', {"to": "Hi,\n<>"}),
         (None, r'{"to": "ann\u0040example.com"}', {"to": "<>"}),
         (None, r'{"ann@example.com": "{\"card\": 4111111111111111}"}', {"<>": '{"card": "<>"}'}),
@@ -133,6 +136,27 @@ def test_json_stays_json(pattern, given_json, wanted):
     redacting = redaction(pattern, ALL)
     assert json.loads(redacting.text(given_json)) == wanted
     assert json.loads(streamed(redacting, given_json)[0]) == wanted
+
+
+def test_json_lines_stay_json():
+    assert redaction(detect=ALL).text('{"a": 4111111111111111}\n[1]\n') == '{"a": "<>"}\n[1]\n'
+
+
+def test_a_match_spans_a_message_that_only_opens_like_json():
+    scanner, messages = Scanner(redaction("(?s)1.*END")), ("[0, 1", "more END.")
+    edits = [
+        *scanner.add(messages[0]),
+        *scanner.end_message("\n\n"),
+        *scanner.add(messages[1]),
+        *scanner.end(),
+    ]
+    assert applied("\n\n".join(messages), edits) == "[0, <>."
+
+
+def test_the_edits_of_a_long_and_repetitive_text_are_only_what_has_changed():
+    old = "Ask Ann Lee, who has the lamp. " * 5000
+    edits = edits_between(old, old.replace("Ann Lee", "<PERSON>"))
+    assert {old[start:end] for start, end, _ in edits} == {"Ann Lee"} and len(edits) == 5000
 
 
 def test_a_replacement_is_escaped_in_json():

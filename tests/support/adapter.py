@@ -98,7 +98,9 @@ class Adapter(Clients):
     def reload(self, **tables):
         """Puts a config with these tables changed in force, as SIGHUP would."""
         self.tables = self.tables | tables
-        loaded = prepare_config(parse(self.tables, self.folder, settings_of), self.services)
+        loaded = prepare_config(
+            parse(self.tables, self.folder, settings_of), self.services, self.services.loaded
+        )
         self._loop.call_soon_threadsafe(switch_config, self.services, loaded)
         wait_until(lambda: self.services.loaded is loaded, what="the new config")
 

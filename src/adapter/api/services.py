@@ -25,6 +25,7 @@ from adapter.turns.service import Turns
 from adapter.turns.stage import Stage, Stages
 
 if TYPE_CHECKING:
+    from adapter.rules.guards.guard import Guard
     from adapter.telemetry.metrics import Metrics
 
 
@@ -38,7 +39,7 @@ class LoadedConfig:
     stages: Stages
     allowance: Callable[[str], Allowance]
     """Gives the limits on an upload, by its file's id."""
-    guards: Sequence[PoolOwner]
+    guards: "Sequence[Guard]"
 
     @property
     def pool_owners(self) -> list[PoolOwner]:

@@ -140,6 +140,10 @@ class Driver:
                         answer.add_delta(event)
                     elif isinstance(event, MadeFile):
                         await answer.add_file(event)
+                    elif isinstance(event, Memo):
+                        memo, size = _storable(event)
+                        budget.replace(Memo, size)
+                        state.memo = Memo(await answer.outlet.memo_to_store(memo.value))
                     elif last := self._take(event, turn):
                         break
                     if budget.uncounted > STEP_BYTES:
@@ -194,9 +198,6 @@ class Driver:
             return event
         if isinstance(event, Text | Reasoning):
             self.answer.add_delta(event)
-        elif isinstance(event, Memo):
-            self.answer.budget.replace(Memo, size)
-            self._link.state.memo = event
         elif isinstance(event, Bookmark):
             self.answer.budget.replace(Bookmark, size)
             turn.bookmark, self._link.state.bookmark = event.value, event

@@ -1,5 +1,6 @@
 """Shortens an error's text. Both ends stay: a message begins with its cause, and a traceback ends with it."""
 
+import re
 import string
 
 CUT = "\n[... the middle of this error is cut ...]\n"
@@ -8,6 +9,8 @@ UNREAD = "\n[... the rest of this error was not read ...]"
 HELD_END = 32 * 1024
 KEPT_END = 4096
 _IN_A_SECRET = string.ascii_letters + string.digits + "-._~+/=%"
+# Half of what a rule redacts would not be recognised.
+_LAST_VALUE = re.compile(r'[^"{}\[\],:<>\n]*\Z')
 
 
 def shortened(text: str, each_end: int) -> str:
@@ -20,6 +23,12 @@ def held(body: bytes, *, is_whole: bool = True) -> str:
     """An error that an engine sent, as far as an exception holds it."""
     text = body.decode(errors="replace")
     return shortened(text if is_whole else _whole_words(text) + UNREAD, HELD_END)
+
+
+def beginning(text: str | bytes, most: int = 200) -> str:
+    """The start of what an engine sent, for an error's message. It ends in no part of a value or a number."""
+    start = text[:most].decode(errors="replace") if isinstance(text, bytes) else text[:most]
+    return start if len(text) <= most else _LAST_VALUE.sub("", start) + "..."
 
 
 def _whole_words(text: str) -> str:

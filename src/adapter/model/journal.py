@@ -130,9 +130,13 @@ class Seam(msgspec.Struct, frozen=True, tag="seam", omit_defaults=True):
     after_crash: bool = False
 
 
+class Withheld(msgspec.Struct, frozen=True, tag="withheld"):
+    """A rule has held back the rest of the answer. The calls from here on are history, and are not shown."""
+
+
 Entry = (
     str | Reasoning | Break | ToolCall | ToolResult | Pause | Usage | Withdrawn | End
-    | FunctionCall | Returned | MessageKind | Cited | Made | Progress | Noted | Seam
+    | FunctionCall | Returned | MessageKind | Cited | Made | Progress | Noted | Seam | Withheld
 )  # fmt: skip
 """A text delta is a bare string: there are many, and they should cost little."""
 

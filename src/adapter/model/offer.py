@@ -1,6 +1,6 @@
 """What a caller offers the agent's model besides words: its own tools, and a format for the answer."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -40,12 +40,3 @@ def strings_in(value: Any) -> Iterator[str]:
     elif isinstance(value, dict | list | tuple):
         for inner in value.items() if isinstance(value, dict) else value:
             yield from strings_in(inner)
-
-
-def with_strings(schema: Any, change: Callable[[str], str]) -> Any:
-    """The schema with each name and text changed. Names change too, or `required` would miss them."""
-    if isinstance(schema, dict):
-        return {change(name): with_strings(inner, change) for name, inner in schema.items()}
-    if isinstance(schema, list):
-        return [with_strings(inner, change) for inner in schema]
-    return change(schema) if isinstance(schema, str) else schema

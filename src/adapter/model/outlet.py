@@ -1,6 +1,6 @@
 """The way of a turn's settled output: from the answer, through the stages, to the journal."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from adapter.model.events import Done
 from adapter.model.journal import Entry
@@ -36,12 +36,21 @@ class Outlet:
         """Whether no text reaches a reader before the end, so that the engine is free to rewrite it."""
         return self.onward.holds_all
 
+    @property
+    def judges(self) -> bool:
+        """Whether the caller may get no words of the engine's but those that it has passed, so no error's."""
+        return self.onward.judges
+
     def add(self, entry: Settled) -> None:
         self.onward.add(entry)
 
     async def add_file(self, file: FileRef, data: bytes) -> None:
         """Takes a file that the agent made. Its entries follow if the turn ends well."""
         await self.onward.add_file(file, data)
+
+    async def memo_to_store(self, value: Any) -> Any:
+        """A connector's memo as the store may have it. The stage's `restore` undoes any change."""
+        return await self.onward.memo_to_store(value)
 
     async def finish(self, done: Done) -> Done:
         """Passes on what is held back, once the engine has ended well. Any other end drops that."""
@@ -51,9 +60,9 @@ class Outlet:
         """Stops whatever it does in the background, since this reading of the engine's run is over."""
         self.onward.fall_silent()
 
-    def break_off(self) -> None:
+    async def break_off(self) -> None:
         """Passes on what must be known of a turn that was cancelled or has failed: the calls that it made."""
-        self.onward.break_off()
+        await self.onward.break_off()
 
     def without_matches(self, text: str) -> str:
         """An engine's error as it may be logged, stored and shown."""
@@ -69,16 +78,23 @@ class LastOutlet(Outlet):
     def holds_all(self) -> bool:
         return False
 
+    @property
+    def judges(self) -> bool:
+        return False
+
     def add(self, entry: Settled) -> None: ...
 
     async def add_file(self, file: FileRef, data: bytes) -> None: ...
+
+    async def memo_to_store(self, value: Any) -> Any:
+        return value
 
     async def finish(self, done: Done) -> Done:
         return done
 
     def fall_silent(self) -> None: ...
 
-    def break_off(self) -> None: ...
+    async def break_off(self) -> None: ...
 
     def without_matches(self, text: str) -> str:
         return text

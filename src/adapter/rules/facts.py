@@ -5,21 +5,15 @@ from typing import Any
 
 from adapter.model.offer import strings_in
 from adapter.model.request import Caller
-from adapter.model.transcript import FileRef, ThreadMessage
+from adapter.model.transcript import FileRef
 from adapter.turns.stage import Draft, paragraphs
 
 OF_THE_CALLER = frozenset({"key", "user", "claims", "agent"})
-OF_A_MESSAGE = frozenset({"prompt", "history", "attachments"})
 ANSWER = "answer"
 
 
 def of_the_caller(caller: Caller, agent: str) -> dict[str, Any]:
     return {"key": caller.key, "user": caller.user, "claims": dict(caller.claims), "agent": agent}
-
-
-def of_a_message(message: ThreadMessage) -> dict[str, Any]:
-    """Those that differ in a turn that has this message alone."""
-    return {"prompt": message.text, "history": [], "attachments": _files(message.files)}
 
 
 def _files(files: Iterable[FileRef]) -> list[dict[str, Any]]:

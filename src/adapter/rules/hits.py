@@ -15,7 +15,7 @@ class Witness:
     """Is told what rules do. A turn that is planned or read again still counts once for each."""
 
     def fired(self, draft: Draft, rule: RuleSettings, side: Side, action: str = "") -> None:
-        if (hit := ("hit", rule.name, side)) not in draft.known:
+        if (hit := ("hit", rule.name, side, action)) not in draft.known:
             draft.known[hit] = True
             self.hit(draft, rule, side, action or rule.action)
 

@@ -1,6 +1,7 @@
 """Builds the stages of rules and of schemas. Their libraries are imported only if the config has any."""
 
 import itertools
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from adapter.config.settings import Config
@@ -27,10 +28,12 @@ def rules(
     db: Database,
     background: Background,
     seals: Seals,
+    earlier_guards: "Iterable[Guard]",
 ) -> Rules:
     """The rules on input in their order, then those on output."""
     if not config.rules:
         return Rules([], [])
+    from adapter.rules.input.earlier import RefusedEarlier
     from adapter.rules.input.guarded import Guarded
     from adapter.rules.input.rulebook import Rulebook
     from adapter.rules.input.text_files import ReadTextFiles, WriteTextFiles
@@ -39,7 +42,7 @@ def rules(
 
     compiled = compiled_rules(config, agents, witness)
     on_input, on_output = ([it for it in compiled if side in it.settings.on] for side in ("input", "output"))
-    stages: list[Stage] = []
+    stages: list[Stage] = [RefusedEarlier(on_input)]
     for has_guard, group in itertools.groupby(on_input, lambda rule: bool(rule.guard)):
         run = list(group)
         stages += [Guarded(rule, background) for rule in run] if has_guard else [Rulebook(run)]
@@ -47,7 +50,10 @@ def rules(
         stages = [ReadTextFiles(of_files, db), *stages, WriteTextFiles()]
     if on_output:
         stages.append(OutputRules(on_output, background, seals))
-    return Rules(stages, [rule.guard for rule in compiled if rule.guard])
+    guards = [rule.guard for rule in compiled if rule.guard]
+    for guard, earlier in itertools.product(guards, earlier_guards):
+        guard.follow(earlier)
+    return Rules(stages, guards)
 
 
 def schemas(agents: dict[str, Agent]) -> Stage | None:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hmac
+import secrets
 from base64 import urlsafe_b64encode
 from collections.abc import Mapping
 from typing import Any
@@ -15,7 +16,8 @@ from adapter.engines.agent import Agent
 from adapter.turns.stage import Draft, Stage
 
 _decode = msgspec.json.Decoder(tuple[dict[str, Any], dict[str, str], dict[str, Any]]).decode
-_UNSEALED = "plain:"
+# Where no key has a secret. What it seals opens only in this process.
+_OWN_DIGEST = secrets.token_bytes(32)
 
 
 class Seals:
@@ -29,21 +31,18 @@ class Seals:
 
     def seal(self, key: str, data: bytes) -> list[str]:
         """A copy under each of the key's secrets, since the next deploy may drop either."""
-        if not self._digests:
-            return [_UNSEALED + data.decode()]
         # A key that takes JWTs has no secret of its own.
-        digests = self._digests.get(key) or next(iter(self._digests.values()))
+        digests = self._digests.get(key) or next(iter(self._digests.values()), [_OWN_DIGEST])
         return [_cipher(digest).encrypt(data).decode() for digest in digests]
 
     def open(self, copies: list[str]) -> bytes | None:
         """None if their secrets have left the config."""
-        ciphers = [_cipher(digest) for each in self._digests.values() for digest in each]
+        ciphers = MultiFernet(
+            [_cipher(it) for each in (*self._digests.values(), [_OWN_DIGEST]) for it in each]
+        )
         for copy in copies:
-            if copy.startswith(_UNSEALED):
-                return copy.removeprefix(_UNSEALED).encode()
-            if ciphers:
-                with contextlib.suppress(InvalidToken):
-                    return MultiFernet(ciphers).decrypt(copy)
+            with contextlib.suppress(InvalidToken):
+                return ciphers.decrypt(copy)
         return None
 
 

@@ -78,7 +78,7 @@ class EngineState(msgspec.Struct, frozen=True, omit_defaults=True):
     unasked: bool = False
     """A rule has withheld the answer that had the pauses, so the next turn refuses them."""
     sealed: list[str] = []
-    """Encrypted originals of the pauses and their calls, if a rule has changed them."""
+    """Encrypted originals of the pauses and the calls that wait, if a rule has changed them."""
     calls: dict[str, FunctionCall] = {}
     """The caller's tools that the session waits for, by our call id."""
     calls_taken: bool = False

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec.structs import replace
+
 from adapter.engines.agent import Agent
 from adapter.model.offer import Format, Tool
 from adapter.model.outlet import Outlet
@@ -17,6 +19,7 @@ from adapter.turns.aside import CallersThreads
 # Stages and digests take time in step with the request, so a larger one meets them on a thread.
 LARGE_DRAFT_BYTES = 128 * 1024
 LARGE_DRAFT_MESSAGES = 256
+LEFT_OUT = "refused_messages"
 
 
 @dataclass(slots=True, kw_only=True)
@@ -67,6 +70,11 @@ class Draft:
     """What stages have found out. All of one request's drafts share it."""
 
     @property
+    def has_earlier_outputs(self) -> bool:
+        """Whether a message follows the `outputs`, as it does in a chat once they have been refused."""
+        return bool(self.outputs) and not self.request.outputs_end_input
+
+    @property
     def files(self) -> list[FileRef]:
         return [*(file for message in self.history for file in message.files), *self.attachments]
 
@@ -79,8 +87,18 @@ class Draft:
 class PlanAgain(Exception):
     """A stage has learnt something of the resent history, which may therefore be another thread's."""
 
-    def __init__(self, left_out: Iterable[Gist]) -> None:
-        self.left_out = frozenset(left_out)
+    def __init__(self, left_out: Iterable[Gist], *, outputs: bool = False) -> None:
+        """Names the earlier messages to leave out, and says whether the tools' outputs go too."""
+        self._left_out, self._outputs = frozenset(left_out), outputs
+
+    def request_for(self, request: TurnRequest) -> TurnRequest:
+        is_shorter = bool(self._left_out or self._outputs) and LEFT_OUT not in request.ignored
+        return replace(
+            request,
+            left_out=request.left_out | self._left_out,
+            outputs=() if self._outputs else request.outputs,
+            ignored=(*request.ignored, LEFT_OUT) if is_shorter else request.ignored,
+        )
 
 
 class Stage:
@@ -119,9 +137,8 @@ class Stage:
         """Returns an outlet of its own, to see the output. A run that is joined again gets a new one."""
         return onward
 
-    def restore(self, turn: Turn, sealed: list[str]) -> Turn:
-        """Gives the engine back what an outlet of the turn before has left in `RunState.sealed`."""
-        return turn
+    def restore(self, turn: Turn, sealed: list[str]) -> None:
+        """Puts back in a turn what an earlier one's outlet has sealed: in a memo, or in `RunState.sealed`."""
 
     def end(self, state: RunState) -> None:
         """Lets go of a turn. If it was refused after all, or goes on elsewhere, the state has no `end`."""
@@ -199,10 +216,9 @@ class Stages(Stage):
             onward = stage.outlet(draft, state, onward)
         return onward
 
-    def restore(self, turn: Turn, sealed: list[str]) -> Turn:
+    def restore(self, turn: Turn, sealed: list[str]) -> None:
         for stage in self._with["restore"]:
-            turn = stage.restore(turn, sealed)
-        return turn
+            stage.restore(turn, sealed)
 
     def end(self, state: RunState) -> None:
         for stage in self._with["end"]:

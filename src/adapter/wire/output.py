@@ -17,6 +17,7 @@ from adapter.model.journal import (
     Returned,
     Seam,
     Withdrawn,
+    Withheld,
     rewritten,
 )
 from adapter.model.pieces import joined, text_of
@@ -100,6 +101,7 @@ class Output:
         self._flowing: Item | None = None  # the message, if the last entry was its text
         self._calls: dict[str, Item] = {}  # shown calls that have no result yet
         self._decided = header.decided
+        self._shows_tools = header.show_tools
         self._parted: list[int] = []  # its deltas that begin with a blank line of ours
         self._marks: list[tuple[int, Cited | Made]] = []  # its annotations, after so many deltas
         self._message_kind = PLAIN
@@ -183,6 +185,8 @@ class Output:
                 self._noted = entry
             case Withdrawn():
                 self._spoiled = self._last_text_at >= entry.start
+            case Withheld():
+                self._shows_tools = False
             case Seam():
                 self._listener.renumbered(only_next=not entry.after_crash)
             case str():  # text that was withdrawn
@@ -222,7 +226,7 @@ class Output:
         self._close(item, "completed")
 
     def _call(self, call: ToolCall) -> None:
-        if self.header.show_tools:
+        if self._shows_tools:
             self._stop_writing("completed")
             self._calls[call.id] = self._add("mcp_call", call, approval_request_id=self._approval_of(call))
         else:
@@ -237,7 +241,7 @@ class Output:
         return None
 
     def _result(self, result: ToolResult) -> None:
-        if item := self._calls.pop(result.id, None):
+        if self._shows_tools and (item := self._calls.pop(result.id, None)):
             item.result = result
             self._close(item, "completed" if result.error is None else "failed")
 

@@ -10,6 +10,7 @@ from adapter.engines.answer import builder
 from adapter.model.request import TurnRequest
 from adapter.turns.journal import Journal
 from adapter.wire.output import Output
+from tests.api.guarding.service import GuardService, redacting, rejecting
 from tests.support.engine import DONE, RESET, Hold, failure, text, tool
 from tests.support.processes import free_port, wait_until
 from tests.support.shop import Shop, refusal, user
@@ -52,6 +53,22 @@ def test_no_turn_waits_for_the_collector(shop, engine, script):
             shop.http.post(path, json={"model": "a", field: [user("hi")], "stream": stream})
     assert len(engine.requests) == 4
     wait_until(lambda: not held(), what="the turns to be freed")
+
+
+@pytest.mark.parametrize("mode", ["enforce", "audit"])
+def test_nor_does_one_under_rules(serve, engine, mode):
+    with GuardService() as guard:
+        rules = [rejecting(), guard.rule(check="growing"), redacting(["input", "output"])]
+        adapter = serve(rules=rules)
+        for rule in rules:
+            adapter.reload(rules=[rule | {"mode": mode}])
+            for script in (*SCRIPTS.values(), [text("A sentence. " * 1000), DONE]):
+                engine.script(*script)
+                Shop(adapter.http()).post(stream=True)
+        guard.reply = 500, b""
+        adapter.reload(rules=[guard.rule(on=["output"], check="growing", rule={"mode": mode})])
+        Shop(adapter.http()).post("One. Two.", stream=True)
+        wait_until(lambda: not held(), what="the turns to be freed")
 
 
 @pytest.mark.parametrize("size", [1, 200_000])

@@ -97,7 +97,7 @@ def switch(adapter, **tables):
     """A reload, for an adapter that has no process of its own to signal."""
     services, before = adapter.services, adapter.services.loaded
     changed = parse(adapter.tables | tables, adapter.folder, settings_of)
-    loaded = prepare_config(changed, services, before.keyring)
+    loaded = prepare_config(changed, services, before)
     adapter._loop.call_soon_threadsafe(switch_config, services, loaded)
     wait_until(lambda: services.loaded is loaded)
 

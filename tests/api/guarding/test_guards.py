@@ -12,7 +12,7 @@ from adapter.engines import Done, Text, WholeText
 from tests.api.guarding.service import CARD, NO, SHOW_ALL, cut, lines, redacting
 from tests.api.rejoining.lasting import deltas, shown
 from tests.support.console import ADMIN_SECRET, KEYS, Operator
-from tests.support.engine import DONE, Hold, text, tool
+from tests.support.engine import DONE, Hold, failure, text, tool
 from tests.support.processes import wait_until
 from tests.support.shop import Shop, assistant, refusal, user
 from tests.support.stored import count, places_with
@@ -254,6 +254,36 @@ def test_a_growing_answer_is_rewritten_as_a_whole_one_is(serve, engine, guard, s
     engine.script(*script)
     assert streamed == shown(shop.say().body) and "Ann" not in str(streamed)
     assert streamed[0] == ("message", "<PERSON> is here. Ask <PERSON>!\nOr not, <PERSON>")
+
+
+@pytest.mark.parametrize("changes_its_mind", [False, True])
+def test_a_long_growing_answer_has_each_word_once(lasting, guard, changes_its_mind):
+    sentence, gates = "Ask Ann Lee, who has the lamp. ", [threading.Event() for _ in range(3)]
+    if changes_its_mind:
+        guard.rewrite = lambda said: said.replace("Ann Lee", "<PERSON>").replace("Ask", str(len(said)), 1)
+    script = [step for gate in gates for step in (Text(sentence * 400), gate)]
+    shop = lasting.start([*script, Done()], rules=[guard.rule(on=OUTPUT, check="growing")])
+    response_id, events = lasting.stream()
+    for number, gate in enumerate(gates, 1):
+        wait_until(lambda: "".join(shop.read(response_id).texts).count("lamp") >= 400 * number)  # noqa: B023
+        gate.set()
+    assert (
+        deltas(events).partition(" ")[2] == (sentence * 1200).replace("Ann Lee", "<PERSON>").partition(" ")[2]
+    )
+
+
+def test_an_engines_error_is_not_exposed_past_a_guard(serve, engine, guard, logs):
+    engine.script(failure("Ann Lee is unknown"))
+    failed = Shop(serve(rules=[guard.rule(on=OUTPUT)], agent={"expose_errors": True}).http()).fail()
+    assert "Ann" not in str(failed.body) and lines(logs, "turn")[0]["detail"] == "Ann Lee is unknown"
+
+
+def test_a_reload_forgets_no_verdict_of_a_guard_that_is_unchanged(serve, guard):
+    adapter, history = serve(rules=[guard.rule(on=INPUT)]), [user("one"), assistant("two")]
+    Shop(adapter.http()).say([*history, user("three")])
+    adapter.reload(limits={"attachments": 3})
+    Shop(adapter.http()).say([*history, user("four")])
+    assert sorted(guard.texts) == ["four", "one", "three", "two"]
 
 
 def test_a_guard_that_fails_as_the_answer_grows_lets_no_more_through(serve, engine, guard):

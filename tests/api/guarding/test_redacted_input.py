@@ -74,6 +74,19 @@ def test_a_text_file_is_redacted_however_it_was_saved(serve, engine, store_url, 
     assert not places_with(store_url, "1111 1111")
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le", "utf-16-be", "shift_jis"])
+def test_a_very_short_file_is_not_misread(serve, engine, encoding):
+    Shop(serve(rules=[RULE]).http()).say([user([inline("a.txt", f"£5 {CARD}".encode(encoding))])])
+    assert files_of(engine) == [("a.txt", "£5 [card]".encode(encoding))]
+
+
+def test_a_number_in_a_schema_is_redacted_unless_it_is_a_bound(serve, engine):
+    schema = {"enum": [int(DIGITS), 1], "maximum": int(DIGITS)}
+    tool = {"type": "function", "name": "pay", "parameters": {"properties": {"card": schema}}}
+    Shop(serve(rules=[RULE], agent=SHOW_ALL).http()).say(tools=[tool])
+    assert engine.last["tools"][0]["parameters"]["properties"]["card"] == schema | {"enum": ["[card]", 1]}
+
+
 def test_json_stays_json_stray_bytes_hide_nothing_and_a_pdf_is_left_alone(serve, engine):
     log, pdf = b"ok \xff\x1b[0m 4111111111111111\x00\n" * 20, f"%PDF-1.4 ({CARD})".encode()
     files = [inline("a.json", b'{"card": 4111111111111111}', "application/json"), inline("a.log", log)]

@@ -6,10 +6,10 @@ import json
 import openai
 import pytest
 
-from adapter.engines import Done, MessageStart, Session, Text
+from adapter.engines import Done, Failure, Memo, MessageStart, Session, Text, ToolCall, ToolResult, WholeText
 from tests.api.guarding.service import CARD, SHOW_ALL, cut, lines, redacting
 from tests.api.rejoining.lasting import FOUND, HANGS, deltas, shown
-from tests.support.adapter import BASES
+from tests.support.adapter import BASES, SECRET
 from tests.support.console import KEYS, Operator, lines_of
 from tests.support.engine import DONE, Hold, failure, pause, text
 from tests.support.processes import wait_until
@@ -150,7 +150,12 @@ def test_a_hidden_call_is_stored_redacted(serve, engine, store_url):
 
 
 @pytest.mark.parametrize(
-    "reply", [[failure(f"No funds on {CARD}")], [b'data: {"type": 4111111111111111\n\n']]
+    "reply",
+    [
+        [failure(f"No funds on {CARD}")],
+        [b'data: {"type": 4111111111111111\n\n'],
+        [f'data: {{"a": "{CARD}", "b": "{"x" * 150} {CARD}\n\n'.encode()],
+    ],
 )
 def test_an_error_is_redacted_for_the_caller_the_store_and_the_log(serve, engine, store_url, logs, reply):
     engine.script(*reply)
@@ -189,6 +194,33 @@ def test_a_long_answer_and_a_long_result_are_redacted_in_their_order(serve, engi
     said = Shop(serve(rules=[redacting()], agent=SHOW_ALL).http()).say()
     short = long.replace(CARD, "[card]")
     assert shown(said.body) == [("message", short), ("mcp_call", f"look: {short}"), ("message", WANTED)]
+
+
+@pytest.mark.parametrize("size", [1, 5000])
+def test_a_failure_keeps_the_calls_and_withdrawals_that_came_before_it(lasting, size):
+    calls = [
+        ToolCall("a", "look"),
+        ToolResult("a", "x" * size),
+        ToolCall("b", "refund", f'{{"to": "{CARD}"}}'),
+    ]
+    script = [*calls, Text("Wrong words. ", "m"), WholeText("m", "Right. 4111 1111"), Failure("no")]
+    output = lasting.start(script, rules=[redacting()], agent=SHOW_ALL).fail().output
+    assert [item.get("arguments") for item in output[:2]] == ["{}", '{"to": "[card]"}']
+    assert shown({"output": output[2:]}) == [("message", "Right. ")]
+
+
+@pytest.mark.parametrize("secret_stays", [True, False])
+def test_a_memo_is_stored_redacted_and_its_connector_gets_it_whole(lasting, store_url, secret_stays):
+    memo = {"state": {"card": CARD, "again": 4111111111111111, "items": 2}}
+    first = lasting.start([Session("s"), Memo(memo), Text("Ok."), Done()], rules=[redacting()]).say()
+    assert not places_with(store_url, "1111 1111") + places_with(store_url, "1111111111")
+
+    secret = SECRET if secret_stays else "another"
+    lasting.adapter.reload(keys=[{"name": "shop", "secret": secret}])
+    Shop(lasting.adapter.http(secret=secret)).say(after=first.id)
+    assert lasting.found[-1][1] == (
+        memo if secret_stays else {"state": {"card": "[card]", "again": 0, "items": 2}}
+    )
 
 
 def test_when_chooses_by_the_request_or_by_the_answer(serve, engine):

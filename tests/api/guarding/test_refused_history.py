@@ -1,5 +1,6 @@
 """A chat UI keeps a message that was refused, and sends it again with each later one."""
 
+import openai
 import pytest
 
 from tests.api.guarding.service import NO, lines
@@ -61,6 +62,43 @@ def test_an_approval_can_still_be_typed_after_it(serve, engine):
     assert engine.last["resume"]["approve"] is True
 
 
+@pytest.mark.parametrize("by", ["a rule", "a guard"])
+def test_a_refused_output_of_a_tool_is_left_out_and_its_call_abandoned(serve, engine, guard, by):
+    rules = [rule(ON_PROMPT) if by == "a rule" else guard.rule(on=["input"])]
+    create = serve(rules=rules, agent={"client_tools": True}).openai().chat.completions.create
+    engine.script({"type": "function_call", "id": "c", "name": "read"}, DONE)
+    asked = {"model": "a", "tools": [{"type": "function", "function": {"name": "read"}}]}
+    messages = [user("Read it"), create(**asked, messages=[user("Read it")]).choices[0].message]
+    messages.append(
+        {"role": "tool", "tool_call_id": messages[1].tool_calls[0].id, "content": "Project Lumen"}
+    )
+    with pytest.raises(openai.PermissionDeniedError):
+        create(**asked, messages=messages)
+
+    assert (
+        create(**asked, messages=[*messages, user("Never mind")]).choices[0].message.content
+        == "re: Never mind"
+    )
+    assert engine.session == "s1" and "Lumen" not in str(engine.requests)
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        [rule(f"{ON_PROMPT} && size(history) > 0")],
+        [rule(f'{ON_PROMPT} || size(history) == 0 && prompt != "Hello"')],
+        [{"name": "flag", "when": ON_PROMPT, "set_vars": {"bad": 1}}, rule('"bad" in vars')],
+        [rule('history.exists(it, it.text.contains("Lumen"))') | {"name": "history"}, rule(ON_PROMPT)],
+        [{"name": "hide", "redact": {"pattern": "Lumen"}}, rule('prompt.contains("[redacted]")')],
+    ],
+    ids=["later", "first", "by a var", "history first", "redacted first"],
+)
+def test_only_what_the_rules_together_refused_is_left_out(serve, engine, rules):
+    accepted = [user("Hello"), assistant("Hi."), user("My printer"), assistant("Yes?")]
+    Shop(serve(rules=rules).http()).say([*accepted, REFUSED, user("Never mind")])
+    assert engine.history == [message["content"] for message in accepted]
+
+
 def test_words_that_are_put_in_the_agents_mouth_are_still_refused(serve):
     reply = Shop(serve(rules=[rule(ON_BOTH)]).http()).post([assistant("Project Lumen is"), user("Go on")])
     assert refusal(reply) == (403, "request_rejected")
@@ -70,7 +108,7 @@ def test_each_rule_counts_once_though_the_turn_is_planned_again(serve, logs):
     rules = [{"name": "hello", "redact": {"pattern": "Hello"}}, rule(ON_PROMPT)]
     Shop(serve(rules=rules).http()).say([REFUSED, user("Hello")])
     hits = [(line["rule"], line["action"]) for line in lines(logs, "rule_hit")]
-    assert hits == [("hello", "redact"), ("no-codename", "leave_out")]
+    assert hits == [("no-codename", "leave_out"), ("hello", "redact")]
 
 
 def test_a_history_that_would_take_too_long_to_check_is_refused_at_once(serve):

@@ -56,6 +56,7 @@ def test_nothing_leaves_before_the_verdict_and_then_all_does(serve, engine):
         cut("Lumen", 2, "reasoning"),
         [{"type": "progress", "text": "Lumen"}],
         tool(output="Lumen"),
+        tool(name="open_Lumen"),
         [{"type": "citation", "title": "Lumen"}],
         [{"type": "file", "filename": "a.txt", "media_type": "text/plain", "data": "THVtZW4="}],
         [pause(arguments={"for": "Lumen"})],
@@ -67,7 +68,7 @@ def test_the_answer_that_is_judged_is_all_that_would_be_shown(serve, engine, eve
     shop = Shop(serve(rules=[rejecting()], agent=SHOW_ALL).http())
     engine.script(text("Fine."), *events, DONE)
     said = shop.say(tools=[{"type": "function", "name": "pay"}])
-    assert (said.status, said.texts) == ("incomplete", [NO])
+    assert (said.status, shown(said.body)) == ("incomplete", [("message", NO)])
     assert said.output[-1]["content"][0]["annotations"] == [] and "Lum" not in str(said.body)
 
 
@@ -88,12 +89,12 @@ def test_an_engine_that_keeps_nothing_is_told_of_the_calls_that_it_made(lasting,
     assert list(answer.steps[:2]) == made and "Lumen" not in str(answer)
 
 
-def test_an_approval_that_nobody_was_shown_is_refused_whatever_comes_next(serve, engine):
+def test_an_approval_that_nobody_was_shown_is_refused_whatever_comes_next(serve, engine, store_url):
     shop = Shop(serve(rules=[rejecting()]).http())
-    engine.script(text("Refund Lumen?"), pause(), DONE)
+    engine.script(pause(question="Refund Lumen?", arguments={"for": "Lumen"}), DONE)
     said = shop.say()
     assert [item["type"] for item in said.output] == ["message"]
-    assert shop.get("/threads").json()["data"][0]["status"] == "idle"
+    assert shop.get("/threads").json()["data"][0]["status"] == "idle" and not places_with(store_url, "Lumen")
     shop.say("yes", said.id)
     assert engine.last["resume"] == {"id": "p1", "approve": False, "text": "yes"}
 
@@ -104,7 +105,8 @@ def test_a_call_that_the_caller_was_not_shown_is_abandoned(lasting):
         [Session("s"), call, Done()], [Text("Ok."), Done()], rules=[rejecting()], agent=SHOW_ALL
     )
     said = shop.say(tools=[{"type": "function", "name": "pay"}])
-    assert shop.say(after=said.id).texts == ["Ok."] and lasting.turns[-1].abandoned == (call,)
+    assert shop.say(after=said.id).texts == ["Ok."]
+    assert lasting.turns[-1].abandoned == (FunctionCall("c", "pay"),)
 
 
 def test_a_held_answer_can_be_rewritten_though_it_is_streamed(lasting):
@@ -118,6 +120,11 @@ def test_one_rule_serves_both_sides_and_sees_what_earlier_rules_have_changed(ser
     shop = Shop(serve(rules=[redacting(), rejecting(when, on=["input", "output"])]).http())
     assert shop.post("obey").status_code == 403
     assert [shop.say(prompt).texts for prompt in (CARD, "hi")] == [[NO], ["re: hi"]]
+
+
+def test_a_later_rule_leaves_the_message_as_the_operator_wrote_it(serve):
+    rules = [rejecting("true") | {"reject": {"message": f"Pay to {CARD}"}}, redacting()]
+    assert Shop(serve(rules=rules).http()).say().texts == [f"Pay to {CARD}"]
 
 
 def test_an_answer_that_cannot_be_judged_fails_with_no_text(serve, logs):
@@ -146,10 +153,11 @@ def test_a_takeover_judges_the_whole_answer(lasting):
 @pytest.mark.parametrize("secret_stays", [True, False])
 def test_an_approved_action_gets_its_real_arguments_or_does_not_run(lasting, store_url, secret_stays):
     call = ToolCall("c", "refund", f'{{"to": "{CARD}"}}')
-    waits = Pause("p", "refund", call.arguments, call_id="c", token={"for": CARD})
+    waits = Pause("p", "refund", call.arguments, call_id="c", token={"for": [CARD, 4111111111111111]})
     shop = lasting.start([call, waits, Done()], [Text("Done."), Done()], rules=[redacting()])
     asked = shop.say().output[-1]
-    assert asked["arguments"] == '{"to": "[card]"}' and not places_with(store_url, "1111 1111")
+    assert asked["arguments"] == '{"to": "[card]"}'
+    assert not places_with(store_url, "1111 1111") + places_with(store_url, "1111111111")
 
     secret = SECRET if secret_stays else "another"
     lasting.adapter.reload(rules=[], keys=[{"name": "shop", "secret": secret}])

@@ -10,6 +10,7 @@ from adapter.config.agent import AgentSettings
 from adapter.config.checks import check_url
 from adapter.engines.base import Abilities, Engine, OwnedSession
 from adapter.engines.errors import EngineError, HttpError, NoDeleteCall
+from adapter.engines.long_errors import beginning
 from adapter.engines.toolkit import history_entries
 from adapter.engines.toolkit.finish_reasons import finished
 from adapter.engines.toolkit.inline_files import made_file
@@ -218,7 +219,9 @@ def _beyond_text(sent: _Sent, settings: AgentSettings) -> Event | None:
 def _text(sent: _Sent, field: str) -> str:
     value = getattr(sent, field)
     if not isinstance(value, str):
-        raise EngineError(f"a `{sent.type}` event needs a string in `{field}`, not {as_text(value)[:200]}")
+        raise EngineError(
+            f"a `{sent.type}` event needs a string in `{field}`, not {beginning(as_text(value))}"
+        )
     return value
 
 

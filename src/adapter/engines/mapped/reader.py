@@ -7,6 +7,7 @@ from typing import Any
 import httpx
 
 from adapter.engines.errors import EngineError, ErrorInStream, HttpError, SessionLost
+from adapter.engines.long_errors import beginning
 from adapter.engines.mapped.mapping import Mapping
 from adapter.engines.mapped.output import MappedEvents
 from adapter.engines.mapped.rule import MappingRule, matches
@@ -93,7 +94,7 @@ class MappingReader:
     def _check_lost(self, reply: str) -> None:
         try:
             if self._lost and matches(self._lost, Scope(self.values)):
-                raise SessionLost(reply[:500])
+                raise SessionLost(beginning(reply, 500))
         except ExpressionError as error:
             raise EngineError(f"the mapping's session.lost: {error}") from None
 

@@ -351,4 +351,4 @@ def decode(data: bytes, decoder: msgspec.json.Decoder[Any] = msgspec.json.Decode
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         if has_lone_half(data) and (mended := Surrogates().mend("", data)) != data:
             return decode(mended, decoder)
-        raise EngineError(f"unreadable event ({error}): {data[:200]!r}") from None
+        raise EngineError(f"unreadable event ({error}): {long_errors.beginning(data)!r}") from None

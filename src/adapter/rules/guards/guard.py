@@ -45,6 +45,11 @@ class Guard:
         self._rule = rule
         self._witness = witness
 
+    def follow(self, earlier: "Guard") -> None:
+        """Takes over the verdicts of a guard from before a reload, if it is the same one."""
+        if (earlier.settings, earlier._rule.name) == (self.settings, self._rule.name):
+            self.memory = earlier.memory
+
     async def on_request(self, draft: Draft, texts: Sequence[Said], earlier: Sequence[Said]) -> Judged:
         """Judges a turn's own texts and its history. Instructions and history that it knows are not sent."""
         whose, own = (draft.request.caller, draft.agent.name), dict.fromkeys(texts)

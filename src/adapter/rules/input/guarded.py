@@ -7,11 +7,12 @@ from adapter.engines.agent import Agent
 from adapter.expressions.language import Scope
 from adapter.model.errors import ApiError
 from adapter.model.request import Caller
+from adapter.model.run_state import RunState
 from adapter.rules import facts
-from adapter.rules.guards.guard import UNAVAILABLE, Unavailable
+from adapter.rules.guards.guard import UNAVAILABLE, Judged, Unavailable
 from adapter.rules.guards.protocol import Said, Verdict
 from adapter.rules.input import words
-from adapter.rules.input.earlier import as_prompts, leave_out
+from adapter.rules.input.earlier import as_prompts, leave_out, leave_out_outputs
 from adapter.rules.rule import Rule
 from adapter.turns.aside import aside_if
 from adapter.turns.background import Background
@@ -23,10 +24,12 @@ class _Texts:
     own: list[Said]
     earlier: dict[int, list[Said]]
     """By the place of their message in the history."""
+    outputs: list[Said]
+    """Those of the caller's tools, if a message follows them."""
 
     @property
     def all_earlier(self) -> list[Said]:
-        return [said for message in self.earlier.values() for said in message]
+        return [said for message in (*self.earlier.values(), self.outputs) for said in message]
 
 
 class Guarded(Stage):
@@ -45,21 +48,26 @@ class Guarded(Stage):
             return
         texts = await aside_if(draft.is_large, self._texts, draft)
         if not rule.enforced:
-            self._background.start(self._audit(draft, texts))
+            self._background.start(self._audit(draft, texts, draft.known.setdefault(self, {})))
             return
         is_first_plan, draft.has_waited = self not in draft.known, True
-        verdicts = await self._verdicts(draft, texts)
+        verdicts = await self._verdicts(draft, texts, draft.known.setdefault(self, {}))
         if any(verdicts[said].blocked for said in texts.own):
             rule.fired(draft, "input")
             raise rule.refusal()
         if refused := [at for at, its in texts.earlier.items() if any(verdicts[it].blocked for it in its)]:
-            raise leave_out(rule, draft, refused)
+            raise leave_out(draft, dict.fromkeys(refused, rule))
+        if any(verdicts[said].blocked for said in texts.outputs):
+            raise leave_out_outputs(draft, rule)
         new = {said: text for said, (_, text) in verdicts.items() if text is not None}
         if is_first_plan and not new.keys().isdisjoint(texts.all_earlier):
             raise PlanAgain(())  # `as_stored` knows more now, so the history may be known as a thread's
         if new:
             rule.fired(draft, "input")
             await aside_if(draft.is_large, _rewrite, draft, new, texts.earlier)
+
+    def start(self, draft: Draft, state: RunState) -> None:
+        draft.known.pop(self, None)  # it holds the texts as they came
 
     def _texts(self, draft: Draft) -> _Texts:
         rule, trial, found = self._rule, dataclasses.replace(draft), list[Said]()
@@ -77,11 +85,11 @@ class Guarded(Stage):
             earlier[index], found = found, []
         if holds:
             words.change_turn(trial, note)
-        return _Texts(found, earlier)
+        outputs = [said for said in found if said.role == "tool" and draft.has_earlier_outputs]
+        return _Texts([said for said in found if not (outputs and said.role == "tool")], earlier, outputs)
 
-    async def _verdicts(self, draft: Draft, texts: _Texts) -> dict[Said, Verdict]:
+    async def _verdicts(self, draft: Draft, texts: _Texts, known: Judged) -> Judged:
         """A request that is planned again asks only about what is new to it."""
-        known: dict[Said, Verdict] = draft.known.setdefault(self, {})
         own, earlier = ([it for it in each if it not in known] for each in (texts.own, texts.all_earlier))
         known |= dict.fromkeys([*own, *earlier], Verdict())
         try:
@@ -92,8 +100,8 @@ class Guarded(Stage):
                 raise ApiError(503, UNAVAILABLE, message, headers={"retry-after": "1"}) from None
         return known
 
-    async def _audit(self, draft: Draft, texts: _Texts) -> None:
-        if any(verdict != Verdict() for verdict in (await self._verdicts(draft, texts)).values()):
+    async def _audit(self, draft: Draft, texts: _Texts, known: Judged) -> None:
+        if any(verdict != Verdict() for verdict in (await self._verdicts(draft, texts, known)).values()):
             self._rule.fired(draft, "input")
 
 

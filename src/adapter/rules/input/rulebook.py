@@ -9,7 +9,7 @@ from adapter.model.errors import ApiError
 from adapter.model.request import Caller
 from adapter.rules import facts
 from adapter.rules.input import words
-from adapter.rules.input.earlier import as_prompts, leave_out
+from adapter.rules.input.earlier import as_prompts
 from adapter.rules.rule import Rule
 from adapter.rules.text.redaction import Redaction
 from adapter.turns.stage import Draft, Stage
@@ -43,8 +43,6 @@ def _apply(rule: Rule, draft: Draft, scope: Scope) -> bool:
     if rule.redaction:
         target = draft if rule.enforced else dataclasses.replace(draft)
         return _redact(rule, rule.redaction, target, scope) and rule.enforced
-    if rule.settings.reject and rule.enforced and (refused := as_prompts(rule, draft)):
-        raise leave_out(rule, draft, refused)
     if not rule.holds(draft, "input", scope):
         return False
     rule.fired(draft, "input")

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from adapter.model.ids import new_id
 from adapter.model.transcript import FileRef
 from adapter.rules.rule import Rule
-from adapter.rules.text.files import FileText, may_be_text, text_of
+from adapter.rules.text.files import FileText, file_text, may_be_text
 from adapter.rules.text.redaction import BRIEF_CHARACTERS
 from adapter.store.database import Database
 from adapter.store.queries.files import chunks_of
@@ -31,10 +31,10 @@ class ReadTextFiles(Stage):
     def __init__(self, rules: list[Rule], db: Database) -> None:
         self._rules = rules
         self._db = db
-        self._detects = any(rule.settings.redact and rule.settings.redact.detect for rule in rules)
+        self._redacts = any(rule.redaction for rule in rules)
 
     async def consult(self, draft: Draft) -> None:
-        draft.is_large |= self._detects and draft.text_bytes > BRIEF_CHARACTERS
+        draft.is_large |= self._redacts and draft.text_bytes > BRIEF_CHARACTERS
         files = {file.id: file for file in draft.files if may_be_text(file)}
         if not (files and any(rule.covers_turn(draft) for rule in self._rules)):
             return
@@ -44,7 +44,7 @@ class ReadTextFiles(Stage):
         kept = 0
         for file in files.values():
             reservation.set("request", before + kept + COPIES * file.size)
-            if text := await asyncio.to_thread(text_of, file, await self._data(draft, file)):
+            if text := await asyncio.to_thread(file_text, file, await self._data(draft, file)):
                 read.texts[file.id] = text
                 kept += COPIES * getsizeof(text.text)
         reservation.set("request", before + kept)

@@ -10,9 +10,8 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from adapter.engines.registry import is_built_in
-from adapter.model.events import as_text
-from adapter.model.offer import with_strings
 from adapter.model.transcript import FileRef
+from adapter.rules.text.values import changed_schema, with_values
 from adapter.turns.planning.brief import TRACE_HEADERS
 from adapter.turns.stage import Draft, paragraphs
 
@@ -73,7 +72,7 @@ def _change_instructions(draft: Draft, change: Change) -> None:
 
 def _change_offer(draft: Draft, change: Change) -> None:
     def schema(value: Any) -> Any:
-        return with_strings(value, functools.partial(change, "data"))
+        return changed_schema(value, functools.partial(change, "data"))
 
     draft.tools = tuple(
         replace(tool, description=change("system", tool.description), parameters=schema(tool.parameters))
@@ -86,10 +85,10 @@ def _change_offer(draft: Draft, change: Change) -> None:
 
 def _change_data(draft: Draft, change: Callable[[str], str]) -> None:
     request = draft.request
-    draft.vars = draft.vars | _values(_callers(draft, "vars"), change)
-    draft.extra_fields = draft.extra_fields | _values(_callers(draft, "extra_fields"), change)
+    draft.vars = draft.vars | with_values(_callers(draft, "vars"), change)
+    draft.extra_fields = draft.extra_fields | with_values(_callers(draft, "extra_fields"), change)
     if request.vars or request.metadata:  # the thread stores them
-        changed = {name: _values(getattr(request, name), change) for name in ("vars", "metadata")}
+        changed = {name: with_values(getattr(request, name), change) for name in ("vars", "metadata")}
         draft.request = replace(request, **changed)
     draft.engine_headers = {
         name: value if name in TRACE_HEADERS else change(value).encode("latin-1", "replace").decode("latin-1")
@@ -107,17 +106,6 @@ def _files(draft: Draft, files: tuple[FileRef, ...], role: Kind, change: Change)
 def _callers(draft: Draft, field: str) -> dict[str, Any]:
     values: dict[str, Any] = getattr(draft, field)
     return {name: value for name, value in values.items() if (field, name) not in draft.operators}
-
-
-def _values(value: Any, change: Callable[[str], str]) -> Any:
-    """JSON with its strings and numbers changed. A number that changes becomes a string."""
-    if isinstance(value, dict):
-        return {name: _values(inner, change) for name, inner in value.items()}
-    if isinstance(value, list):
-        return [_values(inner, change) for inner in value]
-    if value is None or isinstance(value, bool):
-        return value
-    return value if (new := change(text := as_text(value))) == text else new
 
 
 def _keys(value: Any) -> Iterator[str]:

@@ -10,9 +10,8 @@ from adapter.model.events import Break, ToolCall
 from adapter.model.journal import Cited
 from adapter.model.outlet import Mark, Settled, TakeBack
 from adapter.rules.text.edits import Edit
+from adapter.wire.output import BLANK_LINE
 
-GAP = "\n\n"
-"""What callers see between two messages. It counts in offsets, though no entry holds it."""
 JOINED_CHARACTERS = 16 * 1024
 
 
@@ -51,7 +50,7 @@ class _Moves:
 
 
 class HeldText:
-    """Keeps entries in their order. Offsets count all the text that it was ever given, with each `GAP`."""
+    """Keeps entries in order. Offsets count all its text so far, and the blank lines between messages."""
 
     def __init__(self, pass_on: Callable[[Settled], None]) -> None:
         self.length = 0
@@ -69,7 +68,7 @@ class HeldText:
         if type(entry) is str:
             text, self._has_words = entry, True
         elif self._has_words and ends_message(entry):
-            text, self._has_words = GAP, False
+            text, self._has_words = BLANK_LINE, False
         else:
             text = ""
         self._queue.append((entry, len(text)))

@@ -3,17 +3,20 @@
 import asyncio
 from collections.abc import Callable, Iterable
 
-from adapter.model.events import Break, Done, FunctionCall, Pause, Reasoning, Usage
-from adapter.model.journal import Cited, MessageKind
+from msgspec.structs import replace
+
+from adapter.model.events import Break, Done, FunctionCall, Pause, Reasoning, ToolCall, ToolResult, Usage
+from adapter.model.journal import Cited, MessageKind, Withheld
 from adapter.model.outlet import Mark, Outlet, Settled, TakeBack
 from adapter.model.transcript import FileRef
-from adapter.rules.output.held_text import GAP, ends_message
+from adapter.rules.output.held_text import ends_message
 from adapter.rules.output.review import Review
-from adapter.rules.output.words import calls_alone, is_shown, words_of
+from adapter.rules.output.words import is_shown, words_of
 from adapter.rules.rule import Rule
-from adapter.rules.text.files import text_of
+from adapter.rules.text.files import file_text
 from adapter.turns.aside import aside_if
 from adapter.turns.stage import LARGE_DRAFT_BYTES, paragraphs
+from adapter.wire.output import BLANK_LINE
 
 
 class Holding(Outlet):
@@ -42,33 +45,24 @@ class Holding(Outlet):
         await reservation.grow("output", reservation.part("output") + len(data))
         self.files.append((file, data))
 
-    def break_off(self) -> None:
-        self.pass_calls(self.entries)
-        self.onward.break_off()
+    async def break_off(self) -> None:
+        self.withhold()
+        await self.onward.break_off()
 
-    def pass_calls(self, dropped: Iterable[Settled]) -> None:
-        for entry in calls_alone(dropped, with_words="tools" not in self.review.show):
-            self.onward.add(entry)
-
-    async def reject(self, *, after_text: bool = False) -> Done:
-        """Ends the turn with the rule's message in place of what is held.
-
-        Pauses and the caller's calls are recorded, so that the next turn can close them. None is shown.
-        """
-        self.rule.fired(self.review.draft, "output")
-        self.pass_calls(self.entries)
-        waiting = [entry for entry in self.entries if isinstance(entry, Pause | FunctionCall)]
+    def withhold(self) -> None:
+        """Drops what is held, but for the calls. An engine that is told of none might make them again."""
+        self.onward.add(Withheld())
+        for entry in self.entries:
+            if isinstance(entry, ToolCall | ToolResult):
+                self.onward.add(entry)
         self.entries, self.files = [], []
-        for entry in (*((Break(), MessageKind()) if after_text else ()), self.rule.message, *waiting):
-            self.onward.add(entry)
-        return await self.onward.finish(Done("content_filter"))
 
     def other_words(self, entries: list[Settled]) -> list[str]:
         """All that a caller would be shown of the entries, but for the messages."""
         return [text for entry in entries if is_shown(entry, self.review.show) for text in words_of(entry)]
 
     async def file_texts(self) -> list[str]:
-        found = [await asyncio.to_thread(text_of, file, data) for file, data in self.files]
+        found = [await asyncio.to_thread(file_text, file, data) for file, data in self.files]
         return [each.text for each in found if each]
 
     def _take_back(self, taken: TakeBack) -> None:
@@ -78,7 +72,31 @@ class Holding(Outlet):
         entries[at:] = [entry for entry in entries[at:] if type(entry) not in (str, Cited)]
 
 
-class Rejecting(Holding):
+class Judging(Holding):
+    """Lets nothing by without a verdict."""
+
+    @property
+    def judges(self) -> bool:
+        return True
+
+    async def reject(self, *, after_text: bool = False) -> Done:
+        """Ends the turn with the rule's message in place of what is held.
+
+        Pauses and the caller's calls are recorded without their words, so that the next turn can close them.
+        """
+        self.rule.fired(self.review.draft, "output")
+        waiting = [entry for entry in self.entries if isinstance(entry, Pause | FunctionCall)]
+        self.withhold()
+        for entry in (*((Break(), MessageKind()) if after_text else ()), self.rule.message):
+            self.onward.add(entry)
+        for entry in waiting:
+            bare = replace(entry, arguments="{}", **({"question": ""} if isinstance(entry, Pause) else {}))
+            self.review.note_change(entry, bare)
+            self.onward.add(bare)
+        return await self.onward.finish(Done("content_filter"))
+
+
+class Rejecting(Judging):
     async def finish(self, done: Done) -> Done:
         return await self.reject()
 
@@ -97,7 +115,7 @@ class Conditional(Holding):
     async def finish(self, done: Done) -> Done:
         words = self.other_words(with_joined_reasoning(self.entries))
         answer = paragraphs(
-            GAP.join(filter(None, messages_in(self.entries))), *words, *await self.file_texts()
+            BLANK_LINE.join(filter(None, messages_in(self.entries))), *words, *await self.file_texts()
         )
         is_large = self.review.draft.is_large or len(answer) > LARGE_DRAFT_BYTES
         if not await aside_if(is_large, self._holds, answer):

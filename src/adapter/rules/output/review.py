@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from adapter.model.events import Pause, ToolCall
 from adapter.model.outlet import Settled
-from adapter.rules.output.originals import Name
+from adapter.rules.output.originals import Name, Waiting
 from adapter.rules.output.words import Shown
 from adapter.turns.aside import CallersThreads
 from adapter.turns.stage import Draft
@@ -29,5 +28,5 @@ class Review:
         return await self.threads.run(self.draft.request.caller, work, *arguments)
 
     def note_change(self, old: Settled, new: Settled) -> None:
-        if new is not old and isinstance(old, ToolCall | Pause):
+        if new is not old and isinstance(old, Waiting):
             self.changed.add((type(old), old.id))

@@ -3,17 +3,16 @@
 import functools
 from typing import Any
 
-import msgspec
-
 from adapter.expressions.language import Scope
 from adapter.model.errors import ApiError
 from adapter.model.outlet import Outlet
 from adapter.model.run_state import RunState
 from adapter.rules import facts
 from adapter.rules.output.audit import Audit
-from adapter.rules.output.guarding import Guarding, GuardingAsItGrows
+from adapter.rules.output.growing import GuardingAsItGrows
+from adapter.rules.output.guarding import Guarding
 from adapter.rules.output.holding import Conditional, Rejecting
-from adapter.rules.output.originals import KeepingOriginals, Waiting
+from adapter.rules.output.originals import KeepingOriginals
 from adapter.rules.output.review import Review
 from adapter.rules.output.strict import StillStrict
 from adapter.rules.output.unhurried import Unhurried
@@ -32,7 +31,7 @@ class OutputRules(Stage):
         self._rules = rules
         self._background = background
         self._seals = seals
-        self._threads = CallersThreads()
+        self._threads, self._threads_of_audits = CallersThreads(), CallersThreads()
         self.headers_read = frozenset().union(*(rule.headers_read for rule in rules))
 
     def apply(self, draft: Draft) -> None:
@@ -62,14 +61,14 @@ class OutputRules(Stage):
             else:
                 onward = Audit(
                     onward,
-                    functools.partial(_outlet, rule, Review(draft, self._threads), its_facts),
+                    functools.partial(_outlet, rule, Review(draft, self._threads_of_audits), its_facts),
                     self._background,
                 )
         if not is_enforced:
             return onward
         if trace := draft.request.trace:
             trace.withholds_output = True
-        return KeepingOriginals(onward, review.changed, functools.partial(self._seal, state))
+        return KeepingOriginals(onward, review.changed, self._seals, state)
 
     def _after_takeover(self, draft: Draft) -> tuple[dict[str, Any], list[tuple[Rule, bool]]]:
         """A rule that cannot be decided now, as when it is new, stays open. It then fails at the end."""
@@ -86,9 +85,6 @@ class OutputRules(Stage):
             except ApiError:
                 rules.append((rule, not rule.redaction))
         return known, rules
-
-    def _seal(self, state: RunState, originals: list[Waiting]) -> None:
-        state.sealed = self._seals.seal(state.key, msgspec.json.encode(originals))
 
 
 def _outlet(rule: Rule, review: Review, known: dict[str, Any] | None, onward: Outlet) -> Outlet:

@@ -1,6 +1,6 @@
-"""The words of a turn's output beside its text, and what is left of an answer that is withheld."""
+"""The words of a turn's output beside its text."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,9 +12,9 @@ from adapter.model.outlet import Settled
 _WORDS: dict[type, tuple[str, ...]] = {
     Reasoning: ("delta",),
     Progress: ("text",),
-    ToolCall: ("arguments",),
+    ToolCall: ("arguments", "name"),
     ToolResult: ("output", "error"),
-    Pause: ("arguments", "question"),
+    Pause: ("arguments", "question", "name"),
     FunctionCall: ("arguments",),
     Cited: ("url", "title"),
     Made: ("filename",),
@@ -40,12 +40,3 @@ def is_shown(entry: Settled, show: Shown) -> bool:
     if isinstance(entry, ToolCall | ToolResult):
         return "tools" in show
     return "reasoning" in show or not isinstance(entry, Reasoning)
-
-
-def calls_alone(entries: Iterable[Settled], *, with_words: bool) -> Iterator[Settled]:
-    """The calls among entries that are dropped. An engine that is told of none might make them again."""
-    for entry in entries:
-        if isinstance(entry, ToolCall):
-            yield entry if with_words else ToolCall(entry.id, entry.name)
-        elif isinstance(entry, ToolResult):
-            yield entry if with_words else ToolResult(entry.id, error=entry.error and "The tool failed.")

@@ -1,10 +1,11 @@
-"""The text of a file, in whichever encoding it was saved."""
+"""The text of a file, read so that its other bytes are written back as they were."""
 
+import contextlib
+import json
 import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-import charset_normalizer
 from msgspec.structs import replace
 
 from adapter.model.transcript import FileRef
@@ -25,19 +26,23 @@ def may_be_text(file: FileRef) -> bool:
     return not _NO_TEXT.match(file.media_type)
 
 
-def text_of(file: FileRef, data: bytes) -> FileText | None:
-    """None for a file that is no text. One that says it is gets read whatever its bytes are."""
-    if not may_be_text(file):
-        return None
-    if found := charset_normalizer.from_bytes(data).best():
-        is_utf8 = found.encoding in ("ascii", "utf_8")
-        return FileText(str(found), ("utf_8_sig" if found.bom else "utf_8") if is_utf8 else found.encoding)
-    return FileText(data.decode("latin-1"), "latin-1") if file.media_type.startswith("text/") else None
+def file_text(file: FileRef, data: bytes) -> FileText | None:
+    """None for a file that is no text.
+
+    Nothing is guessed from the words, since a wrong guess hides a match. Any encoding but Unicode's has its
+    digits and Latin letters where Latin-1 has them, and that takes any bytes.
+    """
+    for encoding in (json.detect_encoding(data), "cp1252", "latin-1") if may_be_text(file) else ():
+        with contextlib.suppress(UnicodeDecodeError):
+            text = data.decode(encoding)
+            is_text = file.media_type.startswith("text/") or "\0" not in text
+            return FileText(text, encoding) if is_text else None
+    return None
 
 
 def changed_file(file: FileRef, data: bytes, change: Callable[[str], str]) -> tuple[FileRef, bytes]:
     """The file with its name and its text changed. It is the same object if neither differs."""
-    name, old = change(file.filename), text_of(file, data)
+    name, old = change(file.filename), file_text(file, data)
     if old and (text := change(old.text)) != old.text:
         data = old._replace(text=text).data()
     elif name == file.filename:

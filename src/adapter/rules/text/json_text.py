@@ -10,16 +10,30 @@ from adapter.rules.text.edits import Edit, applied, one_edit, shifted
 
 _OPENING = re.compile(r"\s*[{\[]")
 _SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"|-?[0-9][-+.0-9eE]*')
+_BEGINNING = re.compile(
+    r"""\s*+ (?: [{\[]
+        (?: [\s{}\[\]:,] | [-+.0-9eE] | true | false | null | "(?:[^"\\]++|\\.)*+" )*+
+        (?: "(?:[^"\\]++|\\.?)*+ | [a-z]{1,4} )? )?""",
+    re.VERBOSE | re.DOTALL,
+)
+_decode_lines = msgspec.json.Decoder(msgspec.Raw).decode_lines
+# An edit that spans several strings leaves its text in each, unless that is longer than this.
+REPEATED_CHARACTERS = 64
 Within = Callable[[str, int], str]
 """Changes one decoded name, string or number, which begins at this place in the whole."""
 
 
 def is_json(text: str) -> bool:
-    """Whether the text is an object or an array."""
+    """Whether the text is an object or an array, or several, as in JSON Lines."""
     try:
-        return bool(_OPENING.match(text) and msgspec.json.decode(text, type=msgspec.Raw))
+        return bool(_OPENING.match(text) and _decode_lines(text))
     except (msgspec.DecodeError, RecursionError):
         return False
+
+
+def may_become_json(text: str) -> bool:
+    """Whether the text opens an object or an array, and has nothing but JSON's tokens so far."""
+    return _BEGINNING.fullmatch(text) is not None
 
 
 def json_edits(text: str, edits: Iterable[Edit], within: Within | None = None) -> list[Edit]:
@@ -54,6 +68,8 @@ def _take_touching(waiting: deque[Edit], start: int, end: int) -> list[Edit]:
         if edit.end > start:
             touching.append(edit)
         if edit.end > end:
+            if touching and len(edit.text) > REPEATED_CHARACTERS:
+                waiting[0] = edit._replace(text="")
             break
         waiting.popleft()
     return touching

@@ -14,7 +14,6 @@ from adapter.store.records import HISTORY, Messages, ResponseRef
 from adapter.store.sql import Transaction
 
 TRAILING_MESSAGES = "assistant_messages_after_prompt"
-LEFT_OUT = "refused_messages"
 
 
 class Inputs:

@@ -15,7 +15,7 @@ from adapter.store.queries import contexts, files, responses, summaries, system_
 from adapter.store.records import DELETED, RUNNING, Ancestor, Context, ResponseRef, Thread
 from adapter.store.sql import Transaction
 from adapter.turns.planning import approvals, outputs, resent
-from adapter.turns.planning.inputs import LEFT_OUT, TRAILING_MESSAGES, Inputs
+from adapter.turns.planning.inputs import TRAILING_MESSAGES, Inputs
 from adapter.turns.planning.targets import Target, find_target
 from adapter.turns.stage import Stage
 
@@ -124,7 +124,7 @@ def plan(tx: Transaction, request: TurnRequest, agent: Agent, stages: Stage) -> 
         prompt=inputs.prompt and _with_files(tx, request, inputs.prompt),
         approvals=inputs.approvals,
         outputs=request.outputs if asker else (),
-        ignored=(TRAILING_MESSAGES,) * inputs.has_trailing_messages + (LEFT_OUT,) * bool(request.left_out),
+        ignored=(TRAILING_MESSAGES,) if inputs.has_trailing_messages else (),
         referenced_bytes=inputs.referenced_bytes,
     )
 

@@ -4,8 +4,6 @@ import functools
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
-
 from adapter.engines.agent import Agent
 from adapter.engines.answer.structured import refuse_unusable
 from adapter.model.errors import ApiError
@@ -79,7 +77,7 @@ class Starter:
                         return Started(found.response_id, ignored)
                     break  # the claim went through, though the store reported otherwise
                 planned, draft = found
-                ignored += planned.ignored
+                ignored += planned.ignored + draft.request.ignored[len(request.ignored) :]
                 if draft.has_waited:
                     check_client()
                 if headers is None:
@@ -118,7 +116,7 @@ class Starter:
             try:
                 await stages.change(draft, is_admitted=is_admitted)
             except PlanAgain as again:
-                request = replace(request, left_out=request.left_out | again.left_out)
+                request = again.request_for(request)
             else:
                 return planned, draft
         return planned

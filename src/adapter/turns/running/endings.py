@@ -62,6 +62,11 @@ class Ending:
     def is_good(self) -> bool:
         return self.status in ("completed", "incomplete")
 
+    def without_engines_words(self) -> "Ending":
+        """Only the log and the console then have them."""
+        message = _UNFIT.format("") if self.code == "invalid_output" else self.message
+        return replace(self, message=message, from_engine=False)
+
     def entry(self, *, expose_errors: bool = False) -> End:
         exposed = expose_errors and self.from_engine
         message = f"{self.message} Cause: {self.detail}" if exposed else self.message
@@ -76,6 +81,7 @@ HANDED_OVER = Ending("failed", moved(0).code, moved(0).message, "the server is s
 TAKEN_OVER = Ending("failed", moved(0).code, moved(0).message, "the turn lost its lease")
 _FAILED = "The agent's engine failed. Its tools may have run; send the message again if that is safe."
 _NOT_STARTED = "The agent's engine did not start the turn. None of its tools ran."
+_UNFIT = "The agent's result does not fit the strict schema{}. Its tools may have run."
 _TOO_LONG = "The conversation is too long for the agent's model. Send less, or start a new thread."
 
 
@@ -94,8 +100,7 @@ def engine_error(error: EngineError, hide: Hide, *, reached: bool) -> Ending:
     if isinstance(error, BadAttachment):
         return Ending("failed", "invalid_attachment", detail)
     if isinstance(error, InvalidOutput):
-        message = f"The agent's result does not fit the strict schema: {detail}. Its tools may have run."
-        return Ending("failed", "invalid_output", message, detail)
+        return Ending("failed", "invalid_output", _UNFIT.format(f": {detail}"), detail)
     if isinstance(error, AnswerRewritten):
         end = rewritten(0)
         return Ending("failed", end.code, end.message, detail, engine_may_run=True)

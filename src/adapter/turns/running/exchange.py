@@ -235,8 +235,8 @@ class Exchange:
             notes={},
             remains=self._left.notes,
         )
-        sealed = self._prepared.found.sealed
-        return self._stages.restore(turn, sealed) if sealed and turn.answers else turn
+        self._stages.restore(turn, self._prepared.found.sealed)
+        return turn
 
 
 def _in_words(turn: Turn) -> str:

@@ -26,6 +26,7 @@ from adapter.model.journal import (
     Returned,
     Seam,
     Withdrawn,
+    Withheld,
     returned_outputs,
 )
 from adapter.model.rounds import NO_RESULT, NOT_APPROVED, rounds
@@ -197,7 +198,7 @@ def _in_order(entries: list[Entry]) -> list[Step]:
                 steps.append(entry)
             case ToolResult():  # it can come in the middle of a later message
                 steps.append(entry)
-            case Reasoning() | Progress() | Pause() | Usage() | Withdrawn() | End():
+            case Reasoning() | Progress() | Pause() | Usage() | Withdrawn() | Withheld() | End():
                 pass
             case FunctionCall() | Returned() | MessageKind() | Cited() | Made() | Noted() | Seam():
                 pass

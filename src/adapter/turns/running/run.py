@@ -1,6 +1,7 @@
 """A claimed turn, from the call to its engine to its commit. It runs in a task of its own."""
 
 import asyncio
+import contextlib
 import functools
 import time
 from collections.abc import Awaitable, Callable
@@ -8,8 +9,9 @@ from collections.abc import Awaitable, Callable
 import structlog
 
 from adapter.engines.driver import CANCEL_SECONDS, Driver
-from adapter.engines.errors import AnswerRewritten
+from adapter.engines.errors import AnswerRewritten, EngineError
 from adapter.engines.transport.link import Link
+from adapter.model.errors import ApiError
 from adapter.model.ids import log_ids
 from adapter.model.journal import Entry, Noted, Seam, returned, total_usage
 from adapter.model.run_state import RunState
@@ -167,7 +169,7 @@ class Run:
             await self._hand_over()
         elif ending is not TAKEN_OVER:
             if not ending.is_good:
-                self._driver.answer.outlet.break_off()
+                ending = await self._break_off(ending)
             if ending.engine_may_run and self.state.reached:
                 await self._begin_to_stop_engine()
             if outcome := await self._commit(ending):
@@ -199,6 +201,12 @@ class Run:
             return ending
         finally:
             self._listening = None
+
+    async def _break_off(self, ending: Ending) -> Ending:
+        outlet = self._driver.answer.outlet
+        with contextlib.suppress(EngineError, ApiError):  # the turn has its cause already
+            await outlet.break_off()
+        return ending.without_engines_words() if outlet.judges else ending
 
     def _hide(self, detail: str) -> str:
         return self._driver.answer.outlet.without_matches(self._agent.redactor.for_log(detail))

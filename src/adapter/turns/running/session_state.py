@@ -42,7 +42,7 @@ def state_after(
         memo,
         pauses or {},
         unasked=bool(pauses) and status == "incomplete",
-        sealed=run.sealed if pauses else [],
+        sealed=run.sealed if pauses or calls else [],
         calls=calls or {},
         calls_taken=calls_taken,
         engine=run.engine,

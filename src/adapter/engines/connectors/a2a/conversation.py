@@ -196,7 +196,7 @@ class Conversation:
         if isinstance(event, Data):  # of two tasks, only the last one's is the turn's result
             self._data = event
         elif isinstance(event, Pause) and event.name == USERS_TURN:
-            self._memo.waits = Pause(event.id, event.name, token=event.token)  # no rule reads a memo's words
+            self._memo.waits = event
         else:
             return False
         return True

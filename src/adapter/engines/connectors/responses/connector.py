@@ -22,6 +22,7 @@ from adapter.engines.connectors.responses.reader import ResponsesReader
 from adapter.engines.connectors.responses.sequence import Sequence
 from adapter.engines.connectors.responses.shapes import Response, Sent
 from adapter.engines.errors import EngineError, HttpError, NoDeleteCall, SessionLost
+from adapter.engines.long_errors import beginning
 from adapter.engines.toolkit.deleting import listed
 from adapter.engines.toolkit.loose_json import Json
 from adapter.engines.transport.link import NO_SUCH_CALL, Link, decode
@@ -193,7 +194,7 @@ class Responses(OpenAiStyle[S]):
 def _whole(body: bytes, reader: ResponsesReader) -> Iterator[Event]:
     response = decode(body, _RESPONSE)
     if response.output is None and not (response.output_text or response.status or response.error):
-        raise EngineError(f"the reply is no response: {body[:200]!r}")
+        raise EngineError(f"the reply is no response: {beginning(body)!r}")
     return reader.end(response, "completed")
 
 
