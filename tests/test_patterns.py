@@ -16,8 +16,8 @@ REPEATED = ["< ", "<think>", '"password": ', '\\"secret\\":\\"', ";filename*=utf
 TEXTS = [start + fill * LENGTH for start in OPENINGS for fill in FILLINGS] + [
     piece * (LENGTH // len(piece)) for piece in REPEATED
 ]
-# These are only ever tried at the start of a text.
-ANCHORED = {"_DATA_URL", "_URL", "_MEDIA_TYPE", "_PAGE"}
+# These are only ever tried at one place in a text.
+ANCHORED = {"_DATA_URL", "_URL", "_MEDIA_TYPE", "_PAGE", "_DOMAIN"}
 # These read nothing but the operator's own config.
 OF_THE_CONFIG = ("adapter.config", "adapter.expressions")
 

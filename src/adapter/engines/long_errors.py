@@ -1,6 +1,5 @@
 """Shortens an error's text. Both ends stay: a message begins with its cause, and a traceback ends with it."""
 
-import re
 import string
 
 CUT = "\n[... the middle of this error is cut ...]\n"
@@ -9,8 +8,7 @@ UNREAD = "\n[... the rest of this error was not read ...]"
 HELD_END = 32 * 1024
 KEPT_END = 4096
 _IN_A_SECRET = string.ascii_letters + string.digits + "-._~+/=%"
-# Half of what a rule redacts would not be recognised.
-_LAST_VALUE = re.compile(r'[^"{}\[\],:<>\n]*\Z')
+_BETWEEN_VALUES = '"{}[],:<>\n'
 
 
 def shortened(text: str, each_end: int) -> str:
@@ -26,9 +24,9 @@ def held(body: bytes, *, is_whole: bool = True) -> str:
 
 
 def beginning(text: str | bytes, most: int = 200) -> str:
-    """The start of what an engine sent, for an error's message. It ends in no part of a value or a number."""
+    """The start of what an engine sent. No value is cut, since a rule would miss half a match."""
     start = text[:most].decode(errors="replace") if isinstance(text, bytes) else text[:most]
-    return start if len(text) <= most else _LAST_VALUE.sub("", start) + "..."
+    return start if len(text) <= most else start[: max(map(start.rfind, _BETWEEN_VALUES)) + 1] + "..."
 
 
 def _whole_words(text: str) -> str:

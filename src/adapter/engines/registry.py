@@ -61,7 +61,9 @@ def connector(engine: str) -> type[Engine[Any]]:
 
 def _redeclared(kind: type[AgentSettings]) -> set[str]:
     """The adapter's settings that a connector's class declares again. `url` and `name` are for it to read."""
-    own = {name for each in kind.__mro__ if each is not AgentSettings for name in get_annotations(each)}
+    own = {
+        name for each in kind.__mro__ if not issubclass(AgentSettings, each) for name in get_annotations(each)
+    }
     return own.intersection(AgentSettings.__struct_fields__) - {"url", "name"}
 
 

@@ -45,7 +45,7 @@ _AMAZON_ORDER = re.compile(r"\d{3}-\d{7}-\d{7}")
 _USPS_PARCEL = re.compile(r"(?<!\d)(?<!\d{4} )9[1-5]\d\d(?: \d{4}){4,5} \d\d(?![\d/]| \d{4})")
 _GLUED_BEFORE = re.compile(r"[A-Za-z0-9]+\Z")
 _GLUED_AFTER = re.compile("[A-Za-z]+")
-_CODE = re.compile(r"[a-f]+|[A-Z]+|.*\d.*")  # unlike a word, which has only lost its space
+_CODE = re.compile(r"\A(?:[a-f]+|[A-Z]+|\D*+\d.*)")  # unlike a word, which has only lost its space
 _CARD_WORDS = {"cc", "pan", "card", "visa", "amex", "exp", "cvv", "cvc"}
 
 

@@ -11,6 +11,7 @@ from adapter.config.rules import RuleSettings, Side
 from adapter.engines.errors import EngineError, HttpError
 from adapter.engines.transport.link import Link
 from adapter.engines.transport.upstream import Upstream
+from adapter.model.errors import without_frames
 from adapter.model.memory import SMALL_BYTES
 from adapter.rules.guards.generic import Generic
 from adapter.rules.guards.memory import Verdicts
@@ -107,7 +108,7 @@ class _Check:
 
     async def judge(self, together: list[Said], apart: list[Said]) -> Judged:
         """A block of one of the texts that are `apart` falls on no other."""
-        if not self._protocol.judges_together:
+        if not (apart and self._protocol.judges_together):
             return await self._ask([*apart, *together])
         return await _merged([self._ask(together), self._ask_apart(apart)])
 
@@ -167,6 +168,7 @@ def _outcome(judged: Judged) -> GuardOutcome:
 
 
 def _cause(error: BaseException) -> str:
+    without_frames(error)
     if isinstance(error, BaseExceptionGroup):
-        return _cause(error.exceptions[0])
+        return min(map(_cause, error.exceptions))
     return f"HTTP {error.status}" if isinstance(error, HttpError) else str(error) or type(error).__name__

@@ -14,7 +14,7 @@ from adapter.rules.rule import Rule
 
 # Each check is of the whole message so far. It waits for so much more, to keep their sum linear.
 GROWTH = 1 / 8
-_LAST_SENTENCE_END = re.compile(r"(?s).*(?:[.!?][\"')\]*_]{0,3}\s|[\n\u3002\uff01\uff1f])")
+_LAST_SENTENCE_END = re.compile(r"(?s)\A.*(?:[.!?][\"')\]*_]{0,3}\s|[\n\u3002\uff01\uff1f])")
 
 
 class GuardingAsItGrows(Guarding):

@@ -8,8 +8,8 @@ import msgspec
 
 from adapter.rules.text.edits import Edit, applied, one_edit, shifted
 
-_OPENING = re.compile(r"\s*[{\[]")
-_SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"|-?[0-9][-+.0-9eE]*')
+_OPENING = re.compile(r"\A\s*+[{\[]")
+_SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"?|-?[0-9][-+.0-9eE]*')
 _BEGINNING = re.compile(
     r"""\s*+ (?: [{\[]
         (?: [\s{}\[\]:,] | [-+.0-9eE] | true | false | null | "(?:[^"\\]++|\\.)*+" )*+
