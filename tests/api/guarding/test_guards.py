@@ -152,15 +152,16 @@ def test_a_rewritten_answer_keeps_its_json_and_its_citations(serve, engine, guar
 @both_kinds
 def test_each_message_is_sent_once_though_the_history_comes_again(serve, engine, guard, kind):
     create, messages = serve(rules=[guard.rule(kind)]).openai().chat.completions.create, []
-    for prompt in ("one", "I am Ann Lee", "Lumen?", "two", "three"):
+    for prompt in ("Lumen!", "one", "I am Ann Lee", "Lumen?", "two", "three"):
         messages.append(user(prompt))
         try:
             reply = create(model="a", messages=[{"role": "system", "content": "Be kind."}, *messages])
             messages.append(assistant(reply.choices[0].message.content))
         except openai.PermissionDeniedError:
-            assert prompt == "Lumen?"
+            assert "Lumen" in prompt
 
-    assert len(guard.texts) == len(set(guard.texts)) == 1 + 5 + 4
+    sent = [said for said in guard.texts if said != "Be kind."]  # which may have been what was blocked first
+    assert len(sent) == len(set(sent)) == 6 + 4 and guard.texts.count("Be kind.") <= 2
     name = "<PERSON>" if kind == "generic" else "Ann Lee"
     assert engine.history == ["one", "re: one", f"I am {name}", f"re: I am {name}", "two", "re: two"]
 

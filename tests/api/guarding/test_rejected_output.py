@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from adapter.engines import Done, FunctionCall, Pause, Session, Text, ToolCall, ToolResult, WholeText
+from tests.api.gateway.sinks import Issuer
 from tests.api.guarding.service import CARD, NO, SHOW_ALL, cut, lines, redacting, rejecting
 from tests.api.rejoining.lasting import FOUND, HANGS, deltas, shown
 from tests.support.adapter import BASES, SECRET
@@ -148,6 +149,19 @@ def test_a_takeover_judges_the_whole_answer(lasting):
     response_id, events = lasting.stream(instructions="Be brief.")
     lasting.adapter.restart()
     assert deltas(events) == "" and shown(lasting.ended(response_id)) == [("message", NO)]
+
+
+def test_with_no_secret_in_the_config_the_original_is_sealed_all_the_same(lasting, store_url):
+    waits = Pause("p", "refund", f'{{"to": "{CARD}"}}')
+    with Issuer() as issuer:
+        lasting.start(
+            [waits, Done()], [Done()], rules=[redacting()], keys=[{"name": "web", "jwt": issuer.settings}]
+        )
+        shop = Shop(lasting.adapter.http(secret=issuer.token()))
+        asked = shop.say()
+        assert not places_with(store_url, "1111 1111")
+        shop.say("yes", asked.id)
+    assert [(it.pause, it.approve) for it in lasting.turns[-1].answers] == [(waits, True)]
 
 
 @pytest.mark.parametrize("secret_stays", [True, False])

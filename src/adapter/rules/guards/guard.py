@@ -62,10 +62,10 @@ class Guard:
         new_earlier = [said for said in dict.fromkeys(earlier) if said not in known and said not in own]
         check = _Check(self, draft, "input")
         judged = await self._timed(check, new_own, new_earlier)
-        # Of several texts that were blocked together, none is known to be at fault.
+        # Of several texts that were blocked together, one that has passed before is not the one at fault.
         is_unsure = self.protocol.judges_together and len(new_own) > 1
         for said, verdict in judged.items():
-            if not (verdict.blocked and is_unsure and said in own):
+            if not (verdict.blocked and is_unsure and said in own and self.memory.get(*whose, said)):
                 self.memory.keep(*whose, said, verdict)
         return known | judged
 
