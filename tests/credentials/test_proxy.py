@@ -9,7 +9,7 @@ from adapter.engines import Link, Unreachable
 from adapter.engines.connectors.workflow import WorkflowSettings
 from adapter.engines.errors import CannotConnect
 from adapter.engines.transport.upstream import Upstream
-from tests.api.gateway.sinks import Issuer
+from tests.api.gateway.sinks import Issuer, Sink
 from tests.credentials.servers import Proxy, Server, TokenEndpoint, bearer
 from tests.credentials.test_secrets import everything_shown
 from tests.support.processes import free_port
@@ -28,6 +28,17 @@ def test_tls_goes_through_a_tunnel_and_neither_side_sees_the_others_secret(front
     assert proxy.carried == [("CONNECT", issuer.address), ("CONNECT", engine.address)]
     assert (engine.sent(), proxy.sent()) == ([bearer(1)], [None, None])
     assert engine.sent("proxy-authorization") + issuer.sent("proxy-authorization") == [None, None]
+
+
+def test_a_guard_has_an_agents_proxy_tls_and_credentials(serve, proxy, started, tls):
+    issuer = started(TokenEndpoint(tls))
+    with Sink(b'{"action": "BLOCKED"}', tls=tls) as service:
+        way = {"url": service.url, "proxy": proxy.setting, "auth": issuer.auth, "ca_bundle": "server.crt"}
+        assert (
+            ask(serve(rules=[{"name": "g", "guard": {"kind": "generic", **way}}]).http()).status_code == 403
+        )
+    assert proxy.carried == [("CONNECT", issuer.address), ("CONNECT", service.url.removeprefix("https://"))]
+    assert service.requests[0][1]["authorization"] == bearer(1)
 
 
 def test_the_proxy_itself_can_speak_tls(front, guarded, started, tls):
