@@ -134,7 +134,7 @@ def test_the_overview_has_each_rules_hits_and_each_guards_delay(page, adapter):
         assert shop.post().status_code == 503
     go(page, "Overview")
     expect(page.get_by_role("listitem").filter(has_text="cards")).to_have_text("cards on output1")
-    figures = r"guard guard on input2 checks\d+ ms on average\d+ ms at most1 with no verdict"
+    figures = r"guard guard on input2 checks[\d.]+ m?s on average[\d.]+ m?s at most1 with no verdict"
     expect(page.get_by_role("listitem").filter(has_text="guard")).to_have_text(re.compile(figures))
 
 
