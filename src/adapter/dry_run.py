@@ -17,6 +17,7 @@ from adapter.api.auth.keyring import Grant
 from adapter.api.call import AS_GRANT, read_headers
 from adapter.api.services import LoadedConfig, Services
 from adapter.app import build_app, open_services, prepare_config
+from adapter.config.loader import read_text
 from adapter.config.rules import RuleSettings, Side
 from adapter.config.settings import Config, StoreSettings
 from adapter.engines.errors import EngineError, Unreachable
@@ -150,11 +151,9 @@ async def _answered(stages: Stages, draft: Draft, answer: str) -> str:
 
 def _read_answer(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig").rstrip("\n")
-    except OSError as error:
-        raise ConfigError(f"{path}: cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"{path}: is not UTF-8; save it as UTF-8") from None
+        return read_text(path).rstrip("\n")
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
 
 
 async def _send(services: Services, trial: Trial) -> httpx.Response:

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.api.rejoining.lasting import Lasting
 from tests.support.shop import Shop
 
 
@@ -7,3 +8,8 @@ from tests.support.shop import Shop
 def shop(adapter):
     with adapter.http() as http:
         yield Shop(http)
+
+
+@pytest.fixture
+def lasting(serve, monkeypatch):
+    return Lasting(serve, monkeypatch)

@@ -13,6 +13,7 @@ from adapter.engines import Abilities, Done, Engine, FunctionCall, Session, Text
 from adapter.store.schema.tables import journal_chunks
 from tests.support.adapter import AGENT, PLAIN, STATEFUL
 from tests.support.engine import DONE, Hold, failure, pause, text, tool
+from tests.support.logs import lines
 from tests.support.processes import wait_until
 from tests.support.shop import Shop, refusal, user
 
@@ -45,10 +46,6 @@ def editing(serve, monkeypatch):
 def stored(adapter):
     adapter.stop()
     return b"".join(path.read_bytes() for path in Path(adapter.folder).glob("adapter.db*"))
-
-
-def named(logs, event):
-    return [line for line in logs if line["event"] == event]
 
 
 def test_flushed_text_that_is_withdrawn_is_not_kept_in_a_long_journal(editing):
@@ -101,7 +98,7 @@ def test_a_stream_whose_text_is_replaced_fails_and_keeps_none_of_it(editing, log
     assert (shop.read(running.id).status, shop.read(running.id).output) == ("failed", [])
     resumed = shop.replay(running.id, stream="true", starting_after=seen)
     assert [event["type"] for event in resumed] == ["error", "response.failed"]
-    assert 'answer = "final"' in named(logs, "turn")[0]["detail"]
+    assert 'answer = "final"' in lines(logs, "turn")[0]["detail"]
     assert b"xyzzy" not in stored(adapter)
 
 
@@ -110,7 +107,7 @@ def test_a_step_that_withdraws_a_finished_message_is_held_from_then_on(editing, 
     private = (Text(BLOCKED, "q", step="rewrite\0"), WholeText("q"), WholeText("q", ""))
     adapter = editing(*private, Text(SAFE, "a", step="answer"), hold, Done())
     assert Shop(adapter.http()).events()[-2]["code"] == "answer_rewritten"
-    assert "the step 'rewrite" in named(logs, "turn")[0]["detail"]
+    assert "the step 'rewrite" in lines(logs, "turn")[0]["detail"]
     for change in (lambda: None, adapter.reload, adapter.restart):
         change()
         shop = Shop(adapter.http())
@@ -213,7 +210,7 @@ def test_an_empty_reply_is_logged(shop, engine, logs):
     shop.say()
     engine.script(DONE)
     said = shop.say()
-    assert [line["response_id"] for line in named(logs, "empty_reply")] == [said.id]
+    assert [line["response_id"] for line in lines(logs, "empty_reply")] == [said.id]
 
 
 def test_the_sdk_waits_out_an_engines_rate_limit_and_its_approval_still_counts(adapter, shop, engine):
@@ -307,4 +304,4 @@ def test_a_paused_thread_whose_agent_has_changed_its_engine_is_reseeded(serve, e
     yes = {"type": "mcp_approval_response", "approval_request_id": asked.output[-1]["id"], "approve": True}
     assert shop.say([yes] if approves else "yes", asked.id).texts == ["Done."]
     assert sent == [["Refund me", "Refund 5?", 'I approve refund with {"amount":5}.' if approves else "yes"]]
-    wait_until(lambda: named(logs, "turn")[-1].get("reseed") == "engine_changed")
+    wait_until(lambda: lines(logs, "turn")[-1].get("reseed") == "engine_changed")

@@ -11,6 +11,7 @@ from adapter.config.refusal import Reject, Words
 Names = Annotated[tuple[Name, ...], msgspec.Meta(min_length=1)]
 Values = Annotated[dict[str, Any], msgspec.Meta(min_length=1)]
 Side = Literal["input", "output"]
+DetectorName = Literal["card", "iban", "email", "phone"]
 
 ACTIONS = (
     "reject",
@@ -27,7 +28,7 @@ OUTPUT_ACTIONS = ("reject", "redact", "guard")
 
 class Redact(Table, frozen=True, kw_only=True):
     pattern: Name | None = None
-    detect: tuple[Literal["card", "iban", "email", "phone"], ...] = ()
+    detect: tuple[DetectorName, ...] = ()
     replacement: Words = "[redacted]"
 
     def __post_init__(self) -> None:

@@ -38,7 +38,8 @@ class Rule:
     def __init__(self, settings: RuleSettings, compiler: Compiler, limits: Limits, witness: Witness) -> None:
         self.settings = settings
         self.enforced = settings.mode == "enforce"
-        self.witness = witness
+        self._witness = witness
+        self._refusal = settings.reject or settings.guard
         compiler.read = set()
         with at(settings.action):
             self.redaction = Redaction(settings.redact) if settings.redact else None
@@ -47,7 +48,8 @@ class Rule:
         with at("when"):
             self.when = compiler.compile(settings.when, condition=True) if settings.when else None
         self.reads = frozenset(compiler.read)
-        if facts.ANSWER in self.reads and "output" not in settings.on:
+        self.reads_answer = facts.ANSWER in self.reads
+        if self.reads_answer and "output" not in settings.on:
             raise ConfigError('only a rule with "output" in `on` can read `answer`')
         written = [settings.when, settings.set_vars, settings.set_extra_fields, settings.add_instructions]
         self.headers_read = frozenset(map("".join, _HEADER.findall("\n".join(strings_in(written)))))
@@ -68,11 +70,11 @@ class Rule:
             return False
 
     def fired(self, draft: Draft, side: Side, action: str = "") -> None:
-        self.witness.fired(draft, self.settings, side, action)
+        self._witness.fired(draft, self.settings, side, action)
 
     def fail(self, draft: Draft, side: Side, error: ExpressionError) -> None:
         """Reports an expression that has no value. An enforced rule then raises `ApiError`."""
-        self.witness.failed(draft, self.settings, side, str(error))
+        self._witness.failed(draft, self.settings, side, str(error))
         if self.enforced:
             message = (
                 f"The rule `{self.settings.name}` could not be evaluated for this request, so it is refused. "
@@ -83,11 +85,10 @@ class Rule:
     @property
     def message(self) -> str:
         """What a caller is told in place of what the rule has refused."""
-        refusal = self.settings.reject or self.settings.guard
-        return refusal.message if refusal else ""
+        return self._refusal.message if self._refusal else ""
 
     def refusal(self) -> ApiError:
-        refusal = self.settings.reject or self.settings.guard
+        refusal = self._refusal
         assert refusal
         return ApiError(refusal.status, refusal.code, refusal.message, None, {"x-should-retry": "false"})
 

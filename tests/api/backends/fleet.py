@@ -91,7 +91,3 @@ class Fleet:
 
     def metrics(self):
         return samples(self.adapter.http("").get("/metrics"))
-
-
-def lines(logs, event):
-    return [line for line in logs if line["event"] == event]

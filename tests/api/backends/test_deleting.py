@@ -4,9 +4,10 @@ import time
 
 import pytest
 
-from tests.api.backends.fleet import DELETING, lines
+from tests.api.backends.fleet import DELETING
 from tests.support.adapter import run_command
 from tests.support.engine import failure
+from tests.support.logs import lines
 from tests.support.processes import wait_until
 from tests.support.toml import inline
 

@@ -6,10 +6,11 @@ import pytest
 from adapter.engines import backends
 from adapter.engines.errors import NoCredentials
 from adapter.engines.registry import BUILT_IN
-from tests.api.backends.fleet import agent_on, lines
+from tests.api.backends.fleet import agent_on
 from tests.api.beyond_text.test_client_tools import TOOLS, call, output
 from tests.api.test_approvals import answer
 from tests.support.engine import DONE, RESET, Hold, failure, pause, text
+from tests.support.logs import lines
 from tests.support.processes import wait_until
 from tests.support.shop import Shop, refusal
 

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.adapter import BASES, PLAIN, STATEFUL
 from tests.support.engine import DONE, pause, text
+from tests.support.logs import lines
 
 every_base = pytest.mark.parametrize("base", BASES)
 
@@ -33,10 +34,6 @@ def refused(create, code="forbidden_here", **body):
 
 def hits(adapter):
     return {rule: count for (rule, _), count in adapter.services.rule_hits.hits.items()}
-
-
-def events(logs, name):
-    return [line for line in logs if line["event"] == name]
 
 
 @every_base
@@ -196,7 +193,7 @@ def test_a_rule_holds_for_its_keys_and_agents_only(serve):
 )
 def test_a_rule_that_cannot_be_evaluated_refuses(serve, engine, logs, base, rule):
     error = refused(serve(rules=[rule]).openai(base).responses.create, "rule_failed", input="hi")
-    (line,) = events(logs, "rule_failed")
+    (line,) = lines(logs, "rule_failed")
     assert (line["rule"], line["request_id"]) == ("r", error.request_id)
     assert "'plan'" in line["detail"] and "plan" not in error.message
     assert engine.requests == []
@@ -215,8 +212,8 @@ def test_audit_only_logs_and_counts(serve, engine, logs, base):
 
     assert (engine.last["input"]["user_prompt"], engine.last["vars"]) == (CARD, {"plan": "admin"})
     assert hits(adapter) == {"no-admin": 1, "cards": 1, "set": 1}
-    assert [line["rule"] for line in events(logs, "rule_hit")] == ["no-admin", "cards", "set"]
-    assert [line["rule"] for line in events(logs, "rule_failed")] == ["r"]
+    assert [line["rule"] for line in lines(logs, "rule_hit")] == ["no-admin", "cards", "set"]
+    assert [line["rule"] for line in lines(logs, "rule_failed")] == ["r"]
 
 
 @every_base
@@ -295,5 +292,5 @@ def test_a_rule_that_fails_logs_no_value(serve, logs, when):
     create = serve(rules=[rejecting(when)]).openai().responses.create
     refused(create, "rule_failed", input="hi", extra_body={"vars": {"plan": "ann@example.com", "pin": 4242}})
 
-    (line,) = events(logs, "rule_failed")
+    (line,) = lines(logs, "rule_failed")
     assert when in line["detail"] and "example" not in line["detail"].lower() and "4242" not in line["detail"]

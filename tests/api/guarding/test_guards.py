@@ -9,10 +9,11 @@ import openai
 import pytest
 
 from adapter.engines import Done, Text, WholeText
-from tests.api.guarding.service import CARD, NO, SHOW_ALL, cut, lines, redacting
+from tests.api.guarding.service import CARD, NO, SHOW_ALL, cut, redacting
 from tests.api.rejoining.lasting import deltas, shown
 from tests.support.console import ADMIN_SECRET, KEYS, Operator
 from tests.support.engine import DONE, Hold, failure, text, tool
+from tests.support.logs import lines
 from tests.support.processes import wait_until
 from tests.support.shop import Shop, assistant, refusal, user
 from tests.support.stored import count, places_with
@@ -35,7 +36,7 @@ def test_a_blocked_request_is_refused_and_leaves_nothing(serve, engine, guard, s
 
     assert (raised.value.code, raised.value.body["message"]) == ("request_rejected", NO)
     assert (engine.requests, count(store_url, "responses"), guard.calls) == ([], 0, [["What is Lumen?"]])
-    assert guard.headers[0]["x-api-key"] == "k" and "authorization" not in guard.headers[0]
+    assert guard.sent("x-api-key")[0] == "k" and "authorization" not in guard.requests[0].headers
     assert client.responses.create(model="a", input="hi").output_text == "re: hi"
     assert [line["outcome"] for line in lines(logs, "guard_checked")] == ["blocked", "passed"]
     assert "Lumen" not in str(logs)
@@ -106,7 +107,7 @@ def test_a_long_text_is_moderated_to_its_end(serve, guard):
 def test_a_guard_signs_in_as_an_agent_does(serve, guard, tmp_path):
     (tmp_path / "token").write_text("from-a-file")
     Shop(serve(rules=[guard.rule(auth={"kind": "file", "path": "token"})]).http()).say()
-    assert [each["authorization"] for each in guard.headers] == ["Bearer from-a-file"] * 2
+    assert guard.sent() == ["Bearer from-a-file"] * 2
 
 
 def test_a_rewritten_request_is_what_is_stored_and_sent(serve, engine, guard, store_url):

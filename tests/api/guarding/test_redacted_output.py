@@ -7,11 +7,12 @@ import openai
 import pytest
 
 from adapter.engines import Done, Failure, Memo, MessageStart, Session, Text, ToolCall, ToolResult, WholeText
-from tests.api.guarding.service import CARD, SHOW_ALL, cut, lines, redacting
+from tests.api.guarding.service import CARD, SHOW_ALL, cut, redacting
 from tests.api.rejoining.lasting import FOUND, HANGS, deltas, shown
 from tests.support.adapter import BASES, SECRET
 from tests.support.console import KEYS, Operator, lines_of
 from tests.support.engine import DONE, Hold, failure, pause, text
+from tests.support.logs import lines
 from tests.support.processes import wait_until
 from tests.support.shop import Shop
 from tests.support.stored import places_with

@@ -3,8 +3,9 @@
 import openai
 import pytest
 
-from tests.api.guarding.service import NO, lines
+from tests.api.guarding.service import NO
 from tests.support.engine import DONE, pause, text
+from tests.support.logs import lines
 from tests.support.shop import Shop, assistant, refusal, user
 from tests.support.stored import places_with
 

@@ -6,10 +6,11 @@ import pytest
 
 from adapter.engines import Done, FunctionCall, Pause, Session, Text, ToolCall, ToolResult, WholeText
 from tests.api.gateway.sinks import Issuer
-from tests.api.guarding.service import CARD, NO, SHOW_ALL, cut, lines, redacting, rejecting
+from tests.api.guarding.service import CARD, NO, SHOW_ALL, cut, redacting, rejecting
 from tests.api.rejoining.lasting import FOUND, HANGS, deltas, shown
 from tests.support.adapter import BASES, SECRET
 from tests.support.engine import DONE, Hold, pause, text, tool
+from tests.support.logs import lines
 from tests.support.processes import wait_until
 from tests.support.shop import Shop
 from tests.support.stored import places_with

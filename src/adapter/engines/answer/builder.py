@@ -139,7 +139,7 @@ class AnswerBuilder:
         """Drops the text that is still held. A turn that has ended well has none."""
         self.fall_silent()
         self._keeper.abandon()
-        self.outlet.fall_silent()
+        self.outlet.fall_silent()  # what the keeper has just passed on may have set a stage to work again
 
     def fall_silent(self) -> None:
         """Leaves no delta waiting for a timer, and no stage at work."""

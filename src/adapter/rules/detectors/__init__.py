@@ -1,10 +1,12 @@
 """The built-in detectors of personal data. docs/detectors.md says what each finds and lets through."""
 
 import importlib
+from typing import get_args
 
+from adapter.config.rules import DetectorName
 from adapter.rules.detectors.base import Detector
 
-NAMES = ("card", "iban", "email", "phone")
+NAMES = get_args(DetectorName)
 
 
 def detector(name: str) -> Detector:

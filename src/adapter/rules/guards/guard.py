@@ -145,15 +145,11 @@ class _Check:
         body, headers = self._protocol.body(question), {"accept": "application/json"}
         async with self._calls, link.open("POST", self._protocol.url, json=body, headers=headers) as reply:
             verdicts = self._protocol.verdicts(question, await reply.read())
-        return {
-            said: verdict._replace(text=None) if verdict.text == said.text else verdict
-            for said, verdict in zip(texts, verdicts, strict=True)
-        }
+        return dict(zip(texts, verdicts, strict=True))
 
 
 async def _merged(asks: Sequence[Coroutine[Any, Any, Judged]]) -> Judged:
     """Runs them at once. The first that fails ends the others."""
-
     if len(asks) == 1:
         return await asks[0]
     async with asyncio.TaskGroup() as group:

@@ -7,6 +7,8 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from adapter.config.rules import Side
+
 Shape = TypeVar("Shape")
 
 
@@ -19,7 +21,7 @@ class Question(NamedTuple):
     """One call's texts, and whose they are."""
 
     texts: Sequence[Said]
-    side: Literal["input", "output"]
+    side: Side
     request_id: str
     key: str
     """The key's name, never its secret."""

@@ -36,11 +36,10 @@ class OutputRules(Stage):
 
     def apply(self, draft: Draft) -> None:
         """Decides what can be decided now, so that a rule that fails does so before the agent has acted."""
-        covering = [rule for rule in self._rules if rule.covers_turn(draft)]
-        known = facts.of_the_turn(draft, frozenset().union(*(rule.reads for rule in covering)))
+        covering, known = self._covering(draft)
         scope = Scope(known)
-        chosen = [it for it in covering if facts.ANSWER in it.reads or it.holds(draft, "output", scope)]
-        draft.known[self] = known, [(rule, facts.ANSWER in rule.reads) for rule in chosen]
+        chosen = [it for it in covering if it.reads_answer or it.holds(draft, "output", scope)]
+        draft.known[self] = known, [(rule, rule.reads_answer) for rule in chosen]
         if draft.agent.engine.can_rejoin:
             draft.facts = {name: known[name] for rule in covering for name in rule.reads & _NOT_STORED}
             if "headers" in draft.facts:
@@ -70,18 +69,20 @@ class OutputRules(Stage):
             trace.withholds_output = True
         return KeepingOriginals(onward, review.changed, self._seals, state)
 
+    def _covering(self, draft: Draft) -> tuple[list[Rule], dict[str, Any]]:
+        """The rules for this key and agent, and the facts that they read."""
+        covering = [rule for rule in self._rules if rule.covers_turn(draft)]
+        return covering, facts.of_the_turn(draft, frozenset().union(*(rule.reads for rule in covering)))
+
     def _after_takeover(self, draft: Draft) -> tuple[dict[str, Any], list[tuple[Rule, bool]]]:
         """A rule that cannot be decided now, as when it is new, stays open. It then fails at the end."""
-        covering = [rule for rule in self._rules if rule.covers_turn(draft)]
-        reads = frozenset().union(*(rule.reads for rule in covering))
-        known = {
-            k: v for k, v in facts.of_the_turn(draft, reads).items() if k not in _NOT_STORED
-        } | draft.facts
+        covering, known = self._covering(draft)
+        known = {k: v for k, v in known.items() if k not in _NOT_STORED} | draft.facts
         rules = []
         for rule in covering:
             try:
-                if facts.ANSWER in rule.reads or rule.holds(draft, "output", Scope(known)):
-                    rules.append((rule, facts.ANSWER in rule.reads))
+                if rule.reads_answer or rule.holds(draft, "output", Scope(known)):
+                    rules.append((rule, rule.reads_answer))
             except ApiError:
                 rules.append((rule, not rule.redaction))
         return known, rules

@@ -1,7 +1,7 @@
 """What one `redact` finds in a text: the matches of its pattern and its detectors, taken together."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from adapter.config.rules import Redact
@@ -36,7 +36,7 @@ class _Candidate(NamedTuple):
 
 class Redaction:
     def __init__(self, settings: Redact) -> None:
-        self.replacement = settings.replacement
+        self._replacement = settings.replacement
         detectors = map(detector, dict.fromkeys(settings.detect))
         self._finders = [_Finder(it.stretch, patterns.compiled(it.stretch), it.find) for it in detectors]
         sources = [f"(?:{finder.source})" for finder in self._finders]
@@ -52,12 +52,7 @@ class Redaction:
         """The edits for a whole text. JSON stays JSON. Detectors may look for a cue in `before`."""
         data, edits = text.encode(), []
         if first := self._any.search(data):
-            found = (
-                _Candidate(match.start(), match.end(), finder)
-                for finder in self._finders
-                for match in finder.pattern.finditer(data, first.start())
-            )
-            edits = self._edits(data, 0, found, before)
+            edits = self._edits(data, 0, self._candidates(data, first.start()), before)
         if depth == NESTED_JSON or not is_json(text):
             return edits
         return json_edits(
@@ -71,12 +66,7 @@ class Redaction:
         """
         size = len(data)
         if is_over:
-            found = (
-                _Candidate(m.start(), m.end(), it)
-                for it in self._finders
-                for m in it.pattern.finditer(data, start)
-            )
-            return size, self._edits(data, start, found)
+            return size, self._edits(data, start, self._candidates(data, start))
         if self._beginnings is None:
             return start, []
         any_beginning, open_ends = self._beginnings
@@ -110,6 +100,11 @@ class Redaction:
         except ValueError:
             return None
 
+    def _candidates(self, data: Data, start: int) -> Iterator[_Candidate]:
+        for finder in self._finders:
+            for match in finder.pattern.finditer(data, start):
+                yield _Candidate(match.start(), match.end(), finder)
+
     def _edits(self, data: Data, start: int, found: Iterable[_Candidate], before: str = "") -> list[Edit]:
         """Turns candidates into edits. Matches that overlap become one, so that nothing of either stays."""
         edits: list[Edit] = []
@@ -119,7 +114,7 @@ class Redaction:
                 continue
             first = edits.pop().start if begin < at else characters + len(data[at:begin].decode())
             at, characters = end, characters + len(data[at:end].decode())
-            edits.append(Edit(first, characters, self.replacement))
+            edits.append(Edit(first, characters, self._replacement))
         return edits
 
 

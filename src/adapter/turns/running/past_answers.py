@@ -85,9 +85,8 @@ class History:
         self._said += asked
         if not counts:
             return
-        ends_waiting = (
-            response.status != "cancelled"
-        )  # an incomplete one has these only if a rule withheld it
+        # An incomplete turn has pauses or calls only if a rule withheld its answer.
+        ends_waiting = response.status != "cancelled"
         pauses = [entry for entry in entries if type(entry) is Pause and ends_waiting]
         calls = [entry for entry in entries if type(entry) is FunctionCall and ends_waiting]
         if response.messages.answer or steps or calls:

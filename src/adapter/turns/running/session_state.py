@@ -25,11 +25,8 @@ def state_after(
     if not _session_counts(run, before, status):
         return before
     memo = run.memo.value if run.memo else None if run.left_because else before.memo
-    session_id, seen_depth, calls_taken = (
-        session_of(run, before),
-        run.depth,
-        bool(calls) and status == "incomplete",
-    )
+    session_id, seen_depth = session_of(run, before), run.depth
+    calls_taken = bool(calls) and status == "incomplete"
     if session_id is None:
         seen_depth = 0
     elif run.session_per_turn and not run.session_id:  # the session stands where it did

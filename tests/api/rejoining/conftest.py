@@ -1,8 +1,0 @@
-import pytest
-
-from tests.api.rejoining.lasting import Lasting
-
-
-@pytest.fixture
-def lasting(serve, monkeypatch):
-    return Lasting(serve, monkeypatch)
