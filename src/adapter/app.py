@@ -164,7 +164,7 @@ def _put_in_force(services: Services, loaded: LoadedConfig) -> None:
 
 def _metrics(config: Config, services: Services) -> Stage | None:
     """The stage of the metrics, which exists from the moment that somebody could read them."""
-    if services.metrics is None and (config.metrics or any(key.admin for key in config.keys)):
+    if services.metrics is None and (config.metrics or any(key.reads_metrics for key in config.keys)):
         from adapter.telemetry.metrics import Metrics
 
         services.metrics = Metrics(

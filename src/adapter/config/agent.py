@@ -8,6 +8,7 @@ from adapter.config.auth import check_auth_header
 from adapter.config.base import Count, FilePath, Name, Table
 from adapter.config.checks import check_header_name, check_url
 from adapter.config.connection import ConnectionSettings
+from adapter.config.spending import PriceSettings
 
 # A caller's key is never passed on, and the adapter frames its own requests.
 NEVER_FORWARDED = frozenset(
@@ -78,6 +79,7 @@ class AgentSettings(ConnectionSettings, frozen=True, kw_only=True):
     vars_schema: FilePath | None = None
     extra_fields_schema: FilePath | None = None
     turns_at_once: Count | None = None
+    price: PriceSettings | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -6,21 +6,15 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from adapter.config.base import Count, FilePath, Name, Table
+from adapter.config.base import FilePath, Name, Table
 from adapter.config.checks import check_header_name, check_proxy, check_url
+from adapter.config.spending import Quota
 
 # No shared-secret algorithm: with one, whoever knows the public key could sign.
 Algorithm = Literal["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
 Claim = Name | Annotated[tuple[Name, ...], msgspec.Meta(min_length=1)]
 """A claim's name, or the path to a nested one. Names can hold dots, so a path is a list."""
 Rotating = Name | Annotated[tuple[Name, ...], msgspec.Meta(min_length=1)]
-
-
-class Quota(Table, frozen=True, kw_only=True):
-    requests_per_minute: Count | None = None
-    turns_at_once: Count | None = None
-    tokens_per_day: Count | None = None
-    stored_file_bytes: Count | None = None
 
 
 class JwtSettings(Table, frozen=True, kw_only=True):
@@ -55,8 +49,20 @@ class KeySettings(Table, frozen=True, kw_only=True):
     agents: tuple[str, ...] | None = None
     vars: dict[str, Any] = {}
     admin: bool = False
+    role: Literal["viewer", "metrics"] | None = None
+    sees: tuple[str, ...] | None = None
+    """The keys whose threads and figures the console shows it. Default: all."""
     limits: Quota | None = None
     user_limits: Quota | None = None
+
+    @property
+    def opens_console(self) -> bool:
+        return self.admin or self.role == "viewer"
+
+    @property
+    def reads_metrics(self) -> bool:
+        """Not if it sees only some keys, since the metrics hold every key's figures."""
+        return (self.admin or self.role is not None) and self.sees is None
 
     @property
     def secrets(self) -> tuple[str, ...]:

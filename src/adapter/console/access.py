@@ -28,10 +28,17 @@ class Operator:
     key: str
     digest: str
     csrf_token: str
+    may_change: bool
+    """Whether it may cancel, delete and send."""
+    keys: frozenset[str] | None
+    """Those whose threads and figures it may see. None is all, even those that have left the config."""
+
+    def sees(self, key: str) -> bool:
+        return self.keys is None or key in self.keys
 
 
 def admin_keys(call: Call) -> list[keys.KeySettings]:
-    return [key for key in call.services.loaded.config.keys if key.admin]
+    return [key for key in call.services.loaded.config.keys if key.opens_console]
 
 
 async def operator(call: Call) -> Operator:
@@ -64,8 +71,10 @@ def candidates(call: Call, token: str) -> Iterator[tuple[Operator, bytes]]:
         return hmac.new(token.encode(), subject, hashlib.sha256).hexdigest()
 
     for key in admin_keys(call):
+        seen = None if key.sees is None else frozenset(key.sees)
         for secret in key.digests:
-            yield Operator(key.name, signed(secret + key.name.encode()), signed(b"csrf")), secret
+            digest = signed(secret + key.name.encode())
+            yield Operator(key.name, digest, signed(b"csrf"), key.admin, seen), secret
 
 
 def forged() -> ApiError:

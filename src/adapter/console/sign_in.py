@@ -75,6 +75,7 @@ async def _describe(call: Call, signed_in: access.Operator) -> None:
         {
             "key": signed_in.key,
             "csrf_token": signed_in.csrf_token,
+            "may_change": signed_in.may_change,
             "agents": [
                 {"name": name, "engine": it.settings.engine, "client_tools": it.settings.client_tools}
                 for name, it in loaded.agents.items()
