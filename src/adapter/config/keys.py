@@ -1,7 +1,9 @@
 """`[[keys]]`: who may call, as whom, and how much."""
 
+import contextlib
 import hashlib
 import re
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -15,6 +17,9 @@ Algorithm = Literal["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256
 Claim = Name | Annotated[tuple[Name, ...], msgspec.Meta(min_length=1)]
 """A claim's name, or the path to a nested one. Names can hold dots, so a path is a list."""
 Rotating = Name | Annotated[tuple[Name, ...], msgspec.Meta(min_length=1)]
+
+DAY_SECONDS = 24 * 3600
+_FOR_CALLERS = ("jwt", "user_header", "chat_header", "agents", "vars", "limits", "user_limits")
 
 
 class JwtSettings(Table, frozen=True, kw_only=True):
@@ -52,6 +57,8 @@ class KeySettings(Table, frozen=True, kw_only=True):
     role: Literal["viewer", "metrics"] | None = None
     sees: tuple[str, ...] | None = None
     """The keys whose threads and figures the console shows it. Default: all."""
+    expires: Any = None
+    """A date, or a date and time with an offset. The loader has made text of TOML's own."""
     limits: Quota | None = None
     user_limits: Quota | None = None
 
@@ -63,6 +70,14 @@ class KeySettings(Table, frozen=True, kw_only=True):
     def reads_metrics(self) -> bool:
         """Not if it sees only some keys, since the metrics hold every key's figures."""
         return (self.admin or self.role is not None) and self.sees is None
+
+    @property
+    def expires_at(self) -> float | None:
+        """The first moment at which it no longer works, in seconds since the epoch."""
+        return None if self.expires is None else _end_of(self.expires)
+
+    def has_expired(self, now: float) -> bool:
+        return (end := self.expires_at) is not None and now >= end
 
     @property
     def secrets(self) -> tuple[str, ...]:
@@ -89,10 +104,38 @@ class KeySettings(Table, frozen=True, kw_only=True):
             raise ValueError("a key with `jwt` cannot have a secret, a `user_header` or `admin`")
         if self.jwt and (twice := self.jwt.var_claims.keys() & self.vars.keys()):
             raise ValueError(f"`{min(twice)}` is in both `vars` and `jwt.var_claims`")
+        if self.expires is not None:
+            _end_of(self.expires)
+        self._check_role()
+
+    def _check_role(self) -> None:
+        if self.role and self.admin:
+            raise ValueError("has both `role` and `admin = true`; keep one")
+        for setting in _FOR_CALLERS if self.role else ():
+            if getattr(self, setting) not in (None, {}):
+                raise ValueError(f"a key with a `role` cannot call the API, so it cannot have `{setting}`")
+        if self.sees is not None and not self.opens_console:
+            raise ValueError('`sees` limits the console, so it needs `admin = true` or `role = "viewer"`')
+        if self.sees == ():
+            raise ValueError("`sees` is empty; name at least one key, or leave it out to see all of them")
 
 
 def digest(secret: str) -> bytes:
     return hashlib.sha256(secret.encode()).digest()
+
+
+def _end_of(expires: Any) -> float:
+    """A day ends in UTC. A time with no offset is refused, since replicas can be in different zones."""
+    text = expires.strip().upper() if isinstance(expires, str) else ""
+    with contextlib.suppress(ValueError):
+        moment = datetime.fromisoformat(text)
+        if text == moment.date().isoformat():
+            return moment.replace(tzinfo=UTC).timestamp() + DAY_SECONDS
+        if moment.tzinfo and re.match("[0-9-]{10}[T ]", text):
+            return moment.timestamp()
+    raise ValueError(
+        "`expires` must be a date such as 2030-06-30, or a time with its offset such as 2030-06-30T18:00:00Z"
+    )
 
 
 def _each(given: str | tuple[str, ...] | None) -> tuple[str, ...]:

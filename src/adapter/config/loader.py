@@ -135,6 +135,7 @@ def _check_names(config: Config) -> None:
     keys = {key.name for key in config.keys}
     for index, key in enumerate(config.keys):
         _check_known(f"keys[{index}].agents", "agent", key.agents, config.agents)
+        _check_known(f"keys[{index}].sees", "key", key.sees, keys)
     for index, rule in enumerate(config.rules):
         _check_known(f"rules[{index}].agents", "agent", rule.agents, config.agents)
         _check_known(f"rules[{index}].keys", "key", rule.keys, keys)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import structlog
+from cachetools import TTLCache
 
 from adapter.api.call import Call
 from adapter.config import keys
@@ -21,6 +22,12 @@ SIGN_IN_SECONDS = 12 * 3600
 # A browser sends the cookie of each adapter on the host, the newest last.
 MOST_COOKIES = 16
 _TOKEN = re.compile(rf"(?:^|[;,]) *{COOKIE}(?:_[0-9]+)?=([0-9a-f]{{64}})")
+# Pages poll, so a sign-in's repeats of one read are logged this far apart.
+REPEAT_SECONDS = 300
+MOST_READS = 10_000
+# The scope's keys for the console's `RecentReads`, and for the request's operator once that is known.
+RECENT_READS = "adapter.recent_reads"
+_OPERATOR = "adapter.operator"
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,12 +44,37 @@ class Operator:
         return self.keys is None or key in self.keys
 
 
+class RecentReads:
+    """The reads that have just been logged. One that is crowded out is only logged again sooner."""
+
+    def __init__(self) -> None:
+        self._logged: TTLCache[bytes, bool] = TTLCache(MOST_READS, REPEAT_SECONDS)
+
+    def is_new(self, *read: object) -> bool:
+        hashed = hashlib.sha256(ascii(read).encode()).digest()  # a search can be long
+        if hashed in self._logged:
+            return False
+        self._logged[hashed] = True
+        return True
+
+
 def admin_keys(call: Call) -> list[keys.KeySettings]:
     return [key for key in call.services.loaded.config.keys if key.opens_console]
 
 
 async def operator(call: Call) -> Operator:
-    """Whoever the cookie belongs to. A request that changes anything must also prove where it came from."""
+    """Whoever the cookie belongs to. A request asks the store once, unless the config is reloaded in it."""
+    found: Operator
+    loaded, found = call.scope.get(_OPERATOR, (None, None))
+    while loaded is not call.services.loaded:
+        loaded = call.services.loaded
+        found = await _signed_in(call)
+        call.scope[_OPERATOR] = loaded, found
+    return found
+
+
+async def _signed_in(call: Call) -> Operator:
+    """A request that changes anything must also prove where it came from."""
     by_digest = claimed(call)
     digest = await call.services.db.peek(sign_ins.valid, by_digest, time.time()) if by_digest else None
     if digest is None:
@@ -53,9 +85,16 @@ async def operator(call: Call) -> Operator:
     return found
 
 
-async def audit(call: Call, action: str, **subject: str) -> None:
+async def audit(call: Call, action: str, **subject: object) -> None:
     """Logs which admin key is about to act on a caller's behalf."""
     log.info(f"console_{action}", request_id=f"req_{call.id}", admin=(await operator(call)).key, **subject)
+
+
+async def audit_read(call: Call, action: str, **subject: object) -> None:
+    """Logs as `audit` does, unless this sign-in has just read the same."""
+    recent: RecentReads = call.scope[RECENT_READS]
+    if recent.is_new((await operator(call)).digest, action, sorted(subject.items())):
+        await audit(call, action, **subject)
 
 
 def claimed(call: Call) -> dict[str, Operator]:

@@ -16,6 +16,7 @@ async def tag(key: str, secret_digest: bytes) -> str:
 
 async def end_revoked_sign_ins(db: Database, config: Config) -> None:
     if in_use := await db.peek(sign_ins.secret_tags):
-        current = {await tag(key.name, secret) for key in config.keys if key.admin for secret in key.digests}
+        console_keys = (key for key in config.keys if key.opens_console)
+        current = {await tag(key.name, secret) for key in console_keys for secret in key.digests}
         if revoked := in_use - current:
             await db.write(sign_ins.remove_tagged, revoked)

@@ -27,7 +27,7 @@ HEADERS = {
 
 
 def all_routes(services: Services) -> list[Route]:
-    reader = LongReads(services.db)
+    reader, reads = LongReads(services.db), access.RecentReads()
     for_anyone: dict[str, Methods] = {
         "": {"GET": assets.page},
         "/static/{folder}/{name}": {"GET": assets.file},
@@ -49,16 +49,20 @@ def all_routes(services: Services) -> list[Route]:
     return [
         Route(
             f"/console{path}",
-            {method: _guarded(endpoint, path in for_operators) for method, endpoint in methods.items()},
+            {
+                method: _guarded(endpoint, path in for_operators, reads)
+                for method, endpoint in methods.items()
+            },
             needs_key=False,
         )
         for path, methods in (for_anyone | for_operators).items()
     ]
 
 
-def _guarded(endpoint: Endpoint, needs_sign_in: bool) -> Endpoint:
+def _guarded(endpoint: Endpoint, needs_sign_in: bool, reads: access.RecentReads) -> Endpoint:
     async def guarded(call: Call) -> None:
         call.reply_headers |= HEADERS
+        call.scope[access.RECENT_READS] = reads
         if not access.admin_keys(call):
             message = "The console is off. To use it, give one of the config's keys `admin = true`."
             raise ApiError(404, "unknown_route", message)
