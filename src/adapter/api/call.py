@@ -7,6 +7,8 @@ from typing import Any
 
 from adapter.api import encodings
 from adapter.api.auth.keyring import Grant
+from adapter.api.auth.refusals import KeyRefused
+from adapter.api.auth.source import Source
 from adapter.api.connection import CONNECTION, Connection
 from adapter.api.query import Query
 from adapter.api.services import Services
@@ -103,9 +105,23 @@ class Call:
         value: str = self.scope["path_params"][name]
         return value
 
-    async def authenticate(self, *, needs_user: bool = True) -> None:
+    @property
+    def source(self) -> Source:
+        peer, _ = self.scope.get("client") or ("", 0)
+        return Source.of(peer, self.headers.get("x-forwarded-for", ""))
+
+    async def authenticate(self, *, needs_user: bool = True, scrapes: bool = False) -> None:
         keyring = self.services.loaded.keyring
-        self.grant = self.scope.get(AS_GRANT) or await keyring.grant(self.headers, needs_user=needs_user)
+        if assumed := self.scope.get(AS_GRANT):
+            assumed.check()
+            self.grant = assumed
+        else:
+            try:
+                self.grant = await keyring.grant(self.headers, needs_user=needs_user, scrapes=scrapes)
+            except KeyRefused as refusal:
+                keyring.log.refused(self, refusal)
+                raise
+            keyring.log.used(self, self.grant.key, self.grant.secret_id)
         reading_for.set(self.reservation)
         if self.base.agent_in_path and self.path_param("agent") not in self.grant.agents:
             message = "No such agent, or this key may not use it. GET /v1/models lists the key's agents."

@@ -13,10 +13,12 @@ log = structlog.get_logger()
 Endpoint = Callable[[Call], Awaitable[object]]
 
 
-async def answer(call: Call, endpoint: Endpoint, *, needs_key: bool = True, needs_user: bool = True) -> None:
+async def answer(
+    call: Call, endpoint: Endpoint, *, needs_key: bool = True, needs_user: bool = True, scrapes: bool = False
+) -> None:
     try:
         if needs_key:
-            await call.authenticate(needs_user=needs_user)
+            await call.authenticate(needs_user=needs_user, scrapes=scrapes)
         await endpoint(call)
     except Disconnected:
         pass

@@ -12,7 +12,7 @@ from litestar.utils import normalize_path
 from adapter.api.call import Call, Receive, Scope, Send
 from adapter.api.edge import Endpoint, answer
 from adapter.api.openapi import Group, document
-from adapter.api.routes import create, files, health, lists, models, responses, threads
+from adapter.api.routes import create, files, health, lists, metrics, models, responses, threads
 from adapter.api.services import Services
 from adapter.api.unserved import unserved
 from adapter.api.websocket.handshake import open_socket
@@ -51,7 +51,7 @@ BASE_ROUTES: dict[str, Methods] = {
     "/threads/{thread_id}/items": {"GET": threads.items},
     **FILE_ROUTES,
 }
-_SAME_FOR_ALL_USERS = (models.list_models, models.retrieve)
+_SAME_FOR_ALL_USERS = (models.list_models, models.retrieve, metrics.scrape)
 COMPACT_ROUTES: dict[str, Methods] = {"/responses/compact": {"POST": create.compact}}
 
 
@@ -109,8 +109,8 @@ class Router:
             return open_socket(self._services, route.base if takes_one else None, scope, receive, send)
         call = Call(self._services, route.base, scope, receive, send)
         if endpoint := route.methods.get(scope["method"]):
-            needs_user = endpoint not in _SAME_FOR_ALL_USERS
-            return answer(call, endpoint, needs_key=route.needs_key, needs_user=needs_user)
+            needs_user, scrapes = endpoint not in _SAME_FOR_ALL_USERS, endpoint is metrics.scrape
+            return answer(call, endpoint, needs_key=route.needs_key, needs_user=needs_user, scrapes=scrapes)
         return call.refuse(_not_served(route, scope))
 
 

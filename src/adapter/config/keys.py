@@ -127,12 +127,12 @@ def digest(secret: str) -> bytes:
 def _end_of(expires: Any) -> float:
     """A day ends in UTC. A time with no offset is refused, since replicas can be in different zones."""
     text = expires.strip().upper() if isinstance(expires, str) else ""
-    with contextlib.suppress(ValueError):
+    with contextlib.suppress(ValueError, OverflowError):
         moment = datetime.fromisoformat(text)
         if text == moment.date().isoformat():
             return moment.replace(tzinfo=UTC).timestamp() + DAY_SECONDS
         if moment.tzinfo and re.match("[0-9-]{10}[T ]", text):
-            return moment.timestamp()
+            return moment.astimezone(UTC).timestamp()
     raise ValueError(
         "`expires` must be a date such as 2030-06-30, or a time with its offset such as 2030-06-30T18:00:00Z"
     )

@@ -1,5 +1,6 @@
-"""Who a request to the console comes from. The browser keeps a random token, never the admin key."""
+"""Who a request to the console comes from. The browser keeps a random token, never the key."""
 
+import contextlib
 import hashlib
 import hmac
 import re
@@ -10,6 +11,8 @@ from dataclasses import dataclass
 import structlog
 from cachetools import TTLCache
 
+from adapter.api.auth import refusals
+from adapter.api.auth.keyring import Grant
 from adapter.api.call import Call
 from adapter.config import keys
 from adapter.model.errors import ApiError
@@ -32,13 +35,18 @@ _OPERATOR = "adapter.operator"
 
 @dataclass(frozen=True, slots=True)
 class Operator:
-    key: str
+    grant: Grant
+    """That of the secret which it signed in with."""
     digest: str
     csrf_token: str
     may_change: bool
     """Whether it may cancel, delete and send."""
     keys: frozenset[str] | None
     """Those whose threads and figures it may see. None is all, even those that have left the config."""
+
+    @property
+    def key(self) -> str:
+        return self.grant.key
 
     def sees(self, key: str) -> bool:
         return self.keys is None or key in self.keys
@@ -58,7 +66,7 @@ class RecentReads:
         return True
 
 
-def admin_keys(call: Call) -> list[keys.KeySettings]:
+def console_keys(call: Call) -> list[keys.KeySettings]:
     return [key for key in call.services.loaded.config.keys if key.opens_console]
 
 
@@ -68,25 +76,54 @@ async def operator(call: Call) -> Operator:
     loaded, found = call.scope.get(_OPERATOR, (None, None))
     while loaded is not call.services.loaded:
         loaded = call.services.loaded
-        found = await _signed_in(call)
+        found = await signed_in(call)
+        _admit(call, found.grant)
         call.scope[_OPERATOR] = loaded, found
     return found
 
 
-async def _signed_in(call: Call) -> Operator:
-    """A request that changes anything must also prove where it came from."""
+async def signed_in(call: Call) -> Operator:
+    """Finds the sign-in, even of an expired key. A change must also prove where it came from."""
     by_digest = claimed(call)
     digest = await call.services.db.peek(sign_ins.valid, by_digest, time.time()) if by_digest else None
     if digest is None:
-        raise ApiError(401, "not_signed_in", "Sign in to the console with an admin key.")
+        raise ApiError(401, "not_signed_in", "Sign in to the console with the key of an admin or a viewer.")
     found, proof = by_digest[digest], call.headers.get(CSRF_HEADER, "")
     if call.scope["method"] != "GET" and not hmac.compare_digest(proof.encode(), found.csrf_token.encode()):
         raise forged()
     return found
 
 
+def _admit(call: Call, grant: Grant) -> None:
+    try:
+        with refusals_logged(call):
+            grant.check_expiry()
+    except refusals.KeyRefused as expired:  # the page asks for a key when it gets this code
+        raise ApiError(401, "not_signed_in", expired.message) from None
+    call.services.loaded.keyring.log.used(call, grant.key, grant.secret_id)
+
+
+async def admin(call: Call) -> Operator:
+    """An operator who may cancel, delete and send."""
+    found = await operator(call)
+    with refusals_logged(call):
+        if not found.may_change:
+            message = "A viewer can read, but cannot cancel, delete or send. That needs an admin's key."
+            raise refusals.wrong_role(found.key, found.grant.secret_id, message)
+    return found
+
+
+@contextlib.contextmanager
+def refusals_logged(call: Call) -> Iterator[None]:
+    try:
+        yield
+    except refusals.KeyRefused as refusal:
+        call.services.loaded.keyring.log.refused(call, refusal)
+        raise
+
+
 async def audit(call: Call, action: str, **subject: object) -> None:
-    """Logs which admin key is about to act on a caller's behalf."""
+    """Logs which key is about to act on a caller's behalf."""
     log.info(f"console_{action}", request_id=f"req_{call.id}", admin=(await operator(call)).key, **subject)
 
 
@@ -100,20 +137,22 @@ async def audit_read(call: Call, action: str, **subject: object) -> None:
 def claimed(call: Call) -> dict[str, Operator]:
     """The sign-ins that the request's cookies could stand for, by their digests."""
     tokens = _TOKEN.findall(call.headers.get("cookie", ""))[-MOST_COOKIES:]
-    return {it.digest: it for token in tokens for it, _ in candidates(call, token)}
+    return {it.digest: it for token in tokens for it in candidates(call, token)}
 
 
-def candidates(call: Call, token: str) -> Iterator[tuple[Operator, bytes]]:
-    """Who the token would be, for each admin secret's hash. So a sign-in fails once its secret is removed."""
+def candidates(call: Call, token: str) -> Iterator[Operator]:
+    """Who the token would be, for each console secret. So a sign-in fails once its secret is removed."""
 
     def signed(subject: bytes) -> str:
         return hmac.new(token.encode(), subject, hashlib.sha256).hexdigest()
 
-    for key in admin_keys(call):
+    keyring = call.services.loaded.keyring
+    for key in console_keys(call):
         seen = None if key.sees is None else frozenset(key.sees)
         for secret in key.digests:
             digest = signed(secret + key.name.encode())
-            yield Operator(key.name, digest, signed(b"csrf"), key.admin, seen), secret
+            if grant := keyring.by_digest(secret):
+                yield Operator(grant, digest, signed(b"csrf"), key.admin, seen)
 
 
 def forged() -> ApiError:

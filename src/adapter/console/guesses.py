@@ -1,31 +1,18 @@
 """Limits wrong secrets at sign-in. They are counted in this process, so a guesser costs the store nothing."""
 
-import ipaddress
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from cachetools import TTLCache
 
+from adapter.api.auth.source import Source
+
 WINDOW_SECONDS = 60
 PER_CLIENT = 10
+# A peer may lie about its clients, so they also share one limit.
 PER_PEER = 100
 MOST_COUNTS = 10_000
-
-
-@dataclass(frozen=True, slots=True)
-class Source:
-    """Where a sign-in came from."""
-
-    peer: str
-    """The other end of the connection, which may be a proxy."""
-    client: str
-    """Whom the peer says it speaks for. It may be lying, so its clients also share one limit."""
-
-    @classmethod
-    def of(cls, peer: str, forwarded_for: str) -> "Source":
-        # A proxy adds the last entry. The client can write those before it.
-        return cls(_network(peer), _network(forwarded_for.rpartition(",")[2].strip()))
 
 
 @dataclass(slots=True)
@@ -50,14 +37,3 @@ class Guesses:
     def add(self, source: Source) -> None:
         for counted in (source.peer, source):
             self._counts.setdefault(counted, _Count(self._clock() + WINDOW_SECONDS)).wrong += 1
-
-
-def _network(address: str) -> str:
-    """An address, or for IPv6 its /64, of which a host can use any. Empty for what is no address."""
-    try:
-        parsed = ipaddress.ip_address(address)
-    except ValueError:
-        return ""
-    if isinstance(parsed, ipaddress.IPv4Address):
-        return str(parsed)
-    return str(parsed.ipv4_mapped or ipaddress.IPv6Network((int(parsed), 64), strict=False))

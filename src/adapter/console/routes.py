@@ -1,10 +1,11 @@
 """The console's routes, and what every one of them checks and sends."""
 
 import functools
+from typing import NamedTuple
 
 from adapter.api.call import Call
 from adapter.api.edge import Endpoint
-from adapter.api.router import Methods, Route
+from adapter.api.router import Route
 from adapter.api.services import Services
 from adapter.console import access, assets, finder, overview, playground, sign_in, thread
 from adapter.console.guesses import Guesses
@@ -26,48 +27,63 @@ HEADERS = {
 }
 
 
+class ForAnyone(NamedTuple):
+    """Marks an endpoint that needs no sign-in, or that looks for one itself."""
+
+    endpoint: Endpoint
+
+
+class ForViewers(NamedTuple):
+    """Marks an endpoint that changes nothing. It must itself leave out what the operator may not see."""
+
+    endpoint: Endpoint
+
+
+Entry = ForAnyone | ForViewers | Endpoint
+"""An endpoint with no mark is for admins alone."""
+
+
 def all_routes(services: Services) -> list[Route]:
     reader, reads = LongReads(services.db), access.RecentReads()
-    for_anyone: dict[str, Methods] = {
-        "": {"GET": assets.page},
-        "/static/{folder}/{name}": {"GET": assets.file},
+    table: dict[str, dict[str, Entry]] = {
+        "": {"GET": ForAnyone(assets.page)},
+        "/static/{folder}/{name}": {"GET": ForAnyone(assets.file)},
         "/api/session": {
-            "POST": functools.partial(sign_in.begin, Guesses()),
-            "GET": sign_in.describe,
-            "DELETE": sign_in.end,
+            "POST": ForAnyone(functools.partial(sign_in.begin, Guesses())),
+            "GET": ForViewers(sign_in.describe),
+            "DELETE": ForAnyone(sign_in.end),
         },
-    }
-    for_operators: dict[str, Methods] = {
         "/api/playground": {"POST": playground.run, "GET": playground.resume},
-        "/api/overview": {"GET": functools.partial(overview.show, reader)},
-        "/api/threads": {"GET": functools.partial(finder.find, reader)},
-        "/api/threads/{id}": {"GET": thread.show, "DELETE": thread.delete},
-        "/api/files/{id}": {"GET": thread.download_file},
-        "/api/turns/{id}": {"GET": thread.show_turn, "DELETE": thread.delete_turn},
+        "/api/overview": {"GET": ForViewers(functools.partial(overview.show, reader))},
+        "/api/threads": {"GET": ForViewers(functools.partial(finder.find, reader))},
+        "/api/threads/{id}": {"GET": ForViewers(thread.show), "DELETE": thread.delete},
+        "/api/files/{id}": {"GET": ForViewers(thread.download_file)},
+        "/api/turns/{id}": {"GET": ForViewers(thread.show_turn), "DELETE": thread.delete_turn},
         "/api/turns/{id}/cancel": {"POST": thread.cancel_turn},
     }
     return [
         Route(
             f"/console{path}",
-            {
-                method: _guarded(endpoint, path in for_operators, reads)
-                for method, endpoint in methods.items()
-            },
+            {method: _guarded(entry, reads) for method, entry in methods.items()},
             needs_key=False,
         )
-        for path, methods in (for_anyone | for_operators).items()
+        for path, methods in table.items()
     ]
 
 
-def _guarded(endpoint: Endpoint, needs_sign_in: bool, reads: access.RecentReads) -> Endpoint:
+def _guarded(entry: Entry, reads: access.RecentReads) -> Endpoint:
+    endpoint = entry.endpoint if isinstance(entry, ForAnyone | ForViewers) else entry
+
     async def guarded(call: Call) -> None:
         call.reply_headers |= HEADERS
         call.scope[access.RECENT_READS] = reads
-        if not access.admin_keys(call):
+        if not access.console_keys(call):
             message = "The console is off. To use it, give one of the config's keys `admin = true`."
             raise ApiError(404, "unknown_route", message)
-        if needs_sign_in:
+        if isinstance(entry, ForViewers):
             await access.operator(call)
+        elif not isinstance(entry, ForAnyone):
+            await access.admin(call)
         await endpoint(call)
 
     return guarded

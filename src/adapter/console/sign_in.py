@@ -1,17 +1,17 @@
 """The routes that begin, describe and end a sign-in."""
 
-import hmac
 import math
 import secrets
 import time
 
 import structlog
 
+from adapter.api.auth import refusals
 from adapter.api.call import Call
 from adapter.config import keys
 from adapter.config.limits import Limits
 from adapter.console import access, revocation
-from adapter.console.guesses import Guesses, Source
+from adapter.console.guesses import Guesses
 from adapter.model.errors import ApiError
 from adapter.store.console import sign_ins
 from adapter.wire.reading.body import decode_object, required
@@ -27,9 +27,9 @@ async def begin(guesses: Guesses, call: Call) -> None:
         raise access.forged()
     token, secret = secrets.token_hex(32), await _secret(call)
     offered = keys.digest(secret)
-    known = (it for it, hashed in access.candidates(call, token) if hmac.compare_digest(hashed, offered))
-    signed_in = next(known, None)
-    source = Source.of(call.scope["client"][0], call.headers.get("x-forwarded-for", ""))
+    keyring, source = call.services.loaded.keyring, call.source
+    grant = keyring.by_digest(offered)
+    signed_in = next((it for it in access.candidates(call, token) if it.grant is grant), None)
     wait = guesses.wait(source)
     if wait and not (signed_in and len(secret) >= UNGUESSABLE_CHARACTERS):
         raise _too_many(math.ceil(wait))
@@ -38,11 +38,17 @@ async def begin(guesses: Guesses, call: Call) -> None:
         log.warning(
             "console_sign_in_refused", request_id=f"req_{call.id}", peer=source.peer, client=source.client
         )
+        if grant:  # only the log tells this from a wrong secret
+            keyring.log.refused(call, refusals.wrong_role(grant.key, grant.secret_id, "No console."))
         raise ApiError(401, "invalid_api_key", "That is not the secret of an admin key.", "secret")
+    with access.refusals_logged(call):
+        signed_in.grant.check_expiry()
     tag, db = await revocation.tag(signed_in.key, offered), call.services.db
     await db.write(sign_ins.remove, list(access.claimed(call)))  # the browser is about to forget them
     await db.write(sign_ins.add, signed_in.digest, tag, time.time(), access.SIGN_IN_SECONDS)
-    log.info("console_sign_in", request_id=f"req_{call.id}", admin=signed_in.key)
+    secret_id = signed_in.grant.secret_id
+    log.info("console_sign_in", request_id=f"req_{call.id}", admin=signed_in.key, secret_id=secret_id)
+    keyring.log.used(call, signed_in.key, secret_id)
     _set_cookie(call, token, access.SIGN_IN_SECONDS)
     await _describe(call, signed_in)
 
@@ -52,7 +58,7 @@ async def describe(call: Call) -> None:
 
 
 async def end(call: Call) -> None:
-    await access.operator(call)
+    await access.signed_in(call)
     await call.services.db.write(sign_ins.remove, list(access.claimed(call)))
     _set_cookie(call, "", 0)
     await call.json({})
@@ -71,14 +77,18 @@ async def _secret(call: Call) -> str:
 
 async def _describe(call: Call, signed_in: access.Operator) -> None:
     loaded = call.services.loaded
+    callers = [key for key in loaded.config.keys if not key.role and signed_in.sees(key.name)]
+    agents = {agent for key in callers for agent in loaded.keyring.by_name[key.name].agents}
     await call.json(
         {
             "key": signed_in.key,
             "csrf_token": signed_in.csrf_token,
             "may_change": signed_in.may_change,
+            "sees": None if signed_in.keys is None else sorted(signed_in.keys),
             "agents": [
                 {"name": name, "engine": it.settings.engine, "client_tools": it.settings.client_tools}
                 for name, it in loaded.agents.items()
+                if signed_in.keys is None or name in agents
             ],
             "keys": [
                 {
@@ -87,7 +97,7 @@ async def _describe(call: Call, signed_in: access.Operator) -> None:
                     "user_header": key.user_header,
                     "takes_jwt": key.jwt is not None,
                 }
-                for key in loaded.config.keys
+                for key in callers
             ],
             "attachment_bytes": loaded.config.limits.attachment_bytes,
         }

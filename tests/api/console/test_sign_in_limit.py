@@ -4,7 +4,8 @@ import tracemalloc
 
 import pytest
 
-from adapter.console.guesses import MOST_COUNTS, PER_CLIENT, PER_PEER, WINDOW_SECONDS, Guesses, Source
+from adapter.api.auth.source import Source
+from adapter.console.guesses import MOST_COUNTS, PER_CLIENT, PER_PEER, WINDOW_SECONDS, Guesses
 from tests.support.console import ADMIN_SECRET, KEYS, Operator
 
 LONG_SECRET = "s" * 32

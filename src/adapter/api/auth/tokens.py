@@ -11,8 +11,9 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
 from adapter.api.auth.jwks import KeySet
+from adapter.api.auth.refusals import bad_token
 from adapter.config.keys import Claim, JwtSettings, KeySettings
-from adapter.model.errors import ApiError, ConfigError
+from adapter.model.errors import ConfigError
 
 TOKEN_CHARACTERS = 32 * 1024
 
@@ -54,7 +55,7 @@ class Issuers:
     async def verify(self, token: str) -> tuple[str, dict[str, Any]]:
         """The name of the key that accepts the token, and its claims."""
         if len(token) > TOKEN_CHARACTERS:
-            raise _refused(f"it has more than {TOKEN_CHARACTERS} characters")
+            raise bad_token(f"it has more than {TOKEN_CHARACTERS} characters")
         try:
             unchecked = jwt.decode_complete(token, options={"verify_signature": False})
             msgspec.json.encode(
@@ -63,9 +64,10 @@ class Issuers:
             trust = self._trust_for(unchecked["payload"])
             return trust.key, await self._checked(token, unchecked["header"], trust)
         except jwt.PyJWTError as error:
-            raise _refused(str(error)[:200].encode(errors="replace").decode()) from None
+            cause = str(error)[:200].encode(errors="replace").decode()
+            raise bad_token(cause, type(error).__name__) from None
         except (UnicodeEncodeError, RecursionError):
-            raise _refused("its claims are not JSON in UTF-8") from None
+            raise bad_token("its claims are not JSON in UTF-8") from None
 
     def bearer(self, key: str, claims: dict[str, Any]) -> Bearer | None:
         """The user and vars that a token's claims give. None for a key that takes no tokens."""
@@ -73,7 +75,7 @@ class Issuers:
             return None
         user = _claim(claims, settings.user_claim)
         if type(user) not in (str, int) or user == "":
-            raise _refused(f"its claim {settings.user_claim!r} does not name a user")
+            raise bad_token(f"its claim {settings.user_claim!r} does not name a user")
         return Bearer(str(user), {name: _claim(claims, claim) for name, claim in settings.var_claims.items()})
 
     def _trust_for(self, unchecked: dict[str, Any]) -> _Trust:
@@ -82,12 +84,12 @@ class Issuers:
         for (its_issuer, its_audience), trust in self._trusted.items():
             if its_issuer == issuer and its_audience in audiences:
                 return trust
-        raise _refused("no key accepts its issuer (`iss`) and audience (`aud`)")
+        raise bad_token("no key accepts its issuer (`iss`) and audience (`aud`)")
 
     async def _checked(self, token: str, header: dict[str, Any], trust: _Trust) -> dict[str, Any]:
         settings, algorithm = trust.settings, header.get("alg")
         if algorithm not in settings.algorithms:
-            raise _refused(f"its algorithm must be {' or '.join(settings.algorithms)}")
+            raise bad_token(f"its algorithm must be {' or '.join(settings.algorithms)}")
         candidates = [trust.public_key]
         if settings.jwks_url:
             key_set = self._key_sets[settings.jwks_url, settings.proxy]
@@ -106,7 +108,7 @@ class Issuers:
                     )
                 except jwt.InvalidSignatureError:
                     continue
-        raise _refused("it is not signed with one of its issuer's keys")
+        raise bad_token("it is not signed with one of its issuer's keys")
 
 
 def _claim(claims: dict[str, Any], claim: Claim) -> Any:
@@ -114,7 +116,7 @@ def _claim(claims: dict[str, Any], claim: Claim) -> Any:
     for name in [claim] if isinstance(claim, str) else claim:
         value = value.get(name) if isinstance(value, dict) else None
     if value is None:
-        raise _refused(f"it lacks the claim {claim!r}")
+        raise bad_token(f"it lacks the claim {claim!r}")
     return value
 
 
@@ -136,10 +138,3 @@ def _read_key(path: Path, algorithms: tuple[str, ...], where: str) -> Any:
     if not any(_signs_with(key, algorithm) for algorithm in algorithms):
         raise ConfigError(f"{where}.algorithms: {path} is not a key for {' or '.join(algorithms)}")
     return key
-
-
-def _refused(cause: str) -> ApiError:
-    headers = {"www-authenticate": 'Bearer error="invalid_token"'}
-    return ApiError(
-        401, "invalid_api_key", f"The token is not accepted: {cause}. Get a new one.", None, headers
-    )

@@ -1,4 +1,4 @@
-"""GET /metrics, for admin keys."""
+"""GET /metrics, for the keys that `Grant.check` lets scrape."""
 
 from adapter.api.call import Call
 from adapter.model.errors import ApiError
@@ -6,8 +6,7 @@ from adapter.model.errors import ApiError
 
 async def scrape(call: Call) -> None:
     metrics = call.services.metrics
-    if not (call.grant.admin and metrics):
-        raise ApiError(403, "admin_required", "The metrics need a key with `admin = true`.")
+    assert metrics  # they exist from the moment that a key could read them
     if call.services.worker is not None:
         message = (
             "With --workers each process counts for itself. Set `metrics.port`, and scrape each one's port."

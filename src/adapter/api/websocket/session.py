@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from websockets.frames import CloseCode
 
+from adapter.api.auth.refusals import KeyRefused
 from adapter.api.call import Call, Disconnected, Send
 from adapter.api.edge import refusal_for
 from adapter.api.routes.bodies import SMALL_BODY_BYTES
@@ -144,7 +145,7 @@ class SocketSession:
             if call.started:  # it may be in the middle of a message
                 return _Closing(CloseCode.INTERNAL_ERROR)
             await self._refuse(call.envelope, refusal)
-            if refusal.status == 401:  # a socket's credentials cannot be renewed
+            if isinstance(refusal, KeyRefused):  # a socket's credentials cannot be renewed
                 return _Closing(CloseCode.POLICY_VIOLATION)
         finally:
             call.close()
