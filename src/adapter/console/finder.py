@@ -8,6 +8,8 @@ import msgspec
 from adapter.api.call import Call
 from adapter.api.query import Query, invalid
 from adapter.api.services import LoadedConfig
+from adapter.console import access
+from adapter.console.access import Operator
 from adapter.console.reader import LongReads
 from adapter.console.showing import failure_views
 from adapter.model.ids import parse_item_id, parse_uuid, response_of_call
@@ -21,6 +23,7 @@ QUERY_CHARACTERS = 1000
 EXCERPT_CHARACTERS = 160
 LATEST_TIME = 1 << 37
 STATUSES = ("in_progress", "completed", "incomplete", "failed", "cancelled")
+FILTERS = ("agent", "key", "user", "no_user", "status", "backend", "since", "until")
 _ID = "[-0-9a-f]{36}"
 # Where to go on: among threads by age, among failed turns, and in both the index of words and failed turns.
 _AMONG_THREADS = re.compile(rf"([0-9]{{1,12}}(?:\.[0-9]{{1,20}})?)_({_ID}|)")
@@ -34,9 +37,11 @@ Row = dict[str, Any]
 
 async def find(reader: LongReads, call: Call) -> None:
     query, loaded = call.query, call.services.loaded
-    asked, wanted = (filter_text(query, "q") or "").strip(), _filter(query)
+    operator = await access.operator(call)
+    asked, wanted = (filter_text(query, "q") or "").strip(), _filter(query, operator)
+    await _audit(call, "search" if asked else "list")
     pasted = _pasted_id(asked)
-    if pasted and (found := await call.services.db.read(_locate, pasted)):
+    if pasted and (found := await call.services.db.read(_locate, pasted, operator)):
         await call.json({"open": found})
         return
     if asked:
@@ -50,7 +55,13 @@ async def find(reader: LongReads, call: Call) -> None:
     await call.json({"threads": rows, "next": onward, "unknown_id": bool(pasted)})
 
 
-def _filter(query: Query) -> Filter:
+async def _audit(call: Call, action: str) -> None:
+    """Names the filters, but not their values, which may be a caller's words. One list takes many replies."""
+    filters = ",".join(name for name in FILTERS if call.query.text(name))
+    await (access.audit_read if call.query.text("after") else access.audit)(call, action, filters=filters)
+
+
+def _filter(query: Query, operator: Operator) -> Filter:
     status = query.choice("status", *STATUSES)
     of_failures: dict[str, Any] = {
         "backend": filter_text(query, "backend"),
@@ -61,7 +72,8 @@ def _filter(query: Query) -> Filter:
         if value is not None and status != "failed":
             raise invalid(name, "given only with `status=failed`")
     user = "" if query.choice("no_user", "on") else filter_text(query, "user")
-    return Filter(filter_text(query, "agent"), filter_text(query, "key"), user, status, **of_failures)
+    agent, key = filter_text(query, "agent"), filter_text(query, "key")
+    return Filter(agent, key, user, status, **of_failures, keys=operator.keys)
 
 
 def filter_text(query: Query, name: str) -> str | None:
@@ -87,10 +99,12 @@ def _pasted_id(text: str) -> str | None:
     return response_of_call(match[1]) or parse_uuid(match[1], "resp_", "req_", "chatcmpl-")
 
 
-def _locate(tx: Transaction, pasted: str) -> dict[str, str] | None:
-    if (thread := threads.get(tx, pasted)) and thread.is_shown_to_operators:
+def _locate(tx: Transaction, pasted: str, operator: Operator) -> dict[str, str] | None:
+    thread = threads.get(tx, pasted)
+    if thread and thread.is_shown_to_operators and operator.sees(thread.key_name):
         return {"thread": pasted}
-    if (place := responses.place(tx, pasted) or browse.revisited(tx, pasted)) and not place.hidden:
+    place = responses.place(tx, pasted) or browse.revisited(tx, pasted)
+    if place and not place.hidden and operator.sees(place.key_name):
         return {"thread": place.thread_id, "turn": place.id}
     return None
 

@@ -1,4 +1,4 @@
-"""The routes of one thread, one turn and one file, whoever they belong to."""
+"""The routes of one thread, one turn and one file. What an operator may not see does not exist."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -34,9 +34,9 @@ async def show(call: Call) -> None:
     query = call.query
     first, last = (query.number(name, 1, DEEPEST) for name in ("from", "to"))
     window = Window(parse_uuid(query.text("turn") or ""), first or 1, last)
-    await call.json(
-        await call.services.db.read(_thread_view, call.services.loaded, await _thread(call), window)
-    )
+    thread = await _thread(call)
+    await access.audit_read(call, "open_thread", thread_id=thread.id)
+    await call.json(await call.services.db.read(_thread_view, call.services.loaded, thread, window))
 
 
 async def delete(call: Call) -> None:
@@ -49,7 +49,9 @@ async def delete(call: Call) -> None:
 
 
 async def show_turn(call: Call) -> None:
-    await call.json(await call.services.db.read(_turn_view, call.services.loaded, await _place(call)))
+    place = await _place(call)
+    await access.audit_read(call, "open_turn", response_id=f"resp_{place.id}")
+    await call.json(await call.services.db.read(_turn_view, call.services.loaded, place))
 
 
 async def cancel_turn(call: Call) -> None:
@@ -68,7 +70,7 @@ async def delete_turn(call: Call) -> None:
 
 async def download_file(call: Call) -> None:
     file = await call.services.db.peek(files.visible, parse_uuid(call.path_param("id"), "file-") or "")
-    if file is None:
+    if file is None or not await _may_see(call, file.key_name):
         raise _gone("file")
     await access.audit(call, "download", file_id=file.id)
     await download(call, file)
@@ -76,16 +78,20 @@ async def download_file(call: Call) -> None:
 
 async def _thread(call: Call) -> Thread:
     thread = await call.services.db.peek(threads.get, parse_uuid(call.path_param("id")) or "")
-    if thread is None or not thread.is_shown_to_operators:
+    if thread is None or not thread.is_shown_to_operators or not await _may_see(call, thread.key_name):
         raise _gone("thread")
     return thread
 
 
 async def _place(call: Call) -> ResponseRef:
     place = await call.services.db.peek(responses.place, parse_uuid(call.path_param("id"), "resp_") or "")
-    if place is None or place.status == DELETED or place.hidden:
+    if place is None or place.status == DELETED or place.hidden or not await _may_see(call, place.key_name):
         raise _gone("response")
     return place
+
+
+async def _may_see(call: Call, key: str) -> bool:
+    return (await access.operator(call)).sees(key)
 
 
 def _kept_for_forks(tx: Transaction, thread_id: str | None) -> list[str]:
@@ -99,7 +105,8 @@ def _kept_for_forks(tx: Transaction, thread_id: str | None) -> list[str]:
 
 def _thread_view(tx: Transaction, loaded: LoadedConfig, thread: Thread, window: Window) -> dict[str, Any]:
     last = window.last_depth or thread.head_depth
-    if window.including and (sought := responses.place(tx, window.including)):
+    sought = responses.place(tx, window.including) if window.including else None
+    if sought and inspection.at_depth(tx, thread.head_id, sought.depth) == sought.id:
         last = max(sought.depth + TURNS_PER_PAGE // 2, TURNS_PER_PAGE)
     redactor = redactor_for(loaded, thread.agent, thread.key_name)
     turns: list[dict[str, Any]] = []

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from adapter.model.ids import new_id
-from adapter.store.console import browse
+from adapter.store.console import browse, teams
 from tests.support.console import old_turn, store_old_turns
 from tests.support.engine import failure
 
@@ -83,6 +83,7 @@ def test_pages_give_each_thread_once_however_little_one_call_looks_at(
 ):
     monkeypatch.setattr(browse, "THREADS_PER_CALL", 70)
     monkeypatch.setattr(browse, "MESSAGES_PER_CALL", 70)
+    monkeypatch.setattr(teams, "SMALL", 1)
     rare, now = {"agent": "b", "key": "other"}, time.time()
     # Every three share one time, so that pages and calls end among equals.
     turns = [

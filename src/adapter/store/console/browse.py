@@ -10,6 +10,7 @@ from adapter.model import transcript
 from adapter.model.ids import revisited_range
 from adapter.model.request import Caller
 from adapter.model.transcript import ThreadMessage
+from adapter.store.console import teams
 from adapter.store.queries import parts, search
 from adapter.store.queries.responses import PLACES
 from adapter.store.records import DELETED, RUNNING, ResponseRef
@@ -53,6 +54,15 @@ class Filter:
     backend: str | None = None
     since: int | None = None
     until: int | None = None
+    keys: frozenset[str] | None = None
+    """Those that the operator may see. None is all."""
+
+    @property
+    def team(self) -> frozenset[str] | None:
+        """The only keys that can match, or None if any can."""
+        if self.key is None:
+            return self.keys
+        return frozenset([self.key] if self.keys is None or self.key in self.keys else [])
 
     @property
     def needs_turns(self) -> bool:
@@ -67,9 +77,9 @@ class Filter:
     def of_owner(self, table: Table, *, by_owner: bool = False) -> list[ColumnElement[bool]]:
         """The conditions on an owner. Without `by_owner` they avoid the index, which reads a whole key."""
         key = table.c.key_name if by_owner else table.c.key_name.concat("")
-        asked = ((table.c.agent, self.agent), (key, self.key))
-        equal = [column == value for column, value in asked if value is not None]
-        return [*equal, table.c.end_user.in_(self.users)] if self.users else equal
+        agents = None if self.agent is None else [self.agent]
+        asked = ((table.c.agent, agents), (key, self.team), (table.c.end_user, self.users or None))
+        return [column.in_(sorted(values)) for column, values in asked if values is not None]
 
 
 Position = tuple[float, str]
@@ -80,7 +90,10 @@ def newest(
     tx: Transaction, wanted: Filter, before: Position | None, limit: int
 ) -> tuple[list[Listed], Position | None]:
     """Matching threads, and where to go on if there may be more, even when none has been found yet."""
-    by_owner = bool(wanted.user) and wanted.status != RUNNING
+    team = wanted.team
+    by_owner = wanted.status != RUNNING and (
+        bool(wanted.user) or (team is not None and teams.is_small(tx, team))
+    )
     query, floor = _matching(wanted, by_owner=by_owner).where(_NOT_EMPTIED), None
     if before:
         query = query.where(
@@ -91,7 +104,7 @@ def newest(
     elif not by_owner:
         if (floor := _floor(tx, before)) is not None:
             query = query.where(threads.c.updated_at >= floor)
-    elif wanted.key is None:  # the index of owners begins with the key
+    elif team is None:  # the index of owners begins with the key
         query = query.where(threads.c.key_name.in_(key_names(tx)))
     rows = tx.rows(query.order_by(threads.c.updated_at.desc(), threads.c.id.desc()).limit(limit + 1))
     found = [_listed(tx, row) for row in rows[:limit]]
@@ -104,20 +117,32 @@ def saying(
     tx: Transaction, words: set[str], wanted: Filter, before: int, limit: int
 ) -> tuple[list[tuple[Listed, ResponseRef, ThreadMessage]], int | None]:
     """Matching threads, each with its newest message that holds the words, and where to go on."""
-    owner = None
-    if wanted.key and len(wanted.users) == 1 and wanted.agent:
-        owner = _owner(wanted.key, wanted.users[0], wanted.agent)
-    hits, has_more = search.find(tx, words, owner, MESSAGES_PER_CALL, before)
+    hits, onward = _messages(tx, words, wanted, before)
     query = _matching(wanted).where(threads.c.id.in_({place.thread_id for place, _ in hits}))
     unshown = {row[0]: row for row in tx.rows(query)} if hits else {}
     found = []
-    for number, (place, said) in enumerate(hits, 1):
+    for place, said in hits:
         if row := unshown.pop(place.thread_id, None):
             found.append((_listed(tx, row), place, said))
-        if (number == len(hits) and has_more) or (len(found) == limit and unshown):
-            speaker = _owner(place.key_name, place.end_user, place.agent)
-            return found, search.position(tx, said.id or "", speaker)
-    return found, None
+        if len(found) == limit and unshown:
+            return found, _position(tx, place, said)
+    return found, onward
+
+
+def _messages(
+    tx: Transaction, words: set[str], wanted: Filter, before: int
+) -> tuple[list[search.Hit], int | None]:
+    team, owner = wanted.team, None
+    if team and len(team) == len(wanted.users) == 1 and wanted.agent:
+        owner = _owner(min(team), wanted.users[0], wanted.agent)
+    elif team is not None:
+        return teams.messages(tx, words, team, MESSAGES_PER_CALL, before)
+    hits, has_more = search.find(tx, words, owner, MESSAGES_PER_CALL, before)
+    return hits, _position(tx, *hits[-1]) if has_more else None
+
+
+def _position(tx: Transaction, place: ResponseRef, said: ThreadMessage) -> int | None:
+    return search.position(tx, said.id or "", _owner(place.key_name, place.end_user, place.agent))
 
 
 def revisited(tx: Transaction, request_id: str) -> ResponseRef | None:
@@ -127,6 +152,7 @@ def revisited(tx: Transaction, request_id: str) -> ResponseRef | None:
 
 
 def forks(tx: Transaction, thread_id: str) -> list[Listed]:
+    """They have the thread's own key, so whoever sees it may see them."""
     query = _matching(Filter()).where(threads.c.parent_id == thread_id)
     return [_listed(tx, row) for row in tx.rows(query.order_by(threads.c.id).limit(MOST_FORKS))]
 

@@ -11,6 +11,7 @@ import msgspec
 from sqlalchemy import Select, select
 
 from adapter.model.ids import first_id_at
+from adapter.store.console import teams
 from adapter.store.console.browse import Filter
 from adapter.store.console.inspection import Brief, briefs
 from adapter.store.queries import responses as response_queries
@@ -23,6 +24,7 @@ SEARCHED_PER_CALL = 1000
 CHARACTERS_PER_CALL = 4 << 20
 NEWEST = "g"
 """Sorts after every id."""
+_TIME_CHARACTERS = 13
 
 
 class Match(msgspec.Struct):
@@ -35,11 +37,14 @@ def newest(tx: Transaction, wanted: Filter, before: str, limit: int) -> tuple[li
     """Failed turns, newest first, and where to go on if there may be more, even when none is found yet."""
     if wanted.until is not None:
         before = min(before, first_id_at(wanted.until))
-    first = first_id_at(wanted.since or 0)
-    floor = tx.value(_between(first, before).offset(TURNS_PER_CALL).limit(1))
+    first, team = first_id_at(wanted.since or 0), wanted.team
+    of_team = None if team is None else teams.failed_turns(tx, team, wanted.since or 0)
+    floor = _floor(tx, first, before) if of_team is None else None
     failed = _between(floor or first, before).where(
         responses.c.status == "failed", responses.c.hidden.is_(None), *wanted.of_owner(responses)
     )
+    if of_team is not None:
+        failed = failed.where(responses.c.id.in_(of_team))
     if wanted.backend:
         failed = failed.where(responses.c.backend == wanted.backend)
     ids = tx.column(failed.limit(limit + 1))
@@ -69,6 +74,12 @@ def _with_texts(tx: Transaction, turns: list[Brief]) -> Iterator[tuple[Brief, li
     by_id = {turn.id: turn for turn in turns}
     for step in response_queries.steps(tx, list(by_id)):
         yield by_id[step.id], [message.text for message in step.messages.exchange]
+
+
+def _floor(tx: Transaction, first: str, before: str) -> str | None:
+    """How far back one call looks. It is only a time, since the turn there may be another team's."""
+    last = tx.value(_between(first, before).offset(TURNS_PER_CALL).limit(1))
+    return last and last[:_TIME_CHARACTERS] + first[_TIME_CHARACTERS:]
 
 
 def _between(first: str, before: str) -> Select[Any]:

@@ -1,6 +1,6 @@
 // One thread: its transcript, kept current while it is in view, and what an operator can do to it.
 
-import { call, later } from "../shared/api.js";
+import { call, later, session } from "../shared/api.js";
 import { fill, h } from "../shared/dom.js";
 import { plural } from "../shared/format.js";
 import { threadsLink } from "../shared/links.js";
@@ -70,7 +70,7 @@ export function threadPage({ query, list }, id) {
       threadStatus(thread),
       thread.awaits_approval && badge("waiting", "awaits approval"),
       thread.awaits_outputs && badge("waiting", "awaits the caller's tools"),
-      h("span.actions", !thread.is_deleted && remove),
+      h("span.actions", session.may_change && !thread.is_deleted && remove),
     );
     fill(facts, threadFacts(thread));
     facts.hidden = false;

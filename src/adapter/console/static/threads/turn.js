@@ -1,5 +1,6 @@
 // One stored turn in a thread's transcript.
 
+import { session } from "../shared/api.js";
 import { h } from "../shared/dom.js";
 import { dateTime, plural, pretty } from "../shared/format.js";
 import { threadLink } from "../shared/links.js";
@@ -23,12 +24,13 @@ export function turnCard(turn, threadId, { onCancel, onDelete }) {
       badge(turn.status),
       h("span.muted", dateTime(turn.created_at)),
       inherited && h("a", { href: threadLink(turn.thread_id, turn.id) }, "from before the fork"),
-      h(
-        "span.actions",
-        turn.status === "in_progress" &&
-          button("Cancel", () => onCancel(turn), { ...about("Cancel"), symbol: "stop" }),
-        !deleted && button("Delete", () => onDelete(turn), { ...about("Delete"), symbol: "trash" }),
-      ),
+      session.may_change &&
+        h(
+          "span.actions",
+          turn.status === "in_progress" &&
+            button("Cancel", () => onCancel(turn), { ...about("Cancel"), symbol: "stop" }),
+          !deleted && button("Delete", () => onDelete(turn), { ...about("Delete"), symbol: "trash" }),
+        ),
     ),
     turn.seed_count > 0 && seeds(turn),
     turn.outputs.map(toolOutput),
