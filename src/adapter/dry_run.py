@@ -159,7 +159,7 @@ def _read_answer(path: Path) -> str:
 async def _send(services: Services, trial: Trial) -> httpx.Response:
     loaded, headers = services.loaded, _headers(trial.header_lines)
     raw, body = _read(trial.request, loaded.config) if trial.request else (b"", {})
-    key = _choose("--key", trial.key, loaded.keyring.by_name)
+    key = _choose_key(trial.key, loaded)
     agents, model = loaded.keyring.by_name[key].agents, body.get("model")
     agent = trial.agent or next((name for name in agents if name == model), None)
     if trial.base.agent_in_path or not trial.request:
@@ -215,6 +215,15 @@ def _choose(flag: str, given: str | None, names: Collection[str]) -> str:
     if given is None or given not in names:
         raise ConfigError(f"{flag} must be one of: {', '.join(sorted(names))}")
     return given
+
+
+def _choose_key(given: str | None, loaded: LoadedConfig) -> str:
+    grants = loaded.keyring.by_name
+    if given in grants and (role := grants[given].role):
+        raise ConfigError(f"--key: {given!r} has the role {role!r}, so it cannot send a request")
+    if not (callers := [name for name, grant in grants.items() if not grant.role]):
+        raise ConfigError("--key: every key has a `role`, so none can send a request")
+    return _choose("--key", given, callers)
 
 
 def _grant(loaded: LoadedConfig, key: str, headers: dict[str, str], claims: str | None) -> Grant:

@@ -102,3 +102,31 @@ def test_too_many_wrong_secrets_say_how_long_to_wait(visitor, adapter):
     click(visitor, "Sign in")
     expect(visitor.get_by_role("alert")).to_have_text(re.compile(r"Too many wrong secrets .* again in \d+ s"))
     expect(button(visitor, "Sign in")).to_be_enabled()
+
+
+def test_a_viewer_who_signs_in_over_an_admins_page_keeps_nothing_of_it(page, say, adapter):
+    viewer = {"name": "audit", "secret": "audit", "role": "viewer", "sees": ["other"]}
+    adapter.reload(keys=[*KEYS, viewer])
+    adapter.openai(secret="other").responses.create(model="a", input="theirs")
+    expect(page.locator(".who")).to_have_text("ops · admin")
+    say("not theirs")
+    end_elsewhere(page, adapter)
+    send(page, "a draft")
+    page.get_by_role("dialog").get_by_label("viewer key").fill("audit")
+    page.keyboard.press("Enter")
+
+    expect(page.locator(".who")).to_have_text("audit · viewer of other")
+    expect(page.get_by_role("navigation", name="Pages").get_by_role("link")).to_have_text(
+        ["Threads", "Overview"]
+    )
+    expect(page.locator("tbody .title")).to_have_text(["theirs"])
+    page.goto("/console#/playground")
+    expect(page.locator("tbody .title")).to_have_text(["theirs"])
+    expect(page.locator("body")).not_to_contain_text("not theirs")
+
+
+def test_an_expired_key_is_told_so(page, adapter):
+    adapter.reload(keys=[KEYS[-1] | {"expires": "2020-01-01"}])
+    page.get_by_role("link", name="Threads").click()
+    sign_in(page)
+    expect(page.get_by_role("alert")).to_contain_text("The key expired at the end of 2020-01-01 UTC.")

@@ -1,12 +1,18 @@
 """`adapter check`"""
 
 import argparse
+import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from adapter.commands import Commands, add_config, load_config
 from adapter.model.errors import ConfigError
 from adapter.wire.bases import AGENT, PLAIN, STATEFUL
 
+if TYPE_CHECKING:
+    from adapter.config.keys import KeySettings
+
+SOON_DAYS = 14
 BASES = {"/api/agents": STATEFUL, "/agent": AGENT, "/v1": PLAIN}
 
 
@@ -59,7 +65,27 @@ def run(args: argparse.Namespace) -> int:
         print(f"  agent {name}: {agent.settings.engine}, for the keys: {keys or 'none'}")
         for backend in agent.backends if agent.backends.listed else ():
             print(f"    backend {backend.name}: weight {backend.weight:g}")
+    for key in config.keys:
+        _describe(key, time.time())
     for rule in config.rules:
         sides = f" on {' and '.join(sorted(rule.on))}" if "output" in rule.on else ""
         print(f"  rule {rule.name}: {rule.action}{sides}{' (audit only)' if rule.mode == 'audit' else ''}")
     return 0
+
+
+def _describe(key: "KeySettings", now: float) -> None:
+    from adapter.api.auth.refusals import moment
+    from adapter.api.auth.secret_ids import secret_ids
+    from adapter.config.keys import DAY_SECONDS
+
+    facts: list[str] = ["admin" if key.admin else key.role or ("caller with JWTs" if key.jwt else "caller")]
+    if key.sees:
+        facts.append(f"sees {', '.join(key.sees)}")
+    if (end := key.expires_at) is not None:
+        is_soon = key.has_expired(now + SOON_DAYS * DAY_SECONDS)
+        words = "HAS EXPIRED," if key.has_expired(now) else "EXPIRES SOON," if is_soon else "expires"
+        facts.append(f"{words} at {moment(end)}")
+    print(f"  key {key.name}: {'; '.join(facts)}")
+    ids = secret_ids(key.digests)
+    for place, hashed in key.digests_by_place.items():
+        print(f"    {place}: secret_id {ids[hashed]}")

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
@@ -86,7 +87,18 @@ class KeySettings(Table, frozen=True, kw_only=True):
     @property
     def digests(self) -> frozenset[bytes]:
         """The hash of every secret, whether it is given plain or hashed."""
-        return frozenset([*map(digest, self.secrets), *map(bytes.fromhex, _each(self.secret_sha256))])
+        return frozenset(self.digests_by_place.values())
+
+    @property
+    def digests_by_place(self) -> dict[str, bytes]:
+        """The same, by where each stands in the table, such as `secret[1]`."""
+        hashes: dict[str, Callable[[str], bytes]] = {"secret": digest, "secret_sha256": bytes.fromhex}
+        found = {}
+        for setting, hashed in hashes.items():
+            given = getattr(self, setting)
+            for index, text in enumerate(_each(given)):
+                found[setting if isinstance(given, str) else f"{setting}[{index}]"] = hashed(text)
+        return found
 
     def __post_init__(self) -> None:
         if not all(secret and secret.isascii() and secret.isprintable() for secret in self.secrets):

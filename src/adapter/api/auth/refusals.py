@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from typing import Literal
 
+from adapter.config.keys import DAY_SECONDS
 from adapter.model.errors import ApiError
 
 Reason = Literal["missing", "wrong", "token", "expired", "role"]
@@ -47,4 +48,7 @@ def wrong_role(key: str, secret_id: str | None, message: str, code: str = "role_
 
 
 def moment(at: float) -> str:
-    return datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+    """Writes a time. Midnight is the end of the day before, since that day is what the config names."""
+    if at > 0 and at % DAY_SECONDS == 0:
+        return f"the end of {datetime.fromtimestamp(at - 1, UTC).date()} UTC"
+    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S} UTC"

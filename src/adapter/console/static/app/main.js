@@ -9,13 +9,23 @@ import { signIn, signInAgain } from "./sign-in.js";
 const app = document.getElementById("app");
 let signedIn = null;
 
+const rightsOf = ({ may_change, sees }) => JSON.stringify([may_change, sees]);
+
 function enter() {
   signedIn = new AbortController();
   const { signal } = signedIn;
+  const rights = rightsOf(session);
+  addEventListener("session", () => rightsOf(session) === rights || startOver(), { signal });
   addEventListener("sign-in-ended", signInAgain, { signal });
   // Meanwhile another tab may have signed in, or the config may have changed.
   addEventListener("focus", refreshSession, { signal });
   shell(app, session, signal);
+}
+
+/** What the pages hold was read with other rights, or by someone else, so none of it stays. */
+function startOver() {
+  signedIn.abort();
+  enter();
 }
 
 function leave() {

@@ -11,18 +11,19 @@ import { threadList } from "../threads/list.js";
 import { threadPage } from "../threads/page.js";
 
 const SECTIONS = [
-  { name: "playground", title: "Playground", symbol: "chat" },
+  { name: "playground", title: "Playground", symbol: "chat", sends: true },
   { name: "threads", title: "Threads", symbol: "list" },
   { name: "overview", title: "Overview", symbol: "chart" },
 ];
 
 export function shell(app, session, signedIn) {
   const main = h("main", { tabindex: -1 });
-  const links = SECTIONS.map(({ name, title, symbol }) => h("a", { href: `#/${name}` }, icon(symbol), title));
-  const chat = playground(session);
+  const sections = SECTIONS.filter(({ sends }) => session.may_change || !sends);
+  const links = sections.map(({ name, title, symbol }) => h("a", { href: `#/${name}` }, icon(symbol), title));
+  const chat = session.may_change && playground(session);
 
   function sectionOf(path) {
-    return SECTIONS.find(({ name }) => name === path.split("/")[1]) ?? SECTIONS[0];
+    return sections.find(({ name }) => name === path.split("/")[1]) ?? sections[0];
   }
 
   function build(path, context) {
@@ -37,8 +38,15 @@ export function shell(app, session, signedIn) {
 
   function markSection(path) {
     const section = sectionOf(path);
-    links.forEach((link, at) => (link.ariaCurrent = SECTIONS[at] === section ? "page" : null));
+    links.forEach((link, at) => (link.ariaCurrent = sections[at] === section ? "page" : null));
     document.title = `${section.title} · responses-adapter`;
+  }
+
+  function showWho() {
+    const role = session.may_change ? "admin" : "viewer";
+    const scope = session.sees ? ` of ${session.sees.join(", ")}` : "";
+    who.textContent = `${session.key} · ${role}${scope}`;
+    who.title = `Signed in as ${who.textContent}`;
   }
 
   function signOut() {
@@ -47,8 +55,9 @@ export function shell(app, session, signedIn) {
   }
 
   const logo = h("img", { src: "/console/static/images/icon.svg", alt: "", width: 24, height: 24 });
-  const who = h("span.who.muted", { title: "The admin key in use" }, session.key);
-  addEventListener("session", () => (who.textContent = session.key), { signal: signedIn });
+  const who = h("span.who.muted");
+  showWho();
+  addEventListener("session", showWho, { signal: signedIn });
   const bar = h(
     "header.bar",
     h("span.brand", logo, h("span", "responses-adapter")),

@@ -27,6 +27,7 @@ export function signInAgain() {
 
 function form({ note, onSignedIn }) {
   const secret = h("input", { type: "password", required: true, autocomplete: "current-password" });
+  const ways = [h("code", "admin = true"), " or ", h("code", 'role = "viewer"')];
   const problem = h("div");
   const submit = h("button.button.primary", "Sign in");
 
@@ -46,8 +47,8 @@ function form({ note, onSignedIn }) {
     h("img", { src: "/console/static/images/icon.svg", alt: "", width: 40, height: 40 }),
     h("h1", "responses-adapter"),
     note,
-    h("p.muted", "Sign in with the secret of a key that has ", h("code", "admin = true"), " in the config."),
-    field("Admin key", secret),
+    h("p.muted", "Sign in with the secret of a key that has ", ...ways, " in the config."),
+    field("Admin key or viewer key", secret),
     problem,
     submit,
   );
