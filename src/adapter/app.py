@@ -20,11 +20,11 @@ from adapter.engines.agent import Agent
 from adapter.model.errors import ConfigError
 from adapter.model.memory import MemoryBudget
 from adapter.rules import policy
+from adapter.rules.budgets import Budgets
 from adapter.rules.output.originals import Originals
 from adapter.rules.rates import Rates
 from adapter.rules.sealing import Sealing, Seals
 from adapter.rules.stored_files import StoredFiles
-from adapter.rules.token_budgets import TokenBudgets
 from adapter.rules.uploads import Allowance
 from adapter.store.database import Database
 from adapter.telemetry.turn_log import TurnLog
@@ -63,9 +63,9 @@ def prepare_config(
         policy.schemas(agents),
         Sealing(seals, agents),
         Originals(seals),
-        TokenBudgets(config, db, meters),
+        Budgets(config, db),
         stored_files := StoredFiles(config, db, meters),
-        rates := Rates(config, meters),
+        rates := Rates(config, db, meters),
         TurnLog(),
         _metrics(config, services),
         services.traces,

@@ -13,7 +13,7 @@ from tests.support.processes import wait_until
 from tests.support.shop import Shop, user
 
 DAY = 24 * 3600
-PERSONAL = ("threads", "responses", "search", "files", "file_chunks", "file_uses", "usage", "idempotency")
+PERSONAL = ("threads", "responses", "search", "files", "file_chunks", "file_uses", "idempotency")
 PERSONAL_IF_LARGE = ("message_parts", "journal_chunks")
 
 

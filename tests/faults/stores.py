@@ -20,8 +20,12 @@ LEFTOVERS = {
     "removals wait": "SELECT count(*) FROM removals WHERE thread_id IS NULL AND kind != 'scrub'",
     # A deleted thread's usage stays, so the users who delete threads are left out.
     "responses are miscounted in the usage": "SELECT count(*) - "
-    "(SELECT sum(responses) FROM usage WHERE length(end_user) < 8) "
+    "(SELECT sum(shown_responses) FROM ledger WHERE length(end_user) < 8) "
     "FROM responses WHERE status NOT IN ('in_progress', 'deleted') AND length(end_user) < 8",
+    "turns are miscounted in the ledger": "SELECT count(*) - "
+    "(SELECT sum(turns) FROM ledger WHERE length(end_user) < 8) FROM responses WHERE length(end_user) < 8",
+    "tokens differ between the ledger and its totals": "SELECT sum(input_tokens + output_tokens) - "
+    "(SELECT sum(input_tokens + output_tokens) FROM ledger_totals) FROM ledger",
 }
 
 

@@ -1,10 +1,11 @@
 """An agent's `price`, and the limits of a key or an end user."""
 
+import functools
 from decimal import Decimal
 
 from adapter.config.base import Count, Table
+from adapter.model.spending import PRICE_PLACES, Price
 
-DECIMAL_PLACES = 9
 LARGEST_AMOUNT = 10**12
 
 
@@ -36,10 +37,16 @@ class Quota(Table, frozen=True, kw_only=True):
             raise ValueError("`cost_per_month` must be above 0")
 
 
+@functools.lru_cache(1024)
+def exact_price(price: PriceSettings) -> Price:
+    amounts = (price.input, price.input if price.cached is None else price.cached, price.output, price.turn)
+    return Price(*(int(amount.scaleb(PRICE_PLACES)) for amount in amounts))
+
+
 def _check_amount(name: str, amount: Decimal | None) -> None:
     if amount is None:
         return
     if not (amount.is_finite() and 0 <= amount <= LARGEST_AMOUNT):
         raise ValueError(f"`{name}` must be a number from 0 to {LARGEST_AMOUNT}")
-    if amount != round(amount, DECIMAL_PLACES):
-        raise ValueError(f"`{name}` can have at most {DECIMAL_PLACES} decimal places")
+    if amount != round(amount, PRICE_PLACES):
+        raise ValueError(f"`{name}` can have at most {PRICE_PLACES} decimal places")

@@ -5,6 +5,7 @@ import msgspec
 from adapter.model.events import Bookmark, Memo, Usage
 from adapter.model.journal import End
 from adapter.model.remains import Remain
+from adapter.model.spending import Price, Spending
 
 
 class RunState(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -25,6 +26,8 @@ class RunState(msgspec.Struct, kw_only=True, omit_defaults=True):
     depth: int = 0
     """The turn's place in its thread."""
     session_per_turn: bool = False
+    price: Price | None = None
+    """Its agent's, when it began."""
 
     backend: str = ""
     """The server that the turn is on, or tried last."""
@@ -59,6 +62,8 @@ class RunState(msgspec.Struct, kw_only=True, omit_defaults=True):
     last_heard: float = 0
     """Infinite while the silence is not the engine's."""
     usage: Usage = Usage()
+    spent: Spending | None = None
+    """What its end has put in the ledger."""
     end: End | None = None
     detail: str = ""
     """Why it failed, in the engine's own words."""

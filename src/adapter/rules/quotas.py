@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 
 import structlog
 
 from adapter.config.settings import Config
 from adapter.model.errors import ApiError
+from adapter.model.spending import plain
 from adapter.rules.meters import Owner
 
 log = structlog.get_logger()
@@ -38,23 +40,25 @@ class Standing:
     setting: str
     holder: Owner | str
     unit: str
-    limit: int
-    left: int
+    limit: int | Decimal
+    left: int | Decimal
     reset_seconds: float
 
     @property
     def headers(self) -> dict[str, str]:
         return {
-            f"x-ratelimit-limit-{self.unit}": str(self.limit),
-            f"x-ratelimit-remaining-{self.unit}": str(max(self.left, 0)),
+            f"x-ratelimit-limit-{self.unit}": plain(self.limit),
+            f"x-ratelimit-remaining-{self.unit}": plain(max(self.left, 0)),
             f"x-ratelimit-reset-{self.unit}": _duration(self.reset_seconds),
         }
 
 
 def tightest(standings: Iterable[Standing]) -> dict[str, str]:
-    """The headers of the one with the least left."""
-    least = min(standings, key=lambda standing: standing.left, default=None)
-    return least.headers if least else {}
+    """For each unit, the headers of the one with the least left."""
+    headers: dict[str, str] = {}
+    for standing in sorted(standings, key=lambda standing: standing.left):
+        headers = standing.headers | headers
+    return headers
 
 
 def refusal(standing: Standing, retry_seconds: float, advice: str = "") -> ApiError:
@@ -66,7 +70,7 @@ def refusal(standing: Standing, retry_seconds: float, advice: str = "") -> ApiEr
         whose, named = "key" if holder.user is None else "user", {"key": holder.key}
     log.info("limit_reached", limit=standing.setting, per=whose, **named)
     headers = standing.headers | {"retry-after": str(seconds)}
-    message = f"This {whose}'s limit `{standing.setting}` of {standing.limit} is reached."
+    message = f"This {whose}'s limit `{standing.setting}` of {plain(standing.limit)} is reached."
     if advice:
         return ApiError(
             429, "insufficient_quota", f"{message} {advice}", None, headers | {"x-should-retry": "false"}

@@ -6,11 +6,12 @@ from adapter.config.settings import Config
 from adapter.model.run_state import RunState
 from adapter.rules.meters import Meters, Owner
 from adapter.rules.quotas import Limit, Standing, refusal, tightest
+from adapter.store.database import Database
 from adapter.turns.stage import Draft, Stage
 
 
 class Rates(Stage):
-    def __init__(self, config: Config, meters: Meters) -> None:
+    def __init__(self, config: Config, db: Database, meters: Meters) -> None:
         self._per_minute = Limit(config, "requests_per_minute")
         self._at_once = Limit(config, "turns_at_once")
         self._of_agents = {name: most for name in config.agents if (most := config.agent(name).turns_at_once)}

@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import structlog
 
+from adapter.model.spending import DAY_SECONDS
 from adapter.store.database import Database
 from adapter.store.queries import leases, signals, unanswered
-from adapter.store.queries.usage import DAY_SECONDS
 from adapter.store.removal import expiry
 from adapter.store.sql import Transaction
 from adapter.turns.background import Background

@@ -82,7 +82,7 @@ def test_it_waits_for_a_delete_that_a_server_has_begun_and_sends_no_second(adapt
     engine.delete_hold.wait_until_reached()
     with ThreadPoolExecutor() as pool:
         command_ended = pool.submit(erase, adapter)
-        wait_until(lambda: stored.count(store_url, "usage") == 0, 60)
+        wait_until(lambda: stored.count(store_url, "ledger WHERE shard != 'erased'") == 0, 60)
         time.sleep(1)
         engine.delete_hold.release()
         command_ended.result()

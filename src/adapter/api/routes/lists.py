@@ -1,26 +1,29 @@
 """What an end user has stored: its usage, and a search of its messages."""
 
 import datetime
+import time
 
 from adapter.api.call import Call
 from adapter.api.query import invalid
 from adapter.model.errors import ApiError
 from adapter.model.pieces import text_of
+from adapter.model.spending import DAY_SECONDS, date_of, day_of, day_on
+from adapter.store.queries import ledger
 from adapter.store.queries import search as search_queries
-from adapter.store.queries import usage as usage_queries
 from adapter.wire.shapes import DayOfUsage, SearchHit, SearchHits, UsageObject
 
 SEARCH_WORDS = 64
-_DAY_ZERO = datetime.date(1970, 1, 1)
 
 
 async def usage(call: Call) -> None:
     first, last = call.query.date("from") or datetime.date.min, call.query.date("to") or datetime.date.max
     if first > last:
         raise invalid("from", "no later than `to`")
-    span = ((first - _DAY_ZERO).days, (last - _DAY_ZERO).days)
-    days = await call.services.db.read(usage_queries.by_day, call.caller(), *span)
-    data = [DayOfUsage(*_counts(*counts), _DAY_ZERO + datetime.timedelta(day)) for day, *counts in days]
+    since = day_on(first)
+    if kept_days := call.services.loaded.config.store.retention_days:  # the ledger itself keeps everything
+        since = max(since, day_of(time.time() - kept_days * DAY_SECONDS))
+    days = await call.services.db.read(ledger.shown_to, call.caller(), since, day_on(last))
+    data = [DayOfUsage(*_counts(*counts), date_of(day)) for day, *counts in days]
     totals = (sum(day[column] for day in days) for column in (1, 2, 3))
     await call.json(UsageObject(*_counts(*totals), data))
 

@@ -7,8 +7,10 @@ import time
 from adapter.config.limits import Limits
 from adapter.engines.answer.joiner import CROWDED_EVENTS
 from adapter.engines.errors import EngineError
+from adapter.model.events import Usage
 from adapter.model.memory import Reservation
 from adapter.model.run_state import RunState
+from adapter.model.spending import CHARACTERS_PER_TOKEN
 from adapter.model.turn import Turn
 
 # What an event takes in memory beside its text.
@@ -17,7 +19,6 @@ EVENT_BYTES = 64
 MOST_EVENTS = 4 * CROWDED_EVENTS
 # Output is counted among the bytes in flight in steps of this size.
 STEP_BYTES = 64 * 1024
-BYTES_PER_TOKEN = 4
 
 
 class OutputBudget:
@@ -75,14 +76,14 @@ class OutputBudget:
     def tokens_were_reported(self) -> None:
         self._at_usage = self._bytes_left_but_for_state(), self.events
 
-    def unreported_tokens(self, turn: Turn | None, *, ended_well: bool) -> int:
+    def unreported_tokens(self, turn: Turn | None, *, ended_well: bool) -> Usage:
         """Estimates what the engine has spent since its last report. A finished run's report is whole."""
         if not (turn and self._state.reached) or (ended_well and self._at_usage):
-            return 0
+            return Usage()
         left, events = self._at_usage or (self._limit, 0)
         size = left - self._bytes_left_but_for_state()
-        written = max(math.ceil(size / BYTES_PER_TOKEN), self.events - events)
-        return written if self._at_usage else written + math.ceil(turn.characters / BYTES_PER_TOKEN)
+        written = max(math.ceil(size / CHARACTERS_PER_TOKEN), self.events - events)
+        return Usage(0 if self._at_usage else math.ceil(turn.characters / CHARACTERS_PER_TOKEN), written)
 
     def _bytes_left_but_for_state(self) -> int:
         return self.bytes_left + sum(self._latest.values())

@@ -10,18 +10,19 @@ from sqlalchemy import Select, func, select
 
 from adapter.model.events import Reasoning
 from adapter.model.journal import Entry, Made, Returned
+from adapter.model.spending import date_of, plain
 from adapter.model.transcript import ThreadMessage
 from adapter.store.console import inspection
 from adapter.store.queries import files as file_queries
+from adapter.store.queries import ledger as ledger_queries
 from adapter.store.queries import responses as response_queries
 from adapter.store.queries import system_texts
 from adapter.store.queries import threads as thread_queries
 from adapter.store.queries.files import File
 from adapter.store.queries.person import Person
-from adapter.store.queries.usage import DAY_SECONDS
 from adapter.store.records import DELETED, Label, Thread
 from adapter.store.removal import remote
-from adapter.store.schema.tables import files, idempotency, threads, usage
+from adapter.store.schema.tables import SHOWN, SPENT, files, idempotency, ledger, threads
 from adapter.store.sql import Transaction
 
 Json = dict[str, Any]
@@ -124,17 +125,20 @@ def file_json(file: File, path: str) -> Json:
 
 
 def usage_of(tx: Transaction, person: Person) -> Iterator[Json]:
-    names = ("responses", "input_tokens", "output_tokens", "spent_tokens")
-    query = select(usage.c.day, usage.c.agent, *(func.sum(usage.c[name]) for name in names))
-    days = (
-        query.where(person.owns(usage))
-        .group_by(usage.c.day, usage.c.agent)
-        .order_by(usage.c.day, usage.c.agent)
-    )
-    for day, agent, *counts in tx.rows(days):
-        yield {"date": _time(day * DAY_SECONDS).date(), "agent": agent} | dict(
-            zip(names, map(int, counts), strict=True)
-        )
+    each = (ledger.c.day, ledger.c.agent)
+    query = select(*each, *(func.sum(ledger.c[name]) for name in (*SHOWN, *SPENT)))
+    days = query.where(ledger_queries.names(person)).group_by(*each).order_by(*each)
+    for day, agent, responses, read, written, *sums in tx.rows(days):
+        spent = ledger_queries.spending(sums)
+        yield {
+            "date": date_of(day),
+            "agent": agent,
+            "responses": int(responses),
+            "input_tokens": int(read),
+            "output_tokens": int(written),
+            "spent_tokens": spent.tokens,
+            "cost": msgspec.Raw(plain(spent.cost).encode()),
+        }
 
 
 def idempotency_keys_of(tx: Transaction, person: Person) -> Iterator[Json]:

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 import msgspec
 from sqlalchemy import Double, bindparam, cast, func, or_, select, text
 
-from adapter.model.events import FunctionCall, ToolCall
-from adapter.model.journal import End, Entry, Header, Returned, total_usage
+from adapter.model.events import FunctionCall, ToolCall, Usage
+from adapter.model.journal import End, Entry, Header, Returned
 from adapter.model.remains import Remain
 from adapter.model.run_state import RunState
+from adapter.model.spending import Spending, day_of
 from adapter.model.transcript import FileRef
-from adapter.store.queries import files, parts, search, usage
+from adapter.store.queries import files, ledger, parts, search
 from adapter.store.queries import threads as thread_queries
 from adapter.store.queries.holding import STILL_HELD
 from adapter.store.queries.responses import IDEMPOTENCY_SECONDS
@@ -58,8 +59,10 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True):
     end: End
     diagnosis: Diagnosis
     backend: str | None = None
-    estimated_tokens: int = 0
-    """What budgets are charged beyond the tokens that the engine reported."""
+    reported: Usage
+    estimated: Usage
+    """The tokens that it is charged beyond those."""
+    spent: Spending
     first_delta_seconds: float | None = None
     made_files: tuple[FileRef, ...] = ()
     flushed: int | None
@@ -101,7 +104,7 @@ _IS_KEPT = or_(threads.c.kept_depth.is_(None), threads.c.kept_depth >= bindparam
 _HOLD_SOURCE = Sql(update(threads, epoch=threads.c.epoch).where(_THIS_THREAD, _SAME_EPOCH, _IS_KEPT))
 _ASKED = (*ResponseRef.__struct_fields__, "parent_id", "created_at", "header", "context", "messages", "brief")
 _NEW_RESPONSE = Sql(insert(responses, *_ASKED, input_tokens=0, output_tokens=0, ran_tools=0))
-_CLAIMANT = ("response_id", "thread_id", "runner_id", "fingerprint", "state")
+_CLAIMANT = ("response_id", "thread_id", "runner_id", "fingerprint", "state", "key_name", "end_user", "agent")
 _NEW_RUNNING = Sql(insert(running, *_CLAIMANT, flushed=0, cancel_asked=0))
 _USE_KEY = Sql(
     text(
@@ -136,6 +139,7 @@ _END_RESPONSE = Sql(
         responses,
         *("status", "ended_at", "first_delta_seconds", "input_tokens", "output_tokens", "ran_tools"),
         *("diagnosis", "messages", "entries", "entries_start", "backend"),
+        *("estimated_input", "estimated_output"),
         brief=None,
     ).where(_THIS_RESPONSE)
 )
@@ -191,6 +195,9 @@ def begin(claim: Claim, slices: int | None) -> Script:
             runner_id=claim.runner_id,
             fingerprint=claim.fingerprint,
             state=encode(claim.state),
+            key_name=thread.key_name,
+            end_user=thread.end_user,
+            agent=thread.agent,
         ),
     )
     if held := files.refs(claim.messages.asked):
@@ -226,7 +233,7 @@ def ahead_of_end(outcome: Outcome) -> Iterator[Script]:
 def record(outcome: Outcome, entries_start: int, slices: int | None) -> Script:
     """What a turn's end changes, apart from its thread and its row in `running`."""
     place, end = outcome.place, outcome.end
-    tokens = total_usage(outcome.entries)
+    tokens = outcome.reported
     script = [
         _END_RESPONSE.step(
             response=place.id,
@@ -235,6 +242,8 @@ def record(outcome: Outcome, entries_start: int, slices: int | None) -> Script:
             first_delta_seconds=outcome.first_delta_seconds,
             input_tokens=tokens.input_tokens,
             output_tokens=tokens.output_tokens,
+            estimated_input=outcome.estimated.input_tokens,
+            estimated_output=outcome.estimated.output_tokens,
             ran_tools=int(not _OF_TOOLS.isdisjoint(map(type, outcome.entries))),
             diagnosis=encode(outcome.diagnosis),
             messages=encode(parts.for_row(outcome.messages)),
@@ -257,7 +266,7 @@ def record(outcome: Outcome, entries_start: int, slices: int | None) -> Script:
         script += search.add(place, outcome.messages.exchange)
     else:
         script.append(leftovers.keep(place.id, slices))
-    return script + usage.add(place, end.at, tokens, outcome.estimated_tokens)
+    return script + ledger.add(place, day_of(end.at), outcome.spent, tokens)
 
 
 def finish_plainly(outcome: Outcome, record: Script) -> Script:

@@ -14,7 +14,8 @@ NOTE = Sql(
     text(
         "INSERT INTO deleted_turns SELECT id, agent, backend, "
         f"CASE status WHEN '{RUNNING}' THEN 'cancelled' ELSE status END, "
-        "first_delta_seconds, input_tokens, output_tokens "
+        "first_delta_seconds, input_tokens + coalesce(estimated_input, 0), "
+        "output_tokens + coalesce(estimated_output, 0), key_name "
         "FROM responses WHERE id = :response AND id >= :oldest ON CONFLICT DO NOTHING"
     )
 )

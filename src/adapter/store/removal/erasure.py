@@ -8,14 +8,15 @@ from sqlalchemy import and_, exists, func, or_, select, union
 
 from adapter.model.ids import first_id_at
 from adapter.model.remains import MEMORIES, Remain
+from adapter.model.spending import day_of
 from adapter.store.queries import files as file_queries
+from adapter.store.queries import ledger as ledger_queries
 from adapter.store.queries.person import Person
-from adapter.store.queries.usage import day_of
 from adapter.store.records import encode
 from adapter.store.removal import backlog, hiding, remote
 from adapter.store.removal.backlog import Job, Key, Kind, Owner
 from adapter.store.removal.expiry import delete_rows
-from adapter.store.schema.tables import files, idempotency, removals, responses, running, threads, usage
+from adapter.store.schema.tables import files, idempotency, ledger, removals, responses, running, threads
 from adapter.store.sql import Transaction
 
 ROWS_PER_COMMIT = 10_000
@@ -48,7 +49,7 @@ def hide(tx: Transaction, erasure: Erasure) -> list[Key]:
     person = erasure.person
     listed = [_decoded(job).agents for job in backlog.named(tx, Kind.USER, [person.id])]
     talked_to = union(
-        select(threads.c.agent).where(*_threads(erasure)), select(usage.c.agent).where(*_usage(erasure))
+        select(threads.c.agent).where(*_threads(erasure)), select(ledger.c.agent).where(*_spending(erasure))
     )
     agents = set(erasure.agents).union(*listed, tx.column(talked_to))
     backlog.lock_owners(tx, {Owner.of(person.key, bucket) for bucket in (person.user, "")})
@@ -106,7 +107,8 @@ def awaited_turns(tx: Transaction, person: Person) -> list[str]:
 def is_known(tx: Transaction, person: Person) -> bool:
     """Whether anything is stored of the user, or listed."""
     held = [select(threads.c.id).where(person.has_thread), backlog.where(backlog.of_user(person.id))]
-    held += (select(table.c.key_name).where(person.owns(table)) for table in (files, usage, idempotency))
+    held += (select(table.c.key_name).where(person.owns(table)) for table in (files, idempotency))
+    held.append(select(ledger.c.key_name).where(ledger_queries.names(person)))
     return any(tx.row(query.limit(1)) for query in held)
 
 
@@ -114,8 +116,9 @@ def among_stored(tx: Transaction, erased: Mapping[tuple[str, str], float]) -> li
     """The erasures to repeat, given when each was made, by key and user id."""
     found = []
     for key in sorted({key for key, _ in erased}):
-        tables = (threads, files, usage, idempotency)
+        tables = (threads, files, idempotency, ledger)
         named = [select(table.c.end_user).where(table.c.key_name == key) for table in tables]
+        named[-1] = named[-1].where(ledger.c.shard != ledger_queries.ERASED)
         shared = select(threads.c.safety_identifier).where(Person(key, "").owns(threads))
         for (name,) in tx.large_rows(union(*named, shared)):
             if name is not None and (before := erased.get((key, Person(key, name).id))):
@@ -124,7 +127,7 @@ def among_stored(tx: Transaction, erased: Mapping[tuple[str, str], float]) -> li
 
 
 def _forget_requests(tx: Transaction, erasure: Erasure) -> bool:
-    """Deletes the user's usage and idempotency keys. Returns whether there may be more."""
+    """Takes the user's name out of the ledger, and deletes their idempotency keys. True if more is left."""
     person = erasure.person
     keys = [person.owns(idempotency)]
     if person.user and tx.row(select(threads.c.id).where(person.is_named_in_thread).limit(1)):
@@ -134,7 +137,7 @@ def _forget_requests(tx: Transaction, erasure: Erasure) -> bool:
     if erasure.before:
         keys.append(idempotency.c.created_at < erasure.before)
     counts = (
-        delete_rows(tx, usage, *_usage(erasure), limit=ROWS_PER_COMMIT),
+        ledger_queries.take_name_from(tx, *_spending(erasure), limit=ROWS_PER_COMMIT),
         delete_rows(tx, idempotency, *keys, limit=ROWS_PER_COMMIT),
     )
     return ROWS_PER_COMMIT in counts
@@ -149,8 +152,9 @@ def _files(erasure: Erasure) -> list[Any]:
     return [erasure.person.owns(files), *older]
 
 
-def _usage(erasure: Erasure) -> list[Any]:
-    return [erasure.person.owns(usage), *([usage.c.day <= day_of(erasure.before)] if erasure.before else [])]
+def _spending(erasure: Erasure) -> list[Any]:
+    older = [ledger.c.day <= day_of(erasure.before)] if erasure.before else []
+    return [ledger_queries.names(erasure.person), *older]
 
 
 def _decoded(job: Job) -> Erasure:

@@ -5,15 +5,16 @@ from typing import Any
 from sqlalchemy import Table, select, tuple_
 
 from adapter.model.ids import first_id_at
+from adapter.model.spending import day_of
 from adapter.store.queries import files as file_queries
+from adapter.store.queries import ledger
 from adapter.store.queries.responses import IDEMPOTENCY_SECONDS
 from adapter.store.queries.unanswered import RETRY_SECONDS
-from adapter.store.queries.usage import day_of
 from adapter.store.records import RUNNING
 from adapter.store.removal import deleted_turns, hiding
 from adapter.store.removal.backlog import Key
 from adapter.store.schema.tables import deleted_turns as deleted_rows
-from adapter.store.schema.tables import files, idempotency, key_spending, running, threads, unanswered, usage
+from adapter.store.schema.tables import files, idempotency, running, threads, unanswered
 from adapter.store.sql import Transaction
 
 THREADS_PER_BATCH = 200
@@ -30,10 +31,7 @@ def hide_unused(tx: Transaction, before: float) -> list[Key]:
 
 
 def forget_figures(tx: Transaction, before: float) -> int:
-    count = _forget_deleted(tx, before)
-    for table in (usage, key_spending):
-        count += delete_rows(tx, table, table.c.day < day_of(before))
-    return count
+    return _forget_deleted(tx, before)
 
 
 def forget_stale(tx: Transaction, now: float) -> int:
@@ -41,6 +39,7 @@ def forget_stale(tx: Transaction, now: float) -> int:
     count = delete_rows(tx, idempotency, idempotency.c.created_at < now - IDEMPOTENCY_SECONDS)
     is_over = unanswered.c.response_id.not_in(select(running.c.response_id))
     count += delete_rows(tx, unanswered, unanswered.c.changed_at < now - RETRY_SECONDS, is_over)
+    count += ledger.fold_totals(tx, day_of(now) - 1, ROWS_PER_BATCH)
     return count + _forget_deleted(tx, now - deleted_turns.KEPT_SECONDS)
 
 

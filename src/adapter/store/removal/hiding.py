@@ -8,10 +8,10 @@ from sqlalchemy import bindparam, case, exists, null, or_, select
 
 from adapter.model import transcript
 from adapter.model.events import Usage
-from adapter.store.queries import leases, parts, paths
+from adapter.model.spending import day_of
+from adapter.store.queries import leases, ledger, parts, paths
 from adapter.store.queries import responses as response_queries
 from adapter.store.queries import threads as thread_queries
-from adapter.store.queries import usage as usage_queries
 from adapter.store.records import DELETED, RUNNING, Context, EngineState, Messages, Thread, encode
 from adapter.store.removal import backlog, deleted_turns, inherited, remote
 from adapter.store.removal.backlog import Key, Kind, Owner
@@ -72,6 +72,7 @@ _EMPTY = Sql(
         "messages",
         status=DELETED,
         **dict.fromkeys(("header", "context", "diagnosis", "entries", "entries_start")),
+        **dict.fromkeys(("estimated_input", "estimated_output")),
         **dict.fromkeys(("input_tokens", "output_tokens", "ran_tools"), 0),
     ).where(_THIS_RESPONSE)
 )
@@ -130,7 +131,7 @@ def hide_response(tx: Transaction, response_id: str, preview: str | None) -> lis
         [
             deleted_turns.note(response_id),
             _EMPTY.step(response=response_id, messages=encode(seeds)),
-            usage_queries.take_back(place, ended_at, Usage(*tokens)),
+            ledger.hide_from_user(place, day_of(ended_at), Usage(*tokens)),
             backlog.add(Kind.RESPONSE, response_id, owner),
             *(backlog.add(Kind.SUMMARY, thread.id, Owner.of_thread(thread)) for thread in through),
             *_leave_engines(through),

@@ -80,6 +80,8 @@ responses = Table(
     Column("hidden", Text),  # the id of the one socket that it is for
     Column("backend", Text),  # where the turn ended, if its agent lists `backends`
     Column("brief", LargeBinary),  # while its turn runs, if another process could take that over
+    Column("estimated_input", BigInteger),  # tokens beyond those that the engine reported
+    Column("estimated_output", BigInteger),
 )
 
 running = Table(
@@ -93,6 +95,7 @@ running = Table(
     Column("cancel_asked", Integer, nullable=False),
     Column("followed", Integer),  # 1 once another replica reads it; a trigger then announces its progress
     Column("state", LargeBinary),  # its `RunState`; null in earlier formats
+    *(Column(name, Text) for name in ("key_name", "end_user", "agent")),  # for `turns_at_once`
     sqlite_with_rowid=False,
 )
 
@@ -210,29 +213,46 @@ file_uses = Table(
     Index("file_uses_by_file", "file_id"),
 )
 
+# What turns have spent, estimates included. A cost is so many millionths, and a rest in billionths of those.
+SPENT = (
+    "turns", "input_tokens", "cached_tokens", "output_tokens", "estimated_tokens",
+    "cost_millionths", "cost_rest",
+)  # fmt: skip
+# What `/usage` shows: the engines' own counts, less those of the responses that were deleted.
+SHOWN = ("shown_responses", "shown_input", "shown_output")
+
 # Each connection counts in rows of its own (`shard`), so that no two ever wait for one counter.
-usage = Table(
-    "usage",
+ledger = Table(
+    "ledger",
     metadata,
     Column("key_name", Text, primary_key=True),
     Column("end_user", Text, primary_key=True),
     Column("day", Integer, primary_key=True),  # UTC days since 1970
     Column("agent", Text, primary_key=True),
     Column("shard", Text, primary_key=True),
-    Column("responses", BigInteger, nullable=False),
-    Column("input_tokens", BigInteger, nullable=False),
-    Column("output_tokens", BigInteger, nullable=False),
-    Column("spent_tokens", BigInteger, nullable=False),  # a delete does not give these back
+    *(Column(name, BigInteger, nullable=False) for name in (*SPENT, *SHOWN)),
+    Index("ledger_by_day", "day"),
     sqlite_with_rowid=False,
 )
 
-key_spending = Table(
-    "key_spending",
+ledger_totals = Table(
+    "ledger_totals",
     metadata,
     Column("key_name", Text, primary_key=True),
     Column("day", Integer, primary_key=True),
     Column("shard", Text, primary_key=True),
-    Column("spent_tokens", BigInteger, nullable=False),
+    *(Column(name, BigInteger, nullable=False) for name in SPENT),
+    Index("ledger_totals_by_day", "day"),
+    sqlite_with_rowid=False,
+)
+
+# The requests of the last minute, of each key and end user that has a `requests_per_minute`.
+counted_requests = Table(
+    "counted_requests",
+    metadata,
+    Column("holder", Text, primary_key=True),  # a hash
+    Column("until", Double, primary_key=True),  # it never falls as `number` rises
+    Column("number", BigInteger, primary_key=True),
     sqlite_with_rowid=False,
 )
 
@@ -244,7 +264,7 @@ console_sign_ins = Table(
     Column("secret_tag", Text),  # a slow hash of the secret, whose sign-ins go when it does
 )
 
-# What the console's figures need of a turn that was deleted. It holds no text and names no owner.
+# What the console's figures need of a turn that was deleted. It holds no text and names no end user.
 deleted_turns = Table(
     "deleted_turns",
     metadata,
@@ -255,6 +275,7 @@ deleted_turns = Table(
     Column("first_delta_seconds", Double),
     Column("input_tokens", BigInteger, nullable=False),
     Column("output_tokens", BigInteger, nullable=False),
+    Column("key_name", Text),  # null in earlier formats
 )
 
 # The console's figures for each period that is over, as counted from `responses` and `deleted_turns`.

@@ -4,6 +4,7 @@ import time
 
 import msgspec
 
+from adapter.config.spending import exact_price
 from adapter.model import transcript
 from adapter.model.events import as_text
 from adapter.model.ids import item_id, new_id
@@ -102,6 +103,7 @@ def _first_state(draft: Draft, thread: Thread) -> RunState:
         epoch=thread.epoch,
         depth=thread.head_depth,
         session_per_turn=agent.engine.abilities.session_per_turn,
+        price=exact_price(agent.settings.price) if agent.settings.price else None,
         by_plain_url=not agent.backends.listed,
         old_session=session,
         remains=(Remain(f"resp_{request.id}", kind=UNNAMED),) if may_begin_session else (),

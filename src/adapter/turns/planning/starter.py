@@ -139,7 +139,7 @@ class Starter:
                 withdraw = functools.partial(saving.withdraw, self._db, claim.header.id)
                 self._background.start(until_stored(withdraw))
             if self._db.dbms.shared:  # only a network can lose the answer to a commit
-                self._runs.fail_orphan(claim.header.id, claim.idempotency_key)
+                self._runs.fail_orphan(claim.header.id, never_began=True, unused_key=claim.idempotency_key)
             raise
         return True
 

@@ -7,16 +7,18 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from adapter.engines.agent import Agent
-from adapter.model.journal import interrupted
+from adapter.model.events import Usage
+from adapter.model.journal import interrupted, total_usage
 from adapter.model.memory import Reservation
 from adapter.model.run_state import RunState
+from adapter.model.spending import Spending
 from adapter.store import saving
 from adapter.store.database import Database
 from adapter.store.queries import leases, takeovers
 from adapter.store.queries.lifecycle import Ended, Outcome
 from adapter.store.records import Diagnosis
 from adapter.turns.planning.brief import draft_again, prepared_again
-from adapter.turns.running import endings
+from adapter.turns.running import endings, estimates
 from adapter.turns.running.held_steps import HeldSteps
 from adapter.turns.running.run import Run
 from adapter.turns.running.session_state import session_of, state_after
@@ -45,16 +47,20 @@ async def cancel(db: Database, agents: Mapping[str, Agent], response_id: str, ho
     await run.see_engine_stop()
 
 
-async def fail(db: Database, response_id: str, holder: str, unused_key: str | None = None) -> bool:
+async def fail(
+    db: Database, response_id: str, holder: str, *, never_began: bool = False, unused_key: str | None = None
+) -> bool:
     """Stores the turn as failed. False unless it was running, and in the name of that process.
 
-    `unused_key` is its idempotency key, if the turn surely never reached the engine.
+    One that surely `never_began` costs nothing, and its idempotency key, `unused_key`, is given back.
     """
     if (flushed := await db.read(leases.as_flushed, response_id)) is None:
         return False
     thread, messages, run, entries = flushed
     state = state_after(run, thread.engine_state, "failed")
     detail = "the process that ran the turn is gone"
+    reported = total_usage(entries)
+    estimated = Usage() if never_began else estimates.unreported_tokens(messages, entries)
     outcome = Outcome(
         place=thread.head,
         holder=holder,
@@ -65,8 +71,11 @@ async def fail(db: Database, response_id: str, holder: str, unused_key: str | No
         end=interrupted(time.time(), cut=True),
         diagnosis=Diagnosis(session_of(run, thread.engine_state), run.reseed, detail),
         backend=run.listed_backend or None,
+        reported=reported,
+        estimated=estimated,
+        spent=Spending.of_turn(reported, estimated, None if never_began else run.price),
         first_delta_seconds=run.first_delta_seconds,
         unused_key=unused_key,
-        kept=() if unused_key else tuple(what for what in run.remains if what != state.session),
+        kept=() if never_began else tuple(what for what in run.remains if what != state.session),
     )
     return await saving.finish(db, outcome) is not Ended.LEASE_LOST

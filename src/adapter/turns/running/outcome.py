@@ -5,9 +5,10 @@ from msgspec.structs import replace
 
 from adapter.engines.agent import Agent
 from adapter.model import transcript
-from adapter.model.events import FunctionCall, Pause
+from adapter.model.events import FunctionCall, Pause, Usage
 from adapter.model.ids import call_id
-from adapter.model.journal import Entry
+from adapter.model.journal import Entry, total_usage
+from adapter.model.spending import Spending
 from adapter.model.transcript import FileRef, ThreadMessage
 from adapter.store.queries.lifecycle import Outcome
 from adapter.store.records import HISTORY, Diagnosis, Offer
@@ -30,7 +31,7 @@ def outcome_of(
     agent: Agent,
     stopping_until: float | None,
     made_files: tuple[FileRef, ...],
-    estimated_tokens: int,
+    estimated: Usage,
     flushed: int | None,
 ) -> Outcome:
     claim, run = prepared.claim, prepared.claim.state
@@ -64,6 +65,7 @@ def outcome_of(
     offer = Offer.of(prepared.turn.tools, prepared.turn.format)
     unreached = not (ending.is_good or run.reached)
     after = forks.to_remember(state, run) if agent.engine.abilities.forks else None
+    reported = total_usage(entries)
     return Outcome(
         place=claim.place,
         holder=claim.runner_id,
@@ -73,7 +75,9 @@ def outcome_of(
         end=end,
         diagnosis=Diagnosis(session_of(run, before), run.reseed, ending.detail, offer, unreached, after),
         backend=run.listed_backend or None,
-        estimated_tokens=estimated_tokens,
+        reported=reported,
+        estimated=estimated,
+        spent=Spending.of_turn(reported, estimated, run.price if run.reached else None),
         first_delta_seconds=run.first_delta_seconds,
         made_files=made_files,
         flushed=flushed,

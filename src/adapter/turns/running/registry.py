@@ -150,9 +150,18 @@ class RunRegistry:
         for run in self:
             run.shut_down()
 
-    def fail_orphan(self, response_id: str, unused_key: str | None = None) -> None:
+    def fail_orphan(
+        self, response_id: str, *, never_began: bool = False, unused_key: str | None = None
+    ) -> None:
         """Fails a turn that no task runs and that may be claimed, as when its claim gave an error."""
-        fail = functools.partial(orphans.fail, self._db, response_id, self._db.runner_id, unused_key)
+        fail = functools.partial(
+            orphans.fail,
+            self._db,
+            response_id,
+            self._db.runner_id,
+            never_began=never_began,
+            unused_key=unused_key,
+        )
         self._background.start(until_stored(fail))
 
     async def _see_through(self, run: Run, stages: Stages, reservation: Reservation) -> None:

@@ -12,8 +12,9 @@ from adapter.engines.driver import CANCEL_SECONDS, Driver
 from adapter.engines.errors import AnswerRewritten, EngineError
 from adapter.engines.transport.link import Link
 from adapter.model.errors import ApiError
+from adapter.model.events import Usage
 from adapter.model.ids import log_ids
-from adapter.model.journal import Entry, Noted, Seam, returned, total_usage
+from adapter.model.journal import Entry, Noted, Seam, returned
 from adapter.model.run_state import RunState
 from adapter.store import saving
 from adapter.store.database import Database
@@ -25,7 +26,7 @@ from adapter.store.records import Thread
 from adapter.turns.background import logged
 from adapter.turns.journal import Journal
 from adapter.turns.planning.prepared import Prepared
-from adapter.turns.running import endings
+from adapter.turns.running import endings, estimates
 from adapter.turns.running.answers import Answers
 from adapter.turns.running.endings import HANDED_OVER, TAKEN_OVER, Ending
 from adapter.turns.running.exchange import Exchange
@@ -174,8 +175,7 @@ class Run:
                 await self._begin_to_stop_engine()
             if outcome := await self._commit(ending):
                 self.state.end, self.state.detail = outcome.end, outcome.diagnosis.detail
-                if self._is_taken_over or self._driver.has_started_over:
-                    self.state.usage = total_usage(outcome.entries)
+                self.state.usage, self.state.spent = outcome.reported, outcome.spent
                 self.state.seconds = time.monotonic() - self.state.started
         if self.state.end is None:
             why = ending if ending is HANDED_OVER else TAKEN_OVER
@@ -279,14 +279,24 @@ class Run:
             agent=self._agent,
             stopping_until=self._stopping_until,
             made_files=tuple(self._recorder.files) if ending.is_good else (),
-            estimated_tokens=self._driver.answer.budget.unreported_tokens(
-                self._driver.turn, ended_well=ending.is_good
-            ),
+            estimated=self._unreported_tokens(ending),
             flushed=self._flushed if self._was_flushed else None,
         )
         if self.claim.is_large or not parts.all_fit(self.journal.entries):
             return await asyncio.to_thread(conclude)
         return conclude()
+
+    def _unreported_tokens(self, ending: Ending) -> Usage:
+        """A run that was being read again when it broke off had got further than this reading shows."""
+        metered = self._driver.answer.budget.unreported_tokens(self._driver.turn, ended_well=ending.is_good)
+        if ending.is_good or not (self._is_taken_over or self._driver.has_started_over):
+            return metered
+        stored = estimates.unreported_tokens(self.claim.messages, self.journal.entries)
+        if not stored.input_tokens:  # the journal has a report, which this reading may not have come to
+            return stored
+        return Usage(
+            max(metered.input_tokens, stored.input_tokens), max(metered.output_tokens, stored.output_tokens)
+        )
 
 
 async def _stage_file(db: Database, thread: Thread, file_id: str, data: bytes) -> None:
