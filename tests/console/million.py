@@ -15,6 +15,8 @@ from tests.support.engine import ScriptedEngine
 from tests.support.postgres import Postgres
 
 AGENTS = ("support", "billing", "research", "triage", "sales")
+TEAMS = [f"team-{number}" for number in range(198)]
+VIEWER = {"name": "viewer", "secret": "viewer-secret-0123456789", "role": "viewer", "sees": TEAMS[:20]}
 STABLE, CANARY = "http://stable.example/run", "http://canary.example/run"
 PROMPTS = (
     "Where is order {}?",
@@ -39,13 +41,13 @@ LISTS = {
 
 
 def traffic(turns, days, now):
-    """Oldest first. Each turn is a thread, which makes the most threads to look through."""
+    """Oldest first. Each turn is a thread, which makes the most to look through. There are 200 keys."""
     chance = random.Random(1)
     for number in range(turns):
         yield old_turn(
             now - days * 86400 * (1 - number / turns),
             agent=chance.choices(AGENTS, (8, 4, 2, 2, 1))[0],
-            key=chance.choices(("shop", "other"), (9, 1))[0],
+            key=chance.choices(("shop", "other", chance.choice(TEAMS)), (4, 1, 5))[0],
             user=f"customer-{chance.randrange(20_000)}",
             status=chance.choices(("completed", "failed", "cancelled"), (96, 2, 2))[0],
             first_delta=chance.lognormvariate(-0.7, 0.7),
@@ -66,7 +68,7 @@ def report(name, work, repeats=5):
     print(f"{name:<36}{wall:8.0f} ms{cpu:8.0f} ms of CPU", flush=True)
 
 
-def measure(operator, turns):
+def measure(operator, viewer, turns):
     def count_all():
         while (reply := operator.read("overview", span="month"))["counted_since"] > reply["since"]:
             pass
@@ -81,6 +83,9 @@ def measure(operator, turns):
     report("overview, counting the rest once", count_all, repeats=1)
     for span in ("hour", "day", "week", "month"):
         report(f"overview, {span}", partial(operator.read, "overview", span=span))
+    report("overview, month, one key", partial(operator.read, "overview", span="month", key=TEAMS[0]))
+    for span in ("week", "month"):
+        report(f"overview, {span}, 20 keys", partial(viewer.read, "overview", span=span))
     for name, query in LISTS.items():
         report(f"threads, {name}", partial(operator.read, "threads", **query))
     report("threads, no match, to the oldest", look_through_all, repeats=1)
@@ -102,10 +107,12 @@ def main():
         store_old_turns(url, traffic(args.turns, args.days, time.time()))
         engine = stack.enter_context(ScriptedEngine())
         agents = {name: {"engine": "workflow", "url": f"{engine.url}/run"} for name in AGENTS}
+        keys = [*KEYS, VIEWER, *({"name": name, "secret": name} for name in TEAMS)]
         adapter = stack.enter_context(
-            Adapter({"store": {"url": url}, "keys": KEYS, "agents": agents}, folder)
+            Adapter({"store": {"url": url}, "keys": keys, "agents": agents}, folder)
         )
-        measure(Operator(adapter.url).sign_in(), args.turns)
+        viewer = Operator(adapter.url).sign_in(VIEWER["secret"])
+        measure(Operator(adapter.url).sign_in(), viewer, args.turns)
 
 
 if __name__ == "__main__":

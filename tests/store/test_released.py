@@ -193,7 +193,8 @@ def test_the_console_counts_and_lists_its_turns(released_url, noted, engine, log
         adapter.write(tallies.keep, [kept], noted["at"])
         operator = Operator(adapter.url).sign_in()
         wait_until(lambda: operator.read("overview")["running_count"] == 0, 30)
-        turns = adapter.read(lambda tx: tx.rows(text("SELECT id, status, input_tokens FROM responses")))
+        charged = text("SELECT id, status, input_tokens + coalesce(estimated_input, 0) FROM responses")
+        turns = adapter.read(lambda tx: tx.rows(charged))
         deleted = adapter.read(lambda tx: tx.rows(text("SELECT input_tokens FROM deleted_turns")))
         failed = {name for name, status, _ in turns if status == "failed"}
         assert {row["turn"] for row in operator.read("threads", status="failed")["threads"]} == failed

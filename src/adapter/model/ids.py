@@ -23,6 +23,11 @@ def first_id_at(moment: float) -> str:
     return f"{digits[:8]}-{digits[8:]}-0000-0000-000000000000"
 
 
+def time_of(uuid: str) -> float:
+    """When an id was made, to the millisecond."""
+    return int(uuid[:8] + uuid[9:13], 16) / 1000
+
+
 def revisit_id(response_id: str, request_id: str) -> str:
     """The id of a later request about a response. It begins as the response's, so no record links the two."""
     return response_id[:_STEM] + request_id[_STEM:]

@@ -169,6 +169,8 @@ class Diagnosis(msgspec.Struct, frozen=True, omit_defaults=True):
     """The turn failed or was cancelled before its engine knew of it, so a retry can run it again."""
     after: EngineState | None = None
     """The memo as the turn left it, if its engine can fork and its session saw the turn."""
+    unreachable: tuple[str, ...] = ()
+    """The listed backends to which it could not connect."""
 
 
 class Brief(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -21,6 +21,7 @@ def history(now):
         old_turn(
             now - chance.choice((3000, 3 * 3600, DAY, 40 * DAY)) * chance.random(),
             agent=chance.choice(("a", "removed")),
+            key=chance.choice(("shop", "other")),
             status=chance.choice(("completed", "completed", "failed", "cancelled")),
             first_delta=chance.choice((None, chance.uniform(0.02, 0.1), chance.lognormvariate(0, 1.5))),
             tokens=(chance.randrange(100), chance.randrange(100)),
@@ -51,14 +52,13 @@ def assert_agrees(figures, turns):
 def test_each_step_has_its_own_turns_when_counted_and_when_kept(operator, store_url, span):
     turns = history(time.time())
     store_old_turns(store_url, turns)
-    for _ in range(2):
-        while (shown := operator.read("overview", span=span))["counted_since"] > shown["since"]:
+    for key in ("", "shop", "other", ""):
+        while (shown := operator.read("overview", span=span, key=key))["counted_since"] > shown["since"]:
             pass
         assert [agent["name"] for agent in shown["agents"]] == ["a", "b", "removed"]
+        theirs = [it for it in turns if it["at"] >= shown["since"] and key in ("", it["key"])]
         for series in (shown["all"], *shown["agents"]):
-            own = [
-                it for it in turns if it["at"] >= shown["since"] and series.get("name") in (None, it["agent"])
-            ]
+            own = [it for it in theirs if series.get("name") in (None, it["agent"])]
             assert_agrees(series["total"], own)
             for at, step in enumerate(series["steps"]):
                 assert_agrees(step, [it for it in own if (it["at"] - shown["since"]) // shown["step"] == at])
@@ -79,6 +79,14 @@ def test_a_period_is_not_kept_while_one_of_its_turns_runs(adapter, operator, sto
     adapter.write(lambda tx: tx.run(tables.responses.update().values(status="failed")))
     assert operator.read("overview")["all"]["total"]["failed"] == 1
     assert len(adapter.read(lambda tx: tx.rows(select(tables.console_tallies)))) == 1
+
+
+def test_a_turn_that_is_stored_long_after_its_request_came_is_counted(operator, store_url):
+    minute = time.time() // 60 * 60 - 600
+    store_old_turns(store_url, [old_turn(minute - 60 * number) for number in range(5)])
+    assert operator.read("overview")["all"]["total"]["turns"] == 5
+    store_old_turns(store_url, [old_turn(minute - 119)])
+    assert operator.read("overview")["all"]["total"]["turns"] == 6
 
 
 def test_it_lists_running_turns_failures_and_rule_hits(adapter, operator, engine):

@@ -25,6 +25,9 @@ class Record(msgspec.Struct):
     first_delta_seconds: float | None
     input_tokens: int
     output_tokens: int
+    estimated_input: int | None
+    """Tokens that it was charged beyond the engine's counts. None while it runs, and in earlier formats."""
+    estimated_output: int | None
     backend: str | None
     diagnosis: Diagnosis
     context: Context
@@ -83,12 +86,16 @@ def at_depth(tx: Transaction, head_id: str, depth: int) -> str | None:
     return min(rows)[1] if rows else None
 
 
-def running_now(tx: Transaction, agent: str | None, limit: int) -> tuple[int, list[Brief]]:
-    """How many turns run on all replicas, and the ones that began first."""
+def running_now(
+    tx: Transaction, agent: str | None, keys: frozenset[str] | None, limit: int
+) -> tuple[int, list[Brief]]:
+    """How many turns of those keys run on all replicas, and the ones that began first."""
     query = select(running.c.response_id).order_by(running.c.response_id)
+    its_thread = threads.c.id == running.c.thread_id
     if agent:
-        its_agent = select(threads.c.agent).where(threads.c.id == running.c.thread_id).scalar_subquery()
-        query = query.where(its_agent == agent)
+        query = query.where(select(threads.c.agent).where(its_thread).scalar_subquery() == agent)
+    if keys is not None:
+        query = query.where(select(threads.c.key_name).where(its_thread).scalar_subquery().in_(sorted(keys)))
     ids = tx.column(query)
     return len(ids), briefs(tx, ids[:limit])
 

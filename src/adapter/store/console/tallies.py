@@ -1,84 +1,50 @@
-"""Each agent's figures by the minute and the hour. They are counted when an operator looks, never by a turn.
+"""The overview's figures by the minute, hour and day. An operator's look counts them, and never a turn.
 
 A response's id begins with its time, so a period is a range of the primary key. A period that is over
 is counted once, and its tally kept.
 """
 
-import math
 import time
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
-import msgspec
 from sqlalchemy import bindparam, select, text
 
 from adapter.model.ids import first_id_at
-from adapter.store.records import DELETED, RUNNING, encode
+from adapter.store.console.tally import Adding, ByAgent, Period, Tally, decode_period, has_keys, of_keys
+from adapter.store.records import DELETED, encode
 from adapter.store.removal import deleted_turns
 from adapter.store.schema.tables import console_tallies as tallies
 from adapter.store.sql import Sql, Transaction
 
-MINUTE, HOUR = 60, 3600
-KEPT_SECONDS = {MINUTE: 3 * HOUR, HOUR: deleted_turns.KEPT_SECONDS}
+MINUTE, HOUR, DAY = 60, 3600, 24 * 3600
+KEPT_SECONDS = {MINUTE: 3 * HOUR, HOUR: deleted_turns.KEPT_SECONDS, DAY: deleted_turns.KEPT_SECONDS}
 # An id is made when its request arrives, and stored only once the body has.
 SETTLE_SECONDS = 120
-BINS_PER_DOUBLING = 8
 
-
-class Tally(msgspec.Struct, omit_defaults=True):
-    turns: int = 0
-    failed: int = 0
-    cancelled: int = 0
-    running: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    first_delta: dict[int, int] = {}
-    """How many turns fell in each bin. Bin N is around 2 ** (N / BINS_PER_DOUBLING) milliseconds."""
-    backends: dict[str, "Tally"] = {}
-    """The same figures, for the turns that ended on each backend."""
-
-    def add(self, other: "Tally") -> None:
-        self.turns += other.turns
-        self.failed += other.failed
-        self.cancelled += other.cancelled
-        self.running += other.running
-        self.input_tokens += other.input_tokens
-        self.output_tokens += other.output_tokens
-        bins = self.first_delta
-        for number, count in other.first_delta.items():
-            bins[number] = bins.get(number, 0) + count
-        for name, tally in other.backends.items():
-            self.backends.setdefault(name, Tally()).add(tally)
-
-    def first_delta_seconds(self, quantile: float) -> float | None:
-        rank = quantile * sum(self.first_delta.values())
-        for number, count in sorted(self.first_delta.items()):
-            rank -= count
-            if rank <= 0:
-                return math.pow(2, number / BINS_PER_DOUBLING) / 1000
-        return None
-
-
-ByAgent = dict[str, Tally]
-_decode = msgspec.json.Decoder(ByAgent).decode
-
-_FIGURES = "agent, backend, status, first_delta_seconds, input_tokens, output_tokens"
+_FIGURES = "agent, key_name, backend, status, first_delta_seconds"
 _IN_PERIOD = "id >= :first AND id < :last"
 # A response that was emptied before format 0003 has only its own row to be counted by.
 _TURNS = (
-    f"SELECT {_FIGURES} FROM responses WHERE {_IN_PERIOD} "
-    f"AND (status != '{DELETED}' OR NOT EXISTS (SELECT 1 FROM deleted_turns AS d WHERE d.id = responses.id)) "
-    f"UNION ALL SELECT {_FIGURES} FROM deleted_turns WHERE {_IN_PERIOD}"
+    f"SELECT {_FIGURES}, input_tokens, output_tokens FROM deleted_turns WHERE {_IN_PERIOD} "
+    f"UNION ALL SELECT {_FIGURES}, {deleted_turns.TOKENS} FROM responses WHERE {_IN_PERIOD} "
+    f"AND (status != '{DELETED}' OR NOT {deleted_turns.IS_NOTED})"
 )
 # Two significant digits keep the groups few. Not every SQLite has a logarithm.
 _COUNT = Sql(
     text(
-        "SELECT agent, backend, status, CASE "
+        "SELECT agent, key_name, backend, status, CASE "
         "WHEN first_delta_seconds < 0.1 THEN round(first_delta_seconds * 1000) "
         "WHEN first_delta_seconds < 1 THEN round(first_delta_seconds * 100) * 10 "
         "WHEN first_delta_seconds < 10 THEN round(first_delta_seconds * 10) * 100 "
         "ELSE round(first_delta_seconds) * 1000 END, count(*), sum(input_tokens), sum(output_tokens) "
-        f"FROM ({_TURNS}) AS turns GROUP BY 1, 2, 3, 4"
+        f"FROM ({_TURNS}) AS turns GROUP BY 1, 2, 3, 4, 5"
+    )
+)
+_HOW_MANY = Sql(
+    text(
+        f"SELECT (SELECT count(*) FROM responses WHERE {_IN_PERIOD}) + (SELECT count(*) FROM deleted_turns "
+        f"WHERE {_IN_PERIOD} AND NOT EXISTS (SELECT 1 FROM responses WHERE responses.id = deleted_turns.id))"
     )
 )
 _NEWEST_BEFORE = Sql(
@@ -87,102 +53,137 @@ _NEWEST_BEFORE = Sql(
         "(SELECT max(id) FROM deleted_turns WHERE id < :last)"
     )
 )
+_OF_LENGTH = tallies.c.seconds == bindparam("seconds")
 _KEPT = Sql(
     select(tallies.c.start, tallies.c.by_agent).where(
-        tallies.c.seconds == bindparam("seconds"), tallies.c.start >= bindparam("since")
+        _OF_LENGTH, tallies.c.start >= bindparam("since"), tallies.c.start < bindparam("until")
     )
 )
-_KEEP = Sql(text("INSERT INTO console_tallies VALUES (:seconds, :start, :by_agent) ON CONFLICT DO NOTHING"))
-_FORGET = Sql(
-    tallies.delete().where(tallies.c.seconds == bindparam("seconds"), tallies.c.start < bindparam("before"))
+_KEEP = Sql(
+    text(
+        "INSERT INTO console_tallies VALUES (:seconds, :start, :by_agent) "
+        "ON CONFLICT (seconds, start) DO UPDATE SET by_agent = excluded.by_agent"
+    )
 )
+_FORGET = Sql(tallies.delete().where(_OF_LENGTH, tallies.c.start < bindparam("before")))
+
+Settled = list[tuple[int, int, bytes]]
+"""New tallies that can no longer change, for `keep`."""
 
 
-class Counted(msgspec.Struct):
-    periods: dict[int, ByAgent]
-    """By their start. Empty ones are left out."""
+class Counted(NamedTuple):
+    periods: list[tuple[int, int, ByAgent]]
+    """Each with its start and its length, newest first. Empty ones are left out."""
     since: int
     """Time ran out before the periods older than this."""
-    settled: list[tuple[int, int, bytes]]
-    """New tallies that can no longer change, for `keep`."""
+    settled: Settled
 
 
-def merged(periods: Iterable[ByAgent]) -> ByAgent:
-    total: ByAgent = {}
-    for period in periods:
-        for agent, tally in period.items():
-            total.setdefault(agent, Tally()).add(tally)
-    return total
-
-
-def count(tx: Transaction, seconds: int, since: int, now: float, patience: float) -> Counted:
-    """The periods of that length from `since` on, newest first, for about `patience` seconds."""
-    counter = _Counter(tx, now, time.monotonic() + patience)
-    minutes_since = since if seconds == MINUTE else max(since, int(now // HOUR - 1) * HOUR)
-    minutes, reached = counter.periods(MINUTE, minutes_since, int(now // MINUTE + 1) * MINUTE)
-    if seconds == MINUTE:
-        return Counted(minutes, reached, counter.settled)
+def count(
+    tx: Transaction, step: int, since: int, now: float, keys: Collection[str] | None, patience: float
+) -> Counted:
+    """Those keys' figures from `since` on, in periods that fit in steps, for about `patience` seconds."""
     # The last two hours may still change, so they are made of minutes, of which only a few can.
-    hours = {
-        hour: merged(period for start, period in minutes.items() if hour <= start < hour + HOUR)
-        for hour in {start - start % HOUR for start in minutes}
-    }
-    if reached == minutes_since:
-        older, reached = counter.periods(HOUR, since, minutes_since)
-        hours |= older
-    return Counted(hours, reached, counter.settled)
+    minutes_since = since if step < HOUR else max(since, int(now // HOUR - 1) * HOUR)
+    hours_since = since if step < DAY else max(since, minutes_since // DAY * DAY)
+    stretches = [
+        (MINUTE, minutes_since, int(now // MINUTE + 1) * MINUTE),
+        (HOUR, hours_since, minutes_since),
+        (DAY, since, hours_since),
+    ]
+    counter = _Counter(tx, now, time.monotonic() + patience)
+    found: list[tuple[int, int, ByAgent]] = []
+    for seconds, first, until in stretches:
+        for start, period in counter.periods(seconds, first, until):
+            if period is None:
+                return Counted(found, start + seconds, counter.settled)
+            if theirs := of_keys(period, keys):
+                found.append((start, seconds, theirs))
+    return Counted(found, since, counter.settled)
 
 
-def keep(tx: Transaction, settled: list[tuple[int, int, bytes]], now: float) -> None:
-    for seconds, start, by_agent in settled:
+def keep(tx: Transaction, settled: Settled, now: float) -> None:
+    for seconds, start, by_agent in sorted(settled):  # in one order, so that two replicas cannot deadlock
         tx.run(_KEEP, seconds=seconds, start=start, by_agent=by_agent)
     for seconds, kept_for in KEPT_SECONDS.items():
         tx.run(_FORGET, seconds=seconds, before=int(now - kept_for))
 
 
 class _Counter:
+    """Goes back in time, and counts the periods that have no tally yet."""
+
     def __init__(self, tx: Transaction, now: float, deadline: float) -> None:
-        self.settled: list[tuple[int, int, bytes]] = []
+        self.settled: Settled = []
         self._tx = tx
         self._now = now
         self._deadline = deadline
+        self._newest_id = first_id_at(now + DAY)
 
-    def periods(self, seconds: int, since: int, until: int) -> tuple[dict[int, ByAgent], int]:
-        kept: dict[int, bytes] = dict(self._tx.rows(_KEPT, seconds=seconds, since=since))
-        found: dict[int, ByAgent] = {}
-        newest = first_id_at(until)
+    def periods(self, seconds: int, since: int, until: int) -> Iterator[tuple[int, Period | None]]:
+        """Each period with its start, newest first. It is None if time has run out."""
+        rows = self._tx.rows(_KEPT, seconds=seconds, since=since, until=until) if since < until else []
+        kept = {start: decode_period(stored) for start, stored in rows}
+        good = {start: period for start, period in kept.items() if has_keys(period)}
+        if seconds == MINUTE:
+            good = self._still_complete(sorted(good.items()))
         for start in range(until - seconds, since - 1, -seconds):
-            first, last = first_id_at(start), first_id_at(start + seconds)
-            if start in kept:
-                found[start] = _decode(kept[start])
-                continue
-            if newest >= last:  # one look passes over any number of empty periods
-                newest = max(found_id or "" for found_id in self._tx.rows(_NEWEST_BEFORE, last=last)[0])
-            if newest < first:
-                continue
-            if self.settled and time.monotonic() > self._deadline:  # so each call gets further than the last
-                return found, start + seconds
-            found[start] = period = self._count(first, last)
-            if start + seconds + SETTLE_SECONDS < self._now and not any(t.running for t in period.values()):
-                self.settled.append((seconds, start, encode(period)))
-        return found, since
+            if start in good:
+                yield start, good[start]
+            elif seconds == DAY:
+                yield start, self._add_up_day(start)
+            elif start in kept or not self._is_empty(start, start + seconds):
+                earlier = kept[start] if start in kept and not has_keys(kept[start]) else {}
+                yield start, None if self._is_late() else self._count(seconds, start, earlier)
 
-    def _count(self, first: str, last: str) -> ByAgent:
-        period: defaultdict[str, Tally] = defaultdict(Tally)
-        for agent, backend, status, millis, turns, read, written in self._tx.rows(
-            _COUNT, first=first, last=last
-        ):
-            alike = Tally(
-                turns=turns,
-                failed=turns * (status == "failed"),
-                cancelled=turns * (status == "cancelled"),
-                running=turns * (status == RUNNING),
-                input_tokens=int(read),
-                output_tokens=int(written),
-            )
-            if millis is not None:
-                alike.first_delta[round(math.log2(millis or 1) * BINS_PER_DOUBLING)] = turns
-            period[agent].add(alike)
+    def _still_complete(self, minutes: list[tuple[int, Period]]) -> dict[int, Period]:
+        """Leaves out a minute that has gained a turn, as when a request has waited long on its socket."""
+        if not minutes:
+            return {}
+        ids = {"first": first_id_at(minutes[0][0]), "last": first_id_at(minutes[-1][0] + MINUTE)}
+        counted = sum(whole.turns for _, period in minutes for whole in period.values())
+        if counted >= self._tx.rows(_HOW_MANY, **ids)[0][0]:
+            return dict(minutes)
+        half = len(minutes) // 2
+        return self._still_complete(minutes[:half]) | self._still_complete(minutes[half:]) if half else {}
+
+    def _is_empty(self, start: int, end: int) -> bool:
+        last = first_id_at(end)
+        if self._newest_id >= last:  # one look passes over any number of empty periods
+            self._newest_id = max(found or "" for found in self._tx.rows(_NEWEST_BEFORE, last=last)[0])
+        return self._newest_id < first_id_at(start)
+
+    def _is_late(self) -> bool:
+        """Never before something has been settled, so that each call gets further than the last."""
+        return bool(self.settled) and time.monotonic() > self._deadline
+
+    def _count(self, seconds: int, start: int, earlier: Period) -> Period:
+        adding = Adding()
+        rows = self._tx.rows(_COUNT, first=first_id_at(start), last=first_id_at(start + seconds))
+        for agent, key, backend, status, millis, turns, read, written in rows:
+            tally = Tally.of_alike(turns, status, millis, int(read), int(written))
             if backend:
-                period[agent].backends.setdefault(backend, Tally()).add(alike)
-        return dict(period)
+                tally.backends[backend] = Tally.of_alike(turns, status, millis, int(read), int(written))
+            if tally.failed:
+                tally.failed_hours.add(start % DAY // HOUR)
+            adding.add_turns(agent, key, tally)
+        adding.take_wholes(earlier)
+        return self._settle(seconds, start, adding.period())
+
+    def _add_up_day(self, start: int) -> Period | None:
+        hours = []
+        for _, hour in self.periods(HOUR, start, start + DAY):
+            if hour is None:
+                return None
+            hours.append(hour)
+        if hours and self._is_late():
+            return None
+        adding = Adding()
+        for hour in hours:
+            adding.add_period(hour)
+        return self._settle(DAY, start, adding.period())
+
+    def _settle(self, seconds: int, start: int, period: Period) -> Period:
+        is_over = start + seconds + SETTLE_SECONDS < self._now
+        if period and is_over and not any(whole.running for whole in period.values()):
+            self.settled.append((seconds, start, encode(period)))
+        return period

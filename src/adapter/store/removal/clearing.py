@@ -37,7 +37,7 @@ async def finish(db: Database, keys: Iterable[Key]) -> None:
 def hide_unstored(tx: Transaction, socket: str) -> list[Key]:
     """Hides the threads that were only for a socket. Its job stays until a commit has found none left."""
     is_its = threads.c.hidden == socket
-    jobs = hiding.hide_threads(tx, is_its, limit=hiding.THREADS_PER_STATEMENT, keep_figures=True)
+    jobs = hiding.hide_threads(tx, is_its, limit=hiding.THREADS_PER_STATEMENT)
     if len(jobs) < hiding.THREADS_PER_STATEMENT:
         tx.run_all([backlog.drop(Kind.SOCKET, socket)])
         return jobs

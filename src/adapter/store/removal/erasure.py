@@ -57,7 +57,7 @@ def hide(tx: Transaction, erasure: Erasure) -> list[Key]:
     jobs = file_queries.hide(tx, *_files(erasure), limit=ROWS_PER_COMMIT)
     has_more |= len(jobs) == ROWS_PER_COMMIT
     room = ROWS_PER_COMMIT  # a fork can be made while the threads are being locked
-    while room > 0 and (more := hiding.hide_threads(tx, *_threads(erasure), limit=room, keep_figures=False)):
+    while room > 0 and (more := hiding.hide_threads(tx, *_threads(erasure), limit=room)):
         jobs += more
         room -= len(more)
     rest = msgspec.structs.replace(erasure, agents=tuple(sorted(agents)), has_more=has_more or room <= 0)

@@ -1,5 +1,6 @@
 """What goes by the clock. Each function is one batch, and returns 0 or no jobs once nothing is left."""
 
+import time
 from typing import Any
 
 from sqlalchemy import Table, select, tuple_
@@ -24,14 +25,15 @@ ROWS_PER_BATCH = 500
 def hide_unused(tx: Transaction, before: float) -> list[Key]:
     """Hides threads that have had no turn since a time, and then uploads as old that no message holds."""
     is_unused = (threads.c.updated_at < before, threads.c.status != RUNNING)
-    if jobs := hiding.hide_threads(tx, *is_unused, limit=THREADS_PER_BATCH, keep_figures=False):
+    if jobs := hiding.hide_threads(tx, *is_unused, limit=THREADS_PER_BATCH):
         return jobs
     old_upload = (files.c.state == file_queries.UPLOADED, files.c.created_at < before, file_queries.UNUSED)
     return file_queries.hide(tx, *old_upload, limit=ROWS_PER_BATCH)
 
 
 def forget_figures(tx: Transaction, before: float) -> int:
-    return _forget_deleted(tx, before)
+    """Retention does not shorten their stay, since the overview must agree with the ledger."""
+    return _forget_deleted(tx, min(before, time.time() - deleted_turns.KEPT_SECONDS))
 
 
 def forget_stale(tx: Transaction, now: float) -> int:

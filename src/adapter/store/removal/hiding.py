@@ -19,8 +19,6 @@ from adapter.store.schema.tables import responses, threads
 from adapter.store.sql import Script, Sql, Step, Transaction, update
 
 THREADS_PER_STATEMENT = 1000
-KEEP_FIGURES = b"keep figures"
-"""The detail of a thread's job, if the console's overview is not to change."""
 NO_SESSION = encode(EngineState(dropped=True))
 
 
@@ -41,9 +39,9 @@ class _Standing(NamedTuple):
     def owner(self) -> Owner:
         return Owner.of(self.key_name, self.end_user, self.safety_identifier)
 
-    def job(self, detail: bytes | None) -> Step:
+    def job(self) -> Step:
         turn = self.head_id if self.status == RUNNING else None
-        return backlog.add(Kind.THREAD, self.id, self.owner, waits_for=turn, detail=detail)
+        return backlog.add(Kind.THREAD, self.id, self.owner, waits_for=turn)
 
 
 _THIS_THREAD = threads.c.id == bindparam("thread")
@@ -129,7 +127,7 @@ def hide_response(tx: Transaction, response_id: str, preview: str | None) -> lis
     tx.run(_FORGET, response=response_id, its_preview=preview, **where, **latest)
     tx.run_all(
         [
-            deleted_turns.note(response_id),
+            deleted_turns.before_emptying(response_id),
             _EMPTY.step(response=response_id, messages=encode(seeds)),
             ledger.hide_from_user(place, day_of(ended_at), Usage(*tokens)),
             backlog.add(Kind.RESPONSE, response_id, owner),
@@ -162,10 +160,10 @@ def _hold_through(tx: Transaction, where: dict[str, Any]) -> list[Thread]:
 
 
 def hide_thread(tx: Transaction, thread_id: str) -> list[Key]:
-    return hide_threads(tx, threads.c.id == thread_id, limit=1, keep_figures=True)
+    return hide_threads(tx, threads.c.id == thread_id, limit=1)
 
 
-def hide_threads(tx: Transaction, *conditions: Any, limit: int, keep_figures: bool) -> list[Key]:
+def hide_threads(tx: Transaction, *conditions: Any, limit: int) -> list[Key]:
     """Hides up to `limit` threads, but for the responses that forks stand on, and has their turns cancelled.
 
     The new epoch stops a claim that was planned before. Returns the jobs, or none if no thread matches.
@@ -180,16 +178,15 @@ def hide_threads(tx: Transaction, *conditions: Any, limit: int, keep_figures: bo
         if rows := [_Standing(*row) for row in tx.rows(held)]:
             tx.run(_HIDE.where(threads.c.id.in_([thread.id for thread in rows])))
             hidden += rows
-    detail = KEEP_FIGURES if keep_figures else None
-    tx.run_all(thread.job(detail) for thread in hidden)
+    tx.run_all(thread.job() for thread in hidden)
     for thread in hidden:
         if thread.status == RUNNING:
             leases.ask_to_cancel(tx, thread.head_id)
-    changed = [thread.id for thread in hidden] + _settle(tx, hidden, detail)
+    changed = [thread.id for thread in hidden] + _settle(tx, hidden)
     return [Key(Kind.THREAD, thread_id) for thread_id in dict.fromkeys(changed)]
 
 
-def _settle(tx: Transaction, hidden: list[_Standing], detail: bytes | None) -> list[str]:
+def _settle(tx: Transaction, hidden: list[_Standing]) -> list[str]:
     """Works out again how much of each deleted thread its forks need. Returns those for which that changed.
 
     It goes up the tree only as far as something changes.
@@ -208,7 +205,7 @@ def _settle(tx: Transaction, hidden: list[_Standing], detail: bytes | None) -> l
             continue
         needed = tx.value(_DEEPEST_FORK, thread=thread.id) or 0
         if needed != thread.kept_depth:
-            tx.run_all([_KEEP.step(thread=thread.id, kept_depth=needed), thread.job(detail)])
+            tx.run_all([_KEEP.step(thread=thread.id, kept_depth=needed), thread.job()])
             changed.append(thread.id)
             if thread.parent_id and not (needed and thread.kept_depth):
                 heapq.heappush(pending, (-thread.fork_depth, thread.parent_id))

@@ -8,7 +8,7 @@ from adapter.store.queries import threads as thread_queries
 from adapter.store.records import RUNNING, Thread, encode
 from adapter.store.removal import backlog, deleted_turns, remote
 from adapter.store.removal.backlog import Job, Key, Kind
-from adapter.store.removal.hiding import KEEP_FIGURES, NO_SESSION
+from adapter.store.removal.hiding import NO_SESSION
 from adapter.store.schema.tables import responses, threads, unanswered
 from adapter.store.sql import Script, Sql, Transaction, update
 
@@ -43,7 +43,7 @@ def shorten(tx: Transaction, jobs: list[Job]) -> list[Key]:
         elif (thread := thread_queries.thread_of(held[job.subject])).status != RUNNING:
             room = _shorten(tx, thread, job, room, steps, following)
     # No step depends on one of another thread, so like ones can share a round trip.
-    order = list(dict.fromkeys([deleted_turns.NOTE, *(step.sql for step in steps)]))
+    order = list(dict.fromkeys(step.sql for step in steps))
     tx.run_all(sorted(steps, key=lambda step: order.index(step.sql)))
     return following
 
@@ -60,8 +60,7 @@ def _shorten(
         if room <= 0:
             break
         room -= size + BYTES_PER_BATCH // RESPONSES_PER_BATCH
-        if job.detail == KEEP_FIGURES:
-            steps.append(deleted_turns.note(response_id))
+        steps += deleted_turns.before_dropping(response_id)
         steps += (statement.step(response=response_id) for statement in (_DROP_RESPONSE, _DROP_UNANSWERED))
         steps.append(backlog.add(Kind.RESPONSE, response_id, job.owner))
         following.append(Key(Kind.RESPONSE, response_id))
