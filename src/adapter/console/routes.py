@@ -55,6 +55,7 @@ def all_routes(services: Services) -> list[Route]:
         },
         "/api/playground": {"POST": playground.run, "GET": playground.resume},
         "/api/overview": {"GET": ForViewers(functools.partial(overview.show, reader))},
+        "/api/report": {"GET": ForViewers(functools.partial(overview.download_report, reader))},
         "/api/threads": {"GET": ForViewers(functools.partial(finder.find, reader))},
         "/api/threads/{id}": {"GET": ForViewers(thread.show), "DELETE": thread.delete},
         "/api/files/{id}": {"GET": ForViewers(thread.download_file)},
