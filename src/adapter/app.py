@@ -65,7 +65,7 @@ def prepare_config(
         Originals(seals),
         Budgets(config, db),
         stored_files := StoredFiles(config, db, meters),
-        rates := Rates(config, db, meters),
+        rates := Rates(config, db),
         TurnLog(),
         _metrics(config, services),
         services.traces,

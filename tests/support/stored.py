@@ -39,6 +39,12 @@ def places_with(store_url, word):
     return tables_with(store_url, word) + ["the files"] * (word.encode() in files_of(store_url))
 
 
+def change(store_url, statement):
+    """Writes what no route does on demand, such as the passing of time."""
+    with contextlib.closing(dbms_for(store_url).connect()) as connection:
+        connection.execute(statement)
+
+
 def count(store_url, rows):
     """`rows` is what follows FROM."""
     with contextlib.closing(dbms_for(store_url).connect()) as connection:

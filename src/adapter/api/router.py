@@ -12,7 +12,7 @@ from litestar.utils import normalize_path
 from adapter.api.call import Call, Receive, Scope, Send
 from adapter.api.edge import Endpoint, answer
 from adapter.api.openapi import Group, document
-from adapter.api.routes import create, files, health, lists, metrics, models, responses, threads
+from adapter.api.routes import create, files, health, lists, metrics, models, responses, spending, threads
 from adapter.api.services import Services
 from adapter.api.unserved import unserved
 from adapter.api.websocket.handshake import open_socket
@@ -45,13 +45,14 @@ BASE_ROUTES: dict[str, Methods] = {
     "/models": {"GET": models.list_models},
     "/models/{model}": {"GET": models.retrieve},
     "/usage": {"GET": lists.usage},
+    "/spending": {"GET": spending.show},
     "/search": {"GET": lists.search},
     "/threads": {"GET": threads.list_threads},
     "/threads/{thread_id}": {"GET": threads.retrieve, "POST": threads.update, "DELETE": threads.delete},
     "/threads/{thread_id}/items": {"GET": threads.items},
     **FILE_ROUTES,
 }
-_SAME_FOR_ALL_USERS = (models.list_models, models.retrieve, metrics.scrape)
+_SAME_FOR_ALL_USERS = (models.list_models, models.retrieve, metrics.scrape, spending.show)
 COMPACT_ROUTES: dict[str, Methods] = {"/responses/compact": {"POST": create.compact}}
 
 

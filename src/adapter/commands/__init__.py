@@ -10,6 +10,7 @@ from adapter.model.errors import ConfigError
 
 if TYPE_CHECKING:
     from adapter.config.settings import Config
+    from adapter.store.connection import Connection
     from adapter.store.queries.person import Person
     from adapter.store.sql import Transaction
 
@@ -59,6 +60,16 @@ def port(text: str) -> int:
     if not 0 <= int(text) <= 65535:
         raise ValueError(text)
     return int(text)
+
+
+def opened_store(config: "Config") -> "contextlib.closing[Connection]":
+    """A connection for a command that only reads. Servers may be running meanwhile."""
+    from adapter.store.connection import Connection
+    from adapter.store.dbms.base import dbms_for
+
+    dbms = dbms_for(config.store.url)
+    dbms.prepare(serving=False)
+    return contextlib.closing(Connection(dbms, "", is_leased=lambda: False))
 
 
 def load_config(path: Path) -> "Config":

@@ -6,7 +6,15 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from adapter.commands import Commands, add_config, add_person, load_config, person_named, progress_bar
+from adapter.commands import (
+    Commands,
+    add_config,
+    add_person,
+    load_config,
+    opened_store,
+    person_named,
+    progress_bar,
+)
 from adapter.model.errors import ConfigError
 
 
@@ -21,20 +29,18 @@ def register(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from adapter.store.connection import Connection
-    from adapter.store.dbms.base import dbms_for
     from adapter.store.export.archive import Export
 
     config, out = load_config(args.config), args.out
     if out.is_dir() or (out.exists() and out.stat().st_size and not zipfile.is_zipfile(out)):
         raise ConfigError(f"{out} is there already, and is no zip file. Choose another --out")
-    dbms = dbms_for(config.store.url)
-    dbms.prepare(serving=False)
-    connection = Connection(dbms, "", is_leased=lambda: False)
     try:
-        person = connection.read(lambda tx: person_named(tx, config, args))
         # Under another name until it is whole. Only its owner can read it.
-        with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as folder:
+        with (
+            opened_store(config) as connection,
+            tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as folder,
+        ):
+            person = connection.read(lambda tx: person_named(tx, config, args))
             with (
                 open(os.open(draft := Path(folder, out.name), os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file,
                 progress_bar("Exporting") as advance,
@@ -43,8 +49,6 @@ def run(args: argparse.Namespace) -> int:
             draft.replace(out)
     except OSError as error:
         raise ConfigError(f"{out} cannot be written: {error.strerror}") from None
-    finally:
-        connection.close()
     print(
         f"Exported {counts.threads} threads, {counts.responses} responses and {counts.files} files to {out}."
     )

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from adapter.config.keys import KeySettings
 from adapter.config.settings import Config
@@ -13,7 +13,7 @@ from adapter.rules.quotas import Standing, refusal, tightest
 from adapter.store.database import Database
 from adapter.store.queries import ledger
 from adapter.store.sql import Transaction
-from adapter.turns.stage import Draft, Stage
+from adapter.turns.stage import Admission, Draft, Stage
 
 
 class Budgets(Stage):
@@ -27,11 +27,11 @@ class Budgets(Stage):
     def __bool__(self) -> bool:
         return bool(self._of_keys or self._of_users)
 
-    async def admit(self, draft: Draft) -> Mapping[str, str]:
+    async def admit(self, draft: Draft) -> Admission:
         key, now = draft.request.caller.key, time.time()
         tables = ((draft.request.caller.bucket, self._of_users), (None, self._of_keys))
         if not (quotas := {whose: table[key] for whose, table in tables if key in table}):
-            return {}
+            return Admission()
         spent = await self._db.peek(ledger.this_month, key, quotas, day_of(now))
         standings = [
             _standing(budget, Owner(key, whose), now)
@@ -42,7 +42,7 @@ class Budgets(Stage):
             last = max(reached, key=lambda standing: standing.reset_seconds)
             date = date_of(day_of(now + last.reset_seconds + 1))
             raise refusal(last, last.reset_seconds, f"It starts again at 00:00 UTC on {date}.")
-        return tightest(standings)
+        return Admission(tightest(standings))
 
 
 def accounts(tx: Transaction, keys: Iterable[KeySettings], now: float) -> list[Account]:

@@ -1,7 +1,6 @@
 """The stage for `stored_file_bytes`: a turn's inline files on the way in, and its agent's on the way out."""
 
 import functools
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from adapter.config.settings import Config
@@ -9,11 +8,12 @@ from adapter.model.errors import ApiError
 from adapter.model.outlet import Outlet
 from adapter.model.run_state import RunState
 from adapter.model.transcript import FileRef
-from adapter.rules.meters import MINUTE, Meters, Owner
+from adapter.rules.meters import Meters, Owner
 from adapter.rules.quotas import Limit, Standing, refusal
 from adapter.store.database import Database
 from adapter.store.queries import files, quotas
-from adapter.turns.stage import Draft, Stage
+from adapter.store.queries.rates import MINUTE
+from adapter.turns.stage import Admission, Draft, Stage
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,13 +44,13 @@ class StoredFiles(Stage):
     def __bool__(self) -> bool:
         return bool(self._limit)
 
-    async def admit(self, draft: Draft) -> Mapping[str, str]:
+    async def admit(self, draft: Draft) -> Admission:
         request = draft.request
         if request.inline_files:  # those of a resent history are stored already
             held = (*files.refs(draft.history).values(), *draft.attachments)
             new = {file.id: file.size for file in held if file.id in request.inline_files}
             await self.make_room(request.id, Owner(request.caller.key, request.caller.bucket), new)
-        return {}
+        return Admission()
 
     def outlet(self, draft: Draft, state: RunState, onward: Outlet) -> Outlet:
         whose = Owner(state.key, draft.request.caller.bucket)

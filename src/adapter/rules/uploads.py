@@ -20,7 +20,7 @@ class Allowance:
         self._space: list[Space] = []
 
     async def begin(self, key: str, user: str | None, least: int) -> None:
-        self._rates.check_requests(key, user)
+        await self._rates.screen_upload(self._file_id, key, user)
         self._whose = Owner(key, user)
         self._space = await self._stored.check(self._whose, least)
 
@@ -34,8 +34,7 @@ class Allowance:
         """Counts the whole file for its user, whom the form may have named after the file."""
         if await self._stored.check(Owner(key, user), size, self._file_id):
             self._meters.arriving[self._file_id] = (Owner(key, user), size)
-        self._rates.check_requests(key, user)
-        self._rates.count_request(key, user)
+        await self._rates.count_upload(self._file_id, key, user)
 
     def release(self) -> None:
         self._meters.arriving.pop(self._file_id, None)

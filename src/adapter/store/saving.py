@@ -35,14 +35,14 @@ async def discard_files(db: Database, file_ids: Collection[str]) -> None:
     await clearing.finish(db, [Key(Kind.FILE, file_id) for file_id in file_ids])
 
 
-async def claim(db: Database, claim: Claim) -> None:
+async def claim(db: Database, claim: Claim, conditions: Script) -> None:
     """Raises `Conflict` if the plan no longer holds. After any error, a large claim needs `withdraw`."""
     written = None
     if claim.is_large:
         owner = Owner.of_thread(claim.thread)
         await db.write_script([leftovers.begin_claim(claim.header.id, owner, claim.runner_id)])
         written = await _write_ahead(db, claim.header.id, lifecycle.ahead_of_claim(claim), _once)
-    script = lifecycle.begin(claim, written)
+    script = lifecycle.begin(claim, written) + conditions
     is_bulk = claim.is_large or len(claim.brief or b"") > parts.ROW_SIZE
     await (db.write_bulk(Transaction.run_all, script) if is_bulk else db.write_script(script))
 

@@ -44,6 +44,10 @@ class Sql:
         return Step(self, values, True)
 
 
+class Condition(Sql):
+    """A statement for a guard that must give a row. The `Conflict` says which of them gave none."""
+
+
 class Step(NamedTuple):
     """An INSERT, UPDATE or DELETE with its values. The connection that runs it fills in `:shard`."""
 
@@ -97,6 +101,10 @@ class Transaction:
     def run_all(self, steps: Iterable[Step]) -> None:
         """Runs steps in order. Those in a row that share a statement cost one round trip."""
         for (statement, is_guard), alike in itertools.groupby(steps, _KIND_OF_STEP):
+            if isinstance(statement, Condition):
+                if failed := next((step for step in alike if not self.rows(statement, **step.values)), None):
+                    raise Conflict(failed)
+                continue
             sql, fixed = statement.compiled(self.dialect)
             rows = [{**fixed, **step.values, "shard": self.shard} for step in alike]
             if len(rows) == 1:

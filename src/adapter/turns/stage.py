@@ -1,19 +1,22 @@
 """Where a gateway feature meets a turn. `adapter.app` lists the stages, and no other code names one."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from adapter.engines.agent import Agent
+from adapter.model.errors import ApiError
 from adapter.model.offer import Format, Tool
 from adapter.model.outlet import Outlet
 from adapter.model.request import Caller, TurnRequest
 from adapter.model.run_state import RunState
 from adapter.model.transcript import FileRef, Gist, ThreadMessage
 from adapter.model.turn import Turn
+from adapter.store.errors import Conflict
+from adapter.store.sql import Script, Step
 from adapter.turns.aside import CallersThreads
 
 # Stages and digests take time in step with the request, so a larger one meets them on a thread.
@@ -101,6 +104,22 @@ class PlanAgain(Exception):
         )
 
 
+class Admission(NamedTuple):
+    """The terms on which a turn is let in."""
+
+    headers: Mapping[str, str] = {}
+    """For its reply."""
+    conditions: Sequence[tuple[Step, Callable[[], ApiError]]] = ()
+    """Steps that go with its claim, each with the refusal if it does not hold."""
+
+    @property
+    def steps(self) -> Script:
+        return [step for step, _ in self.conditions]
+
+    def refusal_for(self, conflict: Conflict) -> ApiError | None:
+        return next((refusal() for step, refusal in self.conditions if step is conflict.step), None)
+
+
 class Stage:
     """One feature's part in every turn under one config. It defines only the methods that it needs.
 
@@ -110,8 +129,8 @@ class Stage:
     headers_read: frozenset[str] = frozenset()
     """The names of the request's headers on which `apply` depends. A retry must repeat those."""
 
-    def screen(self, key: str, user: str | None) -> None:
-        """Refuses early, before a large body or the store is read. `user` is None until the body names it."""
+    async def screen(self, request_id: str, key: str, user: str | None, agent: str | None) -> None:
+        """Refuses early, as before a large body is read. What only the body can name is None until then."""
 
     def as_stored(self, text: str, caller: Caller, agent: Agent) -> str:
         """Gives what `apply` may have made of an earlier text, so that a resent copy is still recognised."""
@@ -123,9 +142,9 @@ class Stage:
     async def consult(self, draft: Draft) -> None:
         """Stands for `apply` in a stage that has to wait, as for a service or the store."""
 
-    async def admit(self, draft: Draft) -> Mapping[str, str]:
-        """Lets the turn in, once, and returns headers for its reply. `end` follows, whatever happens."""
-        return {}
+    async def admit(self, draft: Draft) -> Admission:
+        """Lets the turn in, once. `end` follows, whatever happens."""
+        return Admission()
 
     def adopt(self, draft: Draft) -> None:
         """Takes in a turn that another process had admitted, in place of all the above. It cannot refuse."""
@@ -174,9 +193,13 @@ class Stages(Stage):
     def __iter__(self) -> Iterator[Stage]:
         return iter(self._all)
 
-    def screen(self, key: str, user: str | None) -> None:
+    async def screen(self, request_id: str, key: str, user: str | None, agent: str | None) -> None:
         for stage in self._with["screen"]:
-            stage.screen(key, user)
+            await stage.screen(request_id, key, user, agent)
+
+    async def _screen(self, draft: Draft) -> None:
+        request = draft.request
+        await self.screen(request.id, request.caller.key, request.caller.bucket, draft.agent.name)
 
     def as_stored(self, text: str, caller: Caller, agent: Agent) -> str:
         for stage in self._with["as_stored"]:
@@ -186,7 +209,7 @@ class Stages(Stage):
     async def change(self, draft: Draft, *, is_admitted: bool) -> None:
         """Has each stage `apply` or `consult`. Nobody is consulted for a caller who is past its limits."""
         if self._with["consult"] and not is_admitted:
-            self.screen(draft.request.caller.key, draft.request.caller.bucket)
+            await self._screen(draft)
         for waits, stages in self._changing:
             if waits:
                 for stage in stages:
@@ -196,12 +219,14 @@ class Stages(Stage):
             else:
                 _apply(stages, draft)
 
-    async def admit(self, draft: Draft) -> Mapping[str, str]:
-        self.screen(draft.request.caller.key, draft.request.caller.bucket)
-        headers: dict[str, str] = {}
+    async def admit(self, draft: Draft) -> Admission:
+        if self._with["screen"]:
+            await self._screen(draft)
+        terms = Admission()
         for stage in self._with["admit"]:
-            headers |= await stage.admit(draft)
-        return headers
+            more = await stage.admit(draft)
+            terms = Admission({**terms.headers, **more.headers}, [*terms.conditions, *more.conditions])
+        return terms
 
     def adopt(self, draft: Draft) -> None:
         for stage in self._with["adopt"]:

@@ -3,7 +3,7 @@
 import datetime
 from typing import Annotated, Generic, Literal, Protocol, Self, TypeVar
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct
 
 Count = Annotated[int, Meta(ge=0)]
 UnixTime = Annotated[int, Meta(ge=0, description="Unix time, in seconds.")]
@@ -86,6 +86,34 @@ class DayOfUsage(_Counts):
 
 class UsageObject(_Counts, tag_field="object", tag="usage"):
     data: list[DayOfUsage]
+
+
+Amount = Annotated[Raw, Meta(extra_json_schema={"type": "number", "minimum": 0})]
+"""A number with all its digits."""
+
+
+class Spent(Struct):
+    turns: Amount
+    input_tokens: Amount
+    output_tokens: Amount
+    cost: Amount
+    cached_tokens: Amount
+    estimated_tokens: Amount
+
+
+class KeyLimit(Struct):
+    name: str
+    limit: Amount
+    used: Amount
+    remaining: Amount
+    resets_at: Annotated[int | None, Meta(description="When all of it is free again, in Unix seconds.")]
+
+
+class KeySpending(Struct, tag_field="object", tag="spending"):
+    key: str
+    today: Spent
+    month: Spent
+    limits: list[KeyLimit]
 
 
 class SearchHit(Struct, tag_field="object", tag="message"):

@@ -1,24 +1,23 @@
 """Limits per key, end user and agent."""
 
 import base64
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
 
+from adapter.store.queries import rates
+from tests.support import stored
 from tests.support.adapter import BASES
 from tests.support.processes import wait_until
+from tests.support.serving import ask as ask_plainly
 
 every_base = pytest.mark.parametrize("base", BASES)
-DAY = 24 * 3600
 
 
-class Clock:
-    """Stops the time that limits go by, until a test moves it."""
-
-    def __init__(self, adapter):
-        meters = adapter.services.meters
-        self.now, meters.clock = meters.clock(), lambda: self.now
+def pass_seconds(store_url, seconds):
+    stored.change(store_url, f"UPDATE counted_requests SET until = until - {seconds}")
 
 
 def refused(call, code="rate_limit_exceeded", **arguments):
@@ -44,27 +43,86 @@ def with_file(size):
 
 
 @every_base
-def test_requests_a_minute(serve, engine, base):
-    adapter = serve(key={"limits": {"requests_per_minute": 2}})
-    clock, ask = Clock(adapter), asker(adapter, base)
-    clock.now = 1000
+def test_requests_a_minute(serve, engine, store_url, base):
+    adapter, began = serve(key={"limits": {"requests_per_minute": 2}}), time.time()
+    ask = asker(adapter, base)
     assert figures(ask(user="ann"), "requests") == ("2", "1", "1m0s")
-    clock.now += 20
+    pass_seconds(store_url, 20)
     assert figures(ask(user="bob"), "requests") == ("2", "0", "1m0s")
-    clock.now += 15
+    pass_seconds(store_url, 15)
     error = refused(ask, user="cat")
 
-    assert (error.response.headers["retry-after"], figures(error.response, "requests")) == (
-        "25",
-        ("2", "0", "45s"),
-    )
+    (*counts, reset), taken = figures(error.response, "requests"), time.time() - began
+    assert counts == ["2", "0"] and 45 - taken <= int(reset.removesuffix("s")) <= 45
+    assert 25 - taken <= int(error.response.headers["retry-after"]) <= 25
     assert "key's limit `requests_per_minute` of 2" in error.message
     refused(adapter.openai(base).files.create, file=b"x", purpose="user_data")
     assert len(engine.requests) == 2
     assert "x-ratelimit-limit-requests" not in asker(adapter, base, secret="other")().headers
-    clock.now += 25
+    pass_seconds(store_url, 25)
     ask()
     refused(ask)
+
+
+@pytest.mark.parametrize("level", ["limits", "user_limits"])
+def test_requests_still_count_after_a_restart_and_are_forgotten_after_their_minute(serve, store_url, level):
+    adapter = serve(key={level: {"requests_per_minute": 2}})
+    ask = asker(adapter)
+    ask(user="zebra")
+    adapter.openai().files.create(file=b"x", purpose="user_data", extra_query={"user": "zebra"})
+    adapter.restart()
+    refused(ask, user="zebra")
+    assert "counted_requests" not in stored.tables_with(store_url, "zebra")
+    pass_seconds(store_url, 60)
+    adapter.restart()
+    wait_until(lambda: stored.count(store_url, "counted_requests") == 0)
+    assert figures(ask(user="zebra"), "requests")[1] == "1"
+
+
+def test_a_limit_that_a_reload_lowers_counts_what_was_let_in_before(serve, store_url):
+    adapter = serve(key={"limits": {"requests_per_minute": 5}})
+    ask = asker(adapter)
+    for _ in range(3):
+        pass_seconds(store_url, 20)
+        ask()
+    adapter.reload(keys=[adapter.tables["keys"][0] | {"limits": {"requests_per_minute": 2}}])
+    assert 20 < int(refused(ask).response.headers["retry-after"]) <= 40
+
+
+def test_a_limit_that_a_reload_adds_counts_the_turns_that_run(adapter, engine):
+    ask, hold = asker(adapter), engine.hold()
+    with ask(stream=True).parse():
+        hold.wait_until_reached()
+        adapter.reload(keys=[adapter.tables["keys"][0] | {"limits": {"turns_at_once": 1}}])
+        refused(ask)
+
+
+def test_a_request_that_another_limit_refuses_is_not_counted(serve, engine):
+    limits = {"user_limits": {"requests_per_minute": 50}, "limits": {"requests_per_minute": 50}}
+    client, hold = serve(key=limits, agent={"turns_at_once": 1}).http(), engine.hold()
+    with ThreadPoolExecutor(12) as pool:
+        replies = [pool.submit(ask_plainly, client) for _ in range(12)]
+        wait_until(lambda: sum(reply.done() for reply in replies) == 11, 30)
+        hold.release()
+    assert sorted(reply.result().status_code for reply in replies) == [200] + [429] * 11
+    assert figures(ask_plainly(client), "requests")[1] == "48"
+
+
+@pytest.mark.parametrize("setting", ["requests_per_minute", "turns_at_once"])
+@pytest.mark.parametrize("prompt", ["hi", "word " * 40_000], ids=["small", "large"])
+def test_a_request_that_loses_the_last_place_after_it_was_screened_leaves_nothing(
+    serve, engine, store_url, monkeypatch, setting, prompt
+):
+    adapter, hold = serve(key={"limits": {setting: 1}}), engine.hold()
+    monkeypatch.setattr(rates, "counts", lambda tx, limits: [rates.Count()] * len(limits))
+    ask = asker(adapter)
+    with ask(stream=True).parse():
+        hold.wait_until_reached()
+        error = refused(ask, input=f"zebra {prompt}", extra_headers={"idempotency-key": "zebra"})
+        if setting == "requests_per_minute":
+            refused(adapter.openai().files.create, file=b"zebra", purpose="user_data")
+    assert f"key's limit `{setting}`" in error.message and len(engine.requests) == 1
+    wait_until(lambda: stored.tables_with(store_url, "zebra") == [])
 
 
 @every_base
@@ -130,32 +188,6 @@ def test_a_turn_keeps_its_place_until_it_ends_however_it_ends(serve, engine):
     with pytest.raises(openai.APIStatusError, match="424"):
         ask()
     ask()
-    wait_until(lambda: not adapter.services.meters.running)
-
-
-@every_base
-@pytest.mark.parametrize("level", ["limits", "user_limits"])
-def test_a_days_budget_outlives_a_restart_and_a_delete(serve, engine, base, level):
-    adapter = serve(key={level: {"tokens_per_day": 8}})
-    ask = asker(adapter, base, max_retries=2)
-    replies = [ask(user="ann"), ask(user="ann")]
-    assert [figures(reply, "tokens")[:2] for reply in replies] == [("8", "8"), ("8", "3")]
-    for reply in replies:
-        adapter.openai(base).responses.delete(reply.parse().id, extra_query={"user": "ann"})
-    clock = Clock(adapter.restart())
-    clock.now = clock.now // DAY * DAY + DAY - 3725
-    error = refused(ask, "insufficient_quota", user="ann")
-
-    assert figures(error.response, "tokens") == ("8", "0", "1h2m5s")
-    assert error.response.headers["retry-after"] == "3725"
-    assert error.response.request.headers["x-stainless-retry-count"] == "0"
-    assert len(engine.requests) == 2
-    if level == "limits":
-        refused(ask, "insufficient_quota", user="bob")
-    else:
-        ask(user="bob")
-    clock.now += 3725
-    ask(user="ann")
 
 
 @every_base

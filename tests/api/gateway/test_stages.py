@@ -6,7 +6,7 @@ from adapter import app
 from adapter.engines import Citation, Done, Engine, Text, WholeText, registry
 from adapter.model.errors import ApiError
 from adapter.model.outlet import Outlet
-from adapter.turns.stage import Stage, Stages
+from adapter.turns.stage import Admission, Stage, Stages
 from tests.support.engine import DONE, Hold, failure, text
 from tests.support.processes import wait_until
 from tests.support.shop import Shop, refusal
@@ -63,7 +63,7 @@ class Noting(Stage):
         self.calls.append(f"admit {self.name}")
         if self.refuses:
             raise ApiError(403, "not_today", "Come back tomorrow.")
-        return {f"x-{self.name}": "in"}
+        return Admission({f"x-{self.name}": "in"})
 
     def end(self, state):
         self.calls.append(f"end {self.name} {state.end and state.end.status}")

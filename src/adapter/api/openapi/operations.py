@@ -113,6 +113,13 @@ def operations(base: Base) -> dict[tuple[str, str], Operation]:
         ("GET", "/usage"): Operation(
             "getUsage", "Count an end user's responses and tokens", ref("Usage"), _DAYS
         ),
+        ("GET", "/spending"): Operation(
+            "getSpending",
+            "Read a key's totals and what is left of its limits",
+            ref("Spending"),
+            errors=(403,),
+            has_user=False,
+        ),
         ("GET", "/search"): Operation(
             "searchMessages",
             "Find an end user's messages",

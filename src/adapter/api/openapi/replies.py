@@ -26,6 +26,7 @@ _REPLIES: dict[str, Any] = {
     "File": shapes.FileObject,
     "Files": shapes.Files,
     "Usage": shapes.UsageObject,
+    "Spending": shapes.KeySpending,
     "Messages": shapes.SearchHits,
     "CompactedResponse": objects.CompactedResponse,
     "Thread": shapes.ThreadObject,

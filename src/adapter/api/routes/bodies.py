@@ -11,7 +11,7 @@ SMALL_BODY_BYTES = 128 * 1024
 UNDECLARED = -1
 
 
-def admit_body(call: Call, until_replied: contextlib.ExitStack) -> bool:
+async def admit_body(call: Call, until_replied: contextlib.ExitStack) -> bool:
     """Raises `ApiError` for a large body whose turn would be refused. Returns whether it is a likely retry.
 
     A retry joins its turn whatever the limits say, and only its body can show that it is one. So a request
@@ -23,7 +23,7 @@ def admit_body(call: Call, until_replied: contextlib.ExitStack) -> bool:
             _borrow(call, first, until_replied)
         return True
     if may_be_large and not _first_try(call):
-        call.services.loaded.stages.screen(call.grant.key, call.grant.user)
+        await call.services.loaded.stages.screen(call.id, call.grant.key, call.grant.user, None)
     return False
 
 

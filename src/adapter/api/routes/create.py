@@ -87,7 +87,7 @@ async def _start(
 ) -> tuple[Client, Subscription, Front]:
     """Reads the request, and joins or starts its turn. The request, which can be large, goes on return."""
     services, sent_bytes = call.services, call.declared_size() or UNDECLARED
-    rejoins = admit_body(call, until_replied)
+    rejoins = await admit_body(call, until_replied)
     request, agent, front, size = await _read(call, kind)
     cancels, stages = agent.settings.cancel_on_disconnect or not front.resumable, services.loaded.stages
     client = until_replied.enter_context(services.turns.client(request, cancel_on_leave=cancels))

@@ -17,7 +17,7 @@ from adapter.store.dbms.base import Dbms
 from adapter.store.errors import Conflict, StoreError
 from adapter.store.queries.signals import CHANNEL
 from adapter.store.schema.migrate import REVISION, migrate
-from adapter.store.sql import Script, Sql, Transaction
+from adapter.store.sql import Condition, Script, Sql, Transaction
 
 _MIGRATION_LOCK = "BEGIN; SELECT pg_advisory_xact_lock(hashtext('adapter migrations'))"
 _LIVE_LEASES = "SELECT id, expires_at FROM runners WHERE expires_at > extract(epoch FROM clock_timestamp())"
@@ -37,7 +37,9 @@ _SETTINGS = (
     # Nor may the requests that want those rows take up another replica's connections.
     "SET lock_timeout = '2s'; "
     # A walk along a thread looks costly enough to be compiled, which takes longer than the walk.
-    "SET jit = off"
+    "SET jit = off; "
+    # Whoever has waited for a lock must see what its holder wrote, whatever the database's own default.
+    "SET default_transaction_isolation = 'read committed'"
 )
 # No time-out covers a session whose client fell silent within a statement or a pipeline, so it would keep its
 # locks. Whoever waits for those in vain connects anew, and ends it.
@@ -49,7 +51,7 @@ _END_STALLED = (
     "AND (wait_event = 'ClientRead' OR wait_event = 'ClientWrite' AND backend_xid IS NOT NULL)"
 )
 STEPS_PER_STATEMENT = 48
-_GUARD_FAILED = "RA001"  # the state that `adapter_require`, of migration 0003, raises
+_GUARD_FAILED = "RA001"  # the state that `adapter_require`, of the migrations, raises
 _PARAMETER = re.compile(r"%\((\w+)\)s")
 
 
@@ -92,7 +94,8 @@ class PostgreSql(Dbms):
             psycopg.RawCursor(tx.connection).execute(sql, values)
         except psycopg.Error as error:
             if error.sqlstate == _GUARD_FAILED:
-                raise Conflict from None
+                number = error.diag.message_detail
+                raise Conflict(script[int(number)] if number else None) from None
             raise
         return True
 
@@ -144,9 +147,13 @@ def _as_one(steps: tuple[tuple[Sql, bool], ...]) -> tuple[bytes, list[list[str]]
         names.append(list(dict.fromkeys(_PARAMETER.findall(sql))))
         numbered = sql % {name: f"${place}" for place, name in enumerate(names[-1], count + 1)}
         count += len(names[-1])
-        changes.append(f"step{number} AS ({numbered} RETURNING 1)")
         changed = f"EXISTS (SELECT FROM step{number})"
-        checks.append(f"adapter_require({changed})" if is_guard else changed)
+        if isinstance(statement, Condition):
+            changes.append(f"step{number} AS ({numbered})")
+            checks.append(f"adapter_require({changed}, {number})")
+        else:
+            changes.append(f"step{number} AS ({numbered} RETURNING 1)")
+            checks.append(f"adapter_require({changed})" if is_guard else changed)
     return f"WITH {', '.join(changes)} SELECT {', '.join(checks)}".encode(), names
 
 

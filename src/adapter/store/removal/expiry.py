@@ -8,7 +8,7 @@ from sqlalchemy import Table, select, tuple_
 from adapter.model.ids import first_id_at
 from adapter.model.spending import day_of
 from adapter.store.queries import files as file_queries
-from adapter.store.queries import ledger
+from adapter.store.queries import ledger, rates
 from adapter.store.queries.responses import IDEMPOTENCY_SECONDS
 from adapter.store.queries.unanswered import RETRY_SECONDS
 from adapter.store.records import RUNNING
@@ -37,10 +37,11 @@ def forget_figures(tx: Transaction, before: float) -> int:
 
 
 def forget_stale(tx: Transaction, now: float) -> int:
-    """What has no use whatever the retention: old idempotency keys, marks for retries, and figures."""
+    """What has no use whatever the retention: old idempotency keys, marks for retries, and counts."""
     count = delete_rows(tx, idempotency, idempotency.c.created_at < now - IDEMPOTENCY_SECONDS)
     is_over = unanswered.c.response_id.not_in(select(running.c.response_id))
     count += delete_rows(tx, unanswered, unanswered.c.changed_at < now - RETRY_SECONDS, is_over)
+    count += rates.forget_past(tx, ROWS_PER_BATCH)
     count += ledger.fold_totals(tx, day_of(now) - 1, ROWS_PER_BATCH)
     return count + _forget_deleted(tx, now - deleted_turns.KEPT_SECONDS)
 

@@ -20,7 +20,7 @@ from adapter.turns.planning.claim import prepare
 from adapter.turns.planning.draft import check_abilities, draft_of
 from adapter.turns.planning.plan import InTheWay, Plan, Repeat, plan, thread_busy
 from adapter.turns.running.registry import RunRegistry
-from adapter.turns.stage import Draft, PlanAgain, Stages
+from adapter.turns.stage import Admission, Draft, PlanAgain, Stages
 
 ATTEMPTS = 5
 
@@ -64,11 +64,11 @@ class Starter:
             await refuse_unusable(request.format, agent.checkers, request.caller.key)
         staged: set[str] = set()
         known: dict[Any, Any] = {}
-        headers: Mapping[str, str] | None = None  # of the stages, once they were asked to admit the turn
+        admission: Admission | None = None  # once the stages were asked to admit the turn
         self._runs.starting.add(request.id)
         try:
             for _ in range(ATTEMPTS):
-                found = await self._draft(request, agent, stages, known, is_admitted=headers is not None)
+                found = await self._draft(request, agent, stages, known, is_admitted=admission is not None)
                 if isinstance(found, InTheWay):
                     await self._cancel(found.response_id)
                     continue
@@ -80,27 +80,24 @@ class Starter:
                 ignored += planned.ignored + draft.request.ignored[len(request.ignored) :]
                 if draft.has_waited:
                     check_client()
-                if headers is None:
-                    headers = {}
-                    headers = await stages.admit(draft)
+                if admission is None:
+                    admission = Admission()
+                    admission = await stages.admit(draft)
                 prepared = await aside_if(draft.is_large, prepare, draft, planned, self._db.runner_id)
                 if draft.request.inline_files or prepared.claim.system:
                     await self._stage_files(draft.request, prepared.claim, staged)
-                if await self._claim(prepared.claim):
+                if await self._claim(prepared.claim, admission):
                     break
             else:
                 raise thread_busy()
             self._runs.start(draft, prepared, stages)
-            started, headers = Started(request.id, ignored, headers or {}), None
+            started, admission = Started(request.id, ignored, admission.headers if admission else {}), None
             if staged:
                 staged -= _files_of(draft.request, prepared.claim).keys()
             return started
-        except ApiError as refusal:
-            refusal.headers = {**(headers or {}), **refusal.headers}  # the request has counted all the same
-            raise
         finally:
             self._runs.starting.discard(request.id)
-            if headers is not None:
+            if admission is not None:
                 stages.end(RunState(id=request.id, key=request.caller.key, agent=agent.name))
             if staged:
                 self._background.start(
@@ -125,14 +122,16 @@ class Starter:
         read = self._db.peek if _is_small(request) else self._db.read
         return await read(plan, request, agent, stages)
 
-    async def _claim(self, claim: Claim) -> bool:
+    async def _claim(self, claim: Claim, admission: Admission) -> bool:
         """Whether the thread was still as the plan saw it, and is now this turn's."""
         try:
             try:
-                await saving.claim(self._db, claim)
-            except Conflict:
+                await saving.claim(self._db, claim, admission.steps)
+            except Conflict as conflict:
                 if claim.is_large:  # the next plan may seed other messages
                     await saving.withdraw(self._db, claim.header.id)
+                if refusal := admission.refusal_for(conflict):
+                    raise refusal from None
                 return False
         except StoreError:
             if claim.is_large:
