@@ -16,7 +16,8 @@ class MetricsSettings(Table, frozen=True, kw_only=True):
 class TraceSettings(Table, frozen=True, kw_only=True):
     url: str
     headers: dict[str, str] = {}
-    service_name: Name = "responses-adapter"
+    service_name: Name | None = None
+    """Without one, OpenTelemetry's own environment variables can name the service."""
     sample: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1
 
     def __post_init__(self) -> None:

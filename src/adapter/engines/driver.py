@@ -25,6 +25,7 @@ from adapter.engines.errors import (
     SessionLost,
     Unreachable,
 )
+from adapter.engines.logged_ids import LoggedIds
 from adapter.engines.registry import is_built_in
 from adapter.engines.toolkit.rejoining import Patience, may_pass
 from adapter.engines.transport.body import Body
@@ -45,13 +46,24 @@ from adapter.model.events import (
 from adapter.model.memory import SMALL_BYTES, memory_of
 from adapter.model.remains import Remains
 from adapter.model.trace import Trace
-from adapter.model.turn import Turn
+from adapter.model.turn import EngineIds, Turn
 
 CANCEL_SECONDS = 5
 # An engine that is ahead never makes its reader wait, so other streams are let in after so many events.
 EVENTS_IN_A_ROW = 512
 # What a connector's run refers to, and is not its own.
-_NOT_ITS_OWN = (Engine, Link, Reply, Body, Remains, Trace, OutputBudget, httpx.Request, httpx.Response)
+_NOT_ITS_OWN = (
+    Engine,
+    Link,
+    Reply,
+    Body,
+    Remains,
+    EngineIds,
+    Trace,
+    OutputBudget,
+    httpx.Request,
+    httpx.Response,
+)
 
 
 class StoppedShort(ConnectionLost):
@@ -84,6 +96,10 @@ class Driver:
         A turn that `has_begun` in another process is joined, as is one whose connection breaks.
         """
         link, turn = self._link, self.meet(engine, turn)
+        if not has_begun:  # the ids of a try before this one are those of a session that was left
+            link.state.engine_session_id = link.state.engine_run_id = ""
+        if not link.state.engine_session_id:
+            turn.ids.note_session(turn.session_id)
         try:
             if not engine.can_rejoin:
                 return await self._listen(engine.run(turn, link), turn)
@@ -184,6 +200,8 @@ class Driver:
             self.answer.expect_json(turn.format)
             if not engine.abilities.format:
                 turn = dataclasses.replace(turn, format=None)
+        turn.agent = self._agent.name
+        turn.ids = LoggedIds(self._link.state, turn, self._agent.redactor, self._link.headers)
         self._engine, self.turn = engine, self._agent.fallback.prepare(turn)
         self._link.sends_much = self.answer.budget.reservation.total > SMALL_BYTES
         if not is_built_in(engine):
@@ -210,6 +228,7 @@ class Driver:
             if event.id != turn.session_id:  # in case the thread does not come to use it
                 turn.remains.discard(event.id)
             self._link.state.session_id = turn.session_id = event.id
+            turn.ids.note_session(event.id)
         return None
 
 

@@ -49,6 +49,9 @@ class RunState(msgspec.Struct, kw_only=True, omit_defaults=True):
     sent_history: bool = False
     session_id: str | None = None
     """The session that the connector named, if it did."""
+    engine_session_id: str = ""
+    engine_run_id: str = ""
+    """These two are only for logs and spans: cut short, and without what neither may hold."""
     memo: Memo | None = None
     bookmark: Bookmark | None = None
     """Set once the connector has said that the run can be joined."""
@@ -67,6 +70,8 @@ class RunState(msgspec.Struct, kw_only=True, omit_defaults=True):
     end: End | None = None
     detail: str = ""
     """Why it failed, in the engine's own words."""
+    waits: bool = False
+    """It has ended with calls for the caller to run or to approve."""
     seconds: float = 0
     sealed: list[str] = []
     """Encrypted originals of the calls that the turn leaves waiting, if a rule has changed them."""
@@ -75,6 +80,12 @@ class RunState(msgspec.Struct, kw_only=True, omit_defaults=True):
     def listed_backend(self) -> str:
         """The backend's name, if the agent lists any."""
         return "" if self.by_plain_url else self.backend
+
+    @property
+    def engine_ids(self) -> dict[str, str]:
+        """Those that are known. An id that a connector chose means nothing if no request got through."""
+        ids = {"engine_session_id": self.engine_session_id, "engine_run_id": self.engine_run_id}
+        return {name: its_id for name, its_id in ids.items() if its_id and self.reached}
 
     def as_stored(self) -> "RunState":
         """A copy for the store, which is equal to the last unless the turn has something new to keep."""

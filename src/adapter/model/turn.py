@@ -112,6 +112,19 @@ class ForkPoint:
     """The turn's prompt without the history, if it has `history_in_prompt`."""
 
 
+class EngineIds:
+    """Takes the engine's own ids of a turn, for its log line and its span. The last of each kind counts.
+
+    What is no string or whole number is passed over. These notes have no effect on the turn.
+    """
+
+    def note_session(self, its_id: Any) -> None:
+        """Only needed before a `Session` event has named it, or if none will."""
+
+    def note_run(self, its_id: Any) -> None:
+        """The engine's name for this turn's work, such as a run, a task or a completion."""
+
+
 @dataclass(slots=True, kw_only=True)
 class Turn:
     response_id: str
@@ -121,6 +134,8 @@ class Turn:
     anonymous_id: str | None = None
     """Tells a caller who names no `user` from all others who name none."""
     model: str
+    agent: str = ""
+    """Its name in the config. The driver fills it in, and `ids` too."""
     prompt: str
     """Empty when the turn holds only files, or is driven by an approval or by `results`."""
     attachments: tuple[Attachment, ...] = ()
@@ -153,6 +168,17 @@ class Turn:
     """The connector's own, for this run only: what `cancel` will need, such as a run id."""
     remains: Remains = field(default_factory=Remains, compare=False)
     """Where the connector notes what else the engine holds of this turn, such as an uploaded file."""
+    ids: EngineIds = field(default=EngineIds(), compare=False)
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """Our ids, for the metadata of the engine's run. They tell nothing of the end user."""
+        return {
+            "adapter_response_id": self.response_id,
+            "adapter_thread_id": self.thread_id,
+            "adapter_key": self.key,
+            "adapter_agent": self.agent,
+        }
 
     @property
     def engine_user(self) -> str:

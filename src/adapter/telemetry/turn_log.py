@@ -22,6 +22,7 @@ class TurnLog(Stage):
             "code": end.code,
             "detail": state.detail,
             "reseed": state.reseed,
+            **state.engine_ids,
         }
         (log.warning if end.status == "failed" else log.info)(
             "turn",

@@ -175,6 +175,9 @@ def _event(sent: _Sent, turn: Turn, settings: AgentSettings) -> Event | None:
             return events.Reasoning(_text(sent, "delta"))
         case "session":
             return events.Session(_id(sent))
+        case "run":
+            turn.ids.note_run(sent.id)
+            return None
         case "tool_call":
             return events.ToolCall(_id(sent), _text(sent, "name"), arguments_text(sent.arguments))
         case "tool_result":

@@ -20,7 +20,7 @@ from adapter.expressions.template import keys_beside, template
 from adapter.model.errors import ConfigError
 
 _IDS = ("session_id", "response_id", "thread_id", "model", "name", "key", "user", "user_id")
-_EVERY_CALL = (*_IDS, "new_session", "vars", "extra_fields", "params", "saved", "previous")
+_EVERY_CALL = (*_IDS, "labels", "new_session", "vars", "extra_fields", "params", "saved", "previous")
 _CONTENT = ("prompt", "instructions", "history", "files", "answer", "answers", *offer.VARIABLES)
 _ON_DELETE = ("name", "key", "user", "user_id", "params")
 _AT_CLOSE = ("reply", "saved", "params", "has_text", "tool_names")

@@ -11,6 +11,7 @@ from adapter.engines.toolkit.finish_reasons import finished
 from adapter.engines.toolkit.running_text import RunningText
 from adapter.model import events
 from adapter.model.events import Event, arguments_text, as_text
+from adapter.model.turn import EngineIds
 
 
 @dataclass(slots=True)
@@ -20,11 +21,12 @@ class _Tool:
 
 
 class MappedEvents(BeyondText):
-    def __init__(self, settings: AgentSettings, session_id: str | None) -> None:
+    def __init__(self, settings: AgentSettings, session_id: str | None, ids: EngineIds) -> None:
         super().__init__(settings)
         self.session_id = session_id
         self.ended: events.Done | events.Failure | None = None
         self.paused: set[str] = set()
+        self._ids = ids
         self._text = RunningText()
         self._thought: list[str] = []
         self._finish_reason: Any = None
@@ -40,7 +42,11 @@ class MappedEvents(BeyondText):
     def session(self, session_id: Any) -> None:
         if session_id != "" and (named := as_text(session_id)) != self.session_id:
             self.session_id = named
+            self._ids.note_session(named)  # a stateless agent's event goes no further
             self.ready.append(events.Session(named))
+
+    def run(self, run_id: Any) -> None:
+        self._ids.note_run(run_id)
 
     def step(self, name: Any) -> None:
         self._text.step = as_text(name)

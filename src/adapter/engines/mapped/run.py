@@ -47,12 +47,13 @@ class MappedRun:
         self._resumes_session = resumes and session_id is not None
         if stateless and resumes:
             session_id = memo.get(_PAUSED_SESSION)
-        output = MappedEvents(settings, session_id)
+        output = MappedEvents(settings, session_id, turn.ids)
         self._reader = MappingReader(mapping, output, [tool.name for tool in turn.tools], link.trace)
         self._minted = None
         if mapping.mints_session and session_id is None:
             # A turn's second run gets a session of its own, if the first has named none.
             self._minted = chosen_session_id(turn.response_id + ("+" if "run" in turn.notes else ""))
+        turn.ids.note_session(session_id or self._minted)
         earlier = [file for message in turn.history for file in message.attachments]
         self._files = Files([*earlier, *turn.attachments] if mapping.abilities.files else ())
         self._turn: dict[str, Any] = {
@@ -66,6 +67,7 @@ class MappedRun:
             "response_id": turn.response_id,
             "thread_id": turn.thread_id,
             "model": turn.model,
+            "labels": turn.labels,
             "name": settings.name,
             "key": turn.key,
             "user": turn.user,

@@ -136,6 +136,7 @@ class RuleTable(Table, frozen=True, kw_only=True):
     each: Source | None = None
     save: dict[str, Source] = {}
     session: Source | None = None
+    run: Source | None = None
     break_: bool = msgspec.field(default=False, name="break")
     step: Source | None = None
     reasoning: Source | None = None

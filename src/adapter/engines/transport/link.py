@@ -85,7 +85,7 @@ class Link:
         """The monotonic time of the last 2xx."""
         self.before_acting: Callable[[], Awaitable[None]] | None = None
         """Is awaited before each request that may start or stop a run. It raises if that must not be."""
-        self._headers = headers or {}
+        self.headers = headers or {}
         self._is_presumed = False
 
     def presume_reached(self) -> None:
@@ -207,7 +207,7 @@ class Link:
 
     def _request(self, method: str, url: str, body: Body | None, own: Mapping[str, str]) -> httpx.Request:
         headers: dict[str, Any] = dict(_DEFAULT_HEADERS)
-        for name, value in self._headers.items():  # the server read their bytes as Latin-1
+        for name, value in self.headers.items():  # the server read their bytes as Latin-1
             headers[name] = value if value.isascii() else value.encode("latin-1")
         if body:
             headers["content-type"] = body.content_type

@@ -140,7 +140,7 @@ class Conversation:
         recogniser = self._recogniser(turn)
         sending = self._sending(turn, recogniser.server)
         parts = resumption.parts if resumption else plain_parts(turn, endpoint.dialect)
-        params = params_of(turn, endpoint, sending, parts)
+        params = params_of(turn, recogniser.server, sending, parts)
         recogniser.server.prepare(params["message"])
         replies = await self._joined(sending, recogniser) if self._rejoins else None
         is_joined, began = replies is not None, time.monotonic()
@@ -156,6 +156,8 @@ class Conversation:
         marker = Marker(self._trail, sending, recogniser, lists=lists)
         limits, lines = self.client.link.upstream.limits, marker.place.lines if marker.place else {}
         reader = A2AReader(endpoint, self._settings, sending.id, sending.paused, limits.output_bytes, lines)
+        turn.ids.note_session(reader.context_id or sending.context)
+        turn.ids.note_run(reader.task_id)
         heard = False
         try:
             async with contextlib.aclosing(replies):
@@ -164,6 +166,8 @@ class Conversation:
                         yield self._failure(reply.error, turn, recogniser.server, heard=heard)
                         break
                     heard, result = True, reply.result.unwrapped()
+                    turn.ids.note_session(result.context_id)
+                    turn.ids.note_run(result.task_id or result.id)
                     if result.context_id and result.context_id != turn.session_id:
                         turn.remains.keep(result.context_id)  # even an agent with no memory keeps its tasks
                     server = recogniser.server if is_joined else recogniser.hear(result)

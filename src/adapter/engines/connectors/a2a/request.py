@@ -1,6 +1,5 @@
 """A turn as the parameters of a message."""
 
-from adapter.engines.connectors.a2a.card import Endpoint
 from adapter.engines.connectors.a2a.dialects import Dialect
 from adapter.engines.connectors.a2a.servers.base import USER_KEY, Server
 from adapter.engines.connectors.a2a.trail import Sending, own_context
@@ -19,11 +18,13 @@ def new_sending(
     return Sending(message_id)
 
 
-def params_of(turn: Turn, endpoint: Endpoint, sending: Sending, parts: list[Json]) -> Json:
-    dialect, paused = endpoint.dialect, sending.paused
+def params_of(turn: Turn, server: Server, sending: Sending, parts: list[Json]) -> Json:
+    endpoint, dialect, paused = server.endpoint, server.dialect, sending.paused
     # The protocol has two maps, and each agent reads the one it likes.
-    metadata = dialect.outgoing({**turn.vars, USER_KEY: turn.engine_user})
-    message = {"messageId": sending.id, **dialect.from_user, "parts": parts, "metadata": metadata}
+    unlabelled = dialect.outgoing({**turn.vars, USER_KEY: turn.engine_user})
+    metadata = turn.labels | unlabelled
+    of_message = unlabelled if server.puts_metadata_in_state else metadata
+    message = {"messageId": sending.id, **dialect.from_user, "parts": parts, "metadata": of_message}
     if paused:
         message["taskId"] = paused["task"]
     if context_id := paused["context"] if paused else sending.context:

@@ -159,9 +159,10 @@ class Adk(Engine[AdkSettings]):
                 await self._seed(turn, session, root, link)
         state = state | dict.fromkeys(memo["vars"]) | turn.vars | offer  # state outlasts its turn
         message = {"role": "user", "parts": messages.new_parts(turn, news)}
-        url, body = self._run_request(session, message, state, turn.extra_fields)
+        url, body = self._run_request(session, message, state, turn.labels | turn.extra_fields)
         offered = frozenset(tool.name for tool in turn.tools)
         reader = AdkReader(root, memo["speaker"], self.settings.authors, self.settings, offered)
+        turn.ids.note_session(session.id)
         async with link.open("POST", url, json=body) as reply:
             own_vars = [name for name in turn.vars if not name.startswith(SCOPED)]
             begun = msgspec.to_builtins(Mark.of(turn.session_id and memo).with_message(message))
@@ -174,6 +175,7 @@ class Adk(Engine[AdkSettings]):
                 events = reader.read(data)
                 if reader.mark is not mark or reader.speaker != memo["speaker"]:
                     mark = reader.mark
+                    turn.ids.note_run(mark.invocation)
                     turn.memo = memo = memo | {"speaker": reader.speaker, "mark": msgspec.to_builtins(mark)}
                     yield Memo(memo)
                 for event in events:
@@ -268,7 +270,7 @@ class Adk(Engine[AdkSettings]):
             pass
 
     def _run_request(
-        self, session: OwnedSession, message: Json, state: Json, extra: Json
+        self, session: OwnedSession, message: Json, state: Json, metadata: Json
     ) -> tuple[str, Json]:
         body = {
             "appName": self.settings.name,
@@ -277,9 +279,8 @@ class Adk(Engine[AdkSettings]):
             "streaming": True,
             "newMessage": message,
             "stateDelta": state,
+            "customMetadata": metadata,
         }
-        if extra:
-            body["customMetadata"] = extra
         return f"{self._base}/run_sse", body
 
     def _frames(self, reply: Reply, reader: AdkReader) -> AsyncIterator[tuple[str, bytes]]:

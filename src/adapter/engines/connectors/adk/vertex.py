@@ -115,9 +115,9 @@ class Vertex(Adk):
         await link.call("POST", self._query_url, json=asked, harmless=True)
 
     def _run_request(
-        self, session: OwnedSession, message: Json, state: Json, extra: Json
+        self, session: OwnedSession, message: Json, state: Json, metadata: Json
     ) -> tuple[str, Json]:
-        config = {"streaming_mode": "sse", **({"custom_metadata": extra} if extra else {})}
+        config = {"streaming_mode": "sse", "custom_metadata": metadata}
         asked = _call("async_stream_query", session, message=message, state_delta=state, run_config=config)
         return self._stream_url, asked
 

@@ -43,6 +43,8 @@ class Run:
         turn, url = self._turn, self._settings.url
         headers = self._server.headers(turn) | ({EXPECTED_HEADER: "true"} if turn.session_id else {})
         lost = (THREAD_GONE,) if turn.session_id else ()
+        turn.ids.note_session(self._request.body["threadId"])
+        turn.ids.note_run(self._run_id)
         async with self._link.open("POST", url, json=self._request.body, headers=headers, lost=lost) as reply:
             if reply.media_type in ("application/json", "text/html"):
                 raise EngineError(f"the reply is no event stream: {await reply.excerpt()}")
@@ -93,6 +95,7 @@ class Run:
         reader, course = self._reader, self._reader.dialect.course
         if sent.type == "RUN_STARTED":
             self._run_id = sent.run_id or self._request.body["runId"]
+            self._turn.ids.note_run(self._run_id)
             reader.may_be_replayed = bool(self._request.kept_thread) and self._is_foreign
             return
         if not self._is_recognised and (shown := dialects.shown_by(sent)):

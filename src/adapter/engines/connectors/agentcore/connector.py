@@ -47,6 +47,7 @@ class AgentCore(Engine[AgentCoreSettings]):
             raise SessionLost(cause)
         began = turn.memo["began"] if turn.session_id else time.time()
         session = turn.notes["session"] = turn.session_id or self.session_for(turn.response_id)
+        turn.ids.note_session(session)
         if self.settings.on_lost_session == "reseed":
             # A failure may be the machine's end, and a cancel stops it. Only a good end vouches for it again.
             yield Memo({"began": began, "used": None})
@@ -106,6 +107,7 @@ class AgentCore(Engine[AgentCoreSettings]):
             "POST", self._address.invoke, json=self._body(turn), headers={SESSION_HEADER: session}
         )
         async with request as reply:
+            turn.ids.note_run(reply.headers.get("x-amzn-requestid"))
             # From its first event on the turn's memo counts, so the next turn will know of a stop.
             yield Break()
             turn.notes["may_stop"] = "may_stop" in turn.notes

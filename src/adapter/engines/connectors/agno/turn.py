@@ -86,12 +86,15 @@ class AgnoTurn:
         refused = any(not answer.approve for answer in turn.answers)
         self._reader = reader = RunReader(self.settings, self.about, run_id, refused=refused)
         url = self._url(run_id, "continue") if run_id else self._url()
+        turn.ids.note_session(self.place.session_id)
+        turn.ids.note_run(run_id)
         async with self.link.open("POST", url, form=self._form(turn)) as reply:
             if not (self.place.is_threads or self.place.is_new):  # it was kept only for the pause
                 turn.remains.discard(self.place.session_id)
             async for name, data in reply.frames(only_json=True):
                 for event in reader.read(name, as_object(decode(data))):
                     yield event
+                turn.ids.note_run(reader.run_id)
                 if reader.ended:
                     break
         for event in reader.close():
@@ -114,7 +117,7 @@ class AgnoTurn:
             "session_id": self.place.session_id,
             "user_id": turn.engine_user,
             "dependencies": turn.vars,
-            "metadata": turn.extra_fields,
+            "metadata": turn.labels | turn.extra_fields,
         }
         files: tuple[Attachment, ...] = ()
         if turn.answers and self.continuation:

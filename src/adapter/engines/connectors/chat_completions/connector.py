@@ -18,6 +18,7 @@ from adapter.engines.connectors.openai_style.base import (
     quoted,
 )
 from adapter.engines.connectors.openai_style.calls import Round, replayed
+from adapter.engines.connectors.openai_style.labelling import Labelling
 from adapter.engines.toolkit.loose_json import Json
 from adapter.engines.transport.body import Base64
 from adapter.engines.transport.link import Link
@@ -40,6 +41,8 @@ class ChatCompletions(OpenAiStyle[OpenAiStyleSettings]):
         if settings.vars:
             raise ConfigError("vars: chat-completions has no field for vars; use `options` or `instructions`")
         self._streams = "stream" not in settings.omit
+        # OpenAI refuses `metadata` for a completion that it does not store.
+        self._labelling = Labelling(is_on="metadata" not in settings.omit, needs_store=True)
         reserved = self.own_fields | {"tools", "functions", *settings.options}
         self.abilities = Abilities(
             instructions=True,
@@ -65,7 +68,7 @@ class ChatCompletions(OpenAiStyle[OpenAiStyleSettings]):
         if turn.format:
             body.setdefault("response_format", _nested(turn.format.type, msgspec.to_builtins(turn.format)))
         reader = ChatReader(self.settings, turn)
-        async with link.open("POST", self.url(), json=body) as reply:
+        async with self._labelling.post(turn, link, self.url(), body) as reply:
             marked_end = reply.framing is None
             if reply.framing is None:
                 for event in reader.read("", await reply.read()):

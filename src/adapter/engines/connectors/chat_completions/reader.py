@@ -47,6 +47,7 @@ class _Choice(msgspec.Struct, gc=False):
 class _Chunk(msgspec.Struct, gc=False):
     """A chunk, a whole completion or an error."""
 
+    id: Any = None
     choices: list[_Choice] | None = None
     usage: Any = None
     error: Any = None
@@ -59,6 +60,7 @@ class ChatReader:
     def __init__(self, settings: AgentSettings, turn: Turn) -> None:
         self._think_tags = settings.think_tags
         self._offered = frozenset(tool.name for tool in turn.tools)
+        self._ids = turn.ids
         self._answered = False
         self._last: events.Done | events.Failure | None = None
         self._wants_tools = False
@@ -77,6 +79,8 @@ class ChatReader:
         if name and is_own_event(name, data):
             return
         chunk = decode(data, _CHUNK)
+        if not self._answered:  # some servers give each chunk a new one
+            self._ids.note_run(chunk.id)
         if chunk.error or "error" in name or (not chunk.choices and _is_error(decode(data))):
             yield failure(chunk.error or decode(data))
             return

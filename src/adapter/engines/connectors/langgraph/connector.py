@@ -48,6 +48,7 @@ class LangGraph(Engine[LangGraphSettings]):
 
     async def _turn(self, turn: Turn, link: Link, *, is_rejoined: bool) -> AsyncGenerator[Event, None]:
         runs = turn.notes["runs"] = TurnRuns(turn, self._thread_of(turn, link), is_rejoined=is_rejoined)
+        turn.ids.note_session(runs.thread.id)
         if turn.fork and not is_rejoined:
             turn = await forking.forked(self.settings, turn, runs.thread.id, link)
 

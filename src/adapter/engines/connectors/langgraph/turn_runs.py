@@ -69,9 +69,11 @@ class TurnRuns:
     def send(self, note: RunNote) -> dict[str, Any]:
         """Notes that the run is about to be started, and returns its metadata."""
         self._turn.notes["runs_sent"], self.thread.may_run = self.number, True
-        return {**OURS, "response_id": self._turn.response_id, "adapter": msgspec.to_builtins(note)}
+        for_finding = {**OURS, "response_id": self._turn.response_id, "adapter": msgspec.to_builtins(note)}
+        return self._turn.labels | for_finding
 
     def bookmark(self, note: RunNote, run_id: str) -> Bookmark:
+        self._turn.ids.note_run(run_id)
         if not self._current:
             self._known.append(msgspec.structs.replace(note, id=run_id))
         return Bookmark(msgspec.to_builtins(self._known), is_urgent=False)

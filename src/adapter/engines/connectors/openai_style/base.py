@@ -45,7 +45,9 @@ class OpenAiStyle(Engine[S]):
         if taken := sorted(settings.options.keys() & self.own_fields):
             raise ConfigError(f"options.{taken[0]}: the connector fills this field itself")
         format_names = {"format", self.format_field}
-        if not settings.omit <= (optional := self.optional_fields | format_names | {"tool_choice"}):
+        if not settings.omit <= (
+            optional := self.optional_fields | format_names | {"tool_choice", "metadata"}
+        ):
             raise ConfigError(f"omit: only these can be left out: {', '.join(sorted(optional))}")
         if settings.client_tools and not isinstance(settings.options.get("tools", []), list):
             raise ConfigError("options.tools: must be a list, so that the caller's tools can join it")

@@ -16,6 +16,7 @@ from adapter.engines.connectors.openai_style.base import (
     definition,
     is_own_event,
 )
+from adapter.engines.connectors.openai_style.labelling import Labelling
 from adapter.engines.connectors.responses.devui import DevUi, asks_for_entity, is_conversation
 from adapter.engines.connectors.responses.items import input_of
 from adapter.engines.connectors.responses.reader import ResponsesReader
@@ -62,6 +63,9 @@ class Responses(OpenAiStyle[S]):
         super().__init__(settings)
         self._devui = DevUi(settings, self.url(), replay=settings.replay is True)
         self._is_devui = None if self.may_be_devui else False
+        self._labelling = Labelling(
+            is_on="metadata" not in settings.omit, needs_store=False, has_other_cause=_has_known_cause
+        )
         text = settings.options.get("text")
         self.abilities = Abilities(
             instructions=True,
@@ -125,7 +129,7 @@ class Responses(OpenAiStyle[S]):
         reader = turn.notes["reader"] = self.Reader(self.settings, turn)
         reader.on_response = functools.partial(self._note_remains, turn)
         try:
-            async with link.open("POST", self.url(), json=body, headers=self._headers(turn)) as reply:
+            async with self._labelling.post(turn, link, self.url(), body, self._headers(turn)) as reply:
                 if reply.framing is None:
                     for event in self._with_session(_whole(await reply.read(), reader), reader):
                         yield event
@@ -196,6 +200,10 @@ def _whole(body: bytes, reader: ResponsesReader) -> Iterator[Event]:
     if response.output is None and not (response.output_text or response.status or response.error):
         raise EngineError(f"the reply is no response: {beginning(body)!r}")
     return reader.end(response, "completed")
+
+
+def _has_known_cause(error: HttpError) -> bool:
+    return asks_for_entity(error) or "previous_response" in error.body.lower().replace(" ", "_")
 
 
 def _names_lost_response(error: HttpError, response_id: str) -> bool:

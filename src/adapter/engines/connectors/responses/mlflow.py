@@ -73,6 +73,7 @@ class Mlflow(Responses[ResponsesSettings]):
     async def run(self, turn: Turn, link: Link) -> AsyncGenerator[Event, None]:
         if not self.settings.replays:
             turn.notes["conversation"] = turn.session_id or self.session_for(turn.response_id)
+            turn.ids.note_session(turn.notes["conversation"])
         elif turn.session_id:
             raise SessionLost("the thread began with `replay = false`")
         try:

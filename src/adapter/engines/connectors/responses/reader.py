@@ -67,6 +67,7 @@ class ResponsesReader:
         """Unless the server says that it has not kept the response."""
         self.on_response: Callable[[Response], None] = lambda response: None
         """Told of the response when it is made, and when it ends."""
+        self._ids = turn.ids
         self._messages = Messages(think_tags=settings.think_tags)
         self._for_caller = CallerCalls(frozenset(tool.name for tool in turn.tools))
         self._images = Images(settings)
@@ -83,6 +84,7 @@ class ResponsesReader:
     def read(self, name: str, sent: Sent) -> Iterator[Event]:
         if sent.response and sent.response.id:
             self.response_id = sent.response.id
+            self._ids.note_run(self.response_id)
             self.on_response(sent.response)
         match (sent.type or name).removeprefix("response."):
             case "output_text.delta" | "refusal.delta" as kind:
@@ -147,6 +149,7 @@ class ResponsesReader:
     def end(self, response: Response, status: str) -> Iterator[Event]:
         """The last events. The response has ended well only if both it and its event say so."""
         self.response_id, self.is_stored = response.id or self.response_id, response.store is not False
+        self._ids.note_run(self.response_id)
         self.on_response(response)
         last = _outcome(response, response.status or status if status == "completed" else status)
         if usage := usage_of(response.usage):  # first, since it counts even if the text is rewritten

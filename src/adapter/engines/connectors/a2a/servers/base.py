@@ -50,6 +50,8 @@ class Server:
     """It takes a new context's id from its client, which the protocol leaves open."""
     tells_of_crashes: ClassVar[bool] = False
     """A task whose agent raises is marked as failed, even on the 0.3 SDK."""
+    puts_metadata_in_state: ClassVar[bool] = False
+    """A message's metadata becomes part of the agent's own state."""
 
     def __init__(self, settings: A2ASettings, endpoint: Endpoint, turn: Turn, memo: ThreadMemo) -> None:
         self.settings, self.endpoint, self.turn, self.memo = settings, endpoint, turn, memo

@@ -46,6 +46,7 @@ _OUT_OF_SIGHT = "the task has paused, and only the server's own API, which is no
 class LangGraph(Server):
     name = "langgraph"
     forgets = False
+    puts_metadata_in_state = True
     keeps_only_the_end = True
     takes_any_context = True
     tells_of_crashes = True

@@ -154,11 +154,15 @@ class DevUi:
         given = await _input(turn, thread.memo, shows_tools="tools" in self._settings.show)
         body = self._body(turn, thread) | {"input": given}
         reader = DevUiReader(self._settings)
+        turn.ids.note_session(thread.conversation)
         async with link.open("POST", self._responses_url, json=body) as reply:
             async for _, data in reply.frames(only_json=True):
                 if data.strip() == END_MARK:
                     break
-                for event in reader.read(as_object(decode(data))):
+                sent = as_object(decode(data))
+                if sent.get("type") == "response.created":
+                    turn.ids.note_run(as_object(sent.get("response")).get("id"))
+                for event in reader.read(sent):
                     yield event
                 if isinstance(reader.last, Failure):
                     yield reader.last
