@@ -24,6 +24,13 @@ from adapter.wire.output import Output
 CAPTURES = Path(__file__).with_name("captures")
 URL = "http://engine.test"
 HEADER = Header("0" * 32, "", 0, "", "")
+LABELS = {
+    "adapter_response_id": "resp_1",
+    "adapter_thread_id": "thread-1",
+    "adapter_key": "shop",
+    "adapter_agent": "agent",
+}
+"""The metadata that an engine gets for a `turn()`."""
 
 
 class Pieces(httpx.AsyncByteStream):

@@ -24,7 +24,7 @@ from adapter.engines.errors import AnswerRewritten
 from adapter.model.events import MadeFile, Progress
 from adapter.model.journal import total_usage
 from adapter.model.offer import Format
-from tests.engines.replay import URL, Connector, attachment, content, only, recorded, sent, sse, texts
+from tests.engines.replay import LABELS, URL, Connector, attachment, content, only, recorded, sent, sse, texts
 
 CARD = "/.well-known/agent-card.json"
 OLD_CARD = {"url": URL, "protocolVersion": "0.3.0", "capabilities": {"streaming": True}}
@@ -283,7 +283,7 @@ def test_version_1_carries_vars_extra_fields_and_files():
     server.run(vars={"order": order}, extra_fields={"days": 2}, attachments=(attachment(b"hi"),), user="ann")
 
     request = sent(server.calls)
-    metadata = {"order": str(order), "end_user_id": server.turn.engine_user}
+    metadata = {**LABELS, "order": str(order), "end_user_id": server.turn.engine_user}
     assert request["method"] == "SendStreamingMessage"
     assert request["params"]["metadata"] == server.message()["metadata"] == metadata
     file = {"raw": "aGk=", "mediaType": "text/plain", "filename": "note.txt"}

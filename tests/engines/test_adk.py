@@ -22,7 +22,7 @@ from adapter.engines import (
 from adapter.model.events import Citation, FunctionCall, MadeFile
 from adapter.model.offer import Format, Tool
 from adapter.model.turn import FunctionResult
-from tests.engines.replay import Connector, attachment, only, recorded, sent, sse
+from tests.engines.replay import LABELS, Connector, attachment, only, recorded, sent, sse
 
 USAGE = Usage(11, 7)
 REFUND = "adk-4c230012-3eea-44c6-8e3a-d5593e1617c8"
@@ -190,7 +190,7 @@ def test_seeded_answers_are_under_the_agents_own_name():
     ]
     file = {"mimeType": "text/plain", "displayName": "note.txt", "data": "aGk="}
     assert sent(server.runs)["newMessage"]["parts"] == [{"text": "look"}, {"inlineData": file}]
-    assert sent(server.runs)["customMetadata"] == {"topic": "lamps"}
+    assert sent(server.runs)["customMetadata"] == {**LABELS, "topic": "lamps"}
 
 
 def test_a_pause_hides_the_false_tool_result():

@@ -158,7 +158,7 @@ def test_a_prompt_agent_is_sent_nothing_that_it_refuses_and_its_open_call_is_the
     events = agent.run(instructions="Be brief.", tools=(LOCATE,), tool_choice="required")
 
     body = sent(agent.route)
-    assert body.keys() == {"input", "store", "stream", "user", "agent_reference"}
+    assert body.keys() == {"input", "store", "stream", "user", "metadata", "agent_reference"}
     assert body["agent_reference"] == {"type": "agent_reference", "name": "shop", "version": "2"}
     assert body["input"][0] == {"type": "message", "role": "developer", "content": "Be brief."}
     assert [each.name for each in only(events, FunctionCall)] == ["locate"]

@@ -33,6 +33,7 @@ from adapter.model.events import Citation, Data, FunctionCall, MadeFile, Progres
 from adapter.model.turn import FunctionResult
 from tests.engines.replay import (
     CAPTURES,
+    LABELS,
     Connector,
     Pieces,
     attachment,
@@ -119,6 +120,7 @@ def test_only_the_first_turn_may_create_the_thread():
         "context": {"user_id": session.id},
         "input": {"messages": [{"role": "user", "id": "resp_1", "content": "again"}]},
         "metadata": {
+            **LABELS,
             "started_by": "responses-adapter",
             "response_id": "resp_1",
             "adapter": {"number": 1, "memo": {}},

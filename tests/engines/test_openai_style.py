@@ -25,7 +25,7 @@ from adapter.engines import (
     WholeText,
 )
 from adapter.model.events import MessageStart
-from tests.engines.replay import URL, Connector, attachment, content, only, recorded, sent, sse
+from tests.engines.replay import LABELS, URL, Connector, attachment, content, only, recorded, sent, sse
 
 CHAT, RESPONSES = BOTH = "chat-completions", "responses"
 HISTORY = (Message("1", "user", "My name is Ada."), Message("2", "assistant", "Hello Ada."))
@@ -345,7 +345,7 @@ def test_responses_carries_instructions_vars_and_files_and_stores_nothing():
             {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "hello"}, picture]}
         ],
         "instructions": "Be brief.",
-        "metadata": {"seats": "3"},
+        "metadata": {**LABELS, "seats": "3"},
         "user": server.turn.engine_user,
         "store": False,
         "stream": True,

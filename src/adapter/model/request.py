@@ -29,6 +29,8 @@ class Caller(msgspec.Struct, frozen=True):
     """OpenAI's newer name for an end user. It bounds which threads a turn can go on from, and no read."""
     is_identified: bool = False
     """Its credentials fix its `user`."""
+    secret_id: str | None = None
+    """Which of its key's secrets it gave."""
 
     def owns(self, it: Any) -> bool:
         """Whether a thread or a response is its own. A `hidden` one is only for the socket that it names."""

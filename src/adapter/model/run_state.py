@@ -18,6 +18,7 @@ class RunState(msgspec.Struct, kw_only=True, omit_defaults=True):
     id: str = ""
     """The UUID of both the request and the response."""
     key: str = ""
+    secret_id: str | None = None
     agent: str = ""
     engine: str = ""
     thread_id: str = ""
@@ -86,6 +87,10 @@ class RunState(msgspec.Struct, kw_only=True, omit_defaults=True):
         """Those that are known. An id that a connector chose means nothing if no request got through."""
         ids = {"engine_session_id": self.engine_session_id, "engine_run_id": self.engine_run_id}
         return {name: its_id for name, its_id in ids.items() if its_id and self.reached}
+
+    def only_has_newer_ids(self, stored: "RunState") -> bool:
+        ids = {"engine_session_id": self.engine_session_id, "engine_run_id": self.engine_run_id}
+        return self == msgspec.structs.replace(stored, **ids)
 
     def as_stored(self) -> "RunState":
         """A copy for the store, which is equal to the last unless the turn has something new to keep."""

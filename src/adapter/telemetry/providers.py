@@ -4,8 +4,8 @@ import functools
 import re
 from urllib.parse import urlsplit
 
-_BY_ENGINE = {"agentcore": "aws.bedrock", "vertex": "gcp.vertex_ai", "foundry": "azure.ai.inference"}
-_BY_HOST = {
+BY_ENGINE = {"agentcore": "aws.bedrock", "vertex": "gcp.vertex_ai", "foundry": "azure.ai.inference"}
+BY_HOST = {
     r"(.+\.)?api\.openai\.com": "openai",
     r".+\.openai\.azure\.com": "azure.ai.openai",
     r".+\.services\.ai\.azure\.com": "azure.ai.inference",
@@ -26,5 +26,5 @@ _BY_HOST = {
 def provider_name(engine: str, url: str) -> str:
     """The engine's own name if the conventions have none for it, or for the host that serves it."""
     host = urlsplit(url).hostname or ""
-    by_host = (name for pattern, name in _BY_HOST.items() if re.fullmatch(pattern, host))
-    return _BY_ENGINE.get(engine) or next(by_host, engine)
+    by_host = (name for pattern, name in BY_HOST.items() if re.fullmatch(pattern, host))
+    return BY_ENGINE.get(engine) or next(by_host, engine)

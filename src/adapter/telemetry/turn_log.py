@@ -15,14 +15,17 @@ class TurnLog(Stage):
     def end(self, state: RunState) -> None:
         if (end := state.end) is None:
             return
-        first = state.first_delta_seconds
+        first, spent = state.first_delta_seconds, state.spent
         optional = {
             "backend": state.listed_backend,
             "unreachable": list(state.unreachable),
             "code": end.code,
             "detail": state.detail,
             "reseed": state.reseed,
+            "secret_id": state.secret_id,
             **state.engine_ids,
+            "estimated_tokens": spent and spent.estimated_tokens,
+            "cost": spent and state.price and f"{spent.cost:f}",
         }
         (log.warning if end.status == "failed" else log.info)(
             "turn",

@@ -124,6 +124,7 @@ def test_a_turn_is_a_span_between_the_callers_and_the_engines(serve, engine, bas
     assert engine.headers[0]["tracestate"] == "shop=1"
     described = attributes(good)
     assert described.pop("gen_ai.response.time_to_first_chunk") > 0
+    assert [each.string_value for each in described.pop("gen_ai.response.finish_reasons").values] == ["stop"]
     assert described == {
         "gen_ai.operation.name": "invoke_agent",
         "gen_ai.provider.name": "workflow",
@@ -133,6 +134,8 @@ def test_a_turn_is_a_span_between_the_callers_and_the_engines(serve, engine, bas
         "gen_ai.usage.input_tokens": 3,
         "gen_ai.usage.output_tokens": 2,
         "adapter.key": "shop",
+        "adapter.engine": "workflow",
+        "adapter.engine_session_id": "s1",
         "adapter.outcome": "completed",
     }
     assert (bad.parent_span_id, bad.status.code) == (b"", bad.status.STATUS_CODE_ERROR)

@@ -97,6 +97,7 @@ def _first_state(draft: Draft, thread: Thread) -> RunState:
     return RunState(
         id=request.id,
         key=request.caller.key,
+        secret_id=request.caller.secret_id,
         agent=agent.name,
         engine=agent.settings.engine,
         thread_id=thread.id,

@@ -133,7 +133,9 @@ class Run:
             return None
         state = self._state_to_store()
         changed = None if state == self._stored_state else state
-        if len(self.journal.entries) == self._flushed and not changed:
+        if len(self.journal.entries) == self._flushed and (
+            not changed or changed.only_has_newer_ids(self._stored_state)  # which are worth no write
+        ):
             return None
         self._was_flushed = True
         return Unflushed.of(self.state.id, self.journal.entries, self._flushed, changed)
@@ -176,10 +178,13 @@ class Run:
             if outcome := await self._commit(ending):
                 self.state.end, self.state.detail = outcome.end, outcome.diagnosis.detail
                 self.state.usage, self.state.spent = outcome.reported, outcome.spent
+                self.state.waits = bool(
+                    outcome.thread.engine_state.pauses or outcome.thread.engine_state.calls
+                )
                 self.state.seconds = time.monotonic() - self.state.started
         if self.state.end is None:
             why = ending if ending is HANDED_OVER else TAKEN_OVER
-            log.info("turn_moved", **log_ids(self.state.id), detail=why.detail)
+            log.info("turn_moved", **log_ids(self.state.id), detail=why.detail, **self.state.engine_ids)
         self.journal.add(self.state.end or TAKEN_OVER.entry())
 
     async def _listen(self, store_state: Callable[[], Awaitable[None]]) -> Ending:

@@ -1,6 +1,7 @@
 """Puts a turn's labels in its request's `metadata`, which some servers refuse."""
 
 import contextlib
+import re
 from collections.abc import AsyncIterator, Callable
 
 import structlog
@@ -12,6 +13,9 @@ from adapter.model.turn import Turn
 
 log = structlog.get_logger()
 MOST_PAIRS = 16
+_OTHER_CAUSE = re.compile(
+    r'"param":\s*"(?!metadata)|context.(?:length|window|size)|previous.response', re.IGNORECASE
+)
 
 
 class Labelling:
@@ -60,7 +64,9 @@ class Labelling:
         return body | {"metadata": dict(labels) | own}
 
     def _may_be_for_labels(self, error: HttpError) -> bool:
-        return error.status in (400, 422) and not (self._has_other_cause and self._has_other_cause(error))
+        if error.status not in (400, 422) or _OTHER_CAUSE.search(error.body):
+            return False
+        return not (self._has_other_cause and self._has_other_cause(error))
 
     def _give_up(self, turn: Turn) -> None:
         if self._is_taken is None:  # a turn that ran beside this one may have shown better

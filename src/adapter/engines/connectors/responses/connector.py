@@ -64,7 +64,7 @@ class Responses(OpenAiStyle[S]):
         self._devui = DevUi(settings, self.url(), replay=settings.replay is True)
         self._is_devui = None if self.may_be_devui else False
         self._labelling = Labelling(
-            is_on="metadata" not in settings.omit, needs_store=False, has_other_cause=_has_known_cause
+            is_on="metadata" not in settings.omit, needs_store=False, has_other_cause=asks_for_entity
         )
         text = settings.options.get("text")
         self.abilities = Abilities(
@@ -200,10 +200,6 @@ def _whole(body: bytes, reader: ResponsesReader) -> Iterator[Event]:
     if response.output is None and not (response.output_text or response.status or response.error):
         raise EngineError(f"the reply is no response: {beginning(body)!r}")
     return reader.end(response, "completed")
-
-
-def _has_known_cause(error: HttpError) -> bool:
-    return asks_for_entity(error) or "previous_response" in error.body.lower().replace(" ", "_")
 
 
 def _names_lost_response(error: HttpError, response_id: str) -> bool:
