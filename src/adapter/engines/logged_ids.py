@@ -10,6 +10,7 @@ from adapter.model.run_state import RunState
 from adapter.model.turn import EngineIds, Turn
 
 LONGEST = 200
+USER = "[user]"
 # What is shorter can stand in a random id by chance.
 _DISTINCTIVE_NAME, _DISTINCTIVE_VALUE = 5, 8
 _WORD = re.compile(r"[^\W_]+")
@@ -44,22 +45,23 @@ class LoggedIds(EngineIds):
         for value in (*self._vars.values(), *under_secret_names(dict(self._headers))):
             if type(value) is str and len(value) >= _DISTINCTIVE_VALUE:
                 text = text.replace(value.removeprefix("Bearer "), HIDDEN)
-        if self._user:
-            text = _without_name(text, self._user)
+        text = without_name(text, self._user)
         if not text.isprintable():
             text = "".join(letter if letter.isprintable() else "?" for letter in text)
         return text if len(text) <= LONGEST else f"{text[: LONGEST - 1]}…"
 
 
-def _without_name(text: str, name: str) -> str:
+def without_name(text: str, name: str | None) -> str:
     """Hides the name in any case and with any punctuation, as `ann_example_com` for `Ann@example.com`."""
+    if not name:
+        return text
     letters, plain = "".join(_WORD.findall(name)), unquote(text)
     if not letters:
-        return text.replace(name, HIDDEN)
+        return text.replace(name, USER)
     if letters.lower() not in "".join(_WORD.findall(plain)).lower():
         return text
     pattern = r"[\W_]*".join(letters)
     if len(letters) < _DISTINCTIVE_NAME:
         pattern = rf"(?<![^\W_]){pattern}(?![^\W_])"
-    hidden, count = re.subn(pattern, HIDDEN, plain, flags=re.IGNORECASE)
+    hidden, count = re.subn(pattern, USER, plain, flags=re.IGNORECASE)
     return hidden if count else text

@@ -9,6 +9,7 @@ from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as co
 from adapter.telemetry import providers
 from tests.api.gateway.sinks import Sink
 from tests.support.engine import DONE, Hold, failure, pause, text
+from tests.support.processes import wait_until
 
 RUN = {"type": "run", "id": "run-7"}
 USAGE = {"type": "usage", "input_tokens": 9, "output_tokens": 5, "cached_tokens": 4, "reasoning_tokens": 2}
@@ -88,20 +89,18 @@ def test_a_reseed_is_logged_with_its_new_session_and_never_the_lost_one(serve, e
 @pytest.mark.parametrize(
     ("user", "sent", "logged"),
     [
-        ("ann@example.com", "ann@example.com:17", "[hidden]:17"),
-        ("Ann@Example.com", "chat-ann_example_com-17", "chat-[hidden]-17"),
-        ("ann@example.com", "ann%40example.com/17", "[hidden]/17"),
-        ("Åsa Öberg", "åsaöberg17", "[hidden]17"),
-        ("al", "al-17-final", "[hidden]-17-final"),
+        ("ann@example.com", "ann@example.com:17", "[user]:17"),
+        ("Ann@Example.com", "chat-ann_example_com-17", "chat-[user]-17"),
+        ("ann@example.com", "ann%40example.com/17", "[user]/17"),
+        ("Åsa Öberg", "åsaöberg17", "[user]17"),
+        ("al", "al-17-final", "[user]-17-final"),
         ("7", "01a2aebb-e16e-783e-a34e-05aaa2e9737a", "01a2aebb-e16e-783e-a34e-05aaa2e9737a"),
         (None, "for-engines-own-key-17", "for-[hidden]-17"),
         (None, "for-account-4821-17", "for-[hidden]-17"),
         (None, "for-callers-token-17", "for-[hidden]-17"),
         (None, "a\nb\x1b[2J", "a?b?[2J"),
         pytest.param(None, "x" * 100_000, "x" * 199 + "…", id="long"),
-        pytest.param(
-            "ann@example.com", "x" * 192 + "ann@example.com", "x" * 192 + "[hidden]", id="at the cut"
-        ),
+        pytest.param("ann@example.com", "x" * 192 + "ann@example.com", "x" * 192 + "[user]", id="at the cut"),
     ],
 )
 def test_an_id_is_short_and_holds_no_user_var_or_secret(serve, engine, logs, user, sent, logged):
@@ -116,6 +115,18 @@ def test_an_id_is_short_and_holds_no_user_var_or_secret(serve, engine, logs, use
 
     assert ids_in(logs) == [("completed", logged, logged), ("completed", logged, None)]
     assert engine.last["input"]["session_id"] == sent
+
+
+def test_a_session_that_is_not_deleted_is_logged_without_its_users_name(serve, engine, logs):
+    adapter = serve(agent={"delete_url": f"{engine.url}/delete"})
+    engine.names_sessions, engine.delete_status = False, 503
+    engine.script({"type": "session", "id": "ann-lee-17"}, text("a"), DONE)
+    first = ask(adapter, user="Ann Lee").json()
+
+    adapter.http().delete(f"/responses/{first['id']}", params={"user": "Ann Lee"}).raise_for_status()
+
+    wait_until(lambda: any(line["event"] == "session_not_deleted" for line in logs))
+    assert {line["session_id"] for line in logs if "session_id" in line} == {"[user]-17"}
 
 
 def test_a_run_event_of_another_shape_is_passed_over(serve, engine, logs):

@@ -11,6 +11,7 @@ from adapter.engines.agent import Agent
 from adapter.engines.backends import Backend
 from adapter.engines.base import OwnedSession, delete_by_kind
 from adapter.engines.errors import EngineError, EngineTimeout, NoDeleteCall, Unreachable
+from adapter.engines.logged_ids import without_name
 from adapter.engines.transport.link import Link
 from adapter.model.remains import MEMORIES, SESSION, UNNAMED, Remain
 from adapter.store.removal import backlog, remote
@@ -53,7 +54,8 @@ class Attempt:
         return backlog.done(self.job) if self.fate is Fate.DELETED else remote.shelve(self.job, self.what)
 
     def log(self) -> None:
-        fields = {"agent": self.job.agent, "session_id": self.what.id, "detail": self.detail}
+        its_id = without_name(self.what.id, remote.of(self.job).user)
+        fields = {"agent": self.job.agent, "session_id": its_id, "detail": self.detail}
         fields |= {"backend": self.what.backend} if self.what.backend else {}
         fields |= {"kind": self.what.kind} if self.what.kind != SESSION else {}
         if self.has_failed:
@@ -78,7 +80,7 @@ async def attempt(agent: Agent | None, job: Job, held: Remote) -> Attempt:
     except Exception as error:  # a connector's own fault must not stop the other deletes
         fate = Fate.OUT_OF_REACH if isinstance(error, Unreachable | EngineTimeout) else Fate.REFUSED
         said = str(error) if isinstance(error, EngineError) else repr(error)
-        return Attempt(job, what, fate, _without_name(agent.redactor.for_log(said), held.user))
+        return Attempt(job, what, fate, without_name(agent.redactor.for_log(said), held.user))
     return Attempt(job, what, Fate.DELETED)
 
 
@@ -101,8 +103,3 @@ async def _delete(agent: Agent, backend: Backend, kind: str, owned: OwnedSession
             await delete_by_kind(backend.engine, kind, owned, Link(agent.upstream))
     except TimeoutError:
         raise EngineTimeout(f"no reply within {DELETE_SECONDS} s") from None
-
-
-def _without_name(detail: str, user: str | None) -> str:
-    """Hides the user's name, which a mapping can send and an engine's error can quote."""
-    return detail.replace(user, "[user]") if user and len(user) > 2 else detail
