@@ -133,7 +133,7 @@ async def chunks(body):
                 "images": [{"type": "image_url", "image_url": {"url": f"data:image/png;base64,{value}"}}]
             },
         }[kind]
-        yield {"choices": [{"index": 0, "delta": delta}]}
+        yield {"id": "chatcmpl-scripted", "choices": [{"index": 0, "delta": delta}]}
     yield {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}
     yield {"choices": [], "usage": {"prompt_tokens": 11, "completion_tokens": 7}}
     yield "[DONE]"
