@@ -25,8 +25,8 @@ from adapter.engines.errors import (
     SessionLost,
     Unreachable,
 )
-from adapter.engines.logged_ids import LoggedIds
 from adapter.engines.registry import is_built_in
+from adapter.engines.toolkit.logged_ids import LoggedIds
 from adapter.engines.toolkit.rejoining import Patience, may_pass
 from adapter.engines.transport.body import Body
 from adapter.engines.transport.link import Link, Reply

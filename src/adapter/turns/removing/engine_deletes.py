@@ -11,7 +11,7 @@ from adapter.engines.agent import Agent
 from adapter.engines.backends import Backend
 from adapter.engines.base import OwnedSession, delete_by_kind
 from adapter.engines.errors import EngineError, EngineTimeout, NoDeleteCall, Unreachable
-from adapter.engines.logged_ids import without_name
+from adapter.engines.toolkit.logged_ids import without_name
 from adapter.engines.transport.link import Link
 from adapter.model.remains import MEMORIES, SESSION, UNNAMED, Remain
 from adapter.store.removal import backlog, remote
