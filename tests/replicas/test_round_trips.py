@@ -78,6 +78,30 @@ def test_a_lone_turn_takes_at_most_six_round_trips(quiet, cable):
     assert counts == {"new": 2, "by thread": 3, "by response": 4, "with a key": 5}
 
 
+RATES = {"requests_per_minute": 1000, "turns_at_once": 10}
+BUDGETS = {"tokens_per_day": 10**6, "tokens_per_month": 10**6, "cost_per_month": 10}
+
+
+@pytest.mark.parametrize("limits", [RATES, BUDGETS], ids=["rates", "budgets"])
+@pytest.mark.parametrize("padding", ["", " " * 200_000], ids=["small", "screened unread"])
+def test_all_the_limits_of_a_kind_take_one_round_trip_and_other_keys_none(quiet, cable, limits, padding):
+    shop, other = quiet.tables["keys"]
+    quiet.reload(
+        keys=[shop | {"limits": limits, "user_limits": limits, "user_header": "x-user"}, other],
+        agents=quiet.tables["agents"] | {"a": quiet.tables["agents"]["a"] | {"price": {"turn": 0.01}}},
+        rules=[{"name": "cards", "redact": {"pattern": "[0-9]{16}"}}],
+    )
+
+    def turn(http):
+        body = '{"model": "a", "input": "hi"}' + padding
+        return lambda: http.post("/responses", content=body, headers={"x-user": "ann"}).raise_for_status()
+
+    turns = turn(quiet.http()), turn(quiet.http(secret="other"))
+    for each in turns * 7:
+        each()
+    assert [round_trips(cable, each) for each in turns] == [3, 2]
+
+
 @pytest.mark.parametrize("count", [1, 40])
 def test_the_flush_takes_three_round_trips_however_many_turns_run(quiet, cable, engine, direct, count):
     turns = [HeldTurn(quiet.http(), engine) for _ in range(count)]

@@ -199,3 +199,9 @@ def test_signing_keys_follow_the_issuer_without_flooding_it(issuer, logs):
         assert await knows("k2", jwks.PAUSE_SECONDS) == (True, 6)
 
     asyncio.run(story())
+
+
+def test_a_token_cannot_read_its_keys_totals(trusting, issuer):
+    http = trusting().http(secret=issuer.token())
+    assert http.get("/spending").json()["error"]["code"] == "key_totals_forbidden"
+    assert http.get("/usage").status_code == 200
