@@ -13,6 +13,8 @@ from sqlalchemy import text
 
 from adapter.store.console import tallies
 from adapter.store.dbms.base import dbms_for
+from adapter.store.queries import ledger
+from adapter.store.sql import Transaction
 from tests.api.removing.steps import command, erase, wait_until_done
 from tests.engines.replay import sse
 from tests.store.released.reading import CHAT, HERE, KEYED, TOOLS, USER, config_text, everything, keyed_in
@@ -76,6 +78,23 @@ def as_far_as(old, new):
 
 def test_it_reads_as_the_release_read_it(http, noted):
     assert as_far_as(noted["read"], everything(http, noted["ids"])) == noted["read"]
+
+
+def test_what_its_budgets_had_counted_is_in_the_ledger(released_url, noted):
+    stored.change(released_url, "UPDATE key_spending SET spent_tokens = spent_tokens + 1000")  # erased users'
+    with contextlib.closing((dbms := dbms_for(released_url)).connect()) as connection:
+        of_key = connection.execute("SELECT sum(spent_tokens) FROM key_spending").fetchone()[0]
+        of_user, reported = connection.execute(
+            "SELECT sum(spent_tokens), sum(input_tokens + output_tokens) FROM usage "
+            f"WHERE end_user = '{USER}'"
+        ).fetchone()
+    dbms.prepare(serving=False)
+    with contextlib.closing(dbms.connect()) as connection:
+        tx = Transaction(connection, dbms.dialect, "")
+        by_key, by_user = (dict(ledger.report(tx, [by], 0, 10**6)) for by in ("key", "user"))
+
+    assert by_key["shop",].tokens == sum(spent.tokens for spent in by_user.values()) == of_key
+    assert (by_user[USER,].tokens, by_user[USER,].estimated_tokens) == (of_user, of_user - reported)
 
 
 def test_its_threads_go_on(http, noted, engine):

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from adapter.config.keys import KeySettings
 from adapter.config.settings import Config
 from adapter.config.spending import Quota
+from adapter.model.errors import ConfigError
 from adapter.model.spending import DAY_SECONDS, Account, Budget, Spending, date_of, day_of, month_of
 from adapter.rules.meters import Owner
 from adapter.rules.quotas import Standing, refusal, tightest
@@ -23,6 +24,7 @@ class Budgets(Stage):
         self._of_keys = {key.name: key.limits for key in config.keys if _has_budget(key.limits)}
         self._of_users = {key.name: key.user_limits for key in config.keys if _has_budget(key.user_limits)}
         self._db = db
+        _check_prices(config)
 
     def __bool__(self) -> bool:
         return bool(self._of_keys or self._of_users)
@@ -75,6 +77,15 @@ def _budgets(quota: Quota | None, of_day: Spending, of_month: Spending, today: i
         ("cost_per_month", quota.cost_per_month, of_month.cost, next_month),
     )
     return tuple(Budget(setting, limit, *rest) for setting, limit, *rest in possible if limit)
+
+
+def _check_prices(config: Config) -> None:
+    priced = {name for name in config.agents if config.agent(name).price}
+    for index, key in enumerate(config.keys):
+        has_limit = any(quota and quota.cost_per_month for quota in (key.limits, key.user_limits))
+        if has_limit and priced.isdisjoint(config.agents if key.agents is None else key.agents):
+            message = "`cost_per_month` would never be reached, since none of the key's agents has a `price`"
+            raise ConfigError(f"keys[{index}]: {message}")
 
 
 def _has_budget(quota: Quota | None) -> bool:
