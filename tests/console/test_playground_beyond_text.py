@@ -2,15 +2,17 @@
 
 import base64
 import json
+import re
 
 import httpx
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.playing import button, click, run_snippet, send
-from tests.support.adapter import SECRET
+from tests.console.playing import button, click, run_snippet, send, sign_in
+from tests.support.adapter import COMMAND, SECRET
 from tests.support.console import KEYS
 from tests.support.engine import DONE, Hold, pause, text
+from tests.support.processes import Process, free_port
 
 pytestmark = pytest.mark.browser
 TOOLS = [{"type": "function", "name": name, "parameters": {"type": "object"}} for name in ("locate", "stock")]
@@ -95,9 +97,52 @@ def test_the_operator_asks_for_json(page, say, engine):
     expect(say("when?").locator(".failure")).to_contain_text("invalid_output")
     page.get_by_label("Strict").uncheck()
     expect(say("when?").locator(".assistant")).to_contain_text('"days": "soon"')
-    page.get_by_label("Schema").fill("{}")
+    page.get_by_label("Strict").check()
+    page.get_by_label("Schema").fill("{ }")
+    expect(page.get_by_label("Strict")).to_be_disabled()
+    expect(page.get_by_label("Strict")).not_to_be_checked()
     say("when?")
     assert engine.last["format"] == {"type": "json_object"}
+    page.get_by_label("Schema").fill(json.dumps(SCHEMA))
+    expect(page.get_by_label("Strict")).to_be_checked()
+
+
+def test_a_tool_in_the_form_of_chat_completions_has_its_name(page, say):
+    click(page, "Options")
+    tools = [{"type": "function", "function": {"name": "locate"}}, {"type": "web_search"}]
+    page.get_by_label("Tools").fill(json.dumps(tools))
+    expect(say("where?").locator(".offer summary code")).to_have_text("locate, web_search")
+
+
+def test_the_python_snippet_prints_the_ids_that_the_next_request_needs(page, say, adapter, engine):
+    click(page, "Options")
+    page.get_by_label("Tools").fill(json.dumps(TOOLS))
+    for _ in range(2):
+        engine.script(text("Shall I?"), pause(), call("locate"), DONE)
+    say("refund")
+    ids = dict(re.findall(r"^(\w+_id): (\S+)", run_snippet(page, "Python", SECRET)[1], re.MULTILINE))
+    answers = [
+        {"type": "function_call_output", "call_id": ids["call_id"], "output": "Bergen"},
+        {"type": "mcp_approval_response", "approval_request_id": ids["approval_request_id"], "approve": True},
+    ]
+    create = adapter.openai().responses.create
+    create(model="a", input=answers, previous_response_id=ids["previous_response_id"])
+    assert (engine.session, engine.last["resume"]["approve"]) == ("s2", True)
+
+
+def test_a_file_asks_for_a_sign_in_that_has_ended_and_says_if_it_is_gone(page, say, adapter, engine):
+    engine.script(made("receipt.csv", "text/csv", b"lamp,79"), DONE)
+    link = say("receipt").get_by_role("link", name="receipt.csv")
+    page.context.clear_cookies()
+    link.click()
+    expect(page.get_by_role("dialog")).to_contain_text("Your sign-in has ended.")
+    with page.expect_download() as download:
+        sign_in(page)
+    assert download.value.path().read_bytes() == b"lamp,79"
+
+    adapter.http().delete(f"/responses/{engine.last['response_id']}").raise_for_status()
+    link.click()
+    expect(page.get_by_role("status")).to_contain_text("No such file.")
 
 
 def test_sources_are_numbered_in_the_text_and_only_web_pages_are_links(page, say, engine):
@@ -139,6 +184,30 @@ def test_an_incomplete_answer_says_why(say, engine):
     expect(turn.locator(".assistant")).to_have_text("It is")
     expect(turn.locator(".cut-off")).to_contain_text("limit of output tokens")
     expect(turn.locator(".badge")).to_have_text("incomplete")
+
+
+class TestTheDemo:
+    @pytest.fixture
+    def adapter(self, tmp_path):
+        port = free_port()
+        with Process([COMMAND, "demo", "--port", port], port, tmp_path / "log") as process:
+            yield process
+
+    def test_it_calls_a_tool_that_is_offered(self, visitor):
+        sign_in(visitor, "demo-admin")
+        click(visitor, "Options")
+        parameters = {"type": "object", "properties": {"order": {"type": "string"}}}
+        visitor.get_by_label("Tools").fill(json.dumps([TOOLS[1], TOOLS[0] | {"parameters": parameters}]))
+        send(visitor, "Please locate 1002.")
+        expect(visitor.locator(".call")).to_contain_text('"order": "1002"')
+        visitor.get_by_label("Output of locate").fill("Bergen")
+        click(visitor, "Send the output")
+        expect(visitor.locator(".assistant")).to_have_text("Your tool says: Bergen")
+        expect(button(visitor, "Send")).to_be_enabled()
+        visitor.get_by_label("Tool choice").fill("required")
+        send(visitor, "Anything else?")
+        expect(visitor.get_by_label("Output of stock")).to_be_visible()
+        expect(visitor.locator(".log")).not_to_contain_text("had no effect")
 
 
 class TestAnEngineThatRefuses:

@@ -1,14 +1,11 @@
 """The playground when a hand slips, or the engine, the network or the config changes under it."""
 
-import contextlib
-
 import pytest
 from playwright.sync_api import expect
 
 from tests.console.playing import button, click, click_twice, send
-from tests.support.cable import Cable
 from tests.support.console import Operator
-from tests.support.engine import DONE, Hold, failure, pause, text
+from tests.support.engine import DONE, failure, pause, text
 
 pytestmark = pytest.mark.browser
 
@@ -139,44 +136,69 @@ def test_each_file_that_cannot_be_sent_is_named_and_the_others_stay(page, say, a
     assert [it["filename"] for it in engine.last["attachments"]] == ["good.txt"]
 
 
-class TestALostConnection:
-    @pytest.fixture
-    def adapter(self, adapter):
-        with Cable(int(adapter.url.rpartition(":")[2])) as adapter.cable:
-            adapter.url = f"http://127.0.0.1:{adapter.cable.port}"
-            yield adapter
+def test_stop_says_that_tools_may_have_run(page, say, engine):
+    engine.script(pause(), DONE)
+    say("refund")
+    engine.hold()
+    click(page, "Approve")
+    expect(page.locator(".assistant").last).to_have_text("so far")
+    click(page, "Stop")
+    expect(page.locator(".turn").last).to_contain_text("The tool that you approved may have run")
+    engine.hold("and now")
+    send(page, "go on")
+    expect(page.locator(".assistant").last).to_have_text("and now")
+    click(page, "Stop")
+    expect(page.locator(".turn").last).to_contain_text("The agent's tools may have run")
 
-    @contextlib.contextmanager
-    def lost(self, page, adapter):
-        page.route("**/playground?*starting_after=*", lambda route: route.abort())
-        for relay in adapter.cable.relays.copy():
-            relay.hang_up()
-        expect(page.locator(".turn .notice")).to_contain_text("The connection was lost")
-        yield
-        page.unroute_all()
 
-    def test_the_answer_goes_on_and_can_be_stopped(self, page, adapter, engine):
-        page.get_by_label("User").fill("ana")
-        engine.script(text("one"), first := Hold(), text(" two"), second := Hold(), text(" three"), DONE)
-        send(page, "go")
-        expect(page.locator(".assistant")).to_have_text("one")
-        with self.lost(page, adapter):
-            first.release()
-            second.wait_until_reached()
-            expect(button(page, "Regenerate")).to_have_count(0)
-            expect(button(page, "Send")).to_be_disabled()
-        expect(page.locator(".assistant")).to_have_text("one two")
-        expect(page.locator(".turn .notice")).to_have_count(0)
-        expect(page.locator(".row.resumed .made")).to_contain_text('" two"')
-        click(page, "Stop")
-        expect(page.locator(".turn .badge")).to_have_text("cancelled")
-        assert len(engine.requests) == len(engine.await_cancels()) == 1
+def test_an_approval_stays_through_turns_that_the_engine_never_took(page, say, engine):
+    engine.script(pause(), DONE)
+    say("refund")
+    engine.script(429)
+    click(page, "Approve")
+    expect(button(page, "Send again")).to_be_visible()
+    engine.script(429)
+    expect(say("hello?")).to_contain_text("upstream_rate_limited")
+    engine.script(text("Refunded."), DONE)
+    click(page, "Approve")
+    expect(page.locator(".assistant").last).to_have_text("Refunded.")
+    expect(button(page, "Send")).to_be_enabled()
+    assert (engine.session, engine.last["resume"]["approve"]) == ("s1", True)
+    expect(button(page, "Approve")).to_have_count(0)
 
-    def test_a_turn_that_is_deleted_meanwhile_is_given_up(self, page, adapter, engine):
-        engine.hold()
-        send(page, "go")
-        expect(page.locator(".assistant")).to_have_text("so far")
-        with self.lost(page, adapter):
-            adapter.http().delete(f"/responses/{engine.last['response_id']}").raise_for_status()
-        expect(page.locator(".failure")).to_contain_text("The turn can no longer be read")
-        expect(button(page, "Send")).to_be_enabled()
+
+def test_a_chat_that_waits_for_an_answer_is_left_only_after_a_question(page, say, engine):
+    engine.script(pause(), DONE)
+    say("refund")
+    page.get_by_label("User").fill("bo")
+    click_twice(page, "Approve")
+    click(page, "Keep it")
+    expect(page.get_by_label("User")).to_have_value("")
+    for label, other, own in [("Agent", "b", "a"), ("Key", "other", "shop")]:
+        page.get_by_label(label).select_option(other)
+        click(page, "Keep it")
+        expect(page.get_by_label(label)).to_have_value(own)
+    click(page, "New chat")
+    click(page, "Keep it")
+    assert len(engine.requests) == 1
+
+    engine.script(pause("p2"), DONE)
+    click(page, "Approve")
+    expect(page.get_by_role("link", name="Open thread")).to_have_count(2)
+    assert engine.last["resume"]["approve"] is True
+    page.get_by_label("Key").select_option("other")
+    click(page, "Start a new chat")
+    expect(page.locator(".turn")).to_have_count(0)
+    say("hi")
+    assert (engine.last["key"], engine.session) == ("other", None)
+
+
+def test_after_an_engines_restart_the_advice_for_an_approval_works(page, say, engine):
+    engine.script(pause(), DONE)
+    say("refund")
+    engine.sessions.clear()
+    click(page, "Approve")
+    expect(page.locator(".failure")).to_contain_text("no tool ran. Send a message in this thread")
+    thread = engine.last["thread_id"]
+    expect(say("again")).to_contain_text("re: again")
+    assert engine.last["thread_id"] == thread

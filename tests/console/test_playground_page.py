@@ -128,3 +128,14 @@ def test_the_copied_request_runs_and_sends_the_same(page, say, engine, tab):
     assert repr(first) == repr(second)
     assert first["user"] == "o'bo $x José 李"
     assert "front-secret" not in code
+
+
+def test_the_options_leave_room_for_the_chat(page):
+    click(page, "Options")
+    for width, height in [(1366, 650), (900, 600), (800, 600), (360, 640)]:
+        page.set_viewport_size({"width": width, "height": height})
+        assert page.get_by_role("log").bounding_box()["height"] >= height / 2
+        for label in ("Instructions", "Strict", "Message"):
+            page.get_by_label(label).click(trial=True)
+        page.get_by_role("button", name="Python").click(trial=True)
+        assert page.evaluate("() => document.documentElement.scrollWidth") <= width

@@ -23,7 +23,8 @@ ORDERS: dict[str, dict[str, Any]] = {
 }
 HELP = (
     "I am a scripted demo agent for a lamp shop. Ask me where order 1001 or 1002 is, when it arrives, "
-    "for its receipt, for a refund, or about returns. Say crash to see a failure."
+    "for its receipt, for a refund, or about returns. Name a tool that you offer, and I call it. "
+    "Say crash to see a failure."
 )
 RETURNS = "You can return any lamp within 30 days."
 
@@ -43,6 +44,11 @@ def answer(request: dict[str, Any], session: Shopper) -> Iterator[Event]:
     order = ORDERS.get(session.order or "")
     if resume := request.get("resume"):
         yield from refund(resume, session)
+    elif results := request.get("tool_results"):
+        yield from say(f"Your tool says: {', '.join(result['output'] for result in results)}")
+    elif tool := tool_to_call(request, prompt):
+        arguments = arguments_for(tool, session)
+        yield {"type": "function_call", "id": uuid.uuid4().hex, "name": tool["name"], "arguments": arguments}
     elif "crash" in prompt:
         yield from say("Let me look that up")
         yield {"type": "error", "message": "the order database is on fire (a scripted failure)"}
@@ -69,6 +75,32 @@ def answer(request: dict[str, Any], session: Shopper) -> Iterator[Event]:
         yield from say(f"Order {session.order} arrives in {days} days on the {plan} plan.")
     else:
         yield from look_up(session)
+
+
+def tool_to_call(request: dict[str, Any], prompt: str) -> dict[str, Any] | None:
+    """The caller's tool that `tool_choice` asks for, or else one whose name shares a word with the prompt."""
+    tools, choice = request.get("tools", []), request.get("tool_choice", "auto")
+    if isinstance(choice, dict):
+        return next((tool for tool in tools if tool["name"] == choice["name"]), None)
+    said = set(re.findall("[a-z]{4,}", prompt))
+    named = [
+        tool
+        for tool in tools
+        if (name := tool["name"].lower()) in prompt.split() or said & set(re.findall("[a-z]+", name))
+    ]
+    candidates = {"none": [], "required": named or tools}.get(choice, named)
+    return candidates[0] if candidates else None
+
+
+def arguments_for(tool: dict[str, Any], session: Shopper) -> dict[str, Any]:
+    """A value of the right type for each parameter. Text is the order's number."""
+    samples = {"integer": 1, "number": 1, "boolean": True, "array": [], "object": {}}
+    parameters = (tool["parameters"] or {}).get("properties")
+    kinds = {
+        name: str(schema.get("type")) if isinstance(schema, dict) else ""
+        for name, schema in (parameters.items() if isinstance(parameters, dict) else ())
+    }
+    return {name: samples.get(kind, session.order or "1001") for name, kind in kinds.items()}
 
 
 def look_up(session: Shopper) -> Iterator[Event]:

@@ -55,6 +55,7 @@ def _config(engine_port: int, folder: Path) -> Config:
         "url": f"http://127.0.0.1:{engine_port}/run",
         "delete_url": f"http://127.0.0.1:{engine_port}/delete",
         "show": ["reasoning", "tools", "files", "progress"],
+        "client_tools": True,
         "vars": {"plan": "free"},
         "recognise_history": True,
     }

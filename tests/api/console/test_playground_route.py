@@ -1,8 +1,12 @@
 """The playground's route: the public API as a chosen key, with the engine's side of the turn."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
 
 from adapter.console import live_trace
+from tests.api.guarding.service import GuardService
 from tests.support.adapter import SECRET
 from tests.support.console import ADMIN_SECRET, KEYS, Operator, lines_of
 from tests.support.engine import DONE, Hold, failure, text, tool
@@ -142,3 +146,74 @@ def test_a_long_exchange_is_cut_and_the_answer_is_not(operator, engine, monkeypa
 
 def test_a_reply_that_is_not_streamed_comes_as_it_is(operator):
     assert operator.play("hi", stream=False).json()["output"][0]["content"][0]["text"] == "re: hi"
+
+
+def post(operator, idempotency_key, **query):
+    body = None if "withdraw" in query else {"model": "a", "input": "hi", "stream": True, "user": "ana"}
+    query = {"key": "shop", "agent": "a", "user": "ana"} | query
+    return operator.post("playground", params=query, json=body, headers={"idempotency-key": idempotency_key})
+
+
+def test_a_request_runs_once_and_is_found_by_its_idempotency_key(operator, engine):
+    first, again = (post(operator, "k").headers["x-response-id"] for _ in range(2))
+    assert post(operator, "k", withdraw="true").json() == {"id": first} == {"id": again}
+    assert len(engine.requests) == 1
+    for stranger in ({"key": "other"}, {"user": "bo"}):
+        assert post(operator, "k", withdraw="true", **stranger).json() == {"id": None}
+    assert [post(operator, bad, withdraw="true").status_code for bad in ("", "k" * 257)] == [400, 400]
+
+
+def test_a_withdrawn_request_never_runs_even_if_it_had_arrived(serve, engine):
+    with GuardService() as guard, ThreadPoolExecutor() as pool:
+        operator = Operator(serve(keys=KEYS, rules=[guard.rule(on=["input"])]).url).sign_in()
+        guard.open.clear()
+        held = pool.submit(post, operator, "k")
+        wait_until(lambda: guard.calls)
+        assert [post(operator, "k", withdraw="true").json() for _ in range(2)] == [{"id": None}] * 2
+        guard.open.set()
+        assert [held.result().status_code, post(operator, "k").status_code] == [409, 409]
+    assert engine.requests == []
+
+
+def each_use(operator, response_id, **chosen):
+    """What sending, withdrawing and resuming are answered with."""
+    query = {"key": "shop", "agent": "a", "user": "ana", "id": response_id} | chosen
+    replies = [post(operator, "k", **chosen), post(operator, "k", withdraw="true", **chosen)]
+    replies.append(operator.get("playground", params=query))
+    return [(reply.status_code, reply.json()["error"]) for reply in replies]
+
+
+def test_a_key_or_an_agent_that_is_not_seen_does_not_exist(serve, engine):
+    lead = {"name": "lead", "secret": "lead-secret", "admin": True, "sees": ["other", "watch"]}
+    watch = {"name": "watch", "secret": "watch-secret", "role": "viewer"}
+    adapter = serve(keys=[KEYS[0], {**KEYS[1], "agents": ["b"]}, KEYS[2], lead, watch])
+    theirs = post(Operator(adapter.url).sign_in(), "k").headers["x-response-id"]
+    operator = Operator(adapter.url).sign_in("lead-secret")
+    for unseen, unknown in [
+        ({"key": "shop", "agent": "b"}, {"key": "x", "agent": "b"}),
+        ({"key": "other", "agent": "a"}, {"key": "other", "agent": "x"}),
+    ]:
+        refusals = each_use(operator, theirs, **unseen)
+        assert refusals == each_use(operator, theirs, **unknown)
+        assert [status for status, _ in refusals] == [400] * 3
+    assert len(engine.requests) == 1
+    assert operator.play(key="other", agent="b").status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"role": "viewer"}, "`role`"), ({"role": "metrics"}, "`role`"), ({"expires": "2020-01-01"}, "expired")],
+)
+def test_a_key_that_cannot_call_the_api_cannot_be_chosen(adapter, operator, engine, change, cause):
+    response_id = post(operator, "k").headers["x-response-id"]
+    adapter.reload(keys=[KEYS[0] | change, *KEYS[1:]])
+    for status, error in each_use(operator, response_id):
+        assert (status, error["param"]) == (400, "key") and cause in error["message"]
+    assert len(engine.requests) == 1
+
+
+def test_resuming_is_logged_with_who_did_it(operator, logs):
+    response_id = operator.play().headers["x-response-id"]
+    operator.get("playground", params={"key": "shop", "agent": "a", "id": response_id}).raise_for_status()
+    [line] = [line for line in logs if line["event"] == "console_playground_resume"]
+    assert (line["admin"], line["key"], line["response_id"]) == ("ops", "shop", response_id)

@@ -46,6 +46,10 @@ class SessionOutOfReach(SessionLost):
     """The backend that holds the session cannot be connected to, and the thread may not move."""
 
 
+class ApprovalLost(SessionLost):
+    """The session that asked for an approval is lost. A message can still go on in a new one."""
+
+
 @dataclass(frozen=True, slots=True)
 class Ending:
     status: Status
@@ -114,6 +118,12 @@ def engine_error(error: EngineError, hide: Hide, *, reached: bool) -> Ending:
         message = (
             "The server that holds this thread's session cannot be reached. "
             "Try again later, or send a message in a new thread."
+        )
+        code, may_run = "session_lost", False
+    elif isinstance(error, ApprovalLost):
+        message = (
+            "The agent's engine has lost the session that asked for this approval, so no tool ran. "
+            "Send a message in this thread, and the agent can ask again."
         )
         code, may_run = "session_lost", False
     elif isinstance(error, SessionLost):

@@ -26,7 +26,7 @@ from adapter.store.queries import threads
 from adapter.store.records import EngineState
 from adapter.turns.planning.prepared import Prepared
 from adapter.turns.running import forks, history
-from adapter.turns.running.endings import SessionOutOfReach
+from adapter.turns.running.endings import ApprovalLost, SessionOutOfReach
 from adapter.turns.running.left_in_engine import LeftInEngine
 from adapter.turns.stage import Stages
 
@@ -202,8 +202,10 @@ class Exchange:
 
     def _leave(self, because: str, refusal: SessionLost) -> None:
         """Goes on in a new session, unless that is forbidden or would know nothing of an approved call."""
-        if self._agent.settings.on_lost_session == "fail" or self._prepared.claim.messages.approvals:
+        if self._agent.settings.on_lost_session == "fail":
             raise refusal
+        if self._prepared.claim.messages.approvals:
+            raise ApprovalLost(str(refusal)) from refusal
         state = self._state
         state.left_because, state.session_id, state.memo, state.bookmark = because, None, None, None
 

@@ -21,7 +21,11 @@ export class Exchange {
   }
 
   /** Takes any line of the stream. */
-  hear({ row, event, connected }) {
+  hear({ row, event, connected, anew }) {
+    if (anew) {
+      this.#addRow({ kind: "anew", index: this.#rows.length });
+      [this.#at, this.#nextEvent] = [this.#rows.length, 0];
+    }
     if (row) this.#addRow(row);
     if (event) this.#addEvent(event);
     if (connected) this.#addRow({ kind: "resumed", index: this.#rows.length, first_event: this.#nextEvent });
@@ -70,6 +74,7 @@ const SIDES = {
   ],
   cut: () => h("span.muted", "The engine's later events are not listed."),
   resumed: () => h("span.muted", "The stream was resumed. The engine's side is not listed from here on."),
+  anew: () => h("span.muted", "Those events no longer hold, so the stream is read again from its start."),
   end: (row) => h("span.muted", `The turn ends: ${row.text}.`),
 };
 

@@ -27,10 +27,12 @@ export function optionsDrawer() {
   });
   const schema = area(SCHEMA);
   const strict = h("input", { type: "checkbox", checked: true });
+  let wantsStrict = true;
+  strict.addEventListener("input", () => (wantsStrict = strict.checked));
   const toolsField = field("Tools", tools, "JSON");
   const element = h(
     "div.drawer",
-    { oninput: count },
+    { oninput: () => (count(), offerStrict()) },
     field("Instructions", instructions),
     field("Vars", vars, "JSON"),
     field("Extra fields", extraFields, "JSON"),
@@ -50,6 +52,12 @@ export function optionsDrawer() {
   function count() {
     const controls = [instructions, vars, extraFields, tools, toolChoice, schema];
     filled.textContent = controls.filter((it) => it.value.trim()).length || "";
+  }
+
+  /** `{}` asks for any JSON object, and that format has no strict form. */
+  function offerStrict() {
+    strict.disabled = /^\s*\{\s*\}\s*$/.test(schema.value);
+    strict.checked = wantsStrict && !strict.disabled;
   }
 
   function json(control, name, shape = "object") {

@@ -14,6 +14,10 @@ export class Questions {
     this.#onAnswer = onAnswer;
   }
 
+  get any() {
+    return this.#outputs.length + this.#approvals.length > 0;
+  }
+
   /** The controls that answer an item. */
   add(item) {
     return item.type === "function_call" ? this.#outputField(item) : this.#choices(item);
@@ -25,7 +29,7 @@ export class Questions {
     const label = this.#outputs.length > 1 ? "Send the outputs" : "Send the output";
     return h(
       "div.actions",
-      { "data-last": true },
+      { "data-answers": true },
       button(label, () => this.#send(), { kind: "primary" }),
     );
   }
@@ -33,7 +37,7 @@ export class Questions {
   #outputField({ call_id, name }) {
     const output = h("textarea.code", { rows: 2, placeholder: "Text or JSON", spellcheck: "false" });
     this.#outputs.push(() => ({ type: "function_call_output", call_id, name, output: output.value }));
-    return h("div", { "data-last": true }, field(`Output of ${name}`, output));
+    return h("div", { "data-answers": true }, field(`Output of ${name}`, output));
   }
 
   #choices({ id }) {
@@ -47,7 +51,7 @@ export class Questions {
       return button(approve ? "Approve" : "Decline", choose, { kind: approve ? "primary" : "plain" });
     });
     this.#approvals.push(approval);
-    return h("div.actions", { "data-last": true }, approval.buttons);
+    return h("div.actions", { "data-answers": true }, approval.buttons);
   }
 
   #send() {

@@ -3,6 +3,7 @@
 import { fill, h } from "../shared/dom.js";
 import { threadLink } from "../shared/links.js";
 import {
+  caution,
   cutOff,
   decision,
   failure,
@@ -14,7 +15,7 @@ import {
 } from "../shared/messages.js";
 import { badge, button } from "../shared/widgets.js";
 import { isQuestion, Questions } from "./questions.js";
-import { isTerminal } from "./wire.js";
+import { isTerminal } from "./stream.js";
 
 const TEXT_DELTAS = [
   "response.output_text.delta",
@@ -22,6 +23,14 @@ const TEXT_DELTAS = [
   "response.reasoning_summary_text.delta",
 ];
 const DISCONNECTED = "The connection was lost, but the turn may still be running. Connecting again…";
+const MAY_HAVE_RUN = {
+  approved: "The tool that you approved may have run before the turn ended. Check before you ask for it again.",
+  other: "The agent's tools may have run before the turn ended. Nothing that they did is undone.",
+};
+
+/** What the operator sent: words and files, or answers. */
+export const sent = (message) =>
+  message.answers?.map((it) => ("output" in it ? toolOutput(it) : decision(it))) ?? said(message);
 
 export class Reply {
   #items = h("div.items");
@@ -32,18 +41,21 @@ export class Reply {
   #stillWaits = false;
   #response = null; // as it ended
   #error = null;
+  #isLost = false;
   #turn;
   #questions;
   #onRepeat;
+  #onAnswer;
 
   constructor(turn, { onInspect, onRepeat, onAnswer }) {
     this.#turn = turn;
     this.#questions = new Questions(onAnswer);
     this.#onRepeat = onRepeat;
+    this.#onAnswer = onAnswer;
     const { message, request } = turn;
     this.element = h(
       "article.turn",
-      message.answers?.map((it) => ("output" in it ? toolOutput(it) : decision(it))) ?? said(message),
+      sent(message),
       offer({ ...request.body, ...request.body.text }),
       this.#items,
       this.#after,
@@ -52,14 +64,27 @@ export class Reply {
     this.#links.append(button("Inspect", onInspect, { kind: "quiet", symbol: "exchange" }));
   }
 
+  /** Whether it has approval requests or calls. */
+  get asks() {
+    return this.#questions.any;
+  }
+
+  /** Whether it failed so early that an earlier turn's questions can still be answered. */
+  get changedNothing() {
+    return this.#stillWaits && !this.asks;
+  }
+
   /** Takes any line of the stream. */
-  hear({ event, progress, still_waits: stillWaits, connected, lost }) {
+  hear({ event, progress, still_waits: stillWaits, connected, anew, lost }) {
+    if (anew) this.#forgetOutput();
     if (event) this.#hearEvent(event);
     if (progress != null) this.#progress.add(progress);
     if (stillWaits) this.#stillWaits = true;
     if (connected != null) fill(this.#after, !connected && h("div.notice", h("p", DISCONNECTED)));
-    if (lost)
+    if (lost) {
+      this.#isLost = true;
       this.#error = { title: "The turn can no longer be read", code: lost.code, message: lost.message };
+    }
   }
 
   /** The engine is told to stop before the turn ends, which takes seconds if it does not answer. */
@@ -70,13 +95,17 @@ export class Reply {
 
   /** `stored` has what only an operator is told: the timings, and the engine's own words about a failure. */
   finish(stored) {
-    const { id, threadId, ignored, message } = this.#turn;
+    const { message, stream } = this.#turn;
+    const { id, threadId, ignored } = stream;
     const { status, incomplete_details: details } = (this.#response ??= {});
     const problem = stored?.failure ?? this.#error;
+    const wasCutShort = status === "cancelled" || problem?.code === "turn_interrupted";
+    const approved = message.answers?.some((it) => it.approve);
     fill(
       this.#after,
       problem && failure(problem),
       details && cutOff(details.reason),
+      wasCutShort && caution(approved ? MAY_HAVE_RUN.approved : MAY_HAVE_RUN.other),
       this.#questions.sendButton(),
     );
     fill(
@@ -85,14 +114,21 @@ export class Reply {
       stored && timings(stored),
       ignored && h("span", `had no effect: ${ignored}`),
     );
-    // An approval or a tool's output works once, unless the engine never took it.
-    if (!message.answers || this.#stillWaits) {
+    // An approval or a tool's output works once, unless the engine never took it. A lost turn may still run.
+    if (message.answers ? this.changedNothing : !this.#isLost) {
       const attributes = { kind: "quiet", symbol: "again", "data-last": true };
       this.#links.append(button(message.answers ? "Send again" : "Regenerate", this.#onRepeat, attributes));
     }
+    if (!threadId) return;
     this.#links.append(
       h("a.button.quiet", { href: threadLink(threadId, id.replace("resp_", "")) }, "Open thread"),
     );
+  }
+
+  #forgetOutput() {
+    fill(this.#items);
+    this.#progress.clear();
+    this.#questions = new Questions(this.#onAnswer);
   }
 
   #hearEvent(event) {

@@ -18,6 +18,8 @@ export function settings(session, { onOwnerChange, onNewChat }) {
     field("Key", key),
     field("User", user),
   );
+  const chosenNow = () => [agent.value, key.value, user.value];
+  let held = []; // what was chosen for the chat that is shown
 
   /** With `keep`, what is chosen stays even if it has left the config, so that no chat changes hands. */
   function relist(keep) {
@@ -32,6 +34,7 @@ export function settings(session, { onOwnerChange, onNewChat }) {
     list(agent, session.agents);
     list(key, allowedKeys());
     drawer.setAgent(session.agents.find(({ name }) => name === agent.value));
+    if (!keep) held = chosenNow();
   }
 
   const allowedKeys = () => session.keys.filter((it) => it.agents.includes(agent.value));
@@ -40,6 +43,13 @@ export function settings(session, { onOwnerChange, onNewChat }) {
   return {
     element: h("div.settings", h("div.row", owner, h("div.actions", drawer.toggle, newChat)), drawer.element),
     relist,
+    /** Whether another owner has been chosen, and the chat has yet to follow. */
+    isChanging: () => chosenNow().some((value, at) => value !== held[at]),
+    putBack() {
+      [agent, key].forEach((select, at) => fill(select, options([held[at]])));
+      user.value = held[2];
+      relist(true);
+    },
     lock: (locked) => (owner.disabled = newChat.disabled = locked),
     /** Throws a `Refusal` that names the field that is wrong. */
     read() {

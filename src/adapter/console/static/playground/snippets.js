@@ -12,8 +12,17 @@ const SDK_ARGUMENTS = [
   "stream",
 ];
 const PYTHON_WORDS = { true: "True", false: "False", null: "None" };
-const PRINT_CALLS = `    elif event.type == "response.output_item.done" and event.item.type == "function_call":
-        print(event.item.call_id, event.item.name, event.item.arguments)
+// Besides the text, it prints every id that the next request can need.
+const PRINT_EVENTS = `for event in stream:
+    if event.type in ("response.output_text.delta", "response.refusal.delta"):
+        print(event.delta, end="", flush=True)
+    elif event.type in ("response.completed", "response.incomplete"):
+        print("\\nprevious_response_id:", event.response.id)
+        for item in event.response.output:
+            if item.type == "mcp_approval_request":
+                print("approval_request_id:", item.id, item.name, item.arguments)
+            elif item.type == "function_call":
+                print("call_id:", item.call_id, item.name, item.arguments)
 `;
 
 const baseUrl = (agent) => `${location.origin}/agent/${encodeURIComponent(agent)}`;
@@ -49,11 +58,7 @@ ${header ? `    http_client=DefaultHttpxClient(headers=${header}),\n` : ""})
 stream = client.responses.create(
 ${named.map(([name, value]) => `    ${name}=${literal(value).replaceAll("\n", "\n    ")},`).join("\n")}
 )
-for event in stream:
-    if event.type in ("response.output_text.delta", "response.refusal.delta"):
-        print(event.delta, end="", flush=True)
-${body.tools ? PRINT_CALLS : ""}print()
-`;
+${PRINT_EVENTS}`;
 }
 
 /** JSON is Python but for three words. Once indented they end a line, which nothing in a string does. */

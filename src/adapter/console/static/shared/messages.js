@@ -1,10 +1,11 @@
 // The parts of a turn, as both the playground and a thread show them.
 
+import { download } from "./api.js";
 import { cited } from "./citations.js";
 import { h } from "./dom.js";
 import { count, duration, pretty, size } from "./format.js";
 import { icon } from "./icons.js";
-import { badge } from "./widgets.js";
+import { badge, toast } from "./widgets.js";
 
 const RESEEDS = {
   fork: "the thread was forked",
@@ -21,10 +22,15 @@ const CUT_OFFS = {
 /** A stored file has an `id`, and its name downloads it. */
 export function fileChip({ id, name, size: bytes }, ...more) {
   const label = h("bdi", name);
+  const path = `files/${encodeURIComponent(id)}`;
+  const onclick = (event) => {
+    event.preventDefault();
+    download(path, name).catch((error) => toast(error.message));
+  };
   return h(
     "span.chip",
     icon("file"),
-    id ? h("a", { href: `/console/api/files/${encodeURIComponent(id)}`, download: true }, label) : label,
+    id ? h("a", { href: `/console/api/${path}`, download: true, onclick }, label) : label,
     bytes != null && h("span.muted", size(bytes)),
     more,
   );
@@ -55,7 +61,8 @@ export function toolOutput({ name, output }) {
 export function offer({ tools, tool_choice: choice, format }) {
   const step = (title, names, value) =>
     h("details.step.offer", h("summary", title, h("code", names)), h("pre", JSON.stringify(value, null, 2)));
-  const names = () => tools.map((tool) => tool?.name ?? tool?.type).join(", ");
+  // In the form of Chat Completions, the name is one level down. A hosted tool has only a type.
+  const names = () => tools.map((tool) => tool?.name ?? tool?.[tool.type]?.name ?? tool?.type).join(", ");
   return [
     tools?.length > 0 && step("Offers tools", names(), choice ? { tool_choice: choice, tools } : tools),
     format && step("Asks for JSON", format.name ?? "", format),
@@ -112,10 +119,10 @@ function toolCall(item) {
   );
 }
 
+export const caution = (text) => h("div.aside.cut-off", icon("alert"), text);
+
 /** Why an answer is incomplete. */
-export function cutOff(reason) {
-  return h("div.aside.cut-off", icon("alert"), `The answer is incomplete: ${CUT_OFFS[reason] ?? reason}.`);
-}
+export const cutOff = (reason) => caution(`The answer is incomplete: ${CUT_OFFS[reason] ?? reason}.`);
 
 export function failure({ title = "The turn failed", code, message, detail }) {
   return h(
