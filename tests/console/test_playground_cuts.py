@@ -110,6 +110,14 @@ def test_each_kind_of_send_is_found_again_and_the_thread_goes_on(page, say, adap
     assert (engine.history, approvals(engine)) == ([], [True])
 
 
+def test_the_browsers_own_repeat_joins_the_turn(page, adapter, engine):
+    """Chromium sends a POST again by itself when a connection that it has used before breaks."""
+    adapter.cable.lose_answer(b"POST /console/api/playground", b'"stream":true')
+    send(page, "pay")
+    ends_with(page, "re: pay")
+    assert adapter.cable.marker is None and len(engine.requests) == 1
+
+
 @pytest.mark.parametrize("status", [502, 504, 200])
 def test_a_proxys_own_page_is_no_answer(page, asked, adapter, engine, status):
     def proxy(route):

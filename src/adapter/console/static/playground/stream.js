@@ -45,8 +45,9 @@ export class TurnStream {
   }
 
   /**
-   * Yields the lines that have arrived together. It adds three kinds: `{connected}` at each change, `{anew}` when
-   * the events will come again from the first, and `{lost}` with the refusal if the turn can no longer be read.
+   * Yields the lines that have arrived together. It adds three kinds: `{connected}` at each change,
+   * `{anew}` when the events will come again from the first, and `{lost}` with the refusal if the turn can no
+   * longer be read.
    */
   async *batches() {
     for (;;) {
