@@ -83,18 +83,16 @@ async def _withdraw(call: Call) -> None:
 
 
 async def _chosen(call: Call) -> tuple[str, str]:
-    """The query's key and agent. One that the operator does not see is refused as one that does not exist."""
+    """The query's key and agent. One that the operator does not see is refused as one that does not exist.
+
+    A key that has a role or has expired is refused later, by `authenticate`, as it is in the API.
+    """
     operator, loaded = await access.operator(call), call.services.loaded
     name, agent = (call.query.text(name) or "" for name in ("key", "agent"))
-    seen = {key.name: key for key in loaded.config.keys if operator.sees(key.name)}
-    if (key := seen.get(name)) is None:
+    seen = {key: grant for key, grant in loaded.keyring.by_name.items() if operator.sees(key)}
+    if name not in seen:
         raise invalid("key", "the name of a configured key")
-    if key.role:
-        raise invalid("key", "a key with no `role`, since only those can call the API")
-    if key.has_expired(time.time()):
-        raise invalid("key", "a key that has not expired")
-    grants = (loaded.keyring.by_name[key.name] for key in seen.values() if not key.role)
-    is_seen = operator.keys is None or any(agent in grant.agents for grant in grants)
+    is_seen = operator.keys is None or any(agent in grant.agents for grant in seen.values())
     if agent not in loaded.agents or not is_seen:
         raise invalid("agent", "the name of a configured agent")
     return name, agent

@@ -201,14 +201,17 @@ def test_a_key_or_an_agent_that_is_not_seen_does_not_exist(serve, engine):
 
 
 @pytest.mark.parametrize(
-    ("change", "cause"),
-    [({"role": "viewer"}, "`role`"), ({"role": "metrics"}, "`role`"), ({"expires": "2020-01-01"}, "expired")],
+    ("change", "refusal"),
+    [
+        ({"role": "viewer"}, (403, "role_not_allowed")),
+        ({"role": "metrics"}, (403, "role_not_allowed")),
+        ({"expires": "2020-01-01"}, (401, "key_expired")),
+    ],
 )
-def test_a_key_that_cannot_call_the_api_cannot_be_chosen(adapter, operator, engine, change, cause):
+def test_a_key_that_cannot_call_the_api_cannot_be_chosen(adapter, operator, engine, change, refusal):
     response_id = post(operator, "k").headers["x-response-id"]
     adapter.reload(keys=[KEYS[0] | change, *KEYS[1:]])
-    for status, error in each_use(operator, response_id):
-        assert (status, error["param"]) == (400, "key") and cause in error["message"]
+    assert [(status, error["code"]) for status, error in each_use(operator, response_id)] == [refusal] * 3
     assert len(engine.requests) == 1
 
 
