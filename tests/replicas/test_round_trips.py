@@ -102,6 +102,20 @@ def test_all_the_limits_of_a_kind_take_one_round_trip_and_other_keys_none(quiet,
     assert [round_trips(cable, each) for each in turns] == [3, 2]
 
 
+def test_a_large_claim_holds_no_limits_lock_across_the_network(quiet, cable):
+    shop, other = quiet.tables["keys"]
+    quiet.reload(keys=[shop | {"limits": RATES, "user_limits": RATES, "user_header": "x-user"}, other])
+
+    def turn(http):
+        return lambda: ask(http, "word " * 40_000, headers={"x-user": "ann"}).raise_for_status()
+
+    turns = turn(quiet.http()), turn(quiet.http(secret="other"))
+    for each in turns * 14:  # on each of the two bulk connections
+        each()
+    limited, free = (min(round_trips(cable, each) for _ in range(3)) for each in turns)
+    assert limited == free + 1
+
+
 @pytest.mark.parametrize("count", [1, 40])
 def test_the_flush_takes_three_round_trips_however_many_turns_run(quiet, cable, engine, direct, count):
     turns = [HeldTurn(quiet.http(), engine) for _ in range(count)]

@@ -12,7 +12,7 @@ from sqlalchemy import text
 from adapter.store.dbms.base import Dbms
 from adapter.store.errors import Conflict, StoreError
 from adapter.store.schema.migrate import REVISION, newer_release
-from adapter.store.sql import Script, Sql, Transaction
+from adapter.store.sql import Condition, Script, Sql, Transaction
 
 T = TypeVar("T")
 Query = Callable[[Transaction], Any]
@@ -45,7 +45,7 @@ class Connection:
         except self._dbms.error as error:
             raise self._lost(error) from error
 
-    def commit(self, query: Callable[[Transaction], T]) -> T:
+    def commit(self, query: Callable[[Transaction], T], conditions: Script | None = None) -> T:
         started = time.perf_counter()
         try:
             tx = self._open()
@@ -56,7 +56,7 @@ class Connection:
         try:
             value = query(tx)
             self._check_format(tx)  # last, as the query may have waited for a migration
-            tx.connection.commit()
+            self._dbms.commit_after(tx, conditions or [])
         except self._dbms.error as error:
             raise self._lost(error) from error
         except Exception:
@@ -80,7 +80,13 @@ class Connection:
         if taken:
             self.on_commit(time.perf_counter() - started)
         else:
-            self.commit(lambda tx: tx.run_all(script))
+            self.commit_in_steps(script)
+
+    def commit_in_steps(self, script: Script) -> None:
+        steps = [step for step in script if not isinstance(step.sql, Condition)]
+        self.commit(
+            lambda tx: tx.run_all(steps), [step for step in script if isinstance(step.sql, Condition)]
+        )
 
     def cut(self) -> None:
         """Breaks the connection from any thread, so that whoever waits for its answer gets an error."""

@@ -110,6 +110,13 @@ class Database:
         else:
             await self._brief.run(lambda tx: tx.run_all(script))
 
+    async def write_bulk_script(self, script: Script) -> None:
+        """Like `write_bulk`, for a script with a large step."""
+        if self.dbms.shared:
+            await self._bulk.run(lambda connection: connection.commit_in_steps(script))
+        else:
+            await self.write_bulk(Transaction.run_all, script)
+
     async def caught_up(self) -> None:
         """Returns once each `write` and `write_script` that has begun is over. They keep no order."""
         await self._brief.caught_up()

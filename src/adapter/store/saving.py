@@ -44,7 +44,7 @@ async def claim(db: Database, claim: Claim, conditions: Script) -> None:
         written = await _write_ahead(db, claim.header.id, lifecycle.ahead_of_claim(claim), _once)
     script = lifecycle.begin(claim, written) + conditions
     is_bulk = claim.is_large or len(claim.brief or b"") > parts.ROW_SIZE
-    await (db.write_bulk(Transaction.run_all, script) if is_bulk else db.write_script(script))
+    await (db.write_bulk_script(script) if is_bulk else db.write_script(script))
 
 
 async def withdraw(db: Database, response_id: str) -> None:

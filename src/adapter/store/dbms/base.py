@@ -30,6 +30,11 @@ class Dbms(ABC):
         """Whether a transaction could not begin only because another program is writing."""
         return False
 
+    def commit_after(self, tx: Transaction, conditions: Script) -> None:
+        """Commits the open transaction if the conditions hold, and else raises `Conflict`."""
+        tx.run_all(conditions)
+        tx.connection.commit()
+
     def commit_at_once(self, tx: Transaction, script: Script) -> bool:
         """Commits a script as one statement. False if it cannot be one, and so was not run."""
         return False

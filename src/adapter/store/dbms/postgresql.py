@@ -6,7 +6,7 @@ import functools
 import re
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import psycopg
@@ -85,19 +85,18 @@ class PostgreSql(Dbms):
     def commit_at_once(self, tx: Transaction, script: Script) -> bool:
         if len(script) > STEPS_PER_STATEMENT:
             return False
-        sql, names = _as_one(tuple((step.sql, step.is_guard) for step in script))
-        values = []
-        for step, own in zip(script, names, strict=True):
-            given = {**step.sql.compiled(self.dialect)[1], **step.values, "shard": tx.shard}
-            values += [given[name] for name in own]
-        try:
-            psycopg.RawCursor(tx.connection).execute(sql, values)
-        except psycopg.Error as error:
-            if error.sqlstate == _GUARD_FAILED:
-                number = error.diag.message_detail
-                raise Conflict(script[int(number)] if number else None) from None
-            raise
+        with _guarded(script):
+            _execute(tx, script)
         return True
+
+    def commit_after(self, tx: Transaction, conditions: Script) -> None:
+        """Sends the commit with them, so that their locks are not held across the network."""
+        if not conditions:
+            tx.connection.commit()
+            return
+        with _guarded(conditions), tx.connection.pipeline():
+            _execute(tx, conditions)
+            tx.connection.execute("COMMIT")
 
     async def listen(self, heard: Callable[[str], None]) -> None:
         """Passes on signals. They only make things quicker: whoever waits for one also looks each second."""
@@ -132,6 +131,27 @@ async def _listen_or_hang_up(connection: psycopg.AsyncConnection) -> None:
             await connection.execute(f"LISTEN {CHANNEL}")
         finally:
             timer.cancel()
+
+
+def _execute(tx: Transaction, script: Script) -> None:
+    sql, names = _as_one(tuple((step.sql, step.is_guard) for step in script))
+    values = []
+    for step, own in zip(script, names, strict=True):
+        given = {**step.sql.compiled(tx.dialect)[1], **step.values, "shard": tx.shard}
+        values += [given[name] for name in own]
+    psycopg.RawCursor(tx.connection).execute(sql, values)
+
+
+@contextlib.contextmanager
+def _guarded(script: Script) -> Iterator[None]:
+    """Turns the failure of one of its guards into `Conflict`."""
+    try:
+        yield
+    except psycopg.Error as error:
+        if error.sqlstate != _GUARD_FAILED:
+            raise
+        number = error.diag.message_detail
+        raise Conflict(script[int(number)] if number else None) from None
 
 
 @functools.lru_cache(maxsize=256)
