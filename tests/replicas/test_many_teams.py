@@ -12,6 +12,7 @@ import pytest
 
 from tests.api.removing.steps import AFTER_A_CRASH, delete_thread, erase
 from tests.api.spending.steps import PRICE, own_totals, report, reporting, usage
+from tests.support import stored
 from tests.support.adapter import AdapterProcess
 from tests.support.console import ADMIN_SECRET, Operator
 from tests.support.processes import wait_until
@@ -23,9 +24,21 @@ pytestmark = pytest.mark.postgres
 TEAMS = ("shop", "sales", "legal", "web")
 OPS = {"name": "ops", "secret": ADMIN_SECRET, "admin": True}
 
+# As on a slow disk: a claim has counted its limits long before others can see it.
+SLOW_COMMITS = """
+CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.1); RETURN NULL; END';
+CREATE CONSTRAINT TRIGGER linger AFTER INSERT ON running INITIALLY DEFERRED
+FOR EACH ROW EXECUTE FUNCTION linger()
+"""
+
 
 @pytest.fixture
-def start(postgres, engine, tmp_path):
+def store_url(postgres):
+    return postgres.new_database()
+
+
+@pytest.fixture
+def start(store_url, engine, tmp_path):
     """Starts two replicas. Each team's secret is its name."""
     with contextlib.ExitStack() as started:
 
@@ -33,7 +46,7 @@ def start(postgres, engine, tmp_path):
             plain = {"engine": "workflow", "url": f"{engine.url}/run"}
             plain |= {"cancel_url": f"{engine.url}/cancel", "delete_url": f"{engine.url}/delete"}
             tables = {
-                "store": {"url": postgres.new_database()},
+                "store": {"url": store_url},
                 "keys": [OPS, *({"name": name, "secret": name, **more} for name, more in keys.items())],
                 "agents": {name: plain | more for name, more in agents.items()},
             }
@@ -45,7 +58,7 @@ def start(postgres, engine, tmp_path):
         yield replicas
 
 
-def test_no_limit_is_passed_by_requests_that_race_through_replicas_and_workers(start, engine):
+def test_no_limit_is_passed_by_requests_that_race_through_replicas_and_workers(start, engine, store_url):
     keys = {
         "shop": {"limits": {"requests_per_minute": 7}},
         "sales": {"user_limits": {"requests_per_minute": 3}, "limits": {"requests_per_minute": 100}},
@@ -54,6 +67,7 @@ def test_no_limit_is_passed_by_requests_that_race_through_replicas_and_workers(s
         "any": {},
     }
     replicas = start(keys, {"a": {}, "b": {"turns_at_once": 5}}, "--workers", 2)
+    stored.change(store_url, SLOW_COMMITS)
     holds = [engine.hold() for _ in range(100)]
     asked = [(key, n) for n in range(24) for key in keys]
 
@@ -117,4 +131,4 @@ def test_after_kills_deletes_and_cancels_every_view_gives_the_same_totals(start,
         assert tuple(totals["month"].values()) == expected[team]
         assert [limit["used"] for limit in totals["limits"]] == [0, read + written, read + written, cost]
         assert sum(Decimal(line["cost"]) for line in lines if line["key"] == team) == cost
-        #CONSOLE
+        # CONSOLE
