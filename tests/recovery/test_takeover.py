@@ -74,6 +74,11 @@ def test_runs_that_are_under_way_or_over_end_whole_whatever_events_are_left(
         assert words(strict.check_stream(turn.resumed(process, -1))) == WHOLE
     assert words(over.start(process, "Thanks").ended(process)) == ["You said: Thanks"]
     assert not any(line.get("reseed") for line in process.log_lines("turn"))
+    wait_until(lambda: len(process.log_lines("turn")) == 4)
+    for line in process.log_lines("turn"):
+        path = f"/threads/{line['engine_session_id']}/runs/{line['engine_run_id']}"
+        run = httpx.get(relay.url + path, trust_env=False).json()
+        assert run["metadata"]["adapter_response_id"] == line["response_id"]
 
 
 def test_a_run_of_which_nothing_was_stored_is_found_on_its_backend(relay, tmp_path):
