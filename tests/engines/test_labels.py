@@ -54,7 +54,11 @@ def test_they_never_take_the_metadata_past_16_pairs(count, added):
 
 
 @pytest.mark.parametrize(
-    "refused", [refusal(400, "Argument not supported: metadata"), refusal(422, "Upstream request failed")]
+    "refused",
+    [
+        refusal(400, "Argument not supported: metadata"),
+        refusal(422, "metadata: extra inputs are not permitted"),
+    ],
 )
 def test_a_server_that_refuses_them_is_asked_again_and_never_gets_them_again(refused, logs):
     server = Server(RESPONSES, refused, answer(), answer())
@@ -64,8 +68,9 @@ def test_a_server_that_refuses_them_is_asked_again_and_never_gets_them_again(ref
     assert [line["event"] for line in logs] == ["metadata_refused"]
 
 
-def test_a_400_with_no_cause_is_not_sent_twice_since_it_may_have_run():
-    server = Server(RESPONSES, refusal(400, "Bad request"), answer())
+@pytest.mark.parametrize("status", [400, 422])
+def test_a_refusal_with_no_cause_is_not_sent_twice_since_it_may_have_run(status):
+    server = Server(RESPONSES, refusal(status, "Bad request"), answer())
     with pytest.raises(HttpError):
         server.run()
 

@@ -42,8 +42,8 @@ class Labelling:
             except HttpError as error:
                 if not (is_trial and self._may_be_for_labels(error)):
                     raise
-                # A run that failed half-way can give 400 too, and must not be started again.
-                if error.status == 400 and "metadata" not in error.body:
+                # A run that failed half-way can give that status too, and must not be started again.
+                if "metadata" not in error.body:
                     self._give_up(turn)
                     raise
                 link.state.reached = reached
