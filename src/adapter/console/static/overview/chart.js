@@ -45,7 +45,7 @@ export function chart({ name, title, headline, describe, layers, legend, scale, 
 
   function stepLink(at) {
     const since = data.since + at * data.step;
-    return at != null && link?.(data.steps[at], { agent: data.name, since, until: since + data.step });
+    return at != null && link?.(data.steps[at], { ...data.scope, since, until: since + data.step });
   }
 
   function follow() {
@@ -81,7 +81,7 @@ export function chart({ name, title, headline, describe, layers, legend, scale, 
     draw(latest) {
       data = latest;
       const most = Math.max(...data.steps.flatMap(layers));
-      const href = link?.(data.total, { agent: data.name, since: data.since });
+      const href = link?.(data.total, { ...data.scope, since: data.since });
       patch(figure, h("p.figure", href ? h("a", { href }, headline(data.total)) : headline(data.total)));
       top.textContent = most ? scale(most) : "";
       plot.ariaValueMax = data.steps.length - 1;

@@ -10,16 +10,16 @@ import { roughly, tokens } from "./measures.js";
 const quiet = (text) => h("p.none.muted", text);
 
 /** An agent that lists backends has a row for each under its own. */
-export function agentTable({ agents, since }, chosen, choose) {
+export function agentTable({ agents, since }, { agent: chosen, key }, choose) {
   function rows(agent) {
     const { name } = agent;
     const onclick = () => choose(name === chosen ? "" : name);
     const marked = { "aria-current": name === chosen && "true" };
     const pick = h("button.link", { type: "button", "data-key": name, onclick }, name);
     return [
-      h("tr", marked, h("td", pick), figures(agent, { agent: name, since })),
+      h("tr", marked, h("td", pick), figures(agent, { agent: name, key, since })),
       agent.backends.map((it) =>
-        h("tr.backend", backendName(it), figures(it, { agent: name, backend: it.name, since })),
+        h("tr.backend", backendName(it), figures(it, { agent: name, key, backend: it.name, since })),
       ),
     ];
   }
@@ -27,9 +27,9 @@ export function agentTable({ agents, since }, chosen, choose) {
   return table(headings, h("tbody", agents.map(rows)));
 }
 
-function backendName({ name, weight, passed_over: passedOver }) {
+function backendName({ name, weight, is_down: isDown }) {
   const role = weight === null ? "no longer in the config" : weight ? `weight ${weight}` : "standby";
-  return h("td", h("code", name), " ", h("span.muted", role), " ", passedOver && badge("failed", "passed over"));
+  return h("td", h("code", name), " ", h("span.muted", role), " ", isDown && badge("failed", "down"));
 }
 
 function figures({ total, steps }, scope) {
@@ -44,11 +44,11 @@ function figures({ total, steps }, scope) {
   ].map((figure) => h("td", figure));
 }
 
-export function runningList({ running, running_count: total, now }, agent) {
+export function runningList({ running, running_count: total, now }, scope) {
   if (!total) return quiet("No turn is running.");
   const more =
     total > running.length &&
-    h("li", h("a", { href: threadsLink({ agent, status: "in_progress" }) }, `All ${count(total)}`));
+    h("li", h("a", { href: threadsLink({ ...scope, status: "in_progress" }) }, `All ${count(total)}`));
   return h(
     "ul",
     running.map((turn) =>
@@ -58,10 +58,11 @@ export function runningList({ running, running_count: total, now }, agent) {
   );
 }
 
-export function failureList({ failures, since }, { name: agent, total: { failed } }) {
+export function failureList({ failures, since }, { total: { failed } }, scope) {
   if (!failed) return quiet("No turn failed in this period.");
   const more =
-    failed > failures.length && h("li", h("a", { href: failuresLink({ agent, since }) }, `All ${count(failed)}`));
+    failed > failures.length &&
+    h("li", h("a", { href: failuresLink({ ...scope, since }) }, `All ${count(failed)}`));
   return h(
     "ul",
     failures.map((turn) => turnLine(turn, turn.detail || turn.preview, when(turn.created_at))),

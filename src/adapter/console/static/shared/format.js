@@ -7,6 +7,12 @@ export const count = (number) => number.toLocaleString("en");
 export const compact = (number) => (number < 10_000 ? count(number) : COMPACT.format(number));
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
+/** A cost, from its exact digits. It keeps four that matter and two decimals, so a small one is never 0. */
+export function money(digits) {
+  const maximumFractionDigits = +digits ? Math.max(2, 3 - Math.floor(Math.log10(digits))) : 2;
+  return new Intl.NumberFormat("en", { minimumFractionDigits: 2, maximumFractionDigits }).format(digits);
+}
+
 export function percent(part, whole) {
   if (!whole) return NONE;
   return part && part / whole < 0.001 ? "<0.1%" : `${+((100 * part) / whole).toFixed(1)}%`;
