@@ -9,6 +9,8 @@ import time
 from functools import partial
 from pathlib import Path
 
+from adapter.model.spending import day_of, month_of
+from adapter.store.schema.tables import SPENT, ledger_totals
 from tests.support.adapter import Adapter
 from tests.support.console import KEYS, Operator, old_turn, store_old_turns
 from tests.support.engine import ScriptedEngine
@@ -55,6 +57,13 @@ def traffic(turns, days, now):
             backend=chance.choices((STABLE, CANARY), (19, 1))[0],
             tokens=(chance.randrange(2000), chance.randrange(400)),
         )
+
+
+def fill_ledger(tx):
+    """Every key has spent something on every day of the month."""
+    for day in month_of(day_of(time.time())):
+        for key in TEAMS:
+            tx.run(ledger_totals.insert().values(key_name=key, day=day, shard="", **dict.fromkeys(SPENT, 1)))
 
 
 def report(name, work, repeats=5):
@@ -106,11 +115,12 @@ def main():
         )
         store_old_turns(url, traffic(args.turns, args.days, time.time()))
         engine = stack.enter_context(ScriptedEngine())
-        agents = {name: {"engine": "workflow", "url": f"{engine.url}/run"} for name in AGENTS}
+        agents = {name: {"engine": "workflow", "backends": [{"url": f"{engine.url}/run"}]} for name in AGENTS}
         keys = [*KEYS, VIEWER, *({"name": name, "secret": name} for name in TEAMS)]
         adapter = stack.enter_context(
             Adapter({"store": {"url": url}, "keys": keys, "agents": agents}, folder)
         )
+        adapter.write(fill_ledger)
         viewer = Operator(adapter.url).sign_in(VIEWER["secret"])
         measure(Operator(adapter.url).sign_in(), viewer, args.turns)
 
