@@ -115,7 +115,7 @@ def test_long_names_and_200_keys_fit_and_a_dead_backend_shows(page, adapter, eng
         listed.append({"url": f"{engine.url}/run", "weight": 0})
         adapter.reload(
             keys=[*teams, SHOP | {"name": long, "limits": BUDGETS}, OPS],
-            agents={long: {"engine": "workflow", "backends": listed}},
+            agents={long: {"engine": "workflow", "backends": listed, "price": {"turn": "0.1"}}},
             rules=[{"name": long, "when": 'key == "team-0"', "reject": {}}],
         )
         ask(adapter.http(secret="team-0"), model=long)
