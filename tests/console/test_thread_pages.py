@@ -6,6 +6,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
+from tests.console.browsing import confirm, open_thread, search
 from tests.support.console import KEYS, old_turn, store_old_turns
 from tests.support.engine import DONE, Hold, failure, text
 from tests.support.serving import ask
@@ -21,15 +22,6 @@ def adapter(serve):
 @pytest.fixture
 def http(adapter):
     return adapter.http()
-
-
-def open_thread(page, reply):
-    page.goto(f"/console#/threads/{reply.headers['x-thread-id']}")
-    page.get_by_role("heading", name="Turn 1", exact=True).wait_for()
-
-
-def confirm(page):
-    page.get_by_role("dialog").get_by_role("button", name="Delete").click()
 
 
 def test_every_way_back_returns_to_the_same_filters_rows_and_place(page, store_url):
@@ -113,21 +105,16 @@ def test_the_search_box_takes_what_an_operator_pastes(page, http, engine):
     engine.script(failure("Traceback\n" + "  a frame\n" * 2000 + "KeyError: THE_REAL_CAUSE"))
     _, replayed = (ask(http, "nobody's", headers=keyed) for _ in range(2))
     page.goto("/console#/threads")
-
-    def search(words):
-        page.get_by_label("Search").fill(words)
-        page.keyboard.press("Enter")
-
-    search(f"x-request-id: {replayed.headers['x-request-id']}")
+    search(page, f"x-request-id: {replayed.headers['x-request-id']}")
     expect(page.locator(".turn:focus .failure pre")).to_have_text(re.compile("is cut.*THE_REAL_CAUSE$", re.S))
     page.go_back()
     for words in (order, "cafe zurich"):
-        search(order.replace("5", "6"))
+        search(page, order.replace("5", "6"))
         expect(page.get_by_text("Nothing has this id")).to_be_visible()
-        search(words)
+        search(page, words)
         expect(page.locator(".excerpt")).to_contain_text(order)
     page.get_by_label("User").fill("ana ")
-    search("")
+    search(page, "")
     expect(page.locator(".excerpt")).to_have_count(0)
     expect(page.locator("tbody bdi")).to_have_text(["ana"])
     page.get_by_label("none").check()

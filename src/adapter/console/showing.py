@@ -4,12 +4,11 @@ import msgspec
 
 from adapter.api.services import LoadedConfig
 from adapter.config.agent import AgentSettings
+from adapter.console.causes import one_line
 from adapter.engines.secrets import Redactor
 from adapter.store.console.inspection import Brief
 
 SHOWN_CHARACTERS = 100_000
-GIST_START = 32
-GIST_CHARACTERS = 240
 _NO_AGENT = AgentSettings(engine="", url="http://removed.invalid")
 
 
@@ -30,17 +29,9 @@ def failure_views(loaded: LoadedConfig, turns: list[Brief]) -> list[Brief]:
     owners = {(turn.agent, turn.key_name) for turn in turns}
     redactors = {owner: redactor_for(loaded, *owner) for owner in owners}
     return [
-        msgspec.structs.replace(turn, detail=_gist(redactors[turn.agent, turn.key_name].text(turn.detail)))
+        msgspec.structs.replace(turn, detail=one_line(redactors[turn.agent, turn.key_name].text(turn.detail)))
         for turn in turns
     ]
-
-
-def _gist(detail: str) -> str:
-    """Its start. A last line that is no stack frame or bracket follows, since it is a traceback's cause."""
-    before, _, last = detail.strip().rpartition("\n")
-    if before and last[0].isalpha():
-        detail = f"{before.splitlines()[0][:GIST_START]} … {last}"
-    return " ".join(detail.split())[:GIST_CHARACTERS]
 
 
 def cut(text: str) -> str:

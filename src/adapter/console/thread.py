@@ -26,14 +26,15 @@ class Window:
     """Which page of a thread's turns to show. By default it is the last."""
 
     including: str | None
+    around_depth: int | None
     first_depth: int
     last_depth: int | None
 
 
 async def show(call: Call) -> None:
     query = call.query
-    first, last = (query.number(name, 1, DEEPEST) for name in ("from", "to"))
-    window = Window(parse_uuid(query.text("turn") or ""), first or 1, last)
+    around, first, last = (query.number(name, 1, DEEPEST) for name in ("depth", "from", "to"))
+    window = Window(parse_uuid(query.text("turn") or ""), around, first or 1, last)
     thread = await _thread(call)
     await access.audit_read(call, "open_thread", thread_id=thread.id)
     await call.json(await call.services.db.read(_thread_view, call.services.loaded, thread, window))
@@ -45,7 +46,8 @@ async def delete(call: Call) -> None:
     await access.audit(call, "delete_thread", thread_id=thread.id)
     may_go = [thread.id, *await services.db.read(_kept_for_forks, thread.parent_id)]
     await services.turns.delete_thread(thread.id)
-    await call.json({"gone": [name for name in may_go if not await services.db.peek(threads.get, name)]})
+    left = await services.db.read(browse.among, may_go, browse.Filter())
+    await call.json({"gone": [name for name in may_go if name not in left], "changed": list(left.values())})
 
 
 async def show_turn(call: Call) -> None:
@@ -65,7 +67,7 @@ async def delete_turn(call: Call) -> None:
     place = await _place(call)
     await access.audit(call, "delete_turn", response_id=f"resp_{place.id}")
     await call.services.turns.delete(place)
-    await call.json({})
+    await call.json({"changed": await call.services.db.read(browse.through, place)})
 
 
 async def download_file(call: Call) -> None:
@@ -104,10 +106,11 @@ def _kept_for_forks(tx: Transaction, thread_id: str | None) -> list[str]:
 
 
 def _thread_view(tx: Transaction, loaded: LoadedConfig, thread: Thread, window: Window) -> dict[str, Any]:
-    last = window.last_depth or thread.head_depth
+    around = window.around_depth
     sought = responses.place(tx, window.including) if window.including else None
     if sought and inspection.at_depth(tx, thread.head_id, sought.depth) == sought.id:
-        last = max(sought.depth + TURNS_PER_PAGE // 2, TURNS_PER_PAGE)
+        around = sought.depth
+    last = max(around + TURNS_PER_PAGE // 2, TURNS_PER_PAGE) if around else window.last_depth or DEEPEST
     redactor = redactor_for(loaded, thread.agent, thread.key_name)
     turns: list[dict[str, Any]] = []
     next_id = inspection.at_depth(tx, thread.head_id, min(last, thread.head_depth))
@@ -129,10 +132,11 @@ def _thread_view(tx: Transaction, loaded: LoadedConfig, thread: Thread, window: 
         "head_depth": thread.head_depth,
         "parent_id": thread.parent_id,
         "fork_depth": thread.fork_depth,
+        "parent_is_deleted": bool(_kept_for_forks(tx, thread.parent_id)),
+        "shared_depth": browse.shared_depth(tx, thread.id),
         "session_id": state.session_id,
         "backend": None if state.by_plain_url else state.backend,
-        "awaits_approval": state.awaits_approval,
-        "awaits_outputs": bool(state.calls) and not state.calls_taken,
+        "waits": browse.waits(state),
         "vars": redactor.text(as_text(thread.context.vars)),
         "system": cut(system_texts.read(tx, thread.context)),
         "forks": browse.forks(tx, thread.id),

@@ -1,11 +1,13 @@
 """Failed turns: every count leads to them, and their words are found."""
 
+import json
 import time
+import traceback
 
 import pytest
 
-from adapter.console import finder
-from adapter.store.console import browse, failures
+from adapter.console import listing
+from adapter.store.console import failures, word_search
 from tests.support.console import KEYS, Operator, old_turn, store_old_turns
 from tests.support.engine import ScriptedEngine, failure, text
 from tests.support.serving import ask
@@ -27,31 +29,60 @@ def test_a_failure_is_listed_and_searched_though_its_thread_went_on(adapter, ope
 
     (row,) = rows(operator, status="failed")
     assert f"resp_{row['turn']}" == failed.headers["x-response-id"]
-    assert row["failure"] == {"depth": 2, "detail": "Traceback: … KeyError: 'shelf'"}
+    assert (row["depth"], row["failure"]["detail"]) == (2, "KeyError: 'shelf'")
     for words in ("CRACKED wobbly", "see", "keyerror shelf"):
         assert [it["turn"] for it in rows(operator, q=words)] == [row["turn"]]
         assert http.get("/search", params={"q": words, "user": "ana"}).json()["data"] == []
     assert rows(operator, q="wobbly")[0]["excerpt"].endswith("and wobbly")
     assert len(rows(operator, q="lamp", status="failed", user="ana", key="shop", agent="a")) == 1
-    for other in ({"user": "bo"}, {"key": "other"}, {"agent": "b"}, {"status": "completed"}):
+    for other in ({"user": "bo"}, {"key": "other"}, {"agent": "b"}, {"status": "cancelled"}):
         assert rows(operator, q="cracked", **other) == []
+    assert [(it["status"], it["depth"]) for it in rows(operator, q="cracked", status="completed")] == [
+        ("completed", 2)
+    ]
     operator.delete(f"turns/{row['turn']}").raise_for_status()
     assert rows(operator, q="cracked") == rows(operator, status="failed") == []
 
 
+def raised(error, cause=None):
+    try:
+        raise error from cause
+    except Exception:
+        return error
+
+
+def traceback_of(error, cause=None):
+    return "".join(traceback.format_exception(raised(error, cause)))
+
+
 def test_a_row_has_the_part_of_an_error_that_names_its_cause(adapter, operator, engine):
+    noted = ValueError("no shelf")
+    noted.add_note("During task with name 'stock'")
     for said, line in [
-        ("TypeError: no shelf\n    at step (graph.js:7)", "TypeError: no shelf at step (graph.js:7)"),
+        (traceback_of(KeyError("shelf")), "KeyError: 'shelf'"),
+        (
+            traceback_of(noted, raised(KeyError("first"))),
+            "ValueError: no shelf During task with name 'stock'",
+        ),
+        (traceback_of(ExceptionGroup("in a task group", [raised(KeyError("shelf"))])), "KeyError: 'shelf'"),
+        (json.dumps({"path": "/x" * 200, "detail": traceback_of(KeyError("shelf"))}), "KeyError: 'shelf'"),
+        ("ValueError: no shelf by that name in this warehouse\nSee the manual", None),
+        ("a" * 400 + " no shelf", "a" * 120 + " … " + "a" * 111 + " no shelf"),
+        (
+            "Failed\n\tat A.b(A.java:1)\nCaused by: NoShelf\n\tat C.d(C.java:2)\n\t... 9 more",
+            "Caused by: NoShelf",
+        ),
+        ("TypeError: no shelf\n    at step (graph.js:7)", "TypeError: no shelf"),
         ('{\n  "error": "no shelf"\n}\n', '{ "error": "no shelf" }'),
     ]:
         engine.script(failure(said))
         ask(adapter.http())
-        assert rows(operator, status="failed")[0]["failure"]["detail"] == line
+        assert rows(operator, status="failed")[0]["failure"]["detail"] == (line or said.replace("\n", " "))
 
 
 def test_each_count_lists_its_own_failures_however_little_one_call_looks_at(operator, store_url, monkeypatch):
     monkeypatch.setattr(failures, "TURNS_PER_CALL", 40)
-    monkeypatch.setattr(finder, "PAGE", 7)
+    monkeypatch.setattr(listing, "PAGE", 7)
     now, statuses = time.time(), ("completed", "failed", "completed", "cancelled", "failed")
     turns = [
         old_turn(now - 700 * n, agent="ab"[n % 2], backend=f"http://{n % 3}", status=statuses[n % 5])
@@ -75,7 +106,7 @@ def test_each_count_lists_its_own_failures_however_little_one_call_looks_at(oper
 @pytest.mark.parametrize("bound", ["SEARCHED_PER_CALL", "CHARACTERS_PER_CALL", "TURNS_PER_CALL"])
 def test_a_search_gives_failed_turns_among_the_others_each_once(operator, store_url, monkeypatch, bound):
     monkeypatch.setattr(failures, bound, 9)
-    monkeypatch.setattr(browse, "MESSAGES_PER_CALL", 20)
+    monkeypatch.setattr(word_search, "MESSAGES_PER_CALL", 20)
     now = time.time()
     turns = [
         old_turn(now - 900 + n, prompt=f"turn {n}", status="completed" if n % 4 else "failed")

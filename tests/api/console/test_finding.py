@@ -4,10 +4,12 @@ import time
 
 import pytest
 
+from adapter.console import listing
 from adapter.model.ids import new_id
-from adapter.store.console import browse, teams
+from adapter.store.console import browse, teams, word_search
 from tests.support.console import old_turn, store_old_turns
-from tests.support.engine import failure
+from tests.support.engine import DONE, failure, pause
+from tests.support.serving import ask
 
 
 def every_page(operator, **filters):
@@ -67,6 +69,8 @@ def test_any_pasted_id_leads_to_its_thread(adapter, operator):
     turn = response["id"].removeprefix("resp_")
     spellings = [response["id"], reply.headers["x-request-id"], turn.upper(), f' "{response["id"]}",\n']
     spellings += [f"< X-Request-Id: req_{turn}", f'"request_id":"req_{turn}",', f"request_id=req_{turn}"]
+    spellings += [f"Request ID: req_{turn}", f"(req_{turn})", f"GET /v1/responses/resp_{turn}?stream=true"]
+    spellings += [f'{{"thread_id": "{thread}", "trace": "{new_id()}", "request_id": "req_{turn}"}}']
     for pasted in [*spellings, response["output"][0]["id"]]:
         assert operator.read("threads", q=pasted, agent="b") == {"open": {"thread": thread, "turn": turn}}
     assert operator.read("threads", q=thread) == {"open": {"thread": thread}}
@@ -82,7 +86,7 @@ def test_pages_give_each_thread_once_however_little_one_call_looks_at(
     operator, store_url, monkeypatch, filters
 ):
     monkeypatch.setattr(browse, "THREADS_PER_CALL", 70)
-    monkeypatch.setattr(browse, "MESSAGES_PER_CALL", 70)
+    monkeypatch.setattr(word_search, "MESSAGES_PER_CALL", 70)
     monkeypatch.setattr(teams, "SMALL", 1)
     rare, now = {"agent": "b", "key": "other"}, time.time()
     # Every three share one time, so that pages and calls end among equals.
@@ -95,6 +99,31 @@ def test_pages_give_each_thread_once_however_little_one_call_looks_at(
     wanted = [0, 131] if filters.keys() - {"q"} else range(300)
     assert sorted(int(preview[5:]) for page in pages for preview in page) == list(wanted)
     assert len(pages) > 3
+
+
+def test_titles_are_searched_however_little_one_call_looks_at(adapter, operator, monkeypatch):
+    monkeypatch.setattr(word_search, "TITLES_PER_CALL", 3)
+    monkeypatch.setattr(listing, "PAGE", 1)
+    http, titles = adapter.http(), ["Red lamp", "red LÄMP\0", None, "red", "rug", "lamp, red", "lamp red"]
+    for number, title in enumerate(titles):
+        thread = ask(http, str(number), model="ab"[number == 6]).headers["x-thread-id"]
+        http.post(f"/threads/{thread}", json={"title": title, "metadata": {"red": "lamp"}}).raise_for_status()
+    assert previews(operator, q="lamp red", agent="a") == ["5", "1", "0"]
+
+
+def test_a_thread_is_listed_by_what_it_waits_for(adapter, operator, engine):
+    session = {"type": "session", "id": "s1"}
+    for prompt in ("answered", "waiting"):
+        engine.script(session, pause(), DONE)
+        thread = {"x-thread-id": ask(adapter.http(), prompt).headers["x-thread-id"]}
+        if prompt == "answered":
+            ask(adapter.http(), "no", headers=thread)
+    for status, found in [
+        ("awaits_approval", ["waiting"]),
+        ("completed", ["answered"]),
+        ("awaits_outputs", []),
+    ]:
+        assert previews(operator, status=status) == found
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from adapter.model.ids import new_id
-from adapter.store.console import browse, failures, teams
+from adapter.store.console import browse, failures, teams, word_search
 from tests.support.console import KEYS, Operator, old_turn, store_old_turns
 from tests.support.engine import DONE, failure
 from tests.support.serving import ask
@@ -28,7 +28,7 @@ def viewer(adapter):
 def size(request, monkeypatch):
     """Each way in which a team's rows are found, with calls that look through little."""
     monkeypatch.setattr(browse, "THREADS_PER_CALL", 20)
-    monkeypatch.setattr(browse, "MESSAGES_PER_CALL", 20)
+    monkeypatch.setattr(word_search, "MESSAGES_PER_CALL", 20)
     monkeypatch.setattr(failures, "TURNS_PER_CALL", 20)
     monkeypatch.setattr(teams, "MESSAGES_PER_CALL", 20)
     if request.param != "small":
@@ -151,7 +151,7 @@ def test_the_log_says_who_looked_but_not_for_what_and_polling_adds_nothing(adapt
     viewer.read("threads", q="lamp")
     viewer.read("threads", q="shade")
     for _ in range(3):
-        operator.read("threads", q="lamp", after="9~")
+        operator.read("threads", q="lamp", after="9~~")
         viewer.read(f"threads/{thread}", **{"from": 1})
         viewer.read(f"turns/{turn}")
     operator.read(f"threads/{thread}")

@@ -122,7 +122,7 @@ def test_deleting_a_thread_cancels_its_turn_and_leaves_nothing(adapter, operator
     hold = engine.hold()
     say("slow", first)
     hold.wait_until_reached()
-    assert operator.delete(f"threads/{thread}").json() == {"gone": [thread]}
+    assert operator.delete(f"threads/{thread}").json() == {"gone": [thread], "changed": []}
     assert len(engine.await_cancels()) == 1
     assert operator.get(f"threads/{thread}").status_code == 404
     assert operator.read("threads")["threads"] == operator.read("threads", q="seeded")["threads"] == []
@@ -133,7 +133,7 @@ def test_deleting_a_thread_leaves_what_its_fork_stands_on(operator, say):
     first, source = say("one")
     say("two", first)
     _, fork = say("other two", first)
-    assert operator.delete(f"threads/{source}").json() == {"gone": []}
+    assert operator.delete(f"threads/{source}").json()["gone"] == []
     assert prompts(operator.read(f"threads/{source}")) == ["one"]
     assert prompts(operator.read(f"threads/{fork}")) == ["one", "other two"]
 

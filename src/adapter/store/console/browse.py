@@ -1,25 +1,37 @@
 """Finding anyone's threads, for operators. No index is kept for it, so each call does a bounded amount."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, Select, Table, func, or_, select
+from sqlalchemy import ColumnElement, Select, Table, case, func, or_, select
 
 from adapter.model import transcript
 from adapter.model.ids import revisited_range
-from adapter.model.request import Caller
-from adapter.model.transcript import ThreadMessage
 from adapter.store.console import teams
-from adapter.store.queries import parts, search
+from adapter.store.queries import parts, paths
 from adapter.store.queries.responses import PLACES
-from adapter.store.records import DELETED, RUNNING, ResponseRef
+from adapter.store.records import (
+    DELETED,
+    RUNNING,
+    EngineState,
+    ResponseRef,
+    decode_engine_state,
+    decode_label,
+)
 from adapter.store.schema.tables import responses, running, threads
 from adapter.store.sql import Row, Transaction
 
+Position = tuple[float, str]
+"""A thread's `updated_at` and id."""
+
 THREADS_PER_CALL = 50_000
-MESSAGES_PER_CALL = 500
 MOST_FORKS = 200
+LATEST_TIME = 1 << 37
+NEWEST: Position = (LATEST_TIME, "")
+WAITS = {"awaits_approval": b'"pauses":{', "awaits_outputs": b'"calls":{'}
+"""What a thread can wait for, each with bytes that its stored `EngineState` then holds."""
 # A socket's unstored turns are not for operators either. A deleted thread is, while forks need all of it.
 _STORED = or_(threads.c.hidden.is_(None), threads.c.kept_depth >= threads.c.head_depth)
 # A thread's own column stays as its last turn ended, even once that is deleted.
@@ -28,6 +40,7 @@ _NOT_EMPTIED = or_(threads.c.preview.is_not(None), _STATUS != DELETED)
 
 
 class Listed(msgspec.Struct):
+    updated_at: float
     id: str
     key_name: str
     end_user: str
@@ -37,9 +50,10 @@ class Listed(msgspec.Struct):
     parent_id: str | None
     fork_depth: int
     head_depth: int
-    updated_at: float
-    is_deleted: bool
-    last_said: str | None
+    is_deleted: bool = False
+    title: str | None = None
+    waits: str | None = None
+    last_said: str | None = None
     """A fork's last prompt, since it shares its preview with the thread that it came from."""
 
 
@@ -50,7 +64,7 @@ class Filter:
     user: str | None = None
     """Empty for no user."""
     status: str | None = None
-    """Of the thread's last turn."""
+    """That of the thread's last turn, or one of `WAITS`. A thread that waits is not completed."""
     backend: str | None = None
     since: int | None = None
     until: int | None = None
@@ -82,23 +96,28 @@ class Filter:
         return [column.in_(sorted(values)) for column, values in asked if values is not None]
 
 
-Position = tuple[float, str]
-"""A thread's `updated_at` and id."""
-
-
 def newest(
-    tx: Transaction, wanted: Filter, before: Position | None, limit: int
+    tx: Transaction, wanted: Filter, before: Position, limit: int
 ) -> tuple[list[Listed], Position | None]:
     """Matching threads, and where to go on if there may be more, even when none has been found yet."""
-    team = wanted.team
+    rows, onward = by_age(tx, _columns(tx), wanted, before, limit)
+    return _listed(tx, rows, wanted), onward
+
+
+def by_age(
+    tx: Transaction, query: Select[Any], wanted: Filter, before: Position, limit: int
+) -> tuple[list[Row], Position | None]:
+    """Like `newest`, for any query of threads whose first columns are a `Position`."""
+    team, floor = wanted.team, None
     by_owner = wanted.status != RUNNING and (
         bool(wanted.user) or (team is not None and teams.is_small(tx, team))
     )
-    query, floor = _matching(wanted, by_owner=by_owner).where(_NOT_EMPTIED), None
-    if before:
-        query = query.where(
-            threads.c.updated_at <= before[0], or_(threads.c.updated_at < before[0], threads.c.id < before[1])
-        )
+    query = query.where(
+        *_conditions(tx, wanted, by_owner=by_owner),
+        _NOT_EMPTIED,
+        threads.c.updated_at <= before[0],
+        or_(threads.c.updated_at < before[0], threads.c.id < before[1]),
+    )
     if wanted.status == RUNNING:
         query = query.where(threads.c.id.in_(tx.column(select(running.c.thread_id))))
     elif not by_owner:
@@ -107,54 +126,57 @@ def newest(
     elif team is None:  # the index of owners begins with the key
         query = query.where(threads.c.key_name.in_(key_names(tx)))
     rows = tx.rows(query.order_by(threads.c.updated_at.desc(), threads.c.id.desc()).limit(limit + 1))
-    found = [_listed(tx, row) for row in rows[:limit]]
     if len(rows) > limit:
-        return found, (found[-1].updated_at, found[-1].id)
-    return found, None if floor is None else (floor, "")
+        return rows[:limit], rows[limit - 1][:2]
+    return rows, None if floor is None else (floor, "")
 
 
-def saying(
-    tx: Transaction, words: set[str], wanted: Filter, before: int, limit: int
-) -> tuple[list[tuple[Listed, ResponseRef, ThreadMessage]], int | None]:
-    """Matching threads, each with its newest message that holds the words, and where to go on."""
-    hits, onward = _messages(tx, words, wanted, before)
-    query = _matching(wanted).where(threads.c.id.in_({place.thread_id for place, _ in hits}))
-    unshown = {row[0]: row for row in tx.rows(query)} if hits else {}
-    found = []
-    for place, said in hits:
-        if row := unshown.pop(place.thread_id, None):
-            found.append((_listed(tx, row), place, said))
-        if len(found) == limit and unshown:
-            return found, _position(tx, place, said)
-    return found, onward
+def among(tx: Transaction, thread_ids: Collection[str], wanted: Filter) -> dict[str, Listed]:
+    """Those of the threads that match."""
+    query = _columns(tx).where(threads.c.id.in_(thread_ids), *_conditions(tx, wanted))
+    return {thread.id: thread for thread in _listed(tx, tx.rows(query), wanted)} if thread_ids else {}
 
 
-def _messages(
-    tx: Transaction, words: set[str], wanted: Filter, before: int
-) -> tuple[list[search.Hit], int | None]:
-    team, owner = wanted.team, None
-    if team and len(team) == len(wanted.users) == 1 and wanted.agent:
-        owner = _owner(min(team), wanted.users[0], wanted.agent)
-    elif team is not None:
-        return teams.messages(tx, words, team, MESSAGES_PER_CALL, before)
-    hits, has_more = search.find(tx, words, owner, MESSAGES_PER_CALL, before)
-    return hits, _position(tx, *hits[-1]) if has_more else None
+def forks(tx: Transaction, thread_id: str) -> list[Listed]:
+    """They have the thread's own key, so whoever sees it may see them."""
+    query = _columns(tx).where(threads.c.parent_id == thread_id, _STORED)
+    return _listed(tx, tx.rows(query.order_by(threads.c.id).limit(MOST_FORKS)), Filter())
 
 
-def _position(tx: Transaction, place: ResponseRef, said: ThreadMessage) -> int | None:
-    return search.position(tx, said.id or "", _owner(place.key_name, place.end_user, place.agent))
+def through(tx: Transaction, place: ResponseRef) -> list[Listed]:
+    """The response's thread, and all the forks that share the response."""
+    query = _columns(tx).where(threads.c.id.in_(paths.threads_through()), _STORED)
+    return _listed(tx, tx.rows(query.params(thread=place.thread_id, depth=place.depth)), Filter())
+
+
+def shared_depth(tx: Transaction, thread_id: str) -> int:
+    """The last of a thread's turns that a fork stands on, or 0."""
+    stands = or_(threads.c.kept_depth.is_(None), threads.c.kept_depth > 0)
+    return (
+        tx.value(select(func.max(threads.c.fork_depth)).where(threads.c.parent_id == thread_id, stands)) or 0
+    )
+
+
+def titles(tx: Transaction, thread_ids: Collection[str]) -> dict[str, str | None]:
+    labels = select(threads.c.id, threads.c.label).where(threads.c.id.in_(thread_ids))
+    return {name: title_in(label) for name, label in tx.rows(labels)} if thread_ids else {}
+
+
+def title_in(label: bytes | None) -> str | None:
+    return decode_label(label).title if label else None
+
+
+def waits(state: EngineState) -> str | None:
+    """Which of `WAITS` a thread in this state has."""
+    if state.awaits_approval:
+        return "awaits_approval"
+    return "awaits_outputs" if state.calls and not state.calls_taken else None
 
 
 def revisited(tx: Transaction, request_id: str) -> ResponseRef | None:
     """The response that a retry or a read with this id was about."""
     row = tx.row(PLACES.where(responses.c.id.between(*revisited_range(request_id))).limit(1))
     return ResponseRef(*row) if row else None
-
-
-def forks(tx: Transaction, thread_id: str) -> list[Listed]:
-    """They have the thread's own key, so whoever sees it may see them."""
-    query = _matching(Filter()).where(threads.c.parent_id == thread_id)
-    return [_listed(tx, row) for row in tx.rows(query.order_by(threads.c.id).limit(MOST_FORKS))]
 
 
 def key_names(tx: Transaction) -> list[str]:
@@ -165,29 +187,44 @@ def key_names(tx: Transaction) -> list[str]:
     return names[1:]
 
 
-def _matching(wanted: Filter, *, by_owner: bool = False) -> Select[Any]:
-    names = Listed.__struct_fields__[:-2]
+def _columns(tx: Transaction) -> Select[Any]:
+    """For `_listed`. A state can be large, so it is read only if the thread may be waiting."""
+    names = Listed.__struct_fields__[: -len(Listed.__struct_defaults__)]
     columns = (_STATUS if name == "status" else threads.c[name] for name in names)
-    query = select(*columns, threads.c.hidden, threads.c.head_id)
-    query = query.where(_STORED, *wanted.of_owner(threads, by_owner=by_owner))
-    return query.where(threads.c.status == wanted.status, _STATUS != DELETED) if wanted.status else query
+    state = case((or_(*(_may_wait(tx, wait) for wait in WAITS)), threads.c.engine_state))
+    return select(*columns, threads.c.hidden, threads.c.label, state, threads.c.head_id)
 
 
-def _listed(tx: Transaction, row: Row) -> Listed:
-    *columns, hidden, head_id = row
-    thread = Listed(*columns, is_deleted=hidden == DELETED, last_said=None)  # type: ignore[misc]
-    if thread.parent_id and (prompt := parts.start_of_prompt(tx, head_id)):
-        thread.last_said = transcript.preview([prompt])
-    return thread
+def _conditions(tx: Transaction, wanted: Filter, *, by_owner: bool = False) -> list[ColumnElement[bool]]:
+    """All that the database can tell of a match. `_listed` does the rest."""
+    conditions = [_STORED, *wanted.of_owner(threads, by_owner=by_owner)]
+    if wanted.status in WAITS:
+        return [*conditions, _may_wait(tx, wanted.status)]
+    return (
+        [*conditions, threads.c.status == wanted.status, _STATUS != DELETED] if wanted.status else conditions
+    )
 
 
-def _floor(tx: Transaction, before: Position | None) -> float | None:
+def _may_wait(tx: Transaction, wait: str) -> ColumnElement[bool]:
+    position = func.instr if tx.dialect.name == "sqlite" else func.pg_catalog.position
+    return position(threads.c.engine_state, WAITS[wait]) > 0
+
+
+def _listed(tx: Transaction, rows: list[Row], wanted: Filter) -> list[Listed]:
+    found = []
+    for *columns, hidden, label, state, head_id in rows:
+        thread = Listed(*columns)
+        thread.is_deleted, thread.title = hidden == DELETED, title_in(label)
+        thread.waits = waits(decode_engine_state(state)) if state else None
+        if wanted.status in ("completed", *WAITS) and wanted.status != (thread.waits or thread.status):
+            continue
+        if thread.parent_id and (prompt := parts.start_of_prompt(tx, head_id)):
+            thread.last_said = transcript.preview([prompt])
+        found.append(thread)
+    return found
+
+
+def _floor(tx: Transaction, before: Position) -> float | None:
     """How far back one call looks."""
-    ages = select(threads.c.updated_at).order_by(threads.c.updated_at.desc())
-    if before:
-        ages = ages.where(threads.c.updated_at < before[0])
-    return tx.value(ages.offset(THREADS_PER_CALL).limit(1))
-
-
-def _owner(key: str, bucket: str, agent: str) -> Caller:
-    return Caller(key, bucket or None, frozenset([agent]), {}, {})
+    ages = select(threads.c.updated_at).where(threads.c.updated_at < before[0])
+    return tx.value(ages.order_by(threads.c.updated_at.desc()).offset(THREADS_PER_CALL).limit(1))

@@ -11,7 +11,7 @@ import msgspec
 from sqlalchemy import Select, select
 
 from adapter.model.ids import first_id_at
-from adapter.store.console import teams
+from adapter.store.console import browse, teams
 from adapter.store.console.browse import Filter
 from adapter.store.console.inspection import Brief, briefs
 from adapter.store.queries import responses as response_queries
@@ -58,10 +58,11 @@ def saying(
     turns, onward = newest(tx, wanted, before, SEARCHED_PER_CALL)
     found: list[Match] = []
     room = CHARACTERS_PER_CALL
+    # In a list of failures alone, a row is also found by what it shows of its thread.
+    titles = browse.titles(tx, {turn.thread_id for turn in turns}) if wanted.status == "failed" else {}
     for turn, texts in _with_texts(tx, turns):
         held = {text: words & search.words(text) for text in texts}
-        # In a list of failures alone, a row is also found by the title that it shows.
-        title = turn.preview or "" if wanted.status else ""
+        title = f"{titles[turn.thread_id] or ''} {turn.preview or ''}" if turn.thread_id in titles else ""
         if words <= search.words(f"{title} {turn.detail}").union(*held.values()):
             found.append(Match(turn, next((text for text in texts if held[text]), "")))
         room -= len(turn.detail) + sum(map(len, texts))

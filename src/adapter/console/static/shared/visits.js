@@ -13,7 +13,8 @@ export function showVisits(main, build, signedIn, onShown) {
   function begin() {
     const [path, query] = location.hash.slice(1).split(/\?(.*)/s);
     const visit = { stamp: Math.random(), path, address: location.hash, kept: new AbortController() };
-    const list = current?.list; // the list that was shown last
+    // The list that this visit came from, unless another section has been shown since.
+    const list = current?.path.split("/")[1] === path.split("/")[1] ? current?.list : null;
     const setAddress = (address) => history.replaceState(visit.stamp, "", (visit.address = address));
     setAddress(location.hash);
     visit.list = list;

@@ -8,6 +8,8 @@ const TOAST_SECONDS = 5;
 export const STATUSES = {
   in_progress: "running",
   completed: "completed",
+  awaits_approval: "awaits approval",
+  awaits_outputs: "awaits the caller's tools",
   incomplete: "incomplete",
   failed: "failed",
   cancelled: "cancelled",
@@ -54,7 +56,9 @@ export function table(headings, body) {
 }
 
 export function toast(message) {
-  const note = document.getElementById("toasts").appendChild(h("div.toast", message));
+  const toasts = document.getElementById("toasts");
+  [...toasts.children].find((it) => it.textContent === message)?.remove();
+  const note = toasts.appendChild(h("div.toast", message));
   setTimeout(() => note.remove(), TOAST_SECONDS * 1000);
 }
 

@@ -9,6 +9,7 @@ import { STATUSES, button, field, options } from "../shared/widgets.js";
 export function filterForm(session, query, onChange) {
   // A count on the overview brings these. They apply only to failed turns.
   let scope = { backend: query.backend, since: query.since, until: query.until };
+  const agentOfBackend = query.agent ?? "";
 
   function select(name, choices) {
     const control = h("select", { name, onchange: apply }, h("option", { value: "" }, "All"), choices);
@@ -43,6 +44,7 @@ export function filterForm(session, query, onChange) {
   function draw() {
     form.elements.user.disabled = noUser.checked;
     if (form.elements.status.value !== "failed") scope = {};
+    if (form.elements.agent.value !== agentOfBackend) delete scope.backend;
     const widen = () => ((scope = {}), apply());
     const narrowed = Object.values(scope).some(Boolean);
     fill(note, narrowed && h("div.notice", h("p", described(scope)), button("Show all failures", widen)));
@@ -57,7 +59,7 @@ export function filterForm(session, query, onChange) {
   return {
     elements: [form, note],
     values: () => ({ ...Object.fromEntries(new FormData(form)), ...scope }),
-    clearSearch: () => (form.elements.q.value = ""),
+    setSearch: (words) => (form.elements.q.value = words),
     clear() {
       noUser.checked = false;
       for (const control of form.elements) if (control !== noUser) control.value = "";

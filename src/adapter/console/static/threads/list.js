@@ -6,12 +6,15 @@ import { count, dateTime } from "../shared/format.js";
 import { icon } from "../shared/icons.js";
 import { threadLink, threadsLink } from "../shared/links.js";
 import { button, emptyState, errorState, table, userName, when } from "../shared/widgets.js";
-import { threadStatus } from "./facts.js";
+import { threadName, threadStatus } from "./facts.js";
 import { filterForm } from "./filters.js";
 
 // A reply covers only so many threads, so a rare match takes several. After this many, it asks first.
 const CALLS_UNASKED = 20;
 const ENOUGH = 25;
+// What can change in the row of a failed turn, and in that of a thread.
+const OF_ITS_THREAD = ["title", "preview", "head_depth"];
+const OF_A_THREAD = [...OF_ITS_THREAD, "status", "waits", "is_deleted", "last_said"];
 
 export function threadList({ session, query, kept, setAddress, markAsList }) {
   const rows = h("tbody");
@@ -27,12 +30,16 @@ export function threadList({ session, query, kept, setAddress, markAsList }) {
   let searching = null;
   let unfinished = search; // what to take up on arrival
   let shown = new Map(); // by thread, or by turn if that failed: the row's values and its element
+  let asked = null; // the filters of the latest search
+  let replaced = null; // the list before that search, until its first reply: it may only open a pasted id
 
   function search() {
     const filters = form.values();
     setAddress(threadsLink(filters));
     searching?.abort();
     searching = new AbortController();
+    if (asked) replaced ??= { asked, shown, unfinished, footer: [...below.childNodes] };
+    asked = filters;
     shown = new Map();
     load(filters, null);
   }
@@ -44,7 +51,7 @@ export function threadList({ session, query, kept, setAddress, markAsList }) {
     let found = null;
     try {
       for (let calls = 0; calls < CALLS_UNASKED && shown.size < wanted && (after || !calls); calls += 1) {
-        const reached = after?.includes("_") && ` back to ${dateTime(parseFloat(after))}`;
+        const reached = /^[\d.]+_/.test(after) && ` back to ${dateTime(parseFloat(after))}`;
         fill(below, h("p.muted", `Looking${reached || ""}…`));
         found = await call("GET", "threads", { query: { ...filters, after }, signal });
         if (found.open) return open(found.open);
@@ -62,38 +69,59 @@ export function threadList({ session, query, kept, setAddress, markAsList }) {
     fill(below, !shown.size && (found.unknown_id ? unknownId() : !after && nothing(filters)), more);
   }
 
-  /** The id leaves the address first, or Back would come straight here again. */
+  /** The id leaves the address first, or Back would come straight here again. Back finds the list as it was. */
   function open({ thread, turn }) {
-    form.clearSearch();
+    const words = replaced?.asked.q;
+    form.setSearch(words ?? "");
+    if (replaced && words !== asked.q && threadsLink(form.values()) === threadsLink(replaced.asked)) {
+      ({ asked, shown, unfinished } = replaced);
+      fill(below, replaced.footer);
+    } else {
+      form.setSearch("");
+      unfinished = search;
+    }
+    replaced = null;
     setAddress(threadsLink(form.values()));
-    unfinished = search;
     location.hash = threadLink(thread, turn);
   }
 
+  /** A thread has one row, or else one for each failed turn, in whichever replies they come. */
   function add(threads) {
+    replaced = null;
     if (!shown.size) rows.replaceChildren();
+    const failed = new Set([...shown.values()].map((row) => row.thread.failure && row.thread.id));
     for (const thread of threads) {
       const key = thread.failure ? thread.turn : thread.id;
-      if (!shown.has(key)) shown.set(key, { thread, element: rows.appendChild(threadRow(thread)) });
+      if (shown.has(key) || (!thread.failure && failed.has(thread.id))) continue;
+      if (thread.failure) {
+        failed.add(thread.id);
+        drop(thread.id);
+      }
+      shown.set(key, { thread, element: rows.appendChild(threadRow(thread)) });
     }
     results.hidden = !shown.size;
   }
 
+  function drop(key) {
+    shown.get(key)?.element.remove();
+    shown.delete(key);
+  }
+
   /** Keeps the rows true to what a thread's page has since seen or deleted. */
-  function amend({ detail: { id, about, deletedTurn } }) {
-    for (const [key, row] of shown) {
-      if (row.thread.id !== id) continue;
-      const isCutOff = row.thread.failure?.depth > about?.head_depth;
-      if (!about || isCutOff || (deletedTurn && row.thread.turn === deletedTurn)) {
-        row.element.remove();
-        shown.delete(key);
+  function amend({ detail: { changed = [], gone = [], deletedTurns = [] } }) {
+    const news = new Map(changed.map((about) => [about.id, about]));
+    for (const [key, { thread, element }] of shown) {
+      const about = news.get(thread.id);
+      if (gone.includes(thread.id) || deletedTurns.includes(thread.turn) || thread.depth > about?.head_depth) {
+        drop(key);
         if (!shown.size) unfinished = search;
-        continue;
+      } else if (about) {
+        for (const name of thread.failure ? OF_ITS_THREAD : OF_A_THREAD) {
+          if (name in about) thread[name] = about[name];
+        }
+        if (about.status === "deleted") thread.last_said = null;
+        patch(element, threadRow(thread));
       }
-      const { preview, head_depth, status, is_deleted } = about;
-      Object.assign(row.thread, { preview, head_depth }, !row.thread.failure && { status, is_deleted });
-      if (deletedTurn) row.thread.last_said = null;
-      patch(row.element, threadRow(row.thread));
     }
   }
 
@@ -107,7 +135,7 @@ export function threadList({ session, query, kept, setAddress, markAsList }) {
     }
     const advice = h(
       "p",
-      filters.q && "A search finds messages that hold all of its words, whole. ",
+      filters.q && "A search finds messages and titles that hold all of its words, whole. ",
       filters.user && "A user must match exactly.",
     );
     const title = filters.status === "failed" ? "No failed turn matches" : "No thread matches";
@@ -129,21 +157,18 @@ function unknownId() {
 }
 
 function threadRow(thread) {
-  const title = h(
-    "a.title",
-    { href: threadLink(thread.id, thread.turn), dir: "auto" },
-    thread.preview || "(no message)",
-  );
+  const name = threadName(thread);
+  const title = h("a.title", { href: threadLink(thread.id, thread.turn), dir: "auto" }, name);
   const fork = thread.parent_id && h("span.fork.muted", icon("fork"), "fork");
   const { failure } = thread;
-  const excerpt = thread.excerpt || thread.last_said;
+  const excerpt = thread.excerpt || thread.last_said || thread.preview;
   return h(
     "tr",
     h(
       "td",
       h("div.row", title, fork),
-      excerpt && excerpt !== thread.preview && h("div.excerpt.muted", { dir: "auto" }, excerpt),
-      failure && h("div.excerpt.cause.muted", `Turn ${failure.depth} `, h("bdi", failure.detail)),
+      excerpt && excerpt !== name && h("div.excerpt.muted", { dir: "auto" }, excerpt),
+      failure && h("div.excerpt.cause.muted", `Turn ${thread.depth} `, h("bdi", failure.detail)),
       thread.backend && h("div.excerpt.muted", `on ${thread.backend}`),
     ),
     h("td", threadStatus(thread)),

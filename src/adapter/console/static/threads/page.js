@@ -2,10 +2,10 @@
 
 import { call, later, session } from "../shared/api.js";
 import { fill, h } from "../shared/dom.js";
-import { plural } from "../shared/format.js";
 import { threadsLink } from "../shared/links.js";
-import { badge, button, confirmDanger, emptyState, errorState, toast } from "../shared/widgets.js";
-import { threadFacts, threadStatus } from "./facts.js";
+import { button, confirmDanger, emptyState, errorState, toast } from "../shared/widgets.js";
+import { keptForForks, ofThreadDelete, ofTurnDelete } from "./consequences.js";
+import { threadFacts, threadName, threadStatus } from "./facts.js";
 import { transcript } from "./transcript.js";
 
 const RUNNING_REFRESH_SECONDS = 1;
@@ -14,10 +14,13 @@ const IDLE_REFRESH_SECONDS = 10;
 export function threadPage({ query, list }, id) {
   const heading = h("div.heading");
   const problem = h("div");
-  const turns = transcript(query.turn, load, { onCancel: cancel, onDelete: deleteTurn });
+  const kept = h("div");
+  const sought = { turn: query.turn, depth: query.depth };
+  const turns = transcript(sought, load, { onCancel: onceAtATime(cancel), onDelete: onceAtATime(deleteTurn) });
+  const onDeleteThread = onceAtATime(deleteThread);
   const facts = h("aside.card", { "aria-label": "About the thread", hidden: true });
   const back = h("a.back", { href: list?.address ?? threadsLink(), onclick: goBack }, "← Threads");
-  const page = h("div.page", back, heading, problem, h("div.thread", turns.element, facts));
+  const page = h("div.page", back, heading, problem, kept, h("div.thread", turns.element, facts));
   let present = null; // aborts when the page is left
   let thread = null;
   let timer = null;
@@ -29,7 +32,7 @@ export function threadPage({ query, list }, id) {
     list.show();
   }
 
-  const tellLists = (news) => dispatchEvent(new CustomEvent("thread-news", { detail: { id, ...news } }));
+  const tellLists = (news) => dispatchEvent(new CustomEvent("thread-news", { detail: news }));
 
   /** Fetches a range of turns, or else the news. One at a time, so that a late reply undoes nothing. */
   function load(range) {
@@ -43,9 +46,9 @@ export function threadPage({ query, list }, id) {
       const { turns: found, ...about } = await read(range);
       // A delete, here or elsewhere, raises the epoch. Any turn that is shown may be the one.
       const stale = thread && about.epoch !== thread.epoch ? turns.ranges() : [];
-      for (const shown of stale) turns.draw(about, (await read(shown)).turns);
+      for (const shown of stale) drawTurns(about, (await read(shown)).turns);
       if (JSON.stringify(about) !== JSON.stringify(thread)) drawAbout(about);
-      turns.draw(about, found);
+      drawTurns(about, found);
       fill(problem);
     } catch (error) {
       if (signal.aborted) return;
@@ -61,25 +64,30 @@ export function threadPage({ query, list }, id) {
     timer = later(pause, signal, () => load());
   }
 
+  function drawTurns(about, found) {
+    turns.draw(about, found);
+    const deletedTurns = found.filter((turn) => turn.status === "deleted").map((turn) => turn.id);
+    if (deletedTurns.length) tellLists({ deletedTurns });
+  }
+
   function drawAbout(about) {
     thread = about;
-    const remove = button("Delete thread", deleteThread, { symbol: "trash", "data-key": "delete" });
+    const remove = button("Delete thread", () => onDeleteThread(thread), { symbol: "trash", "data-key": "delete" });
     fill(
       heading,
-      h("h1", { dir: "auto" }, thread.preview || "(no message)"),
+      h("h1", { dir: "auto" }, threadName(thread)),
       threadStatus(thread),
-      thread.awaits_approval && badge("waiting", "awaits approval"),
-      thread.awaits_outputs && badge("waiting", "awaits the caller's tools"),
       h("span.actions", session.may_change && !thread.is_deleted && remove),
     );
+    fill(kept, thread.is_deleted && h("div.notice", h("p", keptForForks(thread))));
     fill(facts, threadFacts(thread));
     facts.hidden = false;
-    tellLists({ about });
+    tellLists({ changed: [about] });
   }
 
   function drawGone(error) {
     fill(page, back, emptyState("search", "Thread not found", h("p", error.message)));
-    tellLists({ about: null });
+    tellLists({ gone: [id] });
   }
 
   const act = (method, path) => call(method, path).catch((error) => void toast(error.message));
@@ -92,12 +100,12 @@ export function threadPage({ query, list }, id) {
   }
 
   async function deleteTurn(turn) {
-    const consequence =
-      "Its prompt, answer and files go for good, from every fork too. The agent will no longer know of it.";
+    const consequence = ofTurnDelete(thread, turn);
     if (!(await confirmDanger(`Delete turn ${turn.depth}?`, consequence, "Delete", present))) return;
-    if (await act("DELETE", `turns/${turn.id}`)) {
+    const done = await act("DELETE", `turns/${turn.id}`);
+    if (done) {
       toast("The turn is deleted.");
-      tellLists({ about: thread, deletedTurn: turn.id });
+      tellLists({ ...done, deletedTurns: [turn.id] });
     }
     await reload(turn);
     turns.focus(turn.depth);
@@ -105,29 +113,23 @@ export function threadPage({ query, list }, id) {
 
   async function deleteThread() {
     const signal = present;
-    const own = plural(thread.head_depth - thread.fork_depth, "turn");
-    const consequence = [
-      h("code", id),
-      ` goes for good, with its own ${own} and their files. A running turn is cancelled.`,
-      thread.forks.length > 0 && " Turns that its forks stand on stay, until the last of those goes.",
-    ];
     const title = thread.parent_id ? "Delete this fork?" : "Delete this thread?";
-    if (!(await confirmDanger(title, consequence, "Delete", signal))) return;
+    if (!(await confirmDanger(title, ofThreadDelete(thread), "Delete", signal))) return;
     const done = await act("DELETE", `threads/${encodeURIComponent(id)}`);
     if (!done) return;
+    tellLists(done);
     const isGone = done.gone.includes(id);
     toast(isGone ? "The thread is deleted." : "What is left of the thread is what its forks stand on.");
     if (!isGone) return load({});
-    for (const gone of done.gone) tellLists({ id: gone, about: null });
     if (signal.aborted) return;
     if (list) list.show({ replace: true });
     else location.replace(threadsLink());
   }
 
   async function firstLoad() {
-    await load({ turn: query.turn });
-    const sought = turns.element.querySelector(".sought");
-    if (sought) sought.focus();
+    await load(sought);
+    const marked = turns.element.querySelector(".sought");
+    if (marked) marked.focus();
     else if (["failed", "in_progress"].includes(thread?.status)) turns.focus(thread.head_depth);
   }
 
@@ -136,5 +138,15 @@ export function threadPage({ query, list }, id) {
     if (thread) load();
     else firstLoad();
     return page;
+  };
+}
+
+/** Ignores a click while the last one on the same turn or thread is still being carried out. */
+function onceAtATime(action) {
+  const busy = new Set();
+  return (subject) => {
+    if (busy.has(subject.id)) return;
+    busy.add(subject.id);
+    action(subject).finally(() => busy.delete(subject.id));
   };
 }

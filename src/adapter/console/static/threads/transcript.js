@@ -7,8 +7,11 @@ import { turnCard } from "./turn.js";
 
 const TURNS_PER_PAGE = 30;
 
-/** `load` fetches a range of turns, and brings them to `draw`. `actions` are those of a turn's card. */
-export function transcript(soughtId, load, actions) {
+/**
+ * `sought` names the turn to mark, by its id or its depth. `load` fetches a range of turns, and brings them
+ * to `draw`. `actions` are those of a turn's card.
+ */
+export function transcript(sought, load, actions) {
   const element = h("div.transcript", h("p.muted", "Loading…"));
   const cards = new Map(); // by depth: the turn's JSON and its element
   const depths = () => [...cards.keys()].sort((a, b) => a - b);
@@ -21,7 +24,7 @@ export function transcript(soughtId, load, actions) {
     const old = cards.get(turn.depth);
     if (old?.json === json) return;
     const card = turnCard(turn, threadId, actions);
-    card.classList.toggle("sought", turn.id === soughtId);
+    card.classList.toggle("sought", turn.id === sought.turn || turn.depth === Number(sought.depth));
     cards.set(turn.depth, { json, element: old ? patch(old.element, card) : card });
   }
 
