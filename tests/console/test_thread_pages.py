@@ -172,6 +172,22 @@ def test_an_open_thread_keeps_a_selection_and_follows_deletes_made_elsewhere(pag
     expect(page.locator(".heading .badge")).to_have_text("last turn deleted")
 
 
+def test_a_turn_says_which_of_its_tokens_are_estimates(page, http, engine):
+    usage = {"type": "usage", "input_tokens": 7, "output_tokens": 1}
+    engine.script(text("four"), usage, DONE)
+    first = ask(http)
+    for script in [(text("abcd" * 3), DONE), (usage, text("abcd" * 5), failure())]:
+        engine.script(*script)
+        ask(http, "abcd" * 2, headers={"x-thread-id": first.headers["x-thread-id"]})
+    open_thread(page, first)
+    tokens = [
+        "tokens 7 in, 1 outids",
+        "estimated tokens [0-9]+ in, 3 out",
+        "1 outand an estimated 0 in, 5 out",
+    ]
+    expect(page.locator(".turn .facts")).to_have_text([re.compile(it) for it in tokens])
+
+
 def test_a_thread_shows_what_is_beyond_text(page, http, engine):
     tools = [{"type": "function", "name": "weather", "parameters": {}}]
     engine.script({"type": "function_call", "id": "e1", "name": "weather", "arguments": {"at": "Oslo"}}, DONE)

@@ -49,6 +49,8 @@ def turn_view(record: Record, redactor: Redactor) -> dict[str, Any]:
         "first_delta_seconds": record.first_delta_seconds,
         "input_tokens": record.input_tokens,
         "output_tokens": record.output_tokens,
+        "estimated_input": record.estimated_input or 0,
+        "estimated_output": record.estimated_output or 0,
         "backend": record.backend,
         "session_id": diagnosis.session_id,
         "reseed": diagnosis.reseed,

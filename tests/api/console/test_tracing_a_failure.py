@@ -21,7 +21,7 @@ FRAME = '  File "/srv/app/venv/lib/graph.py", line 7, in step\n'
 
 def found_by(request_id, operator, logs):
     """The response that the console opens, which must be the one that the log names."""
-    (line,) = (line for line in logs if line.get("request_id") == request_id)
+    (line,) = (line for line in logs if line.get("request_id") == request_id and "response_id" in line)
     assert line["response_id"] == "resp_" + operator.read("threads", q=request_id)["open"]["turn"]
     return line["response_id"]
 
@@ -76,7 +76,9 @@ def detail_of(serve, logs):
         replies.append(reply)
         turn = ask(http).headers["x-response-id"]
         shown = operator.read(f"turns/{turn}")["failure"]["detail"]
-        logged = wait_until(lambda: [line["detail"] for line in logs if line.get("response_id") == turn])
+        logged = wait_until(
+            lambda: [it["detail"] for it in logs if it["event"] == "turn" and it["response_id"] == turn]
+        )
         assert logged == [shown]
         return shown
 

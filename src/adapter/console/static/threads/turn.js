@@ -2,7 +2,7 @@
 
 import { session } from "../shared/api.js";
 import { h } from "../shared/dom.js";
-import { dateTime, plural, pretty } from "../shared/format.js";
+import { count, dateTime, plural, pretty } from "../shared/format.js";
 import { threadLink } from "../shared/links.js";
 import { cutOff, decision, failure, offer, outputItem, said, timings, toolOutput } from "../shared/messages.js";
 import { badge, button, copyable } from "../shared/widgets.js";
@@ -47,7 +47,7 @@ export function turnCard(turn, threadId, { onCancel, onDelete }) {
     !deleted &&
       h(
         "details.more",
-        h("summary", h("span.facts", timings(turn), h("span.link", "ids and vars"))),
+        h("summary", h("span.facts", timings(turn), estimate(turn), h("span.link", "ids and vars"))),
         facts(turn),
       ),
   );
@@ -60,6 +60,12 @@ function seeds({ seeds: shown, seed_count: total }) {
     h("summary", `${plural(total, "earlier message")} from the caller`, which),
     h("div.items", shown.map(said)),
   );
+}
+
+/** What the turn counts for in the spending, beyond the tokens that its engine reported. */
+function estimate({ estimated_input: read, estimated_output: written, ...turn }) {
+  const label = turn.input_tokens + turn.output_tokens > 0 ? "and an estimated" : "estimated tokens";
+  return read + written > 0 && h("span", `${label} ${count(read)} in, ${count(written)} out`);
 }
 
 function facts(turn) {
