@@ -125,10 +125,20 @@ def test_after_kills_deletes_and_cancels_every_view_gives_the_same_totals(start,
     assert {row.pop("key"): tuple(row.values()) for row in report(kept, "key")} == expected
     by_everything = usage(kept, "--by", "key,agent,user,day", "--format", "csv")
     lines = list(csv.DictReader(io.StringIO(by_everything)))
-    operator, scraped = Operator(kept.url).sign_in(), kept.http("", secret=ADMIN_SECRET).get("/metrics").text
+    operator = Operator(kept.url).sign_in()
+    downloaded = operator.get("report", params={"by": "key,agent,user,day"}).text
+    assert downloaded.splitlines() == by_everything.splitlines()
     for team, (turns, read, written, cost, *_) in expected.items():
         totals = own_totals(kept.http(secret=team))
         assert tuple(totals["month"].values()) == expected[team]
         assert [limit["used"] for limit in totals["limits"]] == [0, read + written, read + written, cost]
         assert sum(Decimal(line["cost"]) for line in lines if line["key"] == team) == cost
-        # CONSOLE
+        overview = operator.read("overview", key=team)
+        (shown,), charted = overview["spending"]["keys"], overview["all"]["total"]
+        assert (shown["month"]["turns"], shown["month"]["tokens"]) == (turns, read + written)
+        assert [Decimal(budget["used"]) for budget in shown["budgets"]] == [read + written] * 2 + [cost]
+        assert [charted[name] for name in ("turns", "input_tokens", "output_tokens")] == [
+            turns,
+            read,
+            written,
+        ]

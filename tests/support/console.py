@@ -129,6 +129,6 @@ def _store(tx, turn_id, at, agent, key, user, status, first_delta, prompt, token
         entries=encode([answer, End(status, at + 2, *failure)]),
         entries_start=None,
         backend=backend,
-        brief=None,
+        **dict.fromkeys(("brief", "estimated_input", "estimated_output")),
     )
     tx.run_all(search.add(ResponseRef(turn_id, key, user, agent, thread_id, 1, status), [asked]))

@@ -104,7 +104,6 @@ class Maintenance:
             while jobs := await self._db.write_bulk(expiry.hide_unused, before):
                 await self._remover.finish(jobs)
                 await asyncio.sleep(SWEEP_PAUSE_SECONDS)
-            await self._in_batches(expiry.forget_figures, before)
 
     async def _in_batches(self, batch: Callable[[Transaction, float], int], moment: float) -> None:
         while await self._db.write_bulk(batch, moment):

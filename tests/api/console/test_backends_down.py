@@ -6,8 +6,6 @@ import time
 import pytest
 
 from adapter.engines import backends
-from adapter.store.records import Diagnosis, encode
-from adapter.store.schema import tables
 from tests.support.console import KEYS, Operator, old_turn, store_old_turns
 from tests.support.serving import ask
 
@@ -42,6 +40,4 @@ def test_it_stays_down_until_it_answers_a_turn_on_any_replica(adapter, dead, sto
 
 def test_a_process_that_has_not_tried_it_learns_from_the_store(adapter, dead):
     ask(adapter.http()).raise_for_status()
-    noted = tables.responses.update().values(diagnosis=encode(Diagnosis(unreachable=(dead,))))
-    adapter.write(lambda tx: tx.run(noted))
     assert down(adapter.restart()) == [dead]

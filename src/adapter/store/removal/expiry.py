@@ -1,6 +1,5 @@
 """What goes by the clock. Each function is one batch, and returns 0 or no jobs once nothing is left."""
 
-import time
 from typing import Any
 
 from sqlalchemy import Table, select, tuple_
@@ -31,11 +30,6 @@ def hide_unused(tx: Transaction, before: float) -> list[Key]:
     return file_queries.hide(tx, *old_upload, limit=ROWS_PER_BATCH)
 
 
-def forget_figures(tx: Transaction, before: float) -> int:
-    """Retention does not shorten their stay, since the overview must agree with the ledger."""
-    return _forget_deleted(tx, min(before, time.time() - deleted_turns.KEPT_SECONDS))
-
-
 def forget_stale(tx: Transaction, now: float) -> int:
     """What has no use whatever the retention: old idempotency keys, marks for retries, and counts."""
     count = delete_rows(tx, idempotency, idempotency.c.created_at < now - IDEMPOTENCY_SECONDS)
@@ -43,13 +37,11 @@ def forget_stale(tx: Transaction, now: float) -> int:
     count += delete_rows(tx, unanswered, unanswered.c.changed_at < now - RETRY_SECONDS, is_over)
     count += rates.forget_past(tx, ROWS_PER_BATCH)
     count += ledger.fold_totals(tx, day_of(now) - 1, ROWS_PER_BATCH)
-    return count + _forget_deleted(tx, now - deleted_turns.KEPT_SECONDS)
+    return count + delete_rows(
+        tx, deleted_rows, deleted_rows.c.id < first_id_at(now - deleted_turns.KEPT_SECONDS)
+    )
 
 
 def delete_rows(tx: Transaction, table: Table, *conditions: Any, limit: int = ROWS_PER_BATCH) -> int:
     batch = select(*table.primary_key).where(*conditions).limit(limit)
     return tx.run(table.delete().where(tuple_(*table.primary_key).in_(batch)))
-
-
-def _forget_deleted(tx: Transaction, before: float) -> int:
-    return delete_rows(tx, deleted_rows, deleted_rows.c.id < first_id_at(max(before, 0)))

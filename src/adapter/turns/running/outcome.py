@@ -73,7 +73,9 @@ def outcome_of(
         messages=messages,
         entries=entries,
         end=end,
-        diagnosis=Diagnosis(session_of(run, before), run.reseed, ending.detail, offer, unreached, after),
+        diagnosis=Diagnosis(
+            session_of(run, before), run.reseed, ending.detail, offer, unreached, after, run.unreachable
+        ),
         backend=run.listed_backend or None,
         reported=reported,
         estimated=estimated,
