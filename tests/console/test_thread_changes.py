@@ -78,6 +78,7 @@ def test_a_shared_turn_is_deleted_with_a_warning_and_leaves_every_row(page, http
     page.locator(f"tbody .title[href*='{fork.headers['x-thread-id']}']").click()
     page.get_by_role("button", name="Delete turn 1").click()
     expect(dialog).to_contain_text(f"It belongs to the original thread, {original}, which loses it too")
+    expect(page.get_by_role("button", name="Keep it")).to_be_focused()
     confirm(page)
     expect(page.locator(".turn .badge").first).to_have_text("deleted")
     page.go_back()

@@ -92,7 +92,7 @@ export function confirmDanger(title, consequence, action, signal) {
     h("p", consequence),
     h(
       "div.actions",
-      button("Keep it", () => dialog.close()),
+      button("Keep it", () => dialog.close(), { autofocus: true }),
       button(action, () => dialog.close("yes"), { kind: "danger" }),
     ),
   );

@@ -18,7 +18,7 @@ export function keptForForks({ fork_depth: inherited, shared_depth: shared }) {
     const them = pick("it", "them");
     return (
       `${pick("stays", "stay")}, since a fork stands on ${them}. The caller can still read, search and ` +
-      `continue ${them} until the last such fork is deleted. To remove a turn's words now, delete that turn.`
+      `continue ${them} until the last such fork, or the turn itself, is deleted.`
     );
   });
 }
@@ -57,6 +57,7 @@ export function ofTurnDelete(thread, turn) {
     seeds > 0 &&
       ` The ${plural(seeds, "earlier message")} that came with it ${seeds === 1 ? "stays" : "stay"} ` +
         "until the thread is deleted.",
+    thread.title && " The thread keeps its title.",
     UPLOADS,
   ];
 }
