@@ -23,7 +23,7 @@ test-engines test-oracle test-presets test-clients test-browser test-install: $(
 test-chat-uis: $(READY)
 	$(PYTEST) -q -m chat_uis $(ARGS)
 
-# The API suite again on PostgreSQL, then replicas, store copies and the short fault runs.
+# The API suite again on PostgreSQL, then replicas, alerts, store copies and the short fault runs.
 test-postgres: $(READY)
 	$(PYTEST) -q -n 3 tests/api --store postgres
 	$(PYTEST) -q -m postgres

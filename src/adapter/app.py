@@ -20,7 +20,7 @@ from adapter.engines.agent import Agent
 from adapter.model.errors import ConfigError
 from adapter.model.memory import MemoryBudget
 from adapter.rules import policy
-from adapter.rules.budgets import Budgets
+from adapter.rules.budgets import Budgets, accounts
 from adapter.rules.output.originals import Originals
 from adapter.rules.rates import Rates
 from adapter.rules.sealing import Sealing, Seals
@@ -85,6 +85,8 @@ def switch_config(services: Services, loaded: LoadedConfig) -> None:
     for owner in services.loaded.pool_owners:
         services.retired.add(owner)
     _put_in_force(services, loaded)
+    if services.metrics:  # this config may be the first that has any
+        services.metrics.begin()
     services.background.start(console.end_revoked_sign_ins(services.db, loaded.config))
     services.background.start(services.remover.hurry())
 
@@ -114,6 +116,8 @@ async def open_services(
             port = config.metrics.port + (worker or 0)
             await watchers.enter_async_context(services.metrics.on_port(config.metrics.host, port))
         await db.open()
+        if services.metrics:
+            services.metrics.begin()
         try:
             await services.turns.maintenance.start(lambda: services.loaded.config.store.retention_days)
             background.start(console.end_revoked_sign_ins(db, config))
@@ -147,6 +151,7 @@ def _services(db: Database, background: Background) -> Services:
         db=db,
         background=background,
         runs=runs,
+        takeovers=takeovers,
         turns=turns,
         remover=remover,
         memory=memory,
@@ -159,19 +164,22 @@ def _services(db: Database, background: Background) -> Services:
 def _put_in_force(services: Services, loaded: LoadedConfig) -> None:
     services.loaded = loaded
     if services.metrics:
-        services.metrics.expect(loaded.agents, loaded.config.rules)
+        services.metrics.expect(loaded.agents, loaded.config)
 
 
 def _metrics(config: Config, services: Services) -> Stage | None:
     """The stage of the metrics, which exists from the moment that somebody could read them."""
     if services.metrics is None and (config.metrics or any(key.reads_metrics for key in config.keys)):
         from adapter.telemetry.metrics import Metrics
+        from adapter.telemetry.store_figures import StoreFigures
 
         services.metrics = Metrics(
             services.runs,
+            services.takeovers,
             services.remover,
             services.memory,
             services.rule_hits,
+            StoreFigures(services.db, lambda tx, now: accounts(tx, services.loaded.config.keys, now)),
             lambda: services.loaded.config,
         )
         services.db.on_commit = services.metrics.on_commit

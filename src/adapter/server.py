@@ -40,9 +40,10 @@ SWITCH_SECONDS = 0.001
 
 class Server(uvicorn.Server):
     def __init__(self, services: Services, on_ready: Callable[["Server"], None]) -> None:
+        count = services.count_reply
         config = uvicorn.Config(
             with_cors(build_app(services), services),
-            http=functools.partial(Connection, lambda: services.loaded.config.limits),  # type: ignore[arg-type]
+            http=functools.partial(Connection, lambda: services.loaded.config.limits, count),  # type: ignore[arg-type]
             ws=functools.partial(SocketConnection, lambda: services.loaded.config),  # type: ignore[arg-type]
             ws_per_message_deflate=False,  # a frame would be inflated before it could be counted
             lifespan="off",

@@ -33,6 +33,8 @@ USER_CHARACTERS = 256
 PACE_BYTES = 16 * 1024
 # The scope's key for the grant of a request that is made inside the process, as the playground's are.
 AS_GRANT = "adapter.grant"
+# Probes, scrapes and the console ask by the clock, and would dilute the API's failure rate.
+_NOT_COUNTED = ("healthz", "readyz", "metrics", "console")
 
 
 class Disconnected(Exception):
@@ -44,7 +46,8 @@ class Call:
     socket: str | None = None
     """The id of the WebSocket that it came on."""
     trace: Trace | None = None
-    started = ended = False
+    status = 200
+    started = ended = _is_counted = False
     """Of its reply."""
     credit = 0
     """What it may take in memory beyond its reservation, since its first try is counted for as much."""
@@ -73,11 +76,15 @@ class Call:
             raise Disconnected
 
     @property
+    def key(self) -> str:
+        """The name of its key, once that is known."""
+        return self.grant.key if hasattr(self, "grant") else ""
+
+    @property
     def reservation(self) -> Reservation:
         """Counts what this request keeps in memory, until `close`. The console's have no key."""
         if self._reservation is None:
-            key = self.grant.key if hasattr(self, "grant") else ""
-            self._reservation = self.services.memory.reservation(key, self.id).keep()
+            self._reservation = self.services.memory.reservation(self.key, self.id).keep()
         return self._reservation
 
     def reserve(self, size: int | None = None) -> None:
@@ -89,6 +96,20 @@ class Call:
     def close(self) -> None:
         if self._reservation:
             self._reservation.release()
+
+    def count(self, status: int, code: str = "") -> None:
+        """Counts its reply in the metrics. Only the first call does, as that knows most about it."""
+        if self.services.metrics and not self._is_counted:
+            self._is_counted = True
+            if self.scope["path"].lstrip("/").partition("/")[0] not in _NOT_COUNTED:
+                self.services.count_reply(status, code, self.key)
+
+    def count_unfinished(self) -> None:
+        """Counts a request whose connection has ended before its reply. 499 is nginx's status for that."""
+        if self.connection and (refusal := self.connection.refusal):
+            self.count(refusal.status, refusal.code)
+        else:
+            self.count(499, "client_left")
 
     def declared_size(self) -> int:
         """The size that the body is said to have, or 0. One that is too large is refused unread."""
@@ -145,6 +166,7 @@ class Call:
             self.socket,
             _checked_name(typed(safety_identifier, str, "safety_identifier") or None, "safety_identifier"),
             grant.user is not None,
+            grant.secret_id,
         )
 
     def _end_user(self, in_body: Any) -> str | None:
@@ -230,7 +252,7 @@ class Call:
         headers.append((b"content-type", content_type.encode()))
         if length is not None:
             headers.append((b"content-length", b"%d" % length))
-        self.started = True
+        self.started, self.status = True, status
         await self.send({"type": "http.response.start", "status": status, "headers": headers})
 
     async def write(self, body: bytes, *, more: bool = False) -> None:
@@ -256,6 +278,7 @@ class Call:
     async def refuse(self, error: ApiError) -> None:
         if self._undecoded and error.code in ("invalid_json", "invalid_upload"):
             error = encodings.unsupported(self._undecoded)
+        self.count(error.status, error.code)
         self.reply_headers.update(error.headers)
         await self.json(ErrorReply(error_object(error)), error.status)
 

@@ -57,9 +57,14 @@ class _LastReply:
 class Connection(HttpToolsProtocol):
     """Serves one client, within deadlines. It sets no timer: the server calls `check_time` on all."""
 
-    def __init__(self, limits: Callable[[], Limits], **options: Any) -> None:
+    def __init__(
+        self, limits: Callable[[], Limits], count_reply: Callable[[int, str], None], **options: Any
+    ) -> None:
         super().__init__(**options)
+        self.refusal: ApiError | None = None
+        """Why it broke off a request that the app had begun to serve. The app counts that one."""
         self._limits = limits
+        self._count_reply = count_reply
         self._opened_at = time.monotonic()
         self._read_due = self._opened_at + limits().idle_seconds
         self._write_due = math.inf
@@ -241,8 +246,11 @@ class Connection(HttpToolsProtocol):
         if self._in_headers or (answering and not self.cycle.response_started and not self.pipeline):
             self.transport.write(_reply(error))
         if answering:
+            self.refusal = error
             self.transport.close()
             return
+        if self._in_headers:
+            self._count_reply(error.status, error.code)
         self.flow.pause_reading()
         self.transport.write_eof()
         asyncio.get_running_loop().call_later(LINGER_SECONDS, self.transport.abort)

@@ -29,15 +29,15 @@ def with_cors(app: App, services: Services) -> App:
     def dispatch(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         origins = services.loaded.config.server.cors_origins
         if origins and scope["type"] == "http" and scope["path"].startswith(API_PATHS):
-            return _answer(app, origins, scope, receive, send)
+            return _answer(app, services, scope, receive, send)
         return app(scope, receive, send)
 
     return dispatch
 
 
-async def _answer(app: App, origins: tuple[str, ...], scope: Scope, receive: Receive, send: Send) -> None:
+async def _answer(app: App, services: Services, scope: Scope, receive: Receive, send: Send) -> None:
     asked, added = read_headers(scope), {"vary": "origin"}
-    if asked.get("origin") in origins:
+    if asked.get("origin") in services.loaded.config.server.cors_origins:
         added["access-control-allow-origin"] = asked["origin"]
         if scope["method"] == "OPTIONS" and "access-control-request-method" in asked:
             added |= {
@@ -47,6 +47,7 @@ async def _answer(app: App, origins: tuple[str, ...], scope: Scope, receive: Rec
             }
             await send({"type": "http.response.start", "status": 204, "headers": _encoded(added)})
             await send({"type": "http.response.body", "body": b""})
+            services.count_reply(204)
             return
         added["access-control-expose-headers"] = EXPOSED
 

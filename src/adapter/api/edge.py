@@ -20,8 +20,9 @@ async def answer(
         if needs_key:
             await call.authenticate(needs_user=needs_user, scrapes=scrapes)
         await endpoint(call)
+        call.count(call.status)
     except Disconnected:
-        pass
+        call.count_unfinished()
     except asyncio.CancelledError:
         if not call.services.runs.draining:  # else the server has cut it off, and says so itself
             raise
@@ -29,6 +30,7 @@ async def answer(
         refusal = refusal_for(error, call.id)
         if not call.started:  # else the server cuts the reply short, which no client takes for success
             await call.refuse(refusal)
+        call.count(refusal.status, refusal.code)
     finally:
         call.close()
 

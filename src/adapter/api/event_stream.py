@@ -10,6 +10,7 @@ from adapter.api.call import Call
 from adapter.api.channels import Channel
 from adapter.model.pieces import PIECE_SIZE
 from adapter.turns.journal import Journal
+from adapter.wire.errors import turn_error
 from adapter.wire.renderer import Renderer
 
 # A reader that is far behind catches up in batches, between which other streams run.
@@ -28,6 +29,7 @@ class EventStream:
         self._renderer = renderer
         self._channel = channel
         self._loop = asyncio.get_running_loop()
+        self._only_reads = journal.end is not None and call.scope.get("method") == "GET"
         self._position = 0
         self._unsent: list[Struct] = []
         self._heartbeat = call.services.loaded.config.server.heartbeat_seconds
@@ -59,6 +61,7 @@ class EventStream:
                     self._due = self._loop.time() + self._heartbeat
                 if is_last:
                     self._call.ended = True
+                    self._count()
                     return
                 del batch, events
                 if self._position < len(entries):
@@ -68,12 +71,20 @@ class EventStream:
                         journal.at_next_entry.append(look_soon)
                     self._idle = self._loop.create_future()
                     await self._idle
+            self._call.count_unfinished()
         finally:
             self._timer.cancel()
             left.remove_done_callback(self._wake)
             self._look_soon = self._idle = None
             if look_soon in journal.at_next_entry:
                 journal.at_next_entry.remove(look_soon)
+
+    def _count(self) -> None:
+        """A stream that ends with an error counts as that error, unless it only reads an old failure."""
+        if (failure := self._renderer.failure) and not self._only_reads:
+            self._call.count(turn_error(failure).status, failure.code)
+        else:
+            self._call.count(200)
 
     def _look(self) -> None:
         """Sends the journal's new entries if they are a little text, and else wakes the task."""

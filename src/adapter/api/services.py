@@ -21,6 +21,7 @@ from adapter.store.database import Database
 from adapter.turns.background import Background
 from adapter.turns.removing.remover import Remover
 from adapter.turns.running.registry import RunRegistry
+from adapter.turns.running.takeover import Takeovers
 from adapter.turns.service import Turns
 from adapter.turns.stage import Stage, Stages
 
@@ -53,6 +54,7 @@ class Services:
     background: Background
     runs: RunRegistry
     """For the drain and for what watches turns. Routes go through `turns`."""
+    takeovers: Takeovers
     turns: Turns
     remover: Remover
     memory: MemoryBudget
@@ -69,3 +71,7 @@ class Services:
     traces: Stage | None = None
     worker: int | None = None
     """This process's number, when several share the port."""
+
+    def count_reply(self, status: int, code: str = "", key: str = "") -> None:
+        if self.metrics:
+            self.metrics.replies.count(status, code, key)

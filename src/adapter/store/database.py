@@ -71,6 +71,11 @@ class Database:
         self._watcher: asyncio.TimerHandle | None = None
         self._closed = False
 
+    @property
+    def errors(self) -> int:
+        """How many reads and writes have failed."""
+        return sum(lane.errors for lane in {self._brief, self._bulk, self._reads})
+
     async def open(self, *, serving: bool = True) -> None:
         await asyncio.to_thread(self.dbms.prepare, serving=serving)
         if self.dbms.shared:

@@ -42,6 +42,8 @@ class Lane:
     """
 
     def __init__(self, name: str, size: int, connect: Callable[[str], Connection]) -> None:
+        self.errors = 0
+        """How many of its jobs have ended with a `StoreError`."""
         self._name = name
         self._size = size
         self._connect = connect
@@ -155,6 +157,7 @@ class Lane:
                 self._begun[job.owner] -= 1
 
     def _end(self, job: Job, result: Result) -> None:
+        self.errors += isinstance(result[1], StoreError) and job in self._jobs  # not twice, if given up
         self._jobs.discard(job)
         self._results.append((job, result))
         if len(self._results) > 1:

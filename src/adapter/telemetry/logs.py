@@ -3,6 +3,7 @@
 import atexit
 import logging
 import os
+from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
 
@@ -20,6 +21,9 @@ def _notice(count: int) -> bytes:
 writer = LogWriter(2, _notice)
 os.register_at_fork(after_in_child=writer.start_afresh)
 atexit.register(writer.flush)
+warnings: Counter[str] = Counter()
+"""This process's warnings and errors, by their event."""
+os.register_at_fork(after_in_child=warnings.clear)
 
 
 def configure() -> None:
@@ -29,7 +33,7 @@ def configure() -> None:
         structlog.processors.format_exc_info,
     ]
     structlog.configure(
-        processors=[*shared, structlog.processors.JSONRenderer(_encode)],
+        processors=[*shared, _count, structlog.processors.JSONRenderer(_encode)],
         wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
         logger_factory=lambda *_: _Stderr(),
         cache_logger_on_first_use=True,
@@ -41,6 +45,12 @@ def configure() -> None:
     logging.captureWarnings(True)
 
 
+def _count(_: object, __: str, line: structlog.typing.EventDict) -> structlog.typing.EventDict:
+    if line["level"] != "info":
+        warnings[line["event"]] += 1
+    return line
+
+
 class _Stderr:
     def msg(self, line: bytes) -> None:
         writer.add(line + b"\n")
@@ -50,6 +60,7 @@ class _Stderr:
 
 class _Libraries(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        warnings["library"] += 1  # its own event is any text
         writer.add(self.format(record).encode() + b"\n")
 
 

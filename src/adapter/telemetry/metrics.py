@@ -7,15 +7,15 @@ import itertools
 import socket
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from typing import Any, get_args
 from wsgiref.simple_server import WSGIServer
 
 import prometheus_client as prometheus
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from adapter.config.rules import RuleSettings, Side
+from adapter.config.rules import Side
 from adapter.config.settings import Config
 from adapter.engines.agent import Agent
 from adapter.engines.backends import Backend
@@ -24,31 +24,31 @@ from adapter.model.journal import End
 from adapter.model.memory import MemoryBudget
 from adapter.model.run_state import RunState
 from adapter.telemetry import logs
+from adapter.telemetry.families import gauge, total
+from adapter.telemetry.replies import TURN_FAULTS, Replies
+from adapter.telemetry.store_figures import StoreFigures
 from adapter.turns.removing.remover import Remover
 from adapter.turns.rule_figures import GuardOutcome, RuleFigures
 from adapter.turns.running.registry import RunRegistry
+from adapter.turns.running.takeover import Takeovers
 from adapter.turns.stage import Stage
 
 TURN_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600)
 COMMIT_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 OUTCOMES = ("completed", "incomplete", "cancelled", "failed")
 _OF_A_GUARD = ("rule", "on")
+# Those that deploy/alerts.yml reads.
+ALERTING_EVENTS = (
+    *("request_fault", "turn_fault", "chore_failed", "reload_failed"),
+    *("jwks_unavailable", "credentials_not_renewed", "guard_unavailable", "engine_cancel_failed"),
+)
+
+prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
 @functools.lru_cache(1024)
 def _series(metric: Any, *labels: str) -> Any:
     return metric.labels(*labels)
-
-
-def _family(kind: Any, name: str, meaning: str, values: Mapping[Any, float], *labels: str) -> Any:
-    """Makes a family of series. `values` are by their labels, or by their one label."""
-    family = kind(f"adapter_{name}", meaning, labels=labels)
-    for names, value in values.items():
-        family.add_metric([names] if isinstance(names, str) else names, value)
-    return family
-
-
-_gauge, _total = (functools.partial(_family, kind) for kind in (GaugeMetricFamily, CounterMetricFamily))
 
 
 class Metrics(Stage, Collector):
@@ -57,13 +57,18 @@ class Metrics(Stage, Collector):
     def __init__(
         self,
         runs: RunRegistry,
+        takeovers: Takeovers,
         remover: Remover,
         memory: MemoryBudget,
         rule_hits: RuleFigures,
+        store: StoreFigures,
         config: Callable[[], Config],
     ) -> None:
+        self.replies = Replies()
         self._runs, self._rule_hits, self._config = runs, rule_hits, config
-        self._memory, self._remover = memory, remover
+        self._takeovers, self._memory, self._remover, self._store = takeovers, memory, remover, store
+        self._began = time.monotonic()
+        self._turns_of_keys: Counter[tuple[str, str, str]] = Counter()
         self._backends: list[tuple[str, Backend]] = []
         self._port_server: WSGIServer | None = None
         registry = self._registry = prometheus.CollectorRegistry()
@@ -110,17 +115,31 @@ class Metrics(Stage, Collector):
         )
         for outcome in ("applied", "failed"):
             self._reloads.labels(outcome)
-        registry.register(self)
+        for collector in (self, self.replies, store):
+            registry.register(collector)
         prometheus.ProcessCollector(registry=registry)
 
-    def expect(self, agents: Mapping[str, Agent], rules: Iterable[RuleSettings]) -> None:
+    def begin(self) -> None:
+        """Says that the store is open, so that there is something to count from now on."""
+        if not self._store.has_begun:
+            self._began = time.monotonic()
+            self._store.begin()
+
+    def expect(self, agents: Mapping[str, Agent], config: Config) -> None:
         """A series that starts at 1 shows no increase, so the first failure would raise no alert."""
-        for rule in (rule for rule in rules if rule.guard):
+        for rule in (rule for rule in config.rules if rule.guard):
             for side, verdict in itertools.product(rule.on, get_args(GuardOutcome)):
                 self._guard_checks.labels(rule.name, side, verdict)
         for agent in agents:
             for outcome in OUTCOMES:
                 self._turns.labels(agent, outcome)
+            for code in TURN_FAULTS:
+                self._failures.labels(agent, code)
+        callers = [key for key in config.keys if key.role is None]
+        self.replies.expect(key.name for key in callers)
+        for key in callers:
+            labels = itertools.product([key.name], agents if key.agents is None else key.agents, OUTCOMES)
+            self._turns_of_keys.update(dict.fromkeys(labels, 0))
         self._backends = [
             (name, backend)
             for name, agent in agents.items()
@@ -144,7 +163,9 @@ class Metrics(Stage, Collector):
             return
         agent = state.agent
         _series(self._turns, agent, end.status).inc()
-        _series(self._duration, agent).observe(state.seconds)
+        self._turns_of_keys[state.key, agent, end.status] += 1
+        if not end.cut:  # else its time holds the wait for a dead process
+            _series(self._duration, agent).observe(state.seconds)
         if state.first_delta_seconds is not None:
             _series(self._first_delta, agent).observe(state.first_delta_seconds)
         if state.usage.input_tokens or state.usage.output_tokens:
@@ -164,14 +185,14 @@ class Metrics(Stage, Collector):
             self._backend_failures.labels(*labels, end.code).inc()
         for backend in state.unreachable:
             self._connect_failures.labels(state.agent, backend).inc()
-        if state.unreachable:  # its times hold the wait for a connection, which may be another backend's
+        if state.unreachable or end.cut:  # its times hold a wait that may not be this backend's doing
             return
         self._backend_duration.labels(*labels).observe(state.seconds)
         if state.first_delta_seconds is not None:
             self._backend_first_delta.labels(*labels).observe(state.first_delta_seconds)
 
     def collect(self) -> Iterator[Metric]:
-        """Yields the figures of the moment. It may run on the metrics port's thread, so it reads copies."""
+        """Yields the figures of the moment. It runs on a thread, so it reads copies."""
         config, runs = self._config(), [run for run in self._runs if run.journal.end is None]
         turns, streams = Counter(dict.fromkeys(config.agents, 0)), Counter(dict.fromkeys(config.agents, 0))
         on_backends = Counter({(agent, backend.name): 0 for agent, backend in self._backends})
@@ -187,16 +208,33 @@ class Metrics(Stage, Collector):
         }
         on_output = {rule.name: counted[rule.name, "output"] for rule in config.rules if "output" in rule.on}
         refusals = {name: self._memory.refusals[name] for name in ("in_flight_bytes", "key_in_flight_bytes")}
-        yield _gauge("running_turns", "Turns that run now.", turns, "agent")
-        yield _gauge("open_streams", "Clients that read a running turn.", streams, "agent")
-        yield _gauge("backend_running_turns", "Turns that run on it now.", on_backends, "agent", "backend")
-        yield _gauge("backend_up", "0 from a failed connection to its next answer.", up, "agent", "backend")
-        yield _gauge("in_flight_bytes", "What requests hold in memory.", {(): self._memory.used})
-        yield _total("rule_hits", "Requests and answers on which a rule fired.", hits, "rule")
-        yield _total("rule_output_hits", "Answers on which a rule fired.", on_output, "rule")
-        yield _total("in_flight_refusals", "Requests and turns that did not fit.", refusals, "limit")
-        yield _total("log_lines_dropped", "Lines that the log did not take.", {(): logs.writer.dropped})
+        yield gauge("running_turns", "Turns that run now.", turns, "agent")
+        yield gauge("open_streams", "Clients that read a running turn.", streams, "agent")
+        yield gauge("backend_running_turns", "Turns that run on it now.", on_backends, "agent", "backend")
+        yield gauge("backend_up", "0 from a failed connection to its next answer.", up, "agent", "backend")
+        yield gauge("in_flight_bytes", "What requests hold in memory.", {(): self._memory.used})
+        yield total("rule_hits", "Requests and answers on which a rule fired.", hits, "rule")
+        yield total("rule_output_hits", "Answers on which a rule fired.", on_output, "rule")
+        yield total("in_flight_refusals", "Requests and turns that did not fit.", refusals, "limit")
+        yield total("key_turns", "A key's turns that ended.", self._turns_of_keys, "key", "agent", "outcome")
+        expiries = {key.name: key.expires_at for key in config.keys if key.expires_at is not None}
+        yield gauge("key_expiry_timestamp_seconds", "When a key stops working.", expiries, "key")
+        yield from self._of_process()
+        yield from self._of_takeovers(config)
         yield from self._of_removals(config)
+
+    def _of_process(self) -> Iterator[Metric]:
+        warnings = dict.fromkeys(ALERTING_EVENTS, 0) | logs.warnings
+        yield total("log_warnings", "Warnings and errors in the log.", warnings, "event")
+        yield total("log_lines_dropped", "Lines that the log did not take.", {(): logs.writer.dropped})
+        yield gauge("uptime_seconds", "For how long it has counted.", {(): time.monotonic() - self._began})
+
+    def _of_takeovers(self, config: Config) -> Iterator[Metric]:
+        lost = dict.fromkeys(config.agents, 0) | self._takeovers.lost
+        taken = dict.fromkeys(itertools.product(config.agents, ("crash", "handover")), 0)
+        taken |= self._takeovers.taken
+        yield total("turns_lost", "Turns that were failed since their process was gone.", lost, "agent")
+        yield total("turns_taken_over", "Turns that went on in this process.", taken, "agent", "after")
 
     def _of_removals(self, config: Config) -> Iterator[Metric]:
         """Yields the figures of the list of removals. That is the store's, so all replicas give the same."""
@@ -205,11 +243,11 @@ class Metrics(Stage, Collector):
             place, its = ("engine" if agent else "store", agent), [it for it in waiting if it.agent == agent]
             jobs[place] = sum(each.jobs for each in its)
             ages[place] = max([0, *(now - each.since for each in its)])
-        yield _gauge("removals_waiting", "What is still to be removed.", jobs, *labels)
-        yield _gauge("removals_oldest_seconds", "For how long the oldest removal has waited.", ages, *labels)
+        yield gauge("removals_waiting", "What is still to be removed.", jobs, *labels)
+        yield gauge("removals_oldest_seconds", "For how long the oldest removal has waited.", ages, *labels)
 
-    def text(self) -> bytes:
-        return prometheus.generate_latest(self._registry)
+    async def text(self) -> bytes:
+        return await asyncio.to_thread(prometheus.generate_latest, self._registry)
 
     @contextlib.asynccontextmanager
     async def on_port(self, host: str, port: int) -> AsyncIterator[None]:

@@ -4,7 +4,7 @@ import weakref
 
 from msgspec import Struct
 
-from adapter.model.journal import Entry, Header
+from adapter.model.journal import End, Entry, Header
 from adapter.wire.output import Listener, Output
 
 
@@ -15,6 +15,8 @@ class Renderer(Listener):
     """The event for a stream that has been silent, if its client would not count a comment."""
     is_lost = False
     """It cannot tell what its client has had, so it says no more until `give_up` or the journal's end."""
+    failure: End | None = None
+    """The error with which it has ended its stream."""
 
     def __init__(self, header: Header) -> None:
         # In a cycle, a long answer would stay in memory until the collector next came by.

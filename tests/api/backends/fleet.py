@@ -1,8 +1,8 @@
 """Engines that can go down and come back, and an adapter whose list of them changes."""
 
 from tests.api.gateway.test_reload import switch
-from tests.api.gateway.test_telemetry import samples
 from tests.support.engine import ScriptedEngine
+from tests.support.metrics import samples
 from tests.support.processes import free_port
 from tests.support.shop import Shop
 

@@ -9,9 +9,10 @@ from adapter.engines.secrets import shown_url
 from adapter.store.schema.tables import responses, threads
 from tests.api.backends.fleet import agent_on
 from tests.api.gateway.sinks import Sink
-from tests.api.gateway.test_telemetry import attributes, samples, spans
+from tests.api.gateway.test_telemetry import attributes, spans
 from tests.support.engine import DONE, failure
 from tests.support.logs import lines
+from tests.support.metrics import samples
 from tests.support.processes import wait_until
 from tests.support.shop import Shop
 from tests.support.toml import inline

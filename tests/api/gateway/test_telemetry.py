@@ -4,25 +4,17 @@ import httpx
 import openai
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from prometheus_client.parser import text_string_to_metric_families
 
 from adapter.model.errors import ConfigError
 from tests.api.gateway.sinks import Sink
 from tests.support.adapter import BASES
 from tests.support.engine import failure
+from tests.support.logs import lines
+from tests.support.metrics import samples
 from tests.support.processes import free_port, listening
 
 every_base = pytest.mark.parametrize("base", BASES)
 TRACE, PARENT = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
-
-
-def samples(reply):
-    assert reply.headers["content-type"].startswith("text/plain")
-    return {
-        (sample.name.removeprefix("adapter_"), *sample.labels.values()): sample.value
-        for family in text_string_to_metric_families(reply.text)
-        for sample in family.samples
-    }
 
 
 @every_base
@@ -160,3 +152,12 @@ def test_a_collector_that_fails_costs_no_turn(serve):
         assert adapter.openai().responses.create(model="a", input="hi").status == "completed"
         adapter.stop()
     assert [path for path, _, _ in collector.requests] == ["/own/path"]
+
+
+def test_a_turns_log_line_says_which_secret_was_used(serve, logs):
+    adapter = serve(key={"secret": ["old", "new"]})
+    for secret in ("old", "new"):
+        adapter.openai(secret=secret).responses.create(model="a", input="hi")
+    adapter.stop()
+    old, new = (line["secret_id"] for line in lines(logs, "turn"))
+    assert old != new and [old, new] == [line["secret_id"] for line in lines(logs, "key_used")]

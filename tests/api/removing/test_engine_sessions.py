@@ -6,11 +6,11 @@ import time
 
 import pytest
 
-from tests.api.gateway.test_telemetry import samples
 from tests.api.removing.steps import AFTER_A_CRASH, command, delete_thread, erase, wait_until_done
 from tests.support import stored
 from tests.support.adapter import SECRET, AdapterProcess
 from tests.support.engine import DONE, Hold, text
+from tests.support.metrics import samples
 from tests.support.processes import wait_until
 from tests.support.serving import HeldTurn, config_text
 from tests.support.shop import Shop

@@ -12,6 +12,6 @@ async def scrape(call: Call) -> None:
             "With --workers each process counts for itself. Set `metrics.port`, and scrape each one's port."
         )
         raise ApiError(404, "unknown_route", message)
-    body = metrics.text()
+    body = await metrics.text()
     await call.start(metrics.content_type, length=len(body))
     await call.write(body)

@@ -29,6 +29,7 @@ async def open_socket(
             await call.refuse(refusal_for(error, call.id))
             return
         headers = [(name.encode(), value.encode()) for name, value in call.reply_headers.items()]
+        call.count(101)
         await send({"type": "websocket.accept", "headers": headers, "reservation": call.reservation})
         await SocketSession(call, send).run()
 

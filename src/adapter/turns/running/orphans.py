@@ -49,13 +49,13 @@ async def cancel(db: Database, agents: Mapping[str, Agent], response_id: str, ho
 
 async def fail(
     db: Database, response_id: str, holder: str, *, never_began: bool = False, unused_key: str | None = None
-) -> bool:
-    """Stores the turn as failed. False unless it was running, and in the name of that process.
+) -> RunState | None:
+    """Stores the turn as failed, and returns its state. None unless it was running in that process's name.
 
     One that surely `never_began` costs nothing, and its idempotency key, `unused_key`, is given back.
     """
     if (flushed := await db.read(leases.as_flushed, response_id)) is None:
-        return False
+        return None
     thread, messages, run, entries = flushed
     state = state_after(run, thread.engine_state, "failed")
     detail = "the process that ran the turn is gone"
@@ -78,4 +78,6 @@ async def fail(
         unused_key=unused_key,
         kept=() if never_began else tuple(what for what in run.remains if what != state.session),
     )
-    return await saving.finish(db, outcome) is not Ended.LEASE_LOST
+    if await saving.finish(db, outcome) is Ended.LEASE_LOST:
+        return None
+    return replace(run, id=response_id, end=outcome.end, detail=detail, usage=reported, spent=outcome.spent)

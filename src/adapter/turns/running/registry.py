@@ -7,9 +7,12 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any
 
 import structlog
+from msgspec.structs import replace
 
+from adapter.model.ids import log_ids
 from adapter.model.journal import Entry
 from adapter.model.memory import Reservation
+from adapter.model.run_state import RunState
 from adapter.store import saving
 from adapter.store.database import Database
 from adapter.store.queries import flushes, lifecycle
@@ -179,7 +182,7 @@ class RunRegistry:
                 del self._runs[run.state.id]
             if run.has_listed_removals:
                 self._remover.wake()
-            stages.end(run.state)
+            stages.end(_as_reported(run.state))
             await run.see_engine_stop()
         finally:
             reservation.release()
@@ -188,3 +191,11 @@ class RunRegistry:
     async def _store_later(self, run: Run, outcome: lifecycle.Outcome) -> None:
         await until_stored(functools.partial(saving.finish, self._db, outcome))
         del self._runs[run.state.id]
+
+
+def _as_reported(state: RunState) -> RunState:
+    """A turn that has lost its lease was ended by another process, which has counted it."""
+    if state.detail != endings.TAKEN_OVER.detail:
+        return state
+    log.info("turn_moved", **log_ids(state.id), detail=state.detail)
+    return replace(state, end=None)

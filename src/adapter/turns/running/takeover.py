@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping
 
 import structlog
@@ -32,6 +33,10 @@ class Takeovers:
         self, db: Database, runs: RunRegistry, background: Background, memory: MemoryBudget, in_force: InForce
     ) -> None:
         """`in_force` gives the agents and the stages of the config of the moment."""
+        self.lost: Counter[str] = Counter()
+        """The turns that it has failed since their process was gone, by agent."""
+        self.taken: Counter[tuple[str, str]] = Counter()
+        """Those that it has taken over, by agent, and by whether that followed a handover or a crash."""
         self._db = db
         self._runs = runs
         self._background = background
@@ -68,7 +73,7 @@ class Takeovers:
             await db.write_script(unanswered.first_is_cut_off(response_id, time.time()))
         state, (agents, stages) = await db.peek(takeovers.state_if_joinable, response_id), self._in_force()
         if not (state and (agent := orphans.able_agent(state, agents))) or state.crashes > MOST_CRASHES:
-            await self._fail(response_id, holder)
+            await self._fail(response_id, holder, stages)
         elif not (runs.draining or runs.get(response_id) or response_id in runs.starting):
             runs.starting.add(response_id)
             try:
@@ -78,15 +83,20 @@ class Takeovers:
             finally:
                 runs.starting.discard(response_id)
 
-    async def _fail(self, response_id: str, holder: str) -> None:
-        if await orphans.fail(self._db, response_id, holder):
-            log.warning("turn_interrupted", **log_ids(response_id))
+    async def _fail(self, response_id: str, holder: str, stages: Stages) -> None:
+        """Only the process whose commit ends the turn reports it, so all replicas together count it once."""
+        if state := await orphans.fail(self._db, response_id, holder):
+            log.warning("turn_interrupted", **log_ids(response_id), key=state.key, agent=state.agent)
+            if holder != self._db.runner_id:  # a stray was reported by its request or its task
+                self.lost[state.agent] += 1
+                stages.end(state)
 
     async def _run(self, response_id: str, agent: Agent, stages: Stages, *, was_handed_over: bool) -> None:
         if (taken := await self._db.read(takeovers.taken, response_id, self._db.runner_id)) is None:
             return
-        state = taken.state
-        log.info("turn_taken_over", **log_ids(state.id), after="handover" if was_handed_over else "crash")
+        state, after = taken.state, "handover" if was_handed_over else "crash"
+        log.info("turn_taken_over", **log_ids(state.id), key=state.key, agent=state.agent, after=after)
+        self.taken[state.agent, after] += 1
         with self._memory.reservation(state.key, state.id) as reservation:
             reservation.set("request", REQUEST_BYTES + memory_of((taken.messages, taken.brief)), always=True)
             draft = draft_again(taken, agent, reservation)

@@ -69,6 +69,7 @@ class ChatStream(Renderer):
     def ended(self, end: End) -> None:
         end = self._habits.end_of(self.output)
         if end.status == "failed":
+            self.failure = end
             if self._habits.repeats_raised_errors and not may_be_repeated(end):
                 self._chunk(objects.ChatDelta(content=" "))  # it repeats nothing that has said something
             self._events.append(ErrorReply(stream_error(end)))

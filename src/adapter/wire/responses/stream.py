@@ -155,12 +155,14 @@ class ResponseStream(Renderer):
         elif end.status == "failed":
             if self.is_lost:
                 self._number, self._is_silent = self._starting_after + 1, False
+            self.failure = end
             self._fail(end)
         else:
             self._emit(events.StatusEvent(_TERMINAL[end.status], response_object(self.output, self._creator)))
 
     def _stop(self, end: End) -> None:
         """Ends the stream with an error alone, since the response has not failed."""
+        self.failure = end
         error = events.ErrorEvent("error", end.code, end.message, stream_error(end))
         last = self._starting_after if self.is_lost else max(self._number - 1, self._starting_after)
         # The next number will be another event's. Unless the journal says so, a resume would skip that one.
