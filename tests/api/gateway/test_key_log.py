@@ -41,8 +41,9 @@ def test_a_secret_keeps_its_id_through_a_rotation_and_on_another_replica(serve, 
     call(adapter, "new")
     assert len(uses(logs)) == 2
     adapter.restart()
-    call(adapter, "new")
+    adapter.openai(secret="new").responses.create(model="a", input="hi")
     assert uses(logs)[2:] == [("shop", new)]
+    assert wait_until(lambda: lines(logs, "turn"))[0]["secret_id"] == new
 
 
 def test_an_id_tells_a_keys_secrets_apart_but_confirms_no_guess(serve, capsys):

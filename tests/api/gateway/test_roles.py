@@ -13,16 +13,13 @@ from tests.support.adapter import BASES
 from tests.support.console import ADMIN_SECRET, KEYS, Operator
 from tests.support.logs import lines
 from tests.support.processes import wait_until
+from tests.support.shop import refusal
 from tests.support.websocket import Socket, refused_handshake
 
 SHOP, OTHER, OPS = KEYS
 VIEWER = {"name": "audit", "secret": "audit", "role": "viewer"}
 SCRAPER = {"name": "prometheus", "secret": "prometheus", "role": "metrics"}
 PAST = {"expires": "2020-02-29"}
-
-
-def refusal(reply):
-    return reply.status_code, reply.json()["error"]["code"]
 
 
 def every_api_reply(adapter, secret):
