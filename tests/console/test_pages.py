@@ -28,7 +28,7 @@ def test_only_an_admin_signs_in_and_a_link_survives_it(visitor):
     visitor.goto("/console#/overview")
     visitor.get_by_label("Admin key").fill(SECRET)
     visitor.keyboard.press("Enter")
-    expect(visitor.get_by_role("alert")).to_have_text("That is not the secret of an admin key.")
+    expect(visitor.get_by_role("alert")).to_have_text("That is not the secret of an admin or a viewer.")
     visitor.keyboard.type(ADMIN_SECRET + "\n")
     expect(visitor.get_by_text("No turn is running.")).to_be_visible()
     visitor.reload()

@@ -40,7 +40,7 @@ async def begin(guesses: Guesses, call: Call) -> None:
         )
         if grant:  # only the log tells this from a wrong secret
             keyring.log.refused(call, refusals.wrong_role(grant.key, grant.secret_id, "No console."))
-        raise ApiError(401, "invalid_api_key", "That is not the secret of an admin key.", "secret")
+        raise ApiError(401, "invalid_api_key", "That is not the secret of an admin or a viewer.", "secret")
     with access.refusals_logged(call):
         signed_in.grant.check_expiry()
     tag, db = await revocation.tag(signed_in.key, offered), call.services.db

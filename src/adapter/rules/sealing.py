@@ -24,7 +24,8 @@ class Seals:
     """The keys' secrets are what all replicas have, and the store has not. False if no key has one."""
 
     def __init__(self, config: Config) -> None:
-        self._digests = {key.name: sorted(key.digests) for key in config.keys if key.digests}
+        keys = sorted(config.keys, key=lambda key: key.role is not None)  # those with a role come last
+        self._digests = {key.name: sorted(key.digests) for key in keys if key.digests}
 
     def __bool__(self) -> bool:
         return bool(self._digests)
