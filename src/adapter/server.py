@@ -44,7 +44,7 @@ class Server(uvicorn.Server):
         config = uvicorn.Config(
             with_cors(build_app(services), services),
             http=functools.partial(Connection, lambda: services.loaded.config.limits, count),  # type: ignore[arg-type]
-            ws=functools.partial(SocketConnection, lambda: services.loaded.config),  # type: ignore[arg-type]
+            ws=functools.partial(SocketConnection, lambda: services.loaded.config, count),  # type: ignore[arg-type]
             ws_per_message_deflate=False,  # a frame would be inflated before it could be counted
             lifespan="off",
             interface="asgi3",

@@ -130,3 +130,24 @@ def test_a_first_failure_is_an_increase(serve, engine):
         assert moved(after, name) and {before[name, *labels] for labels in moved(after, name)} == {0}
     assert after["requests_total", "insufficient_quota", "shop", "429"] == 1
     assert moved(after, "key_turns_total") == {("a", "other", "failed"): 2, ("a", "shop", "completed"): 1}
+
+
+def test_what_a_socket_refuses(serve):
+    adapter = serve(key={"admin": True}, limits={"socket_seconds": 2})
+    with RawClient(adapter) as keyless:
+        assert (
+            keyless.begin("GET", "/v1/responses", upgrade="websocket", connection="upgrade").reply().status
+            == 400
+        )
+    with Socket(adapter) as socket:
+        assert socket.refused(model="made-up") == (404, "model_not_found")
+        socket.line.send('{"type": "response.steer", "previous_response_id": "resp_1", "input": "no"}')
+        socket.until("response.steer.failed")
+        assert socket.error() == (400, "websocket_connection_limit_reached")
+    assert counted(adapter, 5) == {
+        ("invalid_request", "", "400"): 1,
+        OPENED: 1,
+        ("model_not_found", "shop", "404"): 1,
+        ("steering_not_supported", "shop", "400"): 1,
+        ("websocket_connection_limit_reached", "shop", "400"): 1,
+    }

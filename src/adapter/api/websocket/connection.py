@@ -36,9 +36,12 @@ ALWAYS_READ_BYTES = 64 * 1024
 class SocketConnection(WebSocketsSansIOProtocol):
     """The server calls `check_time` on all connections."""
 
-    def __init__(self, settings: Callable[[], Config], **options: Any) -> None:
+    def __init__(
+        self, settings: Callable[[], Config], count_reply: Callable[[int, str], None], **options: Any
+    ) -> None:
         super().__init__(**options)
         self._settings = settings
+        self._count_reply = count_reply
         self._server_state = options["server_state"]
         # A pong can be stuck behind a long frame, so any sign of life counts, in `check_time`.
         self.ping_interval, self.ping_timeout = settings().server.heartbeat_seconds, None
@@ -78,7 +81,9 @@ class SocketConnection(WebSocketsSansIOProtocol):
 
     def handle_connect(self, event: Request) -> None:
         super().handle_connect(event)
-        if not self.close_sent:
+        if self.close_sent:  # it is no valid handshake, and the app never sees it
+            self._count_reply(self.response.status_code, "invalid_request")
+        else:
             self._pause_reading()  # until the key has been checked
 
     def data_received(self, data: bytes) -> None:

@@ -59,6 +59,7 @@ class SocketSession:
         try:
             closing = await self._answer_all()
             if closing.error:
+                self._count(closing.error.status, closing.error.code)
                 await self._sender.say(error_message(closing.error))
             await self._sender.close(closing.code)
         finally:
@@ -114,6 +115,7 @@ class SocketSession:
             return
         running_id, stream_id = self._running
         with contextlib.closing(call):
+            call.count(400, "steering_not_supported")
             is_running = call.envelope.previous_id == running_id
             await self._sender.say(steer_refusal(steer, stream_id if is_running else None))
 
@@ -134,14 +136,17 @@ class SocketSession:
         if isinstance(call, _Closing):
             return call
         if isinstance(call, _Refused):
+            self._count(call.error.status, call.error.code)
             await self._refuse(call.asked, call.error)
             return None
         try:
             await self._run_turn(call)
         except Disconnected:
+            call.count_unfinished()
             raise
         except Exception as error:  # the edge of a request
             refusal = refusal_for(error, call.id)
+            call.count(refusal.status, refusal.code)
             if call.started:  # it may be in the middle of a message
                 return _Closing(CloseCode.INTERNAL_ERROR)
             await self._refuse(call.envelope, refusal)
@@ -165,6 +170,9 @@ class SocketSession:
             self._unstored.add(call.id, asked)
         if end and end.status == "failed":
             self._unstored.failed(asked)
+
+    def _count(self, status: int, code: str) -> None:
+        self._handshake.services.count_reply(status, code, self._handshake.key)
 
     async def _refuse(self, asked: Envelope, error: ApiError) -> None:
         if error.param == "previous_response_id" and error.code in _NO_SUCH_RESPONSE:
