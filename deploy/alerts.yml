@@ -35,12 +35,6 @@ groups:
             (adapter_turns_lost_total and on (job, instance) adapter_uptime_seconds < 300)
             or increase(adapter_turns_lost_total[5m])
           )
-      - record: job:adapter_turns_taken_over:increase5m
-        expr: |
-          sum by (job, after) (
-            (adapter_turns_taken_over_total and on (job, instance) adapter_uptime_seconds < 300)
-            or increase(adapter_turns_taken_over_total[5m])
-          )
       - record: job:adapter_store_errors:increase5m
         expr: |
           sum by (job) (
@@ -189,10 +183,7 @@ groups:
             right port and key.
 
       - alert: AdapterReplicaDied
-        expr: |
-          sum by (job) (
-            job:adapter_turns_lost:increase5m or job:adapter_turns_taken_over:increase5m{after="crash"}
-          ) > 0
+        expr: job:adapter_log_warnings:increase5m{event="process_died"} > 0
         labels:
           severity: warning
         annotations:

@@ -130,6 +130,7 @@ async def open_services(
             services.checkers.close()
             await services.retired.close()
             await close_pools(services.loaded)
+            await services.turns.maintenance.deaths.leave()
             await db.close()
 
 

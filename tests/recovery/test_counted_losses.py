@@ -43,3 +43,9 @@ def test_warnings_and_errors_count_by_their_event(process):
     wait_until(lambda: process.log_lines("reload_failed"))
     counted = moved(scrape(process, secret="ops"), "log_warnings_total")
     assert counted == {("key_refused",): 1, ("reload_failed",): 1}
+
+
+def test_an_idle_process_that_was_killed_counts_and_one_that_drained_does_not(process):
+    assert scrape(process.restart(), secret="ops")["log_warnings_total", "process_died"] == 0
+    process.kill()
+    assert scrape(process.start(), secret="ops")["log_warnings_total", "process_died"] == 1

@@ -45,8 +45,7 @@ CASES = {
     ),
     "a deploy with a full drain": (
         {"up": "1x36 0x4 1x40", "uptime_seconds": "9000+15x36 stale _x4 5+15x40"}
-        | {replies(503, "turn_moved"): ONCE, replies(503, "shutting_down"): ONCE}
-        | {'turns_taken_over_total{after="handover"}': ONCE},
+        | {replies(503, "turn_moved"): ONCE, replies(503, "shutting_down"): ONCE},
         "",
     ),
     "a rare failure": (
@@ -75,8 +74,8 @@ CASES = {
         "BackendDown",
     ),
     "no replica": ({"up": "1x20 0x60", "uptime_seconds": "9000+15x20 stale"}, "ReplicaDown NotScraped"),
-    "a turn lost before the first scrape": (RESTARTED | {LOST: "1x80"}, "ReplicaDied TurnsLost"),
-    "a takeover": ({'turns_taken_over_total{after="crash"}': ONCE}, "ReplicaDied"),
+    "a turn lost before the first scrape": (RESTARTED | {LOST: "1x80"}, "TurnsLost"),
+    "a kill and a quick restart": (RESTARTED | {warnings("process_died"): "0x40 1x40"}, "ReplicaDied"),
     "a budget": ({"budget_used": "0+2x80", "budget_limit": "100x80"}, "BudgetNearlySpent BudgetSpent"),
     "keys that expire later, or have expired": (
         {

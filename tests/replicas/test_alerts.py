@@ -112,6 +112,7 @@ def test_the_alerts_fire_for_each_failure_and_for_nothing_else(platform, engine)
     assert await_alert(prometheus, "BudgetSpent")["key"] == "thrifty"
     assert await_alert(prometheus, "TurnsLost")["agent"] == "a"
     await_alert(prometheus, "ReplicaDied")
+    assert len(survivor.log_lines("process_died") + victim.log_lines("process_died")) == 1  # not the deploy
     check_dashboard(prometheus)
     assert await_alert(prometheus, "EngineDown")["agent"] == "dead"
     await_alert(prometheus, "RequestsFailing")

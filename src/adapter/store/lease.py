@@ -35,6 +35,7 @@ class Lease:
         self._asking = False
         self._waited = 0.0
         self._stopped = threading.Event()
+        self._keeper: threading.Thread | None = None
 
     @property
     def is_steady(self) -> bool:
@@ -50,7 +51,8 @@ class Lease:
         """Returns once it is held. `cancel` is then told of each turn that another replica wants stopped."""
         await asyncio.to_thread(self._renew)
         arguments = (asyncio.get_running_loop(), cancel)
-        threading.Thread(target=self._keep, args=arguments, name="store-lease", daemon=True).start()
+        self._keeper = threading.Thread(target=self._keep, args=arguments, name="store-lease", daemon=True)
+        self._keeper.start()
 
     def watch(self, seconds: float) -> bool:
         """Counts `seconds` more, and drops a connection that has stopped answering. True if it did."""
@@ -63,6 +65,13 @@ class Lease:
         self._waited = 0
         self._connection.cut()
         return True
+
+    async def stop_renewing(self) -> None:
+        """Returns once no renewal is on its way, which would bring back a lease that is given up."""
+        self._stopped.set()
+        while self._keeper and self._keeper.is_alive():
+            await asyncio.sleep(0.002)
+        self.until = 0
 
     def stop(self) -> None:
         self._stopped.set()

@@ -39,7 +39,7 @@ OUTCOMES = ("completed", "incomplete", "cancelled", "failed")
 _OF_A_GUARD = ("rule", "on")
 # Those that deploy/alerts.yml reads.
 ALERTING_EVENTS = (
-    *("request_fault", "turn_fault", "chore_failed", "reload_failed"),
+    *("request_fault", "turn_fault", "chore_failed", "reload_failed", "process_died"),
     *("jwks_unavailable", "credentials_not_renewed", "guard_unavailable", "engine_cancel_failed"),
 )
 

@@ -12,6 +12,7 @@ from adapter.store.queries import leases, signals, unanswered
 from adapter.store.removal import expiry
 from adapter.store.sql import Transaction
 from adapter.turns.background import Background
+from adapter.turns.deaths import Deaths
 from adapter.turns.followers import Followers
 from adapter.turns.removing.remover import Remover
 from adapter.turns.running import endings
@@ -37,6 +38,7 @@ class Maintenance:
         remover: Remover,
         background: Background,
     ) -> None:
+        self.deaths = Deaths(db)
         self._db = db
         self._runs = runs
         self._takeovers = takeovers
@@ -55,6 +57,7 @@ class Maintenance:
             self._background.repeat(1, lambda: self._db.dbms.listen(self._heard))
         else:
             await self._db.write_script(unanswered.joiners_are_cut_off(time.time()))
+            await self.deaths.begin_alone()
             await self._takeovers.settle_orphans()
             self._background.repeat(CANCELS_SECONDS, self._heed_cancels)
         self._background.repeat(STRAY_SECONDS, self._takeovers.settle_strays)
@@ -77,9 +80,8 @@ class Maintenance:
 
     async def _judge_others(self) -> None:
         if is_steady := self._db.lease.is_steady:
-            await self._db.write_script(
-                [*leases.forget_expired(), *unanswered.joiners_are_cut_off(time.time())]
-            )
+            await self.deaths.forget_expired()
+            await self._db.write_script(unanswered.joiners_are_cut_off(time.time()))
         await self._takeovers.settle_orphans(only_handed_over=not is_steady)
 
     def _heard(self, payload: str) -> None:

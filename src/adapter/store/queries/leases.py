@@ -12,6 +12,8 @@ from adapter.store.schema.tables import threads as thread_rows
 from adapter.store.sql import Script, Sql, Transaction, update
 
 LEASE_SECONDS = 9
+SOLE_SERVER = "server"
+"""The row that marks a SQLite store as being served. It is no lease, and no turn names it."""
 # The database's clock, so that replicas need not agree on the time.
 _NOW = "extract(epoch FROM clock_timestamp())"
 
@@ -27,6 +29,9 @@ _FORGET_EXPIRED = Sql(
         f"(SELECT id FROM runners WHERE expires_at < {_NOW} FOR UPDATE SKIP LOCKED)"
     )
 )
+_ANY_EXPIRED = Sql(text(f"SELECT 1 FROM runners WHERE expires_at < {_NOW} LIMIT 1"))
+_MARK = Sql(text("INSERT INTO runners VALUES (:id, 0) ON CONFLICT (id) DO NOTHING"))
+_GIVE_UP = Sql(text("DELETE FROM runners WHERE id = :id"))
 _ORPHANS = Sql(
     select(running.c.response_id, running.c.runner_id).where(running.c.runner_id.not_in(select(runners.c.id)))
 )
@@ -59,8 +64,21 @@ def asked_to_cancel(tx: Transaction, runner_id: str) -> list[str]:
     return tx.column(_ASKED_TO_CANCEL, id=runner_id)
 
 
-def forget_expired() -> Script:
-    return [_FORGET_EXPIRED.step()]
+def give_up(runner_id: str) -> Script:
+    return [_GIVE_UP.step(id=runner_id)]
+
+
+def any_expired(tx: Transaction) -> bool:
+    return bool(tx.row(_ANY_EXPIRED))
+
+
+def forget_expired(tx: Transaction) -> int:
+    return tx.run(_FORGET_EXPIRED)
+
+
+def mark_as_served(tx: Transaction) -> bool:
+    """Returns whether the process before has left its mark behind."""
+    return not tx.run(_MARK, id=SOLE_SERVER)
 
 
 def orphans(tx: Transaction) -> list[tuple[str, str]]:
