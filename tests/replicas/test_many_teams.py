@@ -15,6 +15,7 @@ from tests.api.spending.steps import PRICE, own_totals, report, reporting, usage
 from tests.support import stored
 from tests.support.adapter import AdapterProcess
 from tests.support.console import ADMIN_SECRET, Operator
+from tests.support.metrics import scrape
 from tests.support.processes import wait_until
 from tests.support.serving import HeldTurn, ask, code_of, wait_for_text
 from tests.support.shop import Shop
@@ -126,6 +127,7 @@ def test_after_kills_deletes_and_cancels_every_view_gives_the_same_totals(start,
     by_everything = usage(kept, "--by", "key,agent,user,day", "--format", "csv")
     lines = list(csv.DictReader(io.StringIO(by_everything)))
     operator = Operator(kept.url).sign_in()
+    scraped = scrape(kept, secret=ADMIN_SECRET)
     downloaded = operator.get("report", params={"by": "key,agent,user,day"}).text
     assert downloaded.splitlines() == by_everything.splitlines()
     for team, (turns, read, written, cost, *_) in expected.items():
@@ -133,6 +135,8 @@ def test_after_kills_deletes_and_cancels_every_view_gives_the_same_totals(start,
         assert tuple(totals["month"].values()) == expected[team]
         assert [limit["used"] for limit in totals["limits"]] == [0, read + written, read + written, cost]
         assert sum(Decimal(line["cost"]) for line in lines if line["key"] == team) == cost
+        assert scraped["spent_cost", team, "month"] == float(cost)
+        assert scraped["budget_used", "tokens_per_month", team] == read + written
         overview = operator.read("overview", key=team)
         (shown,), charted = overview["spending"]["keys"], overview["all"]["total"]
         assert (shown["month"]["turns"], shown["month"]["tokens"]) == (turns, read + written)

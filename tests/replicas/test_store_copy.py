@@ -108,11 +108,11 @@ def test_a_copy_that_fails_leaves_the_target_empty(serve, store_url, target, cap
     ask(old.http())
     old.stop()
     with opened(store_url) as source:
-        source.execute("UPDATE usage SET responses = 'damaged'")
+        source.execute("UPDATE ledger SET turns = 'damaged'")
         source.commit()
         status, said = copy(capsys, store_url, target)
         assert status == 1 and "the copy failed" in said
-        source.execute("UPDATE usage SET responses = 1")
+        source.execute("UPDATE ledger SET turns = 1")
         source.commit()
     assert copy(capsys, store_url, target)[0] == 0
 

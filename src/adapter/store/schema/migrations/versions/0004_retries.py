@@ -127,6 +127,7 @@ def upgrade() -> None:
     _list_what_is_unfinished()
     _add_ledger()
     _add_shared_limits()
+    op.execute("DELETE FROM runners")  # from now on, a lease that is left behind means that its process died
     for table in ("leftovers", "stale_threads", "flags", "usage", "key_spending"):
         op.drop_table(table)
 
