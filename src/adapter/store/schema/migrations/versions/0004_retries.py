@@ -38,7 +38,7 @@ INSERT INTO ledger SELECT key_name, end_user, day, agent, '',
     sum(responses), sum(input_tokens), 0, sum(spent_tokens - input_tokens),
     sum(spent_tokens - input_tokens - output_tokens), 0, 0,
     sum(responses), sum(input_tokens), sum(output_tokens)
-FROM usage GROUP BY key_name, end_user, day, agent
+FROM usage GROUP BY key_name, end_user, day, agent HAVING sum(responses) > 0 OR sum(spent_tokens) > 0
 """
 _ADD_ERASED_USERS = """
 INSERT INTO ledger SELECT key_name, '', day, '', 'erased', 0, 0, 0, sum(spent), sum(spent), 0, 0, 0, 0, 0
