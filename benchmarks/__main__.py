@@ -29,6 +29,7 @@ SECTIONS = {
     "rules": rules.rows,
     "detectors": detectors.rows,
     "postgres": network.throughput,
+    "postgres-limits": network.limited,
     "postgres-streams": network.slow_streams,
     "neighbours": neighbours.rows,
 }

@@ -19,6 +19,12 @@ LONE_TURNS = 15
 STREAMS = 3000
 # A delta a second: long enough for all to open, and then to outlast a lease.
 STREAM_SECONDS = 30
+# None is reached.
+LIMITS = {
+    "both rate limits": "{ requests_per_minute = 1_000_000, turns_at_once = 1000 }",
+    "all three budgets": "{ tokens_per_day = 999999999, tokens_per_month = 999999999, cost_per_month = 1e9 }",
+}
+PRICED = 'engine = "workflow"\nprice = { input = 2.5, output = 10 }'
 
 
 @contextlib.contextmanager
@@ -39,6 +45,27 @@ def throughput(folder, engine, options):
             yield Row(measure, f"{min(counts)} to {max(counts)}", statistics.median(counts), 6)
         with second:
             yield from _rates("two replicas", cable, [first, second], options.rounds or 3)
+
+
+def limited(folder, engine, options):
+    """All turns are one key's, so that each waits for the lock of the same limits."""
+    with Postgres(fsync=True) as postgres, RemoteCable(postgres) as cable, contextlib.ExitStack() as started:
+        url = cable.reroute(postgres.new_database())
+        replicas = {
+            name: started.enter_context(servers.adapter(folder, engine, url, PRICED, limits=limits))
+            for name, limits in {"none": "{}", **LIMITS}.items()
+        }
+        cable.set_latency(1)
+        runs = {name: [] for name in replicas}
+        for _ in range((options.rounds or 5) + 1):
+            for name, replica in replicas.items():
+                runs[name].append(asyncio.run(_turns_a_second([replica])))
+    print(runs, file=sys.stderr)
+    free = statistics.median(runs.pop("none")[1:])  # the first round is a warm-up
+    for name, rates in runs.items():
+        rate = statistics.median(rates[1:])
+        measure = f"PostgreSQL at 1 ms: one key's turns a second under {name}, over those under none"
+        yield Row(measure, f"{rate:.0f} / {free:.0f}", rate / free)
 
 
 def slow_streams(folder, engine, options):

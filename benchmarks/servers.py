@@ -27,7 +27,7 @@ def floor(folder, engine):
     return Process([sys.executable, HERE / "floor.py", port, engine.port], port, folder / "floor.log")
 
 
-def adapter(folder, engine, store, connector='engine = "workflow"', program=COMMAND):
+def adapter(folder, engine, store, connector='engine = "workflow"', program=COMMAND, limits="{}"):
     """As shipped: its store on disk, a key, a log line for each turn, metrics and the console.
 
     `store` is a URL, or the name of an SQLite file.
@@ -35,7 +35,7 @@ def adapter(folder, engine, store, connector='engine = "workflow"', program=COMM
     url = store if "://" in store else f"sqlite:///{store}.db"
     config = f"""
         store.url = "{url}"
-        keys = [{{ name = "bench", secret = "{KEY}", admin = true }}]
+        keys = [{{ name = "bench", secret = "{KEY}", admin = true, limits = {limits} }}]
         [agents.m]
         url = "{engine.url}/run"
         {connector}
