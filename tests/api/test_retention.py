@@ -69,8 +69,8 @@ def test_a_thread_in_use_keeps_all_its_history(serve, engine, later):
     fork = shop.say("2b", first.id)
     later(32)
     shop = Shop(adapter.restart().http())
-    wait_until(lambda: shop.get("/usage").json()["responses"] == 1)
-    assert shop.get(f"/responses/{abandoned.id}").status_code == 404
+    wait_until(lambda: shop.get(f"/responses/{abandoned.id}").status_code == 404)
+    assert shop.get("/usage").json()["responses"] == 1
     engine.sessions.clear()
     shop.say("3b", fork.id)
     assert engine.history == ["1", "re: 1", "2b", "re: 2b"]
