@@ -5,7 +5,7 @@ import re
 LINE_CHARACTERS = 240
 _STATUS = re.compile("HTTP [0-9]{3}: ")
 _TRACEBACK = re.compile(r'Traceback|^ +File "')
-_FRAME = re.compile(r"\s+at \S|\s+\.\.\. [0-9]+ more|\s*\+-")
+_FRAME = re.compile(r"^(?:\s+at \S|\s+\.\.\. [0-9]+ more|\s*\+-)")
 _GROUP_MARGIN = re.compile(r"^ *\| ?")
 _MESSAGE_FIELD = re.compile(r'"(?:message|detail|error)"\s*:\s*"((?:[^"\\]|\\.)+)"')
 

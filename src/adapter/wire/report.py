@@ -17,13 +17,14 @@ FIGURES = ("turns", "input_tokens", "output_tokens", "cost", "cached_tokens", "e
 Rows = Sequence[tuple[tuple[Any, ...], Spending]]
 
 # A cell also begins after these, in a spreadsheet that expects another separator than the comma.
-_FORMULA = re.compile(r"""(?:\A|(?<=[;\t\r\n]))(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
+_FORMULA = re.compile(r"""(?:\A|(?<=[;\t\r\n]))(?=(?:[^\S\t\r\n]|")*+[-=+@\uff0d\uff1d\uff0b\uff20])""")
 _MONTH = (
     "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|"
     "sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
 )
+_PART_OF_A_NUMBER = rf"[\d\W]|{_MONTH}|(?<=[\d.])[et](?=[-+\d])|(?<=[\d ])[ap]m"
 _VALUE = re.compile(
-    rf"'.*|\s*(?:true|false)\s*|#.*|(?=.*\d)(?:[\d\W]|{_MONTH}|(?<=[\d.])[et](?=[-+\d])|(?<=[\d ])[ap]m)+",
+    rf"\A(?:['#].*|\s*(?:true|false)\s*|(?=.*\d)(?:{_PART_OF_A_NUMBER})++)",
     re.IGNORECASE | re.DOTALL,
 )
 

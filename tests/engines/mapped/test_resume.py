@@ -134,7 +134,7 @@ def test_a_session_that_is_lost_in_a_pause_gets_no_approval_but_takes_a_message(
     routes["resume"].mock(side_effect=lambda _: httpx.Response(410))
     one, other = say(client, "first"), say(client, "second")
 
-    assert "has lost this thread's session" in failure(client, answer(one, True), one)[0]
+    assert "has lost the session that asked" in failure(client, answer(one, True), one)[0]
     assert approval_requests(say(client, "never mind", other))
     assert "<user>second</user>" in sent(routes["request"])["q"]
 
