@@ -23,7 +23,8 @@ LEFTOVERS = {
     "(SELECT sum(shown_responses) FROM ledger WHERE length(end_user) < 8) "
     "FROM responses WHERE status NOT IN ('in_progress', 'deleted') AND length(end_user) < 8",
     "turns are miscounted in the ledger": "SELECT count(*) - "
-    "(SELECT sum(turns) FROM ledger WHERE length(end_user) < 8) FROM responses WHERE length(end_user) < 8",
+    "(SELECT sum(turns) FROM ledger WHERE length(end_user) < 8 AND shard != 'erased') "
+    "FROM responses WHERE length(end_user) < 8",
     "tokens differ between the ledger and its totals": "SELECT sum(input_tokens + output_tokens) - "
     "(SELECT sum(input_tokens + output_tokens) FROM ledger_totals) FROM ledger",
 }

@@ -194,7 +194,7 @@ def test_the_limit_on_stored_files_holds_across_replicas(cluster):
     assert (first.status_code, second.status_code) == (200, 429)
 
 
-def test_each_replica_counts_requests_a_minute_for_itself(cluster):
+def test_requests_a_minute_hold_across_replicas(cluster):
     http = cluster.http(secret="paced")
     assert [ask(http).status_code for _ in range(4)] == [200, 200, 429, 429]
 
