@@ -196,7 +196,7 @@ def test_the_limit_on_stored_files_holds_across_replicas(cluster):
 
 def test_requests_a_minute_hold_across_replicas(cluster):
     http = cluster.http(secret="paced")
-    assert [ask(http).status_code for _ in range(4)] == [200, 200, 429, 429]
+    assert [ask(http).status_code for _ in range(4)] == [200, 429, 429, 429]
 
 
 def test_a_console_sign_in_and_its_end_hold_on_both_replicas(cluster):
