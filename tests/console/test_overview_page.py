@@ -8,13 +8,12 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.console import ADMIN_SECRET, KEYS, old_turn, store_old_turns
+from tests.support.console import ADMIN_SECRET, KEYS, VIEWER, old_turn, store_old_turns
 from tests.support.engine import DONE, failure, text
 from tests.support.serving import ask
 
 pytestmark = pytest.mark.browser
 SHOP, OTHER, OPS = KEYS
-VIEWER = {"name": "viewer", "secret": "viewer-secret-0123456789", "role": "viewer", "sees": ["shop"]}
 BUDGETS = {"tokens_per_day": 5, "tokens_per_month": 6, "cost_per_month": "1000"}
 
 

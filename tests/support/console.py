@@ -23,6 +23,7 @@ KEYS = [
     {"name": "other", "secret": "other"},
     {"name": "ops", "secret": ADMIN_SECRET, "admin": True},
 ]
+VIEWER = {"name": "viewer", "secret": "viewer-secret-0123456789", "role": "viewer", "sees": ["shop"]}
 
 
 class Operator(httpx.Client):

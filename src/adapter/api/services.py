@@ -1,7 +1,7 @@
 """The parts that routes use. `adapter.app` builds them."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -45,6 +45,12 @@ class LoadedConfig:
     @property
     def pool_owners(self) -> list[PoolOwner]:
         return [*self.agents.values(), *self.guards]
+
+    def agents_of(self, keys: Container[str] | None) -> set[str]:
+        """The names of the agents that any of those keys may use. None stands for every agent."""
+        if keys is None:
+            return set(self.agents)
+        return {agent for key, grant in self.keyring.by_name.items() if key in keys for agent in grant.agents}
 
 
 @dataclass(slots=True, kw_only=True)

@@ -76,7 +76,7 @@ def run(args: argparse.Namespace) -> int:
 def _describe(key: "KeySettings", now: float) -> None:
     from adapter.api.auth.refusals import moment
     from adapter.api.auth.secret_ids import secret_ids
-    from adapter.config.keys import DAY_SECONDS
+    from adapter.model.spending import DAY_SECONDS
 
     facts: list[str] = ["admin" if key.admin else key.role or ("caller with JWTs" if key.jwt else "caller")]
     if key.sees:

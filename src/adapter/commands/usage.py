@@ -56,11 +56,11 @@ def _print_table(by: Sequence[str], rows: "Rows") -> None:
     """Prints columns as wide as they need to be, since a figure that is cut or folded would mislead."""
     from rich.cells import cell_len
 
-    from adapter.model.spending import Spending
+    from adapter.model.spending import Spending, plain
     from adapter.wire.report import FIGURES, figures
 
     total = (("total", *[" "] * (len(by) - 1)), sum((spent for _, spent in rows), Spending()))
-    places = max(len(f"{spent.cost:f}".partition(".")[2]) for _, spent in (*rows, total))
+    places = max(len(plain(spent.cost).partition(".")[2]) for _, spent in (*rows, total))
     lines = [[*by, *FIGURES]]
     for group, spent in (*rows, total):
         amounts = figures(spent).items()

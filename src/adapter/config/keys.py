@@ -12,6 +12,7 @@ import msgspec
 from adapter.config.base import FilePath, Name, Table
 from adapter.config.checks import check_header_name, check_proxy, check_url
 from adapter.config.spending import Quota
+from adapter.model.spending import DAY_SECONDS
 
 # No shared-secret algorithm: with one, whoever knows the public key could sign.
 Algorithm = Literal["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
@@ -19,7 +20,6 @@ Claim = Name | Annotated[tuple[Name, ...], msgspec.Meta(min_length=1)]
 """A claim's name, or the path to a nested one. Names can hold dots, so a path is a list."""
 Rotating = Name | Annotated[tuple[Name, ...], msgspec.Meta(min_length=1)]
 
-DAY_SECONDS = 24 * 3600
 _FOR_CALLERS = ("jwt", "user_header", "chat_header", "agents", "vars", "limits", "user_limits")
 
 

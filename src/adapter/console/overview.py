@@ -153,10 +153,7 @@ def _look(
 
 def _agents_of(loaded: LoadedConfig, keys: frozenset[str] | None, used: set[str]) -> dict[str, Agent]:
     """The config's agents that those keys may use, or have used."""
-    if keys is None:
-        return dict(loaded.agents)
-    callers = (key.name for key in loaded.config.keys if key.name in keys and key.role is None)
-    theirs = used.union(*(loaded.keyring.by_name[name].agents for name in callers))
+    theirs = used | loaded.agents_of(keys)
     return {name: agent for name, agent in loaded.agents.items() if name in theirs}
 
 

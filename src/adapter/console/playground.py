@@ -89,11 +89,9 @@ async def _chosen(call: Call) -> tuple[str, str]:
     """
     operator, loaded = await access.operator(call), call.services.loaded
     name, agent = (call.query.text(name) or "" for name in ("key", "agent"))
-    seen = {key: grant for key, grant in loaded.keyring.by_name.items() if operator.sees(key)}
-    if name not in seen:
+    if name not in loaded.keyring.by_name or not operator.sees(name):
         raise invalid("key", "the name of a configured key")
-    is_seen = operator.keys is None or any(agent in grant.agents for grant in seen.values())
-    if agent not in loaded.agents or not is_seen:
+    if agent not in loaded.agents_of(operator.keys):
         raise invalid("agent", "the name of a configured agent")
     return name, agent
 

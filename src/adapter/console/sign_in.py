@@ -78,7 +78,7 @@ async def _secret(call: Call) -> str:
 async def _describe(call: Call, signed_in: access.Operator) -> None:
     loaded = call.services.loaded
     callers = [key for key in loaded.config.keys if not key.role and signed_in.sees(key.name)]
-    agents = {agent for key in callers for agent in loaded.keyring.by_name[key.name].agents}
+    agents = loaded.agents_of(signed_in.keys)
     await call.json(
         {
             "key": signed_in.key,
@@ -88,7 +88,7 @@ async def _describe(call: Call, signed_in: access.Operator) -> None:
             "agents": [
                 {"name": name, "engine": it.settings.engine, "client_tools": it.settings.client_tools}
                 for name, it in loaded.agents.items()
-                if signed_in.keys is None or name in agents
+                if name in agents
             ],
             "keys": [
                 {

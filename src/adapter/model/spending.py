@@ -88,6 +88,11 @@ def plain(amount: int | Decimal) -> str:
     return f"{Decimal(amount):f}"
 
 
+def json_number(amount: int | Decimal) -> msgspec.Raw:
+    """Writes an amount as a JSON number with all its digits."""
+    return msgspec.Raw(plain(amount).encode())
+
+
 def day_of(moment: float) -> int:
     """The ledger's name for a UTC day: the days since 1970."""
     return int(moment // DAY_SECONDS)

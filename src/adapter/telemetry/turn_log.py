@@ -4,6 +4,7 @@ import structlog
 
 from adapter.model.ids import log_ids
 from adapter.model.run_state import RunState
+from adapter.model.spending import plain
 from adapter.turns.stage import Stage
 
 log = structlog.get_logger()
@@ -25,7 +26,7 @@ class TurnLog(Stage):
             "secret_id": state.secret_id,
             **state.engine_ids,
             "estimated_tokens": spent and spent.estimated_tokens,
-            "cost": spent and state.price and f"{spent.cost:f}",
+            "cost": spent and state.price and plain(spent.cost),
         }
         (log.warning if end.status == "failed" else log.info)(
             "turn",

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from adapter.model.spending import Spending, date_of, day_of, day_on, plain
+from adapter.model.spending import Spending, date_of, day_of, day_on, json_number, plain
 
 GROUPS = ("key", "agent", "user", "day")
 FIGURES = ("turns", "input_tokens", "output_tokens", "cost", "cached_tokens", "estimated_tokens")
@@ -50,17 +50,12 @@ def figures(spent: Spending) -> dict[str, int | Decimal]:
     return {name: getattr(spent, name) for name in FIGURES}
 
 
-def number(amount: int | Decimal) -> msgspec.Raw:
-    """An amount as a JSON number with all its digits."""
-    return msgspec.Raw(plain(amount).encode())
-
-
 def as_json(by: Sequence[str], rows: Rows) -> bytes:
     """An array with an object for each row. A user that has no name is null."""
     return msgspec.json.encode(
         [
             {name: value or None for name, value in zip(by, group, strict=True)}
-            | {name: number(amount) for name, amount in figures(spent).items()}
+            | {name: json_number(amount) for name, amount in figures(spent).items()}
             for group, spent in rows
         ]
     )

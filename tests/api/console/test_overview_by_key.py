@@ -7,14 +7,13 @@ import pytest
 
 from adapter.store.console import tallies
 from adapter.store.schema import tables
-from tests.support.console import KEYS, Operator, old_turn, store_old_turns
+from tests.support.console import KEYS, VIEWER, Operator, old_turn, store_old_turns
 from tests.support.engine import failure
 from tests.support.logs import lines
 from tests.support.serving import HeldTurn, ask
 
 HOUR, DAY = 3600, 86400
 SHOP, OTHER, OPS = KEYS
-VIEWER = {"name": "viewer", "secret": "viewer-secret-0123456789", "role": "viewer", "sees": ["shop"]}
 
 
 @pytest.fixture

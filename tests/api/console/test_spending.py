@@ -8,7 +8,7 @@ import pytest
 from tests.api.removing.steps import AFTER_A_CRASH, command, erase, wait_until_done
 from tests.support import stored
 from tests.support.adapter import AdapterProcess
-from tests.support.console import ADMIN_SECRET, KEYS, Operator
+from tests.support.console import ADMIN_SECRET, KEYS, VIEWER, Operator
 from tests.support.engine import DONE, failure, text
 from tests.support.logs import lines
 from tests.support.processes import wait_until
@@ -16,7 +16,6 @@ from tests.support.serving import HeldTurn, ask, code_of, config_text
 from tests.support.websocket import Socket
 
 SHOP, OTHER, OPS = KEYS
-VIEWER = {"name": "viewer", "secret": "viewer-secret-0123456789", "role": "viewer", "sees": ["shop"]}
 BUDGETS = {"tokens_per_day": 10, "tokens_per_month": 12, "cost_per_month": "1000"}
 
 

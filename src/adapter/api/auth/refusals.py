@@ -3,8 +3,8 @@
 from datetime import UTC, datetime
 from typing import Literal
 
-from adapter.config.keys import DAY_SECONDS
 from adapter.model.errors import ApiError
+from adapter.model.spending import DAY_SECONDS
 
 Reason = Literal["missing", "wrong", "token", "expired", "role"]
 

@@ -7,12 +7,12 @@ from decimal import Decimal
 from adapter.api.call import Call
 from adapter.config.keys import KeySettings
 from adapter.model.errors import ApiError
-from adapter.model.spending import Spending
+from adapter.model.spending import Spending, json_number
 from adapter.rules import budgets, rates
 from adapter.store.queries import quotas
 from adapter.store.queries import rates as rate_queries
 from adapter.store.sql import Transaction
-from adapter.wire.report import figures, number
+from adapter.wire.report import figures
 from adapter.wire.shapes import KeyLimit, KeySpending, Spent
 
 
@@ -46,8 +46,8 @@ def _spending(tx: Transaction, key: KeySettings, now: float) -> KeySpending:
 
 
 def _spent(spent: Spending) -> Spent:
-    return Spent(**{name: number(amount) for name, amount in figures(spent).items()})
+    return Spent(**{name: json_number(amount) for name, amount in figures(spent).items()})
 
 
 def _limit(name: str, most: int | Decimal, used: int | Decimal, resets_at: int | None) -> KeyLimit:
-    return KeyLimit(name, number(most), number(used), number(max(most - used, 0)), resets_at)
+    return KeyLimit(name, json_number(most), json_number(used), json_number(max(most - used, 0)), resets_at)

@@ -91,11 +91,10 @@ def running_now(
 ) -> tuple[int, list[Brief]]:
     """How many turns of those keys run on all replicas, and the ones that began first."""
     query = select(running.c.response_id).order_by(running.c.response_id)
-    its_thread = threads.c.id == running.c.thread_id
     if agent:
-        query = query.where(select(threads.c.agent).where(its_thread).scalar_subquery() == agent)
+        query = query.where(running.c.agent == agent)
     if keys is not None:
-        query = query.where(select(threads.c.key_name).where(its_thread).scalar_subquery().in_(sorted(keys)))
+        query = query.where(running.c.key_name.in_(sorted(keys)))
     ids = tx.column(query)
     return len(ids), briefs(tx, ids[:limit])
 

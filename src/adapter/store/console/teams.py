@@ -46,16 +46,15 @@ def messages(
 
     That place never depends on what others have said, so it cannot tell whether they used the words.
     """
-    query, floor = search.all_of(tx, words), 0
     owners = select(threads.c.key_name, threads.c.end_user, threads.c.agent).where(_of(keys)).distinct()
     few = tx.rows(owners.limit(MOST_OWNERS + 1)) if is_small(tx, keys) else None
     if few == []:
         return [], None
     if few and len(few) <= MOST_OWNERS:
-        tags = search.any_of(tx, (search.owner_tag(*owner) for owner in few))
-        query += f" AND ({tags})" if tx.dialect.name == "sqlite" else f" & ({tags})"
+        query, floor = search.query_for(tx, words, few), 0
     else:
         newest = tx.value(select(_index.c.rowid).order_by(_index.c.rowid.desc()).limit(1)) or 0
+        query = search.query_for(tx, words, ())
         floor = max(min(before, newest + 1) - MESSAGES_PER_CALL, 0)
     rows = tx.rows(_matching(tx, query, keys).where(_index.c.rowid.between(floor, before - 1)).limit(limit))
     hits, is_cut = pages.first_page(search.if_shown(tx, rows, joined), limit, lambda hit: len(hit[1].text))

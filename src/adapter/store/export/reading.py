@@ -10,7 +10,7 @@ from sqlalchemy import Select, func, select
 
 from adapter.model.events import Reasoning
 from adapter.model.journal import Entry, Made, Returned
-from adapter.model.spending import date_of, plain
+from adapter.model.spending import date_of, json_number
 from adapter.model.transcript import ThreadMessage
 from adapter.store.console import inspection
 from adapter.store.queries import files as file_queries
@@ -137,7 +137,7 @@ def usage_of(tx: Transaction, person: Person) -> Iterator[Json]:
             "input_tokens": int(read),
             "output_tokens": int(written),
             "spent_tokens": spent.tokens,
-            "cost": msgspec.Raw(plain(spent.cost).encode()),
+            "cost": json_number(spent.cost),
         }
 
 

@@ -147,7 +147,7 @@ def add_in_slices(place: ResponseRef, messages: Iterable[ThreadMessage]) -> Iter
 
 
 def _tags(place: ResponseRef) -> str:
-    return f"{owner_tag(place.key_name, place.end_user, place.agent)} {_response_tag(place.id)}"
+    return f"{_owner_tag(place.key_name, place.end_user, place.agent)} {_response_tag(place.id)}"
 
 
 def _row(place: ResponseRef, tags: str, message: ThreadMessage, found: Iterable[str]) -> Step:
@@ -158,7 +158,7 @@ def removals(
     tx: Transaction, response_ids: list[str], sparing: Collection[str | None]
 ) -> Iterator[tuple[str, int, Script]]:
     """The steps that take the responses' messages out of the index, each with its response and its bytes."""
-    rows = tx.rows(_ROWS, query=any_of(tx, map(_response_tag, response_ids)))
+    rows = tx.rows(_ROWS, query=_any_of(tx, map(_response_tag, response_ids)))
     for rowid, response_id, message_id, size in rows:
         if message_id not in sparing:
             yield response_id, 4 * size, [_REMOVE.step(rowid=rowid, response_id=response_id)]
@@ -170,7 +170,7 @@ def position(tx: Transaction, message_id: str, caller: Caller) -> int | None:
     place = parsed and responses.place(tx, parsed[0])
     if not (place and caller.owns(place)):
         return None
-    return tx.value(_POSITION, query=all_of(tx, [_response_tag(place.id)]), message_id=message_id)
+    return tx.value(_POSITION, query=_all_of(tx, [_response_tag(place.id)]), message_id=message_id)
 
 
 def find(
@@ -187,10 +187,8 @@ def find(
     """
     if not wanted or (caller and not caller.agents):
         return [], False
-    query = all_of(tx, wanted)
-    if caller:
-        owners = any_of(tx, (owner_tag(caller.key, caller.bucket, agent) for agent in caller.agents))
-        query += f" AND ({owners})" if tx.dialect.name == "sqlite" else f" & ({owners})"
+    owners = [(caller.key, caller.bucket, agent) for agent in caller.agents] if caller else []
+    query = query_for(tx, wanted, owners)
     return pages.first_page(_hits(tx, query, before, limit + 1, join), limit, lambda hit: len(hit[1].text))
 
 
@@ -217,11 +215,20 @@ def if_shown(tx: Transaction, rows: list[Row], join: Join) -> Iterator[Hit]:
             yield places[response_id], said
 
 
-def any_of(tx: Transaction, terms: Iterable[str]) -> str:
-    return (" OR " if tx.dialect.name == "sqlite" else " | ").join(all_of(tx, [term]) for term in terms)
+def query_for(tx: Transaction, wanted: Iterable[str], owners: Collection[tuple[str, str, str]]) -> str:
+    """A query for all the words. `owners`, as keys, buckets and agents, narrow it if there are any."""
+    query = _all_of(tx, wanted)
+    if owners:
+        tags = _any_of(tx, (_owner_tag(*owner) for owner in owners))
+        query += f" AND ({tags})" if tx.dialect.name == "sqlite" else f" & ({tags})"
+    return query
 
 
-def all_of(tx: Transaction, terms: Iterable[str]) -> str:
+def _any_of(tx: Transaction, terms: Iterable[str]) -> str:
+    return (" OR " if tx.dialect.name == "sqlite" else " | ").join(_all_of(tx, [term]) for term in terms)
+
+
+def _all_of(tx: Transaction, terms: Iterable[str]) -> str:
     """A query for all the terms. They are letters and digits only, so quotes keep them from being syntax."""
     if tx.dialect.name == "sqlite":
         return " AND ".join(f'"{term}"' for term in terms)
@@ -229,7 +236,7 @@ def all_of(tx: Transaction, terms: Iterable[str]) -> str:
 
 
 # Tags are words that no text can yield: their first character is not a letter.
-def owner_tag(key: str, bucket: str, agent: str) -> str:
+def _owner_tag(key: str, bucket: str, agent: str) -> str:
     return "§" + hashlib.sha256(encode([key, bucket, agent])).hexdigest()[:24]
 
 

@@ -95,7 +95,7 @@ running = Table(
     Column("cancel_asked", Integer, nullable=False),
     Column("followed", Integer),  # 1 once another replica reads it; a trigger then announces its progress
     Column("state", LargeBinary),  # its `RunState`; null in earlier formats
-    *(Column(name, Text) for name in ("key_name", "end_user", "agent")),  # for `turns_at_once`
+    *(Column(name, Text) for name in ("key_name", "end_user", "agent")),  # for limits and the overview
     sqlite_with_rowid=False,
 )
 
